@@ -1,0 +1,46 @@
+"""xrun: cross-compile numeric code, run it on other architectures, and compare the numbers.
+
+The public names are imported on first use, so that `xrun --help` does not pay for NumPy.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from xrun.api import Case, Const, InOut, Out, Source, Sweep, kernel
+    from xrun.errors import Mistake
+    from xrun.record.model import Results, Status
+    from xrun.runs import load, run
+    from xrun.tolerance import Tolerance
+
+__version__ = "0.1.0"
+__all__ = [
+    "Case",
+    "Const",
+    "InOut",
+    "Mistake",
+    "Out",
+    "Results",
+    "Source",
+    "Status",
+    "Sweep",
+    "Tolerance",
+    "kernel",
+    "load",
+    "run",
+]
+
+_HOMES = {
+    "Mistake": "errors",
+    "Results": "record.model",
+    "Status": "record.model",
+    "Tolerance": "tolerance",
+    "load": "runs",
+    "run": "runs",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'xrun' has no attribute {name!r}")
+    return getattr(import_module(f"xrun.{_HOMES.get(name, 'api')}"), name)

@@ -1,0 +1,129 @@
+"""What a kernel suite's Python files use to say how their C functions are called.
+
+These are plain values. Each remembers the line that made it, so that a mistake found later can show that line.
+"""
+
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from xrun.errors import Mistake
+from xrun.tolerance import Tolerance
+
+Words = str | Sequence[str]
+
+
+def _caller(depth: int = 3) -> tuple[str, int]:
+    frame = sys._getframe(depth - 1)
+    return frame.f_code.co_filename, frame.f_lineno
+
+
+@dataclass(frozen=True)
+class Out:
+    """A buffer that the function fills. `order` is "C" or "F"."""
+
+    dtype: Any
+    shape: int | Sequence[int] = 1
+    order: str = "C"
+
+
+@dataclass(frozen=True, eq=False)
+class InOut:
+    """A buffer that the function reads and writes."""
+
+    array: Any
+
+
+@dataclass(frozen=True)
+class Const:
+    """A C expression, such as an enumerator, that is passed as it is written."""
+
+    expression: str
+
+
+@dataclass(frozen=True)
+class Source:
+    """A source file with flags of its own, or for some architectures only."""
+
+    path: str
+    flags: Words = ()
+    archs: Words = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One call. `args` are passed in order; `expect` gives reference values by output name.
+
+    `tolerance` holds for every output, or is a mapping from output names.
+    """
+
+    name: str
+    args: Mapping[str, Any]
+    expect: Mapping[str, Any] | None = None
+    tolerance: Tolerance | Mapping[str, Tolerance] | None = None
+    place: tuple[str, int] = field(default_factory=_caller, init=False, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """Calls with every bit pattern of the argument `over`, from `start` up to `stop`; run under `--exhaustive`.
+
+    That argument is a NumPy scalar, or an array whose length is the number of patterns in one call.
+    """
+
+    name: str
+    over: str
+    args: Mapping[str, Any]
+    tolerance: Tolerance | Mapping[str, Tolerance] | None = None
+    start: int = 0
+    stop: int | None = None
+    place: tuple[str, int] = field(default_factory=_caller, init=False, repr=False)
+
+
+Cases = Callable[..., Iterable[Case | Sweep]]
+_Function = TypeVar("_Function", bound=Cases)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Declaration:
+    """What one `@kernel` said, before it is checked."""
+
+    cases: Cases
+    options: dict[str, Any]
+    place: tuple[str, int]
+
+
+declared: ContextVar[list[Declaration] | None] = ContextVar("declared", default=None)
+
+
+def kernel(
+    *misplaced: Any,
+    sources: str | Source | Sequence[str | Source] = (),
+    header: Words = (),
+    function: str | None = None,
+    language: str | None = None,
+    include_dirs: Words = (),
+    defines: Words | Mapping[str, Any] = (),
+    flags: Words = (),
+    returns: Any = None,
+    align: int = 1,
+    padding: int = 0,
+    archs: Words = (),
+    needs: Words = (),
+    reference: str | None = None,
+    path: str | None = None,
+) -> Callable[[_Function], _Function]:
+    """Declare a C or C++ function as a kernel. The decorated generator takes `rng` and yields its cases."""
+    options = dict(locals())
+    if options.pop("misplaced"):
+        raise Mistake('@kernel takes keyword arguments, as in @kernel(sources=["scale.c"], header="scale.h")')
+    place = _caller(2)
+
+    def declare(cases: _Function) -> _Function:
+        if (found := declared.get()) is not None:
+            found.append(Declaration(cases=cases, options=options, place=place))
+        return cases
+
+    return declare
