@@ -15,8 +15,8 @@ from xrun.tolerance import Tolerance
 Words = str | Sequence[str]
 
 
-def _caller(depth: int = 3) -> tuple[str, int]:
-    frame = sys._getframe(depth - 1)
+def _caller() -> tuple[str, int]:
+    frame = sys._getframe(2)
     return frame.f_code.co_filename, frame.f_lineno
 
 
@@ -119,7 +119,7 @@ def kernel(
     options = dict(locals())
     if options.pop("misplaced"):
         raise Mistake('@kernel takes keyword arguments, as in @kernel(sources=["scale.c"], header="scale.h")')
-    place = _caller(2)
+    place = _caller()
 
     def declare(cases: _Function) -> _Function:
         if (found := declared.get()) is not None:

@@ -1,7 +1,6 @@
 """The architectures that xrun knows, as rows of one table."""
 
 import platform
-import sys
 from dataclasses import dataclass
 from functools import cache
 
@@ -74,5 +73,4 @@ def find_arch(spelling: str) -> Arch | None:
 
 @cache
 def host_arch() -> Arch | None:
-    """This machine's architecture, if its programs can run here: targets are Linux programs."""
-    return find_arch(platform.machine()) if sys.platform == "linux" else None
+    return find_arch(platform.machine())

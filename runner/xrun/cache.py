@@ -1,0 +1,101 @@
+"""xrun's cache folder, and the means to share it between runs: digests, locks and whole-file writes."""
+
+import hashlib
+import os
+import secrets
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from xrun.errors import Cancelled, Unavailable
+
+PACKAGE = Path(__file__).parent
+FOLDERS = ("builds", "tools", "apt", "runs", "history", "sessions", "locks")
+"""All that xrun makes in the cache, which may be a folder that holds other things too."""
+
+_LOCK_PATIENCE = 4 * 3600
+
+
+def cache_root() -> Path:
+    if chosen := os.environ.get("XRUN_CACHE"):
+        return Path(chosen).expanduser().resolve()
+    from platformdirs import user_cache_path
+
+    return user_cache_path("xrun").resolve()
+
+
+def shipped(name: str) -> Path:
+    """The `kernels` or `images` folder: inside the package in a wheel, and beside `runner` in a checkout."""
+    packaged = PACKAGE / "_data" / name
+    return packaged if packaged.is_dir() else PACKAGE.parents[1] / name
+
+
+def digest(data: bytes | bytearray | memoryview) -> str:
+    return hashlib.sha256(data).hexdigest()[:20]
+
+
+def key(*parts: object) -> str:
+    """A name for the plain values in `parts`."""
+    return digest(repr(parts).encode(errors="backslashreplace"))
+
+
+def file_digest(path: Path | str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+
+
+def write_whole(path: Path, data: bytes | str) -> None:
+    """Write a file so that a reader, or a crash, meets the old one or the new one and never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    try:
+        partial.write_bytes(data.encode(errors="replace") if isinstance(data, str) else data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path, stop: threading.Event | None = None) -> Iterator[None]:
+    """Hold a lock against other threads and other runs. The system frees it if the holder is killed."""
+    from filelock import FileLock, Timeout
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path, thread_local=False)
+    for _ in range(_LOCK_PATIENCE * 10):
+        try:
+            lock.acquire(timeout=0.1, poll_interval=0.01)
+            break
+        except Timeout:
+            if stop is not None and stop.is_set():
+                raise Cancelled("interrupted") from None
+    else:
+        raise Unavailable(f"another run has held {path} for {_LOCK_PATIENCE // 3600} hours")
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_held(path: Path) -> bool:
+    from filelock import FileLock, Timeout
+
+    if not path.exists():
+        return False
+    try:
+        with FileLock(path, timeout=0):
+            return False
+    except Timeout:
+        return True
+
+
+def owner_id(root: Path) -> str:
+    """A random name for this cache, which labels its containers and its volume on an engine that others may share."""
+    path = root / "locks" / "owner"
+    with locked(root / "locks" / "owner.lock"):
+        known = path.read_bytes() if path.is_file() else b""
+        if len(known) == 12 and known.isalnum():
+            return known.decode()
+        write_whole(path, made := secrets.token_hex(6))
+        return made

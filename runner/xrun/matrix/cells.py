@@ -1,0 +1,112 @@
+"""A checked matrix: its cells, and what each suite is in each of them."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from xrun.arch import ARCHS, Arch, host_arch
+from xrun.globs import matches
+from xrun.matrix.model import Docker, Exclude, Known, Override, Profile, Suite, Target
+
+DEFAULT_TIMEOUT = 60.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cell:
+    target_name: str
+    profile_name: str
+    target: Target
+    profile: Profile
+    docker: Docker
+    extra_flags: tuple[str, ...] = ()
+    """An experiment's flags, which come after all others."""
+    extra_for: tuple[str, ...] | None = None
+    """The source files that get `extra_flags`; None for all of them, and for the link."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.target_name}/{self.profile_name}"
+
+    @property
+    def arch(self) -> Arch:
+        return ARCHS[self.target.arch]
+
+    @property
+    def emulated(self) -> bool:
+        if self.target.ssh:
+            return bool(self.target.emulator)
+        return bool(self.target.emulator or self.target.cpu) or self.arch is not host_arch()
+
+    @property
+    def native(self) -> bool:
+        """Whether it runs on this host's own CPU."""
+        return not self.emulated and not self.target.ssh
+
+    @property
+    def cpu(self) -> str:
+        """The model that QEMU is given, if QEMU is used."""
+        target = self.target
+        if not self.emulated or (target.emulator and (not target.emulates_with_qemu or "-cpu" in target.emulator)):
+            return ""
+        return target.cpu or self.arch.cpu
+
+    @property
+    def backend(self) -> str:
+        return "ssh" if self.target.ssh else "docker" if self.target.image else self.target.backend
+
+    def with_target(self, **changes: Any) -> "Cell":
+        return replace(self, target=self.target.model_copy(update=changes))
+
+    def is_named(self, targets: tuple[str, ...], profiles: tuple[str, ...] = ("*",)) -> bool:
+        """Whether globs pick this cell. A target that is named for its architecture answers to the aliases too."""
+        names = {self.arch.name, *self.arch.aliases}
+        by_alias = self.target_name.lower() in names and any(glob.lower() in names for glob in targets)
+        return (by_alias or matches(self.target_name, targets)) and matches(self.profile_name, profiles)
+
+    def timeout(self, suite: Suite) -> float:
+        """The longer of the two limits, since a slow target and a slow suite each need theirs."""
+        return max(suite.timeout or 0, self.target.timeout or 0) or DEFAULT_TIMEOUT
+
+    def env(self, suite: Suite | None = None) -> dict[str, str]:
+        return self.target.env | self.profile.env | (suite.env if suite else {})
+
+
+def suite_in(cell: Cell, suite: Suite) -> Suite:
+    """The suite with the overrides applied that match this cell."""
+    for override in suite.overrides:
+        if cell.is_named(override.target, override.profile):
+            suite = suite.model_copy(update=_changes(suite, override))
+    return suite
+
+
+def _changes(suite: Suite, override: Override) -> dict[str, Any]:
+    changes = {}
+    for name in override.model_fields_set - {"target", "profile"}:
+        old, new = getattr(suite, name), getattr(override, name)
+        changes[name] = old + new if isinstance(old, tuple) else old | new if isinstance(old, dict) else new
+    return changes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matrix:
+    path: Path
+    text: str
+    cells: tuple[Cell, ...]
+    reference: Cell
+    suites: dict[str, Suite]
+    exclude: tuple[Exclude, ...]
+    known: tuple[tuple[int, Known], ...]
+    """Each with its line."""
+
+    def cells_of(self, suite: str) -> list[Cell]:
+        return [cell for cell in self.cells if not is_excluded(self.exclude, cell, suite)]
+
+    def references_of(self, suite: str) -> list[Cell]:
+        """The reference cell, and then the cells that may stand in for it."""
+        cells = self.cells_of(suite)
+        first = [cell for cell in cells if cell.name == self.reference.name]
+        return first + [cell for cell in cells if cell.native and cell.name != self.reference.name]
+
+
+def is_excluded(rules: tuple[Exclude, ...], cell: Cell, suite: str) -> bool:
+    return any(cell.is_named(rule.target, rule.profile) and matches(suite, rule.suite) for rule in rules)

@@ -1,0 +1,153 @@
+"""The kinds of value in a matrix file, each in all the forms that people write it."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterable
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WithJsonSchema
+
+from xrun.arch import FEATURES, SPELLINGS, find_arch, host_arch
+from xrun.errors import did_you_mean
+
+_SCALAR = {"type": ["string", "number", "boolean"]}
+_ONE_OR_MANY = WithJsonSchema({"anyOf": [_SCALAR, {"type": "array", "items": _SCALAR}]})
+
+
+def listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def split_words(value: Any) -> Any:
+    """A string is split as a shell would. An item of a list is one word, unless it is plainly several flags."""
+    if isinstance(value, str):
+        try:
+            return shlex.split(value)
+        except ValueError as error:
+            raise ValueError(f"cannot split {value!r} into words: {str(error).lower()}") from None
+    if not isinstance(value, list | tuple) or not all(isinstance(item, str) for item in value):
+        return value
+    return [word for item in value for word in (item.split() if re.fullmatch(r"(-[^\s'\"]+\s*)+", item) else [item])]
+
+
+def _whole_flags(flags: tuple[str, ...]) -> tuple[str, ...]:
+    for flag, after in pairwise((*flags, "-")):
+        if flag in ("-Wl", "-Wa", "-Wp") or (re.match(r"-[fm][\w-]+=", flag) and after.replace("-", "").isalpha()
+                                             and not after.startswith("-")):  # fmt: skip
+            raise ValueError(f"in a [list], YAML splits at the comma after '{flag}'. Put the whole flag in quotes.")
+    return flags
+
+
+def _names(value: Any) -> Any:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def one_of(what: str, valid: Iterable[str]) -> Callable[[Any], Any]:
+    names = tuple(valid)
+
+    def check(value: Any) -> Any:
+        if isinstance(value, str) and value.lower() not in names:
+            raise ValueError(f"unknown {what} '{value}'. {did_you_mean(value, names)}")
+        return value.lower() if isinstance(value, str) else value
+
+    return check
+
+
+def arch_name(spelling: str) -> str:
+    arch = host_arch() if spelling.lower() == "host" else find_arch(spelling)
+    if arch is None:
+        raise ValueError(f"unknown architecture '{spelling}'. {did_you_mean(spelling, SPELLINGS)}")
+    return arch.name
+
+
+def _matching(pattern: str, what: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f"{value!r} is not {what}")
+        return value
+
+    return AfterValidator(check)
+
+
+def _regex(value: str) -> str:
+    try:
+        re.compile(value)
+    except (re.error, OverflowError) as error:
+        raise ValueError(f"{value!r} is not a regular expression: {error}") from None
+    return value
+
+
+def beside_matrix(value: Path | str, info: ValidationInfo) -> Path:
+    try:
+        return Path((info.context or {}).get("folder", "."), Path(value).expanduser()).resolve()
+    except (RuntimeError, OSError) as error:
+        raise ValueError(f"cannot find {value}: {error}") from None
+
+
+def existing(kind: str) -> Callable[[Path, ValidationInfo], Path]:
+    def check(value: Path, info: ValidationInfo) -> Path:
+        path = beside_matrix(value, info)
+        try:
+            if path.is_dir() if kind == "folder" else path.is_file():
+                return path
+            nearby = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
+        except OSError as error:
+            raise ValueError(f"cannot read {path}: {error.strerror}") from None
+        hint = did_you_mean(path.name, [name for name in nearby if name != path.name])
+        raise ValueError(f"there is no {kind} {path}." + (f" {hint}" if hint.startswith("Did") else ""))
+
+    return check
+
+
+def _no_password(address: str) -> str:
+    if ":" in address.removeprefix("ssh://").rpartition("@")[0]:
+        raise SecretError("a password does not belong in a matrix. Use a key file or an agent.")
+    return address
+
+
+class SecretError(ValueError):
+    """A mistake whose line must not be shown."""
+
+
+def _environment(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: "" if text is None else text for name, text in value.items()}
+    pairs = listed(value)
+    if all(isinstance(pair, str) and "=" in pair for pair in pairs):
+        return dict(pair.split("=", 1) for pair in pairs)
+    return value
+
+
+Words = Annotated[tuple[str, ...], BeforeValidator(split_words), _ONE_OR_MANY]
+Flags = Annotated[Words, AfterValidator(_whole_flags)]
+Globs = Annotated[tuple[str, ...], BeforeValidator(listed), _ONE_OR_MANY]
+Regex = Annotated[str, AfterValidator(_regex)]
+Regexes = Annotated[tuple[Regex, ...], BeforeValidator(listed), _ONE_OR_MANY]
+Names = Annotated[tuple[str, ...], BeforeValidator(_names), _ONE_OR_MANY]
+Features = Annotated[
+    tuple[Annotated[str, BeforeValidator(one_of("CPU feature", FEATURES))], ...], BeforeValidator(_names), _ONE_OR_MANY
+]
+Packages = Annotated[
+    tuple[Annotated[str, _matching(r"[a-z0-9][a-z0-9+.-]+(=[\w.:~+-]+)?", "a Debian package name")], ...],
+    BeforeValidator(_names),
+    _ONE_OR_MANY,
+]
+ArchName = Annotated[str, AfterValidator(arch_name), WithJsonSchema({"type": "string", "examples": list(SPELLINGS)})]
+Name = Annotated[str, _matching(r"\w[\w.+-]{0,63}", "a name: use up to 64 letters, digits and the signs _ . + -")]
+Image = Annotated[str, _matching(r"[A-Za-z0-9][\w./:@-]*", "the name of a container image")]
+Address = Annotated[
+    str,
+    AfterValidator(_no_password),
+    _matching(r"(ssh://)?[\w\[:][\w.@:\[\]%-]*(,[\w\[][\w.@:\[\]%-]*)*", "an SSH address such as user@host:22"),
+]
+Environment = Annotated[
+    dict[Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "the name of an environment variable")], str],
+    BeforeValidator(_environment),
+    WithJsonSchema({"type": ["object", "array"], "additionalProperties": _SCALAR}),
+]
+Seconds = Annotated[float, Field(gt=0, le=7 * 86400, allow_inf_nan=False)]
+AnyPath = Annotated[Path, AfterValidator(beside_matrix)]
+Folder = Annotated[Path, AfterValidator(existing("folder"))]
+File = Annotated[Path, AfterValidator(existing("file"))]

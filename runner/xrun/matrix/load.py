@@ -1,0 +1,193 @@
+"""From a matrix file to its cells, or to a mistake with its line."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from xrun.arch import ARCHS, host_arch
+from xrun.errors import Mistake, did_you_mean
+from xrun.globs import matches
+from xrun.matrix.cells import Cell, Matrix, is_excluded
+from xrun.matrix.document import Document, Where, parse, read_text
+from xrun.matrix.fields import SecretError, arch_name
+from xrun.matrix.model import BUILT_IN_PROFILES, Exclude, KeyMistake, MatrixFile, Override, Profile, Target
+
+MAX_CELLS = 512
+
+_WANTED = {
+    "model_type": "a mapping of keys to values",
+    "dict_type": "a mapping of names to values",
+    "tuple_type": "a value or a list",
+    "string_type": "a single value",
+    "path_type": "a path",
+    "int_type": "a whole number",
+    "int_parsing": "a whole number",
+    "float_type": "a number",
+    "float_parsing": "a number",
+    "bool_type": "true or false",
+    "bool_parsing": "true or false",
+}
+
+
+def load_matrix(path: Path, backend: str = "auto", text: str | None = None) -> Matrix:
+    """`backend` decides for the `auto` targets. `text` stands in for the file's, to repeat a stored run."""
+    document = parse(str(path), read_text(path) if text is None else text)
+    path = path.parent.resolve() / path.name
+    spec = _validate(document, path.parent)
+    if len(spec.targets) * len(spec.profiles) > MAX_CELLS:
+        count = len(spec.targets) * len(spec.profiles)
+        raise document.mistake(("targets",), f"this makes {count} cells, and the limit is {MAX_CELLS}")
+    targets = {name: _target(document, name, target) for name, target in spec.targets.items()}
+    profiles = {name: _profile(document, name, profile) for name, profile in spec.profiles.items()}
+
+    def cross(chosen: dict[str, Target]) -> list[Cell]:
+        every = [
+            Cell(target_name=name, profile_name=profile_name, target=target, profile=profile, docker=spec.docker)
+            for name, target in chosen.items()
+            for profile_name, profile in profiles.items()
+        ]
+        return [cell.with_target(backend=backend) if cell.backend == "auto" else cell for cell in every]
+
+    def kept(cells: list[Cell]) -> list[Cell]:
+        return [cell for cell in cells if not all(is_excluded(spec.exclude, cell, suite) for suite in spec.suites)]
+
+    everything = cross(targets)
+    if everything and not kept(everything):
+        raise document.mistake(("exclude",), "`exclude` leaves nothing to run")
+    wants_host = spec.reference.startswith("host") if spec.reference else not any(c.native for c in kept(everything))
+    if wants_host and "host" not in targets and (host := host_arch()):
+        everything = cross({"host": Target(arch=host.name)}) + everything
+    _check_rules(document, spec, everything)
+    cells = kept(everything)
+    return Matrix(
+        path=path,
+        text=document.text,
+        cells=tuple(cells),
+        reference=_reference(document, spec.reference, cells),
+        suites=spec.suites,
+        exclude=spec.exclude,
+        known=tuple((document.line(("known", index)), entry) for index, entry in enumerate(spec.known)),
+    )
+
+
+def _validate(document: Document, folder: Path) -> MatrixFile:
+    if not isinstance(document.data, dict):
+        raise document.mistake((), "a matrix is a mapping, such as `targets: [x86_64, aarch64, s390x]`")
+    data = {name: value for name, value in document.data.items() if not name.startswith(("x-", "."))}
+    for section in ("targets", "profiles", "suites"):
+        if section in data:
+            data[section] = _by_name(document, section, data[section])
+    try:
+        return MatrixFile.model_validate(data, context={"folder": folder})
+    except ValidationError as error:
+        raise _first_mistake(document, error) from None
+
+
+def _by_name(document: Document, section: str, value: Any) -> Any:
+    """A section may be a mapping, one name, or a list of names and mappings."""
+    if not value:
+        raise document.mistake((section,), f"`{section}` is empty")
+    if isinstance(value, dict):
+        return value
+    named: dict[str, Any] = {}
+    for index, item in enumerate(value.replace(",", " ").split() if isinstance(value, str) else value):
+        if not isinstance(item, str | dict):
+            raise document.mistake((section, index), f"an item of `{section}` must be a name")
+        for name, body in (item if isinstance(item, dict) else {item: None}).items():
+            if name in named:
+                raise document.mistake((section, index), f"duplicate name '{name}' in `{section}`")
+            named[name] = {"kernels": "bundled"} if (section, name, body) == ("suites", "bundled", None) else body
+            document.lines[section, name] = document.line((section, index))
+            for where, line in list(document.lines.items()):
+                if where[:3] == (section, index, name):
+                    document.lines[(section, *where[2:])] = line
+    return named
+
+
+def _first_mistake(document: Document, error: ValidationError) -> Mistake:
+    found = []
+    for detail in error.errors():
+        where: Where = tuple(part for part in detail["loc"] if part != "[key]")
+        if where and where not in document.lines:  # one item may stand where a list is expected
+            shorter = tuple(part for part in where if part != 0)
+            where = shorter if shorter in document.lines else where
+        name = next((part for part in reversed(where) if isinstance(part, str)), "")
+        cause = detail.get("ctx", {}).get("error")
+        given = f", not '{detail['input']}'" if isinstance(detail["input"], str) else ""
+        if isinstance(cause, KeyMistake):
+            where = (*where, cause.key)
+        if cause is not None:
+            message = str(cause)
+        elif detail["type"] == "missing":
+            message = f"`{name}` is missing"
+        elif detail["type"] in _WANTED:
+            message = f"`{name}` must be {_WANTED[detail['type']]}{given}"
+        else:
+            message = f"`{name}` {detail['msg'].partition(' ')[2]}{given}"
+        found.append((document.line(where), message, not isinstance(cause, SecretError)))
+    line, message, quote = min(found)
+    return document.mistake(line, message, quote=quote and all(each[2] for each in found))
+
+
+def _target(document: Document, name: str, target: Target) -> Target:
+    try:
+        arch = ARCHS[target.arch or arch_name(name)]
+    except ValueError as error:
+        raise document.mistake(("targets", name), f"{error} A target of another name needs `arch`.") from None
+    for feature in (*target.expect.features, *target.expect.without):
+        if feature not in arch.features:
+            cause = f"{arch.name} has no feature '{feature}'. {did_you_mean(feature, arch.features)}"
+            raise document.mistake(("targets", name, "expect"), cause)
+
+    def anchored(words: tuple[str, ...]) -> tuple[str, ...]:
+        """A command such as ./tools/cc lies beside the matrix, unless it is meant for another machine."""
+        path = Path(document.name).parent / Path(words[0]).expanduser() if words and "/" in words[0] else None
+        return (str(path.absolute()), *words[1:]) if path and path.exists() else words
+
+    changes: dict[str, Any] = {"arch": arch.name}
+    if target.build != "remote":
+        changes |= {"compiler": anchored(target.compiler), "cxx": anchored(target.cxx)}
+    if not target.ssh:
+        changes["emulator"] = anchored(target.emulator)
+    return target.model_copy(update=changes)
+
+
+def _profile(document: Document, name: str, profile: Profile) -> Profile:
+    if name.lower() not in BUILT_IN_PROFILES and not profile.model_fields_set:
+        cause = f"unknown profile '{name}'. {did_you_mean(name, BUILT_IN_PROFILES)} One of your own needs `flags`."
+        raise document.mistake(("profiles", name), cause)
+    return profile.model_copy(update={"flags": BUILT_IN_PROFILES.get(name.lower(), ()) + profile.flags})
+
+
+def _check_rules(document: Document, spec: MatrixFile, cells: list[Cell]) -> None:
+    """A glob that matches nothing is most likely misspelt, and would silently do nothing."""
+    targets = [cell.target_name for cell in cells]
+    tests: dict[str, tuple[list[str], Callable[[str], bool]]] = {
+        "target": (targets, lambda glob: any(cell.is_named((glob,)) for cell in cells)),
+        "profile": (list(spec.profiles), lambda glob: any(matches(name, [glob]) for name in spec.profiles)),
+        "suite": (list(spec.suites), lambda glob: any(matches(name, [glob]) for name in spec.suites)),
+    }
+    rules: list[tuple[str, Where, Exclude | Override]]
+    rules = [("exclude", ("exclude", index), rule) for index, rule in enumerate(spec.exclude)]
+    for name, suite in spec.suites.items():
+        rules += [("override", ("suites", name, "overrides", i), rule) for i, rule in enumerate(suite.overrides)]
+    for kind, where, rule in rules:
+        for key, (valid, test) in tests.items():
+            for glob in getattr(rule, key, ()):
+                if not test(glob):
+                    cause = f"this {kind} matches nothing: there is no {key} '{glob}'. {did_you_mean(glob, valid)}"
+                    raise document.mistake((*where, key), cause)
+
+
+def _reference(document: Document, name: str | None, cells: list[Cell]) -> Cell:
+    if name is None:
+        if native := next((cell for cell in cells if cell.native), None):
+            return native
+        raise document.mistake(("targets",), "no cell runs natively on this host, so `reference` must name one")
+    target, _, profile = name.partition("/")
+    if chosen := next((cell for cell in cells if cell.is_named((target,), (profile or "*",))), None):
+        return chosen
+    cause = f"the reference '{name}' is not a cell. {did_you_mean(name, [cell.name for cell in cells])}"
+    raise document.mistake(("reference",), cause)

@@ -1,0 +1,371 @@
+"""The keys of a matrix file. The JSON Schema for editors is generated from these classes."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+
+from xrun.arch import SPELLINGS
+from xrun.cache import shipped
+from xrun.errors import Mistake, did_you_mean
+from xrun.matrix import fields as f
+from xrun.tolerance import Tolerance
+
+RAW_TYPES = (
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+    *("float16", "float32", "float64", "complex64", "complex128", "bfloat16", "float8_e4m3fn", "float8_e5m2"),
+)
+FINDING_NAMES = ("differs", "crashed", "failed", "timeout", "unbuilt")
+BACKENDS = ("auto", "local", "docker", "ssh")
+
+BUILT_IN_PROFILES = {
+    "debug": ("-O0", "-g"),
+    "release": ("-O2", "-DNDEBUG"),
+    "relassert": ("-O2", "-g"),
+    "ubsan": ("-O1", "-g", "-fsanitize=undefined,float-cast-overflow", "-fno-sanitize-recover=all"),
+}
+
+
+class KeyMistake(ValueError):
+    """A mistake that belongs to one key of the mapping being checked."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if data is None:
+            return {}
+        if not isinstance(data, dict):
+            return data
+        for name, value in data.items():
+            if name in ("password", "passphrase"):
+                raise f.SecretError("a password does not belong in a matrix. Use a key file or an agent.")
+            if name not in cls.model_fields:
+                hint = did_you_mean(name, cls.model_fields)
+                if value is None and ("=" in name or name.startswith("-")):
+                    hint = "Inside {braces}, a value that has a comma needs quotes."
+                elif ":" in name:
+                    hint = "YAML needs a space after the colon."
+                raise KeyMistake(name, f"unknown key '{name}'. {hint}")
+        return {name: value for name, value in data.items() if value is not None}
+
+
+class Flagged(Section):
+    flags: f.Flags = ()
+    """Flags for C, C++ and the link."""
+    cflags: f.Flags = ()
+    """Flags for C only."""
+    cxxflags: f.Flags = ()
+    """Flags for C++ only."""
+    ldflags: f.Flags = ()
+    """Flags for the link only."""
+    env: f.Environment = Field(default_factory=dict)
+    """Environment variables."""
+
+
+class Bounds(Section):
+    """How far an output may lie from its reference."""
+
+    ulp: Annotated[int, Field(ge=0)] | None = None
+    """An element passes within this many units in the last place."""
+    atol: float | None = None
+    """An element passes within atol + rtol * |reference|."""
+    rtol: float | None = None
+    """An element passes within atol + rtol * |reference|."""
+    cosine: float | None = None
+    """A floor for the cosine similarity of the whole output."""
+    nan_bits: bool = False
+    """Whether a NaN's sign and payload count."""
+
+    @property
+    def tolerance(self) -> Tolerance:
+        return Tolerance(ulp=self.ulp, atol=self.atol, rtol=self.rtol, cosine=self.cosine, nan_bits=self.nan_bits)
+
+    @model_validator(mode="after")
+    def _valid(self) -> Self:
+        try:
+            _ = self.tolerance
+        except Mistake as mistake:
+            raise KeyMistake(str(mistake).split()[0], str(mistake)) from None
+        return self
+
+
+class Expect(Section):
+    """What the probe must find; a cell where it does not is an error."""
+
+    byte_order: Literal["little", "big"] | None = None
+    word_size: int | None = None
+    """In bits."""
+    char_signed: bool | None = None
+    long_double: Literal["double", "x87", "binary128", "double-double"] | None = None
+    sve_bits: int | None = None
+    vector_bits: int | None = None
+    """The width of the widest vector unit."""
+    features: f.Features = ()
+    """CPU features that must be there."""
+    without: f.Features = ()
+    """CPU features that must not be there."""
+    paths: dict[str, str] = Field(default_factory=dict)
+    """By kernel name or glob, the code path that it must take."""
+
+
+_SSH_KEYS = ("identity", "known_hosts", "ssh_config", "jump", "workdir", "jobs", "build", "connect_timeout")
+
+
+class Target(Flagged):
+    """Where code runs."""
+
+    arch: f.ArchName = ""
+    """The architecture; by default the target's name."""
+    cpu: str | None = None
+    """QEMU's CPU model and options. On the host's own architecture, it turns emulation on."""
+    compiler: f.Words = ("gcc",)
+    """gcc, clang, or a command."""
+    cxx: f.Words = ()
+    """The C++ compiler, if it cannot be told from the name of `compiler`."""
+    emulator: f.Words = ()
+    """A command prefix that runs the target's programs, in place of QEMU."""
+    sysroot: f.AnyPath | None = None
+    """The target's root file system, to build and run against."""
+    timeout: f.Seconds | None = None
+    """Seconds for one case."""
+    linkage: Literal["static", "dynamic"] | None = None
+    """Dynamic by default; static over SSH, and with an emulator that is not QEMU."""
+    backend: Annotated[Literal["auto", "local", "docker", "ssh"], BeforeValidator(f.one_of("backend", BACKENDS))] = (
+        "auto"
+    )
+    """What builds and runs it."""
+    image: f.Image | None = None
+    """The Debian or Ubuntu base image for the docker backend."""
+    expect: Expect = Field(default_factory=Expect)
+    ssh: f.Address | None = None
+    """The host that runs it: [user@]host[:port], or an alias."""
+    identity: f.AnyPath | None = None
+    """A private key file."""
+    known_hosts: f.AnyPath | None = None
+    """The file that vouches for the host's key."""
+    ssh_config: f.File | None = None
+    """An OpenSSH configuration file, in place of the user's."""
+    jump: f.Address | None = None
+    """Jump hosts, separated by commas."""
+    workdir: str | None = None
+    """The folder on the host in which xrun makes its private one."""
+    jobs: Annotated[int, Field(ge=1, le=8)] | None = None
+    """How many programs may run on the host at once."""
+    build: Literal["local", "remote"] | None = None
+    """Whether to cross-compile here, or to use the host's compiler."""
+    connect_timeout: f.Seconds | None = None
+    """Seconds of silence after which the host counts as lost."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not self.compiler:
+            raise KeyMistake("compiler", "`compiler` is empty; give gcc, clang or a command")
+        if self.ssh is None:
+            if self.backend == "ssh":
+                raise KeyMistake("backend", "the ssh backend needs a host: add `ssh: user@host`")
+            if stray := next((name for name in _SSH_KEYS if getattr(self, name) is not None), None):
+                raise KeyMistake(stray, f"`{stray}` is for SSH targets, and this one has no `ssh`")
+        elif self.backend not in ("auto", "ssh") or self.image:
+            raise KeyMistake("ssh", "a target with `ssh` cannot have an `image` or another backend")
+        elif self.cpu and not self.emulator:
+            raise KeyMistake("cpu", "`cpu` is QEMU's model; an SSH host has its own CPU, unless `emulator` is given")
+        if self.image and self.backend == "local":
+            raise KeyMistake("image", "`image` is for the docker backend, and this target's is local")
+        if self.cpu and self.emulator and not self.emulates_with_qemu:
+            raise KeyMistake("cpu", "`cpu` is QEMU's model; put this emulator's own options in `emulator`")
+        return self
+
+    @property
+    def emulates_with_qemu(self) -> bool:
+        return any(Path(word).name.startswith("qemu-") for word in self.emulator)
+
+
+class Profile(Flagged):
+    """How code is built. Flags given to a built-in profile are added to its own."""
+
+
+def _commands(value: Any) -> Any:
+    return {"run": value} if isinstance(value, str) else value
+
+
+def _script(value: Any) -> Any:
+    return "\n".join(value) if isinstance(value, list) and all(isinstance(line, str) for line in value) else value
+
+
+def _kernels(value: Path, info: ValidationInfo) -> Path:
+    return shipped("kernels") if str(value) == "bundled" else f.existing("folder")(value, info)
+
+
+class Adjustable(Flagged):
+    """The keys of a suite that an override can add to or replace."""
+
+    build: Annotated[str, BeforeValidator(_script, json_schema_input_type=str | list[str])] | None = None
+    """A shell script that builds the programs with $CC, $CXX, $CFLAGS and the like."""
+    run: Annotated[dict[str, str], BeforeValidator(_commands, json_schema_input_type=str | dict[str, str])] | None = (
+        None
+    )
+    """A shell command, or a mapping from case names to commands."""
+    options: f.Words = ()
+    """Arguments for CMake."""
+    tests: f.Regex | None = None
+    """A regular expression that picks CTest tests by name."""
+    packages: f.Packages = ()
+    """The distribution's libraries for the target's architecture."""
+    libs: f.Names = ()
+    """Libraries to link, without `-l`."""
+    tolerance: Bounds | None = None
+    check: f.File | None = None
+    """A file of FileCheck patterns for each case's stdout."""
+    timeout: f.Seconds | None = None
+    """Seconds for one case."""
+
+
+class Override(Adjustable):
+    """Changes to a suite in some cells. Lists and `env` add up; other keys replace."""
+
+    target: f.Globs = ("*",)
+    profile: f.Globs = ("*",)
+
+
+_KEYS_OF_KIND = {
+    "options": ("cmake", "linked"),
+    "tests": ("cmake",),
+    "link": ("linked",),
+    "build": ("command",),
+    "run": ("command",),
+    "check": ("cmake", "command"),
+    "ignore": ("cmake", "command"),
+    "compare": ("cmake", "command"),
+    "outputs": ("cmake", "command"),
+}
+
+
+class Suite(Adjustable):
+    """What is built and run: kernels, a CMake project, or commands."""
+
+    kernels: Annotated[Path, AfterValidator(_kernels)] | None = None
+    """A folder of kernel descriptions, or `bundled`."""
+    cmake: f.Folder | None = None
+    """A CMake project."""
+    link: f.Names = ()
+    """The CMake project's library targets that the kernels call."""
+    source: f.Folder | None = None
+    """The tree that the suite is built from; by default the matrix file's folder."""
+    files: f.Globs = ()
+    """The files and folders of that tree to take; by default all that git does not ignore."""
+    build_packages: f.Packages = ()
+    """The distribution's tools that the build needs."""
+    network: bool = False
+    """Whether a container has the network while CMake configures, or `build` runs."""
+    build_timeout: f.Seconds = 3600
+    """Seconds for one build command."""
+    compare: Literal["stdout", "status"] | None = None
+    """Whether what a case prints is compared; by default for commands, and not for CMake."""
+    ignore: f.Regexes = ()
+    """Regular expressions for text that is left out of the comparison."""
+    outputs: dict[str, Annotated[str, BeforeValidator(f.one_of("type", RAW_TYPES))]] = Field(default_factory=dict)
+    """By glob, the element type of raw files in $XRUN_OUT."""
+    optional: f.Globs = ()
+    """Cases that only some cells need to have."""
+    overrides: Annotated[tuple[Override, ...], BeforeValidator(f.listed)] = ()
+
+    @property
+    def kind(self) -> str:
+        return "kernels" if self.kernels else "cmake" if self.cmake else "command"
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if not (self.kernels or self.cmake or self.run):
+            raise ValueError("a suite needs `kernels`, `cmake` or `run`")
+        if self.kernels and self.cmake and not self.link:
+            raise KeyMistake(
+                "cmake", "with both `kernels` and `cmake`, `link` must name the targets that the kernels call"
+            )
+        if self.cmake and not (self.cmake / "CMakeLists.txt").is_file():
+            raise KeyMistake("cmake", f"there is no CMakeLists.txt in {self.cmake}")
+        kind = "linked" if self.kernels and self.cmake else self.kind
+        parts: list[Adjustable] = [self, *self.overrides]
+        for part in parts:
+            for name in part.model_fields_set:
+                if kind not in _KEYS_OF_KIND.get(name, (kind,)):
+                    raise KeyMistake(
+                        name if part is self else "overrides", f"`{name}` has no use in a {self.kind} suite"
+                    )
+        if any(not command.strip() for command in (self.run or {}).values()):
+            raise KeyMistake("run", "a command is empty")
+        return self
+
+
+class Exclude(Section):
+    """Cells, or suites in cells, to leave out."""
+
+    target: f.Globs = ("*",)
+    profile: f.Globs = ("*",)
+    suite: f.Globs = ("*",)
+
+
+class Known(Section):
+    """A finding that is accepted for now."""
+
+    reason: Annotated[str, Field(min_length=1)]
+    """Why, such as a link to the bug."""
+    cell: f.Globs = ("*",)
+    suite: f.Globs = ("*",)
+    case: f.Globs = ("*",)
+    status: Annotated[
+        tuple[Annotated[str, BeforeValidator(f.one_of("finding", FINDING_NAMES))], ...],
+        BeforeValidator(f.listed, json_schema_input_type=str | list[str]),
+    ] = ("differs",)
+    """The statuses that it excuses."""
+    tolerance: Bounds | None = None
+    """An error beyond this is a finding again."""
+
+
+class Docker(Section):
+    """Settings for the docker backend."""
+
+    image: f.Image | None = None
+    """The base image of targets that name none."""
+    network: str | None = None
+    """The network for image builds, and for suites that ask for one."""
+
+
+class MatrixFile(Section):
+    """An xrun matrix."""
+
+    targets: dict[f.Name, Target]
+    """Where code runs: a mapping, or a list of architectures."""
+    profiles: dict[f.Name, Profile] = Field(default_factory=lambda: {"debug": Profile(), "release": Profile()})
+    """How it is built: a mapping, or a list of built-in profiles."""
+    reference: str | None = None
+    """The cell that all others are compared with, such as x86_64/debug."""
+    exclude: Annotated[tuple[Exclude, ...], BeforeValidator(f.listed)] = ()
+    suites: dict[f.Name, Suite] = Field(default_factory=lambda: {"bundled": Suite(kernels=Path("bundled"))})
+    """What is built and run; by default the bundled kernels."""
+    known: Annotated[tuple[Known, ...], BeforeValidator(f.listed)] = ()
+    docker: Docker = Field(default_factory=Docker)
+
+
+def json_schema() -> dict[str, Any]:
+    """The model's schema, widened by the short forms that the loader accepts."""
+    schema = MatrixFile.model_json_schema()
+    for name in ("Target", "Profile"):
+        schema["$defs"][name]["type"] = ["object", "null"]
+    for name, known in (("targets", SPELLINGS), ("profiles", BUILT_IN_PROFILES)):
+        full = schema["properties"][name]
+        one = {"type": "string", "examples": list(known)}
+        forms = [full, {"type": "array", "items": {"anyOf": [one, full]}}, one]
+        schema["properties"][name] = {"description": full["description"], "anyOf": forms}
+    for holder, name in ((schema, "exclude"), (schema, "known"), (schema["$defs"]["Suite"], "overrides")):
+        many = holder["properties"][name]
+        holder["properties"][name] = {"anyOf": [many, many["items"], {"type": "null"}]}
+    schema["patternProperties"] = {"^(x-|\\.)": {"description": "A place for anchors; xrun ignores it."}}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "xrun matrix"}
