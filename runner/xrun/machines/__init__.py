@@ -1,0 +1,1 @@
+"""Machines: places that can `put`, `run` and `get`, and know nothing of suites."""

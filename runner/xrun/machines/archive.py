@@ -1,0 +1,56 @@
+"""Tar archives, the form in which files travel to and from other machines."""
+
+import io
+import shutil
+import tarfile
+import time
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from xrun.errors import Unavailable
+from xrun.machines.base import Content, Link
+
+
+def pack(files: Mapping[str, Content], archive: IO[bytes]) -> None:
+    """No owner travels, and modes are reduced to whether a file can be run."""
+    with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
+        for name, content in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.mtime, entry.mode = int(time.time()), 0o755
+            if isinstance(content, Link):
+                entry.type, entry.linkname = tarfile.SYMTYPE, content.target
+                tar.addfile(entry)
+            elif isinstance(content, bytes):
+                entry.size, entry.mode = len(content), 0o755 if content.startswith(b"#!") else 0o644
+                tar.addfile(entry, io.BytesIO(content))
+            elif content.is_dir():
+                entry.type = tarfile.DIRTYPE
+                tar.addfile(entry)
+            else:
+                stat = content.stat()
+                entry.size, entry.mtime = stat.st_size, int(stat.st_mtime)
+                entry.mode = 0o755 if stat.st_mode & 0o100 else 0o644
+                with content.open("rb") as file:
+                    tar.addfile(entry, file)
+
+
+def unpack(archive: IO[bytes], into: Path, origin: str) -> None:
+    """Plain files and folders only. With no links, a checked name cannot lead outside `into`."""
+    into.mkdir(parents=True, exist_ok=True)
+    try:
+        with tarfile.open(fileobj=archive, mode="r:") as tar:
+            for entry in tar:
+                name = PurePosixPath(entry.name)
+                if name.is_absolute() or ".." in name.parts:
+                    raise Unavailable(f"{origin} sent an archive that would write outside its folder: {entry.name!r}")
+                path = into / name
+                if entry.isdir():
+                    path.mkdir(parents=True, exist_ok=True)
+                elif (entry.isreg() or entry.islnk()) and (source := tar.extractfile(entry)):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    with path.open("wb") as file:
+                        shutil.copyfileobj(source, file)
+                    path.chmod(0o755 if entry.mode & 0o100 else 0o644)
+    except (tarfile.TarError, KeyError, RecursionError) as error:
+        raise Unavailable(f"{origin} sent a damaged archive: {error}") from None

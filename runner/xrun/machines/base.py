@@ -1,0 +1,199 @@
+"""What every machine can do. `Path` is a file here, and `PurePosixPath` a file on the machine."""
+
+import shlex
+import signal
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from xrun.errors import Cancelled, Unavailable
+from xrun.machines.slots import Slots
+
+CHORE_TIMEOUT = 600.0
+
+
+@dataclass(frozen=True)
+class Link:
+    """A symbolic link to put on a machine."""
+
+    target: str
+
+
+Content = Path | bytes | Link
+"""A file or an empty folder to copy, or bytes to write. Bytes that start with `#!` become executable."""
+
+Sink = Callable[[bytes], None]
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str]
+    cwd: PurePosixPath | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Added to the machine's own environment."""
+    timeout: float = CHORE_TIMEOUT
+    slots: int = 1
+    """Its share of the `-j` budget; 0 for a chore."""
+
+    def __str__(self) -> str:
+        words = [f"{name}={shlex.quote(value)}" for name, value in self.env.items()] + [shlex.join(self.argv)]
+        return (f"cd {shlex.quote(str(self.cwd))} && " if self.cwd else "") + " ".join(words)
+
+
+class Deadline:
+    """A time limit that the reader of a command's output can begin anew, as a batch does after each case."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self.restart()
+
+    def restart(self) -> None:
+        self._end = time.monotonic() + self.seconds
+
+    @property
+    def passed(self) -> bool:
+        return time.monotonic() > self._end
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ending:
+    """How a command ended. One field is set."""
+
+    code: int | None = None
+    signal: int | None = None
+    timed_out: bool = False
+    unstarted: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0
+
+    @property
+    def signal_name(self) -> str:
+        try:
+            return signal.Signals(self.signal).name if self.signal else ""
+        except ValueError:
+            return f"signal {self.signal}"
+
+    def __str__(self) -> str:
+        if self.signal:
+            return f"ended by {self.signal_name}"
+        return self.unstarted or ("timed out" if self.timed_out else f"exited with status {self.code}")
+
+
+class Capture:
+    """Keeps the start and the end of a stream. The end is where an assertion's message stands."""
+
+    def __init__(self, limit: int) -> None:
+        self._half = limit // 2
+        self._head = bytearray()
+        self._tail = bytearray()
+        self._size = 0
+
+    def __call__(self, chunk: bytes) -> None:
+        self._size += len(chunk)
+        room = self._half - len(self._head)
+        self._head += chunk[:room]
+        self._tail += chunk[room:]
+        del self._tail[: -self._half]
+
+    @property
+    def dropped(self) -> int:
+        return self._size - len(self._head) - len(self._tail)
+
+    @property
+    def data(self) -> bytes:
+        gap = f"\n[... {self.dropped:,} bytes left out ...]\n".encode() if self.dropped else b""
+        return bytes(self._head + gap + self._tail)
+
+    @property
+    def text(self) -> str:
+        return self.data.decode(errors="backslashreplace")
+
+
+@dataclass(frozen=True)
+class Finished:
+    ending: Ending
+    stdout: Capture
+    stderr: Capture
+
+    @property
+    def log(self) -> str:
+        return self.stdout.text + self.stderr.text
+
+    @property
+    def complaint(self) -> str:
+        """Its last words, for a message."""
+        lines = (self.stderr.text.strip() or self.stdout.text.strip()).splitlines()
+        return " ".join(line.strip() for line in lines[-3:])[:600] or str(self.ending)
+
+
+class Machine(ABC):
+    name: str
+    work: PurePosixPath
+    """A private folder that goes when the machine is closed."""
+    store: PurePosixPath
+    """A folder for builds, which lasts from run to run where the machine allows it."""
+    is_local = False
+    lost = ""
+    """Why the machine can no longer be used."""
+
+    def __init__(self, slots: Slots, stop: threading.Event) -> None:
+        self.slots = slots
+        self._stop = stop
+
+    def stream(self, command: Command, stdout: Sink, stderr: Sink, deadline: Deadline | None = None) -> Ending:
+        """Run a command, handing over its output as it comes. Whatever it started has ended on return."""
+        with self.slots.take(command.slots, self._stop):
+            if self._stop.is_set():
+                raise Cancelled("interrupted")
+            deadline = deadline or Deadline(command.timeout)
+            deadline.restart()
+            return self._execute(command, stdout, stderr, deadline)
+
+    def run(self, command: Command, limit: int = 1 << 20) -> Finished:
+        stdout, stderr = Capture(limit), Capture(limit)
+        return Finished(self.stream(command, stdout, stderr), stdout, stderr)
+
+    def chore(
+        self, script: str, *arguments: object, cwd: PurePosixPath | None = None, env: Mapping[str, str] | None = None
+    ) -> str:
+        """Run a small shell script of xrun's own, which must succeed, and return what it printed."""
+        argv = ["sh", "-c", script, "sh", *map(str, arguments)]
+        done = self.run(Command(argv, cwd, env or {}, slots=0), limit=1 << 28)
+        if not done.ending.ok:
+            raise Unavailable(f"on {self.name}: {done.complaint}")
+        return done.stdout.data.decode(errors="surrogateescape")
+
+    def remove(self, *paths: PurePosixPath) -> None:
+        for start in range(0, len(paths), 200):
+            self.chore(REMOVE, *paths[start : start + 200])
+
+    @abstractmethod
+    def _execute(self, command: Command, stdout: Sink, stderr: Sink, deadline: Deadline) -> Ending: ...
+
+    @abstractmethod
+    def put(self, folder: PurePosixPath, files: Mapping[str, Content], *, touch: bool = False) -> None:
+        """Make `folder`, and write files into it. They keep their times, unless `touch`."""
+
+    @abstractmethod
+    def get(self, folder: PurePosixPath, into: Path) -> None:
+        """Copy a folder's contents here."""
+
+    @abstractmethod
+    def read(self, path: PurePosixPath) -> bytes | None:
+        """A file's bytes, or None if there is no such file."""
+
+    @abstractmethod
+    def fingerprints(self, paths: Iterable[str], since: float | None = None) -> dict[str, str]:
+        """A checksum for each of the files that exists. One known to have changed after `since` is left out."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+# A build may leave folders that are not writable.
+REMOVE = 'rm -rf -- "$@" 2>/dev/null || { chmod -R u+rwx "$@" 2>/dev/null; rm -rf -- "$@"; }'

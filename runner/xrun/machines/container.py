@@ -1,0 +1,63 @@
+"""A container: unprivileged, without a network or a bind mount, with one volume that keeps builds between runs."""
+
+import threading
+import time
+from pathlib import PurePosixPath
+
+from xrun.errors import Unavailable
+from xrun.machines.engine import OWNER_LABEL, SESSION_LABEL, VOLUME_MOUNT, Engine
+from xrun.machines.shell import ShellMachine, Stream
+from xrun.machines.slots import Slots
+
+_CHECK_EVERY = 2.0
+
+
+class ContainerMachine(ShellMachine):
+    keeps_shells = True
+    work = PurePosixPath("/tmp/xrun")
+    store = PurePosixPath(VOLUME_MOUNT, "xrun")
+
+    def __init__(
+        self,
+        engine: Engine,
+        image: str,
+        slots: Slots,
+        stop: threading.Event,
+        *,
+        owner: str,
+        session: str,
+        network: str = "none",
+    ) -> None:
+        super().__init__(slots, stop)
+        self._engine = engine
+        self.id = engine.start(image, {OWNER_LABEL: owner, SESSION_LABEL: session}, f"xrun-{owner}", network)
+        self.name = f"container {self.id[:12]}"
+        self._checked = time.monotonic()
+        try:
+            self.chore('mkdir -p "$@"', self.work, self.store, cwd=PurePosixPath("/"))
+        except BaseException as error:
+            self.close()
+            if isinstance(error, Unavailable):
+                raise Unavailable(f"cannot use the image {image}, which needs sh, setsid and tar: {error}") from None
+            raise
+
+    def _open(self, boot: str) -> Stream:
+        try:
+            return self._engine.execute(self.id, ["sh", "-c", boot])
+        except Unavailable as error:
+            raise type(error)(self._why_lost(ask=True) or str(error)) from None
+
+    def _why_lost(self, *, ask: bool) -> str:
+        if not self.lost and (ask or time.monotonic() - self._checked > _CHECK_EVERY):
+            self._checked = time.monotonic()
+            why = self._engine.why_gone(self.id)
+            if ask and not why:  # the engine learns of a death a moment after the streams end
+                time.sleep(0.3)
+                why = self._engine.why_gone(self.id)
+            self.lost = why and f"lost {self.name}: {why}"
+        return self.lost
+
+    def close(self) -> None:
+        self.lost = self.lost or f"{self.name} is closed"
+        super().close()
+        self._engine.remove_container(self.id)

@@ -1,0 +1,264 @@
+"""A container engine, through the docker SDK. Its exceptions do not leave this module."""
+
+import io
+import logging
+import re
+import select
+import socket
+import struct
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from xrun.errors import Cancelled, ConnectionLost, Unavailable
+from xrun.machines import archive
+from xrun.machines.base import Content, Deadline
+
+OWNER_LABEL = "xrun.owner"
+SESSION_LABEL = "xrun.session"
+IMAGE_LABEL = "xrun.image"
+VOLUME_MOUNT = "/var/tmp"
+"""It is writable by all in every image, and a new volume takes that over, so no root is needed to prepare it."""
+
+_CALL_TIMEOUT = 30
+_BUILD_TIMEOUT = 3600
+
+
+@dataclass(frozen=True)
+class Image:
+    tag: str
+    digest: str
+    size: int
+    purpose: str
+
+
+@contextmanager
+def _asking(what: str, kind: type[Unavailable] = Unavailable) -> Iterator[None]:
+    from docker.errors import DockerException
+    from urllib3.exceptions import HTTPError
+
+    try:
+        yield
+    except (DockerException, OSError, HTTPError) as error:  # the errors of `requests` are OSErrors
+        said = str(getattr(error, "explanation", None) or error)
+        if known := re.search(r"No such file or directory|Connection refused|Permission denied|[Tt]imed out", said):
+            said = said if hasattr(error, "explanation") else known[0].lower()
+        raise kind(f"{what}: {said}") from None
+
+
+class Engine:
+    def __init__(self, stop: threading.Event, patience: int = 5) -> None:
+        import docker
+
+        logging.getLogger("docker").addHandler(logging.NullHandler())
+        self._stop = stop
+        with _asking("no container engine answers (is Docker running, and is DOCKER_HOST right?)"):
+            self._api: Any = docker.from_env(timeout=patience, max_pool_size=64).api
+            self._api.timeout = _CALL_TIMEOUT
+
+    def close(self) -> None:
+        self._api.close()
+
+    def image(self, name: str) -> Image | None:
+        from docker.errors import NotFound
+
+        with _asking(f"cannot look up the image {name}"), suppress(NotFound):
+            facts = self._api.inspect_image(name)
+            labels = (facts.get("Config") or {}).get("Labels") or {}
+            return Image(name, facts["Id"], facts.get("Size", 0), labels.get(IMAGE_LABEL, ""))
+        return None
+
+    def images(self) -> list[Image]:
+        """xrun's own. Labels are inherited, so the name must fit too: a user may have built on one of them."""
+        with _asking("cannot list images"):
+            listed = self._api.images(filters={"label": IMAGE_LABEL})
+        return [
+            Image(tag, facts["Id"], facts.get("Size", 0), facts["Labels"][IMAGE_LABEL])
+            for facts in listed
+            for tag in facts.get("RepoTags") or []
+            if re.match(r"(localhost/|docker\.io/library/)?xrun(-base)?:", tag)
+        ]
+
+    def has_network(self, name: str) -> bool:
+        with _asking("cannot list networks"):
+            return any(network["Name"] == name for network in self._api.networks())
+
+    def pull(self, name: str, progress: Callable[[str], None]) -> None:
+        self._follow(f"cannot pull {name}", lambda: self._api.pull(name, stream=True, decode=True), progress)
+
+    def build(self, tag: str, files: dict[str, Content], network: str | None, progress: Callable[[str], None]) -> None:
+        context = io.BytesIO()
+        archive.pack(files, context)
+        context.seek(0)
+        options = {"custom_context": True, "rm": True, "forcerm": True, "decode": True, "timeout": _BUILD_TIMEOUT}
+        self._follow(
+            "the image build failed",
+            lambda: self._api.build(fileobj=context, tag=tag, network_mode=network, **options),
+            progress,
+        )
+
+    def import_root(self, tar: Path, tag: str, purpose: str) -> None:
+        repository, _, version = tag.rpartition(":")
+        changes = [f'LABEL {IMAGE_LABEL}="{purpose}"', 'CMD ["sh"]']
+        with _asking(f"cannot import {tag}"), tar.open("rb") as file:
+            self._api.timeout = _BUILD_TIMEOUT
+            try:
+                said = self._api.import_image(file, repository, version, changes=changes, stream_src=True)
+            finally:
+                self._api.timeout = _CALL_TIMEOUT
+        if self.image(tag) is None:
+            raise Unavailable(f"cannot import {tag}: {said}")
+
+    def _follow(self, what: str, start: Callable[[], Iterator[Any]], progress: Callable[[str], None]) -> None:
+        """Read progress in a thread, since the SDK's read can be neither timed nor interrupted. Errors come as data."""
+        events: SimpleQueue[Any] = SimpleQueue()
+
+        def read() -> None:
+            try:
+                with _asking("the engine broke off"):
+                    for event in start():
+                        events.put(event)
+                        if self._stop.is_set():
+                            return
+            except Unavailable as error:
+                events.put({"error": str(error).removeprefix("the engine broke off: ")})
+            finally:
+                events.put(None)
+
+        threading.Thread(target=read, daemon=True).start()
+        deadline = Deadline(_BUILD_TIMEOUT)
+        said: list[str] = []
+        step_container = ""
+        while not self._stop.is_set() and not deadline.passed:
+            with suppress(Empty):
+                if (event := events.get(timeout=0.1)) is None:
+                    return
+                if "error" in event:
+                    telling = [line for line in said if re.match(r"E:|Err:|xrun:|.*not found", line)] or said
+                    raise Unavailable(f"{what}: {' '.join([*telling[-3:], event['error'].strip()[-200:]])}")
+                for line in re.sub(r"\x1b\[\d*m", "", event.get("stream") or event.get("status") or "").splitlines():
+                    if running := re.search(r"Running in (\w+)", line):
+                        step_container = running[1]
+                    elif line.strip() and not re.match(r"\s*(--->|Removing intermediate)", line):
+                        said.append(line.strip())
+                        progress(line.strip())
+        if step_container:
+            self.remove_container(step_container)
+        raise Cancelled("interrupted") if self._stop.is_set() else Unavailable(f"{what}: it took over an hour")
+
+    def start(self, image: str, labels: dict[str, str], volume: str, network: str) -> str:
+        """An unprivileged container that only waits. Its shell also reaps orphans."""
+        with _asking(f"cannot start a container from {image}"):
+            self._api.create_volume(volume, labels={OWNER_LABEL: labels[OWNER_LABEL]})
+            host_config = self._api.create_host_config(
+                network_mode=network,
+                cap_drop=["ALL"],
+                security_opt=["no-new-privileges"],
+                mounts=[{"Type": "volume", "Source": volume, "Target": VOLUME_MOUNT}],
+            )
+            container: str = self._api.create_container(
+                image,
+                entrypoint=["sh", "-c"],
+                command=["while :; do sleep 3600 || exit; done"],
+                user="65534:65534",
+                environment={"HOME": "/tmp"},
+                working_dir="/",
+                labels=labels,
+                host_config=host_config,
+                use_config_proxy=network != "none",
+            )["Id"]
+            try:
+                self._api.start(container)
+            except BaseException:
+                self.remove_container(container)
+                raise
+        return container
+
+    def why_gone(self, container: str) -> str:
+        from docker.errors import NotFound
+
+        try:
+            with _asking("its engine no longer answers"):
+                try:
+                    state = self._api.inspect_container(container)["State"]
+                except NotFound:
+                    return "it was removed from outside"
+        except Unavailable as error:
+            return str(error)
+        if state.get("Paused"):
+            return "it was paused from outside"
+        if state["Running"]:
+            return ""
+        return "it ran out of memory" if state.get("OOMKilled") else f"it was killed (status {state.get('ExitCode')})"
+
+    def execute(self, container: str, argv: list[str]) -> "ExecStream":
+        with _asking("cannot run a shell in the container", ConnectionLost):
+            started = self._api.exec_start(self._api.exec_create(container, argv, stdin=True)["Id"], socket=True)
+        return ExecStream(started)
+
+    def remove_container(self, container: str) -> bool:
+        with suppress(Unavailable), _asking("cannot remove a container"):
+            self._api.remove_container(container, force=True, v=True)
+            return True
+        return False
+
+    def containers(self, owner: str) -> dict[str, str]:
+        """The session of each container that this cache's runs have started."""
+        with _asking("cannot list containers"):
+            listed = self._api.containers(all=True, filters={"label": f"{OWNER_LABEL}={owner}"})
+        return {facts["Id"]: facts["Labels"].get(SESSION_LABEL, "") for facts in listed}
+
+    def remove_volumes(self, owner: str) -> int:
+        with _asking("cannot remove xrun's volume"):
+            volumes = self._api.volumes(filters={"label": f"{OWNER_LABEL}={owner}"}).get("Volumes") or []
+            for volume in volumes:
+                self._api.remove_volume(volume["Name"])
+        return len(volumes)
+
+    def remove_image(self, tag: str) -> None:
+        with _asking(f"cannot remove {tag}"):
+            self._api.remove_image(tag)
+
+
+class ExecStream:
+    """An exec's connection, on which the engine sends stdout and stderr as frames."""
+
+    def __init__(self, connection: Any) -> None:
+        self._connection = connection  # closing the socket is up to it
+        self._socket = getattr(connection, "_sock", connection)
+        self._socket.settimeout(_CALL_TIMEOUT)
+        self._held = bytearray()
+
+    def send(self, data: bytes) -> None:
+        self._socket.sendall(data)
+
+    def end_input(self) -> None:
+        if type(self._socket) is socket.socket:  # TLS cannot be half closed; the blank line does the same
+            self._socket.shutdown(socket.SHUT_WR)
+
+    def receive(self, seconds: float) -> list[tuple[int, bytes]]:
+        buffered = getattr(self._socket, "pending", lambda: 0)()
+        if not buffered and not select.select([self._socket], [], [], seconds)[0]:
+            return []
+        if not (chunk := self._socket.recv(1 << 18)):
+            raise EOFError
+        self._held += chunk
+        pieces = []
+        while len(self._held) >= 8:
+            number, size = struct.unpack_from(">BxxxI", self._held)
+            if len(self._held) < 8 + size:
+                break
+            pieces.append((1 if number == 1 else 2, bytes(self._held[8 : 8 + size])))
+            del self._held[: 8 + size]
+        return pieces
+
+    def close(self) -> None:
+        with suppress(OSError, ValueError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        with suppress(OSError, ValueError, AttributeError):
+            self._connection._response.close()
+        self._connection.close()

@@ -1,0 +1,181 @@
+"""This machine."""
+
+import os
+import selectors
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from xrun.cache import file_digest
+from xrun.errors import Cancelled, Unavailable
+from xrun.machines.base import REMOVE, Command, Content, Deadline, Ending, Link, Machine, Sink
+from xrun.machines.slots import Slots
+
+# A make that started xrun must not steer the builds, nor a shell's QEMU settings the CPU model.
+_NOT_INHERITED = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "QEMU_CPU")
+
+
+class LocalMachine(Machine):
+    name = "this machine"
+    is_local = True
+
+    def __init__(self, work: Path, store: Path, slots: Slots, stop: threading.Event) -> None:
+        super().__init__(slots, stop)
+        work.mkdir(parents=True, exist_ok=True)
+        self.work, self.store = PurePosixPath(work), PurePosixPath(store)
+        self.environment = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+        self._digests: dict[tuple[str, int, int, int], str] = {}
+        self._reaper = subprocess.Popen(
+            ["/bin/sh", str(Path(__file__).with_name("reaper.sh"))],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+
+    def _execute(self, command: Command, stdout: Sink, stderr: Sink, deadline: Deadline) -> Ending:
+        try:
+            process = subprocess.Popen(
+                command.argv,
+                cwd=command.cwd or self.work,
+                env=self.environment | dict(command.env),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                bufsize=0,
+                start_new_session=True,
+            )
+        except OSError as error:
+            return Ending(unstarted=f"cannot start {error.filename or command.argv[0]}: {error.strerror}")
+        self._tell_reaper(f"+{process.pid}\n")
+        with process:
+            try:
+                in_time = self._pump(process, stdout, stderr, deadline)
+            finally:
+                _end(process)
+                self._tell_reaper(f"-{process.pid}\n")
+        if not in_time:
+            return Ending(timed_out=True)
+        return Ending(signal=-process.returncode) if process.returncode < 0 else Ending(code=process.returncode)
+
+    def _pump(self, process: "subprocess.Popen[bytes]", stdout: Sink, stderr: Sink, deadline: Deadline) -> bool:
+        assert process.stdout and process.stderr
+        with selectors.PollSelector() as pipes:
+            pipes.register(process.stdout, selectors.EVENT_READ, stdout)
+            pipes.register(process.stderr, selectors.EVENT_READ, stderr)
+            pause, exited = 0.0001, False
+            while pipes.get_map() or process.poll() is None:
+                if self._stop.is_set():
+                    raise Cancelled("interrupted")
+                if deadline.passed:
+                    return exited
+                if not pipes.get_map():
+                    time.sleep(pause := min(pause * 2, 0.05))
+                    continue
+                ready = pipes.select(0.05)
+                for pipe, _ in ready:
+                    if chunk := os.read(pipe.fd, 1 << 18):
+                        pipe.data(chunk)
+                    else:
+                        pipes.unregister(pipe.fileobj)
+                if exited and not ready:  # something that it started still holds the pipes open
+                    break
+                if not exited and (exited := process.poll() is not None):
+                    _end(process)
+        return True
+
+    def _tell_reaper(self, line: str) -> None:
+        with suppress(OSError, ValueError):
+            assert self._reaper.stdin
+            self._reaper.stdin.write(line.encode())
+
+    def put(self, folder: PurePosixPath, files: Mapping[str, Content], *, touch: bool = False) -> None:
+        try:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            for name, content in files.items():
+                _write(Path(folder, name), content, touch)
+        except OSError as error:
+            raise Unavailable(f"cannot copy {error.filename or folder}: {error.strerror}") from None
+
+    def get(self, folder: PurePosixPath, into: Path) -> None:
+        def unsafe(parent: str, names: list[str]) -> list[str]:
+            paths = (Path(parent, name) for name in names)
+            return [path.name for path in paths if path.is_symlink() or not (path.is_file() or path.is_dir())]
+
+        try:
+            shutil.copytree(folder, into, ignore=unsafe, dirs_exist_ok=True)
+        except OSError as error:
+            raise Unavailable(f"cannot copy {folder}: {error}") from None
+
+    def read(self, path: PurePosixPath) -> bytes | None:
+        try:
+            return Path(path).read_bytes()
+        except OSError:
+            return None
+
+    def fingerprints(self, paths: Iterable[str], since: float | None = None) -> dict[str, str]:
+        found = {}
+        for path in paths:
+            try:
+                stat = os.stat(path)
+                version = (path, stat.st_size, stat.st_ctime_ns, stat.st_ino)
+                if since is None or stat.st_ctime <= since:
+                    found[path] = self._digests.get(version) or file_digest(path)
+                    if time.time() - stat.st_ctime > 0.05:  # a file's time moves in ticks
+                        self._digests[version] = found[path]
+            except OSError:
+                continue
+        return found
+
+    def remove(self, *paths: PurePosixPath) -> None:
+        for path in paths:
+            shutil.rmtree(path, ignore_errors=True)
+            with suppress(OSError):
+                os.unlink(path)
+            if os.path.lexists(path):
+                self.chore(REMOVE, path)
+
+    def close(self) -> None:
+        assert self._reaper.stdin
+        self._reaper.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._reaper.wait(5)
+
+
+def _write(path: Path, content: Content, touch: bool) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, Path) and content.is_dir():
+        path.mkdir(exist_ok=True)
+        return
+    path.unlink(missing_ok=True)
+    if isinstance(content, Link):
+        path.symlink_to(content.target)
+    elif isinstance(content, bytes):
+        path.write_bytes(content)
+        if content.startswith(b"#!"):
+            path.chmod(0o755)
+    else:
+        shutil.copyfile(content, path)
+        stat = content.stat()
+        path.chmod(0o755 if stat.st_mode & 0o100 else 0o644)
+        if not touch:
+            os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    """Kill the process and all that it started."""
+    cut_short = process.poll() is None
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    if cut_short and os.path.isdir("/proc"):
+        # Ninja and shells with job control give their children groups of their own, within the same session.
+        for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
+            with suppress(OSError):
+                if os.getsid(pid) == process.pid:
+                    os.kill(pid, signal.SIGKILL)

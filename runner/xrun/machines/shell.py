@@ -1,0 +1,247 @@
+"""A machine that is reached through a POSIX shell at the far end of a stream: a container, or an SSH host."""
+
+import os
+import re
+import secrets
+import shlex
+import tempfile
+import threading
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import IO, Protocol
+
+from xrun.errors import Cancelled, ConnectionLost, Unavailable
+from xrun.machines import archive
+from xrun.machines.base import CHORE_TIMEOUT, Capture, Command, Content, Deadline, Ending, Machine, Sink
+from xrun.machines.slots import Slots
+
+ONE_REQUEST = 'IFS= read -r xrun_line && eval "$xrun_line"'
+MANY_REQUESTS = 'while IFS= read -r xrun_line && [ -n "$xrun_line" ]; do setsid sh -c "$xrun_line"; done'
+"""Starting a shell costs far more than a command, so one is kept where `setsid` can give each command its group."""
+
+_SUPERVISOR = re.sub(r"(?m)^\s*(#.*\n)?", "", Path(__file__).with_name("supervise.sh").read_text())
+_UNSTARTED = "xrun-cannot-start: "
+_SILENT_SIGNALS = (2, 13)  # shells print no notice for SIGINT and SIGPIPE
+
+
+class Stream(Protocol):
+    """Its methods raise OSError or EOFError once it is closed."""
+
+    def send(self, data: bytes) -> None: ...
+
+    def end_input(self) -> None: ...
+
+    def receive(self, seconds: float) -> list[tuple[int, bytes]]:
+        """Pieces of stdout (1) and stderr (2); none if nothing came in time."""
+
+    def close(self) -> None: ...
+
+
+class _Between:
+    """Passes on what stands between the two marks of a stream, and keeps the line after them."""
+
+    def __init__(self, mark: bytes, sink: Sink) -> None:
+        self._mark, self._sink = mark, sink
+        self._marks = 0
+        self.held = b""
+        self.before = b""
+
+    def feed(self, chunk: bytes) -> None:
+        self.held += chunk
+        while self._marks < 2:
+            data, found, rest = self.held.partition(self._mark)
+            if not found:
+                # Hold back only what may be the start of a mark, since a batch's reader waits for whole records.
+                start = data.find(self._mark[:1], max(0, len(data) - len(self._mark) + 1))
+                while start >= 0 and not self._mark.startswith(data[start:]):
+                    start = data.find(self._mark[:1], start + 1)
+                data, rest = (data, b"") if start < 0 else (data[:start], data[start:])
+            if self._marks and data:
+                self._sink(data)
+            elif data:
+                self.before = (self.before + data)[-500:]
+            self.held = rest
+            if not found:
+                return
+            self._marks += 1
+
+    @property
+    def done(self) -> bool:
+        return self._marks == 2 and b"\n" in self.held
+
+
+def request(script: str) -> bytes:
+    """A script as one line, which the shell's `read` takes without touching the input behind it."""
+    quoted = "'" + script.replace("'", "'\\''").replace("\n", "'\"$nl\"'") + "'"
+    return os.fsencode(f"nl=$(printf '\\nx'); nl=${{nl%x}}; eval {quoted}\n")
+
+
+class ShellMachine(Machine):
+    keeps_shells = False
+    """Whether streams run MANY_REQUESTS, or ONE_REQUEST."""
+
+    def __init__(self, slots: Slots, stop: threading.Event) -> None:
+        super().__init__(slots, stop)
+        self._idle: list[Stream] = []
+
+    @abstractmethod
+    def _open(self, boot: str) -> Stream:
+        """Start `sh -c boot`."""
+
+    @abstractmethod
+    def _why_lost(self, *, ask: bool) -> str:
+        """Why the machine is gone, or nothing if it is there. With `ask`, wait for a sign of life."""
+
+    def _execute(self, command: Command, stdout: Sink, stderr: Sink, deadline: Deadline) -> Ending:
+        folder, program = shlex.quote(str(command.cwd or self.work)), shlex.quote(command.argv[0])
+        refuse = "{{ printf '%s' " + shlex.quote(_UNSTARTED) + "{} >&2; exit 127; }}"
+        lines = [
+            f"cd {folder} 2>/dev/null || {refuse.format(folder)}",
+            *(f"export {name}={shlex.quote(value)}" for name, value in command.env.items()),
+            f"{'[ -x' if '/' in command.argv[0] else 'command -v'} {program} {']' if '/' in command.argv[0] else ''}"
+            f" >/dev/null || {refuse.format(program)}",
+            f"exec {shlex.join(command.argv)}",
+        ]
+        first = Capture(8192)
+
+        def watch(chunk: bytes) -> None:
+            first(chunk)
+            stderr(chunk)
+
+        ending = self._converse("\n".join(lines), stdout, watch, deadline)
+        if ending.code == 127 and first.text.startswith(_UNSTARTED):
+            return Ending(unstarted=f"cannot start {first.text.removeprefix(_UNSTARTED)} on {self.name}: No such file")
+        if ending.signal == 9 and (why := self._why_lost(ask=True)):  # killed along with its machine
+            raise ConnectionLost(why)
+        return ending
+
+    def _converse(
+        self, script: str, stdout: Sink, stderr: Sink, deadline: Deadline, payload: IO[bytes] | None = None
+    ) -> Ending:
+        mark = f"~xrun:{secrets.token_hex(8)}~"
+        head = f"xrun_mark='{mark}' xrun_has_input={'yes' if payload else ''}\nxrun_command() {{\n{script}\n}}\n"
+        readers = {1: _Between(mark.encode(), stdout), 2: _Between(mark.encode(), stderr)}
+        if self.lost:
+            raise ConnectionLost(self.lost)
+        try:
+            stream = self._idle.pop()
+        except IndexError:
+            stream = self._open(MANY_REQUESTS if self.keeps_shells else ONE_REQUEST)
+        reusable = False
+        try:
+            self._send(stream, request(head + _SUPERVISOR), payload)
+            while not (readers[1].done and readers[2].done):
+                if self._stop.is_set():
+                    self._cut_short(stream, 1.0)
+                    raise Cancelled("interrupted")
+                if deadline.passed:
+                    if not self._cut_short(stream, 3.0) and (why := self._why_lost(ask=True)):
+                        raise ConnectionLost(why)
+                    return Ending(timed_out=True)
+                for number, chunk in self._receive(stream, readers[2]):
+                    readers[number].feed(chunk)
+            reusable = self.keeps_shells
+        finally:
+            if reusable:
+                self._idle.append(stream)
+            else:
+                stream.close()
+        status, _, how = readers[1].held.partition(b"\n")[0].decode(errors="replace").partition(" ")
+        if not status.isdigit():
+            raise ConnectionLost(self._why_lost(ask=True) or f"the shell on {self.name} was killed from outside")
+        code = int(status)
+        by_signal = code > 128 and (how == "signal" or code - 128 in _SILENT_SIGNALS)
+        return Ending(signal=code - 128) if by_signal else Ending(code=code)
+
+    def _send(self, stream: Stream, line: bytes, payload: IO[bytes] | None) -> None:
+        try:
+            stream.send(line)
+            while payload and (chunk := payload.read(1 << 18)) and not self._stop.is_set():
+                stream.send(chunk)
+            if payload and not self.keeps_shells:
+                stream.end_input()
+        except (OSError, EOFError):
+            return  # reading from it tells why
+
+    def _receive(self, stream: Stream, stderr: _Between) -> list[tuple[int, bytes]]:
+        try:
+            pieces = stream.receive(0.05)
+        except (OSError, EOFError):
+            said = stderr.before.decode(errors="replace").strip()
+            fallback = f"the shell on {self.name} ended before its command did" + (f": {said}" if said else "")
+            raise ConnectionLost(self._why_lost(ask=True) or fallback) from None
+        if not pieces and (why := self._why_lost(ask=False)):
+            raise ConnectionLost(why)
+        return pieces
+
+    def _cut_short(self, stream: Stream, patience: float) -> bool:
+        """Tug the lifeline. True once the far end has closed the stream, by which time the command has ended."""
+        deadline = Deadline(patience)
+        try:
+            stream.send(b"\n\n")
+            stream.end_input()
+            while not deadline.passed:
+                stream.receive(0.05)
+        except (OSError, EOFError):
+            return not self._why_lost(ask=False)
+        return False
+
+    def _transfer(self, what: str, script: str, stdout: Sink, payload: IO[bytes] | None = None) -> None:
+        deadline, stderr = Deadline(CHORE_TIMEOUT), Capture(1000)
+        if payload:
+            # The input is taken whole even if the script fails, so that none of it is read as the next request.
+            source = f"head -c {payload.tell()} | " if self.keeps_shells else ""
+            script = f"{source}{{ ( {script} ); status=$?; cat >/dev/null; exit $status; }}"
+            payload.seek(0)
+        ending = self._converse(script, stdout, stderr, deadline, payload)
+        if not ending.ok:
+            said = " ".join(stderr.text.strip().splitlines()[:2]) or str(ending)
+            if re.search(r"No space left|quota exceeded|Wrote only|short write", stderr.text, re.IGNORECASE):
+                raise Unavailable(f"the disk of {self.name} is full (no space left): {said}")
+            raise Unavailable(f"cannot {what} {self.name}: {said}")
+
+    def put(self, folder: PurePosixPath, files: Mapping[str, Content], *, touch: bool = False) -> None:
+        place = shlex.quote(str(folder))
+        if not files:
+            self._transfer("make a folder on", f"mkdir -p {place}", lambda _: None)
+            return
+        with tempfile.SpooledTemporaryFile(1 << 24) as payload:
+            try:
+                archive.pack(files, payload)
+            except OSError as error:
+                raise Unavailable(
+                    f"cannot pack {error.filename or 'files'} for {self.name}: {error.strerror}"
+                ) from None
+            script = f"mkdir -p {place} && cd {place} && tar -x{'m' if touch else ''}f -"
+            self._transfer("copy files to", script, lambda _: None, payload)
+
+    def get(self, folder: PurePosixPath, into: Path) -> None:
+        with tempfile.SpooledTemporaryFile(1 << 24) as received:
+
+            def keep(chunk: bytes) -> None:
+                received.write(chunk)
+
+            self._transfer("copy files from", f"cd {shlex.quote(str(folder))} && tar -cf - .", keep)
+            received.seek(0)
+            archive.unpack(received, into, self.name)
+
+    def read(self, path: PurePosixPath) -> bytes | None:
+        data, name = bytearray(), shlex.quote(str(path))
+        self._transfer("read a file on", f"if [ -f {name} ]; then echo; cat {name}; fi", data.extend)
+        return bytes(data[1:]) if data else None
+
+    def fingerprints(self, paths: Iterable[str], since: float | None = None) -> dict[str, str]:
+        printed = bytearray()
+        with tempfile.SpooledTemporaryFile(1 << 24) as payload:
+            if not payload.write(b"\0".join(map(os.fsencode, paths))):
+                return {}
+            self._transfer("read files on", "xargs -0 cksum 2>/dev/null || :", printed.extend, payload)
+        lines = (line.split(" ", 2) for line in os.fsdecode(bytes(printed)).split("\n"))
+        return {line[2]: f"{line[0]}-{line[1]}" for line in lines if len(line) == 3}
+
+    def close(self) -> None:
+        while self._idle:
+            with suppress(OSError, EOFError):
+                self._idle.pop().close()

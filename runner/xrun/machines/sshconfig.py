@@ -1,0 +1,142 @@
+"""What the user's own `ssh` would do with an address. OpenSSH is asked, since paramiko ignores `Include`."""
+
+import getpass
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from xrun.errors import Unavailable
+
+_MOST_JUMPS = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Destination:
+    """A target's SSH keys, as the matrix gives them."""
+
+    address: str
+    identity: str | None = None
+    known_hosts: str | None = None
+    ssh_config: str | None = None
+    jump: str | None = None
+    workdir: str | None = None
+    patience: float = 15.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hop:
+    host: str
+    port: int
+    user: str
+    key_name: str
+    """What known_hosts calls it."""
+    identities: tuple[Path, ...]
+    identities_only: bool
+    agent: str
+    known_hosts: tuple[Path, ...]
+    proxy_command: str
+    login: tuple[str, ...]
+    """The `ssh` command that reaches it, for advice."""
+
+    def __str__(self) -> str:
+        return f"{self.user}@{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
+
+
+def split_address(address: str) -> tuple[str, str, str]:
+    user, _, place = address.removeprefix("ssh://").rpartition("@")
+    if found := re.fullmatch(r"\[(.+)\](?::(\d+))?|([^:]+)(?::(\d+))?", place):
+        return user, found[1] or found[3], found[2] or found[4] or ""
+    return user, place, ""  # a bare IPv6 address
+
+
+def route(destination: Destination) -> list[Hop]:
+    """The jump hosts in order, and then the host."""
+    return _route(destination, destination.address, destination.jump, 0)
+
+
+def _route(destination: Destination, address: str, jump: str | None, depth: int) -> list[Hop]:
+    if depth > _MOST_JUMPS:
+        raise Unavailable(f"the jump hosts of {destination.address} go round in a circle")
+    user, alias, port = split_address(address)
+    options = ["-F", destination.ssh_config] if destination.ssh_config else []
+    options += (["-l", user] if user else []) + (["-p", port] if port else [])
+    settings = _ask_openssh(options, alias) if shutil.which("ssh") else _ask_paramiko(destination, alias, user, port)
+
+    def setting(name: str, default: str = "") -> str:
+        value = settings.get(name, [default])[0]
+        return default if value == "none" else value
+
+    host, port, user = setting("hostname", alias), setting("port", "22"), setting("user", getpass.getuser())
+    tokens = {"%": "%", "h": host, "p": port, "r": user, "n": alias, "d": str(Path.home()), "u": getpass.getuser()}
+
+    def expand(text: str) -> str:
+        return re.sub(r"%(.)", lambda token: tokens.get(token[1], token[0]), text)
+
+    def path(text: str) -> Path:
+        return Path(os.path.expanduser(os.path.expandvars(expand(text))))
+
+    # `ssh -G` prints several files on one line, and does not quote their spaces.
+    listed = f"{setting('userknownhostsfile')} {setting('globalknownhostsfile')}".strip()
+    known = [Path(destination.known_hosts)] if destination.known_hosts else map(path, re.split(r" (?=[/~])", listed))
+    identities = [Path(destination.identity)] if destination.identity else []
+    agent = settings.get("identityagent", ["SSH_AUTH_SOCK"])[0]
+    jump = jump or setting("proxyjump")
+    login = ["ssh", *options, *(["-J", jump] if jump else [])]
+    login += ["-o", f'UserKnownHostsFile="{destination.known_hosts}"'] if destination.known_hosts else []
+    hop = Hop(
+        host=host,
+        port=int(port),
+        user=user,
+        key_name=setting("hostkeyalias") or (host if port == "22" else f"[{host}]:{port}"),
+        identities=(*identities, *map(path, settings.get("identityfile", []))),
+        identities_only=setting("identitiesonly") == "yes",
+        agent={"none": "", "SSH_AUTH_SOCK": os.environ.get("SSH_AUTH_SOCK", "")}.get(agent, str(path(agent))),
+        known_hosts=tuple(known),
+        proxy_command="" if jump else expand(setting("proxycommand")),
+        login=(*login, alias),
+    )
+    if not jump:
+        return [hop]
+    before, _, last = jump.rpartition(",")
+    return [*_route(destination, last, before or None, depth + 1), hop]
+
+
+def _ask_openssh(options: list[str], alias: str) -> dict[str, list[str]]:
+    try:
+        done = subprocess.run(
+            ["ssh", "-G", *options, "--", alias], capture_output=True, timeout=20, stdin=subprocess.DEVNULL
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise Unavailable(f"cannot read the SSH configuration of {alias}: {error}") from None
+    if done.returncode:
+        raise Unavailable(f"cannot read the SSH configuration of {alias}: {os.fsdecode(done.stderr).strip()}")
+    settings: dict[str, list[str]] = {}
+    for line in os.fsdecode(done.stdout).splitlines():
+        name, _, value = line.partition(" ")
+        settings.setdefault(name, []).append(value)
+    return settings
+
+
+def _ask_paramiko(destination: Destination, alias: str, user: str, port: str) -> dict[str, list[str]]:
+    """Without OpenSSH. What paramiko would misread is refused, lest the wrong host be used."""
+    import paramiko
+
+    path = Path(destination.ssh_config or Path.home() / ".ssh" / "config")
+    text = path.read_text(errors="replace") if path.is_file() else ""
+    if unread := re.search(r"(?im)^\s*(Include|Match)\b", text):
+        raise Unavailable(f"{path} uses {unread[1]}, which xrun reads through OpenSSH. Install the `ssh` client.")
+    try:
+        found = dict(paramiko.SSHConfig.from_text(text).lookup(alias))
+    except paramiko.SSHException as error:
+        raise Unavailable(f"cannot read {path}: {error}") from None
+    defaults = {
+        "identityfile": [f"~/.ssh/id_{kind}" for kind in ("rsa", "ecdsa", "ed25519")],
+        "userknownhostsfile": "~/.ssh/known_hosts",
+        "globalknownhostsfile": "/etc/ssh/ssh_known_hosts",
+    }
+    given = {name: value for name, value in (("user", user), ("port", port)) if value}
+    merged = defaults | found | given
+    return {name: list(value) if isinstance(value, list) else [str(value)] for name, value in merged.items()}

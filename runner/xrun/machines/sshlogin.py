@@ -1,0 +1,154 @@
+"""From a route to a logged-in connection, with a message of its own for each way in which that fails."""
+
+import logging
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import paramiko
+from paramiko.agent import AgentSSH
+
+from xrun.errors import Cancelled, Unavailable
+from xrun.machines import hostkeys
+from xrun.machines.sshconfig import Hop
+
+# Otherwise paramiko's thread prints its own tracebacks.
+logging.getLogger("paramiko").addHandler(logging.NullHandler())
+logging.getLogger("paramiko").propagate = False
+
+SSH_ERRORS = (paramiko.SSHException, OSError, EOFError)
+
+
+def connect(hops: list[Hop], patience: float, stop: threading.Event) -> list[paramiko.Transport]:
+    """One connection for each hop, each inside the one before."""
+    transports: list[paramiko.Transport] = []
+    failures: list[BaseException] = []
+
+    def work() -> None:
+        try:
+            for hop in hops:
+                via = transports[-1] if transports else None
+                transports.append(paramiko.Transport(_dial(hop, via, patience), default_window_size=1 << 24))
+                _greet(transports[-1], hop, patience)
+                _log_in(transports[-1], hop, patience)
+        except BaseException as error:
+            failures.append(error)
+        if failures or stop.is_set():
+            disconnect(transports)
+
+    # In a thread, because a name look-up or a connect cannot be interrupted.
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    end = time.monotonic() + 4 * patience * len(hops)
+    while thread.is_alive() and not stop.is_set() and time.monotonic() < end:
+        thread.join(0.05)
+    if thread.is_alive() or failures or stop.is_set():
+        disconnect(transports)
+        if stop.is_set():
+            raise Cancelled("interrupted")
+        raise failures[0] if failures else Unavailable(f"{hops[-1]} did not answer in time")
+    return transports
+
+
+def disconnect(transports: list[paramiko.Transport]) -> None:
+    if transports and isinstance(transports[0].sock, socket.socket):
+        with suppress(OSError):  # wakes the threads that wait on a frozen connection
+            transports[0].sock.shutdown(socket.SHUT_RDWR)
+    for transport in transports:
+        with suppress(*SSH_ERRORS):
+            transport.close()
+
+
+def _dial(hop: Hop, via: paramiko.Transport | None, patience: float) -> Any:
+    try:
+        if via is not None:
+            return via.open_channel("direct-tcpip", (hop.host, hop.port), ("127.0.0.1", 0), timeout=patience)
+        if hop.proxy_command:
+            return paramiko.ProxyCommand(hop.proxy_command)
+        connection = socket.create_connection((hop.host, hop.port), patience)
+    except socket.gaierror as error:
+        raise Unavailable(f"cannot find the host {hop.host}: {error.strerror}") from None
+    except ConnectionRefusedError:
+        raise Unavailable(f"{hop} refused the connection. Is its SSH server running?") from None
+    except TimeoutError:
+        raise Unavailable(f"{hop} did not answer within {patience:g} s") from None
+    except SSH_ERRORS as error:
+        raise Unavailable(f"{'the jump host ' if via else ''}cannot reach {hop}: {error}") from None
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return connection
+
+
+def _greet(transport: paramiko.Transport, hop: Hop, patience: float) -> None:
+    options = transport.get_security_options()
+    known = {entry.kind for entry in hostkeys.entries(hop) if not entry.marker}
+    known |= {"rsa-sha2-512", "rsa-sha2-256"} if "ssh-rsa" in known else set()
+    options.key_types = sorted(options.key_types, key=lambda kind: kind not in known)
+    options.ciphers = sorted(options.ciphers, key=lambda cipher: "gcm" not in cipher)  # one pass over the data
+    transport.banner_timeout = transport.handshake_timeout = patience
+    began = time.monotonic()
+    try:
+        transport.start_client(timeout=patience)
+        key = transport.get_remote_server_key()
+    except SSH_ERRORS as error:
+        if time.monotonic() - began >= patience * 0.9:
+            raise Unavailable(f"{hop} did not answer within {patience:g} s") from None
+        raise Unavailable(f"{hop} broke off the SSH handshake: {error or 'connection closed'}") from None
+    hostkeys.verify(hop, key.get_name(), key.asbytes())
+
+
+def _log_in(transport: paramiko.Transport, hop: Hop, patience: float) -> None:
+    transport.auth_timeout = patience
+    tried: list[str] = []
+    with _keys(hop, tried, patience) as keys:
+        for name, key in keys:
+            tried.append(name)
+            try:
+                transport.auth_publickey(hop.user, key)
+            except paramiko.AuthenticationException:
+                continue
+            except SSH_ERRORS:
+                break
+            if transport.is_authenticated():
+                return
+    raise Unavailable(
+        f"the login to {hop} was refused. Tried: {', '.join(tried) or 'nothing, for lack of a key'}. "
+        "Set `identity`, or add the key to your agent with ssh-add."
+    )
+
+
+class _Agent(AgentSSH):
+    def __init__(self, connection: socket.socket) -> None:
+        super().__init__()
+        self._connect(connection)  # type: ignore[attr-defined]
+
+
+@contextmanager
+def _keys(hop: Hop, passed_over: list[str], patience: float) -> Iterator[list[tuple[str, paramiko.PKey]]]:
+    """Key files first, then the agent's. A missing file is passed over, as `ssh` does."""
+    keys: list[tuple[str, paramiko.PKey]] = []
+    public = ""
+    for path in hop.identities:
+        for candidate in (path.with_name(path.name + ".pub"), path):
+            if candidate.suffix == ".pub" and candidate.is_file():
+                public += candidate.read_text(errors="replace")
+        if path.is_file() and path.suffix != ".pub":
+            try:
+                keys.append((str(path), paramiko.PKey.from_path(path)))
+            except Exception:  # paramiko lets through whatever its cryptography library raises
+                passed_over.append(f"{path} (it has a passphrase, or cannot be read)")
+    with ExitStack() as stack:
+        if hop.agent:
+            with suppress(*SSH_ERRORS):
+                connection = stack.enter_context(socket.socket(socket.AF_UNIX))
+                connection.settimeout(patience)
+                connection.connect(hop.agent)
+                offered = [
+                    key
+                    for key in _Agent(connection).get_keys()
+                    if not hop.identities_only or key.get_base64() in public
+                ]
+                keys += [(f"agent key {key.fingerprint}", key) for key in offered]
+        yield keys

@@ -1,0 +1,137 @@
+"""What the jobs of one run share: the cache, the `-j` budget, open machines, and the signal to stop."""
+
+import os
+import resource
+import secrets
+import shutil
+import signal
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from itertools import count
+from typing import Any, Self, TypeVar
+
+from xrun.cache import cache_root, key, locked
+from xrun.errors import Cancelled, ConnectionLost, Unavailable
+from xrun.events import Listener
+from xrun.machines.local import LocalMachine
+from xrun.machines.slots import Slots
+from xrun.spool import Spool
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Session:
+    def __init__(self, jobs: int | None = None, listener: Listener | None = None) -> None:
+        self.jobs = jobs or core_count()
+        self.listener = listener or Listener()
+        self.stop = threading.Event()
+        self.interrupted = False
+        self.cache = cache_root()
+        self.id = secrets.token_hex(6)
+        self.folder = self.cache / "sessions" / self.id
+        self.slots = Slots(self.jobs)
+        self._results: dict[Hashable, Future[Any]] = {}
+        self._closers: list[Callable[[], None]] = []
+        self._lock = threading.Lock()
+        self._stack = ExitStack()
+        self._serial = count()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            try:
+                # `xrun clean` takes the same lock, so it never meets a folder whose own lock is not yet held.
+                with locked(self.cache / "locks" / "sessions.lock"):
+                    stack.callback(self._remove_folder)
+                    stack.enter_context(locked(self.folder / "alive.lock"))
+                self.spool = Spool(self.folder / "spool")
+            except OSError as error:
+                raise Unavailable(
+                    f"cannot use the cache folder {self.cache}: {error.strerror}. Set XRUN_CACHE to another folder."
+                ) from None
+            stack.callback(self.spool.close)
+            # Children inherit this. A crashing guest would leave two core files, its own and QEMU's.
+            limits = resource.getrlimit(resource.RLIMIT_CORE)
+            resource.setrlimit(resource.RLIMIT_CORE, (0, limits[1]))
+            stack.callback(resource.setrlimit, resource.RLIMIT_CORE, limits)
+            self.local = LocalMachine(self.folder / "work", self.cache / "builds", self.slots, self.stop)
+            stack.callback(self.local.close)
+            stack.enter_context(self._catching_signals())
+            stack.callback(lambda: self.map(lambda close: close(), self._closers, len(self._closers)))
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def _remove_folder(self) -> None:
+        """A note of a remote folder that could not be removed stays, for `xrun clean`."""
+        shutil.rmtree(self.folder / "work", ignore_errors=True)
+        if not any(self.folder.glob("remote-*.json")):
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    @contextmanager
+    def _catching_signals(self) -> Iterator[None]:
+        def interrupt(*_: object) -> None:
+            self.interrupted = True
+            self.stop.set()
+
+        in_main = threading.current_thread() is threading.main_thread()
+        wanted = [signal.SIGINT, signal.SIGTERM] if in_main else []
+        if in_main and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup is to be obeyed
+            wanted.append(signal.SIGHUP)
+        before = {number: signal.signal(number, interrupt) for number in wanted}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def at_close(self, close: Callable[[], None]) -> None:
+        self._closers.append(close)
+
+    def check(self) -> None:
+        if self.stop.is_set():
+            raise Cancelled("interrupted")
+
+    def unique(self, stem: str) -> str:
+        return f"{stem}-{next(self._serial)}"
+
+    def locked(self, *what: object) -> AbstractContextManager[None]:
+        return locked(self.cache / "locks" / f"{key(*what)}.lock", self.stop)
+
+    def once(self, name: Hashable, make: Callable[[], T], usable: Callable[[T], bool] | None = None) -> T:
+        """Do `make` once for all threads, and give each its result or its error.
+
+        It is done anew after a lost connection, and when the result is no longer `usable`.
+        """
+        with self._lock:
+            future = self._results.get(name)
+            if future is not None and future.done():
+                error = future.exception()
+                if isinstance(error, ConnectionLost) or (not error and usable and not usable(future.result())):
+                    future = None
+            mine = future is None
+            if future is None:
+                future = self._results[name] = Future()
+        if mine:
+            try:
+                future.set_result(make())
+            except BaseException as failure:
+                future.set_exception(failure)
+        result: T = future.result()
+        return result
+
+    def map(self, work: Callable[[T], U], items: Iterable[T], threads: int | None = None) -> list[U]:
+        """Work on items in threads. The `-j` budget is spent by the processes that they start, not by the threads."""
+        items = list(items)
+        if len(items) <= 1:
+            return [work(item) for item in items]
+        with ThreadPoolExecutor(min(len(items), threads or self.jobs + 1)) as pool:
+            return list(pool.map(work, items))
