@@ -1,0 +1,1 @@
+"""Building: flags, source trees, and incremental compile and link steps on any machine."""

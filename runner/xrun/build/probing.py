@@ -1,0 +1,118 @@
+"""The probe that every cell runs first, lest a bad CPU model or a missing loader look like a failing test."""
+
+import re
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from xrun.build.flags import extra_flags, flags_of, static_flag
+from xrun.build.steps import Step, building, install, succeeded
+from xrun.cache import PACKAGE
+from xrun.errors import Unavailable, Unbuilt
+from xrun.machines.base import Command
+from xrun.matrix.cells import Cell
+from xrun.record.model import CellResult
+from xrun.session import Session
+from xrun.toolchains.sites import Site
+from xrun.toolchains.tools import first_line
+
+
+def unprobed(cell: Cell) -> CellResult:
+    """What is known of a cell from the matrix alone."""
+    return CellResult(
+        name=cell.name,
+        arch=cell.arch.name,
+        backend=cell.backend,
+        emulated=cell.emulated,
+        byte_order=cell.arch.byte_order,
+        target=cell.target_name,
+        profile=cell.profile_name,
+        flags=[*cell.target.flags, *cell.profile.flags, *cell.extra_flags],
+        cpu=cell.cpu,
+    )
+
+
+def probe(session: Session, cell: Cell, site: Site) -> CellResult:
+    """The cell's facts. Their `error` says so if the cell is not what it claims to be."""
+    return session.once(("probe", repr(cell), site), lambda: _probe(session, cell, site))
+
+
+def _build(session: Session, cell: Cell, site: Site) -> PurePosixPath:
+    flags, cc, extra = flags_of(cell, site), site.toolchain.cc, extra_flags(cell)
+    with building(session, site, ("probe", flags, extra), env=cell.env()) as build:
+        source, writes = build.generated("probe", ".c", (PACKAGE / "toolchains" / "probe.c").read_bytes())
+        try:
+            # Flags may name files beside the suite's sources, which are not in reach here.
+            own = re.sub(r"\0-(include|imacros)\0[^\0]*", "", "\0" + "\0".join(flags.c)).split("\0")[1:]
+            compiling = Step((*cc, *filter(None, own), *extra, "-std=gnu11", "-w", "-c", source), writes=writes)
+            compiled = succeeded(build.make([compiling])[0])
+            linking = Step((*cc, str(compiled.path), *flags.link, *extra, *static_flag(site)), links=True)
+            return install(session, site, succeeded(build.make([linking])[0]))
+        except Unbuilt as failure:
+            raise Unavailable(f"the probe does not build with this cell's compiler and flags: {failure}") from None
+
+
+def _probe(session: Session, cell: Cell, site: Site) -> CellResult:
+    launcher, machine = site.launcher, site.runner
+    argv = [*launcher.prefix, str(_build(session, cell, site))]
+    done = machine.run(Command(argv, env={**launcher.env, **cell.env()}, timeout=max(60, cell.target.timeout or 0)))
+    pairs = [line.partition("=")[::2] for line in done.stdout.text.splitlines()]
+    seen = dict(pairs)
+    if not done.ending.ok or "end" not in seen:
+        advice = ""
+        if launcher.qemu and re.search(r"(?i)cpu|property|feature", done.stderr.text):
+            advice = f" `{launcher.prefix[0]} -cpu help` lists the models."
+        said = done.ending.unstarted or f"it {done.ending}" + (f": {done.complaint}" if done.log.strip() else "")
+        raise Unavailable(f"the probe did not run: {said.rstrip('.')}.{advice}")
+    emulator = " ".join(cell.target.emulator)
+    if launcher.qemu:
+        asking = [*(cell.target.emulator or launcher.prefix[:1]), "--version"]
+        emulator = session.once((machine, *asking), lambda: first_line(machine, asking, launcher.env)) or emulator
+    warnings = list(dict.fromkeys(line for line in done.stderr.text.splitlines() if "warning" in line))
+    lacking = [found[1] for line in warnings if (found := re.search(r"support requested feature: \S+\.(\S+)", line))]
+    facts = replace(
+        unprobed(cell),
+        backend=site.backend,
+        byte_order=seen["byte_order"],
+        assertions="ndebug" not in seen,
+        optimised="optimised" in seen,
+        fast_math="fast_math" in seen,
+        word_size=int(seen["word_size"]),
+        char_signed=seen["char_signed"] == "1",
+        long_double=seen["long_double"],
+        features=[value for name, value in pairs if name == "feature"],
+        vector_bits=int(seen["vector_bits"]),
+        sve_bits=int(seen.get("sve_bits", 0)) or None,
+        compiler=site.toolchain.version,
+        libc=seen["libc"],
+        emulator=emulator,
+        tools=site.toolchain.origin,
+        linkage=site.linkage,
+        image=site.image,
+        image_digest=site.image_digest,
+        host=machine.name if site.backend == "ssh" else "",
+        notes=[f"QEMU does not emulate these features of {cell.cpu}: {', '.join(lacking)}"]
+        if lacking
+        else warnings[:3],
+    )
+    facts.error = "; ".join(_broken_claims(cell, facts, seen["arch"]))
+    return facts
+
+
+def _broken_claims(cell: Cell, facts: CellResult, arch: str) -> list[str]:
+    expect = cell.target.expect
+    if arch != cell.arch.name:
+        return [f"the target is meant to be {cell.arch.name}, but its compiler builds for {arch}"]
+    wanted = expect.model_dump(exclude={"features", "without", "paths"}, exclude_none=True)
+    if widths := re.findall(r"sve(\d+)=(?:on|true)", cell.cpu if "sve-default" not in cell.cpu else ""):
+        wanted.setdefault("sve_bits", max(map(int, widths)))
+    broken = [
+        f"expected {name} {str(value).lower()}, but the probe found {str(getattr(facts, name)).lower()}"
+        for name, value in wanted.items()
+        if getattr(facts, name) != value
+    ]
+    broken += [
+        f"expected the feature {name}, which the CPU lacks" for name in expect.features if name not in facts.features
+    ]
+    return broken + [
+        f"expected a CPU without {name}, but it has it" for name in expect.without if name in facts.features
+    ]

@@ -1,0 +1,1 @@
+"""Toolchains: a compiler and an emulator for a target, and the machines on which they work."""

@@ -1,0 +1,85 @@
+"""Debian's packages, unpacked into the cache without root."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from xrun.cache import key, write_whole
+from xrun.errors import Unavailable
+from xrun.machines.base import Capture, Command
+from xrun.session import Session
+
+SCRIPT = Path(__file__).with_name("unpack.sh")
+_MANIFEST = ".manifest.json"
+
+
+def can_unpack() -> bool:
+    return sys.platform == "linux" and all(map(shutil.which, ("apt-get", "dpkg", "dpkg-deb")))
+
+
+def folder_for(cache: Path, packages: tuple[str, ...], arch: str = "host") -> Path:
+    release = Path("/etc/os-release").read_bytes() if os.path.exists("/etc/os-release") else b""
+    return cache / "tools" / f"{packages[0].partition('=')[0]}-{key(sorted(packages), arch, release)[:8]}"
+
+
+def is_unpacked(folder: Path) -> bool:
+    """Whether every file is as it was unpacked. The list is written last, so a part is never taken for the whole."""
+    try:
+        files = json.loads((folder / _MANIFEST).read_bytes())
+        return bool(files) and all(_stamp(f"{folder}/{name}") == stamp for name, stamp in files.items())
+    except (OSError, ValueError, AttributeError):
+        return False
+
+
+def _stamp(path: str) -> list[int]:
+    stat = os.lstat(path)
+    return [stat.st_size, 0 if os.path.islink(path) else int(stat.st_mtime)]
+
+
+def unpacked(session: Session, packages: tuple[str, ...], arch: str = "host") -> Path:
+    """Tools for this host, or libraries for the Debian architecture `arch`."""
+    folder = folder_for(session.cache, packages, arch)
+
+    def make() -> Path:
+        if not is_unpacked(folder):
+            with session.locked("apt", arch):
+                if not is_unpacked(folder):
+                    _unpack(session, packages, arch, folder)
+        return folder
+
+    return session.once(folder, make)
+
+
+def _unpack(session: Session, packages: tuple[str, ...], arch: str, folder: Path) -> None:
+    what = " ".join(packages) + ("" if arch == "host" else f" for {arch}")
+    if not can_unpack():
+        raise Unavailable(f"{what} can be fetched only on a Debian-family host. Use `--backend docker`.")
+    session.listener.note(f"Fetching {what} into the cache. This happens once.")
+    partial = folder.with_name(folder.name + ".partial")
+    task, complaints = f"fetching {what}", Capture(8192)
+
+    def show(chunk: bytes) -> None:
+        if lines := chunk.decode(errors="replace").strip().splitlines():
+            words = lines[-1].split()
+            session.listener.doing(
+                task, f"downloading {words[-5]}" if words[0].startswith("Get:") and len(words) > 7 else lines[-1]
+            )
+
+    mode = "tools" if arch == "host" else "libraries"
+    argv = ["sh", str(SCRIPT), mode, arch, str(session.cache / "apt" / arch), str(partial), *packages]
+    try:
+        shutil.rmtree(partial, ignore_errors=True)
+        with session.listener.task(task, "reading package lists"):
+            ending = session.local.stream(Command(argv, timeout=3600, slots=0), show, complaints)
+        if not ending.ok:
+            lines = complaints.text.strip().splitlines()
+            errors = [line for line in lines if line.startswith(("E:", "W: Failed"))] or lines or [str(ending)]
+            raise Unavailable(f"cannot fetch {what}: {' '.join(errors[-3:])[:600]}")
+        paths = [Path(parent, name) for parent, _, names in os.walk(partial) for name in names]
+        write_whole(partial / _MANIFEST, json.dumps({str(p.relative_to(partial)): _stamp(str(p)) for p in paths}))
+        shutil.rmtree(folder, ignore_errors=True)
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)

@@ -1,0 +1,187 @@
+"""The images of the docker backend: which one a target needs, and how it is built."""
+
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from xrun.arch import host_arch
+from xrun.cache import key, owner_id, shipped
+from xrun.errors import Mistake, Unavailable
+from xrun.machines.base import Capture, Command, Content
+from xrun.machines.container import ContainerMachine
+from xrun.machines.engine import Engine, Image
+from xrun.matrix.cells import Cell
+from xrun.session import Session
+from xrun.toolchains import debian
+from xrun.toolchains.tools import PACKAGE_OF, Needs, compilers_for, find_programs, inspect, qemu_names
+
+DEFAULT_BASE = "debian:bookworm-slim"
+BOOTSTRAPPED = "xrun-base"
+LIBRARIES_ROOT = "/opt/xrun/libraries"
+_COMMON = ("g++", "make", "cmake", "ninja-build", "pkg-config", "qemu-user")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    base: str
+    arch: str
+    debian_arch: str
+    layers: tuple[tuple[str, ...], ...]
+    libraries: tuple[str, ...]
+
+    def dockerfile(self) -> str:
+        import jinja2
+
+        text = (shipped("images") / "toolchain.Dockerfile.j2").read_text()
+        template = jinja2.Template(text, undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
+        extras = [name for layer in (*self.layers, self.libraries) for name in layer]
+        purpose = f"{self.base} with {' '.join(extras) or 'the native tools'}"
+        return str(template.render(**vars(self), common=_COMMON, libraries_root=LIBRARIES_ROOT, purpose=purpose))
+
+    def context(self) -> dict[str, bytes]:
+        script = {"unpack.sh": debian.SCRIPT.read_bytes()} if self.libraries else {}
+        return {"Dockerfile": self.dockerfile().encode(), **script}
+
+    def tag(self, base: Image) -> str:
+        return f"xrun:{self.arch}-{key(self.context(), base.digest)[:12]}"
+
+
+def engine_of(session: Session) -> Engine:
+    return session.once("engine", lambda: Engine(session.stop))
+
+
+def base_name(cell: Cell, engine: Engine | None) -> str:
+    """With none named, a bootstrapped base comes first: it was made because there is no registry."""
+    if chosen := cell.target.image or cell.docker.image or os.environ.get("XRUN_IMAGE"):
+        if not re.fullmatch(r"[A-Za-z0-9][\w./:@-]*", chosen):
+            raise Mistake(f"XRUN_IMAGE is not the name of a container image: {chosen!r}")
+        return chosen
+    own = f"{BOOTSTRAPPED}:bookworm"
+    return own if engine and engine.image(own) else DEFAULT_BASE
+
+
+def recipe_for(cell: Cell, needs: Needs, base: str) -> Recipe:
+    compilers = compilers_for(cell.target, cell.arch, cross=cell.arch is not host_arch()).packages
+    tools = [PACKAGE_OF.get(name, name) for name in needs.programs] + list(needs.build_packages)
+    layers = [tuple(dict.fromkeys(name for name in layer if name not in _COMMON)) for layer in (compilers, tools)]
+    return Recipe(
+        base=base,
+        arch=cell.arch.name,
+        debian_arch=cell.arch.debian,
+        layers=tuple(filter(None, layers)),
+        libraries=needs.packages,
+    )
+
+
+def build_network(cell: Cell, engine: Engine) -> str:
+    """The engine's usual network, or the host's where it was started without one."""
+    if chosen := cell.docker.network or os.environ.get("XRUN_DOCKER_NETWORK"):
+        return chosen
+    return "bridge" if engine.has_network("bridge") else "host"
+
+
+def container_of(session: Session, image: Image, network: str = "none") -> ContainerMachine:
+    def start() -> ContainerMachine:
+        machine = ContainerMachine(
+            engine_of(session),
+            image.digest,
+            session.slots,
+            session.stop,
+            owner=owner_id(session.cache),
+            session=session.id,
+            network=network,
+        )
+        session.at_close(machine.close)
+        return machine
+
+    return session.once(("container", image.digest, network), start, lambda machine: not machine.lost)
+
+
+def base_of(session: Session, cell: Cell) -> Image:
+    engine = engine_of(session)
+    name = session.once(("base name", cell.target.image, cell.docker.image), lambda: base_name(cell, engine))
+
+    def fetch() -> Image:
+        if found := engine.image(name):
+            return found
+        if name.startswith(f"{BOOTSTRAPPED}:"):
+            raise Unavailable(f"there is no image {name}. Make it with: xrun images bootstrap {name.partition(':')[2]}")
+        task = f"pulling {name}"
+        try:
+            with session.listener.task(task, "asking the registry"):
+                engine.pull(name, lambda line: session.listener.doing(task, line))
+        except Unavailable as error:
+            raise Unavailable(f"{error}. Without a registry, `xrun images bootstrap` makes a base image.") from None
+        if found := engine.image(name):
+            return found
+        raise Unavailable(f"the engine pulled {name}, but does not have it")
+
+    return session.once(("base", name), fetch)
+
+
+def image_for(session: Session, cell: Cell, needs: Needs) -> Image:
+    engine, base = engine_of(session), base_of(session, cell)
+    recipe = recipe_for(cell, needs, base.tag)
+
+    def find_or_build() -> Image:
+        tag = recipe.tag(base)
+        if found := engine.image(tag):
+            return found
+        if _has_tools(session, base, cell, needs):
+            return base
+        with session.locked("image builds"):  # one at a time, so that the later ones reuse the common layer
+            if not engine.image(tag):
+                network, task = build_network(cell, engine), f"building {tag}"
+                session.listener.note(
+                    f"Building the image {tag} from {base.tag}, on the {network} network. This happens once."
+                )
+                context: dict[str, Content] = dict(recipe.context())
+                with session.listener.task(task, "starting"):
+                    engine.build(tag, context, network, lambda line: session.listener.doing(task, line))
+        if found := engine.image(tag):
+            return found
+        raise Unavailable(f"the image build of {tag} ended without an image")
+
+    return session.once(("image", recipe, needs, cell.target.compiler, bool(cell.cpu)), find_or_build)
+
+
+def _has_tools(session: Session, base: Image, cell: Cell, needs: Needs) -> bool:
+    if needs.packages:
+        return False
+    machine, cross = container_of(session, base), cell.arch is not host_arch()
+    wanted = compilers_for(cell.target, cell.arch, cross=cross)
+    toolchain = inspect(machine, wanted, cross=cross, origin="image")
+    found = find_programs(machine, [*needs.programs, *qemu_names(cell.arch)])
+    installed = (
+        not needs.build_packages or machine.run(Command(["dpkg", "-s", *needs.build_packages], slots=0)).ending.ok
+    )
+    return bool(
+        toolchain
+        and (toolchain.cxx or not needs.cxx)
+        and installed
+        and all(name in found for name in needs.programs)
+        and (not cell.emulated or cell.target.emulator or found.keys() & set(qemu_names(cell.arch)))
+    )
+
+
+def bootstrap(session: Session, release: str, mirror: str | None = None) -> str:
+    """Make a base image from Debian's packages, for sites that have a package mirror but no registry."""
+    if not re.fullmatch(r"[a-z][a-z0-9]*", release):
+        raise Mistake(f"{release!r} is not the name of a Debian release, such as bookworm")
+    engine, tag = engine_of(session), f"{BOOTSTRAPPED}:{release}"
+    if not shutil.which("mmdebstrap"):
+        raise Unavailable("bootstrapping needs mmdebstrap. Install the package of that name.")
+    tar, said, task = Path(session.local.work, "base.tar"), Capture(4096), f"bootstrapping {tag}"
+
+    def show(chunk: bytes) -> None:
+        said(chunk)
+        session.listener.doing(task, chunk.decode(errors="replace").strip().rpartition("\n")[2])
+
+    argv = ["mmdebstrap", "--variant=apt", "--", release, str(tar), *([mirror] if mirror else [])]
+    with session.listener.task(task, "starting"):
+        if not session.local.stream(Command(argv, timeout=3600), show, show).ok:
+            raise Unavailable(f"mmdebstrap failed: {' '.join(said.text.strip().splitlines()[-4:])}")
+        engine.import_root(tar, tag, f"Debian {release}, bootstrapped")
+    return tag

@@ -1,0 +1,56 @@
+"""The distribution's libraries for a target, as a tree on the build machine, and how to build and run with them."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from xrun.arch import Arch
+from xrun.errors import Unavailable
+from xrun.machines.base import Content, Link
+
+
+@dataclass(frozen=True)
+class Libraries:
+    root: PurePosixPath
+    arch: Arch
+
+    @property
+    def folders(self) -> list[str]:
+        return [
+            f"{self.root}/{folder}"
+            for folder in (f"usr/lib/{self.arch.multiarch}", f"lib/{self.arch.multiarch}", "usr/lib")
+        ]
+
+    @property
+    def compile_flags(self) -> tuple[str, ...]:
+        return ("-isystem", f"{self.root}/usr/include", "-isystem", f"{self.root}/usr/include/{self.arch.multiarch}")
+
+    @property
+    def link_flags(self) -> tuple[str, ...]:
+        return (*(f"-L{folder}" for folder in self.folders), f"-Wl,-rpath-link,{':'.join(self.folders)}")
+
+    @property
+    def pkg_config(self) -> dict[str, str]:
+        folders = [f"{folder}/pkgconfig" for folder in (*self.folders, f"{self.root}/usr/share")]
+        return {"PKG_CONFIG_LIBDIR": ":".join(folders), "PKG_CONFIG_SYSROOT_DIR": str(self.root)}
+
+    def loader(self, local_root: Path) -> tuple[str, ...]:
+        """A prefix that runs a program on these libraries alone, C library included, whatever the host has."""
+        base = Libraries(self.root / "base", self.arch)
+        for folder in Libraries(PurePosixPath(local_root, "base"), self.arch).folders:
+            for path in sorted(Path(folder).glob("ld*.so*")):
+                program = self.root / path.relative_to(local_root)
+                return (str(program), "--library-path", ":".join(self.folders + base.folders))
+        raise Unavailable(f"the packages in {local_root} bring no C library, so they cannot run on another host")
+
+
+def files_to_ship(root: Path, *, for_building: bool) -> dict[str, Content]:
+    files: dict[str, Content] = {}
+    for parent, folders, names in os.walk(root):
+        folders[:] = [name for name in folders if name not in ("gconv", "bin", "sbin")]
+        for path in (Path(parent, name) for name in (*names, *folders)):
+            if path.is_symlink():
+                files[str(path.relative_to(root))] = Link(os.readlink(path))
+            elif path.is_file() and (for_building or ".so" in path.name):
+                files[str(path.relative_to(root))] = path
+    return files

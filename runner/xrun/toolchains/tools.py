@@ -1,0 +1,144 @@
+"""What a target's tools are called, which Debian packages have them, and what they are on a given machine."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from posixpath import normpath
+
+from xrun.arch import Arch
+from xrun.cache import key
+from xrun.errors import Unavailable
+from xrun.machines.base import Command, Machine
+from xrun.matrix.model import Target
+
+PACKAGE_OF = {"ninja": "ninja-build", "ctest": "cmake"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Needs:
+    """What a suite needs beside a C compiler and an emulator."""
+
+    cxx: bool = False
+    programs: tuple[str, ...] = ()
+    build_packages: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
+    runs_while_building: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compilers:
+    """The commands that a target asks for, on a machine of a given architecture."""
+
+    cc: tuple[str, ...]
+    cxx: tuple[str, ...]
+    prefix: str
+    """Of `ar` and the other binary tools."""
+    packages: tuple[str, ...]
+    """Empty for a command of the user's own."""
+
+
+def compilers_for(target: Target, arch: Arch, *, cross: bool) -> Compilers:
+    prefix = f"{arch.triplet}-" if cross else ""
+    suffix = f"-{arch.triplet.replace('_', '-')}" if cross else ""
+    first, *rest = target.compiler
+    family = re.fullmatch(r"(gcc|clang)(-\d+)?", first)
+    packages: tuple[str, ...] = ()
+    if family and family[1] == "gcc":
+        first, packages = prefix + first, (f"g++{family[2] or ''}{suffix}",)
+    elif family:
+        packages = (first, f"g++{suffix}")  # clang uses GCC's linker and libraries
+    elif named := re.fullmatch(r"(.*-)gcc(-\d+)?", first):
+        prefix = named[1]
+    cc = [first, *rest]
+    cxx = list(target.cxx) or [re.sub(r"(gcc|clang|\bcc)(?=(-[\d.]+)?$)", _cxx_name, word) for word in cc]
+    if cross and any("clang" in PurePosixPath(word).name for word in cc) and not any("-target" in word for word in cc):
+        cc.append(f"--target={arch.triplet}")
+        cxx.append(f"--target={arch.triplet}")
+    return Compilers(cc=tuple(cc), cxx=tuple(cxx) if cxx != cc else (), prefix=prefix, packages=packages)
+
+
+def _cxx_name(found: re.Match[str]) -> str:
+    return {"gcc": "g++", "clang": "clang++", "cc": "c++"}[found[1]]
+
+
+def qemu_names(arch: Arch) -> tuple[str, str]:
+    return f"qemu-{arch.qemu}-static", f"qemu-{arch.qemu}"
+
+
+def qemu_cpu(cpu: str) -> str:
+    """Add the options without which QEMU gives less than was asked for, or hides bugs."""
+    widths = [int(bits) for bits in re.findall(r"sve(\d+)=(?:on|true)", cpu)]
+    if widths and max(widths) > 512 and "sve-default-vector-length" not in cpu:
+        cpu += f",sve-default-vector-length={max(widths) // 8}"
+    if re.search(r",v=(on|true)", cpu) and "rvv_ta_all_1s" not in cpu:
+        cpu += ",rvv_ta_all_1s=true,rvv_ma_all_1s=true"
+    return cpu
+
+
+def find_programs(machine: Machine, names: Sequence[str], env: Mapping[str, str] | None = None) -> dict[str, str]:
+    script = 'for name; do path=$(command -v "$name") && [ -x "$path" ] && printf %s "$path"; echo; done'
+    paths = machine.chore(script, *names, env=env).split("\n")
+    return {name: path for name, path in zip(names, paths, strict=False) if path}
+
+
+def first_line(machine: Machine, argv: Sequence[str], env: Mapping[str, str]) -> str:
+    done = machine.run(Command(argv, env=env, timeout=30, slots=0))
+    return done.stdout.text.strip().partition("\n")[0] if done.ending.ok else ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Toolchain:
+    cc: tuple[str, ...]
+    cxx: tuple[str, ...]
+    """Empty if there is no C++ compiler."""
+    prefix: str
+    version: str
+    identity: str
+    """Changes with the compiler, so that nothing built by another one is used."""
+    runtime: str
+    """The root in which QEMU finds the target's loader and libraries; empty for the machine's own."""
+    origin: str
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def is_clang(self) -> bool:
+        return "clang" in self.version
+
+
+def inspect(
+    machine: Machine,
+    wanted: Compilers,
+    *,
+    cross: bool,
+    origin: str,
+    env: Mapping[str, str] | None = None,
+    sysroot: str = "",
+    options: tuple[str, ...] = (),
+) -> Toolchain | None:
+    """The toolchain, if the machine has its compiler and the C library to go with it."""
+    env = env or {}
+    found = find_programs(machine, [wanted.cc[0], *wanted.cxx[:1]], env)
+    if wanted.cc[0] not in found:
+        return None
+    options += (f"--sysroot={sysroot}",) if sysroot else ()
+    cc = (found[wanted.cc[0]], *wanted.cc[1:], *options)
+    cxx = (found[wanted.cxx[0]], *wanted.cxx[1:], *options) if wanted.cxx and wanted.cxx[0] in found else ()
+    startup = first_line(machine, [*cc, "-print-file-name=crt1.o"], env)
+    if wanted.packages and not startup.startswith("/"):
+        return None
+    if not (version := first_line(machine, [*cc, "--version"], env)):
+        raise Unavailable(f"the compiler {cc[0]} on {machine.name} does not answer to --version")
+    # Debian keeps a cross compiler's libraries in /usr/TRIPLET/lib, and a sysroot keeps them in /usr/lib or /lib.
+    runtime = re.sub(r"(/usr)?/lib(64)?(/[^/]*-linux-[^/]*)?/crt1\.o$", "", normpath(startup)) if cross else ""
+    programs = machine.fingerprints(word for word in (*cc, *cxx) if word.startswith("/"))
+    return Toolchain(
+        cc=cc,
+        cxx=cxx,
+        prefix=wanted.prefix,
+        version=version,
+        identity=key(cc, cxx, version, sorted(programs.items())),
+        runtime=runtime if runtime.startswith("/") else "",
+        origin=origin,
+        env=env,
+    )

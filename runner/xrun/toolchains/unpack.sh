@@ -1,0 +1,99 @@
+#!/bin/sh
+# Unpacks Debian packages, with all that they depend on, into a folder. It needs no root and changes nothing else.
+# Usage: unpack.sh tools|libraries DEBIAN-ARCH APT-FOLDER DESTINATION PACKAGE...
+set -eu
+mode=$1 arch=$2 state=$3 root=$4
+shift 4
+host=$(dpkg --print-architecture)
+[ "$arch" = host ] && arch=$host
+rm -rf "$state/archives"
+mkdir -p "$state/lists/partial" "$state/archives/partial" "$root"
+: >"$state/status"
+# The host's hooks would act on the host's own package cache.
+printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success >"$state/apt.conf"
+
+# Ubuntu serves x86 from its main archive, and the other architectures from its ports.
+if grep -qi ubuntu /etc/os-release && [ "$host" = amd64 ] && [ "$arch" != amd64 ] && [ "$arch" != i386 ]; then
+    mkdir -p "$state/sources"
+    for list in /etc/apt/sources.list /etc/apt/sources.list.d/ubuntu.sources; do
+        [ -f "$list" ] || continue
+        sed -E 's#//[a-z0-9.-]*(archive|security)\.ubuntu\.com/ubuntu#//ports.ubuntu.com/ubuntu-ports#' "$list" \
+            >"$state/sources/${list##*/}"
+    done
+    printf 'Dir::Etc::SourceList "/dev/null"; Dir::Etc::SourceParts "%s";\n' "$state/sources" >>"$state/apt.conf"
+fi
+
+apt() {
+    LC_ALL=C apt-get -q -c "$state/apt.conf" -o Dir::State::Lists="$state/lists" -o Dir::State::status="$state/status" \
+        -o Dir::Cache="$state" -o Dir::Cache::Archives="$state/archives" -o Debug::NoLocking=1 \
+        -o APT::Architecture="$arch" -o APT::Architectures="$arch" -o APT::Sandbox::User=root \
+        -o Acquire::Languages=none -o Acquire::Retries=2 -o Acquire::http::Timeout=30 "$@"
+}
+download() { apt install --download-only --no-install-recommends --yes -- "$@"; }
+
+# Old lists are tried first. An update may fail for one source among several, so the download has the last word.
+if ! { [ -f "$state/updated" ] && download "$@" 2>/dev/null; }; then
+    rm -rf "$state/updated" "$state/lists" "$state"/*.bin
+    mkdir -p "$state/lists/partial"
+    apt update || true
+    download "$@"
+    : >"$state/updated"
+fi
+
+for deb in "$state"/archives/*.deb; do
+    name=${deb##*/}
+    name=${name%%_*}
+    into=$root
+    if [ "$mode" = libraries ]; then
+        # The toolchain has its own C and C++ libraries. These are kept apart, for hosts that have none.
+        case $name in
+        libc6-dev | libc-dev-bin | linux-libc-dev | libgcc-*-dev | libstdc++-*-dev) continue ;;
+        libc6 | libgcc-s1 | libstdc++6) into=$root/base ;;
+        esac
+    fi
+    echo "Unpacking $name"
+    dpkg-deb --extract "$deb" "$into"
+    # The links that update-alternatives would make, such as libblas.so and cblas.h.
+    dpkg-deb --info "$deb" postinst 2>/dev/null | tr -d "\\\\\"'" | tr -s ' \t' '\n' |
+        awk '$0 == "--install" || $0 == "--slave" { getline link; getline; getline target; print link, target }' \
+            >>"$root/.alternatives"
+done
+rm -rf "$state/archives" "$root/usr/share/doc" "$root/usr/share/man" "$root/usr/share/locale"
+
+while read -r link target; do
+    case $link in /usr/lib/* | /usr/include/* | /usr/bin/*)
+        if [ -e "$root$target" ] && [ ! -e "$root$link" ] && [ -d "$root${link%/*}" ]; then
+            ln -sf "$target" "$root$link"
+        fi
+        ;;
+    esac
+done <"$root/.alternatives"
+
+# Where /lib lies in /usr/lib, packages still refer to it by its old name.
+for tree in "$root" "$root/base"; do
+    for folder in lib lib64; do
+        if [ -d "$tree/usr/$folder" ] && [ ! -e "$tree/$folder" ]; then ln -s "usr/$folder" "$tree/$folder"; fi
+    done
+done
+
+# Absolute links would point out of the tree.
+find "$root" -type l -lname '/*' | while read -r link; do
+    case $link in "$root"/base/*) tree=$root/base ;; *) tree=$root ;; esac
+    target=$(readlink "$link")
+    [ -e "$tree$target" ] || [ -L "$tree$target" ] || tree=$root/base
+    if [ -e "$tree$target" ] || [ -L "$tree$target" ]; then
+        ln -sfn "$(realpath -ms --relative-to="${link%/*}" "$tree$target")" "$link"
+    else
+        rm "$link"
+    fi
+done
+
+# Tools run on the host's own libraries, and find here only those that it lacks.
+if [ "$mode" = tools ]; then
+    mkdir "$root/hostlibs"
+    for library in "$root"/lib/*-linux-gnu*/*.so* "$root"/usr/lib/*-linux-gnu*/*.so* "$root"/usr/lib/*.so*; do
+        path=${library#"$root"}
+        case $path in /lib/*) other=/usr$path ;; *) other=${path#/usr} ;; esac
+        if [ -f "$library" ] && [ ! -e "$path" ] && [ ! -e "$other" ]; then ln -sf "..$path" "$root/hostlibs/"; fi
+    done
+fi
