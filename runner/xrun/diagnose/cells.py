@@ -1,0 +1,158 @@
+"""What sets the cells where a case fails apart from those where it passes. It uses the record alone."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+from xrun.record.model import CaseResult, CellResult, Results, Status, Suspicion
+
+Cells = Sequence[CellResult]
+
+_TRAITS: tuple[tuple[str, str, Callable[[CellResult], bool]], ...] = (
+    ("byte-order", "big-endian", lambda cell: cell.byte_order == "big"),
+    ("word-size", "32-bit", lambda cell: cell.word_size == 32),
+)
+_TWINS = ({"ppc64", "ppc64le"},)
+
+
+def add_suspicions(results: Results) -> None:
+    facts = {cell.name: cell for cell in results.cells}
+    failing = {(case.suite, case.case) for case in results.cases if case.status.is_finding}
+    across: dict[tuple[str, str], list[CaseResult]] = defaultdict(list)
+    for case in results.cases:
+        if (case.suite, case.case) in failing:
+            across[case.suite, case.case].append(case)
+    for cases in across.values():
+        good = [facts[case.cell] for case in cases if case.status.is_pass or case.status is Status.REFERENCE]
+        for case in (case for case in cases if case.status.is_finding and case.status is not Status.UNBUILT):
+            bad = [facts[other.cell] for other in cases if other.status is case.status]
+            found = [*_odd_one_out(case, cases, facts, results.reference)] or [*_separations(case, bad, good)]
+            kept = [each for each in case.suspected if each.basis in ("values", "positions")]
+            case.suspected = (
+                _from_ending(case) + kept + [Suspicion(cause=c, basis="matrix", evidence=e) for c, e in found[:1]]
+            )
+
+
+def _from_ending(case: CaseResult) -> list[Suspicion]:
+    found = (
+        ("out-of-bounds", f"it crossed the bounds of '{case.buffer}'", bool(case.buffer)),
+        ("assertion", "an assertion fired", bool(case.assertion)),
+        ("illegal-instruction", "it ran an instruction that this CPU lacks", case.signal == "SIGILL"),
+        ("misaligned-access", "a bus error usually comes from a misaligned address", case.signal == "SIGBUS"),
+    )
+    return [Suspicion(cause=cause, basis="ending", evidence=evidence) for cause, evidence, holds in found if holds][:1]
+
+
+def _names(names: Iterator[str] | list[str], most: int = 4) -> str:
+    unique = list(dict.fromkeys(names))
+    if len(unique) > most:
+        return f"{', '.join(unique[:most])} and {len(unique) - most} more"
+    return " and ".join(filter(None, [", ".join(unique[:-1]), unique[-1]]))
+
+
+def _odd_one_out(
+    case: CaseResult, cases: list[CaseResult], facts: dict[str, CellResult], reference: str
+) -> Iterator[tuple[str, str]]:
+    if case.status is not Status.DIFFERS or reference not in facts:
+        return
+    host = facts[reference].target
+    others = [each for each in cases if facts[each.cell].target != host and each.outputs]
+    against = {output.against for output in case.outputs if output.problem}
+    if (
+        against == {"expect"}
+        and facts[case.cell].target == host
+        and others
+        and all(each.status.is_pass for each in others)
+    ):
+        yield (
+            "unknown",
+            f"the host is the odd one out: {_names(facts[each.cell].target for each in others)} all meet `expect`",
+        )
+    alike = {tuple(output.digest for output in each.outputs) for each in others}
+    if (
+        "expect" not in against
+        and case in others
+        and len(alike) == 1
+        and len({facts[each.cell].arch for each in others}) > 1
+    ):
+        agreeing = _names(facts[each.cell].target for each in others)
+        yield (
+            "unknown",
+            f"the host is the odd one out: {agreeing} agree bit for bit, so the reference may be the wrong one",
+        )
+
+
+def _separations(case: CaseResult, bad: Cells, good: Cells) -> Iterator[tuple[str, str]]:
+    """Each comparison is between cells that are alike in all else, as far as the matrix has such cells."""
+    if not good:
+        yield from [("unknown", "it fails in every cell, so the cause is not in the target or the profile")] * (
+            len(bad) > 1
+        )
+        return
+    bad_targets, bad_profiles = {cell.target for cell in bad}, {cell.profile for cell in bad}
+    peers = [cell for cell in good if cell.profile in bad_profiles and cell.target not in bad_targets]
+    place = f" on {_names(cell.target for cell in bad)}" if peers else ""
+    if siblings := [cell for cell in good if cell.target in bad_targets]:
+        passing = _names(cell.name if len(bad_targets) == 1 else cell.profile for cell in siblings)
+        verb = "passes" if len({cell.profile for cell in siblings}) == 1 else "pass"
+        if bad_profiles.isdisjoint(cell.profile for cell in siblings):
+            cause, trait = _profile_trait(case, bad, siblings)
+            yield cause, f"only {trait}{place}; {passing} {verb}"
+        return
+    if relatives := [cell for cell in peers if cell.arch in {each.arch for each in bad}]:
+        yield from _cpu_trait(bad, relatives)
+    archs = {cell.arch for cell in bad}
+    traits = [
+        (cause, trait) for cause, trait, has in _TRAITS if all(map(has, bad)) and peers and not any(map(has, peers))
+    ]
+    twinned = any(len(twins & archs) == 1 and twins <= archs | {cell.arch for cell in peers} for twins in _TWINS)
+    if len(traits) == 1 and (len(archs) > 1 or twinned):
+        yield (
+            traits[0][0],
+            f"only {traits[0][1]}: {_names(cell.arch for cell in bad)} fail, and the others pass",
+        )
+    elif traits and len(archs) == 1:
+        trait = traits[0][1]
+        yield (
+            "unknown",
+            f"only on {bad[0].arch} ({trait}), but one architecture does not set that apart from its other traits",
+        )
+    elif peers:
+        yield "unknown", f"only{place}"
+
+
+def _profile_trait(case: CaseResult, bad: Cells, good: Cells) -> tuple[str, str]:
+    def only(name: str, value: bool) -> bool:
+        return all(getattr(cell, name) is value for cell in bad) and all(
+            getattr(cell, name) is not value for cell in good
+        )
+
+    if only("fast_math", True):
+        return "fast-math", "with -ffast-math"
+    if only("assertions", True):
+        if case.assertion or not only("optimised", False):
+            return "assertion" if case.status is Status.CRASHED else "assert-side-effect", "with assertions on"
+        return "unknown", "unoptimised and with assertions on"
+    if only("assertions", False):
+        return (
+            ("unknown", "optimised and without assertions")
+            if only("optimised", True)
+            else ("assert-side-effect", "without assertions")
+        )
+    return "unknown", "optimised" if only("optimised", True) else f"in {_names(cell.profile for cell in bad)}"
+
+
+def _cpu_trait(bad: Cells, good: Cells) -> Iterator[tuple[str, str]]:
+    passing = _names(cell.target for cell in good)
+    failing, fine = ({cell.sve_bits or 0 for cell in cells} for cells in (bad, good))
+    if all(failing) and any(fine) and failing.isdisjoint(fine):
+        widths = [_names([str(bits) for bits in sorted(each) if bits]) for each in (failing, fine)]
+        yield "vector-length", f"only with {widths[0]}-bit vectors; it passes with {widths[1]}"
+    for word, having, lacking in (("with", bad, good), ("without", good, bad)):
+        features = [
+            name
+            for name in having[0].features
+            if all(name in c.features for c in having) and not any(name in c.features for c in lacking)
+        ]
+        if features:
+            which = features[0] if len(features) == 1 else f"a feature among {', '.join(features)}"
+            yield "cpu-feature", f"only on CPUs {word} {which}; {passing} passes"

@@ -1,0 +1,222 @@
+"""Patterns in the values that mismatch."""
+
+import io
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from xrun.compare.arrays import Comparison
+from xrun.compare.types import TYPES, Array, ElementType
+from xrun.record.model import Suspicion
+
+_LOOKED_AT = 1 << 20
+_MOST = 0.9
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """The numbers that mismatch, as bits. `at` is where they lie in `all_got` and `all_due`."""
+
+    kind: ElementType
+    all_got: Array
+    all_due: Array
+    at: Array
+    shape: tuple[int, ...] = ()
+    inputs: Callable[[], dict[str, tuple[str, bytes]]] = dict
+
+    @cached_property
+    def got(self) -> Array:
+        return np.asarray(self.all_got[self.at])
+
+    @cached_property
+    def due(self) -> Array:
+        return np.asarray(self.all_due[self.at])
+
+    @cached_property
+    def values(self) -> tuple[Array, Array]:
+        return self.kind.values(self.got).astype(np.float64), self.kind.values(self.due).astype(np.float64)
+
+    def mostly(self, holds: Array, chance: int = 1) -> bool:
+        """`chance` is how many must fit before it is more than a coincidence."""
+        return holds.size >= chance and bool(holds.mean() >= _MOST)
+
+
+def _reordered(s: _Sample) -> Iterator[tuple[str, str]]:
+    half = 4 * s.kind.unit
+    if s.kind.unit > 1 and s.mostly(s.got == s.due.byteswap()):
+        yield "byte-order", "the values are the reference's with their bytes reversed"
+    if s.kind.unit > 2 and s.mostly(s.got == (s.due << half | s.due >> half)):
+        yield "byte-order", f"the values are the reference's with their {half}-bit halves swapped"
+    if s.kind.unit > 2 and s.mostly((s.got == s.due >> half) & (s.got != 0)):
+        yield "byte-order", f"the top {half} bits of each reference value are in the bottom half"
+    if s.kind.unit == 1 and s.mostly(s.got == (s.due << 4 | s.due >> 4), 3):
+        yield "byte-order", "the values are the reference's with their 4-bit halves swapped"
+    for group in (2, 4, 8):
+        partners = np.minimum(s.at ^ (group - 1), s.all_due.size - 1)
+        if s.kind.unit < 8 and s.mostly(s.got == s.all_due[partners], 4):
+            yield "byte-order", f"the right values are there, but reversed within each group of {group}"
+
+
+def _wrong_half(s: _Sample) -> Iterator[tuple[str, str]]:
+    if s.kind.unit != 2:
+        return
+    for name, (dtype, npy) in s.inputs().items():
+        if (
+            TYPES[dtype].size == 4
+            and (source := np.load(io.BytesIO(npy)).reshape(-1).view("<u4")).size == s.all_got.size
+        ):
+            low, high = source[s.at].astype(np.uint16), (source[s.at] >> 16).astype(np.uint16)
+            rounded_low = (s.got == low) | (s.got == low + np.uint16(0x7FFF)) | (s.got == low + np.uint16(0x8000))
+            if s.mostly(rounded_low & (s.due - high <= 1)):
+                yield (
+                    "byte-order",
+                    f"each value comes from the low half of its input in '{name}', not from the high half",
+                )
+
+
+def _special_floats(s: _Sample) -> Iterator[tuple[str, str]]:
+    if s.kind.is_integer:
+        return
+    got, due = s.values
+    smallest_normal = float(s.kind.values(np.array([1 << s.kind.mantissa], s.kind.bits_type))[0])
+    if s.mostly((got == 0) & (due == 0)):
+        yield "signed-zero", "only the sign of zero differs"
+    if s.mostly(np.isnan(got) & np.isnan(due)):
+        yield "nan-bits", "both sides are NaN, with another sign or payload"
+    if s.mostly((got == 0) & (due != 0) & (np.abs(due) < smallest_normal)):
+        yield "flush-to-zero", "subnormal values have become zero"
+    if s.mostly((due == 0) & (got != 0) & (np.abs(got) < smallest_normal) & (s.got >> 16 != 0)):
+        yield "flush-to-zero", "the reference has zeros where this has subnormal values"
+    if s.mostly(np.isnan(got) & np.isfinite(due)):
+        yield "unknown", "finite values have become NaN"
+
+
+def _limits(s: _Sample) -> Iterator[tuple[str, str]]:
+    if not s.kind.is_integer:
+        return
+    got, due = s.values
+    info = np.iinfo(s.kind.name)
+    got_at_end, due_at_end = (np.isin(values, (float(info.min), float(info.max))) for values in (got, due))
+    if s.kind.unit >= 4 and s.kind.family == "signed" and s.mostly((got == info.min) | (due == info.min)):
+        yield "float-to-int", "one side has the most negative integer, which x86 gives for a float that does not fit"
+    elif s.mostly(got_at_end & ~due_at_end & (got != 0)):
+        yield "unknown", "the values are saturated at the type's limit, and the reference's are not"
+    elif s.mostly(due_at_end & ~got_at_end, 2):
+        yield "unknown", "the values wrap around where the reference saturates"
+    elif s.kind.unit > 1 and s.mostly((got - due) % 65536 == 0):
+        yield "unknown", "the differences are multiples of 65,536, as when a narrower sum wraps around"
+    elif s.kind.unit > 1 and s.mostly((got - due) % 256 == 0):
+        yield "char-signedness", "the differences are multiples of 256, as when a byte is read with the other sign"
+
+
+def _arrangement(s: _Sample) -> Iterator[tuple[str, str]]:
+    if len(s.shape) == 2 and min(s.shape) > 1 and s.kind.parts == 1:
+        rows, columns = s.shape
+        if s.mostly(s.got == s.all_due[s.at % rows * columns + s.at // rows], 2):
+            yield "unknown", "the output is the reference transposed"
+    got, due = s.values
+    ratios = got / due
+    middle = float(np.median(ratios[np.isfinite(ratios)])) if np.isfinite(ratios).any() else 1.0
+    if middle and abs(middle - 1) > 0.005 and s.mostly(np.abs(ratios / middle - 1) < 1e-3, 3):
+        yield "unknown", f"the values are {middle:.4g} times the reference's"
+
+
+def _rounding(s: _Sample) -> Iterator[tuple[str, str]]:
+    got, due = s.values
+    if s.mostly(
+        (np.abs(got) < np.abs(due)) & ((np.abs(got - due) == 1) if s.kind.is_integer else (s.due - s.got == 1)), 6
+    ):
+        yield "unknown", "each is one step nearer to zero, as from truncating instead of rounding"
+    if s.kind.is_integer or not np.isfinite(got - due).all():
+        return
+    if s.mostly(np.maximum(s.got, s.due) - np.minimum(s.got, s.due) <= 4):
+        yield (
+            "unknown",
+            "only the last bits differ, as from fused multiply-adds, another order of summing, or another libm",
+        )
+    scale = np.maximum(np.abs(due), np.median(np.abs(due)))
+    error = float((np.abs(got - due) / scale).max()) if scale.all() else 1.0
+    for name, bits in (("float32", 24), ("float16", 11), ("bfloat16", 8)):
+        coarse = s.kind.mantissa >= bits + 8 and s.mostly(s.got % (1 << (s.kind.mantissa + 1 - bits)) == 0)
+        spread = (
+            s.kind.mantissa >= bits + 8 and s.got.size >= max(8, s.all_got.size // 2) and error >= 2.0 ** -(bits + 1)
+        )
+        if (coarse or spread) and error <= 2.0 ** -(bits - (1.5 if bits == 11 else 3)) and error >= 2.0 ** -(bits + 4):
+            yield (
+                "reduced-precision",
+                f"the errors, up to {error:.2g} of the values, are the size of rounding to {name}",
+            )
+
+
+def _first_pattern(sample: _Sample) -> list[Suspicion]:
+    with np.errstate(all="ignore"):
+        for detector in (_special_floats, _reordered, _wrong_half, _limits, _arrangement, _rounding):
+            for cause, evidence in detector(sample):
+                return [Suspicion(cause=cause, basis="values", evidence=evidence)]
+    return []
+
+
+def from_values(
+    kind: ElementType,
+    got: Array,
+    reference: Array,
+    comparison: Comparison,
+    inputs: Callable[[], dict[str, tuple[str, bytes]]],
+) -> list[Suspicion]:
+    result = comparison.result
+    if result.unwritten:
+        return [
+            Suspicion(
+                cause="uninitialised",
+                basis="values",
+                evidence="elements still hold what the buffer held before the call",
+            )
+        ]
+    if comparison.mask:
+        start = comparison.mask.first()
+        at = start + np.flatnonzero(comparison.mask.flags(start, min(result.size, start + _LOOKED_AT)))
+    else:
+        at = np.arange(min(result.size, _LOOKED_AT))
+    at = (at[:, None] * kind.parts + np.arange(kind.parts)).reshape(-1)
+    at = at[got[at] != reference[at]]
+    return _first_pattern(_Sample(kind, got, reference, at, tuple(result.shape), inputs)) if at.size else []
+
+
+def from_printed(pairs: list[tuple[str, str]]) -> list[Suspicion]:
+    """Printed numbers have no type, so each type that could have printed them is tried."""
+    words = [word for pair in pairs for word in pair]
+    readings: list[tuple[str, Array]] = []
+    for digits, names in ((4, ["bfloat16"]), (8, ["float32"]), (16, ["float64"])):
+        if (
+            words
+            and all(re.fullmatch(rf"(0x)?[0-9a-fA-F]{{{digits}}}", word) for word in words)
+            and re.search(r"(^| )0|[a-fA-F]", " ".join(words))
+        ):
+            readings += [(name, np.array([int(word, 16) for word in words], TYPES[name].bits_type)) for name in names]
+    if words and not readings and all(re.fullmatch(r"-?\d{1,19}", word) for word in words):
+        numbers = [int(word) for word in words]
+        for name in ("int32", "int64"):
+            if all(np.iinfo(name).min <= number <= np.iinfo(name).max for number in numbers):
+                readings.append((name, np.array(numbers, name).view(TYPES[name].bits_type)))
+                break
+    if (
+        words
+        and all(re.fullmatch(r"(?i)[-+]?(\d*\.?\d+(e[-+]\d+)?|nan|inf)", word) for word in words)
+        and not all(map(str.isdigit, words))
+    ):
+        with np.errstate(all="ignore"):
+            floats = np.array([float(word) for word in words])
+            fits = ((floats.astype("f4") == 0) == (floats == 0)).all() and (
+                np.isinf(floats.astype("f4")) == np.isinf(floats)
+            ).all()
+            readings.append(("float32", floats.astype("<f4").view("<u4")) if fits else ("float64", floats.view("<u8")))
+    for name, bits in readings:
+        at = np.flatnonzero(bits[::2] != bits[1::2])
+        found = _first_pattern(_Sample(TYPES[name], bits[::2], bits[1::2], at)) if at.size else []
+        # Printing has rounded them, so their size says nothing of a type's precision.
+        if found and found[0].cause != "reduced-precision":
+            return found
+    return []
