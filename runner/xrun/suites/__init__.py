@@ -1,0 +1,1 @@
+"""Suite kinds: each builds for a cell and runs its cases, and knows nothing of containers or SSH."""

@@ -1,0 +1,181 @@
+"""What a kind of suite must provide, and the plain values that pass in and out of a job."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from xrun.build.tree import Tree
+from xrun.errors import Unbuilt
+from xrun.globs import matches_case
+from xrun.machines.base import Command, Deadline, Ending, Sink
+from xrun.matrix.cells import Cell, suite_in
+from xrun.matrix.model import Suite
+from xrun.record.model import CaseResult, CellResult, Status
+from xrun.session import Session
+from xrun.tolerance import EXACT, Tolerance
+from xrun.toolchains.sites import Launcher, Site
+from xrun.toolchains.tools import Needs
+
+PRINTED_LIMIT = 8192
+"""Bytes that are kept of what one case prints."""
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """What a case produced. The bytes, little-endian and in C order, are in the spool under `digest`."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    digest: str
+    unwritten: str = ""
+    """The digest of one flag for each element, if any was never written."""
+    damage: str = ""
+    """Why it cannot be read, as when a file is cut off."""
+
+
+@dataclass(slots=True)
+class Observation:
+    """A case as it ran. If it `ran` to its end, its status is yet to be decided from its outputs."""
+
+    result: CaseResult
+    ran: bool = False
+    outputs: tuple[Output, ...] = ()
+    log: str = ""
+    objection: str = ""
+    """Why it fails even if its numbers are right."""
+    mistake: bool = False
+    shared_process: bool = False
+    """Whether other cases ran before it in its process."""
+    blocks: tuple[tuple[int, int | bytes], ...] = ()
+    """Of a sweep: each block's first pattern, with its digest or its outputs."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """Some of a sweep's bit patterns. The target sends their outputs, or only a digest of each block."""
+
+    first: int
+    count: int
+    fetch: bool
+    poison: int = 0
+    """The reference has the other poison, so that what is never written always differs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    cell: Cell
+    plan: "Plan"
+    globs: tuple[str, ...] = ()
+    only: frozenset[str] | None = None
+    as_reference: bool = False
+    isolate: bool = False
+    """Give each case a process of its own."""
+    debugger: str = ""
+    """`backtrace` or `interactive`."""
+    span: Span | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.cell.name} {self.plan.name}"
+
+    def wants(self, case: str) -> bool:
+        return (self.only is None or case in self.only) and (not self.globs or matches_case(case, self.globs))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hooks:
+    """For a job that runs in this process."""
+
+    before_command: Callable[[Command], None] = lambda _: None
+    after_case: Callable[[CaseResult], None] = lambda _: None
+
+
+@dataclass(kw_only=True)
+class Bench:
+    """All that a plan needs to run one job."""
+
+    session: Session
+    job: Job
+    site: Site
+    facts: CellResult
+    launcher: Launcher
+    seen: dict[str, Observation]
+    hooks: Hooks
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def suite(self) -> Suite:
+        return suite_in(self.job.cell, self.job.plan.suite)
+
+    @cached_property
+    def cell_name(self) -> str:
+        return self.job.cell.name
+
+    def pending(self, case: str) -> bool:
+        """After a lost connection, the cases that had finished are not run again."""
+        return self.job.wants(case) and case not in self.seen
+
+    def doing(self, text: str) -> None:
+        self.session.listener.doing(self.job.name, text)
+
+    def result(self, case: str, status: Status = Status.REFERENCE, message: str = "") -> CaseResult:
+        plan = self.job.plan
+        return CaseResult(
+            cell=self.cell_name, suite=plan.name, case=case, status=status, message=message, kernel=plan.group(case)
+        )
+
+    def record(self, observation: Observation) -> None:
+        self.seen[observation.result.case] = observation
+        self.hooks.after_case(observation.result)
+
+    def unbuilt(self, cases: Iterable[str], failure: Unbuilt) -> None:
+        for case in cases:
+            self.record(Observation(self.result(case, Status.UNBUILT, str(failure)), log=failure.log))
+
+    def execute(self, command: Command, stdout: Sink, stderr: Sink, deadline: Deadline | None = None) -> Ending:
+        self.hooks.before_command(command)
+        return self.site.runner.stream(command, stdout, stderr, deadline)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Plan(ABC):
+    """A suite that is ready to run in any cell."""
+
+    name: str
+    suite: Suite
+    tree: Tree
+
+    @abstractmethod
+    def cases(self, cell: Cell) -> list[str] | None:
+        """The names of its cases, if they are known before it is built."""
+
+    @abstractmethod
+    def needs(self, cell: Cell) -> Needs: ...
+
+    @abstractmethod
+    def observe(self, bench: Bench) -> None:
+        """Build, and record each pending case as it ends."""
+
+    @abstractmethod
+    def needs_reference(self, case: str | None) -> bool:
+        """Whether a case, or with None any case, is compared with the reference cell."""
+
+    def group(self, case: str) -> str:
+        return ""
+
+    def expected(self, case: str, output: str) -> str | None:
+        """The digest of the values that the suite itself expects."""
+        return None
+
+    def own_tolerance(self, case: str, output: str) -> Tolerance | None:
+        return None
+
+    def tolerance(self, suite: Suite, case: str, output: str) -> Tolerance:
+        """`suite` is the suite with one cell's overrides."""
+        return self.own_tolerance(case, output) or (suite.tolerance.tolerance if suite.tolerance else EXACT)
+
+    def inputs(self, case: str) -> dict[str, tuple[str, bytes]]:
+        """By argument, its type and a `.npy` file."""
+        return {}

@@ -1,0 +1,92 @@
+"""From how a program ended, and its last words, to a status and a message."""
+
+import re
+import signal
+
+from xrun.machines.base import Ending
+from xrun.record.model import CaseResult, Status
+
+_ASSERTIONS = (
+    re.compile(r"(?m)^(?:[^\s:]*: )?(?P<place>[^:\n]+:\d+): .{0,400}?: (?P<text>Assertion [`'].*' failed)"),
+    re.compile(r"(?m)^Assertion failed: (?P<text>.*) \((?P<place>[^:\n]+: .*: \d+)\)"),
+)
+SANITIZER_REPORT = re.compile(r"(?m)^(?P<place>[^:\n]+:\d+)(?::\d+)?: runtime error: (?P<text>.*)")
+_EXCEPTION = re.compile(r"terminate called after throwing an instance of '(.*)'(?:\n\s*what\(\):\s*(.*))?")
+_QEMU_NOTICE = re.compile(r"qemu: uncaught target signal (\d+) .*\n?")
+_SHELL_NOTICES = {
+    "Segmentation fault": signal.SIGSEGV,
+    "Aborted": signal.SIGABRT,
+    "Illegal instruction": signal.SIGILL,
+    "Bus error": signal.SIGBUS,
+    "Floating point exception": signal.SIGFPE,
+}
+_SHELL_NOTICE = re.compile(rf"(?m)^(?:\S+: line \d+: +\d+ )?({'|'.join(_SHELL_NOTICES)})(?: \(core dumped\))?(?:$|  )")
+_NEVER_STARTED = re.compile(
+    r"(?m)^.*(error while loading shared libraries|Exec format error|Invalid ELF image|Could not open '/lib"
+    r"|version `GLIBC\w*_[\d.]+' not found|xrun-cannot: ).*$"
+)
+_MEANINGS = {
+    "SIGSEGV": "bad memory access",
+    "SIGBUS": "misaligned or unmapped access",
+    "SIGILL": "illegal instruction",
+    "SIGFPE": "arithmetic trap",
+    "SIGKILL": "killed, perhaps for lack of memory",
+}
+
+
+def without_notices(printed: str) -> str:
+    return _QEMU_NOTICE.sub("", printed)
+
+
+def never_started(printed: str) -> str:
+    """A sign that the program was not run at all, which says nothing of its code."""
+    found = _NEVER_STARTED.search(printed)
+    return found[0].strip().removeprefix("xrun-cannot: ") if found else ""
+
+
+def behind_a_shell(ending: Ending, stderr: str) -> Ending:
+    """The signal that ended a program which a script started. The script may have hidden it, as a pipe does."""
+    if ending.code is None:
+        return ending
+    if notice := _QEMU_NOTICE.search(stderr):
+        return Ending(signal=int(notice[1]))
+    if notice := _SHELL_NOTICE.search(stderr):
+        return Ending(signal=_SHELL_NOTICES[notice[1]])
+    return Ending(signal=ending.code - 128) if ending.code - 128 in _SHELL_NOTICES.values() else ending
+
+
+def blame(result: CaseResult, ending: Ending, printed: str, timeout: float) -> None:
+    """Fill in a case that did not end well."""
+    result.exit_code, result.signal = ending.code, ending.signal_name
+    if ending.timed_out:
+        result.status, result.message = Status.TIMEOUT, f"still running at its limit of {timeout:g} s"
+    elif cause := ending.unstarted or (ending.code and never_started(printed)):
+        result.status, result.message = Status.ERROR, f"the program could not be started: {cause}"
+    elif ending.signal:
+        result.status = Status.CRASHED
+        if found := next(filter(None, (pattern.search(printed) for pattern in _ASSERTIONS)), None):
+            result.assertion = f"{found['place']}: {found['text']}"
+        result.message = ": ".join(filter(None, [result.signal, result.assertion or _crash_detail(result, printed)]))
+    else:
+        result.status = Status.FAILED
+        result.message = _sanitizer_report(printed) or ": ".join(filter(None, [str(ending), _telling_line(printed)]))
+
+
+def _sanitizer_report(printed: str) -> str:
+    found = SANITIZER_REPORT.search(printed)
+    return f"{found['place']}: undefined behaviour: {found['text']}" if found else ""
+
+
+def _crash_detail(result: CaseResult, printed: str) -> str:
+    if thrown := _EXCEPTION.search(printed):
+        return f"uncaught {thrown[1]}" + (f": {thrown[2]}" if thrown[2] else "")
+    return _sanitizer_report(printed) or _MEANINGS.get(result.signal) or _telling_line(without_notices(printed))
+
+
+def _telling_line(printed: str) -> str:
+    lines = [line.strip() for line in printed.splitlines() if line.strip()]
+    for index, line in enumerate(lines):
+        if re.search(r":\d+: (Failure|FAILED:)$", line):  # GoogleTest and Catch2 give the reason below the place
+            return " ".join(lines[index : index + 4])[:300]
+    telling = [line for line in lines if re.search(r"(?i)\b(fail|error|mismatch)", line)]
+    return (telling[0] if telling else lines[-1] if lines else "")[:300]

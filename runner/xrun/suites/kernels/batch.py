@@ -1,0 +1,190 @@
+"""Runs one program's cases in as few processes as it can.
+
+After a crash or a hang, that case takes the blame and a new process resumes behind it.
+"""
+
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from xrun.compare.types import TYPES
+from xrun.errors import Unavailable
+from xrun.machines.base import Command, Deadline, Ending
+from xrun.record.model import CaseResult, Status
+from xrun.suites.base import Bench, Observation, Output
+from xrun.suites.endings import blame, without_notices
+from xrun.suites.kernels.model import Argument, KernelCase, Role, poisons
+from xrun.suites.kernels.reports import PrintedReader, Report, ReportReader, Tag
+
+_MOST_RANGES = 2000  # in one command line
+_UNSURE = "?"
+
+
+@dataclass
+class Process:
+    """What one harness process has reported so far."""
+
+    ready: bool = False
+    done: list[Observation] = field(default_factory=list)
+    fault: Report | None = None
+    blocks: list[tuple[int, int | bytes]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Batch:
+    bench: Bench
+    program: PurePosixPath
+    inputs: PurePosixPath
+    paths: dict[str, str]
+    """By kernel, the code path that it must take."""
+
+    def run(self, cases: Sequence[KernelCase]) -> None:
+        """Outputs that still hold their poison are run again with another, to tell them from a true result."""
+        bench, unsure = self.bench, {}
+
+        def settle(case: KernelCase, observation: Observation) -> None:
+            if observation.ran and any(output.unwritten == _UNSURE for output in observation.outputs):
+                unsure[case.name] = observation
+            else:
+                bench.record(observation)
+
+        def confirm(case: KernelCase, second: Observation) -> None:
+            first = unsure[case.name]
+            if second.ran:
+                first.outputs = tuple(map(self._with_unwritten, case.outputs, first.outputs, second.outputs))
+            bench.record(first if second.ran else second)
+
+        self._run_all(cases, bench.job.span.poison if bench.job.span else 0, settle)
+        self._run_all([case for case in cases if case.name in unsure], 1, confirm)
+
+    def _with_unwritten(self, argument: Argument, first: Output, second: Output) -> Output:
+        if not first.unwritten:
+            return first
+        kind, spool = TYPES[argument.dtype], self.bench.session.spool
+        before, after = (kind.bits(spool.get(output.digest)) == poisons(kind)[0] for output in (first, second))
+        flags = (before & ~after).reshape(-1, kind.parts).any(axis=1)
+        return replace(first, unwritten=spool.put(flags.tobytes()) if flags.any() else "")
+
+    def _run_all(
+        self, cases: Sequence[KernelCase], poison: int, settle: Callable[[KernelCase, Observation], None]
+    ) -> None:
+        at = 0
+        while at < len(cases):
+            ranges, count = _ranges(cases[at : at + 1] if self.bench.job.isolate else cases[at:])
+            at += self._process(cases[at : at + count], [str(poison), *ranges], settle)
+
+    def _process(
+        self, cases: Sequence[KernelCase], arguments: list[str], settle: Callable[[KernelCase, Observation], None]
+    ) -> int:
+        """Returns how many cases it settled."""
+        bench, token, process = self.bench, secrets.token_hex(8), Process()
+        timeout = bench.job.cell.timeout(bench.suite)
+        deadline, printed = Deadline(max(timeout, 10)), PrintedReader(token.encode())
+        if (span := bench.job.span) and (sweep := cases[0].sweep):
+            arguments = [
+                *arguments,
+                "fetch" if span.fetch else "digest",
+                str(span.first),
+                str(span.count),
+                str(sweep.block),
+            ]
+
+        def handle(report: Report) -> None:
+            if report.tag == Tag.DONE and len(process.done) < len(cases):
+                process.done.append(self._observation(cases[len(process.done)], report, process))
+            elif report.tag == Tag.BLOCK:
+                process.blocks.append((report.a, report.data or report.b))
+            elif report.tag == Tag.READY:
+                process.ready, deadline.seconds = True, timeout
+            else:
+                process.fault = report
+            deadline.restart()
+
+        reader = ReportReader(token.encode(), handle, printed.keep)
+        argv = [*bench.launcher.prefix, str(self.program), str(self.inputs), token, *arguments]
+        command = Command(argv, bench.site.runner.work, {**bench.launcher.env, **bench.job.cell.env(bench.suite)})
+        try:
+            ending = bench.execute(command, reader, printed, deadline)
+            if reader.garbled and not process.fault and ending.ok:
+                raise Unavailable(
+                    "the harness's reports were garbled on their way; the emulator must pass stdout on as it is"
+                )
+            self._blame(cases, process, ending, printed.by_case(), timeout)
+        finally:
+            texts = printed.by_case()
+            for index, observation in enumerate(process.done):
+                observation.result.printed = observation.result.printed or without_notices(texts.get(index, ""))
+                observation.shared_process = index > 0 and process.ready
+                settle(cases[index], observation)
+        return len(process.done)
+
+    def _observation(self, case: KernelCase, report: Report, process: Process) -> Observation:
+        bench, result, at = self.bench, self.bench.result(case.name), report.b
+        if case.sweep:
+            return Observation(result, ran=True, blocks=tuple(process.blocks))
+        result.seconds, result.path = round(report.c / 1e9, 3), report.data[:at].decode(errors="replace")
+        if report.a:
+            result.notes.append("it left the rounding mode changed; xrun restored it for the next case")
+        outputs = []
+        for argument in case.outputs:
+            kind, data = TYPES[argument.dtype], report.data[at : at + argument.size]
+            at += argument.size
+            if argument.order == "F":
+                data = np.frombuffer(data, f"V{kind.size}").reshape(argument.shape, order="F").tobytes("C")
+            poisoned = argument.role is Role.OUT and poisons(kind)[0].to_bytes(kind.unit, "little") in data
+            unwritten = _UNSURE if poisoned and not bench.job.debugger else ""
+            outputs.append(Output(argument.name, kind.name, argument.shape, bench.session.spool.put(data), unwritten))
+        wanted = self.paths.get(case.kernel, result.path)
+        objection = f"took the {result.path or 'unnamed'} path, where the target expects {wanted}" * (
+            wanted != result.path
+        )
+        return Observation(result, ran=True, outputs=tuple(outputs), objection=objection)
+
+    def _blame(
+        self, cases: Sequence[KernelCase], process: Process, ending: Ending, texts: dict[int, str], timeout: float
+    ) -> None:
+        finished = len(process.done) == len(cases)
+        if finished and ending.ok:
+            return
+        printed = "".join(text for index, text in texts.items() if index >= len(process.done) - finished)
+        if finished:
+            process.done.pop()
+        # What fails before main fails for every case.
+        for case in cases[len(process.done) : len(process.done) + 1 if process.ready else None]:
+            result = self.bench.result(case.name)
+            blame(result, ending, printed, timeout)
+            result.printed = without_notices(printed)
+            if process.fault:
+                _describe_fault(result, case, process.fault)
+            elif result.status is Status.FAILED and not finished and "undefined behaviour" not in result.message:
+                result.message = f"{ending} in the middle of the case" if process.ready else result.message
+            if finished or not process.ready:
+                result.message += " (after the last case, while exiting)" if finished else " (before main)"
+            process.done.append(Observation(result, blocks=tuple(process.blocks)))
+
+
+def _ranges(cases: Sequence[KernelCase]) -> tuple[list[str], int]:
+    """Records that follow one another, as OFFSET+COUNT, and how many cases those cover."""
+    runs: list[list[int]] = []
+    end = -1
+    for case in cases:
+        if case.offset != end:
+            if len(runs) == _MOST_RANGES:
+                break
+            runs.append([case.offset, 0])
+        runs[-1][1] += 1
+        end = case.end
+    return [f"{offset}+{count}" for offset, count in runs], sum(count for _, count in runs)
+
+
+def _describe_fault(result: CaseResult, case: KernelCase, fault: Report) -> None:
+    argument, offset = case.arguments[fault.a], fault.b
+    size = TYPES[argument.dtype].size
+    where = f"{-offset} bytes before the start" if offset < 0 else f"{offset - argument.size} bytes past the end"
+    where = where.replace("0 bytes past", "just past", 1) if offset == argument.size else where
+    what = "wrote" if fault.tag == Tag.STRAY_WRITE else f"{result.signal}: read or wrote"
+    result.buffer = argument.name
+    result.message = f"{what} {where} of '{argument.name}' (element {offset // size:,} of {argument.size // size:,})"

@@ -1,0 +1,85 @@
+"""Whether a description's arguments fit the prototype on one target. What does not fit is a mistake, never a cast."""
+
+import math
+
+from xrun.compare.types import TYPES, ElementType
+from xrun.errors import Mistake
+from xrun.suites.kernels.model import Kernel, mistake_at
+from xrun.suites.kernels.prototypes import CType, Prototype
+
+_INTEGERS = ("signed", "unsigned", "enum", "bool")
+_FLOAT_RANGES = {2: (2.0**-25, 65520.0), 4: (2.0**-150, 2.0**128 - 2.0**103)}
+"""By size, the magnitudes that round to zero and to infinity."""
+
+
+def misfit(kernel: Kernel, function: str, prototype: Prototype, arch: str) -> Mistake | None:
+    if not prototype.complete:
+        return mistake_at(
+            kernel.place,
+            f"{function} has no full prototype, so its arguments cannot be converted. Write a small wrapper.",
+        )
+    if kernel.returns and not _returns_fit(TYPES[kernel.returns], prototype.returns):
+        returned = prototype.returns.name + " *" * prototype.returns.pointer
+        return mistake_at(kernel.place, f"`returns` is {kernel.returns}, but {function} returns {returned} on {arch}")
+    for (position, kind, value), use in kernel.uses.items():
+        if position >= len(prototype.parameters):
+            return mistake_at(kernel.place, f"{use.case} has more arguments than {function} takes")
+        parameter = prototype.parameters[position]
+        if problem := _problem(kind, value, parameter):
+            wanted = f"{parameter.name} *" if parameter.pointer else parameter.name
+            given = f"argument '{use.argument}' of {use.case} is {problem}"
+            return mistake_at(use.place, f"{given}, but parameter {position + 1} of {function} is {wanted} on {arch}")
+    return None
+
+
+def _problem(kind: str, value: object, parameter: CType) -> str:
+    """What the argument is, if it does not fit."""
+    if kind == "null":
+        return "" if parameter.pointer else "None"
+    if kind == "array":
+        return "" if parameter.pointer and _holds(TYPES[str(value)], parameter) else f"an array of {value}"
+    if kind == "bits":
+        fits = not parameter.pointer and parameter.family == "unsigned" and parameter.size == TYPES[str(value)].size
+        return "" if fits else f"a {value} scalar, which is passed as its bits (for its value, use float())"
+    if kind == "complex":
+        return "" if not parameter.pointer and parameter.family in ("complex", "record") else "a complex number"
+    assert isinstance(value, int | float)
+    return "" if not parameter.pointer and _number_fits(value, parameter) else f"{value!r}, which does not fit"
+
+
+def _holds(kind: ElementType, pointee: CType) -> bool:
+    if pointee.family == "void":
+        return True
+    if kind.parts == 2 and pointee.family == "float":  # C lays out a complex array as pairs of reals
+        return pointee.size == kind.unit
+    if kind.parts == 2 and pointee.family == "record" and not pointee.size:  # declared, and defined elsewhere
+        return "complex" in pointee.name.lower()
+    if pointee.size != kind.size:
+        return False
+    others = {"signed": ("byte", "enum"), "unsigned": ("byte", "enum", "bool"), "complex": ("record",)}
+    return kind.is_narrow or pointee.family in (kind.family, *others.get(kind.family, ()))
+
+
+def _number_fits(value: int | float, parameter: CType) -> bool:
+    if parameter.family in _INTEGERS:
+        bits = 8 * parameter.size
+        low = -(2 ** (bits - 1)) if parameter.family in ("signed", "enum") else 0
+        high = 2 if parameter.family == "bool" else 2 ** (bits - (parameter.family == "signed"))
+        return math.isfinite(value) and value == int(value) and low <= value < high
+    if parameter.family == "float" and parameter.size in _FLOAT_RANGES and "bf16" not in parameter.name:
+        low, high = _FLOAT_RANGES[parameter.size]
+        return not value or not math.isfinite(value) or low < abs(value) < high
+    return parameter.family in ("float", "complex")
+
+
+def _returns_fit(kind: ElementType, returned: CType) -> bool:
+    """A result may be widened, as from a 32-bit size_t. float64 also takes a long double."""
+    if returned.pointer or returned.family == "void":
+        return False
+    if kind.is_narrow or kind.parts == 2:
+        return returned.size == kind.size and (kind.is_narrow or returned.family in ("complex", "record"))
+    if kind.family == "float":
+        return returned.family == "float" and (returned.size <= kind.size or kind.size == 8)
+    if returned.family == "unsigned" and kind.family == "signed":
+        return returned.size < kind.size or returned.name == "char"
+    return returned.family in (kind.family, "enum", "bool") and returned.size <= kind.size

@@ -1,0 +1,180 @@
+"""Builds the programs of a kernel suite: one for each group of kernels that share their sources and flags."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path, PurePosixPath
+
+from xrun.build.flags import CXX_SUFFIXES, Flags, extra_flags, flags_of, static_flag
+from xrun.build.steps import Build, Made, Step, building, install
+from xrun.cache import key, write_whole
+from xrun.errors import Mistake, Unavailable, Unbuilt, XrunError
+from xrun.suites.base import Bench
+from xrun.suites.kernels.fitting import misfit
+from xrun.suites.kernels.glue import as_mistake, called, glue
+from xrun.suites.kernels.model import Kernel, Recipe, SourceFile
+from xrun.suites.kernels.prototypes import CType, Prototype, read_prototypes
+
+HARNESS = Path(__file__).with_name("harness.c")
+GLUE_FLAGS = ("-w", "-g", "-gz=none", "-gno-split-dwarf", "-fno-lto", "-fno-debug-types-section")
+"""The prototypes are read from the glue's debug information. None of these changes a result."""
+
+_STRIPPING = ("-s", "-Wl,-s", "-Wl,-S", "-Wl,--strip-all", "-Wl,--strip-debug")
+
+
+@dataclass(frozen=True)
+class Group:
+    kernels: tuple[Kernel, ...]
+    cxx: bool
+    """The language of its glue."""
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.kernels[0].recipe
+
+
+@dataclass(frozen=True)
+class Commands:
+    """The flags of one cell's kernel builds, with those of a linked CMake project."""
+
+    bench: Bench
+    project: Flags
+
+    def sources(self, recipe: Recipe) -> list[SourceFile]:
+        return [each for each in recipe.sources if not each.archs or self.bench.job.cell.arch.name in each.archs]
+
+    def compiler(self, *, cxx: bool) -> tuple[str, ...]:
+        toolchain = self.bench.site.toolchain
+        if cxx and not toolchain.cxx:
+            raise Unavailable(
+                f"there is no C++ compiler to go with {toolchain.cc[0]}. Install it, or set the target's `cxx`."
+            )
+        return toolchain.cxx if cxx else toolchain.cc
+
+    def compile(self, recipe: Recipe, name: str, own: Sequence[str], *, cxx: bool) -> tuple[str, ...]:
+        bench = self.bench
+        flags = flags_of(bench.job.cell, bench.site, bench.suite).compile(cxx=cxx)
+        includes = [f"-I{folder}" for folder in recipe.include_dirs]
+        return (
+            *self.project.compile(cxx=cxx),
+            *flags,
+            *includes,
+            *recipe.flags,
+            *own,
+            *extra_flags(bench.job.cell, name),
+        )
+
+    def harness(self) -> tuple[str, ...]:
+        """Only the flags that choose the ABI, so that the harness works however the kernels are built."""
+        cell = self.bench.job.cell
+        flags = flags_of(cell, self.bench.site, self.bench.suite).c
+        return (*(flag for flag in flags if flag.startswith(("-m", "--sysroot=", "--target=", "-fPI"))), "-O2", "-w")
+
+    def link(self, recipe: Recipe) -> tuple[str, ...]:
+        bench = self.bench
+        flags = (*flags_of(bench.job.cell, bench.site, bench.suite).link, *recipe.flags, *extra_flags(bench.job.cell))
+        libraries = (*self.project.link, *(f"-l{name.removeprefix('-l')}" for name in bench.suite.libs), "-lm")
+        return tuple(flag for flag in (*flags, *static_flag(bench.site), *libraries) if flag not in _STRIPPING)
+
+    def links_as_cxx(self, group: Group) -> bool:
+        return group.cxx or any(each.path.endswith(CXX_SUFFIXES) for each in self.sources(group.recipe))
+
+
+def groups_of(kernels: Sequence[Kernel]) -> list[Group]:
+    by_recipe: dict[Recipe, list[Kernel]] = {}
+    for kernel in kernels:
+        by_recipe.setdefault(kernel.recipe, []).append(kernel)
+    return [Group(tuple(members), recipe.language == "c++") for recipe, members in by_recipe.items()]
+
+
+def build_programs(
+    commands: Commands, groups: list[Group], root: PurePosixPath
+) -> dict[str, PurePosixPath | XrunError]:
+    """By kernel, its program on the runner, or why it has none."""
+    bench = commands.bench
+    session, site, cell = bench.session, bench.site, bench.job.cell
+    programs: dict[str, PurePosixPath | XrunError] = {}
+    with building(session, site, ("harness", commands.harness())) as shared:
+        source, writes = shared.generated("harness", ".c", HARNESS.read_bytes())
+        harness = shared.make([Step((*site.toolchain.cc, *commands.harness(), "-c", source), writes=writes)])[0]
+    if isinstance(harness, Unbuilt):
+        raise Unavailable(f"the harness does not compile for this cell: {harness}")
+    purpose = ("kernels", flags_of(cell, site, bench.suite), cell.extra_flags)
+    with building(session, site, purpose, root, cell.env(bench.suite), bench.suite.build_timeout) as build:
+        first_failures: dict[str, XrunError] = {}
+        while groups:
+            again: list[Group] = []
+            for group, result in zip(groups, _make(commands, build, groups, harness), strict=True):
+                if isinstance(result, Made):
+                    programs |= _checked(bench, group, result)
+                    continue
+                failure, in_sources = result
+                if len(group.kernels) > 1 and not in_sources:  # one bad description must not cost the others
+                    again += [Group((kernel,), group.cxx) for kernel in group.kernels]
+                    continue
+                for kernel in group.kernels:
+                    mistake = as_mistake(kernel, failure, as_reference=bench.job.as_reference)
+                    programs[kernel.name] = first_failures.setdefault(kernel.name, mistake or failure)
+                if not in_sources and not group.cxx and not group.recipe.language and site.toolchain.cxx:
+                    again.append(Group(group.kernels, cxx=True))
+            groups = again
+    return programs
+
+
+def _make(commands: Commands, build: Build, groups: list[Group], harness: Made) -> list[Made | tuple[Unbuilt, bool]]:
+    """Each group's program, or its failure and whether that lies in the user's own source files."""
+    compiles: list[list[Step]] = []
+    for group in groups:
+        text = glue(group.kernels, as_reference=commands.bench.job.as_reference)
+        source, writes = build.generated("glue", ".cpp" if group.cxx else ".c", text)
+        flags = commands.compile(group.recipe, group.recipe.headers[0], (), cxx=group.cxx)
+        steps = [Step((*commands.compiler(cxx=group.cxx), *flags, *GLUE_FLAGS, "-c", source), writes=writes)]
+        for each in commands.sources(group.recipe):
+            cxx = each.path.endswith(CXX_SUFFIXES)
+            flags = commands.compile(group.recipe, each.path, each.flags, cxx=cxx)
+            steps.append(Step((*commands.compiler(cxx=cxx), *flags, "-c", each.path)))
+        compiles.append(steps)
+    compiled = iter(build.make([step for steps in compiles for step in steps]))
+    results: dict[int, Made | tuple[Unbuilt, bool]] = {}
+    links: dict[int, Step] = {}
+    for index, (group, steps) in enumerate(zip(groups, compiles, strict=True)):
+        objects = [next(compiled) for _ in steps]
+        if failures := [(each, position > 0) for position, each in enumerate(objects) if isinstance(each, Unbuilt)]:
+            results[index] = next((failure for failure in failures if failure[1]), failures[0])
+        else:
+            paths = [str(each.path) for each in (*objects, harness) if isinstance(each, Made)]
+            compiler = commands.compiler(cxx=commands.links_as_cxx(group))
+            links[index] = Step((*compiler, *paths, *commands.link(group.recipe)), links=True)
+    for index, linked in zip(links, build.make(list(links.values())), strict=True):
+        results[index] = linked if isinstance(linked, Made) else (linked, False)
+    return [results[index] for index in range(len(groups))]
+
+
+def _checked(bench: Bench, group: Group, program: Made) -> dict[str, PurePosixPath | Mistake]:
+    path, prototypes = install(bench.session, bench.site, program), _prototypes(bench, program)
+    checked: dict[str, PurePosixPath | Mistake] = {}
+    for index, kernel in enumerate(group.kernels):
+        if index not in prototypes:
+            raise Unavailable(f"the debug information has no prototype for {kernel.name}")
+        function = called(kernel, as_reference=bench.job.as_reference)
+        checked[kernel.name] = misfit(kernel, function, prototypes[index], bench.job.cell.arch.name) or path
+    return checked
+
+
+def _prototypes(bench: Bench, program: Made) -> dict[int, Prototype]:
+    """They are kept in the cache with a checksum, since reading them again costs more than running the cases."""
+    path = bench.session.cache / "builds" / "prototypes" / f"{program.fingerprint}.json"
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+        checksum, stored = json.loads(path.read_bytes())
+        if checksum == key(stored):
+            return {
+                int(index): Prototype(
+                    CType(**each["returns"]), [CType(**p) for p in each["parameters"]], each["complete"]
+                )
+                for index, each in stored.items()
+            }
+    prototypes = read_prototypes(bench.site.builder.read(program.path) or b"")
+    stored = {str(index): asdict(prototype) for index, prototype in prototypes.items()}
+    write_whole(path, json.dumps([key(stored), stored]))
+    return prototypes
