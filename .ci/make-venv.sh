@@ -1,0 +1,16 @@
+#!/bin/sh
+# Makes the virtual environment $2 with the Python $1.
+set -eu
+python=$1 venv=$2
+"$python" -c 'import sys; sys.exit(sys.version_info < (3, 11) and "xrun needs Python 3.11 or later: make PYTHON=...")'
+if "$python" -c 'import ensurepip' 2>/dev/null; then
+    exec "$python" -m venv "$venv"
+fi
+# Debian's Python comes without pip. Its package is unpacked in the same way as xrun's compilers, without root.
+echo "Fetching pip"
+"$python" -m venv --without-pip "$venv"
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+sh runner/xrun/toolchains/unpack.sh tools host "$scratch/apt" "$scratch/root" python3-pip-whl >/dev/null
+wheel=$(echo "$scratch"/root/usr/share/python-wheels/pip-*.whl)
+"$venv/bin/python" "$wheel/pip" install --quiet --no-index "$wheel"

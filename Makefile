@@ -1,0 +1,34 @@
+# `make run` and `make test` do all their own set-up.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test lint bench
+
+run: $(VENV)/installed
+	$(BIN)/xrun matrix.yaml $(ARGS)
+
+test: $(VENV)/installed-dev
+	sh tests/install-tools.sh
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/installed-dev
+	sh tests/install-tools.sh
+	$(BIN)/python benchmarks/bench.py $(ARGS)
+
+$(BIN)/pip:
+	sh .ci/make-venv.sh $(PYTHON) $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ $(VENV)/installed

@@ -1,0 +1,261 @@
+"""The commands and their options."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from xrun import __version__
+from xrun.errors import Mistake, did_you_mean
+
+_SETTINGS = {"help_option_names": ["-h", "--help"]}
+app = typer.Typer(
+    no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False, context_settings=_SETTINGS
+)
+images = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Build, list and print the container images.")
+
+MatrixPath = Annotated[Path, Argument(metavar="MATRIX", help="The matrix file.")]
+RunPath = Annotated[Path | None, Argument(metavar="[RUN]", help="A run folder; by default the latest run.")]
+Targets = Annotated[list[str] | None, Option("--target", "-t", metavar="GLOB", help="Only these targets.")]
+Cases = Annotated[list[str] | None, Option("-k", metavar="GLOB", help="Only these cases or kernels.")]
+Jobs = Annotated[
+    int | None, Option("--jobs", "-j", metavar="N", min=1, help="Processes at once; by default one a core.")
+]
+Backend = Annotated[str, Option(metavar="NAME", help="local or docker, for the targets that name none.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Relocated = Annotated[
+    Path | None, Option("--matrix", metavar="FILE", help="Where the matrix is now, if the project has moved.")
+]
+
+
+def with_default_command(arguments: list[str]) -> list[str]:
+    """`xrun MATRIX` is short for `xrun run MATRIX`."""
+    names = [command.name or "" for command in app.registered_commands] + ["images"]
+    own = ("-h", "--help", "--version", "--install-completion", "--show-completion")
+    if not arguments or arguments[0] in (*names, *own):
+        return arguments
+    if arguments[0].isalpha() and not os.path.exists(arguments[0]):
+        raise Mistake(f"there is no command or file '{arguments[0]}'. {did_you_mean(arguments[0], names)}")
+    return ["run", *arguments]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"xrun {__version__}")
+        raise typer.Exit
+
+
+def _load_numpy_quietly() -> None:
+    """NumPy's BLAS would start a thread for each core, and those would spin beside the compilers."""
+    chosen = os.environ.get("OPENBLAS_NUM_THREADS")
+    os.environ["OPENBLAS_NUM_THREADS"] = chosen or "1"
+    import numpy  # noqa: F401
+
+    if chosen is None:
+        del os.environ["OPENBLAS_NUM_THREADS"]
+
+
+@app.callback()
+def xrun(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Cross-compile numeric code, run it on other architectures, and find out why the numbers differ.
+
+    Start with `xrun init`, and then `xrun matrix.yaml`.
+
+    Exit status: 0 nothing found, 1 findings, 2 a mistake in the input, 3 xrun could not tell, 130 interrupted.
+    """
+
+
+@app.command("run")
+def run(
+    matrix: MatrixPath,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The run folder; by default a new one in the cache.")
+    ] = None,
+    target: Targets = None,
+    profile: Annotated[list[str] | None, Option("--profile", "-p", metavar="GLOB", help="Only these profiles.")] = None,
+    suite: Annotated[list[str] | None, Option("--suite", "-s", metavar="GLOB", help="Only these suites.")] = None,
+    k: Cases = None,
+    jobs: Jobs = None,
+    seed: Annotated[int | None, Option(metavar="N", help="For the kernels' inputs; by default 0.")] = None,
+    backend: Backend = "auto",
+    failed: Annotated[bool, Option("--failed", help="Only the last run's findings and errors.")] = False,
+    fail_fast: Annotated[bool, Option("--fail-fast", help="Stop at the first finding.")] = False,
+    shard: Annotated[
+        str | None, Option(metavar="I/N", help="One part of the jobs; `xrun merge` joins the parts.")
+    ] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run the jobs on this Dask cluster.")] = None,
+    exhaustive: Annotated[
+        bool, Option("--exhaustive", help="Also sweep every bit pattern, where kernels ask.")
+    ] = False,
+) -> None:
+    """Run a matrix. `xrun MATRIX` does the same."""
+    _load_numpy_quietly()
+    from xrun import runs
+    from xrun.cli.stored import show
+    from xrun.reports.progress import progress
+
+    with progress() as listener:
+        results = runs.run(
+            matrix, out=out, target=target or (), profile=profile or (), suite=suite or (), k=k or (), jobs=jobs,
+            seed=seed, backend=backend, failed=failed, fail_fast=fail_fast, shard=shard, scheduler=scheduler,
+            exhaustive=exhaustive, listener=listener,
+        )  # fmt: skip
+    show(results, out)
+    raise typer.Exit(results.exit_status)
+
+
+@app.command("list")
+def list_cells(matrix: MatrixPath = Path("matrix.yaml"), as_json: AsJson = False) -> None:
+    """List a matrix's cells, building nothing."""
+    from xrun.cli.listing import print_cells
+
+    print_cells(matrix, as_json=as_json)
+
+
+@app.command("init")
+def init(folder: Annotated[Path, Argument(metavar="[DIR]", help="By default the current folder.")] = Path()) -> None:
+    """Write a starter matrix."""
+    from xrun.cli.starter import write_starter
+
+    write_starter(folder)
+
+
+@app.command("doctor")
+def doctor(matrix: Annotated[Path | None, Argument(metavar="[MATRIX]")] = None, backend: Backend = "auto") -> None:
+    """Say what each target lacks, and how to get it."""
+    from xrun.cli.doctor import examine
+
+    raise typer.Exit(examine(matrix, backend))
+
+
+@app.command("explain")
+def explain(
+    run: RunPath = None,
+    as_json: AsJson = False,
+    k: Cases = None,
+    target: Targets = None,
+    budget: Annotated[float, Option(metavar="SECONDS", min=0, help="Stop experimenting after this long.")] = 600,
+    jobs: Jobs = None,
+    matrix: Relocated = None,
+) -> None:
+    """Find the causes of a run's findings by experiment."""
+    _load_numpy_quietly()
+    from xrun.cli.explaining import explain_run
+
+    raise typer.Exit(explain_run(run, matrix, tuple(k or ()), tuple(target or ()), budget, jobs, as_json=as_json))
+
+
+@app.command("repro")
+def repro(
+    words: Annotated[list[str], Argument(metavar="[RUN] CELL CASE", help="CASE may be SUITE/CASE.")],
+    gdb: Annotated[bool, Option("--gdb", help="Open GDB, stopped at the fault.")] = False,
+    shrink: Annotated[bool, Option("--shrink", help="Find the smallest and simplest inputs that still fail.")] = False,
+    bundle: Annotated[Path | None, Option(metavar="DIR", help="Write what an upstream bug report needs.")] = None,
+    matrix: Relocated = None,
+) -> None:
+    """Run one case again, from its saved inputs."""
+    if len(words) not in (2, 3):
+        raise Mistake("repro takes a cell and a case, as in: xrun repro s390x/debug 'scale[n=17]'")
+    _load_numpy_quietly()
+    from xrun.cli.reproducing import reproduce
+
+    run = Path(words[0]) if len(words) == 3 else None
+    raise typer.Exit(reproduce(run, matrix, words[-2], words[-1], gdb=gdb, shrink=shrink, bundle=bundle))
+
+
+@app.command("report")
+def report(run: RunPath = None) -> None:
+    """Print a stored run, and write its report files again."""
+    from xrun.cli.stored import report_again
+
+    report_again(run)
+
+
+@app.command("diff")
+def diff(
+    old: Annotated[Path, Argument(metavar="OLD")],
+    new: Annotated[Path, Argument(metavar="NEW")],
+    as_json: AsJson = False,
+) -> None:
+    """Compare two runs; exit 1 on a regression."""
+    from xrun.cli.diffing import print_diff
+
+    raise typer.Exit(print_diff(old, new, as_json=as_json))
+
+
+@app.command("merge")
+def merge(
+    runs: Annotated[list[Path], Argument(metavar="RUN...")],
+    out: Annotated[Path, Option(metavar="DIR", help="The merged run.")],
+) -> None:
+    """Join the shards of a run."""
+    from xrun.cli.stored import merge_runs
+
+    raise typer.Exit(merge_runs(runs, out))
+
+
+@app.command("schema")
+def schema() -> None:
+    """Print the matrix file's JSON Schema, for editors."""
+    import json
+
+    from xrun.matrix.model import json_schema
+
+    print(json.dumps(json_schema(), indent=2))
+
+
+@app.command("clean")
+def clean(
+    everything: Annotated[
+        bool, Option("--all", help="Also remove images, unpacked tools and the runs in the cache.")
+    ] = False,
+    leftovers: Annotated[bool, Option("--leftovers", help="Only what killed runs left; keep the builds.")] = False,
+) -> None:
+    """Remove xrun's builds, and what killed runs left."""
+    from xrun.cli.cleaning import clean_up
+
+    raise typer.Exit(clean_up(everything=everything, only_leftovers=leftovers))
+
+
+@images.command("build")
+def build_images(matrix: MatrixPath = Path("matrix.yaml"), target: Targets = None) -> None:
+    """Build the images that a matrix would run in."""
+    from xrun.cli.images import build
+
+    build(matrix, tuple(target or ()))
+
+
+@images.command("list")
+def list_images() -> None:
+    """List xrun's images on the engine."""
+    from xrun.cli.images import print_images
+
+    print_images()
+
+
+@images.command("dockerfile")
+def dockerfile(matrix: MatrixPath = Path("matrix.yaml"), target: Targets = None) -> None:
+    """Print the Dockerfiles of a matrix."""
+    from xrun.cli.images import print_dockerfiles
+
+    print_dockerfiles(matrix, tuple(target or ()))
+
+
+@images.command("bootstrap")
+def bootstrap(
+    release: Annotated[str, Argument(help="A Debian release.")] = "bookworm",
+    mirror: Annotated[str | None, Option(metavar="URL", help="A Debian package mirror.")] = None,
+) -> None:
+    """Make a base image from Debian's packages, with no registry."""
+    from xrun.cli.images import make_base
+
+    make_base(release, mirror)
+
+
+app.add_typer(images, name="images")

@@ -1,0 +1,12 @@
+# Run it with `xrun matrix.yaml`. Every target is built with every profile.
+targets:
+  x86_64:
+  aarch64: {cpu: neoverse-n1}
+  s390x:                      # big-endian
+
+profiles: [debug, release]
+
+suites:
+  project:                    # each CTest test is a case
+    cmake: .
+    options: [@OPTIONS@]

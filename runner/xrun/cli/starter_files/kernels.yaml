@@ -1,0 +1,10 @@
+# Run it with `xrun matrix.yaml`. Every target is built with every profile.
+targets:
+  x86_64:
+  aarch64: {cpu: neoverse-n1}
+  s390x:                      # big-endian
+
+profiles: [debug, release]
+
+suites:
+  mine: {kernels: kernels}    # C files, and Python files that say how to call them

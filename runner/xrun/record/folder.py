@@ -1,0 +1,132 @@
+"""A run folder: `results.json`, the matrix that was run, and the data of its findings."""
+
+import json
+import shutil
+from dataclasses import MISSING, fields
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from xrun.cache import digest, write_whole
+from xrun.errors import Mistake
+from xrun.record.model import FORMAT_VERSION, CaseResult, CellResult, KnownResult, OutputResult, Results
+
+MARKER = ".xrun-run"
+RESULTS = "results.json"
+MATRIX = "matrix.yaml"
+_CONTENTS = (RESULTS, MATRIX, "report.html", "junit.xml", "summary.md", "data", "logs")
+
+# Other fields are left out while they have their default, which keeps a large run small.
+_ALWAYS_WRITTEN: dict[type, set[str]] = {
+    CaseResult: {"message", "outputs"},
+    OutputResult: {"mismatched", "max_abs", "max_rel", "max_ulp", "cosine"},
+    KnownResult: {"state"},
+    CellResult: {f.name for f in fields(CellResult)},
+    Results: {f.name for f in fields(Results)},
+}
+
+
+def check_writable(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise Mistake(f"{folder} is a file; --out needs a folder")
+    if folder.is_dir() and any(folder.iterdir()) and not _is_run(folder):
+        raise Mistake(f"{folder} is not empty and is not an xrun run, so it is left alone. Give --out a new folder.")
+
+
+def _is_run(folder: Path) -> bool:
+    if (folder / MARKER).is_file():
+        return True
+    try:  # CI systems drop hidden files from artefacts
+        return bool(read(folder).xrun)
+    except Mistake:
+        return False
+
+
+def prepare(folder: Path) -> None:
+    """Make `folder` an empty run. An older run's results go first, so that they cannot pass for this one's."""
+    try:
+        check_writable(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / MARKER).touch()
+        for path in (folder / name for name in _CONTENTS):
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+    except OSError as error:
+        raise Mistake(f"cannot write the run to {folder}: {error.strerror}") from None
+
+
+def keep(folder: Path, kind: str, data: bytes, suffix: str) -> str:
+    """Store a file under `data` or `logs`, named by its content, and return its path within the run."""
+    name = f"{kind}/{digest(data)}{suffix}"
+    if not (folder / name).exists():
+        write_whole(folder / name, data)
+    return name
+
+
+def kept_file(folder: Path, name: str) -> Path:
+    """A file that the results refer to. They may come from elsewhere, so the name is not trusted."""
+    path = (folder / name).resolve()
+    if not path.is_relative_to(folder.resolve()) or not path.is_file():
+        raise Mistake(f"the run {folder} is damaged: it has no file {name!r}")
+    return path
+
+
+@cache
+def _defaults(kind: type) -> tuple[tuple[str, Any], ...]:
+    always = _ALWAYS_WRITTEN.get(kind, set())
+    return tuple(
+        (f.name, MISSING if f.name in always else f.default_factory() if callable(f.default_factory) else f.default)
+        for f in fields(kind)
+        if f.name != "folder"
+    )
+
+
+def plain(value: Any) -> dict[str, Any]:
+    """One of the model's objects as a JSON object, one level deep."""
+    return {name: got for name, default in _defaults(value.__class__) if (got := getattr(value, name)) != default}
+
+
+def write(results: Results, folder: Path) -> None:
+    """One case a line, so that the file can be searched and compared as text."""
+    encode = json.JSONEncoder(default=plain, allow_nan=False, check_circular=False).encode
+    head = plain(results)
+    cases = ",\n".join(map(encode, head.pop("cases")))
+    top = ",\n".join(f'"{name}": {encode(value)}' for name, value in head.items())
+    write_whole(folder / RESULTS, f'{{\n{top},\n"cases": [\n{cases}\n]}}\n')
+
+
+def read(folder: Path) -> Results:
+    from pydantic import TypeAdapter, ValidationError
+
+    if folder.name == RESULTS and folder.is_file():
+        folder = folder.parent
+    path = folder / RESULTS
+    if not path.is_file():
+        if (folder / MARKER).exists():
+            raise Mistake(f"the run {folder} has no {RESULTS}: it is still going, or was killed before it ended")
+        raise Mistake(
+            f"{folder} is not an xrun run: " + (f"it has no {RESULTS}" if folder.is_dir() else "no such folder")
+        )
+    try:
+        data = json.loads(path.read_bytes(), parse_constant=_refuse)
+    except (OSError, ValueError, RecursionError) as error:
+        raise Mistake(f"{path} is damaged: {error}") from None
+    version = data.get("version") if isinstance(data, dict) else None
+    if type(version) is not int or version < 1:
+        raise Mistake(f"{path} is damaged, or is not from xrun: it has no format version")
+    if version > FORMAT_VERSION:
+        raise Mistake(f"{path} has format version {version}, and this xrun reads up to {FORMAT_VERSION}. Upgrade xrun.")
+    try:
+        results = TypeAdapter(Results).validate_python(data | {"folder": folder})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Mistake(f"{path} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    if strays := {case.cell for case in results.cases} - {cell.name for cell in results.cells}:
+        raise Mistake(f"{path} is damaged: it has cases of the cell {min(strays)!r}, but not that cell")
+    return results
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON")

@@ -1,0 +1,103 @@
+"""Joins shards into the run that one machine would have made."""
+
+import shutil
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from xrun.errors import Mistake
+from xrun.record import folder as run_folder
+from xrun.record.model import CaseResult, CellResult, Results
+from xrun.record.verdict import conclude
+
+_MUST_AGREE: dict[str, Callable[[Results], object]] = {
+    "number of shards": lambda run: _shard(run)[1],
+    "seed": lambda run: run.seed,
+    "matrix file": lambda run: run.matrix_digest,
+    "version of xrun": lambda run: run.xrun,
+    "reference cell": lambda run: run.reference,
+    "selection": lambda run: (
+        {name: value for name, value in run.selection.items() if name != "shard"},
+        run.exhaustive,
+    ),
+    "sources": lambda run: {suite.name: suite.sources for suite in run.suites},
+}
+
+
+def _shard(run: Results) -> tuple[int, int]:
+    """A whole run is the one shard of one."""
+    index, _, count = str(run.selection.get("shard", "1/1")).partition("/")
+    if not (index.isdigit() and count.isdigit()):
+        raise Mistake(f"the run {run.folder} is damaged: its shard is not I/N")
+    return int(index), int(count)
+
+
+def _check(runs: list[Results], out: Path) -> None:
+    for what, value in _MUST_AGREE.items():
+        if odd := next((run for run in runs if value(run) != value(runs[0])), None):
+            raise Mistake(f"{runs[0].folder} and {odd.folder} are not shards of one run: they differ in their {what}")
+    count, seen = _shard(runs[0])[1], Counter(_shard(run)[0] for run in runs)
+    if repeated := [index for index, times in seen.items() if times > 1]:
+        raise Mistake(f"shard {repeated[0]}/{count} is repeated")
+    if missing := [f"{index}/{count}" for index in range(1, count + 1) if index not in seen]:
+        raise Mistake(f"shard {', '.join(missing)} is missing")
+    if any(run.folder and run.folder.resolve() == out.resolve() for run in runs):
+        raise Mistake(f"--out {out} is one of the shards; give it a new folder")
+
+
+def _files(case: CaseResult) -> list[str]:
+    arrays = [
+        *case.inputs.values(),
+        *(saved for output in case.outputs for saved in (output.got, output.reference) if saved),
+    ]
+    return [name for name in (case.log, *(saved.file for saved in arrays)) if name]
+
+
+def merged(runs: list[Results], out: Path) -> Results:
+    """Makes the folder `out`, with the data of the findings."""
+    _check(runs, out)
+    runs = sorted(runs, key=_shard)
+    jobs: dict[tuple[str, str], tuple[Results, list[CaseResult]]] = {}
+    cells: dict[str, CellResult] = {}
+    for run in runs:
+        own = {(suite.name, cell) for suite in run.suites for cell in suite.jobs}
+        found: dict[tuple[str, str], list[CaseResult]] = {}
+        for case in run.cases:
+            found.setdefault((case.suite, case.cell), []).append(case)
+        jobs |= {job: (run, cases) for job, cases in found.items() if job in own or job not in jobs}
+        for cell in run.cells:
+            first = cells.get(cell.name, cell)
+            chosen = cell if first.brought_along and not cell.brought_along else first
+            cells[cell.name] = replace(chosen, notes=list(dict.fromkeys(first.notes + cell.notes)))
+    sources = {
+        name: run_folder.kept_file(run.folder or out, name)
+        for run, cases in jobs.values()
+        for case in cases
+        for name in _files(case)
+    }
+    sources[run_folder.MATRIX] = run_folder.kept_file(runs[0].folder or out, run_folder.MATRIX)
+    run_folder.prepare(out)
+    for name, source in sources.items():
+        copy = out / source.parent.name / source.name if name != run_folder.MATRIX else out / name
+        copy.parent.mkdir(exist_ok=True)
+        shutil.copyfile(source, copy)
+    order = list(dict.fromkeys([*runs[0].matrix_cells, *cells]))
+    results = replace(
+        runs[0],
+        selection={name: value for name, value in runs[0].selection.items() if name != "shard"},
+        complete=all(run.complete for run in runs),
+        stopped=max(run.stopped for run in runs),
+        cells=[cells[name] for name in order if name in cells],
+        cases=[case for _, cases in jobs.values() for case in cases],
+        suites=[
+            replace(suite, jobs=[name for name in order if any(name in run.suites[index].jobs for run in runs)])
+            for index, suite in enumerate(runs[0].suites)
+        ],
+        mistakes=list(dict.fromkeys(mistake for run in runs for mistake in run.mistakes)),
+        started=min(run.started for run in runs),
+        seconds=max(run.seconds for run in runs),
+        folder=out,
+    )
+    conclude(results)
+    return results

@@ -1,0 +1,318 @@
+"""The contents of `results.json`, format version 1.
+
+Stored runs must open in every later release: add fields with defaults, and never rename or remove one.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+FORMAT_VERSION = 1
+WHOLE_SUITE = "(all)"
+"""The name of the one case that stands for a suite whose cases could not be listed."""
+
+
+class Status(StrEnum):
+    IDENTICAL = "identical"
+    CLOSE = "close"
+    REFERENCE = "reference"
+    DIFFERS = "differs"
+    CRASHED = "crashed"
+    FAILED = "failed"
+    TIMEOUT = "timeout"
+    UNBUILT = "unbuilt"
+    SKIPPED = "skipped"
+    ERROR = "error"
+
+    @property
+    def is_finding(self) -> bool:
+        return self in FINDINGS
+
+    @property
+    def is_pass(self) -> bool:
+        return self is Status.IDENTICAL or self is Status.CLOSE
+
+
+FINDINGS = (Status.DIFFERS, Status.CRASHED, Status.FAILED, Status.TIMEOUT, Status.UNBUILT)
+
+
+class Verdict(StrEnum):
+    PASSED = "passed"
+    FINDINGS = "findings"
+    MISTAKE = "mistake"
+    ERROR = "error"
+    INTERRUPTED = "interrupted"
+
+
+@dataclass(slots=True, kw_only=True)
+class Element:
+    """One mismatch. Values are text, so that NaN and 64-bit integers survive JSON; bits are hex digits.
+
+    A complex element's bits are the real part's and the imaginary part's, with a space between.
+    In printed text, `index` is the line and column, and there are no bits.
+    """
+
+    index: list[int]
+    got: str
+    reference: str
+    got_bits: str = ""
+    reference_bits: str = ""
+    ulp: int | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class HeatMap:
+    """Where an output's mismatches lie. The output is seen as `height` rows of its last axis, `width` long.
+
+    `counts[r][c]` is the number of mismatches in a tile of `tile_height` by `tile_width` elements.
+    """
+
+    height: int
+    width: int
+    tile_height: int
+    tile_width: int
+    counts: list[list[int]]
+
+
+@dataclass(slots=True, kw_only=True)
+class SavedArray:
+    """A file in the run folder. A `.npy` of a type that NumPy lacks holds its bits as unsigned integers."""
+
+    file: str
+    dtype: str
+
+
+@dataclass(slots=True, kw_only=True)
+class Suspicion:
+    """A pattern that points at a cause. `basis` is values, positions, matrix or ending."""
+
+    cause: str
+    basis: str
+    evidence: str
+
+
+@dataclass(slots=True, kw_only=True)
+class OutputResult:
+    """One output against its reference. The largest errors are taken over pairs of finite elements."""
+
+    name: str
+    mismatched: int = 0
+    max_abs: float | None = None
+    max_rel: float | None = None
+    max_ulp: int | None = None
+    cosine: float | None = None
+    dtype: str = ""
+    """A NumPy or ml_dtypes name, or `text`."""
+    shape: list[int] = field(default_factory=list)
+    size: int = 0
+    digest: str = ""
+    """Of the output's little-endian bytes: equal digests are equal bits."""
+    against: str = ""
+    """`expect`, or the cell that it was compared with. Empty if it was not compared."""
+    tolerance: dict[str, Any] = field(default_factory=dict)
+    used: float | None = None
+    """The share of the tolerance that the worst element takes; above 1 is a mismatch."""
+    norm_ratio: float | None = None
+    nonfinite: int = 0
+    """Mismatches that involve NaN or an infinity, which no tolerance excuses."""
+    unwritten: int = 0
+    where: dict[str, list[int]] = field(default_factory=dict)
+    """The index of each of `max_abs`, `max_rel` and `max_ulp`."""
+    would_pass: list[dict[str, Any]] = field(default_factory=list)
+    """The smallest tolerances that would pass, each on its own."""
+    problem: str = ""
+    """Why it fails, in a sentence. Empty if it passes."""
+    worst: list[Element] = field(default_factory=list)
+    histogram: list[int] = field(default_factory=list)
+    """Finite pairs by ULP distance: 0, 1, 2 to 3, 4 to 7, and so on."""
+    heat_map: HeatMap | None = None
+    got: SavedArray | None = None
+    reference: SavedArray | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Frame:
+    function: str
+    file: str = ""
+    line: int | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Trial:
+    """One experiment of `xrun explain`. `outcome` is confirmed, supports, ruled-out, inconclusive or not-tried."""
+
+    experiment: str
+    outcome: str
+    detail: str = ""
+
+
+@dataclass(slots=True, kw_only=True)
+class Explanation:
+    cause: str
+    confidence: str
+    """`confirmed` or `suspected`."""
+    evidence: str
+    source: str = ""
+    """The source file, with its line if known."""
+    trials: list[Trial] = field(default_factory=list)
+
+
+@dataclass(slots=True, kw_only=True)
+class CaseResult:
+    cell: str
+    suite: str
+    case: str
+    status: Status
+    message: str = ""
+    outputs: list[OutputResult] = field(default_factory=list)
+    kernel: str = ""
+    path: str = ""
+    """The code path that the kernel said it took."""
+    seconds: float = 0.0
+    notes: list[str] = field(default_factory=list)
+    known: str = ""
+    """The reason of the `known` entry that excuses this finding."""
+    printed: str = ""
+    """What the case printed, with the middle cut out if it was long."""
+    log: str = ""
+    """A build log in the run folder."""
+    signal: str = ""
+    exit_code: int | None = None
+    assertion: str = ""
+    buffer: str = ""
+    """The kernel argument whose bounds were crossed."""
+    backtrace: list[Frame] = field(default_factory=list)
+    check: str = ""
+    """`matched` or `unmatched`, where the suite has FileCheck patterns."""
+    numbers: str = ""
+    """Beside `check`, the status that the outputs alone would have."""
+    order_dependent: bool = False
+    missing: bool = False
+    """Other cells have this case, and this one does not."""
+    inputs: dict[str, SavedArray] = field(default_factory=dict)
+    suspected: list[Suspicion] = field(default_factory=list)
+    explanation: Explanation | None = None
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.cell, self.suite, self.case
+
+    @property
+    def is_open_finding(self) -> bool:
+        return self.status in FINDINGS and not self.known
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.is_open_finding or self.status is Status.ERROR
+
+
+@dataclass(slots=True, kw_only=True)
+class CellResult:
+    """A cell, and what its probe saw. The probe's fields are empty if it did not run."""
+
+    name: str
+    arch: str
+    backend: str
+    emulated: bool
+    byte_order: str
+    target: str = ""
+    profile: str = ""
+    flags: list[str] = field(default_factory=list)
+    assertions: bool | None = None
+    optimised: bool | None = None
+    fast_math: bool | None = None
+    cpu: str = ""
+    word_size: int | None = None
+    char_signed: bool | None = None
+    long_double: str = ""
+    features: list[str] = field(default_factory=list)
+    vector_bits: int | None = None
+    sve_bits: int | None = None
+    compiler: str = ""
+    libc: str = ""
+    emulator: str = ""
+    tools: str = ""
+    """Where the compiler came from: path, unpacked, image or host."""
+    linkage: str = ""
+    image: str = ""
+    image_digest: str = ""
+    host: str = ""
+    brought_along: bool = False
+    """It was not selected, but others need it as their reference."""
+    error: str = ""
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True, kw_only=True)
+class SuiteResult:
+    name: str
+    kind: str
+    sources: str = ""
+    """A digest of the suite's files, taken in sharded runs."""
+    optional: list[str] = field(default_factory=list)
+    jobs: list[str] = field(default_factory=list)
+    """The cells that were selected to run it."""
+
+
+@dataclass(slots=True, kw_only=True)
+class KnownResult:
+    """A `known` entry. `state` is excused, now-passes, exceeded (what it matches fails in another way) or unmatched."""
+
+    reason: str
+    cell: list[str]
+    suite: list[str]
+    case: list[str]
+    status: list[Status]
+    tolerance: dict[str, Any] = field(default_factory=dict)
+    line: int = 0
+    state: str = "unmatched"
+    excused: int = 0
+
+
+@dataclass(slots=True, kw_only=True)
+class Results:
+    version: int
+    verdict: Verdict
+    complete: bool
+    """False if the run was interrupted, or stopped at its first finding."""
+    seed: int
+    selection: dict[str, Any]
+    """The filters: target, profile, suite, case, failed, shard. Empty for the whole matrix."""
+    cells: list[CellResult]
+    cases: list[CaseResult]
+    exit_status: int = 0
+    stopped: str = ""
+    """`interrupted` or `fail-fast`."""
+    exhaustive: bool = False
+    reference: str = ""
+    suites: list[SuiteResult] = field(default_factory=list)
+    known: list[KnownResult] = field(default_factory=list)
+    mistakes: list[str] = field(default_factory=list)
+    """Mistakes in a suite that showed only once it was built."""
+    problems: list[str] = field(default_factory=list)
+    """What keeps the run from passing, beside its cases."""
+    warnings: list[str] = field(default_factory=list)
+    matrix: str = ""
+    matrix_digest: str = ""
+    matrix_cells: list[str] = field(default_factory=list)
+    """All the cells of the matrix, in order, whatever was selected."""
+    backend: str = "auto"
+    xrun: str = ""
+    started: str = ""
+    seconds: float = 0.0
+    folder: Path | None = None
+    """Where the run lies now. It is not stored."""
+
+    @property
+    def ok(self) -> bool:
+        return self.verdict is Verdict.PASSED
+
+    @property
+    def findings(self) -> list[CaseResult]:
+        """The findings that no `known` entry excuses."""
+        return [case for case in self.cases if case.is_open_finding]
+
+    def counts(self) -> Counter[Status]:
+        return Counter(case.status for case in self.cases)

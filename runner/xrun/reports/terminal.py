@@ -1,0 +1,241 @@
+"""The report that a run prints: the grid, the findings and the verdict."""
+
+import os
+import shutil
+import sys
+import textwrap
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+from typing import TextIO
+
+from xrun.record.model import WHOLE_SUITE, CaseResult, CellResult, OutputResult, Results, Status
+from xrun.reports import wording
+from xrun.reports.wording import Entry, one_line, plural, visible
+
+MOST_ENTRIES = 20
+_MARKS = {
+    "identical": ("same", "green", "same bits"),
+    "close": ("close", "green", "within tolerance"),
+    "reference": ("ref", "dim", "the reference"),
+    "skipped": ("skip", "dim", ""),
+    "known": ("known", "yellow", ""),
+    "differs": ("DIFF", "red", ""),
+    "crashed": ("CRASH", "red", ""),
+    "failed": ("FAIL", "red", ""),
+    "timeout": ("HANG", "red", ""),
+    "unbuilt": ("UNBUILT", "red", ""),
+    "error": ("ERROR", "yellow", ""),
+    "": ("-", "dim", ""),
+}
+_CODES = {"green": "32", "red": "1;31", "yellow": "33", "dim": "2", "bold": "1"}
+
+
+class Terminal:
+    def __init__(self, stream: TextIO | None = None) -> None:
+        self._stream = stream or sys.stdout
+        live = self._stream.isatty()
+        self._coloured = live and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        self.width = max(60, shutil.get_terminal_size().columns) if live else 120
+        self._wraps = live
+
+    def paint(self, text: str, style: str) -> str:
+        return f"\x1b[{_CODES[style]}m{text}\x1b[0m" if self._coloured and text else text
+
+    def line(self, text: str = "") -> None:
+        print(text.rstrip(), file=self._stream)
+
+    def prose(self, text: str, indent: int = 0, style: str = "") -> None:
+        """Text that may come from a program or a user. In a pipe, lines stay whole for grep."""
+        for line in visible(text).split("\n"):
+            pad = " " * indent
+            wrapped = (
+                textwrap.wrap(
+                    line, self.width - indent, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+                )
+                if self._wraps
+                else [line]
+            )
+            for part in wrapped:
+                self.line(pad + (self.paint(part, style) if style else part))
+
+    def table(self, rows: list[list[str]], indent: int = 0) -> None:
+        rows = [[one_line(text) for text in row] for row in rows]
+        widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
+        for number, row in enumerate(rows):
+            text = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+            self.line(" " * indent + (text if number else self.paint(text, "dim")))
+
+
+def print_report(terminal: Terminal, results: Results, run: str = "") -> None:
+    """`run` names the run in repro lines, where it is not the latest."""
+    _print_grid(terminal, results)
+    _print_paths(terminal, results)
+    found = wording.entries(results)
+    for entry in found[:MOST_ENTRIES]:
+        terminal.line()
+        print_entry(terminal, results, entry, run)
+    if len(found) > MOST_ENTRIES:
+        terminal.line(f"\n... and {len(found) - MOST_ENTRIES} more, which are in report.html")
+    terminal.line()
+    for note in _notes(results):
+        terminal.prose(note)
+    for warning in (*results.warnings, *wording.caveats(results)):
+        terminal.prose(warning[0].upper() + warning[1:], style="yellow")
+    for problem in results.problems:
+        terminal.prose(problem if "/" in problem.partition(" ")[0] else problem[0].upper() + problem[1:], style="red")
+    terminal.prose(f"{wording.headline(results)}, {results.seconds:.1f} s", style="green" if results.ok else "red")
+    if any(case.status is not Status.UNBUILT and not case.explanation for case in results.findings):
+        terminal.line(f"To find the causes: xrun explain {one_line(run)}")
+    if results.folder:
+        terminal.line(f"Report: {one_line(str(results.folder / 'report.html'))}")
+
+
+def _mark(cases: list[CaseResult]) -> tuple[str, str]:
+    status, count = wording.worst_of(cases)
+    word, style, _ = _MARKS[status]
+    return (f"{word} {count}" if style in ("red", "yellow") and len(cases) > 1 and status != "unbuilt" else word), style
+
+
+def _print_grid(terminal: Terminal, results: Results) -> None:
+    rows = {one_line(name)[:40]: row for name, row in wording.grid(results).items()}
+    marks = {name: {cell.name: _mark(row.get(cell.name, [])) for cell in results.cells} for name, row in rows.items()}
+    sizes = {name: str(max(map(len, row.values()))) for name, row in rows.items()}
+    left = max(map(len, rows), default=0) + 7
+    blocks: list[list[tuple[str, list[tuple[CellResult, int]]]]] = [[]]
+    used = left
+    for target, members in groupby(results.cells, key=lambda cell: cell.name.partition("/")[0]):
+        cells = [
+            (cell, max([len(_profile(cell)), *(len(row[cell.name][0]) for row in marks.values())]) + 1)
+            for cell in members
+        ]
+        title = one_line(target) + "*" * cells[0][0].emulated
+        cells[-1] = (cells[-1][0], cells[-1][1] + max(0, len(title) + 1 - sum(width for _, width in cells)) + 1)
+        if (used := used + (size := sum(width for _, width in cells))) > terminal.width + 2 and blocks[-1]:
+            blocks.append([])
+            used = left + size
+        blocks[-1].append((title, cells))
+    for block in blocks:
+        columns = [column for _, cells in block for column in cells]
+        terminal.line()
+        terminal.line(
+            " " * left
+            + terminal.paint("".join(title.ljust(sum(w for _, w in cells)) for title, cells in block).rstrip(), "bold")
+        )
+        terminal.line(
+            terminal.paint(
+                ("cases  ".rjust(left) + "".join(_profile(cell).ljust(width) for cell, width in columns)).rstrip(),
+                "dim",
+            )
+        )
+        for name, row in marks.items():
+            painted = (
+                terminal.paint(row[cell.name][0], row[cell.name][1]) + " " * (width - len(row[cell.name][0]))
+                for cell, width in columns
+            )
+            terminal.line(f"{name}{sizes[name].rjust(left - len(name) - 2)}  {''.join(painted)}")
+    words = {word for row in marks.values() for word, _ in row.values()}
+    legend = [f"{word}: {meaning}" for word, _, meaning in _MARKS.values() if meaning and word in words]
+    terminal.line(
+        terminal.paint("; ".join(legend + ["*: emulated"] * any(cell.emulated for cell in results.cells)), "dim")
+    )
+
+
+def _profile(cell: CellResult) -> str:
+    return one_line(cell.name.partition("/")[2])
+
+
+def _print_paths(terminal: Terminal, results: Results) -> None:
+    paths: dict[str, dict[str, dict[str, None]]] = {}
+    for case in results.cases:
+        if case.path:
+            paths.setdefault(case.kernel, {}).setdefault(case.cell.partition("/")[0], {})[case.path] = None
+    if paths:
+        targets = list(dict.fromkeys(cell.name.partition("/")[0] for cell in results.cells))
+        terminal.line()
+        terminal.table(
+            [
+                ["code paths", *targets],
+                *([kernel, *("+".join(taken.get(t, "-")) for t in targets)] for kernel, taken in paths.items()),
+            ]
+        )
+
+
+def print_entry(terminal: Terminal, results: Results, entry: Entry, run: str = "") -> None:
+    case, others = entry.first, entry.others
+    label = f"known ({case.status})" if case.known else case.status.upper()
+    name = case.suite if case.case == WHOLE_SUITE else f"{case.suite}: {case.case}"
+    more = f" and {plural(len(others), 'more case')}" if others else ""
+    style = "red" if case.is_open_finding else "yellow"
+    terminal.line(f"{terminal.paint(label, style)} {terminal.paint(one_line(name), 'bold')}{more}")
+    terminal.prose(f"in {', '.join(entry.cells)}", 2)
+    terminal.prose(case.message, 2)
+    if case.known:
+        terminal.prose(f"reason: {case.known}", 2)
+        return
+    for output in [output for output in case.outputs if output.problem][:2]:
+        _print_output(terminal, output)
+    for number, frame in enumerate(case.backtrace[:6]):
+        terminal.prose(f"#{number} {wording.frame_line(frame)}", 4)
+    said = [line for line in case.printed.splitlines() if line.strip() and line.strip()[-40:] not in case.message]
+    if (
+        said
+        and not case.assertion
+        and case.status in (Status.CRASHED, Status.FAILED, Status.TIMEOUT)
+        and not case.check
+    ):
+        for line in said[-5:]:
+            terminal.line(terminal.paint(f"    | {one_line(line)[:200]}", "dim"))
+    for line in (*case.notes, *wording.cause_lines(case)):
+        terminal.prose(line, 2)
+    if case.log and results.folder:
+        terminal.line(f"  log: {one_line(str(results.folder / case.log))}")
+    if case.status.is_finding:
+        terminal.line(terminal.paint(f"  {one_line(wording.repro_line(results, case, run))}", "dim"))
+
+
+def _print_output(terminal: Terminal, output: OutputResult) -> None:
+    against = "expected" if output.against == "expect" else output.against or "-"
+    if output.dtype == "text" and output.mismatched > 1:
+        rows = [[":".join(map(str, each.index)), each.got[:40], each.reference[:40]] for each in output.worst[:4]]
+        terminal.table([["line", "got", against], *rows], 4)
+    elif output.dtype != "text" and output.worst:
+        rows = [
+            [
+                f"{output.name}{each.index or ''}",
+                each.got,
+                each.got_bits,
+                each.reference,
+                each.reference_bits,
+                "-" if each.ulp is None else f"{each.ulp:,}",
+            ]
+            for each in output.worst[:3]
+        ]
+        terminal.table([[output.dtype, "got", "bits", against, "bits", "ULP"], *rows], 4)
+    for line in filter(None, (wording.metrics(output), wording.tolerance_advice(output))):
+        terminal.prose(line, 2)
+
+
+def _notes(results: Results) -> Iterator[str]:
+    """Each distinct note of the cells and of the cases that pass, once."""
+    cells: dict[str, list[str]] = {}
+    for cell in results.cells:
+        for note in cell.notes:
+            cells.setdefault(note, []).append(cell.name)
+    for note, names in cells.items():
+        yield f"Note: {note} ({', '.join(names) if len(names) < 4 else plural(len(names), 'cell')})"
+    noted = {
+        (note, case.case): None
+        for case in results.cases
+        if case.notes and not case.status.is_finding
+        for note in case.notes
+    }
+    counts, first = Counter(note for note, _ in noted), dict(reversed(noted))
+    for note, count in counts.most_common(5):
+        yield f"Note: {first[note]}{f' and {count - 1:,} more' if count > 1 else ''}: {note}"
+    sweeps: dict[tuple[str, str], list[str]] = {}
+    for case in results.cases:
+        if case.status.is_pass and case.message:
+            sweeps.setdefault((case.case, case.message), []).append(case.cell)
+    for (name, message), names in sweeps.items():
+        yield f"{name}: {message} in {', '.join(names)}"

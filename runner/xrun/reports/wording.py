@@ -1,0 +1,200 @@
+"""The words that all reports share, so that they say the same thing."""
+
+import re
+import shlex
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from typing import Any
+
+from xrun.record.model import FINDINGS, WHOLE_SUITE, CaseResult, Frame, OutputResult, Results, Status, Verdict
+from xrun.tolerance import describe
+
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+_WORST_FIRST = (*FINDINGS, Status.ERROR)
+
+
+def visible(text: str) -> str:
+    """Control characters, escape codes and broken Unicode, spelt out. Tabs and line breaks stay."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return visible(text).replace("\n", "\\n").replace("\t", " ")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def headline(results: Results) -> str:
+    """The verdict in one sentence."""
+    counts = results.counts()
+    findings, known = len(results.findings), sum(bool(case.known) for case in results.cases)
+    passed = counts[Status.IDENTICAL] + counts[Status.CLOSE]
+    parts = [
+        *[plural(findings, "finding")] * bool(findings),
+        *[plural(counts[Status.ERROR], "error")] * bool(counts[Status.ERROR]),
+        *[f"{known:,} known"] * bool(known),
+        f"{passed:,} passed"
+        + (
+            f" ({counts[Status.IDENTICAL]:,} identical, {counts[Status.CLOSE]:,} close)" if counts[Status.CLOSE] else ""
+        ),
+        *[f"{counts[Status.SKIPPED]:,} skipped"] * bool(counts[Status.SKIPPED]),
+    ]
+    emulated = sum(cell.emulated for cell in results.cells)
+    cells = plural(len(results.cells), "cell") + (f", {emulated} of them emulated" if emulated else "")
+    return f"{verdict_word(results.verdict)}: {', '.join(parts)} in {cells}"
+
+
+def verdict_word(verdict: Verdict) -> str:
+    words = {Verdict.FINDINGS: "Failed", Verdict.ERROR: "No verdict", Verdict.MISTAKE: "Mistake in a suite"}
+    return words.get(verdict, verdict.value.capitalize())
+
+
+def caveats(results: Results) -> list[str]:
+    """Why this is not the whole matrix. Every report shows these beside the verdict."""
+    flags = {"target": "-t", "profile": "-p", "suite": "-s", "case": "-k"}
+    options = []
+    for name, value in results.selection.items():
+        flag = flags.get(name, f"--{name}")
+        options += (
+            [flag]
+            if value is True
+            else [f"{flag} {shlex.quote(str(each))}" for each in (value if isinstance(value, list) else [value])]
+        )
+    said = [f"This run is filtered ({' '.join(options)}), so it says nothing of the rest of the matrix."] * bool(
+        options
+    )
+    if not results.complete:
+        how = "stopped at its first finding" if results.stopped == "fail-fast" else "was interrupted"
+        said.append(f"This run {how}, so it is incomplete.")
+    return said
+
+
+def metrics(output: OutputResult) -> str:
+    def at(name: str) -> str:
+        return f" at {output.where[name]}" if output.where.get(name) and output.dtype != "text" else ""
+
+    if not output.max_abs:
+        return ""
+    parts = [f"abs {output.max_abs:.3g}{at('max_abs')}"]
+    parts += [f"rel {output.max_rel:.3g}{at('max_rel')}"] if output.max_rel else []
+    parts += (
+        [f"{output.max_ulp:,} ULP{at('max_ulp')}"]
+        if output.max_ulp and (output.dtype != "text" or output.max_ulp < 10**6)
+        else []
+    )
+    cosine = f"; cosine {output.cosine:.9g}" if output.cosine is not None and output.size > 1 else ""
+    return f"largest errors: {', '.join(parts)}{cosine}"
+
+
+def _outward(bounds: dict[str, Any]) -> str:
+    """Rounded so that it still passes when it is copied into a file."""
+    ((name, value),) = bounds.items()
+    if name == "ulp":
+        return f"ulp={value}"
+    context = Context(9, ROUND_FLOOR) if name == "cosine" else Context(2, ROUND_CEILING)
+    return f"{name}={float(context.create_decimal(repr(value))):.9g}"
+
+
+def tolerance_advice(output: OutputResult) -> str:
+    stated = f"tolerance: {describe(output.tolerance)}"
+    passing = [
+        bounds
+        for bounds in output.would_pass
+        if len(bounds) == 1 and (output.dtype != "text" or bounds.get("ulp", 0) < 10**6)
+    ]
+    if passing:
+        return f"{stated}; the smallest that would pass: {' or '.join(map(_outward, passing))}"
+    return f"{stated}; no tolerance excuses this" if output.mismatched and output.worst else ""
+
+
+def cause_lines(case: CaseResult) -> list[str]:
+    """What is known or suspected of why. An experiment's result takes the place of the patterns."""
+    if found := case.explanation:
+        label = "cause unknown" if found.cause == "unknown" else f"{found.confidence} {found.cause}"
+        return [f"{label}: {found.evidence}"]
+    shown = [each for each in case.suspected if each.basis != "ending" or not (case.assertion or case.buffer)]
+    return list(
+        dict.fromkeys(
+            ("clue" if each.cause == "unknown" else f"suspected {each.cause}") + f": {each.evidence}" for each in shown
+        )
+    )[:3]
+
+
+def frame_line(frame: Frame) -> str:
+    return frame.function + (f" at {frame.file}:{frame.line}" if frame.file else "")
+
+
+def repro_line(results: Results, case: CaseResult, run: str = "") -> str:
+    """The case is named with its suite only where that is needed."""
+    alone = len(results.suites) <= 1 or (case.kernel and sum(suite.kind == "kernels" for suite in results.suites) == 1)
+    name = case.case if alone and case.case != WHOLE_SUITE else f"{case.suite}/{case.case}"
+    return shlex.join(["xrun", "repro", *filter(None, [run]), case.cell, name])
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Findings or errors that fail alike. `first` stands for all of them."""
+
+    cases: list[CaseResult]
+
+    @property
+    def first(self) -> CaseResult:
+        return next((case for case in self.cases if case.backtrace), self.cases[0])
+
+    @property
+    def cells(self) -> list[str]:
+        return list(dict.fromkeys(case.cell for case in self.cases))
+
+    @property
+    def others(self) -> list[str]:
+        """The names of the further cases."""
+        return [name for name in dict.fromkeys(case.case for case in self.cases) if name != self.first.case]
+
+
+def entries(results: Results) -> list[Entry]:
+    """Open findings, then errors, then known findings.
+
+    Cells that give a case the same outputs share an entry. So do the cases of one kernel, or with one message,
+    that fail in the same cells in the same way.
+    """
+    alike: dict[tuple[object, ...], list[CaseResult]] = {}
+    for case in results.cases:
+        if case.status in _WORST_FIRST:
+            digests = tuple(output.digest for output in case.outputs if output.problem)
+            alike.setdefault((case.suite, case.case, case.status, case.known, case.message, digests), []).append(case)
+    merged: dict[tuple[object, ...], list[CaseResult]] = {}
+    for cases in alike.values():
+        first = cases[0]
+        by_message = first.status in (Status.ERROR, Status.UNBUILT) or first.assertion
+        causes = (first.buffer, first.signal, first.order_dependent, first.explanation and first.explanation.cause)
+        way = first.message if by_message else (first.kernel or first.case, causes)
+        suite = "" if first.status is Status.ERROR else first.suite
+        merged.setdefault((suite, first.status, first.known, way, tuple(case.cell for case in cases)), []).extend(cases)
+    return sorted(
+        map(Entry, merged.values()), key=lambda entry: (bool(entry.first.known), entry.first.status is Status.ERROR)
+    )
+
+
+def worst_of(cases: list[CaseResult]) -> tuple[str, int]:
+    """The status that stands for some cases in a grid, or `known`, and how many have it."""
+    counts: dict[str, int] = {}
+    for case in cases:
+        name = "known" if case.known else case.status.value
+        counts[name] = counts.get(name, 0) + 1
+    order = (*_WORST_FIRST, "known", Status.CLOSE, Status.IDENTICAL, Status.REFERENCE, Status.SKIPPED)
+    return next(((str(name), counts[name]) for name in order if name in counts), ("", 0))
+
+
+def grid(results: Results, most_rows: int = 60) -> dict[str, dict[str, list[CaseResult]]]:
+    """The cases by row and cell. A row is a kernel, or a whole suite where kernels would be too many."""
+    kernels = {(case.suite, case.kernel) for case in results.cases}
+    several = len({suite for suite, _ in kernels}) > 1
+    rows: dict[str, dict[str, list[CaseResult]]] = {}
+    for case in results.cases:
+        row = case.suite
+        if case.kernel and len(kernels) <= most_rows:
+            row = f"{case.suite}/{case.kernel}" if several else case.kernel
+        rows.setdefault(row, {}).setdefault(case.cell, []).append(case)
+    return rows

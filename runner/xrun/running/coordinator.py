@@ -1,0 +1,157 @@
+"""Runs a schedule's jobs in parallel, and judges each as it ends."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from xrun.record.model import WHOLE_SUITE, CaseResult, CellResult, Status
+from xrun.record.verdict import covers
+from xrun.running.debugger import debuggable, gdb_for
+from xrun.running.jobs import JobResult, run_job
+from xrun.running.judge import Judge
+from xrun.running.selection import Schedule, Selection, sweeps_of
+from xrun.running.sweeps import Sweeper
+from xrun.session import Session
+from xrun.suites.base import Hooks, Job, Observation
+
+Execute = Callable[[Job], JobResult]
+
+MOST_RECHECKS = 200
+MOST_BACKTRACES = 3
+"""For each job. `xrun explain` gets the others."""
+
+
+class Coordinator:
+    def __init__(
+        self,
+        session: Session,
+        schedule: Schedule,
+        judge: Judge,
+        *,
+        fail_fast: bool,
+        cluster: tuple[Execute, int] | None = None,
+    ) -> None:
+        """`cluster` runs a job elsewhere, and says how many it can run at once."""
+        self._session, self._schedule, self._judge, self._fail_fast = session, schedule, judge, fail_fast
+        self._execute: Execute = cluster[0] if cluster else partial(run_job, session)
+        self._width = cluster[1] if cluster else session.jobs
+        self._clustered = cluster is not None
+        self.facts: dict[str, CellResult] = {}
+        self.mistakes: list[str] = []
+
+    def run(self, selection: Selection) -> list[CaseResult]:
+        jobs = self._schedule.jobs
+        self._session.listener.planned(len(jobs))
+        # References first, since the others wait for them. Spare threads fill the slots while others wait for a lock.
+        ordered = sorted(jobs, key=lambda job: not job.as_reference)
+        results = self._session.map(self._judged, ordered, self._width + 2)
+        by_job = {job.name: cases for job, cases in zip(ordered, results, strict=True)}
+        for plan in dict.fromkeys(job.plan for job in jobs):
+            own = [job for job in jobs if job.plan is plan]
+            for case in dict.fromkeys(name for job in own for name in sweeps_of(job, selection)):
+                sweeper = Sweeper(self._session, self._execute, self._judge, case, self._width)
+                for job, result in sweeper.run(
+                    [job for job in own if job.wants(case)], self._schedule.references[plan.name]
+                ):
+                    by_job[job.name].append(result)
+                    self._stop_at(result)
+        return [case for job in jobs for case in by_job[job.name]]
+
+    def _observed(self, job: Job) -> JobResult:
+        def observe() -> JobResult:
+            try:
+                return (
+                    self._execute(job)
+                    if self._clustered
+                    else run_job(self._session, job, Hooks(after_case=self._stop_early))
+                )
+            finally:
+                self._session.listener.doing(job.name, None)
+
+        return self._session.once(("observed", job.name), observe)
+
+    def _stop_early(self, result: CaseResult) -> None:
+        if self._fail_fast and not any(covers(entry, result) for entry in self._judge.known):
+            self._stop_at(result)
+
+    def _stop_at(self, result: CaseResult) -> None:
+        if self._fail_fast and result.is_open_finding:
+            self._session.stop.set()
+
+    def _candidates(self, suite: str, case: str) -> Iterator[tuple[str, Observation | None]]:
+        for job in self._schedule.references[suite]:
+            yield job.cell.name, self._observed(job).seen.get(case)
+
+    def _judged(self, job: Job) -> list[CaseResult]:
+        outcome = self._observed(job)
+        observations = list(outcome.seen.values())
+        cases = self._judge.judge(job, observations, partial(self._candidates, job.plan.name))
+        if (
+            job.only
+            and job.plan.cases(job.cell) is None
+            and WHOLE_SUITE not in outcome.seen
+            and not self._is_reference(job)
+        ):
+            gone = "missing: the last run had this case, and this cell does not have it now"
+            lacking = sorted(job.only - outcome.seen.keys())
+            cases += [
+                CaseResult(cell=job.cell.name, suite=job.plan.name, case=n, status=Status.ERROR, message=gone)
+                for n in lacking
+            ]
+        for case in cases if self._fail_fast else ():
+            self._stop_at(case)
+        if findings := [each for each in observations if each.result.status.is_finding]:
+            self._recheck(job, findings)
+            self._trace(job, outcome, findings)
+            self._session.listener.doing(job.name, None)
+        self.mistakes += [each.result.message for each in observations if each.mistake]
+        known = self.facts.get(job.cell.name)
+        facts = known if known and (known.compiler or not outcome.facts.compiler) else outcome.facts
+        notes = [
+            *(known.notes if known else ()),
+            *outcome.facts.notes,
+            *(f"{job.plan.name}: {note}" for note in outcome.notes),
+        ]
+        self.facts[job.cell.name] = replace(facts, notes=list(dict.fromkeys(notes)))
+        self._session.listener.finished(job.name, cases)
+        if not self._is_reference(job):
+            outcome.seen = {}
+        return cases
+
+    def _is_reference(self, job: Job) -> bool:
+        return any(job is each for each in self._schedule.references[job.plan.name])
+
+    def _recheck(self, job: Job, findings: list[Observation]) -> None:
+        """An earlier case in the same process may be the one at fault."""
+        shared = {each.result.case: each.result for each in findings if each.shared_process}
+        if not shared or self._session.stop.is_set():
+            return
+        alone = replace(job, only=frozenset(list(shared)[:MOST_RECHECKS]), isolate=True)
+        again = list(self._execute(alone).seen.values())
+        for result in Judge(self._session.spool).judge(alone, again, partial(self._candidates, job.plan.name)):
+            if result.status.is_pass or result.status is Status.REFERENCE:
+                first = shared[result.case]
+                first.order_dependent = True
+                first.notes.append(
+                    "order-dependent: it passes in a process of its own, so an earlier case leaves something behind"
+                )
+
+    def _trace(self, job: Job, outcome: JobResult, findings: list[Observation]) -> None:
+        """Only where it costs about a second: GDB is at hand, and nothing large has to be built again."""
+        cell = debuggable(job.cell)
+        cheap = (job.plan.suite.kind == "kernels" and not job.plan.suite.link) or (
+            cell == job.cell and job.plan.suite.kind == "cmake"
+        )
+        if self._clustered or outcome.facts.backend != "local" or not cheap or not shutil.which(gdb_for(cell)):
+            return
+        crashes: dict[tuple[str, str], CaseResult] = {}
+        for result in (
+            each.result for each in findings if each.result.status is Status.CRASHED and not each.result.known
+        ):
+            crashes.setdefault((result.kernel, result.assertion or result.signal), result)
+        for result in list(crashes.values())[:MOST_BACKTRACES]:
+            traced = run_job(
+                self._session, replace(job, cell=cell, only=frozenset([result.case]), debugger="backtrace")
+            )
+            result.backtrace = traced.seen[result.case].result.backtrace if result.case in traced.seen else []

@@ -1,0 +1,28 @@
+# Runs "$@" under GDB. The lines above give xrun_gdb, xrun_qemu (a function, if it is emulated), xrun_sysroot,
+# xrun_libraries and xrun_trace. With a trace file, the backtrace goes there; without, the user has the session.
+program=$1
+shift
+gdb_on() {
+    set -- -q -iex 'set debuginfod enabled off' -iex 'set auto-load off' -iex 'set confirm off' -iex 'set width 0' \
+        -iex "set sysroot $xrun_sysroot" -iex "set solib-search-path $xrun_libraries" -iex 'set pagination off' "$@"
+    if [ -n "$xrun_trace" ]; then
+        "$xrun_gdb" -nx -batch -iex "set logging file $xrun_trace" -iex 'set logging redirect on' \
+            -iex 'set logging on' -iex 'set print frame-arguments none' "$@"
+    else
+        "$xrun_gdb" "$@" </dev/tty >/dev/tty 2>&1
+    fi
+}
+if [ -z "$xrun_emulated" ]; then
+    gdb_on -ex 'handle SIGPIPE SIGUSR1 SIGUSR2 nostop noprint pass' -ex run -ex 'backtrace 30' --args "$program" "$@"
+    exit
+fi
+# A socket's path must be short, so it cannot lie in the cache.
+folder=$(mktemp -d /tmp/xrun-gdb.XXXXXX) || exit
+trap 'kill -s KILL $guest 2>/dev/null; rm -rf "$folder"' EXIT
+trap exit TERM HUP
+trap : INT
+exec 3<&0
+xrun_qemu -g "$folder/socket" "$program" "$@" <&3 &
+guest=$!
+while [ ! -S "$folder/socket" ] && kill -0 $guest 2>/dev/null; do sleep 0.02; done
+gdb_on -ex "target remote $folder/socket" -ex continue -ex 'backtrace 30' "$program"

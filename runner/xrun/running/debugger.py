@@ -1,0 +1,80 @@
+"""Runs a job's programs under GDB, natively or through QEMU's stub, in place of the usual launcher."""
+
+import os
+import re
+import shlex
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from xrun.errors import Unavailable
+from xrun.matrix.cells import Cell
+from xrun.record.model import Frame
+from xrun.session import Session
+from xrun.suites.base import Job, Observation
+from xrun.toolchains.sites import Launcher, Site
+from xrun.toolchains.tools import Needs
+
+_FRAME = re.compile(r"(?m)^#(\d+)\s+(?:0x\w+ in )?(.+?) \(.*?\)(?: at (.+):(\d+)| from .*)?$")
+_OWN_FRAMES = re.compile(r"xrun_call_|run_case$|sweep_round$|__libc_start")
+_ABORTING = re.compile(r"(__GI_|__)*(pthread_kill\w*|raise|abort|assert_fail\w*)$|\?\?$")
+
+
+def gdb_for(cell: Cell) -> str:
+    return "gdb" if cell.native and cell.backend != "docker" and shutil.which("gdb") else "gdb-multiarch"
+
+
+def debuggable(cell: Cell) -> Cell:
+    """With debug information, which changes no code. An SSH host or a foreign emulator gives way to QEMU here."""
+    if cell.target.ssh:
+        cell = cell.with_target(ssh=None, emulator=(), build=None, backend="local")
+    elif cell.target.emulator and not cell.target.emulates_with_qemu:
+        cell = cell.with_target(emulator=())
+    has_symbols = any(re.fullmatch(r"-g(gdb)?[123]?", flag) for flag in cell.target.flags + cell.profile.flags)
+    return cell if has_symbols else replace(cell, extra_flags=(*cell.extra_flags, "-g"))
+
+
+class Debugger:
+    def __init__(self, session: Session, job: Job, site: Site) -> None:
+        self._job, self._site = job, site
+        self._folder = site.runner.work / session.unique("debug")
+
+    @staticmethod
+    def with_needs(job: Job, needs: Needs) -> Needs:
+        return replace(needs, programs=(*needs.programs, gdb_for(job.cell))) if job.debugger else needs
+
+    def launcher(self) -> Launcher:
+        site, usual = self._site, self._site.launcher
+        if usual.prefix and not usual.qemu:
+            raise Unavailable("GDB can follow a program natively or under QEMU, but not under this emulator")
+        settings = {
+            "gdb": gdb_for(self._job.cell),
+            "emulated": "yes" if usual.qemu else "",
+            "sysroot": site.toolchain.runtime or "/",
+            "libraries": ":".join(site.libraries.folders if site.libraries else ()),
+            "trace": str(self._folder / "trace") if self._job.debugger == "backtrace" else "",
+        }
+        lines = [f"xrun_{name}={shlex.quote(value)}" for name, value in settings.items()]
+        lines.append(f'xrun_qemu() {{ exec {shlex.join(usual.prefix)} "$@"; }}')
+        script = "\n".join(["#!/bin/sh", *lines, Path(__file__).with_name("debug.sh").read_text()])
+        site.runner.put(self._folder, {"debug": os.fsencode(script)})
+        return Launcher((str(self._folder / "debug"),), usual.env)
+
+    def add_backtraces(self, seen: dict[str, Observation]) -> None:
+        """A debugger's job has one case."""
+        frames = parse_backtrace((self._site.runner.read(self._folder / "trace") or b"").decode(errors="replace"))
+        for observation in seen.values():
+            observation.result.backtrace = frames
+
+
+def parse_backtrace(trace: str) -> list[Frame]:
+    """The first one in the trace, from the user's code outwards: without abort's frames or the harness's."""
+    frames: list[Frame] = []
+    for number, function, file, line in _FRAME.findall(trace):
+        if (number == "0" and frames) or _OWN_FRAMES.match(function):
+            break
+        frames.append(
+            Frame(function=function, file=re.sub(r"^.*?/source/", "", file), line=int(line) if line else None)
+        )
+    own = next((index for index, frame in enumerate(frames) if not _ABORTING.match(frame.function)), 0)
+    return frames[own:] if any(frame.function.endswith("abort") for frame in frames[:own]) else frames

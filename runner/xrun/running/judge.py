@@ -1,0 +1,279 @@
+"""From what a case produced to its status, by comparing each output with its reference."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from xrun.compare.arrays import compare_arrays, same_bits
+from xrun.compare.text import compare_text
+from xrun.compare.types import TYPES, to_npy
+from xrun.diagnose.positions import from_positions
+from xrun.diagnose.values import from_printed, from_values
+from xrun.matrix.cells import suite_in
+from xrun.matrix.model import Suite
+from xrun.record.folder import keep
+from xrun.record.model import CaseResult, KnownResult, OutputResult, SavedArray, Status, Suspicion
+from xrun.record.verdict import covers
+from xrun.spool import Spool
+from xrun.suites.base import Job, Observation, Output, Plan
+from xrun.tolerance import Tolerance
+
+Candidates = Callable[[str], Iterator[tuple[str, Observation | None]]]
+"""For a case: the reference cell and then each stand-in, by name, with what it saw."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """An output and what it is held against. Either may be missing."""
+
+    got: Output | None
+    reference: Output | None
+    against: str
+
+    @property
+    def name(self) -> str:
+        output = self.got or self.reference
+        return output.name if output else ""
+
+
+@dataclass(frozen=True, slots=True)
+class _Judged:
+    result: OutputResult
+    suspected: tuple[Suspicion, ...] = ()
+    warning: str = ""
+
+
+def is_usable(observation: Observation) -> bool:
+    return observation.ran and not any(output.unwritten or output.damage for output in observation.outputs)
+
+
+class Judge:
+    def __init__(self, spool: Spool, folder: Path | None = None, known: tuple[KnownResult, ...] = ()) -> None:
+        """The data of findings are kept in `folder`."""
+        self._spool, self._folder, self.known = spool, folder, known
+        self._judged: dict[tuple[object, ...], _Judged] = {}
+
+    def judge(self, job: Job, observations: list[Observation], candidates: Candidates) -> list[CaseResult]:
+        suite = suite_in(job.cell, job.plan.suite)
+        for observation in observations:
+            result, pairs = observation.result, []
+            if observation.ran:
+                pairs = self._decide(job.plan, suite, observation, candidates)
+            if result.status.is_finding:
+                self._keep_data(job.plan, observation)
+                self.excuse(result, partial(self._within, pairs), bool(observation.objection))
+        return [observation.result for observation in observations]
+
+    def _pairs(self, plan: Plan, observation: Observation, candidates: Candidates) -> list[Pair] | None:
+        """None if it needs a reference cell and none gave output."""
+        result, pairs = observation.result, []
+        rest: dict[str, Output] = {}
+        for output in observation.outputs:
+            if (expected := plan.expected(result.case, output.name)) is not None:
+                pairs.append(Pair(output, Output(output.name, output.dtype, output.shape, expected), "expect"))
+            else:
+                rest[output.name] = output
+        if pairs and not rest:
+            return pairs
+        first = ""
+        for cell, theirs in candidates(result.case):
+            first = first or cell
+            if theirs is not None and is_usable(theirs):
+                if cell != first and (rest or theirs.outputs):
+                    result.notes.append(f"{cell} stands in as the reference, since {first} gave no output")
+                if cell == result.cell:
+                    return pairs + [Pair(output, None, "") for output in rest.values()]
+                others = {
+                    output.name: output for output in theirs.outputs if plan.expected(result.case, output.name) is None
+                }
+                return pairs + [
+                    Pair(rest.get(name), others.get(name), cell) for name in dict.fromkeys([*others, *rest])
+                ]
+        if rest and is_usable(observation):
+            return None
+        return pairs + [Pair(output, None, "") for output in rest.values()]
+
+    def _decide(self, plan: Plan, suite: Suite, observation: Observation, candidates: Candidates) -> list[Pair]:
+        result = observation.result
+        pairs = self._pairs(plan, observation, candidates)
+        problems, compared, equal = [], False, True
+        for pair in pairs or [Pair(output, None, "") for output in observation.outputs]:
+            judged = self._compare_once(plan, result.case, pair, plan.tolerance(suite, result.case, pair.name))
+            result.outputs.append(judged.result)
+            result.suspected += judged.suspected
+            result.notes += [judged.warning] if judged.warning else []
+            problems += [f"{pair.name}: {judged.result.problem}"] if judged.result.problem else []
+            compared |= bool(pair.against)
+            equal &= not pair.got or not pair.reference or pair.got.digest == pair.reference.digest
+        if problems:
+            result.status, result.message = Status.DIFFERS, "; ".join(problems[:3])
+        elif pairs is None:
+            result.status = Status.ERROR
+            result.message = "no reference: no native cell gave output for this case, and it has no `expect`"
+        elif pairs and not compared:
+            result.status = Status.REFERENCE
+        else:
+            result.status = Status.IDENTICAL if equal else Status.CLOSE
+        if result.check:
+            result.numbers = result.status.value
+        if observation.objection:
+            _object(result, observation.objection)
+        return pairs or []
+
+    def _compare_once(self, plan: Plan, case: str, pair: Pair, tolerance: Tolerance) -> _Judged:
+        """Cells that give the same bits share one comparison."""
+        bounds = id(tolerance) if isinstance(tolerance.atol, np.ndarray) else tolerance.atol
+        name = (plan.name, case, pair, tolerance.ulp, bounds, tolerance.rtol, tolerance.cosine, tolerance.nan_bits)
+        if (judged := self._judged.get(name)) is None:
+            judged = self._judged[name] = self._compare(pair, tolerance, lambda: plan.inputs(case))
+        return judged
+
+    def _compare(
+        self, pair: Pair, tolerance: Tolerance, inputs: Callable[[], dict[str, tuple[str, bytes]]] | None
+    ) -> _Judged:
+        """Without `inputs`, only the verdict is wanted."""
+        got, reference = pair.got, pair.reference
+        if (
+            not got
+            or got.damage
+            or (reference and (got.dtype, got.shape) != (reference.dtype, reference.shape))
+            or (pair.against and not reference)
+        ):
+            judged = _Judged(_unlike(pair))
+        elif got.dtype == "text":
+            judged = self._compare_text(got, reference, tolerance)
+        else:
+            judged = self._compare_array(got, reference, tolerance, inputs)
+        result = judged.result
+        result.name, result.against, result.digest = pair.name, pair.against, got.digest if got else ""
+        if result.problem and inputs:
+            result.got, result.reference = self._saved(got), self._saved(reference)
+        return judged
+
+    def _compare_text(self, got: Output, reference: Output | None, tolerance: Tolerance) -> _Judged:
+        if reference is None:
+            return _Judged(OutputResult(name="", dtype="text"))
+        if got.digest == reference.digest:
+            same = OutputResult(
+                name="", dtype="text", max_abs=0.0, max_rel=0.0, max_ulp=0, tolerance=tolerance.to_json()
+            )
+            return _Judged(
+                same,
+                warning="" if self._spool.get(got.digest) else f"{got.name} is empty, so only the exit status counts",
+            )
+        texts = [self._spool.get(output.digest).decode(errors="backslashreplace") for output in (got, reference)]
+        comparison = compare_text(texts[0], texts[1], tolerance)
+        return _Judged(comparison.result, tuple(from_printed(comparison.pairs)))
+
+    def _compare_array(
+        self,
+        got: Output,
+        reference: Output | None,
+        tolerance: Tolerance,
+        inputs: Callable[[], dict[str, tuple[str, bytes]]] | None,
+    ) -> _Judged:
+        kind, spool = TYPES[got.dtype], self._spool
+        if reference is None and not got.unwritten:
+            return _Judged(OutputResult(name="", dtype=got.dtype, shape=list(got.shape), size=int(np.prod(got.shape))))
+        theirs = spool.get((reference or got).digest)
+        warning = _proves_nothing(got, theirs, tolerance) if reference else ""
+        if reference and got.digest == reference.digest and not got.unwritten:
+            return _Judged(same_bits(kind, got.shape, tolerance), warning=warning)
+        ours, due = kind.bits(spool.get(got.digest)), kind.bits(theirs)
+        unwritten = np.frombuffer(spool.get(got.unwritten), bool) if got.unwritten else None
+        comparison = compare_arrays(kind, got.shape, ours, due, tolerance, unwritten)
+        if reference is None:
+            for element in comparison.result.worst:
+                element.reference = element.reference_bits = ""
+        if not comparison.result.problem or inputs is None:
+            return _Judged(comparison.result, warning=warning)
+        suspected = from_values(kind, ours, due, comparison, inputs) + from_positions(comparison)
+        return _Judged(comparison.result, tuple(suspected))
+
+    def _saved(self, output: Output | None) -> SavedArray | None:
+        if output is None or not output.digest or self._folder is None:
+            return None
+        data = self._spool.get(output.digest)
+        if output.dtype == "text":
+            return SavedArray(file=keep(self._folder, "data", data, ".txt"), dtype="text")
+        kind = TYPES[output.dtype]
+        return self.save(kind.name, to_npy(kind.bits(data), kind, output.shape))
+
+    def save(self, dtype: str, npy: bytes) -> SavedArray:
+        return SavedArray(file=keep(self._folder, "data", npy, ".npy") if self._folder else "", dtype=dtype)
+
+    def _keep_data(self, plan: Plan, observation: Observation) -> None:
+        result = observation.result
+        if self._folder and observation.log:
+            result.log = keep(self._folder, "logs", observation.log.encode(errors="replace"), ".txt")
+        if self._folder and result.status is not Status.UNBUILT:
+            result.inputs = {name: self.save(*saved) for name, saved in plan.inputs(result.case).items()}
+
+    def _within(self, pairs: list[Pair], tolerance: Tolerance) -> bool:
+        return not any(self._compare(pair, tolerance, None).result.problem for pair in pairs)
+
+    def excuse(self, result: CaseResult, within: Callable[[Tolerance], bool], objected: bool = False) -> None:
+        """A case that fails in two ways needs an entry for both."""
+        entries = [entry for entry in self.known if covers(entry, result)]
+        if objected and not any(Status.FAILED in entry.status for entry in entries):
+            return
+        for entry in entries:
+            if result.status not in entry.status:
+                continue
+            if result.status is Status.DIFFERS and entry.tolerance and not within(Tolerance(**entry.tolerance)):
+                result.notes.append(f"it is known ({entry.reason}), but the error is beyond that entry's tolerance")
+                continue
+            result.known = entry.reason
+            return
+
+
+def _object(result: CaseResult, objection: str) -> None:
+    if result.status is Status.DIFFERS:
+        result.message += f"; and the pattern does not match: {objection}" if result.check else f"; and it {objection}"
+        return
+    if result.check:
+        agree = result.status.is_pass and bool(result.outputs)
+        objection = (
+            f"{'the numbers agree, the pattern does not' if agree else 'the pattern does not match'}: {objection}"
+        )
+    result.status, result.message = Status.FAILED, objection
+
+
+def _unlike(pair: Pair) -> OutputResult:
+    got, reference = pair.got, pair.reference
+    if got is None:
+        problem = f"the file is missing, though {pair.against} wrote it"
+    elif got.damage:
+        problem = got.damage
+    elif reference is None:
+        problem = f"{pair.against} wrote no such file"
+    elif got.dtype != reference.dtype:
+        problem = f"it holds {got.dtype}, and the reference {reference.dtype}"
+    elif len(got.shape) == len(reference.shape) == 1 and got.shape < reference.shape:
+        problem = f"it is cut off: {got.shape[0]:,} elements, and the reference has {reference.shape[0]:,}"
+    else:
+        problem = f"its shape is {got.shape}, and the reference's {reference.shape}"
+    shown = got or reference
+    assert shown
+    return replace(OutputResult(name="", dtype=shown.dtype, shape=list(shown.shape)), problem=problem)
+
+
+def _proves_nothing(output: Output, reference: bytes, tolerance: Tolerance) -> str:
+    kind = TYPES[output.dtype]
+    if len(reference) > kind.size and not reference.strip(b"\0"):
+        return f"the reference for {output.name} is all zeros, which proves little"
+    if tolerance.atol is None and (tolerance.rtol or 0) < 1:
+        return ""
+    with np.errstate(all="ignore"):
+        sizes = np.abs(kind.values(kind.bits(reference)[: 1 << 20]).astype(np.float64))
+        largest = np.fmax.reduce(sizes, initial=0.0)
+        smallest_bound = (
+            np.min(tolerance.atol if tolerance.atol is not None else 0.0, initial=np.inf)
+            + (tolerance.rtol or 0) * largest
+        )
+    if 0 < largest <= smallest_bound < np.inf:
+        return f"the tolerance for {output.name} is larger than its values, so zeros would pass too"
+    return ""

@@ -1,0 +1,283 @@
+"""Sweeps over every bit pattern of an input. Only blocks whose digests differ from the reference's are fetched."""
+
+import math
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from xrun.cache import key
+from xrun.compare.arrays import WORST_KEPT, compare_arrays, same_bits
+from xrun.compare.types import TYPES, Array, to_npy
+from xrun.compare.verdict import settle
+from xrun.diagnose.values import from_values
+from xrun.matrix.cells import suite_in
+from xrun.record.model import CaseResult, OutputResult, Status
+from xrun.record.verdict import covers
+from xrun.running.jobs import JobResult
+from xrun.running.judge import Judge
+from xrun.session import Session
+from xrun.suites.base import Job, Observation, Span
+from xrun.suites.kernels.model import Argument, KernelCase, Role, poisons
+from xrun.suites.kernels.plan import KernelPlan
+from xrun.tolerance import Tolerance
+
+_BLOCKS_A_JOB = 256
+_FETCHED_BYTES = 16 << 20
+_FAILING_BLOCKS = 32
+"""Once this many blocks of a cell fail, the rest is not looked at."""
+
+
+@dataclass
+class _Tally:
+    """One cell's sweep so far."""
+
+    job: Job
+    result: CaseResult
+    outputs: dict[str, OutputResult] = field(default_factory=dict)
+    digests: dict[int, int | bytes] = field(default_factory=dict)
+    failure: CaseResult | None = None
+    failing_blocks: int = 0
+    first_failure: float = math.inf
+    equal: bool = True
+    cut_short: bool = False
+    beyond: set[str] = field(default_factory=set)
+    """The `known` tolerances that it has exceeded."""
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class Sweeper:
+    def __init__(
+        self, session: Session, execute: Callable[[Job], JobResult], judge: Judge, case: str, width: int
+    ) -> None:
+        self._session, self._execute, self._judge, self._case, self._width = session, execute, judge, case, width
+        self._reference: Job | None = None
+
+    def run(self, jobs: list[Job], references: list[Job]) -> list[tuple[Job, CaseResult]]:
+        plan = jobs[0].plan
+        assert isinstance(plan, KernelPlan)
+        self._plan, self._record = plan, plan.sweeps[self._case]
+        sweep = self._record.sweep
+        assert sweep
+        self._sweep = sweep
+        tallies = [
+            _Tally(
+                job,
+                CaseResult(
+                    cell=job.cell.name,
+                    suite=plan.name,
+                    case=self._case,
+                    status=Status.ERROR,
+                    kernel=self._record.kernel,
+                ),
+            )
+            for job in jobs
+        ]
+        first = Span(sweep.start, sweep.per_round, fetch=False)
+        self._reference = next((job for job in references if self._span(job, first).ran), None)
+        blocks = math.ceil((sweep.stop - sweep.start) / sweep.block)
+        step = sweep.block * max(1, min(_BLOCKS_A_JOB, blocks // (4 * self._width)))
+        spans = [
+            Span(start, min(step, sweep.stop - start), fetch=False) for start in range(sweep.start, sweep.stop, step)
+        ]
+        work = [(span, tally) for span in spans for tally in tallies]
+        task, done = f"sweeping {self._case}", iter(range(1, len(work) + 1))
+
+        def one(item: tuple[Span, _Tally]) -> None:
+            self._advance(*item)
+            self._session.listener.measured(task, next(done), len(work))
+
+        with self._session.listener.task(task, f"{sweep.stop - sweep.start:,} patterns in {len(jobs)} cells"):
+            self._session.map(one, work, self._width + 1)
+        return [(tally.job, self._concluded(tally, references)) for tally in tallies]
+
+    def _span(self, job: Job, span: Span) -> Observation:
+        is_reference = self._reference is job
+        asked = replace(job, globs=(), only=frozenset([self._case]), span=replace(span, poison=int(is_reference)))
+        try:
+            return self._execute(asked).seen[self._case]
+        finally:
+            self._session.listener.doing(job.name, None)
+
+    def _advance(self, span: Span, tally: _Tally) -> None:
+        if tally.failure or tally.cut_short:
+            return
+        reference = self._reference
+        is_reference = reference is not None and reference.name == tally.job.name
+
+        def reference_digests() -> Observation:
+            assert reference
+            return self._session.once(("sweep", reference.name, self._case, span), lambda: self._span(reference, span))
+
+        ours = reference_digests() if is_reference else self._span(tally.job, span)
+        if not self._ran(tally, ours, span):
+            return
+        tally.digests.update(ours.blocks)
+        if (
+            reference is None
+            or is_reference
+            or not self._ran(tally, theirs := reference_digests(), span, by_reference=True)
+        ):
+            return
+        differing = [start for start, digest in theirs.blocks if tally.digests[start] != digest]
+        block_size = sum(output.size for output in self._record.outputs) * self._sweep.block // self._sweep.per_round
+        while differing and not tally.cut_short and not tally.failure:
+            count = 1
+            while (
+                count < min(len(differing), _FETCHED_BYTES // block_size)
+                and differing[count] == differing[0] + count * self._sweep.block
+            ):
+                count += 1
+            piece = Span(differing[0], min(count * self._sweep.block, self._sweep.stop - differing[0]), fetch=True)
+            differing = differing[count:]
+            got, due = self._span(tally.job, piece), self._span(reference, piece)
+            if self._ran(tally, got, piece) and self._ran(tally, due, piece, by_reference=True):
+                for (start, a), (_, b) in zip(got.blocks, due.blocks, strict=True):
+                    assert isinstance(a, bytes) and isinstance(b, bytes)
+                    self._compare(tally, start, a, b)
+
+    def _ran(self, tally: _Tally, seen: Observation, span: Span, *, by_reference: bool = False) -> bool:
+        if not seen.ran and not tally.failure:
+            failure = tally.failure = replace(seen.result, cell=tally.result.cell)
+            if by_reference:
+                tally.failure = replace(
+                    tally.result, message=f"no reference: {seen.result.cell} gave no output ({failure.message})"
+                )
+            elif failure.status in (Status.CRASHED, Status.FAILED, Status.TIMEOUT):
+                start = span.first + len(seen.blocks) * self._sweep.block
+                failure.message += (
+                    f", among the patterns {start:#x} to {min(start + self._sweep.block, self._sweep.stop) - 1:#x}"
+                )
+        return seen.ran
+
+    def _columns(self, data: bytes) -> list[Array]:
+        """Each output's bits for a block. They come round by round."""
+        rounds = np.frombuffer(data, np.uint8).reshape(-1, sum(output.size for output in self._record.outputs))
+        ends = np.cumsum([output.size for output in self._record.outputs])
+        return [
+            np.ascontiguousarray(rounds[:, end - output.size : end]).reshape(-1).view(TYPES[output.dtype].bits_type)
+            for output, end in zip(self._record.outputs, ends, strict=True)
+        ]
+
+    def _compare(self, tally: _Tally, start: int, got: bytes, due: bytes) -> None:
+        suite = suite_in(tally.job.cell, self._plan.suite)
+        limits = [entry.tolerance for entry in self._judge.known if entry.tolerance and covers(entry, tally.result)]
+        failed = False
+        for output, ours, theirs in zip(self._record.outputs, self._columns(got), self._columns(due), strict=True):
+            kind = TYPES[output.dtype]
+            shape, tolerance = (ours.size // kind.parts,), self._plan.tolerance(suite, self._case, output.name)
+            flags = ((ours == poisons(kind)[0]) & (theirs == poisons(kind)[1])).reshape(-1, kind.parts).any(axis=1)
+            unwritten = flags if output.role is Role.OUT and flags.any() else None
+            comparison = compare_arrays(kind, shape, ours, theirs, tolerance, unwritten)
+            part = comparison.result
+            exceeded = [
+                repr(limit)
+                for limit in limits
+                if part.problem
+                and compare_arrays(kind, shape, ours, theirs, Tolerance(**limit), unwritten).result.problem
+            ]
+            per_round = output.size // kind.size
+            with tally.lock:
+                tally.equal = False
+                tally.beyond.update(exceeded)
+                if part.problem and start < tally.first_failure:
+                    tally.first_failure = start
+                    tally.result.suspected = from_values(kind, ours, theirs, comparison, dict)
+                    self._keep_call(tally, output, start, part.worst[0].index[0], ours, theirs, part)
+                for place in (*(element.index for element in part.worst), *part.where.values()):
+                    place[0] = start + place[0] * self._sweep.per_round // per_round
+                _merge(tally.outputs.setdefault(output.name, same_bits(kind, (0,), tolerance)), part)
+            failed |= bool(part.problem)
+        tally.failing_blocks += failed
+        tally.cut_short = tally.failing_blocks >= _FAILING_BLOCKS and len(tally.beyond) == len(set(map(repr, limits)))
+
+    def _keep_call(
+        self, tally: _Tally, output: Argument, start: int, element: int, ours: Array, theirs: Array, part: OutputResult
+    ) -> None:
+        """Keep the one call that has this element, as if it had been an ordinary case."""
+        single, kind = one_call(self._record), TYPES[output.dtype]
+        swept = next(argument for argument in single.arguments if argument.name == self._sweep.over)
+        shape = next(each.shape for each in single.outputs if each.name == output.name)
+        call, length, patterns = element // math.prod(shape), math.prod(shape) * kind.parts, math.prod(swept.shape)
+        values = np.arange(start + call * patterns, start + (call + 1) * patterns).astype(TYPES[swept.dtype].bits_type)
+        inputs = self._plan.inputs(self._case) | {
+            swept.name: (swept.dtype, to_npy(values, TYPES[swept.dtype], swept.shape, swept.order))
+        }
+        tally.result.inputs = {name: self._judge.save(*saved) for name, saved in inputs.items()}
+        for earlier in tally.outputs.values():
+            earlier.got = earlier.reference = None
+        part.got, part.reference = (
+            self._judge.save(kind.name, to_npy(bits[call * length : (call + 1) * length], kind, shape))
+            for bits in (ours, theirs)
+        )
+
+    def _concluded(self, tally: _Tally, references: list[Job]) -> CaseResult:
+        result, sweep, reference = tally.result, self._sweep, self._reference
+        count = sweep.stop - sweep.start
+        swept = TYPES[next(argument.dtype for argument in self._record.arguments if argument.name == sweep.over)]
+        suite = suite_in(tally.job.cell, self._plan.suite)
+        for output in self._record.outputs:
+            kind, tolerance = TYPES[output.dtype], self._plan.tolerance(suite, self._case, output.name)
+            whole = tally.outputs.get(output.name) or same_bits(kind, (0,), tolerance)
+            whole.name, whole.size = output.name, output.size // kind.size * count // sweep.per_round
+            whole.shape, whole.digest = [whole.size], key(sorted(tally.digests.items()), output.name)
+            whole.against = reference.cell.name if reference and reference.name != tally.job.name else ""
+            whole.cosine = whole.cosine if tally.equal else None
+            settle(whole, replace(tolerance, cosine=None), beside_zero=True)
+            whole.would_pass = [] if tally.cut_short else whole.would_pass
+            result.outputs.append(whole)
+        values = f"all {count:,} {swept.name} values" + ("" if count == 256**swept.size else f" from {sweep.start:#x}")
+        if bad := next((output for output in result.outputs if output.problem), None):
+            worst = bad.worst[0]
+            value, digits = swept.show(np.array(worst.index, swept.bits_type))
+            result.status = Status.DIFFERS
+            example = f"{sweep.over} = 0x{digits} ({value}) gives {worst.got} for {worst.reference}"
+            result.message = f"{bad.name}: {'at least ' * tally.cut_short}{bad.problem}; {example}"
+        elif tally.failure:
+            result = tally.failure
+        elif reference is None:
+            result.message = "no reference: no native cell gave output for this sweep"
+        elif reference.name == tally.job.name:
+            result.status = Status.REFERENCE
+        else:
+            result.status = Status.IDENTICAL if tally.equal else Status.CLOSE
+            agreement = "the same bits as" if tally.equal else "results within tolerance of"
+            result.message = f"{values} give {agreement} {reference.cell.name}"
+        if reference and reference is not references[0]:
+            result.notes.append(
+                f"{reference.cell.name} stands in as the reference, since {references[0].cell.name} gave no output"
+            )
+        if result.status.is_finding:
+            self._judge.excuse(result, lambda limit: not tally.failure and repr(limit.to_json()) not in tally.beyond)
+        return result
+
+
+def one_call(record: KernelCase) -> KernelCase:
+    """A sweep's record as an ordinary case. A sweep over a scalar has its outputs side by side, in lanes."""
+    if record.sweep is None:
+        return record
+    swept = next(argument for argument in record.arguments if argument.name == record.sweep.over)
+    lanes = record.sweep.per_round if swept.role is Role.SCALAR else 1
+    arguments = tuple(
+        replace(each, shape=each.shape[1:], size=each.size // lanes) if each.role is Role.OUT and lanes > 1 else each
+        for each in record.arguments
+    )
+    return replace(
+        record, arguments=arguments, outputs=tuple(each for each in arguments if each.role >= Role.OUT), sweep=None
+    )
+
+
+def _merge(whole: OutputResult, part: OutputResult) -> None:
+    whole.mismatched += part.mismatched
+    whole.nonfinite += part.nonfinite
+    whole.unwritten += part.unwritten
+    for name in ("max_abs", "max_rel", "max_ulp", "used"):
+        if (getattr(part, name) or 0) > (getattr(whole, name) or 0):
+            setattr(whole, name, getattr(part, name))
+            whole.where |= {name: part.where[name]} if name in part.where else {}
+    whole.worst = sorted(
+        whole.worst + part.worst, key=lambda each: (-(math.inf if each.ulp is None else each.ulp), each.index)
+    )[:WORST_KEPT]
+    if part.got:
+        whole.got, whole.reference = part.got, part.reference

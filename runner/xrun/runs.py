@@ -1,0 +1,207 @@
+"""The Python entry points: run a matrix, or load a stored run."""
+
+import os
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from pathlib import Path
+
+from xrun import __version__
+from xrun.build.tree import contents_of
+from xrun.cache import digest, key, write_whole
+from xrun.diagnose.cells import add_suspicions
+from xrun.errors import Cancelled, Mistake, Unavailable, did_you_mean
+from xrun.events import Listener
+from xrun.globs import matches
+from xrun.matrix.cells import Matrix
+from xrun.matrix.load import load_matrix
+from xrun.matrix.model import BACKENDS
+from xrun.record import folder as run_folder
+from xrun.record import history
+from xrun.record.model import FORMAT_VERSION, KnownResult, Results, Status, SuiteResult, Verdict
+from xrun.record.verdict import conclude
+from xrun.reports.files import write_reports
+from xrun.running.coordinator import Coordinator
+from xrun.running.judge import Judge
+from xrun.running.selection import Selection, failures_of, nothing_selected, parse_shard, schedule
+from xrun.session import Session
+from xrun.suites.base import Plan
+from xrun.suites.kernels.plan import KernelPlan
+from xrun.suites.planning import plan_suite
+
+_CODE = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".s", ".S", ".py")
+
+
+def load(run: str | os.PathLike[str] | None = None) -> Results:
+    """A stored run; by default the latest."""
+    return run_folder.read(Path(run) if run else history.latest())
+
+
+def run(
+    matrix: str | os.PathLike[str],
+    *,
+    out: str | os.PathLike[str] | None = None,
+    target: str | Iterable[str] = (),
+    profile: str | Iterable[str] = (),
+    suite: str | Iterable[str] = (),
+    k: str | Iterable[str] = (),
+    jobs: int | None = None,
+    seed: int | None = None,
+    backend: str = "auto",
+    failed: bool = False,
+    fail_fast: bool = False,
+    shard: str | None = None,
+    scheduler: str | None = None,
+    exhaustive: bool = False,
+    listener: Listener | None = None,
+) -> Results:
+    """Run a matrix, write its run folder, and return the results. The options are those of `xrun run`.
+
+    Findings and errors are in the results. A mistake in the matrix, a suite or the options raises `Mistake`.
+    """
+    began, started = time.monotonic(), datetime.now(UTC).isoformat(timespec="seconds")
+    if backend not in BACKENDS[:3]:
+        hint = "Give a target `ssh:` instead." if backend == "ssh" else did_you_mean(backend, BACKENDS[:3])
+        raise Mistake(f"--backend is auto, local or docker, not '{backend}'. {hint}")
+    if (jobs is not None and jobs < 1) or (seed is not None and seed < 0):
+        raise Mistake("-j must be at least 1" if jobs is not None and jobs < 1 else "--seed must not be negative")
+    loaded = load_matrix(Path(matrix), backend)
+    folder = Path(out) if out else history.default_folder()
+    run_folder.check_writable(folder)
+    earlier = run_folder.read(history.latest(loaded.path)) if failed else None
+    selection = Selection(
+        targets=_names(target),
+        profiles=_names(profile),
+        suites=_names(suite),
+        cases=(k,) if isinstance(k, str) else tuple(k),
+        failed=failures_of(earlier) if earlier else None,
+        shard=parse_shard(shard) if shard else None,
+        exhaustive=exhaustive or bool(earlier and earlier.exhaustive),
+    )
+    seed = seed if seed is not None else earlier.seed if earlier else 0
+    try:
+        with Session(jobs, listener) as session:
+            results = _run(session, loaded, selection, seed, folder, fail_fast, scheduler)
+            results.started, results.backend, results.seconds = started, backend, round(time.monotonic() - began, 2)
+            run_folder.write(results, folder)
+            write_reports(results)
+        history.remember(folder, loaded.path, prunable=not out)
+    except OSError as error:
+        raise Unavailable(
+            f"cannot write {error.filename or 'to the cache or the run folder'}: {error.strerror}"
+        ) from None
+    return results
+
+
+def _names(given: str | Iterable[str]) -> tuple[str, ...]:
+    return tuple(name for each in ([given] if isinstance(given, str) else given) for name in each.split(",") if name)
+
+
+def _run(
+    session: Session,
+    matrix: Matrix,
+    selection: Selection,
+    seed: int,
+    folder: Path,
+    fail_fast: bool,
+    scheduler: str | None,
+) -> Results:
+    plans = {
+        name: plan_suite(session, name, matrix.suites[name], matrix.path.parent, seed)
+        for name in selection.cells_by_suite(matrix)
+    }
+    if len(plans) == len(matrix.suites):
+        _check_paths(matrix, plans.values())
+    planned = schedule(matrix, plans, selection)
+    suites = [
+        SuiteResult(
+            name=name,
+            kind=plan.suite.kind,
+            sources=_sources(session, plan) if selection.shard else "",
+            optional=list(plan.suite.optional),
+            jobs=[job.cell.name for job in planned.jobs if job.plan is plan and job.name not in planned.brought_along],
+        )
+        for name, plan in plans.items()
+    ]
+    known = tuple(
+        KnownResult(
+            reason=entry.reason,
+            cell=[glob if "/" in glob or glob == "*" else f"{glob}/*" for glob in entry.cell],
+            suite=list(entry.suite),
+            case=list(entry.case),
+            status=list(map(Status, entry.status)),
+            tolerance=entry.tolerance.tolerance.to_json() if entry.tolerance else {},
+            line=line,
+        )
+        for line, entry in matrix.known
+    )
+    with ExitStack() as stack:
+        cluster = None
+        if scheduler:
+            from xrun.running.cluster import connected
+
+            cluster = stack.enter_context(connected(session, scheduler))
+        if session.interrupted:
+            raise Cancelled("interrupted before anything ran")
+        run_folder.prepare(folder)
+        write_whole(folder / run_folder.MATRIX, matrix.text)
+        coordinator = Coordinator(
+            session, planned, Judge(session.spool, folder, known), fail_fast=fail_fast, cluster=cluster
+        )
+        cases = coordinator.run(selection)
+    if not cases:
+        raise nothing_selected(selection, [])
+    cut_short = [case for case in cases if case.status is Status.ERROR] if session.stop.is_set() else []
+    for case in () if session.interrupted else cut_short:
+        case.message = (
+            "not run: --fail-fast stopped at the first finding" if case.message == "interrupted" else case.message
+        )
+    selected = {name for suite in suites for name in suite.jobs}
+    cells = [coordinator.facts[cell.name] for cell in matrix.cells if cell.name in coordinator.facts]
+    for cell in cells:
+        cell.brought_along = cell.name not in selected
+    results = Results(
+        version=FORMAT_VERSION,
+        verdict=Verdict.ERROR,
+        complete=not session.interrupted and not cut_short,
+        stopped="interrupted" if session.interrupted else "fail-fast" if cut_short else "",
+        seed=seed,
+        selection=selection.to_json(),
+        exhaustive=selection.exhaustive,
+        cells=cells,
+        cases=cases,
+        reference=matrix.reference.name,
+        suites=suites,
+        known=list(known),
+        mistakes=list(dict.fromkeys(coordinator.mistakes)),
+        matrix=str(matrix.path),
+        matrix_digest=digest(matrix.text.encode()),
+        matrix_cells=[cell.name for cell in matrix.cells],
+        xrun=__version__,
+        folder=folder,
+    )
+    conclude(results)
+    add_suspicions(results)
+    return results
+
+
+def _check_paths(matrix: Matrix, plans: Iterable[Plan]) -> None:
+    """An expected path that names no kernel would never be checked."""
+    reporting = [
+        kernel.name for plan in plans if isinstance(plan, KernelPlan) for kernel in plan.kernels.values() if kernel.path
+    ]
+    for cell in matrix.cells:
+        for glob in cell.target.expect.paths:
+            if not any(matches(name, [glob]) for name in reporting):
+                raise Mistake(
+                    f"{matrix.path.name}: the target {cell.target_name} expects a path for '{glob}', "
+                    f"but no kernel of that name has `path=`. {did_you_mean(glob, reporting)}"
+                )
+
+
+def _sources(session: Session, plan: Plan) -> str:
+    """Shards of one run must agree on this. A kernel suite depends on code alone, so logs beside it do no harm."""
+    contents = contents_of(session, plan.tree)
+    only_code = plan.suite.kind == "kernels" and not plan.suite.link
+    return key(sorted(item for item in contents.items() if not only_code or item[0].endswith(_CODE)))

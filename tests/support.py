@@ -1,0 +1,113 @@
+"""What the tests share: a project folder in which xrun runs as a user would run it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+FIXTURES = Path(__file__).parent / "fixtures"
+XRUN = [sys.executable, "-m", "xrun"]
+
+
+def unavailable(reason):
+    """Skip a test whose real component is missing. In CI that would hide it, so there it fails."""
+    if os.environ.get("CI") == "true":
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def need(*programs):
+    if lacking := [name for name in programs if not shutil.which(name)]:
+        unavailable(f"needs {', '.join(lacking)} on PATH")
+
+
+def wait_until(condition, seconds=60):
+    end = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < end, "gave up waiting"
+        time.sleep(0.05)
+    return value
+
+
+@dataclass
+class Run:
+    """A finished `xrun` command and, if it wrote one, its run folder."""
+
+    code: int
+    stdout: str
+    stderr: str
+    folder: Path
+
+    def __repr__(self):
+        return f"exit {self.code}\n{self.stdout}\n{self.stderr}"
+
+    @property
+    def results(self):
+        return json.loads((self.folder / "results.json").read_text())
+
+    def case(self, cell, case, suite=None):
+        (found,) = (
+            each
+            for each in self.results["cases"]
+            if (each["cell"], each["case"]) == (cell, case) and suite in (None, each["suite"])
+        )
+        return found
+
+    def statuses(self, cell):
+        return {each["case"]: each["status"] for each in self.results["cases"] if each["cell"] == cell}
+
+    def red_cells(self, suite=None):
+        passing = ("identical", "close", "reference", "skipped")
+        cases = self.results["cases"]
+        return {each["cell"] for each in cases if each["status"] not in passing and suite in (None, each["suite"])}
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder = folder
+        self.out = folder.parent / "run"
+        self.env = {}
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def write(self, files):
+        """Text is dedented; anything else is written as JSON, which is YAML too."""
+        for name, content in files.items():
+            path = self.folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            text = textwrap.dedent(content).lstrip("\n") if isinstance(content, str) else json.dumps(content, indent=1)
+            path.write_text(text)
+            if text.startswith("#!"):
+                path.chmod(0o755)
+        return self
+
+    def copy(self, source):
+        shutil.copytree(source, self.folder, dirs_exist_ok=True)
+        return self
+
+    def start(self, *arguments):
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        argv = [*XRUN, *map(str, arguments)]
+        return subprocess.Popen(argv, cwd=self.folder, env=os.environ | self.env, text=True, **streams)
+
+    def finish(self, process, out=None, timeout=900):
+        try:
+            stdout, stderr = process.communicate(timeout=timeout)
+        finally:
+            process.kill()
+        assert "Traceback" not in stderr, stderr
+        return Run(process.returncode, stdout, stderr, out or self.out)
+
+    def xrun(self, *arguments):
+        return self.finish(self.start(*arguments))
+
+    def run(self, *options, matrix="matrix.yaml", out=None):
+        out = out or self.out
+        return self.finish(self.start(matrix, "--out", out, *options), out)
