@@ -135,9 +135,8 @@ def _argument(name: str, value: Any) -> tuple[Argument, bytes | Array, tuple[str
             else ("number", scalar.item())
         )
         return Argument(name, Role.SCALAR, kind.name, (), "C", kind.size), bits_of(scalar), use
-    hint = {list: "use a NumPy array", tuple: "use a NumPy array", str: "for a C expression, use Const"}.get(
-        type(value)
-    )
+    others = "use a number, a NumPy array, Out, InOut or None"
+    hint = "for a C expression, use Const" if isinstance(value, str) else others
     raise Mistake(f"a {type(value).__name__} cannot be passed; {hint}")
 
 
