@@ -1,15 +1,16 @@
 """The report that a run prints: the grid, the findings and the verdict."""
 
+import io
 import os
 import shutil
 import sys
 import textwrap
-from collections import Counter
-from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
+from pathlib import Path
 from typing import TextIO
 
-from xrun.record.model import WHOLE_SUITE, CaseResult, CellResult, OutputResult, Results, Status
+from xrun.record.model import CaseResult, CellResult, OutputResult, Results, Status
 from xrun.reports import wording
 from xrun.reports.wording import Entry, one_line, plural, visible
 
@@ -78,12 +79,12 @@ def print_report(terminal: Terminal, results: Results, run: str = "") -> None:
     if len(found) > MOST_ENTRIES:
         terminal.line(f"\n... and {len(found) - MOST_ENTRIES} more, which are in report.html")
     terminal.line()
-    for note in _notes(results):
-        terminal.prose(note)
+    for note in wording.notes(results):
+        terminal.prose(f"Note: {note}")
     for warning in (*results.warnings, *wording.caveats(results)):
-        terminal.prose(warning[0].upper() + warning[1:], style="yellow")
+        terminal.prose(wording.sentence(warning), style="yellow")
     for problem in results.problems:
-        terminal.prose(problem if "/" in problem.partition(" ")[0] else problem[0].upper() + problem[1:], style="red")
+        terminal.prose(wording.sentence(problem), style="red")
     terminal.prose(f"{wording.headline(results)}, {results.seconds:.1f} s", style="green" if results.ok else "red")
     if any(case.status is not Status.UNBUILT and not case.explanation for case in results.findings):
         terminal.line(f"To find the causes: xrun explain {one_line(run)}")
@@ -164,7 +165,7 @@ def _print_paths(terminal: Terminal, results: Results) -> None:
 def print_entry(terminal: Terminal, results: Results, entry: Entry, run: str = "") -> None:
     case, others = entry.first, entry.others
     label = f"known ({case.status})" if case.known else case.status.upper()
-    name = case.suite if case.case == WHOLE_SUITE else f"{case.suite}: {case.case}"
+    name = wording.case_title(case)
     more = f" and {plural(len(others), 'more case')}" if others else ""
     style = "red" if case.is_open_finding else "yellow"
     terminal.line(f"{terminal.paint(label, style)} {terminal.paint(one_line(name), 'bold')}{more}")
@@ -188,10 +189,19 @@ def print_entry(terminal: Terminal, results: Results, entry: Entry, run: str = "
             terminal.line(terminal.paint(f"    | {one_line(line)[:200]}", "dim"))
     for line in (*case.notes, *wording.cause_lines(case)):
         terminal.prose(line, 2)
+    for line in wording.trial_lines(case):
+        terminal.prose(line, 4, "dim")
     if case.log and results.folder:
         terminal.line(f"  log: {one_line(str(results.folder / case.log))}")
     if case.status.is_finding:
         terminal.line(terminal.paint(f"  {one_line(wording.repro_line(results, case, run))}", "dim"))
+
+
+def entry_text(results: Results, entry: Entry) -> str:
+    """For a file that may be read on another machine, where the run folder has another name."""
+    text = io.StringIO()
+    print_entry(Terminal(text), replace(results, folder=Path("RUN")), entry, "RUN")
+    return text.getvalue().rstrip()
 
 
 def _print_output(terminal: Terminal, output: OutputResult) -> None:
@@ -214,28 +224,3 @@ def _print_output(terminal: Terminal, output: OutputResult) -> None:
         terminal.table([[output.dtype, "got", "bits", against, "bits", "ULP"], *rows], 4)
     for line in filter(None, (wording.metrics(output), wording.tolerance_advice(output))):
         terminal.prose(line, 2)
-
-
-def _notes(results: Results) -> Iterator[str]:
-    """Each distinct note of the cells and of the cases that pass, once."""
-    cells: dict[str, list[str]] = {}
-    for cell in results.cells:
-        for note in cell.notes:
-            cells.setdefault(note, []).append(cell.name)
-    for note, names in cells.items():
-        yield f"Note: {note} ({', '.join(names) if len(names) < 4 else plural(len(names), 'cell')})"
-    noted = {
-        (note, case.case): None
-        for case in results.cases
-        if case.notes and not case.status.is_finding
-        for note in case.notes
-    }
-    counts, first = Counter(note for note, _ in noted), dict(reversed(noted))
-    for note, count in counts.most_common(5):
-        yield f"Note: {first[note]}{f' and {count - 1:,} more' if count > 1 else ''}: {note}"
-    sweeps: dict[tuple[str, str], list[str]] = {}
-    for case in results.cases:
-        if case.status.is_pass and case.message:
-            sweeps.setdefault((case.case, case.message), []).append(case.cell)
-    for (name, message), names in sweeps.items():
-        yield f"{name}: {message} in {', '.join(names)}"

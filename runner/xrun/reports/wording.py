@@ -2,11 +2,23 @@
 
 import re
 import shlex
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
 
-from xrun.record.model import FINDINGS, WHOLE_SUITE, CaseResult, Frame, OutputResult, Results, Status, Verdict
+from xrun.record.model import (
+    FINDINGS,
+    WHOLE_SUITE,
+    CaseResult,
+    Frame,
+    KnownResult,
+    OutputResult,
+    Results,
+    Status,
+    Verdict,
+)
 from xrun.tolerance import describe
 
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff\ufffe\uffff]")
@@ -24,6 +36,39 @@ def one_line(text: str) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shortened(text: str, most: int) -> str:
+    """The middle goes, since the end of a program's output often says the most."""
+    return text if len(text) <= most else f"{text[: most * 2 // 3]} [...] {text[-(most // 3) :]}"
+
+
+def sentence(text: str) -> str:
+    """With a capital, unless it begins with a name such as a cell's."""
+    return text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
+
+
+def percent(share: float, for_drawing: bool = False) -> str:
+    return "<1%" if 0 < share < 0.01 and not for_drawing else f"{share:.0%}"
+
+
+def tone(status: str) -> str:
+    """Of a status, or `known`."""
+    if status in FINDINGS:
+        return "bad"
+    return {"error": "warn", "known": "warn", "close": "good", "identical": "good"}.get(status, "quiet")
+
+
+def case_title(case: CaseResult) -> str:
+    return case.suite if case.case == WHOLE_SUITE else f"{case.suite}: {case.case}"
+
+
+def known_state(entry: KnownResult) -> str:
+    return {
+        "excused": f"excuses {plural(entry.excused, 'finding')}",
+        "now-passes": "now passes, so remove it",
+        "exceeded": "its cases fail in another way",
+    }.get(entry.state, "matches no finding")
 
 
 def headline(results: Results) -> str:
@@ -109,21 +154,41 @@ def tolerance_advice(output: OutputResult) -> str:
     return f"{stated}; no tolerance excuses this" if output.mismatched and output.worst else ""
 
 
-def cause_lines(case: CaseResult) -> list[str]:
+def suspicions(case: CaseResult) -> list[tuple[str, str]]:
+    """Each with its label and its evidence."""
+    shown = [each for each in case.suspected if each.basis != "ending" or not (case.assertion or case.buffer)]
+    labelled = (("clue" if each.cause == "unknown" else f"suspected {each.cause}", each.evidence) for each in shown)
+    return list(dict.fromkeys(labelled))
+
+
+def causes(case: CaseResult) -> list[tuple[str, str]]:
     """What is known or suspected of why. An experiment's result takes the place of the patterns."""
     if found := case.explanation:
         label = "cause unknown" if found.cause == "unknown" else f"{found.confidence} {found.cause}"
-        return [f"{label}: {found.evidence}"]
-    shown = [each for each in case.suspected if each.basis != "ending" or not (case.assertion or case.buffer)]
-    return list(
-        dict.fromkeys(
-            ("clue" if each.cause == "unknown" else f"suspected {each.cause}") + f": {each.evidence}" for each in shown
-        )
-    )[:3]
+        place = f" (in {found.source})" if found.source and found.source not in found.evidence else ""
+        return [(label, found.evidence + place)]
+    return suspicions(case)[:3]
+
+
+def cause_lines(case: CaseResult) -> list[str]:
+    return [f"{label}: {evidence}" for label, evidence in causes(case)]
+
+
+def trial_lines(case: CaseResult) -> list[str]:
+    """What `xrun explain` tried. The experiments that led nowhere share a line."""
+    lines = []
+    ruled_out = []
+    for trial in case.explanation.trials if case.explanation else ():
+        if trial.outcome == "ruled-out":
+            ruled_out.append(trial.experiment)
+        else:
+            detail = f" ({trial.detail})" if trial.detail and trial.outcome != "confirmed" else ""
+            lines.append(f"{trial.outcome.replace('-', ' ')}: {trial.experiment}{detail}")
+    return lines + [f"ruled out: {'; '.join(ruled_out)}"] * bool(ruled_out)
 
 
 def frame_line(frame: Frame) -> str:
-    return frame.function + (f" at {frame.file}:{frame.line}" if frame.file else "")
+    return frame.function + (f" at {frame.file}{f':{frame.line}' if frame.line else ''}" if frame.file else "")
 
 
 def repro_line(results: Results, case: CaseResult, run: str = "") -> str:
@@ -198,3 +263,37 @@ def grid(results: Results, most_rows: int = 60) -> dict[str, dict[str, list[Case
             row = f"{case.suite}/{case.kernel}" if several else case.kernel
         rows.setdefault(row, {}).setdefault(case.cell, []).append(case)
     return rows
+
+
+def code_paths(results: Results) -> dict[str, list[str]]:
+    """By kernel, the paths that it took in each cell."""
+    paths: dict[str, dict[str, dict[str, None]]] = {}
+    for case in results.cases:
+        if case.path:
+            paths.setdefault(case.kernel, {}).setdefault(case.cell, {})[case.path] = None
+    return {kernel: ["+".join(taken.get(cell.name, ())) for cell in results.cells] for kernel, taken in paths.items()}
+
+
+def notes(results: Results) -> Iterator[str]:
+    """Each distinct note of the cells and of the cases that pass, once."""
+    cells: dict[str, list[str]] = {}
+    for cell in results.cells:
+        for note in cell.notes:
+            cells.setdefault(note, []).append(cell.name)
+    for note, names in cells.items():
+        yield f"{note} ({', '.join(names) if len(names) < 4 else plural(len(names), 'cell')})"
+    noted = {
+        (note, case.case): None
+        for case in results.cases
+        if case.notes and not case.status.is_finding
+        for note in case.notes
+    }
+    counts, first = Counter(note for note, _ in noted), dict(reversed(noted))
+    for note, count in counts.most_common(5):
+        yield f"{first[note]}{f' and {count - 1:,} more' if count > 1 else ''}: {note}"
+    sweeps: dict[tuple[str, str], list[str]] = {}
+    for case in results.cases:
+        if case.status.is_pass and case.message:
+            sweeps.setdefault((case.case, case.message), []).append(case.cell)
+    for (name, message), names in sweeps.items():
+        yield f"{name}: {message} in {', '.join(names)}"

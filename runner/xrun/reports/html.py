@@ -1,0 +1,65 @@
+"""`report.html`: one file. Its first page is plain HTML, and a script draws the cases from the data inside it."""
+
+import base64
+import hashlib
+from itertools import groupby
+from pathlib import Path, PurePath
+from urllib.parse import quote, urlencode
+
+from xrun.record.model import WHOLE_SUITE, Results
+from xrun.reports import tables, wording
+from xrun.reports.payload import payload
+
+MOST_ENTRIES = 60
+_PAGE = Path(__file__).parent / "page"
+_SCRIPTS = ("elements.js", "figures.js", "finding.js", "cases.js", "main.js")
+
+
+def _link(view: str, **filters: str) -> str:
+    return f"#{view}?{urlencode(filters, quote_via=quote, safe='/', errors='replace')}"
+
+
+def _shown(value: object) -> object:
+    return wording.visible(wording.shortened(value, 2000)) if type(value) is str else value
+
+
+def _runs_of(values: list[str]) -> list[tuple[str, int]]:
+    return [(value, len(list(equal))) for value, equal in groupby(values)]
+
+
+def html_report(results: Results) -> str:
+    from jinja2 import Environment, StrictUndefined
+    from markupsafe import Markup
+
+    rows, entries = wording.grid(results), wording.entries(results)
+    script = '"use strict";\n' + "\n".join((_PAGE / name).read_text("utf-8") for name in _SCRIPTS)
+    environment = Environment(
+        autoescape=True,
+        finalize=_shown,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        optimized=False,
+    )
+    return environment.from_string((_PAGE / "report.html.j2").read_text("utf-8")).render(
+        results=results,
+        wording=wording,
+        link=_link,
+        runs_of=_runs_of,
+        whole_suite=WHOLE_SUITE,
+        title=PurePath(results.matrix).name,
+        headline=wording.headline(results).partition(": "),
+        targets=_runs_of([cell.name.partition("/")[0] for cell in results.cells]),
+        emulated={cell.name.partition("/")[0] for cell in results.cells if cell.emulated},
+        grid={name: {cell: tables.square(cases) for cell, cases in row.items()} for name, row in rows.items()},
+        margins={name: found for name, row in rows.items() if (found := tables.margins(row))},
+        paths=wording.code_paths(results),
+        probes=tables.probes(results.cells),
+        notes=list(wording.notes(results)),
+        entries=entries[:MOST_ENTRIES],
+        entries_left=max(0, len(entries) - MOST_ENTRIES),
+        data=Markup(payload(results, rows, entries)),
+        style=Markup((_PAGE / "report.css").read_text("utf-8")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )

@@ -1,0 +1,81 @@
+"""`summary.md`, for a pull request or a job summary.
+
+Text from programs and users is set as code, where GitHub makes no markup, link or @mention of it.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from xrun.record.model import Results
+from xrun.reports import wording
+from xrun.reports.terminal import entry_text
+from xrun.reports.wording import one_line, plural, shortened
+
+MOST_BYTES = 60_000
+"""A pull request comment holds 65,536 characters, and a job summary 1 MiB."""
+_MOST_ENTRIES = 25
+_SIGNS = {"good": "✓", "bad": "✗", "warn": "!", "quiet": ""}
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
+
+
+def _code(text: str, most: int = 400) -> str:
+    text = shortened(one_line(text), most).strip() or " "
+    pad = " " * ("`" in text)
+    return f"{_ticks(text, 1)}{pad}{text}{pad}{_ticks(text, 1)}"
+
+
+def _row(texts: Iterable[str]) -> str:
+    return "| " + " | ".join(text.replace("|", "\\|") for text in texts) + " |"
+
+
+def _grid(results: Results) -> str:
+    """A row for each cell, since a page is narrow and a matrix can be wide."""
+    suites = wording.grid(results, most_rows=0)
+    lines = [_row(["cell", *(_code(name, 64) for name in suites)]), _row([":--"] * (len(suites) + 1))]
+    for cell in results.cells:
+        marks = []
+        for row in suites.values():
+            cases = row.get(cell.name, [])
+            status, count = wording.worst_of(cases)
+            tone = wording.tone(status)
+            text = f"{_SIGNS[tone]} {count:,}{f' of {len(cases):,}' * (count < len(cases))} {status}".strip()
+            if tone == "good" and count < len(cases):
+                text = f"✓ {sum(case.status.is_pass for case in cases):,} passed"
+            marks.append("-" if not cases else f"**{text}**" if tone == "bad" or status == "error" else text)
+        lines.append(_row([_code(cell.name) + " (emulated)" * cell.emulated, *marks]))
+    return "\n".join(lines)
+
+
+def _blocks(results: Results) -> Iterator[str]:
+    """In order of importance."""
+    yield f"## xrun: {wording.headline(results)}"
+    for caveat in wording.caveats(results):
+        opening, options, closing = re.split(r"(?s)\((.*)\)", caveat) if "(" in caveat else (caveat, "", "")
+        yield f"> **Partial run.** {opening}{options and f'({_code(options)})'}{closing}"
+    for label, texts in (("Mistake", results.mistakes), ("Problem", results.problems), ("Warning", results.warnings)):
+        yield from (f"**{label}:** {_code(text)}" for text in texts[:10])
+        if len(texts) > 10:
+            yield f"And {len(texts) - 10:,} more in `report.html`."
+    grid = _grid(results)
+    yield grid if len(grid.encode()) < MOST_BYTES // 2 else "The grid is too large for this page; see `report.html`."
+    found = wording.entries(results)
+    for entry in found[:_MOST_ENTRIES]:
+        text = shortened(entry_text(results, entry), 4000)
+        yield f"{_ticks(text, 3)}text\n{text}\n{_ticks(text, 3)}"
+    if len(found) > _MOST_ENTRIES:
+        yield f"And {plural(len(found) - _MOST_ENTRIES, 'more finding')} in `report.html`."
+    if any(case.status.is_finding and not case.known for case in results.cases):
+        yield "`RUN` is the run folder. Its `report.html` has every case."
+
+
+def markdown_report(results: Results) -> str:
+    kept, room = [], MOST_BYTES - 100
+    for block in _blocks(results):
+        if (room := room - len(block.encode()) - 2) < 0:
+            kept.append("The rest did not fit here; see `report.html`.")
+            break
+        kept.append(block)
+    return "\n\n".join(kept) + "\n"

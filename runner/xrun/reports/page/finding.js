@@ -1,0 +1,162 @@
+// The page of one case.
+
+const againstName = (against) => (against === "expect" ? "expected" : against || "-");
+const section = (title, ...content) => el("section", {}, el("h3", {}, title), content);
+
+function causeOf(detail) {
+  const found = detail.explanation;
+  const clues = detail.suspected.map(([label, evidence]) => el("p", {}, el("b", {}, `${sentence(label)}: `), evidence));
+  if (!found) {
+    const advice = el("p", { class: "quiet" }, "A pattern is only a suspicion. ", el("code", {}, "xrun explain"), " tests it by experiment.");
+    return clues.length > 0 && section("Cause", clues, advice);
+  }
+  const label = found.cause === "unknown" ? "Cause unknown" : sentence(`${found.confidence} ${found.cause}`);
+  const trials = (found.trials ?? []).map((each) => [
+    each.experiment,
+    el(each.outcome === "confirmed" ? "b" : "span", { class: "tight" }, each.outcome.replace("-", " ")),
+    each.detail,
+  ]);
+  return section("Cause",
+    el("p", {}, el("b", {}, `${label}: `), found.evidence),
+    found.source && el("p", {}, "In ", el("code", {}, found.source)),
+    trials.length > 0 && [el("h4", {}, "What was tried"), table(["Experiment", "Outcome", "Detail"], trials)]);
+}
+
+function metricsOf(output) {
+  const stated = output.tolerance ?? {};
+  const text = output.dtype === "text";
+  const at = (name) => {
+    const index = output.where?.[name];
+    return index?.length ? el("span", { class: "number" }, text ? `line ${index[0]}` : `[${index.join(", ")}]`) : "";
+  };
+  const allowed = (name, prefix = "") => (name in stated ? [prefix, figure(stated[name], 9)] : el("span", { class: "quiet" }, "not stated"));
+  const rows = [
+    ["Largest absolute error", figure(output.max_abs), allowed("atol", stated.atol_per_element ? "per element, up to " : ""), at("max_abs")],
+    ["Largest relative error", figure(output.max_rel), allowed("rtol"), at("max_rel")],
+    (!text || "ulp" in stated) && ["Largest distance in ULP", el("span", { class: "number" }, output.max_ulp ?? "-"), allowed("ulp"), at("max_ulp")],
+    output.size > 1 && ["Cosine similarity", figure(output.cosine, 9), allowed("cosine", "at least "), ""],
+    output.used > 0 && ["Tolerance used", meter(output.used), "", ""],
+  ];
+  return output.max_abs > 0 && table(["", "Found", "Tolerance", "At"], rows.filter(Boolean));
+}
+
+function failingOutput(output) {
+  const against = againstName(output.against);
+  const shape = output.shape ?? [];
+  const kind = output.dtype === "text" || !output.dtype ? "" : `${output.dtype}${shape.length ? `[${shape.join(", ")}]` : ""}, `;
+  const saved = [["got", output.got], [against, output.reference]].filter(([, array]) => array);
+  return section(["Output ", el("code", {}, output.name), el("span", { class: "quiet" }, ` ${kind}against ${against}`)],
+    el("p", {}, sentence(output.problem), ". ", output.advice && `${sentence(output.advice)}.`),
+    metricsOf(output),
+    el("div", { class: "figures" },
+      output.size > 1 && output.heat_map && heatMap(output.heat_map, shape),
+      output.size > 1 && output.histogram?.some(Boolean) && histogram(output.histogram)),
+    output.worst.length > 0 && (output.dtype === "text" ? textDifferences : worstElements)(output, against),
+    saved.length > 0 && el("p", { class: "quiet legend" }, "In the run folder: ",
+      saved.map(([label, array], at) => [at > 0 && ", ", `${label} `, el("code", {}, array.file)])));
+}
+
+function outputTable(outputs) {
+  const rows = outputs.map((each) => [
+    el("code", {}, each.name),
+    each.dtype === "text" ? "text" : `${count(each.size)} × ${each.dtype}`,
+    againstName(each.against),
+    each.against ? each.tolerance : "-",
+    meter(each.used),
+    each.dtype === "text" ? "-" : figure(each.ulp, 6),
+    figure(each.abs),
+    figure(each.rel),
+    figure(each.cosine, 9),
+  ]);
+  return table(["Output", "Holds", "Against", "Tolerance", "Used", "ULP", "Absolute", "Relative", "Cosine"], rows);
+}
+
+function buildLog(text, file) {
+  const lines = (text ?? "This file is missing from the run folder.").split("\n");
+  const shown = lines.map((line) => [/\berror\b.*:|undefined reference/i.test(line) ? el("mark", {}, line) : line, "\n"]);
+  return section(["Build log ", el("code", { class: "quiet" }, file)], el("pre", { class: "log", tabindex: 0 }, shown));
+}
+
+function backtrace(frames) {
+  const rows = frames.map((frame, depth) => [
+    `#${depth}`,
+    el("code", {}, frame.function),
+    el("code", {}, [frame.file, frame.line].filter(Boolean).join(":")),
+  ]);
+  return section("Backtrace", table(["", "Function", "Place"], rows));
+}
+
+function runFolder() {
+  try {
+    const folder = decodeURIComponent(location.pathname).replace(/\/[^/]*$/, "");
+    if (location.protocol === "file:") return /^[\w./+-]+$/.test(folder) ? folder : `'${folder.replaceAll("'", "'\\''")}'`;
+  } catch {
+    // A path that is not UTF-8 cannot be shown.
+  }
+  return "RUN";
+}
+
+function reproduce(words) {
+  const line = el("pre", {}, `xrun repro ${runFolder()} ${words}`);
+  const copy = (event) => {
+    getSelection().selectAllChildren(line);
+    navigator.clipboard?.writeText(line.textContent).then(() => (event.target.textContent = "Copied"), () => {});
+  };
+  return section("Run it again", el("div", { class: "command" }, line, el("button", { click: copy }, "Copy")));
+}
+
+function detailOf(run, each) {
+  const detail = run.shared(each.detail);
+  const facts = [
+    ["Known", detail.known],
+    ["Assertion", detail.assertion],
+    ["Bounds crossed of", detail.buffer],
+    ["FileCheck", detail.check && `${detail.check}; the numbers alone are ${detail.numbers || "not compared"}`],
+  ];
+  const assertionOnly = detail.assertion && detail.message.endsWith(detail.assertion);
+  return [
+    el("p", { class: "said" }, assertionOnly ? detail.signal : detail.message),
+    facts.map(([label, text]) => text && el("p", {}, el("b", {}, `${label}: `), el("span", { class: label === "Assertion" && "said" }, text))),
+    (detail.notes ?? []).map((note) => el("p", {}, sentence(note))),
+    causeOf(detail),
+    detail.outputs.map((number) => failingOutput(run.shared(number))),
+    detail.backtrace && backtrace(detail.backtrace),
+    detail.printed && section("What it printed", el("pre", { class: "printed", tabindex: 0 }, detail.printed)),
+    detail.log && buildLog(run.shared(detail.log_text), detail.log),
+    each.outputs.length > detail.outputs.length && section("All outputs", outputTable(run.outputsOf(each))),
+    each.status !== "error" && reproduce(detail.repro),
+  ];
+}
+
+function summaryOf(run, each) {
+  return [
+    el("p", { class: "said" }, each.message),
+    each.notes.split("\n").map((note) => el("p", {}, sentence(note))),
+    each.outputs.length > 0 && section("Outputs", outputTable(run.outputsOf(each))),
+    each.rank <= STATUSES.indexOf("known") &&
+      el("p", { class: "caveat" }, "This run has too many findings for one page. This one's details are in results.json."),
+  ];
+}
+
+function casePage(run, query) {
+  const same = run.cases.filter((each) => each.name.toWellFormed() === query.get("case") && each.suite === query.get("suite"));
+  const each = same.find((other) => other.cell === query.get("cell"));
+  if (!each) return [el("h2", { tabindex: -1 }, "This run has no such case"), el("a", { href: "#cases" }, "All cases")];
+  const at = run.attention.indexOf(each);
+  const step = (label, other) => at >= 0 && other && el("a", { href: caseLink(other) }, label);
+  const sibling = (other) => el("a",
+    { href: caseLink(other), class: `mark ${tone(other.status)} ${other.status}`, "aria-current": other === each && "page" },
+    other.cell, el("small", {}, other.status, other.bits >= 0 && `, bits ${letter(other.bits)}`));
+  return [
+    el("div", { class: "steps" },
+      el("a", { href: link("cases", { cell: each.cell, row: each.row }) }, `Cases of ${each.row} in ${each.cell}`),
+      step("← Previous finding", run.attention[at - 1]),
+      step("Next finding →", run.attention[at + 1])),
+    el("h2", { tabindex: -1 }, mark(each.status), " ", caseTitle(each)),
+    el("p", { class: "quiet" }, `in ${each.cell}`, run.emulated.has(each.cell) && " (emulated)", each.path && `, by the code path ${each.path}`),
+    each.detail >= 0 ? detailOf(run, each) : summaryOf(run, each),
+    same.length > 1 && section("In every cell",
+      el("div", { class: "siblings" }, same.map(sibling)),
+      same.some((other) => other.bits >= 0) && el("p", { class: "quiet legend" }, "Cells with the same letter agree bit for bit.")),
+  ];
+}

@@ -1,0 +1,172 @@
+"""The cases as the HTML report's script reads them: tables without repeats, compressed, and bounded in size."""
+
+import base64
+import json
+import zlib
+from collections.abc import Hashable, Iterator
+from itertools import islice, zip_longest
+from typing import Any
+
+from xrun.errors import Mistake
+from xrun.record.folder import kept_file, plain
+from xrun.record.model import CaseResult, OutputResult, Results
+from xrun.reports import wording
+from xrun.reports.wording import Entry, shortened
+from xrun.tolerance import describe
+
+MOST_BYTES = 8_000_000
+_DETAIL_CHARACTERS = 6_000_000
+_LOG_CHARACTERS = 60_000
+_MOST_LINES = 12
+
+
+class _Table(dict[Hashable, int]):
+    """Numbers each distinct value as it is first looked up."""
+
+    def __missing__(self, value: Hashable) -> int:
+        self[value] = number = len(self)
+        return number
+
+
+def _read(results: Results, name: str, most: int) -> str | None:
+    """The start and the end of a file of the run. A report is still worth having if the file is gone."""
+    try:
+        with kept_file(results.folder, name).open("rb") as file:  # type: ignore[arg-type]
+            data = file.read(most)
+            if (size := file.seek(0, 2)) > most:
+                file.seek(size - most // 4)
+                data = data[: most - most // 4] + b"\n[...]\n" + file.read()
+    except (Mistake, OSError):
+        return None
+    return data.decode(errors="backslashreplace")
+
+
+def _lines(results: Results, output: OutputResult) -> list[tuple[int, str | None, str | None]]:
+    """The lines of printed text on which the listed mismatches lie."""
+    if output.dtype != "text" or not output.got or not output.reference:
+        return []
+    texts = [_read(results, saved.file, 1 << 20) for saved in (output.got, output.reference)]
+    if texts[0] is None or texts[1] is None:
+        return []
+    wanted = {element.index[0] for element in output.worst if element.index}
+    pairs = enumerate(zip_longest(*(text.partition("\n[...]\n")[0].split("\n") for text in texts if text)), 1)
+    found = ((number, pair) for number, pair in pairs if number in wanted and len(pair) == 2)
+    return [(number, a and a[:400], b and b[:400]) for number, (a, b) in islice(found, _MOST_LINES)]
+
+
+class _Details:
+    """The full records of findings. Cells often share an output or a log, which is then stored once."""
+
+    def __init__(self, results: Results) -> None:
+        self._results = results
+        self._logs: dict[str, int] = {}
+        self.shared = _Table()
+        self.size = 0
+
+    def _share(self, value: object) -> int:
+        text = json.dumps(value, default=plain, separators=(",", ":"))
+        self.size += 0 if text in self.shared else len(text)
+        return self.shared[text]
+
+    def _output(self, output: OutputResult) -> int:
+        return self._share(
+            plain(output)
+            | {
+                "max_ulp": None if output.max_ulp is None else f"{output.max_ulp:,}",
+                "worst": [
+                    plain(each) | {"ulp": None if each.ulp is None else f"{each.ulp:,}"} for each in output.worst
+                ],
+                "advice": wording.tolerance_advice(output),
+                "lines": _lines(self._results, output),
+            }
+        )
+
+    def of(self, case: CaseResult) -> int:
+        if case.log and case.log not in self._logs:
+            self._logs[case.log] = self._share(_read(self._results, case.log, _LOG_CHARACTERS))
+        return self._share(
+            plain(case)
+            | {
+                "message": shortened(case.message, 4000),
+                "printed": shortened(case.printed, 20_000),
+                "outputs": [self._output(output) for output in case.outputs if output.problem],
+                "log_text": self._logs.get(case.log),
+                "suspected": wording.suspicions(case),
+                "repro": wording.repro_line(self._results, case).removeprefix("xrun repro "),
+            }
+        )
+
+
+def _by_turns(entries: list[Entry]) -> Iterator[CaseResult]:
+    """One case of every entry before a second of any, so that a flood of one kind does not crowd out the others."""
+    yield from (entry.first for entry in entries)
+    queues = [iter(entry.cases) for entry in entries]
+    while queues:
+        taken = [(queue, case) for queue in queues if (case := next(queue, None))]
+        yield from (case for _, case in taken)
+        queues = [queue for queue, _ in taken]
+
+
+def _rounded(value: float | None, digits: int = 3) -> float | None:
+    return value and min(float(f"{value:.{digits}g}"), 1.79e308)
+
+
+def _encoded(results: Results, rows: dict[str, dict[str, list[CaseResult]]], entries: list[Entry], lean: bool) -> str:
+    details = _Details(results)
+    detailed: dict[int, int] = {}
+    for case in _by_turns(entries):
+        if details.size > _DETAIL_CHARACTERS // (6 if lean else 1):
+            break
+        if id(case) not in detailed:
+            detailed[id(case)] = details.of(case)
+    cells = {cell.name: number for number, cell in enumerate(results.cells)}
+    names, texts, outputs, tolerances = _Table(), _Table(), _Table(), _Table()
+    cases: list[tuple[object, ...]] = []
+    for row, by_cell in rows.items():
+        versions: dict[str, _Table] = {}
+        for cell, own in by_cell.items():
+            for case in own:
+                summaries = [
+                    outputs[
+                        o.name, o.dtype, o.size, o.against, tolerances[tuple(o.tolerance.items())],
+                        o.max_ulp, o.max_abs, o.max_rel, o.used, o.cosine,
+                    ]
+                    for o in (() if lean else case.outputs)
+                ]  # fmt: skip
+                if (seen := versions.get(case.case)) is None:
+                    seen = versions[case.case] = _Table()
+                cases.append(
+                    (
+                        names[row, case.suite, case.case],
+                        cells[cell],
+                        texts["known" if case.known else case.status],
+                        texts[case.message[: 60 if lean else 300]],
+                        summaries,
+                        seen[tuple([o.digest for o in case.outputs])] if case.outputs else -1,
+                        texts[case.path],
+                        texts["\n".join(case.notes)[:1000] if case.notes else ""],
+                        detailed.get(id(case), -1),
+                    )
+                )
+    data: dict[str, Any] = {
+        "cells": [(cell.name, cell.emulated) for cell in results.cells],
+        "names": list(names),
+        "texts": list(texts),
+        "tolerances": [describe(dict(stated)) for stated in tolerances],  # type: ignore[call-overload]
+        "outputs": [_output_row(*summary) for summary in outputs],  # type: ignore[misc]
+        "cases": cases,
+        "details": list(details.shared),
+    }
+    text = json.dumps(data, separators=(",", ":"), check_circular=False)
+    return base64.b64encode(zlib.compress(text.encode(), 3)).decode()
+
+
+def _output_row(*summary: Any) -> list[object]:
+    *head, ulp, absolute, relative, used, cosine = summary
+    return [*head, ulp, _rounded(absolute), _rounded(relative), _rounded(used), _rounded(cosine, 9)]
+
+
+def payload(results: Results, rows: dict[str, dict[str, list[CaseResult]]], entries: list[Entry]) -> str:
+    """Where it would be too large, the metrics of passing cases are left out and fewer findings have details."""
+    full = _encoded(results, rows, entries, lean=False)
+    return full if len(full) <= MOST_BYTES else _encoded(results, rows, entries, lean=True)

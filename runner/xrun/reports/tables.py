@@ -1,0 +1,112 @@
+"""The tables of the HTML report's first page: the grid, the margins and the cells' probes."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from xrun.record.model import CaseResult, CellResult, Status
+from xrun.reports import wording
+
+
+@dataclass(frozen=True)
+class Square:
+    """One row of the grid in one cell."""
+
+    status: str
+    count: int
+    total: int
+    summary: str
+
+
+def square(cases: list[CaseResult]) -> Square:
+    counts = Counter("known" if case.known else case.status.value for case in cases)
+    summary = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
+    return Square(*wording.worst_of(cases), len(cases), summary)
+
+
+@dataclass(frozen=True)
+class Margin:
+    group: str
+    """A letter that the cells with the same bits share."""
+    used: float | None
+    """The largest share of a tolerance that a passing case takes."""
+    fails: bool
+
+
+def letter(number: int) -> str:
+    return chr(ord("A") + number % 26) + (str(number // 26) if number >= 26 else "")
+
+
+def share_used(case: CaseResult) -> float | None:
+    """None where no tolerance bounds the elements."""
+    return max((output.used for output in case.outputs if output.used is not None), default=None)
+
+
+def margins(row: dict[str, list[CaseResult]]) -> dict[str, Margin]:
+    """By cell. Cells agree if their bits are equal in every case that both gave outputs for."""
+    groups: list[dict[str, list[str]]] = []
+    found = {}
+    for cell, cases in row.items():
+        bits = {case.case: [output.digest for output in case.outputs] for case in cases if case.outputs}
+        if not bits:
+            continue
+        for number, group in enumerate(groups):  # noqa: B007
+            if group == bits or (
+                (common := group.keys() & bits.keys()) and all(group[name] == bits[name] for name in common)
+            ):
+                group |= bits
+                break
+        else:
+            number = len(groups)
+            groups.append(bits)
+        shares = [
+            output.used
+            for case in cases
+            if case.status is Status.CLOSE or case.status is Status.IDENTICAL
+            for output in case.outputs
+            if output.used is not None
+        ]
+        found[cell] = Margin(letter(number), max(shares, default=None), any(c.status.is_finding for c in cases))
+    return found
+
+
+def _yes_no(value: bool | None, yes: str = "yes", no: str = "no") -> str:
+    return "" if value is None else yes if value else no
+
+
+def _bits(count: int | None) -> str:
+    return f"{count} bits" if count else ""
+
+
+_PROBES: dict[str, Callable[[CellResult], str]] = {
+    "Runs": lambda cell: "emulated" if cell.emulated else "natively",
+    "Architecture": lambda cell: cell.arch,
+    "CPU model": lambda cell: cell.cpu,
+    "Byte order": lambda cell: cell.byte_order,
+    "Word size": lambda cell: _bits(cell.word_size),
+    "char": lambda cell: _yes_no(cell.char_signed, "signed", "unsigned"),
+    "long double": lambda cell: cell.long_double,
+    "Vectors": lambda cell: _bits(cell.vector_bits),
+    "SVE": lambda cell: _bits(cell.sve_bits),
+    "CPU features": lambda cell: " ".join(cell.features),
+    "Flags": lambda cell: " ".join(cell.flags),
+    "Assertions": lambda cell: _yes_no(cell.assertions, "on", "off"),
+    "Optimised": lambda cell: _yes_no(cell.optimised),
+    "Fast math": lambda cell: _yes_no(cell.fast_math),
+    "Compiler": lambda cell: cell.compiler,
+    "C library": lambda cell: cell.libc,
+    "Linkage": lambda cell: cell.linkage,
+    "Emulator": lambda cell: cell.emulator,
+    "Backend": lambda cell: cell.backend,
+    "Tools from": lambda cell: cell.tools,
+    "Image": lambda cell: cell.image,
+    "Image digest": lambda cell: cell.image_digest,
+    "Host": lambda cell: cell.host,
+    "Error": lambda cell: cell.error,
+}
+
+
+def probes(cells: list[CellResult]) -> dict[str, list[str]]:
+    """Each fact that some cell has, with its value in every cell."""
+    facts = {name: [read(cell) for cell in cells] for name, read in _PROBES.items()}
+    return {name: values for name, values in facts.items() if any(values)}
