@@ -7,9 +7,9 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Never, TypeVar
 
-from xrun.errors import Mistake
+from xrun.errors import Mistake, did_you_mean
 from xrun.tolerance import Tolerance
 
 Words = str | Sequence[str]
@@ -18,6 +18,13 @@ Words = str | Sequence[str]
 def _caller() -> tuple[str, int]:
     frame = sys._getframe(2)
     return frame.f_code.co_filename, frame.f_lineno
+
+
+def _running_module() -> str:
+    frame = sys._getframe(1)
+    while frame.f_code.co_name != "<module>" and frame.f_back:
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__"))
 
 
 @dataclass(frozen=True)
@@ -93,6 +100,8 @@ class Declaration:
     cases: Cases
     options: dict[str, Any]
     place: tuple[str, int]
+    module: str
+    """The module that was being run."""
 
 
 declared: ContextVar[list[Declaration] | None] = ContextVar("declared", default=None)
@@ -114,16 +123,19 @@ def kernel(
     needs: Words = (),
     reference: str | None = None,
     path: str | None = None,
+    **unknown: Never,
 ) -> Callable[[_Function], _Function]:
     """Declare a C or C++ function as a kernel. The decorated generator takes `rng` and yields its cases."""
     options = dict(locals())
     if options.pop("misplaced"):
         raise Mistake('@kernel takes keyword arguments, as in @kernel(sources=["scale.c"], header="scale.h")')
+    for name in options.pop("unknown"):
+        raise Mistake(f"@kernel has no option '{name}'. {did_you_mean(name, options)}")
     place = _caller()
 
     def declare(cases: _Function) -> _Function:
         if (found := declared.get()) is not None:
-            found.append(Declaration(cases=cases, options=options, place=place))
+            found.append(Declaration(cases=cases, options=options, place=place, module=_running_module()))
         return cases
 
     return declare

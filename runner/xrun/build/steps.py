@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from posixpath import join
+from posixpath import dirname, join
 
 from xrun.cache import digest, key
 from xrun.errors import Unavailable, Unbuilt, XrunError
@@ -21,6 +21,7 @@ from xrun.session import Session
 from xrun.toolchains.sites import Site
 
 _SEARCH_PATHS = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
+_ABSENT = "absent"
 _FIRST_ERROR = re.compile(
     r"(?im)^.*(\berror\b[: ]|undefined reference|multiple definition|cannot find|attempted static).*$"
 )
@@ -92,7 +93,7 @@ class Build:
 
     def _is_fresh(self, output: str, now: dict[str, str]) -> bool:
         entry = self._ledger.get(output, {})
-        return output in entry and all(now.get(path) == known for path, known in entry.items())
+        return output in entry and all(now.get(path, _ABSENT) == known for path, known in entry.items())
 
     def _run(self, steps: dict[str, Step], before: dict[str, str]) -> dict[str, Unbuilt]:
         self.changed = True
@@ -104,15 +105,26 @@ class Build:
             zip(steps, self._session.map(lambda output: self._one(output, steps[output]), steps), strict=True)
         )
         made = {output: inputs for output, inputs in results.items() if isinstance(inputs, list)}
-        inputs_now = self._machine.fingerprints({path for inputs in made.values() for path in inputs}, since=began)
+        rivals = {output: self._rivals(steps[output], inputs) for output, inputs in made.items()}
+        watched = {path for paths in (*made.values(), *rivals.values()) for path in paths}
+        inputs_now = self._machine.fingerprints(watched, since=began)
         outputs_now = self._machine.fingerprints(made)
         for output, inputs in made.items():
             if output not in outputs_now:
                 raise Unavailable(f"{steps[output].argv[0]} succeeded, but wrote no output")
             # A file that was edited during the build gets no checksum, so that the next run builds again.
             entry = {path: now if (now := inputs_now.get(path, "")) == before.get(path, now) else "" for path in inputs}
-            self._ledger[output] = entry | {output: outputs_now[output]}
+            absent = dict.fromkeys(rivals[output] - inputs_now.keys(), _ABSENT)
+            self._ledger[output] = absent | entry | {output: outputs_now[output]}
         return {output: failure for output, failure in results.items() if isinstance(failure, Unbuilt)}
+
+    def _rivals(self, step: Step, inputs: list[str]) -> set[str]:
+        """Where a new header could hide one that was found through `-I`."""
+        folders = [join(self._cwd, word[2:], "") for word in step.argv if word.startswith("-I")]
+        folders = [folder.replace("/./", "/") for folder in folders]
+        paths = [path.replace("/./", "/") for path in inputs]
+        names = {path.removeprefix(folder) for path in paths[1:] for folder in folders if path.startswith(folder)}
+        return {join(folder, name) for folder in (*folders, *map(dirname, paths[:1])) for name in names}
 
     def _one(self, output: str, step: Step) -> list[str] | Unbuilt:
         """The files that it read."""

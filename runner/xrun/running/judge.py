@@ -270,10 +270,8 @@ def _proves_nothing(output: Output, reference: bytes, tolerance: Tolerance) -> s
     with np.errstate(all="ignore"):
         sizes = np.abs(kind.values(kind.bits(reference)[: 1 << 20]).astype(np.float64))
         largest = np.fmax.reduce(sizes, initial=0.0)
-        smallest_bound = (
-            np.min(tolerance.atol if tolerance.atol is not None else 0.0, initial=np.inf)
-            + (tolerance.rtol or 0) * largest
-        )
+        atol = np.asarray(0 if tolerance.atol is None else tolerance.atol, np.float64)
+        smallest_bound = atol.min(initial=np.inf) + (tolerance.rtol or 0) * largest
     if 0 < largest <= smallest_bound < np.inf:
         return f"the tolerance for {output.name} is larger than its values, so zeros would pass too"
     return ""

@@ -40,6 +40,8 @@ class Batch:
     inputs: PurePosixPath
     paths: dict[str, str]
     """By kernel, the code path that it must take."""
+    replaced: dict[str, str]
+    """By kernel, the plain function that this cell calls in its place."""
 
     def run(self, cases: Sequence[KernelCase]) -> None:
         """Outputs that still hold their poison are run again with another, to tell them from a true result."""
@@ -64,8 +66,9 @@ class Batch:
         if not first.unwritten:
             return first
         kind, spool = TYPES[argument.dtype], self.bench.session.spool
-        before, after = (kind.bits(spool.get(output.digest)) == poisons(kind)[0] for output in (first, second))
-        flags = (before & ~after).reshape(-1, kind.parts).any(axis=1)
+        before, after = (kind.bits(spool.get(output.digest)) for output in (first, second))
+        stale = (before != after) & (kind.is_integer or before == poisons(kind)[0])
+        flags = stale.reshape(-1, kind.parts).any(axis=1)
         return replace(first, unwritten=spool.put(flags.tobytes()) if flags.any() else "")
 
     def _run_all(
@@ -126,6 +129,8 @@ class Batch:
         if case.sweep:
             return Observation(result, ran=True, blocks=tuple(process.blocks))
         result.seconds, result.path = round(report.c / 1e9, 3), report.data[:at].decode(errors="replace")
+        if case.kernel in self.replaced:
+            result.notes.append(f"as the reference, this cell called {self.replaced[case.kernel]} instead")
         if report.a:
             result.notes.append("it left the rounding mode changed; xrun restored it for the next case")
         outputs = []
@@ -134,14 +139,22 @@ class Batch:
             at += argument.size
             if argument.order == "F":
                 data = np.frombuffer(data, f"V{kind.size}").reshape(argument.shape, order="F").tobytes("C")
-            poisoned = argument.role is Role.OUT and poisons(kind)[0].to_bytes(kind.unit, "little") in data
-            unwritten = _UNSURE if poisoned and not bench.job.debugger else ""
+            unwritten = _UNSURE if self._may_hold_poison(case, argument, data) else ""
             outputs.append(Output(argument.name, kind.name, argument.shape, bench.session.spool.put(data), unwritten))
         wanted = self.paths.get(case.kernel, result.path)
         objection = f"took the {result.path or 'unnamed'} path, where the target expects {wanted}" * (
             wanted != result.path
         )
         return Observation(result, ran=True, outputs=tuple(outputs), objection=objection)
+
+    def _may_hold_poison(self, case: KernelCase, argument: Argument, data: bytes) -> bool:
+        kind, job = TYPES[argument.dtype], self.bench.job
+        if argument.role is not Role.OUT or argument.name == "return" or job.debugger:
+            return False
+        # Integers have no NaN, so `y += ...` gives the same wrong sum in every cell. The reference looks for that.
+        if kind.is_integer and job.as_reference and argument.name not in case.expected:
+            return True
+        return poisons(kind)[0].to_bytes(kind.unit, "little") in data
 
     def _blame(
         self, cases: Sequence[KernelCase], process: Process, ending: Ending, texts: dict[int, str], timeout: float

@@ -85,7 +85,9 @@ def declarations(folder: Path, files: list[Path]) -> list[Declaration]:
     by_name: dict[str, Declaration] = {}
     for each in found:
         first = by_name.setdefault(name := getattr(each.cases, "__name__", ""), each)
-        if (first.place, first.options) != (each.place, each.options):  # the same one may be imported a second time
+        # The same one comes a second time, from another module object, when one description imports another.
+        imported_again = (first.place, first.options) == (each.place, each.options) and first.module != each.module
+        if first is not each and not imported_again:
             where = f"{Path(first.place[0]).name}:{first.place[1]}"
             raise mistake_at(place_of(*each.place), f"there is already a kernel named '{name}', at {where}")
     if not by_name:
@@ -155,6 +157,9 @@ def _checked(declaration: Declaration, relative: Callable[[Path], str], place: s
     for feature in (needs := _texts(options["needs"], "needs")):
         if feature not in FEATURES:
             raise Mistake(f"unknown CPU feature '{feature}'. {did_you_mean(feature, FEATURES)}")
+    for option in ("function", "reference", "path"):
+        if not isinstance(options[option], str | None):
+            raise Mistake(f"`{option}` must be the name of a C function, as a string")
     align, padding = options["align"], options["padding"]
     if not isinstance(align, int) or not 0 < align <= 65536 or align & (align - 1):
         raise Mistake(f"`align` must be a power of two up to 65536, not {align!r}")

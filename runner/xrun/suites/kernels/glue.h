@@ -14,7 +14,9 @@ template <class From> struct xrun_converts {
 };
 #define XRUN_PASS(type, value) xrun_converts<type>(value)
 #define XRUN_EXPORT extern "C"
+#define XRUN_TYPE_OF __decltype
 #else
 #define XRUN_PASS(type, value) (value)
 #define XRUN_EXPORT
+#define XRUN_TYPE_OF __typeof__
 #endif

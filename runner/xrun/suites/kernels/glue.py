@@ -23,13 +23,14 @@ def glue(kernels: Sequence[Kernel], *, as_reference: bool) -> bytes:
     table = []
     for index, kernel in enumerate(kernels):
         function = called(kernel, as_reference=as_reference)
-        lines.append(f"__typeof__({function}) *{SIGNATURE}{index} __attribute__((used));")
-        if kernel.path:
-            body = f"(void)sizeof(&{kernel.path}); return {kernel.path}();"  # the first part needs a prototype
+        lines.append(f"XRUN_TYPE_OF(&{function}) {SIGNATURE}{index} __attribute__((used));")
+        path = kernel.path if function == kernel.function else None
+        if path:
+            body = f"(void)sizeof(&{path}); return {path}();"  # the first part needs a prototype
             lines.append(f"static const char *xrun_path_{index}(void) {{ {body} }}")
         for shape, number in kernel.calls.items():
             lines.append(f"static void xrun_call_{number:x}(void **xrun_args) {{ {_call(kernel, function, shape)} }}")
-            table.append(f"{{0x{number:x}ULL, xrun_call_{number:x}, {f'xrun_path_{index}' if kernel.path else 0}}},")
+            table.append(f"{{0x{number:x}ULL, xrun_call_{number:x}, {f'xrun_path_{index}' if path else 0}}},")
     lines += ["XRUN_EXPORT const struct xrun_call xrun_calls[] = {", *table, "{0, 0, 0}};", ""]
     return "\n".join(lines).encode()
 
@@ -67,6 +68,6 @@ def as_mistake(kernel: Kernel, failure: Unbuilt, *, as_reference: bool) -> Mista
     advice = ""
     if re.search(r"undeclared|not declared|not a member|no member", said):
         advice = f" A prototype is required, and {', '.join(kernel.recipe.headers)} must give it."
-    elif re.search(r"overload|unknown", said):
-        advice = " For an overloaded function or a template, write a small wrapper."
+    elif re.search(r"overload|unknown|resolve", said):
+        advice = " For an overloaded function, write a small wrapper."
     return mistake_at(kernel.place, f"cannot call {function} as described: {said}.{advice}")

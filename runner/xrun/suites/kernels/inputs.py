@@ -26,6 +26,8 @@ _BLOCK = 1 << 20
 
 def write_case(file: IO[bytes], spool: Spool, kernel: Kernel, case: Case | Sweep) -> KernelCase:
     name = f"{kernel.name}[{case.name}]" if case.name != "" else kernel.name
+    if not name.isprintable():
+        raise Mistake(f"a case's name must be one line of printable text, not {case.name!r}")
     if not isinstance(case.args, Mapping) or len(case.args) > MAX_ARGUMENTS:
         raise Mistake(
             f"`args` must be a mapping from names to at most {MAX_ARGUMENTS} arguments, in the function's order"

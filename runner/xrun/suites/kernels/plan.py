@@ -94,6 +94,7 @@ class KernelPlan(Plan):
         # Groups do not depend on the filter, so that a filtered run builds nothing new.
         groups = groups_of([kernel for kernel in self.kernels.values() if not _skipped(kernel, bench)])
         groups = [group for group in groups if any(kernel.name in pending for kernel in group.kernels)]
+        replaced = self._replaced(bench)
         bench.doing("building")
         with self.prepared(bench) as (commands, root):
             programs = build_programs(commands, groups, root)
@@ -107,9 +108,10 @@ class KernelPlan(Plan):
                         bench.record(Observation(bench.result(record.name, Status.ERROR, str(program)), mistake=True))
                 else:
                     batches.setdefault(program, []).extend(records)
-            bench.doing(f"running {sum(map(len, batches.values()))} cases")
+            count = sum(map(len, batches.values()))
+            bench.doing(f"running {count:,} case{'s' * (count != 1)}")
             for program, records in batches.items():
-                Batch(bench, program, self._inputs_on_runner(bench), self._paths(bench)).run(records)
+                Batch(bench, program, self._inputs_on_runner(bench), self._paths(bench), replaced).run(records)
 
     @contextmanager
     def prepared(self, bench: Bench) -> Iterator[tuple[Commands, PurePosixPath]]:
@@ -120,8 +122,12 @@ class KernelPlan(Plan):
         with linkable(bench, self.project) as (flags, root):
             yield Commands(bench, flags), root
 
+    def _replaced(self, bench: Bench) -> dict[str, str]:
+        kernels = self.kernels.values() if bench.job.as_reference else ()
+        return {kernel.name: kernel.reference for kernel in kernels if kernel.reference}
+
     def _paths(self, bench: Bench) -> dict[str, str]:
-        replaced = {name for name, kernel in self.kernels.items() if kernel.reference and bench.job.as_reference}
+        replaced = self._replaced(bench)
         named = [name for name, kernel in self.kernels.items() if kernel.path and name not in replaced]
         expected = bench.job.cell.target.expect.paths
         return {name: path for glob, path in expected.items() for name in named if matches(name, [glob])}
