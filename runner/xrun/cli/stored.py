@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from xrun.errors import Unavailable
 from xrun.record import folder as run_folder
 from xrun.record import history
 from xrun.record.merge import merged
@@ -16,8 +17,12 @@ def show(results: Results, named: Path | None) -> None:
 
 def report_again(run: Path | None) -> None:
     results = run_folder.read(run or history.latest())
-    write_reports(results)
-    show(results, run)
+    try:
+        write_reports(results)
+    except OSError as error:
+        raise Unavailable(f"cannot write the reports into {results.folder}: {error.strerror}") from None
+    finally:
+        show(results, run)
 
 
 def merge_runs(runs: list[Path], out: Path) -> int:

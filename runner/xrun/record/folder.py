@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sys
+from contextlib import suppress
 from dataclasses import MISSING, fields
 from functools import cache
 from pathlib import Path
@@ -67,10 +69,11 @@ def keep(folder: Path, kind: str, data: bytes, suffix: str) -> str:
 
 def kept_file(folder: Path, name: str) -> Path:
     """A file that the results refer to. They may come from elsewhere, so the name is not trusted."""
-    path = (folder / name).resolve()
-    if not path.is_relative_to(folder.resolve()) or not path.is_file():
-        raise Mistake(f"the run {folder} is damaged: it has no file {name!r}")
-    return path
+    with suppress(OSError, ValueError, RuntimeError):
+        path = (folder / name).resolve()
+        if path.is_relative_to(folder.resolve()) and path.is_file():
+            return path
+    raise Mistake(f"the run {folder} is damaged: it has no file {name!r}")
 
 
 @cache
@@ -98,7 +101,7 @@ def write(results: Results, folder: Path) -> None:
 
 
 def read(folder: Path) -> Results:
-    from pydantic import TypeAdapter, ValidationError
+    from pydantic import ConfigDict, TypeAdapter, ValidationError
 
     if folder.name == RESULTS and folder.is_file():
         folder = folder.parent
@@ -119,13 +122,38 @@ def read(folder: Path) -> Results:
     if version > FORMAT_VERSION:
         raise Mistake(f"{path} has format version {version}, and this xrun reads up to {FORMAT_VERSION}. Upgrade xrun.")
     try:
-        results = TypeAdapter(Results).validate_python(data | {"folder": folder})
+        # Pydantic takes no settings for a bare dataclass, hence the list.
+        adapter = TypeAdapter(list[Results], config=ConfigDict(allow_inf_nan=False))
+        (results,) = adapter.validate_python([data | {"folder": folder}])
     except ValidationError as error:
         first = error.errors()[0]
-        raise Mistake(f"{path} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-    if strays := {case.cell for case in results.cases} - {cell.name for cell in results.cells}:
-        raise Mistake(f"{path} is damaged: it has cases of the cell {min(strays)!r}, but not that cell")
+        raise Mistake(f"{path} is damaged at {'.'.join(map(str, first['loc'][1:]))}: {first['msg']}") from None
+    if flaw := _flaw(results):
+        raise Mistake(f"{path} is damaged: {flaw}")
     return results
+
+
+def _flaw(results: Results) -> str:
+    """What the types allow, and no run would write."""
+    if strays := {case.cell for case in results.cases} - {cell.name for cell in results.cells}:
+        return f"it has cases of the cell {min(strays)!r}, but not that cell"
+    if not results.cases:
+        return "it has no cases"
+    if results.ok and (not results.complete or any(case.needs_attention for case in results.cases)):
+        return "its verdict is `passed`, but it is incomplete or has a finding or an error"
+    for case in results.cases:
+        for output in case.outputs:
+            if not all(map(_is_tolerance, (output.tolerance, *output.would_pass))):
+                return f"the case {case.case!r} has a tolerance that is not made of numbers"
+            if (heat := output.heat_map) and not (
+                min(heat.height, heat.width, heat.tile_height, heat.tile_width) > 0 and heat.counts
+            ):
+                return f"the case {case.case!r} has an empty heat map"
+    return ""
+
+
+def _is_tolerance(stated: dict[str, Any]) -> bool:
+    return all(isinstance(value, int | float) and abs(value) <= sys.float_info.max for value in stated.values())
 
 
 def _refuse(constant: str) -> None:

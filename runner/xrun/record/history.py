@@ -1,11 +1,12 @@
 """Which run was the latest, where a run goes by default, and when old ones are pruned."""
 
 import json
+import os
 import secrets
 import shutil
 import time
 from collections import Counter
-from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from xrun.cache import cache_root, key, write_whole
@@ -14,6 +15,22 @@ from xrun.record.folder import MARKER, RESULTS
 
 KEPT_RUNS = 20
 """Of each matrix file, in the default location."""
+ORPHAN_DAYS = 7
+"""How long a run stays there if it never ended, or if its matrix file is gone."""
+
+
+@dataclass(frozen=True)
+class _Entry:
+    note: Path
+    folder: Path
+    matrix: Path
+    cwd: Path
+    prunable: bool
+    time: float
+
+    @property
+    def ended(self) -> bool:
+        return os.path.isfile(self.folder / RESULTS)
 
 
 def default_folder() -> Path:
@@ -21,52 +38,59 @@ def default_folder() -> Path:
 
 
 def remember(folder: Path, matrix: Path, *, prunable: bool) -> None:
+    """Called as a run begins too, so that an older run cannot pass for the latest when this one is killed."""
     folder = folder.resolve()
-    entry = {"folder": str(folder), "matrix": str(matrix), "cwd": str(Path.cwd()), "prunable": prunable}
-    write_whole(cache_root() / "history" / f"{key(str(folder))}.json", json.dumps(entry | {"time": time.time()}))
-    seen: Counter[str] = Counter()
-    for note, old in _entries():
-        if old["prunable"]:
-            seen[old["matrix"]] += 1
-            if seen[old["matrix"]] > KEPT_RUNS:
-                _remove(note, Path(old["folder"]))
+    noted = {"folder": str(folder), "matrix": str(matrix), "cwd": str(Path.cwd()), "prunable": prunable}
+    write_whole(cache_root() / "history" / f"{key(str(folder))}.json", json.dumps(noted | {"time": time.time()}))
+    seen: Counter[Path] = Counter()
+    for entry in _entries():
+        if entry.prunable:
+            seen[entry.matrix] += (ended := entry.ended)
+            aged = time.time() - entry.time > ORPHAN_DAYS * 86400
+            if (ended and seen[entry.matrix] > KEPT_RUNS) or (aged and not (ended and os.path.exists(entry.matrix))):
+                _remove(entry)
 
 
 def remove_prunable() -> int:
-    doomed = [(note, Path(entry["folder"])) for note, entry in _entries() if entry["prunable"]]
-    for note, folder in doomed:
-        _remove(note, folder)
+    """A run that has not ended may still be going, and stays."""
+    doomed = [entry for entry in _entries() if entry.prunable and entry.ended]
+    for entry in doomed:
+        _remove(entry)
     return len(doomed)
 
 
-def _remove(note: Path, folder: Path) -> None:
-    if folder.parent == cache_root() / "runs" and (folder / MARKER).is_file():
-        shutil.rmtree(folder, ignore_errors=True)
-    note.unlink(missing_ok=True)
+def _remove(entry: _Entry) -> None:
+    if entry.folder.parent == (cache_root() / "runs").resolve() and (entry.folder / MARKER).is_file():
+        shutil.rmtree(entry.folder, ignore_errors=True)
+    entry.note.unlink(missing_ok=True)
 
 
-def _entries() -> Iterator[tuple[Path, dict[str, str]]]:
+def _entries() -> list[_Entry]:
     """The remembered runs that still exist, newest first."""
     found = []
     for note in (cache_root() / "history").glob("*.json"):
         try:
-            entry = json.loads(note.read_bytes())
-            if {"matrix", "cwd", "prunable"} <= entry.keys() and (Path(entry["folder"]) / RESULTS).is_file():
-                found.append((-float(entry["time"]), note, entry))
-            elif not Path(entry["folder"]).exists():
+            noted = json.loads(note.read_bytes())
+            folder, matrix, cwd = (Path(noted[name]) for name in ("folder", "matrix", "cwd"))
+            if not folder.exists():
                 note.unlink(missing_ok=True)
-        except (OSError, ValueError, TypeError, KeyError, AttributeError):
+            elif (folder / MARKER).exists() or (folder / RESULTS).exists():
+                found.append(_Entry(note, folder, matrix, cwd, noted["prunable"] is True, float(noted["time"])))
+        except (OSError, ValueError, TypeError, KeyError):
             continue
-    return ((note, entry) for _, note, entry in sorted(found))
+    return sorted(found, key=lambda entry: -entry.time)
 
 
 def latest(matrix: Path | None = None) -> Path:
-    """The newest run of `matrix`. With none given, runs that belong to the current folder come first."""
-    entries = [entry for _, entry in _entries() if matrix is None or entry["matrix"] == str(matrix)]
+    """The newest run of `matrix` that ended. With none given, runs that belong to the current folder come first."""
+    entries = _entries()
+    if matrix:
+        entries = [entry for entry in entries if entry.matrix == matrix and entry.ended]
+    else:
+        here = Path.cwd()
+        entries = [entry for entry in entries if here in (entry.cwd, entry.matrix.parent)] or entries
     if not entries:
         raise Mistake(
             f"there is no earlier run of {matrix}" if matrix else "there is no run yet. Try: xrun matrix.yaml"
         )
-    here = Path.cwd()
-    near = [entry for entry in entries if here in (Path(entry["cwd"]), Path(entry["matrix"]).parent)]
-    return Path((entries if matrix or not near else near)[0]["folder"])
+    return entries[0].folder

@@ -38,6 +38,12 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def listed(names: list[str], most: int = 8) -> str:
+    return (
+        ", ".join(names) if len(names) <= most else f"{', '.join(names[: most - 1])} and {len(names) - most + 1} more"
+    )
+
+
 def shortened(text: str, most: int) -> str:
     """The middle goes, since the end of a program's output often says the most."""
     return text if len(text) <= most else f"{text[: most * 2 // 3]} [...] {text[-(most // 3) :]}"

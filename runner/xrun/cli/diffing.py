@@ -1,0 +1,67 @@
+"""`xrun diff`: one run against another."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from xrun.errors import Exit
+from xrun.record import folder as run_folder
+from xrun.record.model import WHOLE_SUITE
+from xrun.reports.changes import KINDS, Change, Difference, compare_runs
+from xrun.reports.terminal import Terminal
+from xrun.reports.wording import listed, one_line, plural, shortened
+
+_MOST_LINES = 15
+
+
+def print_diff(old: Path, new: Path, *, as_json: bool) -> int:
+    before, after = run_folder.read(old), run_folder.read(new)
+    found = compare_runs(before, after)
+    status = Exit.FINDINGS if found.regressions else Exit.OK if after.complete else Exit.ERROR
+    if as_json:
+        changes = [asdict(change) | {"regression": change.regression} for change in found.changes]
+        whole = {"regressions": found.regressions, "still_failing": found.still_failing, "changes": changes}
+        print(json.dumps(whole | {"tools": list(map(asdict, found.tools)), "notes": found.notes}, indent=1))
+    else:
+        _print(Terminal(), found, status)
+    return status
+
+
+def _print(terminal: Terminal, found: Difference, status: Exit) -> None:
+    for kind, (title, regression) in KINDS.items():
+        if changes := [change for change in found.changes if change.kind == kind]:
+            terminal.prose(f"{title} ({len(changes):,})", style="red" if regression else "bold")
+            _print_changes(terminal, changes)
+            terminal.line()
+    tools: dict[tuple[str, str, str], list[str]] = {}
+    for change in found.tools:
+        tools.setdefault((change.what, change.old, change.new), []).append(change.cell)
+    if tools:
+        terminal.prose("Tools and machines", style="bold")
+        for (what, old, new), cells in tools.items():
+            place = f" (in {listed(cells)})" if any(cells) else ""
+            terminal.prose(one_line(f"{what}: {old or 'none'} -> {new or 'none'}{place}"), 2)
+        terminal.line()
+    for note in found.notes:
+        terminal.prose(one_line(note), style="yellow")
+    if found.regressions:
+        verdict = plural(found.regressions, "regression")
+    elif status is Exit.ERROR:
+        verdict = "No verdict: the new run is incomplete"
+    else:
+        verdict = "No regression" if found.changes or found.tools else "No change"
+    still = f"; {plural(found.still_failing, 'case')} failed in both runs" if found.still_failing else ""
+    terminal.prose(verdict + still, style="red" if status else "green")
+
+
+def _print_changes(terminal: Terminal, changes: list[Change]) -> None:
+    """Cells in which a case changed alike share a line."""
+    alike: dict[tuple[str, str, str], list[str]] = {}
+    for change in changes:
+        alike.setdefault((change.suite, change.case, change.detail), []).append(change.cell)
+    for (suite, case, detail), cells in list(alike.items())[:_MOST_LINES]:
+        name = "the whole cell" if not suite else suite if case == WHOLE_SUITE else f"{suite}: {case}"
+        line = f"{name}{' in' * bool(suite)} {listed(cells)}{detail and f' - {shortened(detail, 300)}'}"
+        terminal.prose(one_line(line), 2)
+    if len(alike) > _MOST_LINES:
+        terminal.line(f"  ... and {len(alike) - _MOST_LINES:,} more; --json lists all")

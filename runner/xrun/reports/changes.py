@@ -1,0 +1,177 @@
+"""What changed from one run to another, and which changes are regressions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from xrun.record.model import WHOLE_SUITE, CaseResult, OutputResult, Results, Status
+from xrun.reports import wording
+from xrun.reports.tables import probes
+from xrun.tolerance import describe
+
+KINDS = {
+    "new-finding": ("New findings", True),
+    "new-error": ("New errors", True),
+    "gone": ("Gone", True),
+    "worse": ("Findings whose error grew", True),
+    "mended": ("Mended", False),
+    "excused": ("Now excused by a known entry", False),
+    "grew": ("Errors that grew, still within tolerance", False),
+    "bits": ("Other bits, still passing", False),
+    "tolerance": ("Other tolerance or reference", False),
+    "path": ("Other code path", False),
+    "added": ("Added", False),
+}
+"""Each kind of change, with its title and whether it is a regression."""
+
+_ERRORS = {"max_ulp": "ULP", "max_abs": "abs", "mismatched": "mismatches", "nonfinite": "NaN or infinity"}
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """`suite` and `case` are empty where a whole cell came or went."""
+
+    kind: str
+    cell: str
+    suite: str
+    case: str
+    detail: str
+
+    @property
+    def regression(self) -> bool:
+        return KINDS[self.kind][1]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolChange:
+    cell: str
+    what: str
+    old: str
+    new: str
+
+
+@dataclass
+class Difference:
+    changes: list[Change] = field(default_factory=list)
+    tools: list[ToolChange] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    still_failing: int = 0
+    """The open findings and errors of the new run that the old one had too."""
+
+    @property
+    def regressions(self) -> int:
+        return sum(change.regression for change in self.changes)
+
+
+def _ran(results: Results) -> dict[tuple[str, str, str], CaseResult]:
+    return {case.key: case for case in results.cases if case.status is not Status.SKIPPED}
+
+
+def compare_runs(old: Results, new: Results) -> Difference:
+    found = Difference(tools=list(_tools(old, new)))
+    for label, run in (("OLD", old), ("NEW", new)):
+        found.notes += [f"{label}: {text}" for text in (*wording.caveats(run), *run.mistakes, *run.problems)]
+    if old.seed != new.seed:
+        found.notes.append(f"The seeds differ ({old.seed}, {new.seed}), so kernels' bits and errors are not compared.")
+    before, after = _ran(old), _ran(new)
+    old_cells, new_cells = ({cell.name for cell in run.cells} for run in (old, new))
+    for kind, run, others in (("gone", old, new_cells), ("added", new, old_cells)):
+        found.changes += [
+            Change(kind, cell.name, "", "", wording.plural(sum(c.cell == cell.name for c in run.cases), "case"))
+            for cell in run.cells
+            if cell.name not in others
+        ]
+    for key, case in after.items():
+        # A suite that could not be built or listed has one case that stands for all of them.
+        whole = before.get((*key[:2], WHOLE_SUITE))
+        earlier = before.get(key)
+        changes = list(_changes(earlier, case, old.seed == new.seed)) if earlier else [_newcomer(case, whole)]
+        found.changes += [Change(kind, *key, text) for kind, text in changes if kind != "added" or key[0] in old_cells]
+        found.still_failing += case.needs_attention and not any(kind.startswith("new-") for kind, _ in changes)
+    skipped = {case.key: case for case in new.cases if case.status is Status.SKIPPED}
+    jobs = {key[:2] for key in after}
+    for key, case in before.items():
+        replaced = key[:2] in jobs if case.case == WHOLE_SUITE else (*key[:2], WHOLE_SUITE) in after
+        if key not in after and case.cell in new_cells and not replaced and not case.missing:
+            now = f", now skipped: {skipped[key].message}" if key in skipped else ""
+            found.changes.append(Change("gone", *key, f"was {case.status}{now}"))
+    return found
+
+
+def _failing(case: CaseResult) -> str:
+    return f"{case.status}{f' (known: {case.known})' if case.known else ''}: {case.message}"
+
+
+def _newcomer(case: CaseResult, whole: CaseResult | None) -> tuple[str, str]:
+    if case.needs_attention:
+        return "new-error" if case.status is Status.ERROR else "new-finding", _failing(case)
+    if whole and not case.known:
+        return "mended", f"the suite was {whole.status}"
+    # A suite that stopped building takes its cases with it, even if a known entry excuses that.
+    return ("new-finding", _failing(case)) if case.case == WHOLE_SUITE else ("added", "known" if case.known else "")
+
+
+def _changes(old: CaseResult, new: CaseResult, same_seed: bool) -> Iterator[tuple[str, str]]:
+    if new.status is Status.ERROR:
+        if new.missing and not old.missing:
+            yield "gone", f"was {old.status}"
+        elif old.status is not Status.ERROR:
+            yield "new-error", f"was {old.status}, now {_failing(new)}"
+        return
+    earlier = {output.name: output for output in old.outputs}
+    pairs = [(earlier[output.name], output) for output in new.outputs if output.name in earlier]
+    comparable = pairs if same_seed or not new.kernel else []
+    grown = "; ".join(filter(None, (_growth(*pair) for pair in comparable)))
+    if new.status.is_finding:
+        if old.status is not new.status or (old.known and not new.known):
+            yield "new-finding", f"was {'known' if old.known else old.status}, now {_failing(new)}"
+        elif grown:
+            yield "worse", grown
+        elif new.known and not old.known:
+            yield "excused", new.known
+    elif old.status is Status.DIFFERS and new.status is Status.REFERENCE:
+        yield "gone", "was differs, and is no longer compared with anything"
+    elif old.status.is_finding or old.status is Status.ERROR:
+        yield "mended", f"was {old.status}, now {new.status}"
+    elif grown:
+        yield "grew", grown
+    elif changed := [now.name for then, now in comparable if then.digest != now.digest]:
+        yield "bits", ", ".join(changed)
+    if not new.status.is_finding or old.status is new.status:
+        if lost := sorted(earlier.keys() - {output.name for output in new.outputs}):
+            yield "gone", f"the output {', '.join(lost)}"
+        if bounds := "; ".join(filter(None, (_bounds(*pair) for pair in comparable))):
+            yield "tolerance", bounds
+    if old.path and new.path and old.path != new.path:
+        yield "path", f"{old.path} -> {new.path}"
+
+
+def _growth(old: OutputResult, new: OutputResult) -> str:
+    if not old.against or not new.against:
+        return ""
+    parts = []
+    for name, label in _ERRORS.items():
+        then, now = getattr(old, name), getattr(new, name)
+        if then is not None and now is not None and now > then and (name != "max_ulp" or new.dtype != "text"):
+            parts.append(f"{label} {then:,} -> {now:,}" if isinstance(now, int) else f"{label} {then:.3g} -> {now:.3g}")
+    if new.problem and not old.problem and not parts:
+        parts.append(new.problem)
+    return f"{new.name}: {', '.join(parts)}" if parts else ""
+
+
+def _bounds(old: OutputResult, new: OutputResult) -> str:
+    if old.against != new.against:
+        return f"{new.name}: compared with {old.against or 'nothing'} -> {new.against or 'nothing'}"
+    then, now = describe(old.tolerance), describe(new.tolerance)
+    return f"{new.name}: {then} -> {now}" if then != now else ""
+
+
+def _tools(old: Results, new: Results) -> Iterator[ToolChange]:
+    if old.xrun != new.xrun:
+        yield ToolChange("", "xrun", old.xrun, new.xrun)
+    earlier = {cell.name: cell for cell in old.cells}
+    for cell in new.cells:
+        # A cell whose probe did not run has no facts, which is no change of tools.
+        if cell.name in earlier and cell.compiler and earlier[cell.name].compiler:
+            for what, (then, now) in probes([earlier[cell.name], cell]).items():
+                if then != now:
+                    yield ToolChange(cell.name, what, then, now)
