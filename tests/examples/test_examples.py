@@ -1,0 +1,106 @@
+"""Each example's broken matrix is red in the cells that its README names, and its fixed one is green."""
+
+import platform
+from pathlib import Path
+
+import pytest
+
+from support import ROOT, need, unavailable
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the examples have x86_64 as their reference")
+
+
+@pytest.fixture
+def example(project):
+    def broken(name, red):
+        need("aarch64-linux-gnu-g++", "s390x-linux-gnu-g++", "qemu-s390x-static")
+        project.copy(ROOT / "examples" / name)
+        run = project.run()
+        assert (run.code, run.red_cells()) == (1, set(red.split())), run
+        assert "error" not in {case["status"] for case in run.results["cases"]}
+        run.fixed = project.run(matrix="fixed.yaml", out=project.out.with_name("fixed"))
+        assert run.fixed.code == 0, run.fixed
+        assert names(run.fixed) == names(run)
+        return run
+
+    return broken
+
+
+@pytest.fixture
+def debian_12():
+    if "bookworm" not in Path("/etc/os-release").read_text():
+        unavailable("the example shows Debian 12's packages")
+
+
+def names(run):
+    return {(case["cell"], case["suite"], case["case"]) for case in run.results["cases"]}
+
+
+def with_status(run, cell, status):
+    return {case for case, own in run.statuses(cell).items() if own == status}
+
+
+def test_bf16_big_endian(example):
+    run = example("bf16-big-endian", "s390x/debug s390x/release")
+    (stdout,) = run.case("s390x/release", "run")["outputs"]
+    assert [each["got"] for each in stdout["worst"]] == ["0", "4.59163e-41"]
+    assert "4.59163e-41" in run.stdout
+
+
+def test_debug_assertion(example):
+    run = example("debug-assertion", "aarch64/debug")
+    assert with_status(run, "aarch64/debug", "crashed") == {"matvec_s8[m=4,k=16]", "matvec_s8[m=7,k=13]"}
+    assert "Assertion `p->type == F32' failed" in run.stdout
+    assert "release passes" in run.stdout
+
+
+def test_fast_math_overread(example):
+    run = example("fast-math-overread", "aarch64-bf16/debug aarch64-bf16/release")
+    for cell in run.red_cells():
+        assert with_status(run, cell, "identical") == {"qmatmul[m=299,k=12,n=13]", "qmatmul[m=299,k=16,n=13]"}
+        case = run.case(cell, "qmatmul[m=299,k=13,n=13]")
+        assert (case["status"], case["signal"], case["buffer"]) == ("crashed", "SIGSEGV", "a")
+
+
+def test_uint4_vector_length(example):
+    run = example("uint4-vector-length", "sve128/release")
+    (output,) = run.case("sve128/release", "gemm_u4[m=80,k=32,n=128]")["outputs"]
+    assert (output["mismatched"], output["size"]) == (5120, 10240)
+
+
+def test_constant_weights(example):
+    run = example("constant-weights", "aarch64/release")
+    case = run.case("aarch64/release", "run")
+    assert (case["status"], case["numbers"], case["check"]) == ("failed", "identical", "unmatched")
+    assert "the numbers agree, the pattern does not" in run.stdout
+
+
+@pytest.mark.xdist_group("packages")
+def test_onednn_bf16(example, debian_12):
+    run = example("onednn-bf16", "s390x/release")
+    outputs = {each["name"]: each for each in run.case("s390x/release", "reorder_f32_to_bf16[exact]")["outputs"]}
+    bits = {(each["got_bits"], each["reference_bits"]) for each in outputs["y"]["worst"]}
+    assert bits == {("0000", "3f80"), ("0000", "4049"), ("0000", "c020")}
+    assert outputs["return"]["mismatched"] == 0
+    assert [(entry["state"], entry["excused"]) for entry in run.fixed.results["known"]] == [("excused", 2)]
+
+
+@pytest.mark.xdist_group("packages")
+def test_openblas(example, debian_12):
+    run = example("openblas", "x86_64/release aarch64/release s390x/release")
+    assert not list((ROOT / "examples/openblas").glob("*.[ch]"))
+    assert {case["status"] for case in run.fixed.results["cases"] if "integers" in case["case"]} == {"identical"}
+    assert run.fixed.case("s390x/release", "cblas_sgemm[random,m=33,k=256,n=17]")["status"] == "close"
+
+
+@pytest.mark.xdist_group("packages")
+def test_cmake_googletest(example, debian_12):
+    need("cmake", "ninja")
+    run = example("cmake-googletest", "aarch64/debug s390x/debug")
+    for cell in run.red_cells():
+        assert run.statuses(cell) == {
+            "Total.OfPositiveWeights": "identical",
+            "Total.OfMixedWeights": "failed",
+            "dequantise[n=256]": "differs",
+        }
+        assert "quant_test.cpp:14: Failure" in run.case(cell, "Total.OfMixedWeights")["message"]
