@@ -238,6 +238,7 @@ class Override(Adjustable):
 _KEYS_OF_KIND = {
     "options": ("cmake", "linked"),
     "tests": ("cmake",),
+    "parallel": ("cmake",),
     "link": ("linked",),
     "build": ("command",),
     "run": ("command",),
@@ -267,6 +268,8 @@ class Suite(Adjustable):
     """Whether a container has the network while CMake configures, or `build` runs."""
     build_timeout: f.Seconds = 3600
     """Seconds for one build command."""
+    parallel: bool = False
+    """Whether a cell's CTest tests may run side by side, as with `ctest -j`."""
     compare: Literal["stdout", "status"] | None = None
     """Whether what a case prints is compared; by default for commands, and not for CMake."""
     ignore: f.Regexes = ()
