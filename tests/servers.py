@@ -6,6 +6,7 @@ Set XRUN_TEST_DOCKER_HOST to an engine of your own to keep its images from one s
 import getpass
 import os
 import platform
+import secrets
 import shutil
 import socket
 import subprocess
@@ -46,6 +47,15 @@ def serving(argv, log, answers):
         with suppress(subprocess.TimeoutExpired):
             process.wait(30)
         process.kill()
+
+
+def unique_sleep():
+    """An argument for `sleep` by which that one process is known, here, in a container or behind sshd."""
+    return f"600.{secrets.randbelow(10**9):09}"
+
+
+def sleepers(seconds):
+    return [each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", seconds]]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -178,12 +188,13 @@ _QEMU = {"armv7": "arm", "i686": "i386"}
 
 
 @contextmanager
-def started_sshd(folder, prefix=(), **options):
+def started_sshd(folder, prefix=(), env=None, **options):
     program = server_program("sshd")
     need("ssh", "ssh-keygen")
     if not os.geteuid():
         Path("/run/sshd").mkdir(exist_ok=True)
     server = Sshd(folder)
+    variables = {"HOME": server.home, "TMPDIR": server.tmp} | (env or {})
     settings = {
         "AuthorizedKeysFile": server.authorized,
         "StrictModes": "no",
@@ -193,7 +204,7 @@ def started_sshd(folder, prefix=(), **options):
         "PermitOpen": "127.0.0.1:*",
         "PidFile": "none",
         "MaxStartups": 100,
-        "SetEnv": f"HOME={server.home} TMPDIR={server.tmp}",
+        "SetEnv": " ".join(f"{name}={value}" for name, value in variables.items()),
     } | options
     argv = [*prefix, program, "-D", "-e", "-f", "/dev/null", "-p", str(server.port), "-h", folder / "host_key"]
     argv += [f"-oListenAddress={address}" for address in ["127.0.0.1", *["::1"] * has_ipv6()]]

@@ -107,7 +107,7 @@ class Engine:
         with _asking(f"cannot import {tag}"), tar.open("rb") as file:
             self._api.timeout = _BUILD_TIMEOUT
             try:
-                said = self._api.import_image(file, repository, version, changes=changes, stream_src=True)
+                said = self._api.import_image(file, repository, version, changes=changes)
             finally:
                 self._api.timeout = _CALL_TIMEOUT
         if self.image(tag) is None:

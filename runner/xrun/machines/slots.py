@@ -1,6 +1,8 @@
 """The budget of processes that may run at once."""
 
+import math
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,24 +22,35 @@ class Slots:
     @contextmanager
     def take(self, wanted: int, stop: threading.Event) -> Iterator[None]:
         wanted = min(wanted, self.total)
-        if wanted:
-            self._acquire(wanted, stop)
+        with self._holding(wanted and self._acquire(wanted, stop)):
+            yield
+
+    @contextmanager
+    def share(self, most: int, stop: threading.Event, patience: float = 1.0) -> Iterator[int]:
+        """As many slots as come free in good time, and at least one, so that a build does not wait for a long test."""
+        taken = self._acquire(min(most, self.total), stop, patience)
+        with self._holding(taken):
+            yield taken
+
+    @contextmanager
+    def _holding(self, taken: int) -> Iterator[None]:
         try:
             yield
         finally:
             with self._changed:
-                self._free += wanted
+                self._free += taken
                 self._changed.notify_all()
 
-    def _acquire(self, wanted: int, stop: threading.Event) -> None:
-        ticket = object()
+    def _acquire(self, wanted: int, stop: threading.Event, patience: float = math.inf) -> int:
+        ticket, end = object(), time.monotonic() + patience
         with self._changed:
             self._queue.append(ticket)
             try:
                 while not stop.is_set():
-                    if self._queue[0] is ticket and self._free >= wanted:
-                        self._free -= wanted
-                        return
+                    if self._queue[0] is ticket and self._free >= (wanted if time.monotonic() < end else 1):
+                        taken = min(wanted, self._free)
+                        self._free -= taken
+                        return taken
                     self._changed.wait(0.1)
                 raise Cancelled("interrupted")
             finally:

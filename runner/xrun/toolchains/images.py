@@ -21,6 +21,11 @@ DEFAULT_BASE = "debian:bookworm-slim"
 BOOTSTRAPPED = "xrun-base"
 LIBRARIES_ROOT = "/opt/xrun/libraries"
 _COMMON = ("g++", "make", "cmake", "ninja-build", "pkg-config", "qemu-user")
+_SLIM = (
+    '--aptopt=Acquire::Languages "none"',
+    "--dpkgopt=force-unsafe-io",  # a layer is kept only if its whole step succeeded
+    *(f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("man", "info", "locale")),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,7 +184,7 @@ def bootstrap(session: Session, release: str, mirror: str | None = None) -> str:
         said(chunk)
         session.listener.doing(task, chunk.decode(errors="replace").strip().rpartition("\n")[2])
 
-    argv = ["mmdebstrap", "--variant=apt", "--", release, str(tar), *([mirror] if mirror else [])]
+    argv = ["mmdebstrap", "--variant=apt", *_SLIM, "--", release, str(tar), *([mirror] if mirror else [])]
     with session.listener.task(task, "starting"):
         if not session.local.stream(Command(argv, timeout=3600), show, show).ok:
             raise Unavailable(f"mmdebstrap failed: {' '.join(said.text.strip().splitlines()[-4:])}")
