@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from xrun.errors import Unavailable
 from xrun.machines.engine import OWNER_LABEL, SESSION_LABEL, VOLUME_MOUNT, Engine
-from xrun.machines.shell import ShellMachine, Stream
+from xrun.machines.shell import ONE_REQUEST, ShellMachine, Stream
 from xrun.machines.slots import Slots
 
 _CHECK_EVERY = 2.0
@@ -41,9 +41,9 @@ class ContainerMachine(ShellMachine):
                 raise Unavailable(f"cannot use the image {image}, which needs sh, setsid and tar: {error}") from None
             raise
 
-    def _open(self, boot: str) -> Stream:
+    def _open(self) -> Stream:
         try:
-            return self._engine.execute(self.id, ["sh", "-c", boot])
+            return self._prepared(self._engine.execute(self.id, ["sh", "-c", ONE_REQUEST]))
         except Unavailable as error:
             raise type(error)(self._why_lost(ask=True) or str(error)) from None
 

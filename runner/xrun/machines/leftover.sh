@@ -1,9 +1,19 @@
-# Removes the work folder $1 of a lost connection. After a freeze the host may not know that it is lost,
-# so programs may still be running there; they are known by their working folder.
-for process in /proc/[0-9]*; do
-    case $(readlink "$process/cwd" 2>/dev/null) in
-    "$1" | "$1"/* | "$1 (deleted)") kill -s KILL "${process#/proc/}" 2>/dev/null ;;
-    esac
-done
-chmod -R u+rwx "$1" 2>/dev/null
-rm -rf "$1"
+# Removes a work folder with the programs that still run in it, such as one that has left its session.
+# A process with a terminal is none of xrun's: it is a person who is looking around.
+xrun_remove() {
+    cd / || exit
+    ls -ldq /proc/[0-9]*/cwd 2>/dev/null | while read -r line; do
+        case $line in *" -> "*"/${1##*/}"*)
+            process=${line#* /proc/}
+            process=${process%%/*}
+            read -r facts <"/proc/$process/stat" && facts=${facts##*) } && facts=${facts#* * * * }
+            [ "${facts%% *}" != 0 ] || kill -s KILL "$process"
+            ;;
+        esac
+    done 2>/dev/null
+    rm -rf "$1" 2>/dev/null || {
+        sleep 1
+        chmod -R u+rwx "$1"
+        rm -rf "$1"
+    }
+}

@@ -1,5 +1,6 @@
 """A machine that is reached through a POSIX shell at the far end of a stream: a container, or an SSH host."""
 
+import io
 import os
 import re
 import secrets
@@ -9,6 +10,7 @@ import threading
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import IO, Protocol
 
@@ -18,12 +20,17 @@ from xrun.machines.base import CHORE_TIMEOUT, Capture, Command, Content, Deadlin
 from xrun.machines.slots import Slots
 
 ONE_REQUEST = 'IFS= read -r xrun_line && eval "$xrun_line"'
-MANY_REQUESTS = 'while IFS= read -r xrun_line && [ -n "$xrun_line" ]; do setsid sh -c "$xrun_line"; done'
-"""Starting a shell costs far more than a command, so one is kept where `setsid` can give each command its group."""
+"""What each stream runs. It has no quote or newline that a login shell of another family would misread."""
 
-_SUPERVISOR = re.sub(r"(?m)^\s*(#.*\n)?", "", Path(__file__).with_name("supervise.sh").read_text())
+_MOST_PATHS = 500  # so that the answers fit into the stream's buffers while the paths are still being sent
 _UNSTARTED = "xrun-cannot-start: "
 _SILENT_SIGNALS = (2, 13)  # shells print no notice for SIGINT and SIGPIPE
+
+
+@cache
+def script(name: str) -> str:
+    """One of the scripts beside this file, less its comments: the far shell reads it a byte at a time."""
+    return re.sub(r"(?m)^\s*(#.*\n)?", "", Path(__file__).with_name(name).read_text())
 
 
 class Stream(Protocol):
@@ -80,15 +87,20 @@ def request(script: str) -> bytes:
 
 class ShellMachine(Machine):
     keeps_shells = False
-    """Whether streams run MANY_REQUESTS, or ONE_REQUEST."""
+    """Starting a shell costs far more than a command, so it is kept where `setsid` can give each command its group."""
 
     def __init__(self, slots: Slots, stop: threading.Event) -> None:
         super().__init__(slots, stop)
         self._idle: list[Stream] = []
 
     @abstractmethod
-    def _open(self, boot: str) -> Stream:
-        """Start `sh -c boot`."""
+    def _open(self) -> Stream:
+        """Start `sh -c ONE_REQUEST`, and pass it through `_prepared`."""
+
+    def _prepared(self, stream: Stream) -> Stream:
+        if self.keeps_shells:
+            self._send(stream, request(script("requests.sh")), None)
+        return stream
 
     @abstractmethod
     def _why_lost(self, *, ask: bool) -> str:
@@ -96,12 +108,13 @@ class ShellMachine(Machine):
 
     def _execute(self, command: Command, stdout: Sink, stderr: Sink, deadline: Deadline) -> Ending:
         folder, program = shlex.quote(str(command.cwd or self.work)), shlex.quote(command.argv[0])
-        refuse = "{{ printf '%s' " + shlex.quote(_UNSTARTED) + "{} >&2; exit 127; }}"
+        startable = f"[ -f {program} ] && [ -x {program} ]" if "/" in command.argv[0] else f"command -v {program}"
         lines = [
-            f"cd {folder} 2>/dev/null || {refuse.format(folder)}",
+            'refuse() { why="No such file or directory"; [ ! -e "$1" ] || why="Permission denied"',
+            f"""printf '{_UNSTARTED}%s: %s' "$1" "$why" >&2; exit 127; }}""",
+            f"cd {folder} 2>/dev/null || refuse {folder}",
             *(f"export {name}={shlex.quote(value)}" for name, value in command.env.items()),
-            f"{'[ -x' if '/' in command.argv[0] else 'command -v'} {program} {']' if '/' in command.argv[0] else ''}"
-            f" >/dev/null || {refuse.format(program)}",
+            f"{startable} >/dev/null || refuse {program}",
             f"exec {shlex.join(command.argv)}",
         ]
         first = Capture(8192)
@@ -112,26 +125,27 @@ class ShellMachine(Machine):
 
         ending = self._converse("\n".join(lines), stdout, watch, deadline)
         if ending.code == 127 and first.text.startswith(_UNSTARTED):
-            return Ending(unstarted=f"cannot start {first.text.removeprefix(_UNSTARTED)} on {self.name}: No such file")
+            return Ending(unstarted=f"on {self.name}, cannot start {first.text.removeprefix(_UNSTARTED)}")
         if ending.signal == 9 and (why := self._why_lost(ask=True)):  # killed along with its machine
             raise ConnectionLost(why)
         return ending
 
     def _converse(
-        self, script: str, stdout: Sink, stderr: Sink, deadline: Deadline, payload: IO[bytes] | None = None
+        self, code: str, stdout: Sink, stderr: Sink, deadline: Deadline, payload: IO[bytes] | None = None
     ) -> Ending:
         mark = f"~xrun:{secrets.token_hex(8)}~"
-        head = f"xrun_mark='{mark}' xrun_has_input={'yes' if payload else ''}\nxrun_command() {{\n{script}\n}}\n"
+        head = f"xrun_mark='{mark}' xrun_has_input={'yes' if payload else ''}\nxrun_command() {{\n{code}\n}}\n"
         readers = {1: _Between(mark.encode(), stdout), 2: _Between(mark.encode(), stderr)}
         if self.lost:
             raise ConnectionLost(self.lost)
         try:
             stream = self._idle.pop()
         except IndexError:
-            stream = self._open(MANY_REQUESTS if self.keeps_shells else ONE_REQUEST)
+            stream = self._open()
         reusable = False
         try:
-            self._send(stream, request(head + _SUPERVISOR), payload)
+            announced = f"{mark}\n".encode() if self.keeps_shells else b""
+            self._send(stream, announced + request(head + script("supervise.sh")), payload)
             while not (readers[1].done and readers[2].done):
                 if self._stop.is_set():
                     self._cut_short(stream, 1.0)
@@ -142,7 +156,7 @@ class ShellMachine(Machine):
                     return Ending(timed_out=True)
                 for number, chunk in self._receive(stream, readers[2]):
                     readers[number].feed(chunk)
-            reusable = self.keeps_shells
+            reusable = self.keeps_shells and not readers[1].held.startswith(b"137 killed")
         finally:
             if reusable:
                 self._idle.append(stream)
@@ -151,9 +165,9 @@ class ShellMachine(Machine):
         status, _, how = readers[1].held.partition(b"\n")[0].decode(errors="replace").partition(" ")
         if not status.isdigit():
             raise ConnectionLost(self._why_lost(ask=True) or f"the shell on {self.name} was killed from outside")
-        code = int(status)
-        by_signal = code > 128 and (how == "signal" or code - 128 in _SILENT_SIGNALS)
-        return Ending(signal=code - 128) if by_signal else Ending(code=code)
+        signal = int(status) - 128
+        by_signal = signal > 0 and (how != "exit" or signal in _SILENT_SIGNALS)
+        return Ending(signal=signal) if by_signal else Ending(code=int(status))
 
     def _send(self, stream: Stream, line: bytes, payload: IO[bytes] | None) -> None:
         try:
@@ -233,11 +247,12 @@ class ShellMachine(Machine):
         return bytes(data[1:]) if data else None
 
     def fingerprints(self, paths: Iterable[str], since: float | None = None) -> dict[str, str]:
-        printed = bytearray()
-        with tempfile.SpooledTemporaryFile(1 << 24) as payload:
-            if not payload.write(b"\0".join(map(os.fsencode, paths))):
-                return {}
-            self._transfer("read files on", "xargs -0 cksum 2>/dev/null || :", printed.extend, payload)
+        printed, names = bytearray(), list(map(os.fsencode, paths))
+        code = "xargs -0 cksum 2>/dev/null; [ $? -lt 126 ] || { echo 'it needs xargs and cksum' >&2; exit 1; }"
+        for start in range(0, len(names), _MOST_PATHS):
+            payload = io.BytesIO()
+            payload.write(b"\0".join(names[start : start + _MOST_PATHS]))
+            self._transfer("take checksums on", code, printed.extend, payload)
         lines = (line.split(" ", 2) for line in os.fsdecode(bytes(printed)).split("\n"))
         return {line[2]: f"{line[0]}-{line[1]}" for line in lines if len(line) == 3}
 

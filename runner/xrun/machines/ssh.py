@@ -16,7 +16,7 @@ import paramiko
 from xrun.cache import write_whole
 from xrun.errors import ConnectionLost, Unavailable
 from xrun.machines.base import Deadline
-from xrun.machines.shell import ONE_REQUEST, ShellMachine, Stream, request
+from xrun.machines.shell import ONE_REQUEST, ShellMachine, Stream, request, script
 from xrun.machines.slots import Slots
 from xrun.machines.sshconfig import Destination, route
 from xrun.machines.sshlogin import SSH_ERRORS, connect, disconnect
@@ -65,7 +65,7 @@ class SshMachine(ShellMachine):
         self._heard = time.monotonic()
         self._transports = connect(hops, destination.patience, stop)
         try:
-            self._keeper = self._channel(ONE_REQUEST, None)
+            self._keeper = self._channel(None)
             self.system, self.uname, tools, folder = self._start_keeper()
         except BaseException:
             disconnect(self._transports)
@@ -86,7 +86,7 @@ class SshMachine(ShellMachine):
         settings = f"xrun_parent={shlex.quote(self._destination.workdir or '')} xrun_name=xrun.{secrets.token_hex(5)}\n"
         said, deadline = b"", Deadline(self._destination.patience)
         with suppress(*SSH_ERRORS):
-            self._keeper.send(request(settings + Path(__file__).with_name("keeper.sh").read_text()))
+            self._keeper.send(request(settings + script("leftover.sh") + script("keeper.sh")))
             while not deadline.passed:
                 said += b"".join(chunk for _, chunk in self._keeper.receive(0.05))
                 if ready := re.search(r"\nxrun-ready (.*)\n", said.decode(errors="surrogateescape")):
@@ -117,11 +117,11 @@ class SshMachine(ShellMachine):
         with suppress(*SSH_ERRORS):  # in a thread of its own, as a send on a frozen connection blocks
             self._keeper.send(b"\n")
 
-    def _channel(self, boot: str, permit: threading.Semaphore | None) -> _Channel:
+    def _channel(self, permit: threading.Semaphore | None) -> _Channel:
         for attempt in range(5):
             try:
                 channel = self._transports[-1].open_session(timeout=self._destination.patience)
-                channel.exec_command(f"exec sh -c {shlex.quote(boot)}")
+                channel.exec_command(f"exec sh -c {shlex.quote(ONE_REQUEST)}")
                 return _Channel(channel, permit)
             except paramiko.ChannelException as error:
                 time.sleep(0.1 * 2**attempt)
@@ -133,13 +133,13 @@ class SshMachine(ShellMachine):
             permit.release()
         raise failure
 
-    def _open(self, boot: str) -> Stream:
+    def _open(self) -> Stream:
         while not self._permits.acquire(timeout=0.02):
             with suppress(IndexError):
                 return self._idle.pop()
             if self.lost:
                 raise ConnectionLost(self.lost)
-        return self._channel(boot, self._permits)
+        return self._prepared(self._channel(self._permits))
 
     def _why_lost(self, *, ask: bool) -> str:
         asked = time.monotonic()
@@ -155,7 +155,7 @@ class SshMachine(ShellMachine):
         for note in notes:
             found = read_note(note)
             if found and found[0] == self._destination and note != self._note:
-                self.chore(Path(__file__).with_name("leftover.sh").read_text(), found[1])
+                self.chore(script("leftover.sh") + 'xrun_remove "$1"', found[1])
                 note.unlink(missing_ok=True)
                 removed += 1
         return removed
