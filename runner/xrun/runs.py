@@ -82,7 +82,7 @@ def run(
     seed = seed if seed is not None else earlier.seed if earlier else 0
     try:
         with Session(jobs, listener) as session:
-            results = _run(session, loaded, selection, seed, folder, fail_fast, scheduler)
+            results = _run(session, loaded, selection, seed, folder, fail_fast, scheduler, prunable=not out)
             results.started, results.backend, results.seconds = started, backend, round(time.monotonic() - began, 2)
             run_folder.write(results, folder)
             write_reports(results)
@@ -106,6 +106,8 @@ def _run(
     folder: Path,
     fail_fast: bool,
     scheduler: str | None,
+    *,
+    prunable: bool,
 ) -> Results:
     plans = {
         name: plan_suite(session, name, matrix.suites[name], matrix.path.parent, seed)
@@ -145,6 +147,8 @@ def _run(
         if session.interrupted:
             raise Cancelled("interrupted before anything ran")
         run_folder.prepare(folder)
+        # If this run is killed, an older one must not pass for the latest.
+        history.remember(folder, matrix.path, prunable=prunable)
         write_whole(folder / run_folder.MATRIX, matrix.text)
         coordinator = Coordinator(
             session, planned, Judge(session.spool, folder, known), fail_fast=fail_fast, cluster=cluster

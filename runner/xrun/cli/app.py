@@ -163,10 +163,10 @@ def repro(
     if len(words) not in (2, 3):
         raise Mistake("repro takes a cell and a case, as in: xrun repro s390x/debug 'scale[n=17]'")
     _load_numpy_quietly()
-    from xrun.cli.reproducing import reproduce
+    from xrun.cli import reproducing
 
     run = Path(words[0]) if len(words) == 3 else None
-    raise typer.Exit(reproduce(run, matrix, words[-2], words[-1], gdb=gdb, shrink=shrink, bundle=bundle))
+    raise typer.Exit(reproducing.repro(run, matrix, words[-2], words[-1], debug=gdb, shrink=shrink, bundle=bundle))
 
 
 @app.command("report")

@@ -1,10 +1,13 @@
 # Runs "$@" under GDB. The lines above give xrun_gdb, xrun_qemu (a function, if it is emulated), xrun_sysroot,
 # xrun_libraries and xrun_trace. With a trace file, the backtrace goes there; without, the user has the session.
+# That session is opened on the user's terminal, and the job's own start of the same command is then left out.
+[ -n "$xrun_trace$XRUN_GDB_SESSION" ] || exit 0
 program=$1
 shift
 gdb_on() {
     set -- -q -iex 'set debuginfod enabled off' -iex 'set auto-load off' -iex 'set confirm off' -iex 'set width 0' \
-        -iex "set sysroot $xrun_sysroot" -iex "set solib-search-path $xrun_libraries" -iex 'set pagination off' "$@"
+        -iex "set sysroot $xrun_sysroot" -iex "set solib-search-path $xrun_libraries" -iex 'set pagination off' \
+        -iex 'set breakpoint pending on' -iex 'set print thread-events off' "$@"
     if [ -n "$xrun_trace" ]; then
         "$xrun_gdb" -nx -batch -iex "set logging file $xrun_trace" -iex 'set logging redirect on' \
             -iex 'set logging on' -iex 'set print frame-arguments none' "$@"
@@ -12,8 +15,10 @@ gdb_on() {
         "$xrun_gdb" "$@" </dev/tty >/dev/tty 2>&1
     fi
 }
+first=${XRUN_GDB_BREAK:+break $XRUN_GDB_BREAK} last=${XRUN_GDB_FRAME:+frame function $XRUN_GDB_FRAME}
 if [ -z "$xrun_emulated" ]; then
-    gdb_on -ex 'handle SIGPIPE SIGUSR1 SIGUSR2 nostop noprint pass' -ex run -ex 'backtrace 30' --args "$program" "$@"
+    gdb_on -ex 'handle SIGPIPE SIGUSR1 SIGUSR2 nostop noprint pass' -ex "$first" -ex run -ex 'backtrace 30' \
+        -ex "$last" --args "$program" "$@"
     exit
 fi
 # A socket's path must be short, so it cannot lie in the cache.
@@ -25,4 +30,4 @@ exec 3<&0
 xrun_qemu -g "$folder/socket" "$program" "$@" <&3 &
 guest=$!
 while [ ! -S "$folder/socket" ] && kill -0 $guest 2>/dev/null; do sleep 0.02; done
-gdb_on -ex "target remote $folder/socket" -ex continue -ex 'backtrace 30' "$program"
+gdb_on -ex "target remote $folder/socket" -ex "$first" -ex continue -ex 'backtrace 30' -ex "$last" "$program"

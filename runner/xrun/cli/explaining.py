@@ -1,0 +1,125 @@
+"""`xrun explain`: picks the findings, has them explained, and prints and stores what was found."""
+
+import json
+import sys
+from pathlib import Path
+
+from xrun.errors import Exit, Mistake, did_you_mean
+from xrun.explain.findings import explain
+from xrun.globs import matches, matches_case
+from xrun.record import folder as run_folder
+from xrun.record.model import CaseResult, Explanation, Results
+from xrun.reports.files import write_reports
+from xrun.reports.progress import progress
+from xrun.reports.terminal import Terminal
+from xrun.reports.wording import frame_line, one_line, plural
+from xrun.rerun.stored import StoredRun
+from xrun.session import Session
+
+_HEADINGS = {"supports": "also seen", "inconclusive": "inconclusive", "not-tried": "could not try"}
+
+
+def explain_run(
+    run: Path | None,
+    matrix: Path | None,
+    cases: tuple[str, ...],
+    targets: tuple[str, ...],
+    budget: float,
+    jobs: int | None,
+    *,
+    as_json: bool,
+) -> int:
+    stored = StoredRun.open(run, matrix)
+    findings, interrupted = _chosen(stored.results, cases, targets), False
+    if findings:
+        with progress() as listener, Session(jobs, listener) as session:
+            explain(session, stored, findings, budget)
+            interrupted = session.interrupted
+            if session.stop.is_set() and not interrupted:
+                listener.note(f"The budget of {budget:g} s ran out. Raise --budget, or pick findings with -k and -t.")
+    if as_json:
+        print(json.dumps([_as_json(case) for case in findings], indent=1))
+    else:
+        _print(Terminal(), findings, stored.folder)
+    if findings and not interrupted:
+        try:
+            run_folder.write(stored.results, stored.folder)
+            write_reports(stored.results)
+        except OSError as error:
+            print(f"xrun: the causes could not be stored in {stored.folder}: {error.strerror}", file=sys.stderr)
+            return Exit.ERROR
+    return Exit.INTERRUPTED if interrupted else Exit.OK
+
+
+def _chosen(results: Results, cases: tuple[str, ...], targets: tuple[str, ...]) -> list[CaseResult]:
+    """A known finding is explained only when -k asks for it."""
+    findings = [case for case in results.cases if case.status.is_finding and (cases or not case.known)]
+    chosen = [
+        case
+        for case in findings
+        if (not cases or matches_case(case.case, cases) or matches(f"{case.suite}/{case.case}", cases))
+        and (not targets or matches(case.cell.partition("/")[0], targets) or matches(case.cell, targets))
+    ]
+    if not chosen and (cases or targets):
+        names = [case.case if cases else case.cell.partition("/")[0] for case in findings]
+        raise Mistake(f"no finding matches '{(cases or targets)[0]}'. {did_you_mean((cases or targets)[0], names)}")
+    return chosen
+
+
+def _as_json(case: CaseResult) -> dict[str, object]:
+    found = case.explanation
+    assert found
+    return {
+        "cell": case.cell,
+        "suite": case.suite,
+        "case": case.case,
+        "cause": found.cause,
+        "confidence": found.confidence,
+        "evidence": found.evidence,
+        "source": found.source,
+        "backtrace": [{"function": each.function, "file": each.file, "line": each.line} for each in case.backtrace],
+        "trials": [{"experiment": t.experiment, "outcome": t.outcome, "detail": t.detail} for t in found.trials],
+    }
+
+
+def _print(terminal: Terminal, findings: list[CaseResult], folder: Path) -> None:
+    alike: dict[tuple[str, ...], list[CaseResult]] = {}
+    for case in findings:
+        found = case.explanation
+        assert found
+        way = (case.suite, case.kernel or case.case, found.cause, found.confidence, found.source)
+        alike.setdefault(way, []).append(case)
+    for cases in alike.values():
+        first = next((case for case in cases if case.backtrace), cases[0])
+        assert first.explanation
+        _print_one(terminal, cases, first, first.explanation)
+    if not findings:
+        terminal.line(f"The run {one_line(str(folder))} has no findings to explain.")
+        return
+    causes = [case.explanation for case in findings if case.explanation and case.explanation.cause != "unknown"]
+    confirmed = sum(each.confidence == "confirmed" for each in causes)
+    counts = f"{confirmed:,} confirmed, {len(causes) - confirmed:,} suspected, {len(findings) - len(causes):,} unknown"
+    terminal.line(f"\n{plural(len(findings), 'finding')}: {counts}")
+    terminal.line(f"Report: {one_line(str(folder / 'report.html'))}")
+
+
+def _print_one(terminal: Terminal, cases: list[CaseResult], first: CaseResult, found: Explanation) -> None:
+    label = "cause unknown" if found.cause == "unknown" else f"{found.confidence} {found.cause}"
+    others = len({case.case for case in cases}) - 1
+    name = terminal.paint(one_line(f"{first.suite}: {first.case}"), "bold")
+    terminal.line()
+    terminal.line(f"{name} and {plural(others, 'more case')}" if others else name)
+    terminal.prose(f"in {', '.join(dict.fromkeys(case.cell for case in cases))}", 2)
+    terminal.prose(f"{label}: {found.evidence}", 2, "green" if found.confidence == "confirmed" else "yellow")
+    if found.source and found.source not in found.evidence:
+        terminal.prose(f"at {found.source}", 2)
+    for number, frame in enumerate(first.backtrace[:8]):
+        terminal.prose(f"#{number} {frame_line(frame)}", 4)
+    if ruled_out := [each.experiment for each in found.trials if each.outcome == "ruled-out"]:
+        terminal.prose(f"ruled out by: {'; '.join(ruled_out)}", 2, "dim")
+    said: dict[tuple[str, str], list[str]] = {}
+    for each in found.trials:
+        if each.outcome in _HEADINGS and not found.evidence.startswith(each.detail):
+            said.setdefault((_HEADINGS[each.outcome], each.detail), []).append(each.experiment)
+    for (heading, detail), experiments in said.items():
+        terminal.prose(f"{heading}: {'; '.join(experiments)} ({detail})", 2, "dim")

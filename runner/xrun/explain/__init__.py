@@ -1,0 +1,1 @@
+"""Causes by experiment: change one thing, run the case again, and see whether the difference goes."""

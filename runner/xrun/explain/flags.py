@@ -1,0 +1,171 @@
+"""Experiments with the compiler's flags."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from xrun.explain.inquiry import Inquiry, Outcome, Weight, with_env, with_flags
+from xrun.explain.placebo import depends_on_layout
+from xrun.explain.sanitizers import undefined_behaviour
+from xrun.matrix.cells import Cell
+from xrun.record.model import Status
+
+_FAST_MATH_PARTS = ("-fno-finite-math-only", "-fno-associative-math", "-fno-reciprocal-math", "-fsigned-zeros")
+
+
+def _trial(q: Inquiry, change: Callable[[Cell], Cell], said: str, *, both: bool) -> Outcome:
+    """With `both`, the reference is changed too if need be, since it may be the one that the flag mends."""
+    ours = q.run(change(q.cell))
+    if q.passes(ours):
+        cure = tuple(flag for flag in ours.cell.extra_flags if flag != "-w")
+        return Outcome(Weight.CONFIRMED, f"{said}, {q.goes}", cure=cure)
+    theirs = q.attempt(change(q.reference.cell)) if both and q.reference and ours.ran else None
+    if theirs and theirs.ran and q.passes(ours, theirs):
+        where = f"on {theirs.cell.name}" if ours.is_same_as(q.baseline) else "on both sides"
+        return Outcome(Weight.CONFIRMED, f"{said} {where}, {q.goes}")
+    if ours.is_same_as(q.baseline):
+        if q.uses_packages:
+            return Outcome(Weight.INCONCLUSIVE, "nothing changes, but flags do not reach a packaged library")
+        return Outcome(Weight.RULED_OUT, "nothing changes")
+    if ours.ran and 0 < (left := q.mismatches(ours)) < (before := q.mismatches(q.baseline)):
+        return Outcome(Weight.SUPPORTS, f"{said}, {left:,} of {before:,} mismatches are left, so there is more to it")
+    return Outcome(Weight.INCONCLUSIVE, "the result changes, and is still wrong")
+
+
+@dataclass(frozen=True, init=False)
+class Flags:
+    """The plainest experiment: build with these flags."""
+
+    flags: tuple[str, ...]
+    both: bool
+
+    def __init__(self, *flags: str, both: bool = True) -> None:
+        object.__setattr__(self, "flags", flags)
+        object.__setattr__(self, "both", both)
+
+    def __call__(self, q: Inquiry) -> Outcome:
+        return _trial(q, lambda cell: with_flags(cell, *self.flags), f"with {' '.join(self.flags)}", both=self.both)
+
+
+def unless_by_chance(test: Callable[[Inquiry], Outcome]) -> Callable[[Inquiry], Outcome]:
+    """For flags that move code and data about, which alone can hide a stray read."""
+
+    def guarded(q: Inquiry) -> Outcome:
+        outcome = test(q)
+        if outcome.weight is Weight.CONFIRMED and depends_on_layout(q):
+            detail = f"{outcome.detail}; but a mere change of the stack's layout alters the result too"
+            return Outcome(Weight.INCONCLUSIVE, detail)
+        return outcome
+
+    return guarded
+
+
+def char_sign(q: Inquiry) -> Outcome:
+    outcome = Flags("-funsigned-char" if q.facts.char_signed else "-fsigned-char", both=False)(q)
+    if outcome.weight is Weight.CONFIRMED:
+        sign = "signed" if q.facts.char_signed else "unsigned"
+        return replace(outcome, detail=f"plain char is {sign} on {q.facts.arch}; {outcome.detail}")
+    return outcome
+
+
+def _without_flushing(q: Inquiry, cell: Cell) -> Cell:
+    """-ffast-math links a start-up file that turns flushing on. The compiler is made to find an empty one first."""
+    builder = q.site(cell).builder
+    folder = builder.store / "no-flushing"
+
+    def put() -> None:
+        with q.lab.session.locked(folder):
+            if builder.read(folder / "crtfastmath.o") != b"\n":
+                builder.put(folder, {"crtfastmath.o": b"\n"})
+
+    q.lab.session.once((builder, folder), put)
+    return with_flags(cell, f"-B{folder}/")
+
+
+def start_up_flushing(q: Inquiry) -> Outcome:
+    said = "without the start-up code by which -ffast-math flushes subnormals to zero"
+    return replace(_trial(q, lambda cell: _without_flushing(q, cell), said, both=True), cure=())
+
+
+def fast_math(q: Inquiry) -> Outcome:
+    def strict(cell: Cell) -> Cell:
+        return with_flags(_without_flushing(q, cell), "-fno-fast-math")
+
+    outcome = _trial(q, strict, "with -fno-fast-math", both=True)
+    if not outcome.cure:
+        return outcome
+    for part in _FAST_MATH_PARTS:
+        if (seen := q.attempt(with_flags(q.cell, part))) and q.passes(seen):
+            return replace(outcome, detail=f"{outcome.detail}; {part} alone is enough", cure=(part,))
+    return replace(outcome, cure=("-fno-fast-math",))
+
+
+def wrapping(q: Inquiry) -> Outcome:
+    outcome = Flags("-fwrapv")(q)
+    if outcome.weight is not Weight.CONFIRMED:
+        return outcome
+    if report := next((each for each in undefined_behaviour(q) if each.cause == "signed-overflow"), None):
+        return replace(outcome, detail=f"{outcome.detail}; UBSan: {report}", source=report.place)
+    if Flags("-fno-strict-aliasing")(q).weight is Weight.CONFIRMED:
+        return Outcome(Weight.INCONCLUSIVE, f"{outcome.detail}, but UBSan sees no overflow")
+    return outcome
+
+
+def _uninitialised(q: Inquiry, fillings: tuple[Callable[[Cell], Cell], ...], what: str, how: str) -> Outcome:
+    """It must depend on the filling, and the difference must go when both sides have the same one."""
+    first, second = (q.run(filling(q.cell)) for filling in fillings)
+    if first.is_same_as(second):
+        return Outcome(Weight.RULED_OUT, f"the result is the same whatever {what} start with")
+    if not replace(q, repeat=q.repeat + 100).run(first.cell).is_same_as(first):
+        return Outcome(Weight.INCONCLUSIVE, "the result changes from one run to the next")
+    depends = f"the result depends on what {what} hold before they are set"
+    cured = _trial(q, fillings[0], f"when they start as zeros ({how})", both=True)
+    if cured.weight is Weight.CONFIRMED:
+        return replace(cured, detail=f"{depends}; {cured.detail}")
+    return Outcome(Weight.SUPPORTS, depends)
+
+
+def automatic_variables(q: Inquiry) -> Outcome:
+    def filled(value: str) -> Callable[[Cell], Cell]:
+        def change(cell: Cell) -> Cell:
+            version = q.site(cell).toolchain.version
+            old_clang = any(f"clang version {major}." in version for major in range(8, 16))
+            unlock = ["-enable-trivial-auto-var-init-zero-knowing-it-will-be-removed-from-clang"] * old_clang
+            return with_flags(cell, f"-ftrivial-auto-var-init={value}", *unlock)
+
+        return change
+
+    return _uninitialised(q, (filled("zero"), filled("pattern")), "local variables", "-ftrivial-auto-var-init=zero")
+
+
+def heap_blocks(q: Inquiry) -> Outcome:
+    def filled(byte: int) -> Callable[[Cell], Cell]:
+        # glibc fills a block with the inverse of the byte, but not one that comes from its thread cache.
+        tunables = f"glibc.malloc.tcache_count=0:glibc.malloc.perturb={byte}"
+        return lambda cell: with_env(cell, GLIBC_TUNABLES=tunables)
+
+    return _uninitialised(q, (filled(0xFF), filled(0xBE)), "heap blocks", "glibc.malloc.perturb")
+
+
+def without_assertions(q: Inquiry) -> Outcome:
+    seen = q.run(with_flags(q.cell, "-DNDEBUG"))
+    place = q.case.assertion.partition(": ")[0]
+    if q.passes(seen):
+        return Outcome(Weight.CONFIRMED, "with -DNDEBUG the case passes, so only the assertion stops it", source=place)
+    rest = "still fires" if seen.result.assertion else "is gone, and the case fails in another way"
+    return Outcome(Weight.SUPPORTS, f"with -DNDEBUG the assertion {rest}", source=place)
+
+
+def other_assertion_setting(q: Inquiry) -> Outcome:
+    outcome = Flags("-DNDEBUG" if q.facts.assertions else "-UNDEBUG", both=False)(q)
+    if outcome.weight is Weight.CONFIRMED:
+        return replace(outcome, detail=f"{outcome.detail}, so code inside assert() or under NDEBUG changes the result")
+    return outcome
+
+
+def unoptimised(q: Inquiry) -> Outcome:
+    """It names no cause, but tells the reader where to look."""
+    outcome = Flags("-O0", both=False)(q)
+    if outcome.weight is Weight.CONFIRMED:
+        hint = "undefined behaviour or a compiler bug" if q.case.status is not Status.TIMEOUT else "undefined behaviour"
+        return Outcome(Weight.SUPPORTS, f"{outcome.detail}, but no narrower flag does that: look for {hint}")
+    return outcome

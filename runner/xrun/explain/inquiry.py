@@ -1,0 +1,140 @@
+"""One finding under study, and the questions that an experiment can ask about it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+
+from xrun.errors import Cancelled, XrunError
+from xrun.matrix.cells import Cell, suite_in
+from xrun.record.model import CaseResult, CellResult, Status
+from xrun.rerun.lab import Lab, Seen, is_fine
+from xrun.toolchains.sites import Site, site_for
+
+
+class Weight(StrEnum):
+    """The values of `Trial.outcome`."""
+
+    CONFIRMED = "confirmed"
+    SUPPORTS = "supports"
+    RULED_OUT = "ruled-out"
+    INCONCLUSIVE = "inconclusive"
+    NOT_TRIED = "not-tried"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    weight: Weight
+    detail: str
+    cause: str = ""
+    """In place of the experiment's own."""
+    source: str = ""
+    cure: tuple[str, ...] = ()
+    """Flags that make the failing cell pass."""
+
+
+class CannotTry(XrunError):
+    """The changed cell does not build or run, which says nothing of the cause."""
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    cause: str
+    applies: Callable[["Inquiry"], object]
+    test: Callable[["Inquiry"], Outcome]
+    decisive: bool = False
+    """Whether its cause is out of the question once it has failed. Others test only one way to that cause."""
+
+
+def with_flags(cell: Cell, *flags: str) -> Cell:
+    """Warnings are off, since a project's -Werror would refuse the new ones."""
+    return replace(cell, extra_flags=tuple(dict.fromkeys((*cell.extra_flags, "-w", *flags))))
+
+
+def with_env(cell: Cell, **env: str) -> Cell:
+    return cell.with_target(env=cell.target.env | env)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inquiry:
+    lab: Lab
+    case: CaseResult
+    cell: Cell
+    reference_cell: Cell | None
+    good_cell: Cell | None
+    """A cell where it passes; the reference cell, if there is one."""
+    along: Callable[[], Iterable[str]]
+    """The cases that are being studied with it."""
+    repeat: int = 0
+
+    def run(self, cell: Cell) -> Seen:
+        return self.checked(self.lab.see(cell, self.case.case, self.along(), self.repeat))
+
+    def checked(self, seen: Seen) -> Seen:
+        if not seen.ran and seen.result.status in (Status.ERROR, Status.UNBUILT, Status.SKIPPED):
+            if self.lab.session.stop.is_set():
+                raise Cancelled("interrupted")
+            prefix = "it does not build: " if seen.result.status is Status.UNBUILT else ""
+            raise CannotTry(f"{seen.cell.target_name}: {prefix}{seen.result.message}")
+        return seen
+
+    def attempt(self, cell: Cell) -> Seen | None:
+        try:
+            return self.run(cell)
+        except CannotTry:
+            return None
+
+    def site(self, cell: Cell) -> Site:
+        return site_for(self.lab.session, cell, self.lab.plan.needs(cell))
+
+    @cached_property
+    def baseline(self) -> Seen:
+        return self.run(self.cell)
+
+    @property
+    def facts(self) -> CellResult:
+        return self.baseline.facts
+
+    @cached_property
+    def reference(self) -> Seen | None:
+        if self.reference_cell is None:
+            return None
+        return self.checked(self.lab.see(self.reference_cell, self.case.case, self.along()))
+
+    @cached_property
+    def good(self) -> Seen | None:
+        seen = self.lab.see(self.good_cell, self.case.case, self.along()) if self.good_cell else None
+        return seen if seen and seen.ran else None
+
+    def passes(self, seen: Seen, reference: Seen | None = None) -> bool:
+        reference = reference or self.reference
+        return seen.ran and is_fine(self.lab.judged(seen, reference))
+
+    def mismatches(self, seen: Seen) -> int:
+        return sum(each.mismatched for each in self.lab.judged(seen, self.reference).outputs)
+
+    def fails_alike(self, seen: Seen) -> bool:
+        return not self.passes(seen) and self.lab.alike(seen, self.baseline)
+
+    def differs_in(self, fact: str) -> bool:
+        """Whether the probes leave this open as a cause."""
+        return self.good is None or getattr(self.good.facts, fact) != getattr(self.facts, fact)
+
+    def suspects(self, *causes: str) -> bool:
+        return any(each.cause in causes and each.basis == "values" for each in self.case.suspected)
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether the last bits of a number could bring this about. They do not send a load astray."""
+        return self.case.status is not Status.CRASHED or (self.case.signal == "SIGABRT" and not self.case.buffer)
+
+    @property
+    def uses_packages(self) -> bool:
+        return bool(suite_in(self.cell, self.lab.plan.suite).packages)
+
+    @property
+    def goes(self) -> str:
+        """What is gone when it passes."""
+        names = {Status.DIFFERS: "difference", Status.CRASHED: "crash", Status.TIMEOUT: "hang"}
+        return f"the {names.get(self.case.status, 'failure')} goes away"

@@ -1,0 +1,171 @@
+"""Takes the findings of one cell and suite through the table, and draws a conclusion for each."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from xrun.errors import Cancelled, XrunError
+from xrun.explain.bisect import guilty_files
+from xrun.explain.inquiry import Experiment, Inquiry, Outcome, Weight
+from xrun.explain.table import EXPERIMENTS
+from xrun.record.model import CaseResult, Explanation, Status, Trial
+from xrun.rerun.lab import Lab
+from xrun.rerun.stored import StoredRun
+from xrun.rerun.tracing import backtrace
+
+REPEATS = 2
+"""A cause is confirmed only if the case fails, and the experiment mends it, this many times more."""
+MOST_BACKTRACES = 10
+_PLAIN_TO_SEE = ("nan-bits", "signed-zero")
+"""Patterns that describe the mismatches in full, and so outrank what an experiment only supports."""
+
+
+@dataclass
+class _Study:
+    inquiry: Inquiry
+    tried: list[tuple[Experiment, Outcome]] = field(default_factory=list)
+    others: list[Trial] = field(default_factory=list)
+    """What was done beside the table's experiments."""
+    confirmed: Outcome | None = None
+    obstacle: str = ""
+    """Why no experiment can tell anything."""
+
+    @property
+    def is_open(self) -> bool:
+        return not self.confirmed and not self.obstacle
+
+
+def study(stored: StoredRun, lab: Lab, findings: Sequence[CaseResult]) -> None:
+    """Gives each finding its explanation. One experiment is done for all of them before the next, in one build."""
+    studies: list[_Study] = []
+
+    def along() -> list[str]:
+        return [each.inquiry.case.case for each in studies if each.is_open]
+
+    studies += [_Study(_inquiry(stored, lab, case, along)) for case in findings]
+    for each in studies:
+        each.obstacle = _obstacle(each.inquiry)
+    _trace([each for each in studies if each.is_open and each.inquiry.case.status is Status.CRASHED])
+    for experiment in EXPERIMENTS:
+        for each in (each for each in studies if each.is_open):
+            with lab.session.listener.task(f"{findings[0].cell} {lab.plan.name}:", experiment.name):
+                _try(each, experiment)
+    for each in studies:
+        each.inquiry.case.explanation = _conclusion(each)
+
+
+def _inquiry(stored: StoredRun, lab: Lab, case: CaseResult, along: Callable[[], list[str]]) -> Inquiry:
+    cell, good = stored.cell(case.cell), stored.passing_cell(case)
+    if case.status is Status.TIMEOUT and good:  # every experiment that fails would take the whole limit
+        took = max(each.seconds for each in stored.results.cases if each.key == (good.name, *case.key[1:]))
+        cell = cell.with_target(timeout=min(cell.timeout(lab.plan.suite), 3 + 100 * took))
+    return Inquiry(
+        lab=lab, case=case, cell=cell, reference_cell=stored.reference_for(case), good_cell=good, along=along
+    )
+
+
+def _obstacle(q: Inquiry) -> str:
+    try:
+        if q.passes(q.baseline) or q.passes(replace(q, repeat=1).baseline):
+            if q.case.order_dependent:
+                return "it passes in a process of its own, so an earlier case leaves something behind"
+            return "it does not fail every time: either the sources have changed since the run, or it is flaky"
+    except Cancelled:
+        return "there was no time left for experiments"
+    except XrunError as error:
+        return f"it could not be run again ({error})"
+    return ""
+
+
+def _trace(crashes: list[_Study]) -> None:
+    ways: dict[tuple[str, ...], list[_Study]] = {}
+    for each in crashes:
+        case = each.inquiry.case
+        ways.setdefault((case.kernel or case.case, case.signal, case.assertion, case.buffer), []).append(each)
+    for first, *_ in list(ways.values())[:MOST_BACKTRACES]:
+        q = first.inquiry
+        try:
+            q.case.backtrace = q.case.backtrace or backtrace(q.lab, q.cell, q.case.case)
+        except XrunError as error:
+            first.others.append(Trial(experiment="a backtrace", outcome=Weight.NOT_TRIED, detail=str(error)))
+
+
+def _try(each: _Study, experiment: Experiment) -> None:
+    q = each.inquiry
+    try:
+        if not experiment.applies(q):
+            return
+        q.lab.session.check()
+        outcome = experiment.test(q)
+        if outcome.weight is Weight.CONFIRMED and not _holds_again(q, experiment):
+            outcome = Outcome(Weight.INCONCLUSIVE, f"{outcome.detail}, but not every time")
+    except Cancelled:
+        outcome = Outcome(Weight.NOT_TRIED, "no time was left")
+    except XrunError as error:
+        outcome = Outcome(Weight.NOT_TRIED, str(error))
+    outcome = replace(outcome, cause=outcome.cause or experiment.cause)
+    each.tried.append((experiment, outcome))
+    if outcome.weight is Weight.CONFIRMED:
+        each.confirmed = _located(each, outcome)
+
+
+def _holds_again(q: Inquiry, experiment: Experiment) -> bool:
+    again = [replace(q, repeat=repeat) for repeat in range(1, REPEATS + 1)]
+    return all(not q.passes(each.baseline) and experiment.test(each).weight is Weight.CONFIRMED for each in again)
+
+
+def _located(each: _Study, outcome: Outcome) -> Outcome:
+    q = each.inquiry
+    if outcome.source or not outcome.cure or q.lab.plan.suite.kind == "command":
+        return outcome
+    try:
+        files = guilty_files(q, outcome.cure)
+    except XrunError as error:
+        each.others.append(Trial(experiment="one file at a time", outcome=Weight.NOT_TRIED, detail=str(error)))
+        return outcome
+    if not files:
+        return outcome
+    return replace(
+        outcome,
+        detail=f"{outcome.detail}. Only {' and '.join(files)} need{'s' * (len(files) == 1)} it",
+        source=files[0],
+    )
+
+
+def _conclusion(each: _Study) -> Explanation:
+    trials = [
+        Trial(experiment=row.name, outcome=outcome.weight.value, detail=outcome.detail) for row, outcome in each.tried
+    ]
+    best = each.confirmed or _likeliest(each)
+    return Explanation(
+        cause=best.cause,
+        confidence="confirmed" if each.confirmed else "suspected",
+        evidence=best.detail,
+        source=best.source,
+        trials=trials + each.others,
+    )
+
+
+def _likeliest(each: _Study) -> Outcome:
+    """What no experiment has ruled out: what one supports, else a pattern."""
+    excluded = {row.cause for row, outcome in each.tried if row.decisive and outcome.weight is Weight.RULED_OUT}
+    supported = [outcome for _, outcome in each.tried if outcome.weight is Weight.SUPPORTS]
+    patterns = [Outcome(Weight.SUPPORTS, found.evidence, found.cause) for found in each.inquiry.case.suspected]
+    candidates = [found for found in patterns if found.cause in _PLAIN_TO_SEE] + supported + patterns
+    candidates = [found for found in candidates if found in supported or found.cause not in excluded]
+    best = next((found for found in candidates if found.cause != "unknown"), None)
+    if each.obstacle:
+        return Outcome(
+            Weight.SUPPORTS,
+            "; ".join([*([best.detail] if best else []), each.obstacle]),
+            best.cause if best else "unknown",
+        )
+    if best is None:
+        clues = [found.detail for found in candidates[:2]]
+        source = next((found.source for found in candidates if found.source), "")
+        return Outcome(Weight.SUPPORTS, "; ".join(["no experiment found the cause", *clues]), "unknown", source)
+    untested = [
+        f"it could not be tested ({outcome.detail})"
+        for row, outcome in each.tried
+        if row.cause == best.cause and outcome.weight is Weight.NOT_TRIED
+    ]
+    return replace(best, detail="; ".join([best.detail, *untested[:1]]))

@@ -1,0 +1,106 @@
+"""Experiments with twins: targets that differ from each other in one property of the failing cell."""
+
+from dataclasses import replace
+
+from xrun.explain.inquiry import CannotTry, Inquiry, Outcome, Weight, with_flags
+from xrun.matrix.cells import Cell
+from xrun.matrix.model import Target
+
+_PINNED = {"ppc64": ("-mcpu=power8",), "ppc64le": ("-mcpu=power8",), "i686": ("-msse2", "-mfpmath=sse")}
+"""What else would set the twins apart: the POWER level that each defaults to, and the x87's precision."""
+_LONG_DOUBLE = {"double": "-mlong-double-64", "binary128": "-mlong-double-128"}
+
+
+def twin(q: Inquiry, arch: str, *flags: str) -> Cell:
+    """The failing cell on another architecture, with the causes that flags control set as in the passing cell."""
+    target, profile = q.cell.target, q.cell.profile
+    signed = (q.good.facts if q.good else q.facts).char_signed
+
+    def portable(given: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(flag for flag in given if not flag.startswith("-m"))
+
+    made = Target.model_construct(
+        arch=arch,
+        compiler=("clang",) if target.compiler[0] == "clang" else ("gcc",),
+        backend="docker" if q.facts.backend == "docker" else "local",
+        image=target.image,
+        timeout=target.timeout,
+        env=target.env,
+        flags=portable(target.flags) + _PINNED.get(arch, ()),
+    )
+    cell = replace(
+        q.cell,
+        target_name=f"twin-{arch}",
+        target=made,
+        profile=profile.model_copy(update={"flags": portable(profile.flags)}),
+    )
+    return with_flags(cell, "-ffp-contract=off", "-fsigned-char" if signed else "-funsigned-char", *flags)
+
+
+def _against_twins(q: Inquiry, like: str, unlike: tuple[str, ...], trait: str) -> Outcome:
+    """`like` shares the trait with the failing cell, and those in `unlike` do not."""
+    if q.passes(same := q.run(twin(q, like))):
+        return Outcome(Weight.RULED_OUT, f"{like}, which is {trait} too, passes")
+    for arch in unlike:
+        if not q.passes(other := q.run(twin(q, arch))):
+            weight = Weight.RULED_OUT if q.lab.alike(other, same) else Weight.INCONCLUSIVE
+            return Outcome(weight, f"{arch} fails too, and is not {trait}")
+    passing = f"{' and '.join(unlike)} pass{'es' * (len(unlike) == 1)}"
+    if q.fails_alike(same):
+        return Outcome(Weight.CONFIRMED, f"{trait} {like} fails in the same way, while {passing}")
+    return Outcome(Weight.SUPPORTS, f"{trait} {like} fails too, though in another way, while {passing}")
+
+
+def byte_order(q: Inquiry) -> Outcome:
+    if q.uses_packages:
+        raise CannotTry(
+            "the distribution has no packages for big-endian ppc64, and a packaged library cannot be rebuilt"
+        )
+    like, unlike = ("ppc64", "ppc64le") if q.facts.byte_order == "big" else ("ppc64le", "ppc64")
+    outcome = _against_twins(q, like, (unlike,), f"{q.facts.byte_order}-endian")
+    if outcome.weight is Weight.CONFIRMED:
+        return replace(outcome, detail=f"{outcome.detail}; the two differ in byte order alone")
+    return outcome
+
+
+def word_size(q: Inquiry) -> Outcome:
+    """x86_64 and aarch64 often have code of their own that their 32-bit twins lack, hence a third architecture."""
+    like, unlike = ("i686", "x86_64") if q.facts.arch == "armv7" else ("armv7", "aarch64")
+    return _against_twins(q, like, (unlike, "ppc64le"), "32-bit")
+
+
+def long_double_format(q: Inquiry) -> Outcome:
+    """The C library keeps its own format on x86, so this holds only for code that passes it no long double."""
+    assert q.good
+    ours, name = q.facts.long_double, q.good.cell.name
+    if ours not in _LONG_DOUBLE:
+        raise CannotTry(f"no flag gives {name} the {ours} format")
+    seen = q.run(with_flags(q.good.cell, _LONG_DOUBLE[ours]))
+    if seen.is_same_as(q.good):
+        return Outcome(Weight.RULED_OUT, f"nothing changes on {name} with {_LONG_DOUBLE[ours]}")
+    if not q.fails_alike(seen):
+        return Outcome(Weight.INCONCLUSIVE, f"the result on {name} changes, but not to this one")
+    detail = f"long double is {ours} here; with {_LONG_DOUBLE[ours]}, {name} fails in the same way"
+    return Outcome(Weight.CONFIRMED if seen.observation.outputs else Weight.SUPPORTS, detail)
+
+
+def long_double_twins(q: Inquiry) -> Outcome:
+    """On POWER the C library follows the compiler into all formats but the x87's."""
+    formats = {
+        "double": ("-mlong-double-64",),
+        "binary128": ("-mlong-double-128", "-mabi=ieeelongdouble"),
+        "double-double": ("-mlong-double-128", "-mabi=ibmlongdouble"),
+    }
+    ours, theirs = q.facts.long_double, q.good.facts.long_double if q.good else ""
+    if ours not in formats:
+        raise CannotTry(f"no twin has the {ours} format")
+    unlike = theirs if theirs in formats else "binary128" if ours != "binary128" else "double"
+    same, other = (q.run(twin(q, "ppc64le", *formats[name])) for name in (ours, unlike))
+    if same.is_same_as(other):
+        return Outcome(Weight.RULED_OUT, f"on ppc64le, {ours} and {unlike} give the same result")
+    if not q.fails_alike(same):
+        return Outcome(Weight.INCONCLUSIVE, "the result depends on the format, but this one does not come of it")
+    detail = f"long double is {ours} here; ppc64le fails in the same way with that format"
+    if q.passes(other):
+        return Outcome(Weight.CONFIRMED, f"{detail}, and passes with {unlike}")
+    return Outcome(Weight.SUPPORTS, f"{detail}, and gives another result with {unlike}")

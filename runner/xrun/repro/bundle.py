@@ -1,0 +1,158 @@
+"""A folder that reproduces one finding without xrun: sources, inputs, a script, and the text of a bug report."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from xrun.arch import host_arch
+from xrun.errors import Mistake, XrunError
+from xrun.machines.base import Command, Content
+from xrun.record.model import CellResult
+from xrun.reports.tables import probes
+from xrun.reports.wording import one_line, visible
+from xrun.repro.reproduction import Reproduction
+from xrun.repro.steps import CC, CXX, LIBRARIES, RUN, Steps
+from xrun.repro.symptoms import symptoms
+from xrun.toolchains.tools import compilers_for, qemu_cpu, qemu_names
+
+SCRIPT = "reproduce.sh"
+_PRIVATE_FACTS = ("host", "image", "tools", "backend")
+
+
+def check_empty(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise Mistake(f"{folder} is not an empty folder, so it is left alone. Give --bundle a new one.")
+
+
+def _block(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{visible(text)}\n{fence}"
+
+
+def _templates() -> Environment:
+    made = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        undefined=StrictUndefined,
+    )
+    made.filters |= {"quote": shlex.quote, "line": one_line, "cell": lambda text: one_line(text).replace("|", "\\|")}
+    made.globals["block"] = _block
+    return made
+
+
+def _defaults(steps: Steps) -> dict[str, str]:
+    """The tools by their usual names, as shell words."""
+    cell, text = steps.bench.job.cell, "\n".join([*steps.build, steps.run])
+    arch, target = cell.arch, cell.target
+    cross = arch is not host_arch()
+    compilers = compilers_for(target, arch, cross=cross)
+    sysroot = [f"--sysroot={target.sysroot}"] if target.sysroot else []
+    commands = ((CC, compilers.cc), (CXX, compilers.cxx))
+    found = {name[1:]: shlex.quote(" ".join([*words, *sysroot])) for name, words in commands if name in text}
+    folders = (
+        [f"${LIBRARIES}/{each}/{arch.multiarch}" for each in ("usr/lib", "lib")] if steps.bench.site.libraries else []
+    )
+    if folders:
+        found[LIBRARIES] = "''"
+    if target.emulator and not target.emulates_with_qemu:
+        return found | {RUN[1:]: shlex.quote(" ".join(target.emulator))}
+    if not cross and not cell.emulated:
+        return found | {RUN[1:]: f'"env LD_LIBRARY_PATH={":".join(folders)}"' if folders else "''"}
+    static, plain = qemu_names(arch)
+    found["QEMU"] = f"$(command -v {static} || echo {plain})"
+    options = ["-cpu", qemu_cpu(cell.cpu or arch.cpu)]
+    if cross:
+        found["SYSROOT"] = shlex.quote(str(target.sysroot or f"/usr/{arch.triplet}"))
+        options += ["-L", "$SYSROOT"]
+    if folders := folders + ["/lib"] * cross:
+        options += ["-E", f"LD_LIBRARY_PATH={':'.join(folders)}"]
+    return found | {RUN[1:]: f'"$QEMU {" ".join(options)}"'}
+
+
+def _actual(steps: Steps) -> dict[str, str]:
+    """The tools that the run used on the machine that built."""
+    site = steps.bench.site
+    launcher = site.launcher if site.runner is site.builder else site.build_launcher
+    found = {CC[1:]: " ".join(site.toolchain.cc), CXX[1:]: " ".join(site.toolchain.cxx)}
+    if site.libraries:
+        found[LIBRARIES] = str(site.libraries.root)
+    if launcher.prefix:
+        found[RUN[1:]] = " ".join(launcher.prefix)
+    return found
+
+
+def exact_commands(steps: Steps, folder: Path) -> list[str]:
+    """The steps with this run's own tools in them, to paste into a shell."""
+    site, actual = steps.bench.site, _actual(steps)
+    env = {**site.toolchain.env, **site.launcher.env}
+    lines = [f"cd {shlex.quote(str(folder))}"]
+    lines += [f"export {shlex.join(f'{name}={value}' for name, value in env.items())}"] if env else []
+    lines += [f"{LIBRARIES}={shlex.quote(actual[LIBRARIES])}"] if LIBRARIES in actual else []
+    for line in filter(None, [*steps.build, steps.run]):
+        for name in (CC, CXX, RUN):
+            value = actual.get(name[1:], "")
+            line = line.replace(f"{name} ", f"{value} " if value else "").replace(name, value)
+        lines.append(line)
+    return lines
+
+
+def write_bundle(found: Reproduction, steps: Steps, folder: Path, summary: str, inputs: Sequence[str]) -> None:
+    bench, result, cell = steps.bench, found.result, found.cell
+    cells: list[CellResult] = [found.seen.facts, *([found.reference.facts] if found.reference else [])]
+    compilers = compilers_for(cell.target, cell.arch, cross=cell.arch is not host_arch())
+    defaults, programs = _defaults(steps), bench.job.plan.needs(cell).programs
+    programs = tuple({"ninja": "make"}.get(name, name) if bench.suite.cmake else name for name in programs)
+    context = {
+        "title": f"{result.suite}: {result.case} {result.status} on {cell.name}",
+        "status": result.status.value,
+        "message": result.message,
+        "exit_code": result.exit_code,
+        "limit": f"{cell.timeout(bench.suite):g}",
+        "steps": steps,
+        "defaults": defaults,
+        "tools": [f'"${{{name}%% *}}"' for name in (CC[1:], "QEMU") if name in defaults] + list(programs),
+        "symptoms": symptoms(found, ignores_text=bool(bench.suite.ignore)),
+        "exact": not any(each.tolerance or each.unwritten for each in result.outputs),
+        "patterns": result.check == "unmatched",
+        "summary": summary,
+        "inputs": inputs,
+        "cells": cells,
+        "environment": {
+            name: row for name, row in probes(cells).items() if not name.lower().startswith(_PRIVATE_FACTS)
+        },
+        "packages": [*compilers.packages, *["qemu-user"] * ("QEMU" in defaults), *sorted(set(programs) - {"ctest"})],
+        "libraries": bench.suite.packages,
+        "debian": cell.arch.debian,
+    }
+    files: dict[str, Content] = dict(steps.files)
+    if result.check and bench.suite.check:
+        files["patterns.check"] = bench.suite.check
+    for name in (SCRIPT, "REPORT.md"):
+        files[name] = _templates().get_template(f"{name}.j2").render(context).encode(errors="backslashreplace")
+    bench.session.local.put(PurePosixPath(folder.absolute()), files)
+    (folder / "source").mkdir(exist_ok=True)
+
+
+def doubt_about(steps: Steps, folder: Path) -> str:
+    """Runs the script in a copy. Empty if it reproduces the finding."""
+    bench = steps.bench
+    site, limit = bench.site, bench.suite.build_timeout + bench.job.cell.timeout(bench.suite)
+    copy = site.builder.work / bench.session.unique("bundle")
+    files = {
+        name: steps.files.get(name, folder / name)
+        for name in (*steps.files, SCRIPT, "patterns.check")
+        if (folder / name).exists()
+    }
+    env = {**site.toolchain.env, **site.build_launcher.env, **_actual(steps)}
+    env |= {"QEMU": "true"} if RUN[1:] in env else {}
+    try:
+        site.builder.put(copy, files)
+        site.builder.put(copy / "source", {})
+        done = site.builder.run(Command(["sh", SCRIPT], copy, env, limit))
+    except XrunError as error:
+        return str(error)
+    return "" if done.ending.code == 1 else done.stdout.text.strip().rpartition("\n")[2] or done.complaint

@@ -1,0 +1,59 @@
+"""Hands the terminal to GDB, with the case stopped at its fault."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+
+from xrun.errors import Mistake, Unavailable
+from xrun.machines.base import Command
+from xrun.matrix.cells import Cell
+from xrun.record.model import CaseResult, Status
+from xrun.rerun.lab import Lab
+from xrun.running.debugger import debuggable
+from xrun.suites.base import Hooks
+from xrun.suites.kernels.glue import called
+from xrun.suites.kernels.plan import KernelPlan
+
+
+def check_terminal() -> None:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise Mistake("--gdb needs a terminal. Without one, `xrun explain` prints the backtrace.")
+
+
+def _breakpoint(lab: Lab, cell: Cell, case: CaseResult) -> str:
+    """A wrong number has no moment of fault, so the session starts where the code under test does."""
+    if case.status in (Status.CRASHED, Status.TIMEOUT):
+        return ""
+    if isinstance(lab.plan, KernelPlan):
+        return called(lab.plan.kernels[case.kernel], as_reference=lab.job(cell, ()).as_reference)
+    return "main"
+
+
+def debug(lab: Lab, cell: Cell, case: CaseResult, say: Callable[[str], None]) -> None:
+    if cell.backend in ("docker", "ssh"):
+        say(f"GDB needs this terminal, so the case is built and run here, and not on the {cell.backend} backend.")
+    cell = debuggable(cell).with_target(image=None, backend="local")
+    stop_at, sessions = _breakpoint(lab, cell, case), []
+
+    def hand_over(command: Command) -> None:
+        if not stop_at and case.status is Status.TIMEOUT:
+            say("It hangs: press Ctrl-C to stop it where it is.")
+        env = os.environ | dict(command.env) | {"XRUN_GDB_SESSION": "1", "XRUN_GDB_BREAK": stop_at}
+        env["XRUN_GDB_FRAME"] = case.backtrace[0].function if case.backtrace else ""
+        before = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is now GDB's
+        try:
+            # The user ends this one, so it has no deadline.
+            sessions.append(subprocess.run(command.argv, cwd=command.cwd, env=env, check=False))
+        finally:
+            signal.signal(signal.SIGINT, before)
+
+    seen = lab.execute(
+        replace(lab.job(cell, [case.case]), debugger="interactive"), Hooks(before_command=hand_over)
+    ).seen
+    if not sessions:
+        raise Unavailable(
+            f"the case did not start: {next((each.result.message for each in seen.values()), 'it is gone')}"
+        )

@@ -1,0 +1,63 @@
+"""Finds the case that the user names, and runs it again beside its reference."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from xrun.errors import Cancelled, Mistake, did_you_mean
+from xrun.machines.base import Command
+from xrun.matrix.cells import Cell
+from xrun.record.model import CaseResult, Results
+from xrun.rerun.lab import Lab, Seen
+from xrun.running.judge import Judge
+from xrun.suites.base import Hooks
+
+
+def find_case(results: Results, cell: str, name: str) -> CaseResult:
+    cells = [each.name for each in results.cells]
+    if cell not in cells:
+        raise Mistake(f"the run {results.folder} has no cell '{cell}'. {did_you_mean(cell, cells)}")
+    own = [case for case in results.cases if case.cell == cell]
+    found = [case for case in own if f"{case.suite}/{case.case}" == name] or [c for c in own if c.case == name]
+    found = found or [case for case in own if case.suite == name]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        found.sort(key=lambda case: not case.status.is_finding)
+        names = ", ".join(f"{case.suite}/{case.case}" for case in found[:6])
+        raise Mistake(f"'{name}' names {len(found)} cases in {cell}. Give one as SUITE/CASE: {names}")
+    names = [f"{case.suite}/{case.case}" if "/" in name else case.case for case in own]
+    raise Mistake(f"{cell} has no case '{name}' in the run {results.folder}. {did_you_mean(name, names)}")
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    lab: Lab
+    seen: Seen
+    reference: Seen | None
+    result: CaseResult
+    commands: list[Command]
+    """What was started for it, its fixtures first."""
+
+    @property
+    def cell(self) -> Cell:
+        return self.seen.cell
+
+
+def reproduce(lab: Lab, cell: Cell, reference_cell: Cell | None, case: str, data: Path) -> Reproduction:
+    """A finding's inputs and outputs are kept in the folder `data`."""
+    started: list[Command] = []
+    commands: list[Command] = []
+
+    def after(result: CaseResult) -> None:
+        if result.case == case:
+            commands[:] = started
+
+    def run(each: Cell) -> Seen:
+        hooks = Hooks(before_command=started.append, after_case=after) if each is cell else None
+        return lab.afresh(each, [case], hooks)[case]
+
+    seen, *reference = lab.session.map(run, [cell, *filter(None, [reference_cell])])
+    if lab.session.stop.is_set():
+        raise Cancelled("interrupted")
+    result = lab.judged(seen, next(iter(reference), None), Judge(lab.session.spool, data))
+    return Reproduction(lab, seen, next(iter(reference), None), result, commands)

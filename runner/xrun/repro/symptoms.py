@@ -1,0 +1,96 @@
+"""What a bundle's script looks for in a case's output, as shell commands."""
+
+import math
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from xrun.compare.types import TYPES
+from xrun.record.model import Element, OutputResult
+from xrun.repro.reproduction import Reproduction
+from xrun.rerun.lab import Seen
+from xrun.suites.kernels.plan import KernelPlan
+
+_MOST = 8
+
+
+@dataclass(frozen=True)
+class Symptom:
+    label: str
+    reading: str
+    """A command that prints the value as it is now."""
+    wrong: str
+    right: str
+    """Both are shell patterns. `right` is empty where there is no reference."""
+
+
+def symptoms(found: Reproduction, *, ignores_text: bool) -> list[Symptom]:
+    listed = []
+    for output in (each for each in found.result.outputs if each.problem):
+        if isinstance(found.lab.plan, KernelPlan):
+            listed += _in_kernel(found, found.lab.plan, output)
+        elif output.dtype == "text":
+            listed += _in_text(found, output, ignores_text)
+        else:
+            listed += _in_file(output, found.seen.facts.byte_order)
+    return listed[:_MOST]
+
+
+def _flat(index: Sequence[int], shape: Sequence[int]) -> int:
+    return sum(at * math.prod(shape[axis + 1 :]) for axis, at in enumerate(index))
+
+
+def _label(output: OutputResult, element: Element) -> str:
+    reference = f", should be {element.reference}" if element.reference else ""
+    return f"{output.name}{element.index or ''} (was {element.got}{reference})"
+
+
+def _in_kernel(found: Reproduction, plan: KernelPlan, output: OutputResult) -> Iterator[Symptom]:
+    """The harness prints `output ARGUMENT INDEX BITS`, in memory order, with a complex number's parts in turn."""
+    arguments = plan.record(found.result.case).arguments
+    number, argument = next((at, each) for at, each in enumerate(arguments) if each.name == output.name)
+    parts = TYPES[output.dtype].parts
+    for element in output.worst:
+        step = -1 if argument.order == "F" else 1
+        place = _flat(element.index[::step], argument.shape[::step])
+        places = "|".join(str(place * parts + part) for part in range(parts))
+        reading = f'awk \'/^output {number} ({places}) / {{ printf "%s%s", gap, $4; gap = " " }}\' "$WORK/stdout"'
+        right = shlex.quote(element.reference_bits) if element.reference_bits else ""
+        yield Symptom(_label(output, element), reading, shlex.quote(element.got_bits), right)
+
+
+def _in_text(found: Reproduction, output: OutputResult, ignores_text: bool) -> Iterator[Symptom]:
+    def lines(side: Seen) -> list[str]:
+        digests = [each.digest for each in side.observation.outputs if each.name == output.name]
+        return found.lab.session.spool.get(digests[0]).decode(errors="replace").split("\n") if digests else []
+
+    def pattern(side: list[str], number: int) -> str:
+        """Where `ignore` has cut text out, anything may stand between the words."""
+        line = side[number - 1] if number <= len(side) else ""
+        if ignores_text and output.name == "stdout" and line:
+            return "*".join(["", *map(shlex.quote, re.findall(r"[\w.+-]+", line)), ""])
+        return shlex.quote(line)
+
+    if found.reference is None:
+        return
+    ours, theirs = lines(found.seen), lines(found.reference)
+    file = '"$WORK/stdout"' if output.name == "stdout" else f'"$WORK/out"/{shlex.quote(output.name)}'
+    for number in dict.fromkeys(element.index[0] for element in output.worst):
+        should = theirs[number - 1][:200] if number <= len(theirs) else "nothing"
+        label = f"{output.name}, line {number} (should be {should})"
+        yield Symptom(label, f"sed -n {number}p {file}", pattern(ours, number), pattern(theirs, number))
+
+
+def _in_file(output: OutputResult, byte_order: str) -> Iterator[Symptom]:
+    """Counted from the file's end, so that a .npy header does not matter."""
+
+    def in_memory(bits: str) -> str:
+        return "".join(bytes.fromhex(part)[:: 1 if byte_order == "big" else -1].hex() for part in bits.split())
+
+    for element in output.worst:
+        size = TYPES[output.dtype].size
+        place = _flat(element.index, output.shape)
+        file = f'"$WORK/out"/{shlex.quote(output.name)}'
+        reading = f"tail -c {(output.size - place) * size} {file} | od -An -tx1 -N{size} | tr -d ' \\n'"
+        yield Symptom(_label(output, element), reading, in_memory(element.got_bits), in_memory(element.reference_bits))
