@@ -124,7 +124,14 @@ def contents_of(session: Session, tree: Tree) -> dict[str, str]:
     return session.once(("contents", tree), read)
 
 
-def mirror(session: Session, tree: Tree, machine: Machine, folder: PurePosixPath) -> None:
+@dataclass(frozen=True)
+class Update:
+    sent: tuple[str, ...] = ()
+    reshaped: bool = False
+    """Whether files were added or removed."""
+
+
+def mirror(session: Session, tree: Tree, machine: Machine, folder: PurePosixPath) -> Update:
     """Bring a lasting copy up to date. Files that are sent get the present time, so that Ninja sees them as new."""
     files, contents = files_of(session, tree), contents_of(session, tree)
     ledger: dict[str, list[str]] = {}
@@ -137,12 +144,14 @@ def mirror(session: Session, tree: Tree, machine: Machine, folder: PurePosixPath
     stale = [name for name in files if ledger.get(name) != [contents[name], there.get(str(folder / name), "")]]
     gone = [folder / name for name in ledger if name not in files]
     if ledger and not stale and not gone:
-        return
+        return Update()
+    update = Update(tuple(stale), ledger.keys() != files.keys())
     machine.remove(folder.with_suffix(".json"), *gone)
     machine.put(folder, {name: files[name] for name in stale}, touch=True)
     there = machine.fingerprints(str(folder / name) for name in files)
     ledger = {name: [contents[name], there.get(str(folder / name), "")] for name in files}
     machine.put(folder.parent, {folder.with_suffix(".json").name: json.dumps(ledger).encode()})
+    return update
 
 
 def readable_on(session: Session, tree: Tree, machine: Machine) -> PurePosixPath:

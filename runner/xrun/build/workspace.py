@@ -12,7 +12,12 @@ from xrun.matrix.cells import Cell
 from xrun.matrix.model import Suite
 from xrun.toolchains.sites import Launcher, Site
 
+WIDEST_BUILD = 16
+"""The most slots that one build takes, so that on a large machine several cells build at once."""
 REAL_SUFFIX = ".xrun-real"
+STAMP = b"xrun-cell-linked"
+"""The build ID of each program that the cell's compiler links. It changes no code, and survives `strip`."""
+_EMULATOR = Path(__file__).with_name("emulator.sh").read_text()
 _COMPILER = Path(__file__).with_name("compiler.sh").read_text()
 _SHIPPED_LENGTH = 100
 """The length of a shipped workspace's path, so that the host's path can take its place in programs."""
@@ -29,14 +34,23 @@ def start_line(launcher: Launcher, program: str, name: str = "") -> str:
         for word in launcher.prefix
     ]
     words += ["-0", name] if name and launcher.qemu else []
-    return f'[ -z "$XRUN_STARTED" ] || echo {program} >>"$XRUN_STARTED"\nexec {" ".join([*words, program])} "$@"\n'
+    # The kernel will not run a file that is open for writing, though QEMU will. So a program that starts itself
+    # again through /proc/self/exe cannot go on natively.
+    held = f" 9>>{program}" if name and launcher.qemu else ""
+    return (
+        f'[ -z "$XRUN_STARTED" ] || printf "%s\\n" {program} >>"$XRUN_STARTED"\n'
+        '[ -z "$LD_DEBUG_OUTPUT" ] || unset LD_DEBUG LD_DEBUG_OUTPUT\n'
+        f'exec {" ".join([*words, program])} "$@"{held}\n'
+    )
 
 
 def emulator_script(launcher: Launcher) -> bytes:
-    """$XRUN_EMULATOR. A program that has been wrapped starts the emulator by itself."""
-    start_wrapper = 'case $program in */*) ;; *) program=./$program ;; esac; exec "$program" "$@"'
-    wrapped = f'[ ! -f "$program{REAL_SUFFIX}" ] || {{ {start_wrapper}; }}'
-    return os.fsencode(f"#!/bin/sh\nprogram=$1\nshift\n{wrapped}\n" + start_line(launcher, '"$program"'))
+    return os.fsencode(_EMULATOR + start_line(launcher, '"$program"'))
+
+
+def is_probe(text: str) -> bool:
+    """Whether a path or a compiler's call belongs to a build system's trials of the compiler."""
+    return bool(re.search(r"CMakeScratch|CMakeTmp|cmTC_|CompilerId|meson-private|\bconftest", text))
 
 
 def has_assertions(flags: tuple[str, ...]) -> bool:
@@ -69,6 +83,11 @@ class Workspace:
         flags = flags_of(self.cell, self.site, self.suite)
         return Flags(flags.c, flags.cxx, (*flags.link, *(f"-l{name.removeprefix('-l')}" for name in self.suite.libs)))
 
+    @property
+    def stamps(self) -> bool:
+        """An unknown compiler may not take the option."""
+        return bool(re.search(r"(?i)gcc|clang|^cc\b", self.site.toolchain.version))
+
     def compiler(self, *, cxx: bool) -> str:
         """Build systems look for `gcc` or `clang` in the name."""
         return "xrun-" + [["gcc", "g++"], ["clang", "clang++"]][self.site.toolchain.is_clang][cxx]
@@ -79,6 +98,7 @@ class Workspace:
         }
         files["bin/xrun-emulator"] = emulator_script(self.site.build_launcher)
         files["meson-cross.ini"] = os.fsencode(self._meson_cross_file())
+        files["static.cmake"] = b"set(CMAKE_FIND_LIBRARY_SUFFIXES .a .so)\n"
         files["toolchain.cmake"] = os.fsencode(self._cmake_toolchain_file())
         return files
 
@@ -99,6 +119,7 @@ class Workspace:
             "extra": cell.extra_flags,
             "link": self.flags.link,
             "static": static_flag(self.site),
+            "stamp": [f"-Wl,--build-id=0x{STAMP.hex()}"] * self.stamps,
         }
         lines = [
             f"xrun_{name}={shlex.quote(words[0] if name == 'log' else shlex.join(words))}"
@@ -107,8 +128,8 @@ class Workspace:
         if cell.extra_for is None:
             lines.append("xrun_gets_extra() { true; }")
         else:
-            chosen = "|".join(f"{shlex.quote(str(self.source / name))}" for name in cell.extra_for) or "/nothing"
-            lines.append(f"xrun_gets_extra() {{ case $1 in {chosen}) true ;; *) false ;; esac; }}")
+            chosen = [f'[ "$1" -ef {shlex.quote(str(self.source / name))} ]' for name in cell.extra_for]
+            lines.append(f"xrun_gets_extra() {{ {' || '.join(chosen) or 'false'}; }}")
         return os.fsencode("\n".join(["#!/bin/sh", *lines, _COMPILER]))
 
     def _meson_cross_file(self) -> str:
@@ -144,8 +165,8 @@ class Workspace:
             ),
             "_CMAKE_TOOLCHAIN_PREFIX": toolchain.prefix,
         }
-        if site.linkage == "static":
-            settings["CMAKE_FIND_LIBRARY_SUFFIXES"] = ".a"
+        if site.linkage == "static":  # CMake sets the suffixes after it has read this file
+            settings["CMAKE_USER_MAKE_RULES_OVERRIDE"] = self.root / "static.cmake"
         if site.build_launcher.prefix:
             settings |= {
                 "CMAKE_SYSTEM_NAME": "Linux",
@@ -165,7 +186,8 @@ class Workspace:
     def environment(self) -> dict[str, str]:
         """For a build. PATH is left to `with_tools_on_path`, as it builds on the machine's own."""
         site, cell, prefix = self.site, self.cell, self.site.toolchain.prefix
-        env = {**site.toolchain.env, **site.build_launcher.env}
+        # A project may turn ccache on, which would tell the cells' compilers apart by their size and time alone.
+        env = {**site.toolchain.env, **site.build_launcher.env, "CCACHE_COMPILERCHECK": "content"}
         if site.libraries:
             env |= site.libraries.pkg_config
         elif site.toolchain.runtime:
@@ -199,17 +221,32 @@ class Workspace:
     def with_tools_on_path(self, script: str) -> list[str]:
         return ["sh", "-ec", f"PATH={shlex.quote(str(self.root / 'bin'))}:$PATH\n{script}"]
 
-    def overridden(self) -> list[str]:
-        """A note of the build's own flags that the profile has overruled."""
-        called = set(os.fsdecode(self.site.builder.read(self.calls) or b"").split())
-        flags = self.flags.c + self.flags.cxx
-        overruled = (
-            {flag for flag in called if flag.startswith("-O")} - set(flags)
-            if any(f.startswith("-O") for f in flags)
-            else set()
-        )
-        overruled |= called & {"-DNDEBUG"} if has_assertions(flags) else set()
-        return [f"the profile overrules the build's own {' '.join(sorted(overruled))}"] if overruled else []
+    def log(self) -> list[str]:
+        """The compiler's calls for the project itself, and its remarks on them."""
+        lines = os.fsdecode(self.site.builder.read(self.calls) or b"").splitlines()
+        return [line for line in lines if not is_probe(line)]
+
+    def notes(self) -> list[str]:
+        """Where the build and the cell disagreed."""
+        called, flags = {word for line in self.log() for word in line.split()}, self.flags.c + self.flags.cxx
+        overruled = called & {"-DNDEBUG"} if has_assertions(flags) else set()
+        if any(flag.startswith("-O") for flag in flags):
+            overruled |= {flag for flag in called if flag.startswith("-O")} - set(flags)
+        notes = [f"the profile overrules the build's own {' '.join(sorted(overruled))}"] if overruled else []
+        if "-UNDEBUG" in called and not has_assertions(flags):  # tests that are made of assertions need them
+            notes.append("the build keeps assertions on in some files, with -UNDEBUG")
+        if "xrun-not-static" in called:
+            notes.append("programs that use a shared library are linked dynamically")
+        return notes
+
+    def hint(self, log: str) -> str:
+        """For a failed build that may not be the code's fault."""
+        if self.site.build_launcher.prefix and (found := re.search(r"(?m)^.*Exec format error.*$", log)):
+            return (
+                f"the build starts a program that it made for {self.cell.arch.name} ({found[0].strip()[:200]}). "
+                "Start it through $XRUN_EMULATOR; in CMake, name its target as the COMMAND."
+            )
+        return ""
 
     def tidy(self, text: str) -> str:
         """Paths as the user knows them."""

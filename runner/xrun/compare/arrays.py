@@ -63,13 +63,17 @@ def _equal(a: Array, b: Array) -> bool:
     return all(not (a[start : start + step] != b[start : start + step]).any() for start in range(0, a.size, step))
 
 
-def _scale(kind: ElementType, bits: Array) -> int:
-    """A power of two that keeps the squares of float64 values from overflowing or vanishing."""
+def _scales(kind: ElementType, got: Array, reference: Array) -> list[int]:
+    """For each side, a power of two that keeps the squares of float64 values from overflowing or vanishing."""
     if kind.is_integer or kind.unit < 8:
-        return 0
-    pieces = (np.abs(kind.values(bits[start : start + _PIECE])) for start in range(0, bits.size, _PIECE))
-    exponent = math.frexp(max(piece.max(initial=0.0, where=piece < np.inf) for piece in pieces))[1]
-    return exponent if abs(exponent) > 300 else 0
+        return [0, 0]
+    largest = np.zeros(2)
+    for start in range(0, got.size, _PIECE):
+        sizes = np.abs([kind.values(bits[start : start + _PIECE]) for bits in (got, reference)])
+        if not (most := sizes.max(axis=1)).max() < np.inf:  # only finite pairs enter the sums
+            most = sizes.max(axis=1, initial=0.0, where=np.isfinite(sizes).all(axis=0))
+        largest = np.maximum(largest, most)
+    return [int(exponent) if abs(exponent) > 300 else 0 for exponent in np.frexp(largest)[1]]
 
 
 class _Tally:
@@ -78,7 +82,7 @@ class _Tally:
     ) -> None:
         self._kind, self._shape, self._got, self._reference, self._tolerance = kind, shape, got, reference, tolerance
         self._atol = np.broadcast_to(tolerance.atol, shape).flat if isinstance(tolerance.atol, np.ndarray) else None
-        self._scales = (_scale(kind, got), _scale(kind, reference))
+        self._scales = _scales(kind, got, reference)
         self._sums = [0.0, 0.0, 0.0]
         self._largest: dict[str, tuple[float | int, int]] = {}
         self._at_least: list[int] = [0]

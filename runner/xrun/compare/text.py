@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
-from itertools import zip_longest
 
 from xrun.compare.arrays import WORST_KEPT
 from xrun.compare.verdict import finite, set_cosine, settle
@@ -15,17 +14,18 @@ from xrun.record.model import Element, OutputResult
 from xrun.tolerance import Tolerance
 
 # A hex word such as 3e800000 or 0e12 must not pass for a number, so exponents are short, and a word with no
-# point is a number only if no letter touches it.
+# point is a number only if no letter touches it, but for an imaginary part's. A sign may follow a digit, as in 1-2.5i.
 _NUMBER = re.compile(
-    r"""(?<![\w.])(?P<number>[-+]?(?:
+    r"""(?:(?<![\w.])|(?<=\d)(?=[-+]))(?P<number>[-+]?(?:
         (?P<hex>0x(?:[0-9a-f]+\.?[0-9a-f]*|\.[0-9a-f]+)p[-+]?\d{1,5})(?!\w)
       | (?:\d+\.\d+|\.\d+|\d+\.(?=e[-+]?\d))(?:e[-+]?\d{1,4})?(?!\d|\.\d|e[-+]?\d)
-      | (?:\d+e[-+]\d{1,4}|[1-9]\d*e\d{1,3})(?!\w)
-      | (?P<integer>\d+)(?!\w|\.\d)
+      | (?:\d+e[-+]\d{1,4}|[1-9]\d*e\d{1,3})(?=[ij]?(?!\w))
+      | (?P<integer>\d+)(?=[ij]?(?!\w|\.\d))
       | (?P<special>nan(?:\(\w*\))?|inf(?:inity)?)(?!\w)
     ))""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
+IGNORED = "(ignored)"
 _LARGEST = Fraction(10) ** 308 * 17 / 10
 
 
@@ -37,10 +37,19 @@ class TextComparison:
 
 
 def without(text: str, patterns: Sequence[str]) -> str:
-    """Line breaks stay, so that a difference keeps its line number."""
+    """A line that goes as a whole leaves a mark, so that a later difference keeps its line number."""
+    if not patterns:
+        return text
+    kept = text
     for pattern in patterns:
-        text = re.sub(pattern, lambda found: "\n" * found[0].count("\n"), text, flags=re.MULTILINE)
-    return text
+        kept = re.sub(pattern, lambda found: "\n" * found[0].count("\n"), kept, flags=re.MULTILINE)
+    lines = zip(text.split("\n"), kept.split("\n"), strict=True)
+    return "\n".join(IGNORED if before and not after else after for before, after in lines)
+
+
+def _lines(text: str) -> list[tuple[int, str]]:
+    """Cells may differ in how many lines they have left out."""
+    return [(number, line) for number, line in enumerate(text.split("\n"), 1) if line != IGNORED]
 
 
 def _pieces(line: str) -> Iterator[tuple[int, str, re.Match[str] | None]]:
@@ -128,11 +137,13 @@ class _Tally:
                 result.nonfinite += 1
                 self.mismatch(place, a, b)
             return
+        # Integers are held to equality, and stay out of the cosine, where one large count would drown all else.
+        whole = bool(got["integer"] and reference["integer"])
         if a == b and not got["hex"]:
-            self.numbers.append((finite(abs(value := float(a))) * math.copysign(1, value),) * 2)
+            self.numbers += [] if whole else [(finite(abs(value := float(a))) * math.copysign(1, value),) * 2]
             return
         x, y = exact_value(a), exact_value(b)
-        self.numbers.append((_float(x), _float(y)))
+        self.numbers += [] if whole else [(_float(x), _float(y))]
         if x == y:
             if tolerance.exact and a.startswith("-") != b.startswith("-"):
                 self.mismatch(place, a, b, 0)
@@ -145,7 +156,6 @@ class _Tally:
             elif getattr(result, name) is not None and error > getattr(result, name):
                 setattr(result, name, error)
                 result.where[name] = place
-        whole = bool(got["integer"] and reference["integer"])
         self.no_tolerance_helps |= whole
         bound = Fraction(tolerance.atol or 0) + Fraction(tolerance.rtol or 0) * abs(y)
         shares = [_float(gap / bound)] if bound else []
@@ -172,21 +182,18 @@ def _up(value: Fraction) -> float:
 
 def compare_text(got: str, reference: str, tolerance: Tolerance) -> TextComparison:
     tally = _Tally(tolerance)
-    ours, theirs = got.split("\n"), reference.split("\n")
-    for number, (a, b) in enumerate(zip_longest(ours, theirs), 1):
-        if (
-            a is None
-            or b is None
-            or (len(ours) != len(theirs) and number == min(len(ours), len(theirs)) and not (a and b))
-        ):
-            tally.no_tolerance_helps = True
-            end = "(the output ends here)"
-            shorter = len(ours) < len(theirs)
-            tally.mismatch(
-                [number, 1], end if shorter else a or "(a line break)", b or "(a line break)" if shorter else end
-            )
-            break
+    ours, theirs = _lines(got), _lines(reference)
+    shared = min(len(ours), len(theirs))
+    # What follows the last line break is no line, unless it has text.
+    if len(ours) != len(theirs) and shared and not min(ours, theirs, key=len)[-1][1]:
+        shared -= 1
+    for (number, a), (_, b) in zip(ours[:shared], theirs, strict=False):
         tally.line(number, a, b)
+    if len(ours) != len(theirs):
+        tally.no_tolerance_helps = True
+        end, rest = "(the output ends here)", max(ours, theirs, key=len)[shared][1] or "(a line break)"
+        number = ours[min(shared, len(ours) - 1)][0] if ours else 1
+        tally.mismatch([number, 1], *((end, rest) if len(ours) < len(theirs) else (rest, end)))
     result = tally.result
     tally.add_cosine()
     settle(result, tolerance, beside_zero=tally.beside_zero, noun="numbers")

@@ -79,16 +79,22 @@ def _settle_known(results: Results, *, decisive: bool) -> bool:
     for entry in results.known:
         covered = [case for case in results.cases if covers(entry, case) and case.status is not Status.SKIPPED]
         ran = [case for case in covered if case.status is not Status.ERROR]
-        entry.excused = sum(case.known == entry.reason for case in ran)
+        entry.excused = sum(case.known == entry.reason and case.status in entry.status for case in ran)
         name = f"the known entry on line {entry.line} ({entry.reason})"
         if entry.excused:
             entry.state = "excused"
-        elif any(case.status.is_finding for case in ran):
+        elif any(case.is_open_finding for case in ran):
             entry.state = "exceeded"
+        elif any(case.status.is_finding for case in ran):
+            entry.state = "unmatched"
+            if decisive:
+                results.warnings.append(f"{name} excuses nothing: other entries cover its findings")
         elif ran and decisive:
             entry.state = "now-passes"
-            advice = "Remove it, if the whole matrix agrees." if results.selection else "Remove it."
-            results.problems.append(f"{name} now passes in all {len(ran)} cases that it matches. {advice}")
+            partial = results.selection or len(ran) < len(covered)
+            advice = "Remove it, if a full run agrees." if partial else "Remove it."
+            cases = f"all {len(ran)} cases" if len(ran) > 1 else "the one case"
+            results.problems.append(f"{name} now passes in {cases} that it matches. {advice}")
         else:
             entry.state = "unmatched"
             if decisive and not covered:

@@ -31,15 +31,12 @@ class Margin:
     used: float | None
     """The largest share of a tolerance that a passing case takes."""
     fails: bool
+    bound: str
+    """What holds where no tolerance bounds the elements."""
 
 
 def letter(number: int) -> str:
     return chr(ord("A") + number % 26) + (str(number // 26) if number >= 26 else "")
-
-
-def share_used(case: CaseResult) -> float | None:
-    """None where no tolerance bounds the elements."""
-    return max((output.used for output in case.outputs if output.used is not None), default=None)
 
 
 def margins(row: dict[str, list[CaseResult]]) -> dict[str, Margin]:
@@ -66,7 +63,10 @@ def margins(row: dict[str, list[CaseResult]]) -> dict[str, Margin]:
             for output in case.outputs
             if output.used is not None
         ]
-        found[cell] = Margin(letter(number), max(shares, default=None), any(c.status.is_finding for c in cases))
+        outputs = [output for case in cases for output in case.outputs if output.against] if not shares else []
+        bound = "cosine" if any("cosine" in each.tolerance for each in outputs) else "exact" if outputs else "reference"
+        fails = any(case.status.is_finding for case in cases)
+        found[cell] = Margin(letter(number), max(shares, default=None), fails, bound)
     return found
 
 

@@ -83,7 +83,7 @@ def print_report(terminal: Terminal, results: Results, run: str = "") -> None:
         terminal.prose(f"Note: {note}")
     for warning in (*results.warnings, *wording.caveats(results)):
         terminal.prose(wording.sentence(warning), style="yellow")
-    for problem in results.problems:
+    for problem in (*results.mistakes[:5], *results.problems):
         terminal.prose(wording.sentence(problem), style="red")
     terminal.prose(f"{wording.headline(results)}, {results.seconds:.1f} s", style="green" if results.ok else "red")
     if any(case.status is not Status.UNBUILT and not case.explanation for case in results.findings):
@@ -107,7 +107,7 @@ def _print_grid(terminal: Terminal, results: Results) -> None:
     used = left
     for target, members in groupby(results.cells, key=lambda cell: cell.name.partition("/")[0]):
         cells = [
-            (cell, max([len(_profile(cell)), *(len(row[cell.name][0]) for row in marks.values())]) + 1)
+            (cell, max([len(_profile(cell)), *(_room(row[cell.name][0]) for row in marks.values())]) + 1)
             for cell in members
         ]
         title = one_line(target) + "*" * cells[0][0].emulated
@@ -137,9 +137,14 @@ def _print_grid(terminal: Terminal, results: Results) -> None:
             terminal.line(f"{name}{sizes[name].rjust(left - len(name) - 2)}  {''.join(painted)}")
     words = {word for row in marks.values() for word, _ in row.values()}
     legend = [f"{word}: {meaning}" for word, _, meaning in _MARKS.values() if meaning and word in words]
-    terminal.line(
-        terminal.paint("; ".join(legend + ["*: emulated"] * any(cell.emulated for cell in results.cells)), "dim")
-    )
+    legend += ["number: how many cases"] * any(" " in word for word in words)
+    legend += ["*: emulated"] * any(cell.emulated for cell in results.cells)
+    terminal.prose("; ".join(legend), style="dim")
+
+
+def _room(mark: str) -> int:
+    """A count needs a wider gap after it, or it would seem to belong to the next column."""
+    return len(mark) + (" " in mark)
 
 
 def _profile(cell: CellResult) -> str:
@@ -169,24 +174,17 @@ def print_entry(terminal: Terminal, results: Results, entry: Entry, run: str = "
     more = f" and {plural(len(others), 'more case')}" if others else ""
     style = "red" if case.is_open_finding else "yellow"
     terminal.line(f"{terminal.paint(label, style)} {terminal.paint(one_line(name), 'bold')}{more}")
-    terminal.prose(f"in {', '.join(entry.cells)}", 2)
-    terminal.prose(case.message, 2)
+    terminal.prose(entry.place, 2)
+    terminal.prose(wording.shortened(case.message, 2000), 2)
     if case.known:
         terminal.prose(f"reason: {case.known}", 2)
         return
     for output in [output for output in case.outputs if output.problem][:2]:
         _print_output(terminal, output)
     for number, frame in enumerate(case.backtrace[:6]):
-        terminal.prose(f"#{number} {wording.frame_line(frame)}", 4)
-    said = [line for line in case.printed.splitlines() if line.strip() and line.strip()[-40:] not in case.message]
-    if (
-        said
-        and not case.assertion
-        and case.status in (Status.CRASHED, Status.FAILED, Status.TIMEOUT)
-        and not case.check
-    ):
-        for line in said[-5:]:
-            terminal.line(terminal.paint(f"    | {one_line(line)[:200]}", "dim"))
+        terminal.prose(one_line(f"#{number} {wording.shortened(wording.frame_line(frame), 300)}"), 4)
+    for line in _excerpt(case):
+        terminal.line(terminal.paint(f"    | {one_line(line[:200])}", "dim"))
     for line in (*case.notes, *wording.cause_lines(case)):
         terminal.prose(line, 2)
     for line in wording.trial_lines(case):
@@ -195,6 +193,16 @@ def print_entry(terminal: Terminal, results: Results, entry: Entry, run: str = "
         terminal.line(f"  log: {one_line(str(results.folder / case.log))}")
     if case.status.is_finding:
         terminal.line(terminal.paint(f"  {one_line(wording.repro_line(results, case, run))}", "dim"))
+
+
+def _excerpt(case: CaseResult) -> list[str]:
+    """What the case printed, from the line that its message quotes. A test framework's last lines are only totals."""
+    if case.assertion or case.check or case.status not in (Status.CRASHED, Status.FAILED, Status.TIMEOUT):
+        return []
+    lines = [line for line in case.printed.split("\n") if line.strip()]
+    quoted = [at for at, line in enumerate(lines) if len(line.strip()) > 8 and line.strip()[-25:] in case.message]
+    shown = lines[min(quoted[0], max(0, len(lines) - 6)) :][:6] if quoted else lines[-6:]
+    return shown if any(line.strip() not in case.message for line in shown) else []
 
 
 def entry_text(results: Results, entry: Entry) -> str:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from functools import cached_property
 from typing import Any
 
 from xrun.record.model import (
@@ -135,7 +136,8 @@ def metrics(output: OutputResult) -> str:
         if output.max_ulp and (output.dtype != "text" or output.max_ulp < 10**6)
         else []
     )
-    cosine = f"; cosine {output.cosine:.9g}" if output.cosine is not None and output.size > 1 else ""
+    telling = output.cosine is not None and output.size > 1 and round(output.cosine, 9) != 1
+    cosine = f"; cosine {output.cosine:.9g}" if telling else ""
     return f"largest errors: {', '.join(parts)}{cosine}"
 
 
@@ -156,7 +158,9 @@ def tolerance_advice(output: OutputResult) -> str:
         if len(bounds) == 1 and (output.dtype != "text" or bounds.get("ulp", 0) < 10**6)
     ]
     if passing:
-        return f"{stated}; the smallest that would pass: {' or '.join(map(_outward, passing))}"
+        gross = (output.max_rel or 0) >= 0.5 and output.cosine is not None and output.cosine < 0.99
+        warning = ", but an error this large is not rounding" * gross
+        return f"{stated}; the smallest that would pass: {' or '.join(map(_outward, passing))}{warning}"
     return f"{stated}; no tolerance excuses this" if output.mismatched and output.worst else ""
 
 
@@ -210,13 +214,20 @@ class Entry:
 
     cases: list[CaseResult]
 
-    @property
+    @cached_property
     def first(self) -> CaseResult:
-        return next((case for case in self.cases if case.backtrace), self.cases[0])
+        return max(self.cases, key=lambda case: (case.explanation is not None, bool(case.backtrace)))
 
     @property
     def cells(self) -> list[str]:
         return list(dict.fromkeys(case.cell for case in self.cases))
+
+    @property
+    def place(self) -> str:
+        """The cells, and which of them `first` is from if they do not all show the same."""
+        first, cells = self.first, self.cells
+        same = {case.cell for case in self.cases if (case.case, case.message) == (first.case, first.message)}
+        return f"in {listed(cells, 16)}" + f" (shown: {first.cell})" * (len(same) < len(cells))
 
     @property
     def others(self) -> list[str]:
@@ -224,11 +235,17 @@ class Entry:
         return [name for name in dict.fromkeys(case.case for case in self.cases) if name != self.first.case]
 
 
+def _is_tiny(case: CaseResult) -> bool:
+    failing = [output for output in case.outputs if output.problem]
+    return bool(failing) and all(output.would_pass and (output.max_rel or 1) < 1e-4 for output in failing)
+
+
 def entries(results: Results) -> list[Entry]:
     """Open findings, then errors, then known findings.
 
     Cells that give a case the same outputs share an entry. So do the cases of one kernel, or with one message,
-    that fail in the same cells in the same way.
+    that fail in the same cells in the same way. A kernel's tiny errors share one wherever they are, since each
+    cell has its own last bits.
     """
     alike: dict[tuple[object, ...], list[CaseResult]] = {}
     for case in results.cases:
@@ -242,7 +259,8 @@ def entries(results: Results) -> list[Entry]:
         causes = (first.buffer, first.signal, first.order_dependent, first.explanation and first.explanation.cause)
         way = first.message if by_message else (first.kernel or first.case, causes)
         suite = "" if first.status is Status.ERROR else first.suite
-        merged.setdefault((suite, first.status, first.known, way, tuple(case.cell for case in cases)), []).extend(cases)
+        cells = () if _is_tiny(first) else tuple(case.cell for case in cases)
+        merged.setdefault((suite, first.status, first.known, way, cells), []).extend(cases)
     return sorted(
         map(Entry, merged.values()), key=lambda entry: (bool(entry.first.known), entry.first.status is Status.ERROR)
     )

@@ -1,5 +1,6 @@
 """Command suites, for Make, Meson or anything else: one script builds, and each case is a command."""
 
+import os
 import re
 import shlex
 from contextlib import suppress
@@ -8,15 +9,22 @@ from pathlib import Path, PurePosixPath
 
 from xrun.build.steps import build_failure
 from xrun.build.tree import files_of
-from xrun.build.workspace import Workspace, padded
+from xrun.build.workspace import WIDEST_BUILD, Workspace, padded
 from xrun.errors import Unavailable, Unbuilt, XrunError
-from xrun.machines.base import Command
+from xrun.machines.base import Command, Content
 from xrun.matrix.cells import Cell, suite_in
 from xrun.record.model import Status
 from xrun.suites.base import Bench, Observation, Plan
-from xrun.suites.collecting import attempt, observed
+from xrun.suites.binaries import Binary
+from xrun.suites.collecting import Launch, attempt, observed
+from xrun.suites.outputs import require_declared
 from xrun.suites.stage import Stage, staged, without_programs
 from xrun.toolchains.tools import Needs
+
+_BUILD_TOOLS = ("make", "cmake", "ninja", "meson")
+_LEFT_ELSEWHERE = (  # by real paths, since a link may lie on the way to the cache
+    'for path; do [ -f "$path" ] && case $(realpath "$path") in "$(pwd -P)"/*) ;; *) echo "$path" ;; esac; done; :'
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -29,10 +37,11 @@ class CommandPlan(Plan):
     def needs(self, cell: Cell) -> Needs:
         suite = suite_in(cell, self.suite)
         script = suite.build or ""
-        named = tuple(name for name in ("make", "cmake", "ninja") if re.search(rf"(?m)(^|[;&|(])\s*{name}\b", script))
+        scripts = "\n".join([script, *(suite.run or {}).values()])
+        named = [name for name in _BUILD_TOOLS if re.search(rf"(?m)(^|[;&|(])\s*(\w+=\S*\s+)*{name}\b", scripts)]
         return Needs(
             cxx=bool(script) and not re.fullmatch(r"(\s*\$\{?CC\b[^\n;&|]*(&&|;)?)+\s*", script),
-            programs=named,
+            programs=tuple(dict.fromkeys(named + ["ninja"] * ("meson" in named))),
             build_packages=suite.build_packages,
             packages=suite.packages,
             runs_while_building=bool(re.search(r"XRUN_(EMULATOR|MESON|CMAKE)", script)),
@@ -47,38 +56,28 @@ class CommandPlan(Plan):
         commands = {case: command for case, command in (suite.run or {}).items() if bench.pending(case)}
         if not commands:
             return
-        root = padded(
-            site,
-            site.builder.store / f"command-{bench.session.id}-{bench.session.unique('copy')}"
-            if suite.network
-            else site.builder.work / bench.session.unique("command"),
-        )
-        workspace = Workspace(root, site, bench.job.cell, suite)
+        name = bench.session.unique("command")
+        # Only the store is shared with the builder's twin that has the network.
+        root = site.builder.store / f"{name}-{bench.session.id}" if suite.network else site.builder.work / name
+        workspace = Workspace(padded(site, root), site, bench.job.cell, suite)
         try:
             bench.doing("building")
             files = files_of(bench.session, self.tree)
-            site.builder.put(
-                root,
-                workspace.tools()
-                | {
-                    f"source/{name}": content
-                    for name, content in (without_programs(files) if suite.build else files).items()
-                },
-            )
-            site.builder.put(workspace.source, {})
+            files = without_programs(files) if suite.build else files
+            folder: dict[str, Content] = {"source": self.tree.root}
+            copies = {f"source/{name}": content for name, content in files.items()}
+            site.builder.put(workspace.root, workspace.tools() | folder | copies)
             _build(bench, workspace)
             with staged(bench, workspace) as stage:
-                if suite.build and any(stage.programs.values()) and not site.builder.read(workspace.calls):
-                    raise Unavailable(
-                        "the build made its programs without $CC or $CXX, and so without this cell's compiler and flags"
-                    )
-                bench.notes += workspace.overridden()
+                _check_programs(stage)
+                bench.notes += workspace.notes()
                 for case, command in commands.items():
                     bench.doing(f"running {case}")
                     bench.record(self._run(stage, case, command))
+            require_declared(bench, list(suite.run or ()))
         finally:
             with suppress(XrunError):
-                site.builder.remove(root)
+                site.builder.remove(workspace.root)
 
     def _run(self, stage: Stage, case: str, script: str) -> Observation:
         bench, suite = stage.bench, stage.bench.suite
@@ -90,14 +89,16 @@ class CommandPlan(Plan):
         argv = [
             stage.there(word) for word in stage.workspace.with_tools_on_path(f"exec {script}" if direct else script)
         ]
-        done = attempt(stage, argv, source, env, bench.job.cell.timeout(suite), direct=direct)
-        if not done.started_target and not done.doubt and done.ending.ok and not bench.job.debugger:
+        timeout = bench.job.cell.timeout(suite)
+        done = attempt(stage, Launch(argv=argv, cwd=source, env=env, timeout=timeout, direct=direct))
+        passed = done.inner_ending.ok
+        if passed and not done.started_target and not done.doubt and not bench.job.debugger:
             message = (
                 f"the command started no program built for {bench.facts.arch}. Build it with $CC, inside $XRUN_SOURCE."
             )
             return Observation(bench.result(case, Status.ERROR, message))
         pattern = self.patterns[suite.check] if suite.check else None
-        return observed(stage, case, done, passed=done.ending.ok, compares=suite.compare != "status", pattern=pattern)
+        return observed(stage, case, done, passed=passed, compares=suite.compare != "status", pattern=pattern)
 
 
 def _starts_one_program(stage: Stage, source: PurePosixPath, script: str) -> bool:
@@ -105,8 +106,26 @@ def _starts_one_program(stage: Stage, source: PurePosixPath, script: str) -> boo
     if re.search(r"[;&|\n`(]", script.strip()):
         return False
     with suppress(ValueError, IndexError):
-        return stage.is_program(str(source / re.sub(r"\$\{?XRUN_SOURCE\}?", ".", shlex.split(script)[0])))
+        return stage.is_program(source / re.sub(r"\$\{?XRUN_SOURCE\}?", ".", shlex.split(script)[0]))
     return False
+
+
+def _check_programs(stage: Stage) -> None:
+    workspace, kinds = stage.workspace, set(stage.binaries.values())
+    if not workspace.suite.build:
+        return
+    linked = [line.removeprefix("xrun-linked ") for line in workspace.log() if line.startswith("xrun-linked ")]
+    outside = [path for path in linked if not os.path.normpath(path).startswith((f"{workspace.root}/", "/dev/"))]
+    if outside and (left := workspace.site.builder.chore(_LEFT_ELSEWHERE, *outside[:200], cwd=workspace.root)):
+        raise Unavailable(
+            f"the build left the program {left.splitlines()[0]} outside its folder, where the cells overwrite each "
+            "other's and xrun cannot ensure that it is emulated. Build inside $XRUN_SOURCE."
+        )
+    if Binary.PROGRAM not in kinds and kinds & {Binary.STRAY, Binary.FOREIGN} and not linked:
+        raise Unavailable(
+            "the build made its programs without $CC or $CXX, and so without this cell's compiler and flags. "
+            "If a Makefile names its own, try `make CC=$CC CXX=$CXX AR=$AR`."
+        )
 
 
 def _build(bench: Bench, workspace: Workspace) -> None:
@@ -115,8 +134,10 @@ def _build(bench: Bench, workspace: Workspace) -> None:
         return
     machine = site.online() if suite.network and site.online else site.builder
     env = workspace.compiler_environment() | {"XRUN_SOURCE": str(workspace.source)} | workspace.environment()
-    command = Command(workspace.with_tools_on_path(suite.build), workspace.source, env, suite.build_timeout)
-    done = machine.run(command)
+    with machine.slots.share(WIDEST_BUILD if "XRUN_JOBS" in suite.build else 1, bench.session.stop) as width:
+        argv, env["XRUN_JOBS"] = workspace.with_tools_on_path(suite.build), str(width)
+        command = Command(argv, workspace.source, env, suite.build_timeout, slots=0)
+        done = machine.run(command)
     if done.ending.ok:
         return
     log = workspace.tidy(done.log)
@@ -124,6 +145,8 @@ def _build(bench: Bench, workspace: Workspace) -> None:
         raise Unavailable(
             f"the build needs {missing[1]}, which {machine.name} lacks. Name its package in `build_packages`."
         )
+    if hint := workspace.hint(log):
+        raise Unavailable(hint)
     failure = build_failure(command, done, machine.name, log)
     if isinstance(failure, Unbuilt):
         failure.log = f"$ {suite.build}\n{log}"

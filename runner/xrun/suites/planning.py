@@ -8,9 +8,9 @@ from xrun.matrix.model import Suite
 from xrun.session import Session
 from xrun.suites.base import Plan
 from xrun.suites.cmake.plan import CMakePlan
-from xrun.suites.collecting import check_patterns
 from xrun.suites.command import CommandPlan
 from xrun.suites.kernels.plan import plan_kernels
+from xrun.suites.patterns import check_patterns
 
 
 def plan_suite(session: Session, name: str, suite: Suite, matrix_folder: Path, seed: int) -> Plan:

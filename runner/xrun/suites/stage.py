@@ -11,35 +11,38 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from xrun.arch import Arch
 from xrun.build.workspace import REAL_SUFFIX, Workspace, emulator_script, start_line
 from xrun.errors import Unavailable, XrunError
 from xrun.machines.base import Content, Link, Machine
 from xrun.suites.base import Bench
+from xrun.suites.binaries import Binary, binaries_in
 
-_LIST_PROGRAMS = Path(__file__).with_name("programs.sh").read_text()
-_MOVE_BACK = f'for real; do mv -f "$real" "${{real%{REAL_SUFFIX}}}"; done'
-UNWRAP = f"find . -name '*{REAL_SUFFIX}' -exec sh -c '{_MOVE_BACK}' sh {{}} +"
-_NOT_SHIPPED = re.compile(r"(^|/)CMakeFiles/|\.(o|obj|d)$|(^|/)\.ninja_|^calls\.log$")
+_MOVE_PAIRS = 'while [ $# != 0 ]; do mv -f -- "$1" "$2" || exit; shift 2; done'
+_NOT_SHIPPED = re.compile(r"^build/(.*/)?(CMakeFiles/|\.ninja_)|^(calls\.log|seal)$")
+_REAL_NAME = re.compile(rf"(?<![^/\s'\"`])\.([^/\n]+?){re.escape(REAL_SUFFIX)}")
 
 
-def programs_in(machine: Machine, folder: PurePosixPath, arch: Arch, *tests: object) -> dict[str, bool]:
-    """The ELF programs by their relative paths, and whether each is for the target."""
-    lines = machine.chore(_LIST_PROGRAMS, *tests, cwd=folder).split("\n")
-    wanted = (arch.bits // 32, 1 if arch.byte_order == "little" else 2, arch.elf_machine)
-    found = {}
-    for head, path in pairwise(lines):
-        if re.fullmatch(r"7f 45 4c 46( \w\w){16} \|", head):
-            data = bytes.fromhex(head[:-1])
-            kind, machine_code = (
-                int.from_bytes(data[at : at + 2], "little" if data[5] == 1 else "big") for at in (16, 18)
-            )
-            if kind in (2, 3):  # not an object file
-                found[path.removeprefix("./")] = (data[4], data[5], machine_code) == wanted
-    return found
+def real_path(path: str) -> str:
+    """Beside the program, for what it finds by its own path. Hidden, so that `for t in test_*` does not start it."""
+    folder, slash, name = path.rpartition("/")
+    return f"{folder}{slash}.{name}{REAL_SUFFIX}"
+
+
+def unwrap(machine: Machine, root: PurePosixPath, reals: list[str]) -> None:
+    _move(machine, root, {real: _REAL_NAME.sub(r"\1", real) for real in reals})
+
+
+def _move(machine: Machine, root: PurePosixPath, names: Mapping[str, str]) -> None:
+    if machine.is_local:  # a process for each would cost a tenth of what a small test does
+        for old, new in names.items():
+            os.replace(root / old, root / new)
+        return
+    words = [name for pair in names.items() for name in pair]
+    for start in range(0, len(words), 400):
+        machine.chore(_MOVE_PAIRS, *words[start : start + 400], cwd=root)
 
 
 @dataclass(frozen=True)
@@ -48,68 +51,74 @@ class Stage:
     workspace: Workspace
     root: PurePosixPath
     """The workspace on the machine that runs."""
-    programs: dict[str, bool]
+    binaries: dict[str, Binary]
+    scratch: PurePosixPath
+    """Holds a folder for each test."""
 
     @property
     def guarded(self) -> bool:
         return bool(self.bench.launcher.prefix)
 
+    @cached_property
+    def libraries(self) -> set[str]:
+        """The names of the project's shared libraries, up to their version."""
+        paths = (PurePosixPath(path) for path, kind in self.binaries.items() if kind is Binary.LIBRARY)
+        return {path.name.partition(".so")[0] for path in paths}
+
     def there(self, text: object) -> str:
         return str(text).replace(str(self.workspace.root), str(self.root))
 
-    def is_program(self, path: str) -> bool:
-        return self.programs.get(os.path.normpath(path).removeprefix(f"{self.root}/"), False)
+    def kind_of(self, path: object) -> Binary | None:
+        return self.binaries.get(os.path.normpath(str(path)).removeprefix(f"{self.root}/"))
 
+    def is_program(self, path: object) -> bool:
+        return (kind := self.kind_of(path)) is not None and kind.is_target_program
+
+    @cached_property
     def environment(self) -> dict[str, str]:
         names = {name: self.there(value) for name, value in self.workspace.names().items()}
         return {**self.bench.launcher.env, **names, **self.bench.job.cell.env(self.bench.suite)}
 
+    def as_built(self, text: str) -> str:
+        """With the paths that the build knew."""
+        if self.root != self.workspace.root:
+            text = re.sub(re.escape(str(self.root)) + r"(/+(?=/))?", lambda _: str(self.workspace.root), text)
+        return _REAL_NAME.sub(r"\1", text) if REAL_SUFFIX in text else text
+
     def tidy(self, text: str) -> str:
         """The same text in every cell, though each works in a folder of its own."""
-        if self.root != self.workspace.root:
-            text = re.sub(re.escape(str(self.root)) + "/*(?=/)", lambda _: str(self.workspace.root), text)
-        return self.workspace.tidy(text).replace(REAL_SUFFIX, "")
-
-    def escape(self, started: list[str], since: PurePosixPath) -> str:
-        """What may have run without the emulator during a script, if anything."""
-        made = programs_in(self.bench.site.runner, self.root, self.bench.job.cell.arch, "-newer", since)
-        names = {PurePosixPath(path).name for path in started}
-        if fresh := [path for path, ours in made.items() if ours and PurePosixPath(path).name not in names]:
-            return (
-                f"the test made the program {fresh[0].removeprefix('source/')} as it ran, so xrun cannot "
-                "ensure that it was emulated. Build it beforehand, or start it through $XRUN_EMULATOR."
-            )
-        return ""
+        if str(self.scratch) in text:
+            text = re.sub(re.escape(str(self.scratch)) + r"/case-\d+/out", "$XRUN_OUT", text)
+        return self.workspace.tidy(self.as_built(text))
 
 
 @contextmanager
 def staged(bench: Bench, workspace: Workspace) -> Iterator[Stage]:
     site, runner = bench.site, bench.site.runner
-    programs = programs_in(site.builder, workspace.root, bench.job.cell.arch)
-    root = workspace.root
-    if runner is not site.builder:
-        root = runner.work / bench.session.unique("w")
-        _ship(bench, Path(workspace.root), root)
-    stage = Stage(bench, workspace, root, programs)
-    scripts: dict[str, Content] = {"bin/xrun-emulator": emulator_script(bench.launcher)}
+    binaries = binaries_in(site.builder, workspace.root, workspace)
+    root = workspace.root if runner is site.builder else runner.work / bench.session.unique("w")
+    stage = Stage(bench, workspace, root, binaries, runner.work / bench.session.unique("cases"))
+    # A stray program is wrapped on real hardware too, to learn whether a test starts it.
+    wrapped = [
+        path for path, kind in binaries.items() if kind is Binary.STRAY or (stage.guarded and kind is Binary.PROGRAM)
+    ]
+    scripts: dict[str, Content] = {}
+    for path in wrapped:
+        line = start_line(bench.launcher, shlex.quote(str(root / real_path(path))), '"$0"')
+        scripts[path] = os.fsencode(f"#!/bin/sh\n{line}")
+    if root != workspace.root or bench.launcher is not site.build_launcher:
+        scripts["bin/xrun-emulator"] = emulator_script(bench.launcher)
     try:
-        if stage.guarded:
-            ours = [path for path, for_target in programs.items() if for_target]
-            for start in range(0, len(ours), 200):
-                runner.chore(
-                    f'for path; do mv "$path" "$path{REAL_SUFFIX}" || exit; done', *ours[start : start + 200], cwd=root
-                )
-            for path in ours:
-                line = start_line(bench.launcher, shlex.quote(f"{root / path}{REAL_SUFFIX}"), '"$0"')
-                scripts[path] = os.fsencode(f"#!/bin/sh\n{line}")
+        if root != workspace.root:
+            _ship(bench, Path(workspace.root), root)
+        _move(runner, root, {path: real_path(path) for path in wrapped})
         runner.put(root, scripts)
         yield stage
     finally:
-        with suppress(XrunError):  # if this fails, the next build unwraps them first
-            if root != workspace.root:
-                runner.remove(root)
-            elif stage.guarded:
-                runner.chore(UNWRAP, cwd=root)
+        with suppress(XrunError, OSError):  # if this fails, the next build unwraps them first
+            runner.remove(stage.scratch, *[root] * (root != workspace.root))
+            if root == workspace.root:
+                unwrap(runner, root, [real_path(path) for path in wrapped])
 
 
 def _ship(bench: Bench, here: Path, there: PurePosixPath) -> None:

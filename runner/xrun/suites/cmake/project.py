@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from posixpath import join, normpath
 from typing import Any
@@ -13,21 +13,24 @@ from typing import Any
 from xrun.build.flags import Flags
 from xrun.build.steps import build_failure
 from xrun.build.tree import mirror
-from xrun.build.workspace import Workspace, has_assertions, padded
+from xrun.build.workspace import WIDEST_BUILD, Workspace, has_assertions, padded
 from xrun.cache import key
-from xrun.errors import Mistake, Unavailable, Unbuilt, XrunError
+from xrun.errors import Mistake, Unavailable, Unbuilt
 from xrun.machines.base import Command, Content, Machine
 from xrun.suites.base import Bench
-from xrun.suites.stage import UNWRAP
+from xrun.suites.cmake.seal import seal, unseal
 
 CMAKE_PROGRAMS = ("cmake", "ctest", "ninja")
 _LINK_PROBE = "xrun_link_probe"
-_WIDEST_BUILD = 16
-_CHECKSUMS = "find build -type f ! -path 'build/Testing/*' ! -name '.ninja_*' -exec cksum {} +"
+_PROFILES_CHOICE = re.compile(r"-O\w*|-DNDEBUG(=.*)?")
+_READ_BY_CMAKE = re.compile(r"(^|/)CMakeLists\.txt$|\.cmake$")
+_PROGRAMS_AND_TESTS = (
+    "ninja -t targets all | grep _EXECUTABLE_LINKER; echo; find . -name CTestTestfile.cmake -exec cat {} +"
+)
 
 
 @contextmanager
-def built(bench: Bench, project: str, target: str = "all") -> Iterator[Workspace]:
+def built(bench: Bench, project: str) -> Iterator[Workspace]:
     """Hold the project's workspace, with the build up to date."""
     site, cell, suite, machine = bench.site, bench.job.cell, bench.suite, bench.site.builder
     draft = Workspace(machine.store, site, cell, suite)
@@ -36,40 +39,52 @@ def built(bench: Bench, project: str, target: str = "all") -> Iterator[Workspace
         bench.job.plan.tree, project, suite.options, suite.link, settings, cell.extra_flags, cell.extra_for is None
     )
     workspace = Workspace(padded(site, machine.store / f"cmake-{name[:16]}"), site, cell, suite)
-    with bench.session.locked(site.backend == "docker", workspace.root):
-        sound = _is_sound(machine, workspace.root)
+    root = workspace.root
+    with bench.session.locked(site.backend == "docker", root):
+        sound = unseal(machine, root)
         if not sound:
-            machine.remove(workspace.root / "build", workspace.calls)
+            machine.remove(root)
+        update = mirror(bench.session, bench.job.plan.tree, machine, workspace.source)
         _prepare(bench, workspace)
+        # Ninja would not see a new file that a glob matches, and CMake's cache would keep an option's old default.
+        if not sound or update.reshaped or any(map(_READ_BY_CMAKE.search, update.sent)):
+            machine.remove(root / "build/CMakeCache.txt")
+            _configure(bench, workspace, project)
         try:
-            if not sound:
-                _configure(bench, workspace, project)
-            bench.doing("building")
-            width = min(machine.slots.total, _WIDEST_BUILD)
-            _step(bench, workspace, machine, ["ninja", "-C", "build", "-j", str(width), target], width)
+            _build(bench, workspace)
+        except Unbuilt:
+            seal(machine, root)
             _check_compilers(workspace)
-            bench.notes += workspace.overridden()
-            yield workspace
-        finally:
-            with suppress(XrunError):
-                machine.chore(
-                    f"[ ! -f build/build.ninja ] || {_CHECKSUMS} >seal.partial && mv seal.partial seal",
-                    cwd=workspace.root,
-                )
+            raise
+        seal(machine, root)
+        _check_compilers(workspace)
+        bench.notes += workspace.notes()
+        yield workspace
 
 
-def _is_sound(machine: Machine, root: PurePosixPath) -> bool:
-    """Whether the build folder is as the last run left it. Ninja trusts time stamps, and would not see damage."""
-    seal = machine.read(root / "seal")
-    if not seal:
-        return False
-    now = machine.chore(f"rm seal; {UNWRAP}; {_CHECKSUMS} || :", cwd=root)
-    return set(os.fsdecode(seal).split("\n")) <= set(now.split("\n")) and " build/build.ninja\n" in now
+def _build(bench: Bench, workspace: Workspace) -> None:
+    machine = bench.site.builder
+    with machine.slots.share(WIDEST_BUILD, bench.session.stop) as width:
+        bench.doing("building")
+        ninja = ["ninja", "-C", "build", "-j", str(width)]
+        _step(bench, workspace, machine, [*ninja, _LINK_PROBE if bench.suite.link else "all"], 0)
+        tested = [] if bench.suite.link else _programs_of_tests(workspace)
+        for start in range(0, len(tested), 1000):
+            _step(bench, workspace, machine, [*ninja, *tested[start : start + 1000]], 0)
+
+
+def _programs_of_tests(workspace: Workspace) -> list[str]:
+    """Many projects keep them out of `all`, for a `check` target to build."""
+    folder = workspace.root / "build"
+    printed = workspace.site.builder.chore(_PROGRAMS_AND_TESTS, cwd=folder, env=workspace.site.toolchain.env)
+    programs = re.findall(r"(?m)^(.*): \w+_EXECUTABLE_LINKER", printed)
+    named = set(re.findall(re.escape(f"{folder}/") + r'([^"\n]*)"', printed))
+    discovered = set(re.findall(r"([^/\n]+?)(?:\[\d+\]_include|_include-\w+|-\w+_include)\.cmake", printed))
+    return [path for path in programs if path in named or PurePosixPath(path).name in discovered]
 
 
 def _prepare(bench: Bench, workspace: Workspace) -> None:
     machine, root, cell = bench.site.builder, workspace.root, bench.job.cell
-    mirror(bench.session, bench.job.plan.tree, machine, workspace.source)
     files = workspace.tools()
     if bench.suite.link:
         files |= {
@@ -90,16 +105,8 @@ def _configure(bench: Bench, workspace: Workspace, project: str) -> None:
     """The build type only tells the project whether assertions are on. Its flags are empty: the profile gives them."""
     site, suite, root = bench.site, bench.suite, workspace.root
     types = ("DEBUG", "RELEASE", "RELWITHDEBINFO", "MINSIZEREL")
-    argv = [
-        "cmake",
-        "-S",
-        normpath(workspace.source / project),
-        "-B",
-        str(root / "build"),
-        "-G",
-        "Ninja",
-        "--no-warn-unused-cli",
-    ]
+    argv = ["cmake", "-S", normpath(workspace.source / project), "-B", str(root / "build")]
+    argv += ["-G", "Ninja", "--no-warn-unused-cli"]
     argv += [f"-DCMAKE_TOOLCHAIN_FILE={root / 'toolchain.cmake'}", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
     argv += [
         f"-DCMAKE_BUILD_TYPE={'Debug' if has_assertions(workspace.flags.c + bench.job.cell.extra_flags) else 'Release'}"
@@ -113,18 +120,8 @@ def _configure(bench: Bench, workspace: Workspace, project: str) -> None:
             f"-DXRUN_FOLDER={root}",
         ]
     bench.doing("configuring")
-    try:
-        _step(
-            bench,
-            workspace,
-            site.online() if suite.network and site.online else site.builder,
-            [*argv, *suite.options],
-            1,
-        )
-    except XrunError:
-        with suppress(XrunError):
-            site.builder.remove(root / "build")
-        raise
+    machine = site.online() if suite.network and site.online else site.builder
+    _step(bench, workspace, machine, [*argv, *suite.options], 1)
 
 
 def _step(bench: Bench, workspace: Workspace, machine: Machine, argv: list[str], slots: int) -> str:
@@ -137,6 +134,8 @@ def _step(bench: Bench, workspace: Workspace, machine: Machine, argv: list[str],
         raise Mistake(
             f"suite '{bench.job.plan.name}': `link` names '{missing[1]}', which is not a target of the CMake project"
         )
+    if hint := workspace.hint(log):
+        raise Unavailable(hint)
     failure = build_failure(Command(argv, timeout=command.timeout), done, machine.name, log)
     if not isinstance(failure, Unbuilt):
         raise failure
@@ -144,7 +143,9 @@ def _step(bench: Bench, workspace: Workspace, machine: Machine, argv: list[str],
     if said := re.search(r"CMake Error.*\n((?:  .*\n|\n(?=  ))*)", log):
         message = " ".join(said[0].split())[:400]
     if "attempted static link of dynamic object" in log:
-        message += ". The project builds a shared library: give the target `linkage: dynamic`."
+        message += ". Give the target `linkage: dynamic`."
+    elif said and re.search(r"Could NOT find|package was not found|provided by|pkg-config", said[0]):
+        message += " The suite's `packages` can bring a library, and its `build_packages` a tool."
     elif bench.site.online and not bench.suite.network and re.search(r"(?i)download|clone|resolve host", log) and said:
         message += " Containers have no network, unless the suite has `network: true`."
     raise Unbuilt(message, workspace.tidy(failure.log))
@@ -162,7 +163,8 @@ def _check_compilers(workspace: Workspace) -> None:
         if entry["file"].endswith((".c", ".cc", ".cpp", ".cxx")) and "/bin/xrun-" not in entry["command"]:
             raise Unavailable(
                 f"the project compiles {workspace.tidy(entry['file'])} with {shlex.split(entry['command'])[0]}, "
-                "and not with the target's compiler and the profile's flags. Let the toolchain file set CMAKE_C_COMPILER."
+                "and not with the target's compiler and the profile's flags. "
+                "Let the toolchain file set CMAKE_C_COMPILER."
             )
 
 
@@ -179,35 +181,33 @@ def list_tests(bench: Bench, workspace: Workspace) -> list[dict[str, Any]]:
 @contextmanager
 def linkable(bench: Bench, project: str) -> Iterator[tuple[Flags, PurePosixPath]]:
     """Build the targets in `link`. Gives the flags that their users inherit, and the root of the sources."""
-    with built(bench, project, _LINK_PROBE) as workspace:
-        folder = workspace.root / "build"
+    with built(bench, project) as workspace:
         script = f'cat "$(ls -t .cmake/api/v1/reply/target-{_LINK_PROBE}-*.json | head -n 1)"'
-        target = json.loads(bench.site.builder.chore(script, cwd=folder))
-        languages = {}
-        for group in target["compileGroups"]:
-            words = [
-                word for part in group.get("compileCommandFragments", []) for word in shlex.split(part["fragment"])
-            ]
-            words += [f"-D{each['define']}" for each in group.get("defines", [])]
-            languages[group["language"]] = (*words, *(f"-I{each['path']}" for each in group.get("includes", [])))
-        linking = [
-            word
-            for part in target["link"]["commandFragments"]
-            if part["role"] != "flags" or "-pthread" in part["fragment"] or "-fopenmp" in part["fragment"]
-            for word in shlex.split(part["fragment"])
-        ]
-        link = tuple(word if word.startswith("-") else join(folder, word) for word in linking)
-        shared = [word for word in link if re.search(r"\.so(\.\d+)*$", word) and word.startswith(str(folder))]
-        if shared and bench.site.runner is not bench.site.builder:
-            raise Unavailable(
-                f"{PurePosixPath(shared[0]).name} is a shared library, which stays on this machine. Use `build: remote`."
-            )
+        target = json.loads(bench.site.builder.chore(script, cwd=workspace.root / "build"))
+        languages = {group["language"]: _compile_flags(group) for group in target["compileGroups"]}
         inherited = tuple(word for word in next(iter(languages.values())) if word.startswith(("-D", "-I")))
-        yield (
-            Flags(
-                languages.get("C", inherited),
-                languages.get("CXX", inherited),
-                (*link, *["-lstdc++"] * ("CXX" in languages)),
-            ),
-            workspace.source,
+        link = (*_link_flags(workspace, target), *["-lstdc++"] * ("CXX" in languages))
+        yield Flags(languages.get("C", inherited), languages.get("CXX", inherited), link), workspace.source
+
+
+def _compile_flags(group: dict[str, Any]) -> tuple[str, ...]:
+    words = [word for part in group.get("compileCommandFragments", []) for word in shlex.split(part["fragment"])]
+    words += [f"-D{each['define']}" for each in group.get("defines", [])]
+    words += [f"-I{each['path']}" for each in group.get("includes", [])]
+    return tuple(word for word in words if not _PROFILES_CHOICE.fullmatch(word))
+
+
+def _link_flags(workspace: Workspace, target: dict[str, Any]) -> list[str]:
+    folder = workspace.root / "build"
+    words = [each["path"] for each in target["sources"] if each["path"].endswith(".o")]  # of OBJECT libraries
+    for part in target["link"]["commandFragments"]:
+        for word in shlex.split(part["fragment"]):
+            is_file = part["role"] == "libraries" and not word.startswith("-")
+            words += [] if _PROFILES_CHOICE.fullmatch(word) else [join(folder, word) if is_file else word]
+    shared = [word for word in words if re.search(r"\.so(\.\d+)*$", word) and word.startswith(str(folder))]
+    if shared and workspace.site.runner is not workspace.site.builder:
+        raise Unavailable(
+            f"{PurePosixPath(shared[0]).name} is a shared library, which stays on this machine. "
+            "Link a static one, or give the target `build: remote`."
         )
+    return words

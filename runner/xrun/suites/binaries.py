@@ -1,0 +1,57 @@
+"""The ELF files that a build has made, and what each one is."""
+
+import re
+from enum import Enum, auto
+from pathlib import PurePosixPath
+
+from xrun.arch import Arch
+from xrun.build.workspace import REAL_SUFFIX, STAMP, Workspace
+from xrun.machines.base import Machine
+
+# One process reads all the heads. The stamp is a note, and linkers put those in the first page.
+_HEADS = (
+    "find . -name CMakeFiles -prune -o -name meson-private -prune -o -type f "
+    rf"""\( -perm -100 -o -name '*.so' -o -name '*.so.*' \) ! -name '*{REAL_SUFFIX}' "$@" -exec head -v -c 4096 {{}} +"""
+)
+_EXECUTABLE, _POSITION_INDEPENDENT = 2, 3
+
+
+class Binary(Enum):
+    PROGRAM = auto()
+    STRAY = auto()
+    """A program for the target that the cell's compiler did not link."""
+    LIBRARY = auto()
+    """A shared library for the target."""
+    FOREIGN = auto()
+    """A program for another architecture, such as a tool that the build made for itself."""
+
+    @property
+    def is_target_program(self) -> bool:
+        return self in (Binary.PROGRAM, Binary.STRAY)
+
+
+def binaries_in(machine: Machine, folder: PurePosixPath, workspace: Workspace, *tests: object) -> dict[str, Binary]:
+    """By relative path. `tests` are further tests for `find`."""
+    printed = machine.chore(_HEADS, *tests, cwd=folder).encode(errors="surrogateescape")
+    pieces = re.split(rb"(?m)^==> \./(.*) <==\n", printed)
+    stamped = workspace.stamps and (workspace.suite.kind != "command" or bool(workspace.suite.build))
+    found = {}
+    for name, head in zip(pieces[1::2], pieces[2::2], strict=True):
+        path = name.decode(errors="surrogateescape")
+        if kind := _kind(path, head, workspace.cell.arch):
+            found[path] = Binary.STRAY if kind is Binary.PROGRAM and stamped and STAMP not in head else kind
+    return found
+
+
+def _kind(path: str, head: bytes, arch: Arch) -> Binary | None:
+    if not head.startswith(b"\x7fELF") or len(head) < 32:
+        return None
+    bits, little = head[4] * 32, head[5] == 1
+    kind, machine = (int.from_bytes(head[at : at + 2], "little" if little else "big") for at in (16, 18))
+    if kind not in (_EXECUTABLE, _POSITION_INDEPENDENT):
+        return None
+    has_entry = any(head[24 : 24 + bits // 8])
+    is_library = kind == _POSITION_INDEPENDENT and (not has_entry or re.search(r"\.so(\.\d[^/]*)?$", path))
+    if (bits, little, machine) != (arch.bits, arch.byte_order == "little", arch.elf_machine):
+        return None if is_library else Binary.FOREIGN
+    return Binary.LIBRARY if is_library else Binary.PROGRAM

@@ -1,0 +1,80 @@
+"""The files that a case writes to $XRUN_OUT."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+
+from xrun.compare.text import without
+from xrun.compare.types import TYPES, ElementType, bits_of, type_of
+from xrun.errors import Mistake
+from xrun.globs import matches
+from xrun.record.model import Status
+from xrun.suites.base import Bench, Output
+from xrun.suites.stage import Stage
+
+
+def text_output(stage: Stage, name: str, text: str) -> Output:
+    kept = without(text, stage.bench.suite.ignore).encode(errors="surrogateescape")
+    return Output(name, "text", (), stage.bench.session.spool.put(kept))
+
+
+def files_in(stage: Stage, folder: Path) -> tuple[Output, ...]:
+    paths = sorted(path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
+    return tuple(_file(stage, str(path.relative_to(folder)), path.read_bytes()) for path in paths)
+
+
+def _file(stage: Stage, name: str, data: bytes) -> Output:
+    bench = stage.bench
+    put, order = bench.session.spool.put, ">" if bench.facts.byte_order == "big" else "<"
+    declared = next((TYPES[dtype] for glob, dtype in bench.suite.outputs.items() if matches(name, [glob])), None)
+    name = name if name != "stdout" else "./stdout"
+    try:
+        if name.endswith(".npy"):
+            dtype, shape, bits = _npy(data, declared, order)
+            return Output(name, dtype, shape, put(bits))
+        if declared:
+            return Output(name, declared.name, (len(data) // declared.size,), put(_raw(data, declared, order)))
+    except ValueError as damage:
+        return Output(name, "uint8", (len(data),), put(data), damage=str(damage))
+    if b"\0" not in data and (text := data.decode(errors="ignore")).encode() == data:
+        return text_output(stage, name, stage.tidy(text))
+    return Output(name, "uint8", (len(data),), put(data))
+
+
+def _npy(data: bytes, declared: ElementType | None, order: str) -> tuple[str, tuple[int, ...], bytes]:
+    try:
+        array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+    except Exception as error:  # NumPy's header parser lets through errors of many kinds
+        raise ValueError(f"the file is cut off or damaged: {error}") from None
+    if declared and declared.is_narrow and array.dtype.kind in "uV" and array.itemsize == declared.size:
+        bits = array.view(f"{order}u{declared.size}") if array.dtype.kind == "V" else array
+        return declared.name, array.shape, bits_of(bits).tobytes()
+    array = array.view(np.uint8) if array.dtype.kind == "b" else array
+    try:
+        return type_of(array.dtype).name, array.shape, bits_of(array).tobytes()
+    except Mistake:
+        hint = " If it is bfloat16 or float8, say so under `outputs`." * (array.dtype.kind == "V")
+        raise ValueError(f"it holds {array.dtype.str}, which xrun cannot compare.{hint}") from None
+
+
+def _raw(data: bytes, declared: ElementType, order: str) -> bytes:
+    if not data:
+        raise ValueError("the file is empty")
+    if len(data) % declared.size:
+        raise ValueError(f"the file is cut off: {len(data)} bytes are no whole number of {declared.name} elements")
+    return np.frombuffer(data, f"{order}u{declared.unit}").astype(declared.bits_type).tobytes()
+
+
+def require_declared(bench: Bench, cases: list[str]) -> None:
+    """Some case must write each of the suite's `outputs`. Else every cell could agree by writing nothing.
+
+    Among several cases, only the reference is held to that: it then says which case owes which file.
+    """
+    seen = [bench.seen.get(case) for case in cases]
+    ran = [each for each in seen if each and each.ran]
+    whole = all(each and (each.ran or each.result.status is Status.SKIPPED) for each in seen)
+    if ran and whole and (len(ran) == 1 or bench.job.as_reference):
+        names = [output.name for each in ran for output in each.outputs]
+        absent = [glob for glob in bench.suite.outputs if not any(matches(name, [glob]) for name in names)]
+        ran[-1].outputs += tuple(Output(glob, "uint8", (0,), "", damage="no such file was written") for glob in absent)
