@@ -17,6 +17,10 @@ FIXTURES = Path(__file__).parent / "fixtures"
 XRUN = [sys.executable, "-m", "xrun"]
 
 
+def command_suite(source="main.c", **keys):
+    return {"build": f"$CC $CFLAGS {source} -o program $LDFLAGS -lm", "run": "./program", **keys}
+
+
 def unavailable(reason):
     """Skip a test whose real component is missing. In CI that would hide it, so there it fails."""
     if os.environ.get("CI") == "true":
@@ -64,6 +68,18 @@ class Run:
     def statuses(self, cell):
         return {each["case"]: each["status"] for each in self.results["cases"] if each["cell"] == cell}
 
+    def cell(self, name):
+        (found,) = (each for each in self.results["cells"] if each["name"] == name)
+        return found
+
+    @property
+    def digests(self):
+        """Each case's status and the digests of its outputs."""
+        return {
+            (each["cell"], each["suite"], each["case"]): (each["status"], [o.get("digest") for o in each["outputs"]])
+            for each in self.results["cases"]
+        }
+
     def red_cells(self, suite=None):
         passing = ("identical", "close", "reference", "skipped")
         cases = self.results["cases"]
@@ -87,6 +103,9 @@ class Project:
             if text.startswith("#!"):
                 path.chmod(0o755)
         return self
+
+    def matrix(self, targets, profiles="debug", **suites):
+        return self.write({"matrix.yaml": {"targets": targets, "profiles": profiles, "suites": suites or "bundled"}})
 
     def copy(self, source):
         shutil.copytree(source, self.folder, dirs_exist_ok=True)

@@ -74,7 +74,7 @@ def test_the_worst_elements_come_first_from_any_part_of_a_large_array():
     got[299, 999], got[40, 7] = 3, 2
     result = compare(got, reference)
     assert [each.index for each in result.worst[:3]] == [[299, 999], [40, 7], [0, 0]]
-    assert result.where == dict.fromkeys(("max_abs", "max_rel", "max_ulp"), [299, 999])
+    assert result.where == {name: [299, 999] for name in ("max_abs", "max_rel", "max_ulp")}
     assert sum(map(sum, result.heat_map.counts)) == sum(result.histogram) == result.mismatched == 300_000
     assert result.histogram[:2] == [0, 299_998]
 

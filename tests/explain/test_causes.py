@@ -26,7 +26,7 @@ TABLE = {
     "p14": ("x86_64/release", "strict-aliasing", "confirmed"),
     "p15": ("x86_64/release", "uninitialised", "confirmed"),
     "p16": ("aarch64/debug", "out-of-bounds", "confirmed"),
-    "p17": ("aarch64/debug", "misaligned-access", "confirmed"),
+    "p17": ("aarch64/debug", "misaligned-access", "suspected"),  # UBSan does not check an atomic's alignment
     "p18": ("x86_64/debug", "assertion", "confirmed"),
     "p19": ("x86_64/release", "assert-side-effect", "confirmed"),
     "p20": ("n1/debug", "illegal-instruction", "confirmed"),
@@ -38,6 +38,7 @@ TABLE = {
     "p26": ("aarch64/debug", "char-signedness", "confirmed"),
     "p27": ("i686/release", "uninitialised", "confirmed"),
     "p28": ("armv7/debug", "unknown", "suspected"),
+    "p29": ("x86_64/release", "misaligned-access", "confirmed"),
 }
 TARGETS = {
     **dict.fromkeys(["x86_64", "aarch64", "s390x", "armv7", "i686"]),

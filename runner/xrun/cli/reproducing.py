@@ -14,7 +14,7 @@ from xrun.reports.wording import Entry, one_line, plural
 from xrun.repro import gdb
 from xrun.repro.bundle import SCRIPT, check_empty, doubt_about, exact_commands, write_bundle
 from xrun.repro.reproduction import Reproduction, find_case, reproduce
-from xrun.repro.shrink import BUDGET, Shrinker, describe_inputs, same_way
+from xrun.repro.shrink import BUDGET, Shrinker, describe_inputs, non_zero_elements, same_way
 from xrun.repro.steps import steps_for
 from xrun.rerun.inputs import call_of, with_calls
 from xrun.rerun.lab import Lab
@@ -98,9 +98,9 @@ def _shrunk(stored: StoredRun, case: CaseResult, found: Reproduction, kept: Path
     if not result.result.status.is_finding:
         notes.append("Its inputs stay as they are: simpler ones fail only after other calls in the same process.")
         return smallest
-    before, after = (sum(int((bits != 0).sum()) for bits in each.values.values()) for each in (call, simplest))
+    before, after = non_zero_elements(call), non_zero_elements(simplest)
     cut = f" (stopped after {BUDGET:g} s)" if shrinker.ran_out else ""
-    notes.append(f"It still fails with {plural(after, 'non-zero input')}, from {before:,}{cut}:")
+    notes.append(f"It still fails with {plural(after, 'non-zero element')}, from {before:,}{cut}:")
     notes += [f"  {line}" for line in describe_inputs(simplest)]
     return result
 

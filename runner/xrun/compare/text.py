@@ -3,6 +3,7 @@
 import math
 import re
 import struct
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -26,7 +27,7 @@ _NUMBER = re.compile(
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
 IGNORED = "(ignored)"
-_LARGEST = Fraction(10) ** 308 * 17 / 10
+_LARGEST = Fraction(sys.float_info.max)
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,8 @@ def settle(result: OutputResult, tolerance: Tolerance, *, beside_zero: bool, nou
         passing.append(
             {"atol": math.nextafter(result.max_abs, math.inf) if result.max_abs >= 2**53 else result.max_abs}
         )
-    if not beside_zero and result.max_rel is not None and result.max_rel < 1e300:
+    # A ratio near the ends of float64's range is not exact, and could be too small.
+    if not beside_zero and result.max_rel is not None and (1e-300 < result.max_rel < 1e300 or not result.max_abs):
         passing.append({"rtol": result.max_rel * (1 + 2**-50)})
     if cosine and result.cosine and result.norm_ratio:
         spread = max(result.norm_ratio, 1 / result.norm_ratio) - 1

@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
@@ -75,6 +76,10 @@ def _wrong_half(s: _Sample) -> Iterator[tuple[str, str]]:
                     "byte-order",
                     f"each value comes from the low half of its input in '{name}', not from the high half",
                 )
+            # Converted once more, it keeps only a bit or two of that half. Then it is a step function of it.
+            steps = np.flatnonzero(np.diff(s.got[np.argsort(low, kind="stable")]))
+            if low.size >= 64 and 1 <= steps.size <= 4 and np.abs(steps / low.size - 0.5).min() < 0.3:
+                yield "byte-order", f"the values follow the low half of their inputs in '{name}', and not the high half"
 
 
 def _special_floats(s: _Sample) -> Iterator[tuple[str, str]]:
@@ -219,4 +224,19 @@ def from_printed(pairs: list[tuple[str, str]]) -> list[Suspicion]:
         # Printing has rounded them, so their size says nothing of a type's precision.
         if found and found[0].cause != "reduced-precision":
             return found
+    return _narrowed(pairs)
+
+
+def _narrowed(pairs: list[tuple[str, str]]) -> list[Suspicion]:
+    """Whether each is the reference rounded to a narrow type, to all printed digits, and those are enough to tell."""
+    if len(pairs) < 2 or not all(re.fullmatch(r"-?\d{1,9}\.\d{1,20}(e[-+]\d\d)?", w) for pair in pairs for w in pair):
+        return []
+    got, due = (np.array([float(pair[side]) for pair in pairs]) for side in (0, 1))
+    digit = np.array([10.0 ** int(Decimal(word).as_tuple().exponent) for word, _ in pairs])
+    fraction, exponent = np.frexp(due)
+    for name, bits in (("float16", 11), ("bfloat16", 8)):
+        narrow = np.ldexp(np.rint(np.ldexp(fraction, bits)), exponent - bits)
+        if (np.abs(got - narrow) <= digit).all() and np.median(np.ldexp(1.0, exponent - bits) / digit) >= 32:
+            evidence = f"the values are the reference's, rounded to {name}"
+            return [Suspicion(cause="reduced-precision", basis="values", evidence=evidence)]
     return []

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from xrun.explain.inquiry import Inquiry, Outcome, Weight, with_env, with_flags
+from xrun.explain.inquiry import UNREACHED, Inquiry, Outcome, Weight, with_env, with_flags
 from xrun.explain.placebo import depends_on_layout
 from xrun.explain.sanitizers import undefined_behaviour
 from xrun.matrix.cells import Cell
@@ -24,7 +24,7 @@ def _trial(q: Inquiry, change: Callable[[Cell], Cell], said: str, *, both: bool)
         return Outcome(Weight.CONFIRMED, f"{said} {where}, {q.goes}")
     if ours.is_same_as(q.baseline):
         if q.uses_packages:
-            return Outcome(Weight.INCONCLUSIVE, "nothing changes, but flags do not reach a packaged library")
+            return Outcome(Weight.INCONCLUSIVE, UNREACHED)
         return Outcome(Weight.RULED_OUT, "nothing changes")
     if ours.ran and 0 < (left := q.mismatches(ours)) < (before := q.mismatches(q.baseline)):
         return Outcome(Weight.SUPPORTS, f"{said}, {left:,} of {before:,} mismatches are left, so there is more to it")
@@ -44,6 +44,10 @@ class Flags:
 
     def __call__(self, q: Inquiry) -> Outcome:
         return _trial(q, lambda cell: with_flags(cell, *self.flags), f"with {' '.join(self.flags)}", both=self.both)
+
+
+standard_precision = Flags("-fexcess-precision=standard", both=False)
+aliasing = Flags("-fno-strict-aliasing")
 
 
 def unless_by_chance(test: Callable[[Inquiry], Outcome]) -> Callable[[Inquiry], Outcome]:
@@ -105,7 +109,7 @@ def wrapping(q: Inquiry) -> Outcome:
         return outcome
     if report := next((each for each in undefined_behaviour(q) if each.cause == "signed-overflow"), None):
         return replace(outcome, detail=f"{outcome.detail}; UBSan: {report}", source=report.place)
-    if Flags("-fno-strict-aliasing")(q).weight is Weight.CONFIRMED:
+    if aliasing(q).weight is Weight.CONFIRMED:
         return Outcome(Weight.INCONCLUSIVE, f"{outcome.detail}, but UBSan sees no overflow")
     return outcome
 
@@ -155,7 +159,7 @@ def without_assertions(q: Inquiry) -> Outcome:
     return Outcome(Weight.SUPPORTS, f"with -DNDEBUG the assertion {rest}", source=place)
 
 
-def other_assertion_setting(q: Inquiry) -> Outcome:
+def ndebug(q: Inquiry) -> Outcome:
     outcome = Flags("-DNDEBUG" if q.facts.assertions else "-UNDEBUG", both=False)(q)
     if outcome.weight is Weight.CONFIRMED:
         return replace(outcome, detail=f"{outcome.detail}, so code inside assert() or under NDEBUG changes the result")

@@ -95,8 +95,8 @@ def ubsan(q: Inquiry) -> Outcome:
         if symptom := _shows(q, report):
             return Outcome(Weight.CONFIRMED, f"UBSan{where}: {report}; {symptom}", report.cause, report.place)
     # Without its signal, a misaligned access is harmless.
-    if report := next((each for each in reports if each.cause != "misaligned-access"), None):
-        return Outcome(Weight.SUPPORTS, f"UBSan{where}: {report}", report.cause, report.place)
+    if other := next((each for each in reports if each.cause != "misaligned-access"), None):
+        return Outcome(Weight.SUPPORTS, f"UBSan{where}: {other}", other.cause, other.place)
     if reports:
         return Outcome(Weight.INCONCLUSIVE, f"UBSan{where}: {reports[0]}, which does not fit the symptom")
     return Outcome(Weight.RULED_OUT, f"it reports nothing{where}")

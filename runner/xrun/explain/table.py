@@ -4,109 +4,46 @@ So a row comes after all those whose cause it could hide: turning assertions off
 order, and another CPU model also changes what libm computes.
 """
 
+from xrun.explain import conditions as when
 from xrun.explain import cpus, flags, libm, sanitizers, twins
 from xrun.explain.flags import Flags, unless_by_chance
-from xrun.explain.inquiry import Experiment, Inquiry
-
-
-def always(q: Inquiry) -> bool:
-    return True
-
-
-def numeric(q: Inquiry) -> bool:
-    return q.is_numeric
-
-
-def optimised(q: Inquiry) -> bool:
-    """A kernel may have an -O of its own."""
-    sides = [q.facts, *([q.reference.facts] if q.reference else [])]
-    return q.lab.plan.suite.kind == "kernels" or any(each.optimised or "clang" in each.compiler for each in sides)
-
-
-def on_x87(q: Inquiry) -> bool:
-    has_x87 = q.facts.arch == "i686" or any("387" in flag for flag in q.facts.flags)
-    return has_x87 and q.is_numeric and not q.suspects("nan-bits")
-
-
-def scalable_vectors(q: Inquiry) -> bool:
-    return "sve" in q.facts.features or "rvv" in q.facts.features
-
-
-def other_long_double(q: Inquiry) -> bool:
-    return q.is_numeric and q.differs_in("long_double")
-
-
-def another_cpu_than_the_reference(q: Inquiry) -> bool:
-    return bool(q.reference and q.reference.cell.target_name != q.cell.target_name)
-
+from xrun.explain.inquiry import Experiment as Row
+from xrun.explain.inquiry import in_own_code
 
 EXPERIMENTS = (
-    Experiment("a newer CPU", "illegal-instruction", lambda q: q.case.signal == "SIGILL", cpus.newest_cpu),
-    Experiment("filled local variables", "uninitialised", always, flags.automatic_variables),
-    Experiment("filled heap blocks", "uninitialised", always, flags.heap_blocks),
-    Experiment(
-        "the other sign of char", "char-signedness", lambda q: q.differs_in("char_signed"), flags.char_sign, True
-    ),
-    Experiment("no flushing at start-up", "flush-to-zero", numeric, flags.start_up_flushing),
-    Experiment(
-        "-ffp-contract=off", "fma-contraction", lambda q: numeric(q) and optimised(q), Flags("-ffp-contract=off"), True
-    ),
-    Experiment("-fsigned-zeros", "signed-zero", lambda q: q.suspects("signed-zero"), Flags("-fsigned-zeros")),
-    Experiment("-fno-fast-math", "fast-math", numeric, flags.fast_math, True),
-    Experiment(
-        "-fexcess-precision=standard", "excess-precision", on_x87, Flags("-fexcess-precision=standard", both=False)
-    ),
-    Experiment("SSE in place of the x87", "excess-precision", on_x87, Flags("-msse2", "-mfpmath=sse", both=False)),
-    Experiment("the passing cell's libm results", "libm", lambda q: numeric(q) and q.good, libm.borrowed_answers),
-    Experiment(
-        "ppc64 against ppc64le", "byte-order", lambda q: q.good and q.differs_in("byte_order"), twins.byte_order, True
-    ),
-    Experiment(
-        "this long double in the passing cell",
-        "long-double",
-        lambda q: q.good and other_long_double(q),
-        twins.long_double_format,
-    ),
-    Experiment(
-        "two long double formats on ppc64le",
-        "long-double",
-        lambda q: q.good and other_long_double(q),
-        twins.long_double_twins,
-    ),
-    Experiment(
-        "a 32-bit twin",
-        "word-size",
-        lambda q: q.facts.word_size == 32 and q.differs_in("word_size"),
-        twins.word_size,
-        True,
-    ),
-    Experiment("guard pages", "out-of-bounds", lambda q: q.baseline.result.buffer, sanitizers.guard_page),
-    Experiment("UBSan", "unknown", always, sanitizers.ubsan),
-    Experiment("-fwrapv", "signed-overflow", always, unless_by_chance(flags.wrapping), True),
-    Experiment(
-        "-fno-strict-aliasing", "strict-aliasing", optimised, unless_by_chance(Flags("-fno-strict-aliasing")), True
-    ),
-    Experiment("assertions off", "assertion", lambda q: q.case.assertion, flags.without_assertions),
-    Experiment(
+    Row("a newer CPU", "illegal-instruction", when.illegal_instruction, cpus.newest_cpu),
+    Row("filled local variables", "uninitialised", when.always, in_own_code(flags.automatic_variables)),
+    Row("filled heap blocks", "uninitialised", when.always, flags.heap_blocks),
+    Row("the other sign of char", "char-signedness", when.other_char, flags.char_sign, decisive=True),
+    Row("no flushing at start-up", "flush-to-zero", when.numeric, flags.start_up_flushing),
+    Row("-ffp-contract=off", "fma-contraction", when.may_fuse, Flags("-ffp-contract=off"), decisive=True),
+    Row("-fsigned-zeros", "signed-zero", when.zeros_differ, Flags("-fsigned-zeros")),
+    Row("-fno-fast-math", "fast-math", when.numeric, flags.fast_math, decisive=True),
+    Row("-fexcess-precision=standard", "excess-precision", when.on_x87, flags.standard_precision),
+    Row("SSE in place of the x87", "excess-precision", when.on_x87, Flags("-msse2", "-mfpmath=sse", both=False)),
+    Row("the passing cell's libm results", "libm", when.numeric_and_passes_elsewhere, libm.borrowed_answers),
+    Row("ppc64 against ppc64le", "byte-order", when.other_byte_order, twins.byte_order, decisive=True),
+    Row("this long double in the passing cell", "long-double", when.other_long_double, in_own_code(twins.long_double)),
+    Row("two long double formats on ppc64le", "long-double", when.other_long_double, twins.long_double_twins),
+    Row("a 32-bit twin", "word-size", when.narrower_words, twins.word_size, decisive=True),
+    Row("guard pages", "out-of-bounds", when.crossed_bounds, sanitizers.guard_page),
+    Row("UBSan", "unknown", when.always, in_own_code(sanitizers.ubsan)),
+    Row("-fwrapv", "signed-overflow", when.always, unless_by_chance(flags.wrapping), decisive=True),
+    Row("-fno-strict-aliasing", "strict-aliasing", when.may_optimise, unless_by_chance(flags.aliasing), decisive=True),
+    Row("assertions off", "assertion", when.asserted, flags.without_assertions),
+    Row(
         "the other NDEBUG setting",
         "assert-side-effect",
-        lambda q: not q.case.assertion and q.differs_in("assertions"),
-        unless_by_chance(flags.other_assertion_setting),
-        True,
+        when.other_ndebug,
+        unless_by_chance(flags.ndebug),
+        decisive=True,
     ),
-    Experiment("other vector lengths", "vector-length", scalable_vectors, cpus.vector_lengths, True),
-    Experiment(
-        "another filling of the outputs",
-        "uninitialised",
-        lambda q: any(each.unwritten for each in q.case.outputs),
-        sanitizers.second_poison,
-    ),
-    Experiment("AddressSanitizer", "out-of-bounds", always, sanitizers.asan),
-    Experiment("other CPU models", "cpu-feature", always, cpus.other_models, True),
-    Experiment(
-        "other CPU models for the reference", "cpu-feature", another_cpu_than_the_reference, cpus.reference_models
-    ),
-    Experiment("no emulator", "emulator", cpus.on_this_cpu, cpus.without_emulator),
-    Experiment("QEMU in place of the host", "cpu-feature", lambda q: q.cell.target.ssh, cpus.host_against_qemu),
-    Experiment("-O0", "unknown", lambda q: q.facts.optimised, flags.unoptimised),
+    Row("other vector lengths", "vector-length", when.scalable_vectors, cpus.vector_lengths, decisive=True),
+    Row("another filling of the outputs", "uninitialised", when.unwritten, sanitizers.second_poison),
+    Row("AddressSanitizer", "out-of-bounds", when.always, in_own_code(sanitizers.asan)),
+    Row("other CPU models", "cpu-feature", when.always, cpus.other_models, decisive=True),
+    Row("other CPU models for the reference", "cpu-feature", when.other_cpu, cpus.reference_models),
+    Row("no emulator", "emulator", cpus.on_this_cpu, cpus.without_emulator),
+    Row("QEMU in place of the host", "cpu-feature", when.over_ssh, cpus.host_against_qemu),
+    Row("-O0", "unknown", when.optimised, flags.unoptimised),
 )

@@ -69,7 +69,7 @@ def word_size(q: Inquiry) -> Outcome:
     return _against_twins(q, like, (unlike, "ppc64le"), "32-bit")
 
 
-def long_double_format(q: Inquiry) -> Outcome:
+def long_double(q: Inquiry) -> Outcome:
     """The C library keeps its own format on x86, so this holds only for code that passes it no long double."""
     assert q.good
     ours, name = q.facts.long_double, q.good.cell.name
@@ -86,6 +86,8 @@ def long_double_format(q: Inquiry) -> Outcome:
 
 def long_double_twins(q: Inquiry) -> Outcome:
     """On POWER the C library follows the compiler into all formats but the x87's."""
+    if q.uses_packages:
+        raise CannotTry("a packaged library cannot be rebuilt with another long double")
     formats = {
         "double": ("-mlong-double-64",),
         "binary128": ("-mlong-double-128", "-mabi=ieeelongdouble"),

@@ -23,8 +23,8 @@ def find_case(results: Results, cell: str, name: str) -> CaseResult:
         return found[0]
     if found:
         found.sort(key=lambda case: not case.status.is_finding)
-        names = ", ".join(f"{case.suite}/{case.case}" for case in found[:6])
-        raise Mistake(f"'{name}' names {len(found)} cases in {cell}. Give one as SUITE/CASE: {names}")
+        some = ", ".join(f"{case.suite}/{case.case}" for case in found[:6])
+        raise Mistake(f"'{name}' names {len(found)} cases in {cell}. Give one as SUITE/CASE: {some}")
     names = [f"{case.suite}/{case.case}" if "/" in name else case.case for case in own]
     raise Mistake(f"{cell} has no case '{name}' in the run {results.folder}. {did_you_mean(name, names)}")
 

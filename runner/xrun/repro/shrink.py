@@ -166,6 +166,11 @@ def _simplified(values: Values, argument: Argument, still_fail: Callable[[list[V
     return values
 
 
+def non_zero_elements(call: Call) -> int:
+    arrays = (each for each in call.record.arguments if each.role in (Role.IN, Role.INOUT))
+    return sum(int(call.values[a.name].reshape(-1, TYPES[a.dtype].parts).any(axis=1).sum()) for a in arrays)
+
+
 def describe_inputs(call: Call) -> list[str]:
     lines = []
     for argument in (each for each in call.record.arguments if each.name in call.values):

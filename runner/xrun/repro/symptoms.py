@@ -26,7 +26,7 @@ class Symptom:
 
 
 def symptoms(found: Reproduction, *, ignores_text: bool) -> list[Symptom]:
-    listed = []
+    listed: list[Symptom] = []
     for output in (each for each in found.result.outputs if each.problem):
         if isinstance(found.lab.plan, KernelPlan):
             listed += _in_kernel(found, found.lab.plan, output)

@@ -11,7 +11,8 @@ from xrun.machines.base import Machine
 # One process reads all the heads. The stamp is a note, and linkers put those in the first page.
 _HEADS = (
     "find . -name CMakeFiles -prune -o -name meson-private -prune -o -type f "
-    rf"""\( -perm -100 -o -name '*.so' -o -name '*.so.*' \) ! -name '*{REAL_SUFFIX}' "$@" -exec head -v -c 4096 {{}} +"""
+    rf"\( -perm -100 -o -name '*.so' -o -name '*.so.*' \) ! -name '*{REAL_SUFFIX}' "
+    '"$@" -exec head -v -c 4096 {} +'
 )
 _EXECUTABLE, _POSITION_INDEPENDENT = 2, 3
 

@@ -1,4 +1,4 @@
-"""Signs that a test did not run the cell's code in the cell's way. Each makes its case an error that says what to do."""
+"""Signs that a test did not run the cell's code in the cell's way. Each makes its case an error, with advice."""
 
 import re
 from dataclasses import dataclass

@@ -1,0 +1,86 @@
+"""When an experiment is worth its build: what the finding and the probes leave open."""
+
+from xrun.explain.inquiry import Inquiry
+
+
+def always(q: Inquiry) -> bool:
+    return True
+
+
+def illegal_instruction(q: Inquiry) -> bool:
+    return q.case.signal == "SIGILL"
+
+
+def asserted(q: Inquiry) -> bool:
+    return bool(q.case.assertion)
+
+
+def crossed_bounds(q: Inquiry) -> bool:
+    return bool(q.baseline.result.buffer)
+
+
+def unwritten(q: Inquiry) -> bool:
+    return any(each.unwritten for each in q.case.outputs)
+
+
+def zeros_differ(q: Inquiry) -> bool:
+    return q.suspects("signed-zero")
+
+
+def numeric(q: Inquiry) -> bool:
+    return q.is_numeric
+
+
+def numeric_and_passes_elsewhere(q: Inquiry) -> bool:
+    return q.is_numeric and q.good is not None
+
+
+def optimised(q: Inquiry) -> bool:
+    return bool(q.facts.optimised)
+
+
+def may_optimise(q: Inquiry) -> bool:
+    """On either side. A kernel may have an -O of its own, and clang fuses and folds without one."""
+    sides = [q.facts, *([q.reference.facts] if q.reference else [])]
+    return q.lab.plan.suite.kind == "kernels" or any(each.optimised or "clang" in each.compiler for each in sides)
+
+
+def may_fuse(q: Inquiry) -> bool:
+    return q.is_numeric and may_optimise(q)
+
+
+def on_x87(q: Inquiry) -> bool:
+    has_x87 = q.facts.arch == "i686" or any("387" in flag for flag in q.facts.flags)
+    return has_x87 and q.is_numeric and not q.suspects("nan-bits")
+
+
+def scalable_vectors(q: Inquiry) -> bool:
+    return "sve" in q.facts.features or "rvv" in q.facts.features
+
+
+def over_ssh(q: Inquiry) -> bool:
+    return bool(q.cell.target.ssh)
+
+
+def other_char(q: Inquiry) -> bool:
+    return q.differs_in("char_signed")
+
+
+def other_byte_order(q: Inquiry) -> bool:
+    return q.good is not None and q.differs_in("byte_order")
+
+
+def other_long_double(q: Inquiry) -> bool:
+    return numeric_and_passes_elsewhere(q) and q.differs_in("long_double")
+
+
+def narrower_words(q: Inquiry) -> bool:
+    return q.facts.word_size == 32 and q.differs_in("word_size")
+
+
+def other_ndebug(q: Inquiry) -> bool:
+    return not q.case.assertion and q.differs_in("assertions")
+
+
+def other_cpu(q: Inquiry) -> bool:
+    return bool(q.reference and q.reference.cell.target_name != q.cell.target_name)

@@ -1,0 +1,130 @@
+"""Runs jobs on a Dask cluster. Dask places them, and runs again those of a worker that dies."""
+
+import logging
+import pickle
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import fields
+from typing import Any
+
+from xrun.build.probing import unprobed
+from xrun.errors import Mistake, Unavailable, XrunError
+from xrun.running.jobs import JobResult, give_up
+from xrun.running.shipment import identity, pack
+from xrun.session import Session
+from xrun.suites.base import Job, Plan
+
+CONNECT_SECONDS = 20
+WORKERLESS_SECONDS = 600
+"""How long jobs wait in a cluster that has no worker, as one on a batch system may not at first."""
+_LEAST_WIDTH = 16
+"""Jobs are queued beyond the workers' threads, so that a cluster which grows with its load has reason to."""
+
+
+def _on_worker() -> Callable[..., Any]:
+    """A nested function is sent as code, and all else as bytes, so the scheduler itself needs no xrun."""
+
+    def call(name: str, *arguments: object) -> Any:
+        from importlib import import_module
+
+        return getattr(import_module("xrun.running.worker"), name)(*arguments)
+
+    return call
+
+
+class _Cluster:
+    def __init__(self, session: Session, client: Any, address: str) -> None:
+        self._session, self._client, self._address = session, client, address
+        self._asked = self._staffed = time.monotonic()
+
+    def execute(self, job: Job) -> JobResult:
+        try:
+            self._session.check()
+            self._session.listener.doing(job.name, "on the cluster")
+            answer = self._answer(job)
+            if isinstance(answer, str):
+                raise Unavailable(answer)
+        except XrunError as error:
+            outcome = JobResult(unprobed(job.cell))
+            give_up(job, outcome, error)
+            return outcome
+        returned: tuple[JobResult, list[bytes]] = pickle.loads(answer)
+        for data in returned[1]:
+            self._session.spool.put(data)
+        return returned[0]
+
+    def _shipped(self, plan: Plan) -> Any:
+        """The result of a task, since scattered data would be lost with the worker that holds it."""
+        name = f"xrun-suite-{self._session.id}-{plan.name}"
+        return self._session.once(name, lambda: self._client.submit(bytes, pack(self._session, plan), key=name))
+
+    def _answer(self, job: Job) -> bytes | str:
+        session = self._session
+        order = pickle.dumps({each.name: getattr(job, each.name) for each in fields(job) if each.name != "plan"})
+        future = None
+        try:
+            arguments = ("work", identity(), session.id, job.plan.name, self._shipped(job.plan), order)
+            future = self._client.submit(_on_worker(), *arguments, key=session.unique(f"xrun-{session.id}"))
+            while True:
+                with suppress(TimeoutError):
+                    answer: bytes | str = future.result(timeout=0.2)
+                    return answer
+                session.check()
+                self._check_workers()
+        except XrunError:
+            raise
+        except ModuleNotFoundError as error:
+            raise Unavailable(f"a worker cannot import {error.name}. Install xrun on every worker.") from None
+        except Exception as error:  # Dask passes on whatever a worker or its connection raises
+            if type(error).__name__ == "KilledWorker":
+                raise Unavailable("several workers died while they ran this job, so Dask gave it up") from None
+            if self._client.status != "running":
+                raise Unavailable(f"lost the Dask scheduler at {self._address}") from None
+            raise Unavailable(f"the cluster could not run it: {type(error).__name__}: {error}") from None
+        finally:
+            if future is not None:
+                future.release()
+
+    def threads(self) -> int:
+        return int(sum(self._client.nthreads(callback_timeout=CONNECT_SECONDS).values()))
+
+    def _check_workers(self) -> None:
+        now = time.monotonic()
+        if now - self._asked > 5:
+            self._asked = now
+            if self.threads():
+                self._staffed = now
+        if now - self._staffed > WORKERLESS_SECONDS:
+            raise Unavailable(f"the Dask cluster at {self._address} has had no worker for {WORKERLESS_SECONDS} s")
+
+
+@contextmanager
+def connected(session: Session, address: str) -> Iterator[tuple[Callable[[Job], JobResult], int]]:
+    """Gives the function that runs a job, and how many jobs to have under way."""
+    try:
+        import distributed
+    except ImportError:
+        raise Mistake("--scheduler needs Dask: install xrun with its `cluster` extra, as in '.[cluster]'") from None
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it would print tracebacks; errors come as values
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        try:
+            with session.listener.task("connecting", address):
+                client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False, name="xrun")
+        except ValueError as error:
+            raise Mistake(f"--scheduler takes an address such as tcp://host:8786, not '{address}': {error}") from None
+        except (OSError, RuntimeError, TypeError) as error:
+            raise Unavailable(f"no Dask scheduler answers at {address}: {error}") from None
+        try:
+            cluster = _Cluster(session, client, address)
+            if not (threads := cluster.threads()):
+                session.listener.note(f"The cluster has no worker yet. xrun waits up to {WORKERLESS_SECONDS} s.")
+            yield cluster.execute, max(_LEAST_WIDTH, 2 * threads)
+        finally:
+            with suppress(Exception):  # a worker that does not hear this ends its session by itself, later
+                if client.status == "running":
+                    client.run(_on_worker(), "end", session.id, on_error="ignore", callback_timeout=1)
+            with suppress(Exception):
+                client.close(timeout=1)

@@ -1,0 +1,84 @@
+"""What a Dask worker does for a run: it keeps one session for it, in which the run's jobs share tools and builds."""
+
+import pickle
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from xrun.errors import XrunError
+from xrun.running.jobs import run_job
+from xrun.running.shipment import identity, unpack
+from xrun.session import Session
+from xrun.suites.base import Job
+
+_IDLE_SECONDS = 300
+"""After this long without a job, the run is taken to have been killed."""
+
+
+@dataclass
+class _Lease:
+    session: Session
+    users: int = 0
+    timer: threading.Timer | None = None
+
+
+_leases: dict[str, _Lease] = {}
+_lock = threading.Lock()
+
+
+def work(sender: str, run: str, suite: str, shipment: bytes, order: bytes) -> bytes | str:
+    """The job's result with the bytes of its outputs, or why this worker cannot run it."""
+    name = f"the worker on {socket.gethostname()}"
+    if sender != identity():
+        return f"{name} has {identity()}, and this run has {sender}. They must be the same."
+    try:
+        with _session_of(run) as session:
+            plan = session.once(("shipment", suite), lambda: unpack(session, shipment))
+            result = run_job(session, Job(plan=plan, **pickle.loads(order)))
+            outputs = [output for seen in result.seen.values() for output in seen.outputs]
+            digests = {digest for output in outputs for digest in (output.digest, output.unwritten) if digest}
+            return pickle.dumps((result, [session.spool.get(digest) for digest in digests]))
+    except (XrunError, OSError) as error:
+        return f"{name}: {error}"
+
+
+def end(run: str) -> None:
+    """Stops what is still running. It must not block, since Dask calls it on the worker's event loop."""
+    with _lock:
+        if lease := _leases.get(run):
+            lease.session.stop.set()
+            _close_when_idle(run, lease)
+
+
+@contextmanager
+def _session_of(run: str) -> Iterator[Session]:
+    from distributed import get_worker
+
+    with _lock:
+        if run not in _leases:
+            _leases[run] = _Lease(Session(get_worker().state.nthreads).__enter__())
+        lease = _leases[run]
+        lease.users += 1
+    try:
+        yield lease.session
+    finally:
+        with _lock:
+            lease.users -= 1
+            _close_when_idle(run, lease)
+
+
+def _close_when_idle(run: str, lease: _Lease) -> None:
+    def close() -> None:
+        with _lock:
+            if lease.users or _leases.get(run) is not lease:
+                return
+            del _leases[run]
+        lease.session.__exit__()
+
+    if lease.timer:
+        lease.timer.cancel()
+    lease.timer = threading.Timer(0 if lease.session.stop.is_set() else _IDLE_SECONDS, close)
+    lease.timer.daemon = True
+    lease.timer.start()

@@ -1,0 +1,74 @@
+"""The matrix points at a cause only when its cells set that cause apart."""
+
+import pytest
+
+from xrun.arch import ARCHS
+from xrun.diagnose.cells import add_suspicions
+from xrun.record.model import CaseResult, CellResult, OutputResult, Results, Status, Verdict
+
+CPUS = {
+    "sve128": {"sve_bits": 128, "features": ["sve"]},
+    "sve256": {"sve_bits": 256, "features": ["sve"]},
+    "bf16": {"features": ["bf16"]},
+}
+
+
+def cell(name):
+    target, _, profile = name.partition("/")
+    arch, profile = ARCHS.get(target, ARCHS["aarch64"]), profile or "debug"
+    return CellResult(
+        name=name, target=target, profile=profile, arch=arch.name, backend="local", emulated=target != "x86_64",
+        byte_order=arch.byte_order, word_size=arch.bits, assertions=profile != "release", optimised=profile != "debug",
+        **CPUS.get(target, {}),
+    )  # fmt: skip
+
+
+def suspicion(bad, good, status=Status.DIFFERS, against="expect", digest=str):
+    cases = [
+        CaseResult(
+            cell=name,
+            suite="s",
+            case="c",
+            status=status if name in bad.split() else Status.IDENTICAL,
+            outputs=[OutputResult(name="y", against=against, digest=digest(name), problem="x" * (name in bad.split()))],
+        )
+        for name in (*bad.split(), *good.split())
+    ]
+    cells = [cell(case.cell) for case in cases]
+    results = Results(
+        version=1, verdict=Verdict.FINDINGS, complete=True, seed=0, selection={}, cells=cells, cases=cases,
+        reference="x86_64",
+    )  # fmt: skip
+    add_suspicions(results)
+    (found,) = cases[0].suspected
+    return found.cause, found.evidence
+
+
+@pytest.mark.parametrize(
+    ("bad", "good", "cause", "words"),
+    [
+        ("s390x", "x86_64 aarch64", "unknown", "one architecture does not set that apart"),
+        ("s390x ppc64", "x86_64 aarch64", "byte-order", "only big-endian"),
+        ("ppc64", "x86_64 ppc64le", "byte-order", "only big-endian"),
+        ("s390x", "x86_64 ppc64", "unknown", "only on s390x"),
+        ("armv7 i686", "x86_64 s390x", "word-size", "only 32-bit"),
+        ("sve128", "x86_64 sve256", "vector-length", "only with 128-bit vectors"),
+        ("bf16", "x86_64 aarch64", "cpu-feature", "only on CPUs with bf16"),
+        ("s390x/release s390x/relassert", "s390x/debug", "unknown", "only optimised"),
+        ("s390x/release", "s390x/relassert", "assert-side-effect", "only without assertions"),
+        ("x86_64", "aarch64 s390x", "unknown", "the host is the odd one out"),
+        ("x86_64 s390x", "", "unknown", "it fails in every cell"),
+    ],
+)
+def test_what_the_cells_support(bad, good, cause, words):
+    found = suspicion(bad, good)
+    assert found[0] == cause and words in found[1], found
+
+
+def test_a_crash_with_assertions_only():
+    assert suspicion("aarch64/relassert", "aarch64/release", Status.CRASHED)[0] == "assertion"
+
+
+def test_all_others_agree_against_the_host():
+    _, evidence = suspicion("aarch64 s390x", "x86_64", against="x86_64", digest=lambda name: str(name == "x86_64"))
+    assert "the reference may be the wrong one" in evidence

@@ -1,0 +1,51 @@
+"""A host that has no cross compiler and no QEMU."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support import need
+
+
+@pytest.fixture
+def bare(project, tmp_path):
+    """The project, with a PATH that lacks the given programs, and a cache of its own."""
+
+    def without(*words):
+        (tools := tmp_path / "bin").mkdir()
+        for folder in filter(Path.is_dir, map(Path, os.defpath.split(":"))):
+            for path in folder.iterdir():
+                if not any(word in path.name for word in words) and not (tools / path.name).is_symlink():
+                    (tools / path.name).symlink_to(path)
+        project.env = {"PATH": str(tools), "XRUN_CACHE": str(tmp_path / "cache")}
+        assert project.xrun("init").code == 0
+        return project.matrix(["s390x"], mine={"kernels": "kernels"})
+
+    return without
+
+
+@pytest.mark.xdist_group("packages")
+def test_tools_are_unpacked_once_and_again_when_damaged(bare, tmp_path):
+    need("apt-get")
+    project = bare("s390x", "qemu")
+    assert "unpacks that into the cache" in project.xrun("doctor").stdout
+    both = [(project.start("matrix.yaml", "--out", tmp_path / name), tmp_path / name) for name in "ab"]
+    runs = [project.finish(*each) for each in both]
+    assert [run.code for run in runs] == [0, 0], runs
+    assert sum(run.stderr.count("Fetching") for run in runs) == 2
+    assert (runs[0].cell("s390x/debug")["tools"], runs[0].cell("s390x/debug")["byte_order"]) == ("unpacked", "big")
+    (emulator,) = (tmp_path / "cache/tools").glob("*/usr/bin/qemu-s390x")
+    emulator.write_bytes(b"")
+    again = project.run()
+    assert (again.code, again.stderr.count("Fetching")) == (0, 1), again
+    shutil.rmtree(tmp_path / "cache")
+
+
+def test_elsewhere_the_packages_and_the_docker_backend_are_named(bare):
+    project = bare("s390x", "qemu", "apt-get")
+    run, doctor = project.run(), project.xrun("doctor")
+    assert (run.code, doctor.code, run.red_cells()) == (3, 3, {"s390x/debug"})
+    for text in (run.stdout, doctor.stdout):
+        assert "g++-s390x-linux-gnu" in text and "--backend docker" in text
