@@ -11,6 +11,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +19,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support import XRUN, need, unavailable, wait_until
+from support import XRUN, command_suite, need, unavailable, wait_until
 
 BASE_IMAGE = "xrun-base:bookworm"
 NATIVE = platform.machine()
@@ -249,3 +250,57 @@ def backend(request):
 def module_backend(request):
     """The same, for a run that a module's tests share."""
     yield from _backend(request)
+
+
+SLEEPER = """
+    #include <stdio.h>
+    #include <stdlib.h>
+    int main(int count, char **words) { return count > 1 ? system(words[1]) != 0 : puts("1.5") < 0; }
+"""
+
+
+def with_a_sleeper(project, target, **keys):
+    """A matrix whose target passes one case, and then sleeps in a grandchild. Returns the argument of that `sleep`."""
+    seconds = unique_sleep()
+    commands = {"first": "./program", "sleeps": './program "sleep ${NAP:-0}"', "last": "./program"}
+    targets = {"here": {"arch": NATIVE}, "there": target | {"env": {"NAP": seconds}}}
+    project.write({"main.c": SLEEPER}).matrix(targets, tool=command_suite(run=commands, **keys))
+    return seconds
+
+
+class Relay:
+    """Passes TCP connections on to a port on loopback, until it is told to cut or freeze them."""
+
+    def __init__(self, port):
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port, self.frozen, self.connections = self._listener.getsockname()[1], False, []
+        threading.Thread(target=self._accept, args=(port,), daemon=True).start()
+
+    def _accept(self, port):
+        with suppress(OSError):
+            while True:
+                ends = (self._listener.accept()[0], socket.create_connection(("127.0.0.1", port), 30))
+                self.connections.append(ends)
+                for source, sink in (ends, ends[::-1]):
+                    source.settimeout(None)
+                    source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    threading.Thread(target=self._pump, args=(source, sink), daemon=True).start()
+
+    def _pump(self, source, sink):
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                if not self.frozen:
+                    sink.sendall(data)
+            if not self.frozen:
+                sink.shutdown(socket.SHUT_RDWR)
+
+    def cut(self):
+        for end in [end for ends in self.connections for end in ends]:
+            with suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)
+
+    def close(self):
+        with suppress(OSError):
+            self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+        self.cut()

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,6 +32,22 @@ def unavailable(reason):
 def need(*programs):
     if lacking := [name for name in programs if not shutil.which(name)]:
         unavailable(f"needs {', '.join(lacking)} on PATH")
+
+
+@contextmanager
+def small_disk(folder):
+    """Mounts a file system on the folder, and gives the function that sets its size."""
+
+    def mount(*options):
+        return subprocess.run(["mount", *options, folder], capture_output=True, timeout=30).returncode == 0
+
+    folder.mkdir(exist_ok=True)
+    if not mount("-t", "tmpfs", "tmpfs"):
+        unavailable("needs the right to mount a tmpfs")
+    try:
+        yield lambda size: mount("-o", f"remount,size={size}")
+    finally:
+        subprocess.run(["umount", "--lazy", folder], timeout=30)
 
 
 def wait_until(condition, seconds=60):

@@ -4,13 +4,12 @@ import os
 import random
 import shutil
 import signal
-import subprocess
 import time
 
 import psutil
 import pytest
 
-from support import command_suite, need, unavailable, wait_until
+from support import command_suite, need, small_disk, wait_until
 
 HANGS = """
     #include <stdio.h>
@@ -105,23 +104,11 @@ def test_a_damaged_cache_entry_is_built_again(one_wrong, tmp_path, damage):
         assert is_right(run := one_wrong.run()) and run.digests == plain, run
 
 
-@pytest.fixture
-def small_disk(tmp_path):
-    (folder := tmp_path / "cache").mkdir()
-
-    def mount(*options):
-        return subprocess.run(["mount", *options, folder], capture_output=True, timeout=30).returncode == 0
-
-    if not mount("-t", "tmpfs", "tmpfs"):
-        unavailable("needs the right to mount a tmpfs")
-    yield lambda size: mount("-o", f"remount,size={size}")
-    subprocess.run(["umount", "--lazy", folder], timeout=30)
-
-
-def test_a_full_disk_is_an_error_and_the_next_run_is_right(small_disk, one_wrong):
-    for size in ("4k", "64k", "128k", "192k"):
-        assert small_disk(size)
-        run = one_wrong.run()
-        assert run.code == 3 and "no space left" in (run.stdout + run.stderr).lower(), run
-    assert small_disk("64m")
-    assert is_right(run := one_wrong.run()), run
+def test_a_full_disk_is_an_error_and_the_next_run_is_right(one_wrong, tmp_path):
+    with small_disk(tmp_path / "cache") as resize:
+        for size in ("4k", "64k", "128k", "192k"):
+            assert resize(size)
+            run = one_wrong.run()
+            assert run.code == 3 and "no space left" in (run.stdout + run.stderr).lower(), run
+        assert resize("64m")
+        assert is_right(run := one_wrong.run()), run

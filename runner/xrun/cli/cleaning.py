@@ -20,7 +20,7 @@ def clean_up(*, everything: bool, only_leftovers: bool) -> int:
         alive = {folder.name for folder in others if is_held(folder / "alive.lock")}
         removed = {"remote folder": 0, "folder of a killed run": 0}
         for folder in (folder for folder in others if folder.name not in alive):
-            removed["remote folder"] += _remove_remote(session, folder, problems)
+            removed["remote folder"] += _remove_remote(session, folder, problems, forget=everything)
             session.local.remove(PurePosixPath(folder / "work"))
             if not any(folder.glob("remote-*.json")):
                 shutil.rmtree(folder, ignore_errors=True)
@@ -47,7 +47,7 @@ def clean_up(*, everything: bool, only_leftovers: bool) -> int:
     return Exit.ERROR if problems else Exit.OK
 
 
-def _remove_remote(session: Session, folder: Path, problems: list[str]) -> int:
+def _remove_remote(session: Session, folder: Path, problems: list[str], *, forget: bool) -> int:
     removed = 0
     for note in folder.glob("remote-*.json"):
         from xrun.machines.ssh import SshMachine, read_note
@@ -60,7 +60,10 @@ def _remove_remote(session: Session, folder: Path, problems: list[str]) -> int:
             session.at_close(machine.close)
             removed += machine.remove_leftovers([note])
         except Unavailable as error:
-            problems.append(f"{found[1]} on {found[0].address}: {error}")
+            then = "xrun will not try again." if forget else "If that host is gone for good, --all forgets it."
+            problems.append(f"{found[1]} on {found[0].address}: {error}\n  {then}")
+            if forget:
+                note.unlink(missing_ok=True)
     return removed
 
 

@@ -1,0 +1,159 @@
+"""CTest's own rules hold on every backend, and no test escapes its emulator or its profile."""
+
+import pytest
+
+from support import FIXTURES, Project, need
+
+OK, FAILED = "identical", "failed"
+RULES = {
+    "passes": (OK, ""),
+    "fails": (FAILED, "exited with status 3"),
+    "asserts": ("crashed", "SIGABRT: tool.c:19: Assertion `count == 99' failed"),
+    "crashes": ("crashed", "SIGSEGV"),
+    "hangs": ("timeout", "limit of 1 s"),
+    **dict.fromkeys(["profile_wins", "built_on_demand", "folder", "data", "environment", "modified"], (OK, "")),
+    "will_fail": (OK, ""),
+    "will_fail_but_passes": (FAILED, "has WILL_FAIL"),
+    "will_fail_but_crashes": ("crashed", "SIGSEGV"),
+    "skip_code": ("skipped", "SKIP_RETURN_CODE"),
+    "skip_pattern": ("skipped", "SKIP_REGULAR_EXPRESSION"),
+    "disabled": ("skipped", "disabled"),
+    "pass_pattern": (OK, ""),
+    "pass_pattern_missing": (FAILED, "did not print its PASS_REGULAR_EXPRESSION"),
+    "fail_pattern": (FAILED, "printed its FAIL_REGULAR_EXPRESSION"),
+    **dict.fromkeys(["sets_up", "uses_fixture", "cleans_up"], (OK, "")),
+    "breaks_fixture": (FAILED, "status 1"),
+    "lacks_fixture": (FAILED, "its fixture broken was not set up"),
+    "lacks_file": (FAILED, "required file"),
+}
+STARTS = ["by_target", "by_file", "by_path", "by_script", "by_program", "by_old_form"]
+HEAD = "cmake_minimum_required(VERSION 3.18)\nproject(p C)\nenable_testing()\n"
+ONE_TEST = HEAD + "add_executable(t main.c)\nadd_test(NAME t COMMAND t)\n"
+
+
+@pytest.fixture(autouse=True, scope="module")
+def tools():
+    need("cmake", "ninja", "s390x-linux-gnu-g++", "qemu-s390x-static")
+
+
+@pytest.fixture(scope="module")
+def run(module_backend, tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("rules") / "project").copy(FIXTURES / "ctest-rules")
+    run = project.matrix({"s390x": module_backend.target("s390x")}, rules={"cmake": "."}).run()
+    assert {path.name for path in project.folder.iterdir()} == {"CMakeLists.txt", "tool.c", "data", "matrix.yaml"}
+    return run
+
+
+def test_the_rules(run):
+    for cell in ("host/debug", "s390x/debug"):
+        assert run.statuses(cell).keys() == {*RULES, *STARTS}, run
+        for name, (status, words) in RULES.items():
+            case = run.case(cell, name)
+            assert case["status"] == status and words in case["message"], case
+    assert "overrules the build's own -DNDEBUG -O3" in run.stdout
+    assert {run.case("host/debug", name)["status"] for name in STARTS} == {OK}
+    assert {run.case("s390x/debug", name)["message"] for name in STARTS} == {"exited with status 1"}
+
+
+def test_an_older_x86_is_not_escaped_by_running_natively(project):
+    project.copy(FIXTURES / "ctest-rules")
+    source = project.folder / "tool.c"
+    source.write_text(source.read_text().replace("!*(const char *)&one", '!__builtin_cpu_supports("sse4.2")'))
+    run = project.matrix({"old": {"arch": "x86_64", "cpu": "qemu64"}}, rules={"cmake": ".", "tests": "^by_"}).run()
+    assert run.statuses("old/debug") == dict.fromkeys(STARTS, FAILED)
+    assert run.statuses("host/debug") == dict.fromkeys(STARTS, OK)
+
+
+def test_a_filter_brings_fixtures_along(project):
+    run = project.copy(FIXTURES / "ctest-rules").matrix("host", rules={"cmake": "."}).run("-k", "uses_*")
+    assert run.statuses("host/debug") == dict.fromkeys(["sets_up", "uses_fixture", "cleans_up"], OK)
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "words"),
+    [
+        (HEAD + "add_executable(t main.c)", "error", "the project has no tests"),
+        (HEAD + "add_test(NAME t COMMAND true)", "error", "no test started a program built for s390x"),
+        (
+            HEAD + 'add_test(NAME t COMMAND sh -c "cc ${CMAKE_SOURCE_DIR}/main.c && ./a.out")',
+            "error",
+            "no test started",
+        ),
+        (ONE_TEST.replace("enable_", "set(CMAKE_C_COMPILER cc)\nenable_"), "error", "not with the target's compiler"),
+        (HEAD + "find_package(Nothing REQUIRED)", "unbuilt", "`packages` can bring a library"),
+        (
+            ONE_TEST + "target_compile_definitions(t PRIVATE return=)\ntarget_link_libraries(t nothing)",
+            "unbuilt",
+            "-lnothing",
+        ),
+    ],
+)
+def test_a_project_that_tests_nothing_is_no_pass(project, text, status, words):
+    project.write({"CMakeLists.txt": text, "main.c": "int main(void) { return 0; }"})
+    run = project.matrix("s390x", p={"cmake": "."}).run()
+    (case,) = (each for each in run.results["cases"] if each["cell"] == "s390x/debug")
+    assert run.code and case["status"] == status and words in case["message"], run
+
+
+def test_builds_are_incremental_and_notice_a_header(project, backend):
+    main = '#include <stdio.h>\n#include "value.h"\nconst char *stamp(void);\nint main(void) { puts(stamp()); return VALUE; }'
+    files = {"main.c": main, "stamp.c": "const char *stamp(void) { return __TIME__; }", "value.h": "#define VALUE 1"}
+    project.write(files | {"CMakeLists.txt": ONE_TEST.replace("main.c", "main.c stamp.c")})
+    first = project.matrix({"x86_64": backend.target()}, p={"cmake": "."}).run().case("x86_64/debug", "t")
+    second = project.write({"value.h": "#define VALUE 2"}).run().case("x86_64/debug", "t")
+    assert (first["exit_code"], second["exit_code"]) == (1, 2)
+    assert first["printed"] == second["printed"] != ""
+
+
+def test_init_writes_the_suite_and_stdout_is_compared_on_request(project):
+    text = HEAD + 'option(P_BUILD_TESTS "" OFF)\nif(P_BUILD_TESTS)\n' + ONE_TEST.removeprefix(HEAD) + "endif()"
+    project.write({"CMakeLists.txt": text, "main.c": '#include <stdio.h>\nint main(void) { printf("%d", (char)200); }'})
+    assert project.xrun("init").code == 0 and project.run("-t", "s390x", "-p", "debug").code == 0
+    with (project.folder / "matrix.yaml").open("a") as file:
+        file.write("    compare: stdout\n")
+    assert "200 for -56" in project.run("-t", "s390x", "-p", "debug").case("s390x/debug", "t")["message"]
+
+
+def test_catch2_discovery(project):
+    project.write(
+        {
+            "CMakeLists.txt": HEAD.replace("p C", "p CXX")
+            + "find_package(Catch2 REQUIRED)\ninclude(Catch)\nadd_executable(t t.cpp)\n"
+            "target_link_libraries(t Catch2::Catch2)\ncatch_discover_tests(t)",
+            "t.cpp": """
+                #define CATCH_CONFIG_MAIN
+                #include <catch2/catch.hpp>
+                TEST_CASE("one, and one") { REQUIRE(1 + 1 == 2); }
+                TEST_CASE("char is signed") { REQUIRE(int(char(-1)) == -1); }
+            """,
+            "matrix.yaml": {
+                "targets": "s390x",
+                "profiles": {"plain": {"flags": "-O0"}},
+                "reference": "s390x",
+                "suites": {"p": {"cmake": ".", "packages": "catch2"}},
+            },
+        }
+    )
+    run = project.run()
+    assert run.statuses("s390x/plain") == {"one, and one": OK, "char is signed": FAILED}, run
+    assert "255 == -1" in run.case("s390x/plain", "char is signed")["message"]
+
+
+def test_kernels_linked_to_the_projects_library(project, backend):
+    project.write(
+        {
+            "CMakeLists.txt": HEAD + "add_library(lib lib.c)\ntarget_include_directories(lib PUBLIC include)\n"
+            "target_compile_definitions(lib PUBLIC WORD=int)",
+            "include/lib.h": "WORD widen(void);",
+            "lib.c": '#include "lib.h"\nWORD widen(void) { return (char)200; }',
+            "api/lib.py": """
+                from xrun import Case, kernel
+
+                @kernel(header="lib.h", returns="int32")
+                def widen(rng):
+                    yield Case("", {})
+            """,
+        }
+    )
+    run = project.matrix({"s390x": backend.target("s390x")}, api={"kernels": "api", "cmake": ".", "link": "lib"}).run()
+    assert run.case("s390x/debug", "widen")["outputs"][0]["worst"][0]["got"] == "200", run
