@@ -1,0 +1,96 @@
+"""A bundle reproduces its finding somewhere else, without xrun, and stops doing so once the code is mended."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import FIXTURES, ROOT, command_suite, need
+
+
+@pytest.fixture
+def bundled(project, tmp_path):
+    """Writes a bundle, and takes away the project, the run, Python and xrun."""
+    need("aarch64-linux-gnu-g++", "s390x-linux-gnu-g++", "qemu-s390x-static")
+    (tools := tmp_path / "bin").mkdir()
+    for path in Path("/usr/bin").iterdir():
+        if "python" not in path.name:
+            (tools / path.name).symlink_to(path)
+
+    def bundle(cell, case, *options):
+        assert project.run("-t", cell.partition("/")[0], "-p", cell.partition("/")[2]).code == 1
+        done = project.xrun("repro", cell, case, "--bundle", tmp_path / "written", *options)
+        assert "was tried, and reproduces the finding" in done.stdout, done
+        folder = (tmp_path / "written").rename(tmp_path / "else where")
+        shutil.rmtree(project.folder)
+        shutil.rmtree(project.out)
+        for name in ("reproduce.sh", "REPORT.md"):
+            assert not any(
+                private in (folder / name).read_text() for private in (str(tmp_path), os.environ["XRUN_CACHE"])
+            )
+
+        def script():
+            argv = ["sh", folder / "reproduce.sh"]
+            return subprocess.run(argv, env={"PATH": str(tools)}, capture_output=True, text=True, timeout=600)
+
+        assert (done := script()).returncode == 1 and "Reproduced" in done.stdout, done
+        return folder, script
+
+    return bundle
+
+
+def mend(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_a_shrunk_kernel(project, bundled):
+    project.xrun("init")
+    mend(project.folder / "kernels/scale.c", "a *", "(a + ((char)-1 > 0)) *")
+    project.write({"kernels/private.txt": "not for strangers"})
+    folder, script = bundled("s390x/release", "scale[n=4096]", "--shrink")
+    report = (folder / "REPORT.md").read_text()
+    assert all(words in report for words in ("scale[n=1]", "s390x-linux-gnu-gcc", "qemu-s390x version", "ULP"))
+    assert (folder / "inputs/x.npy").is_file() and not list(folder.rglob("private.txt"))
+    mend(folder / "source/kernels/scale.c", "(char)", "(signed char)")
+    assert script().returncode == 0
+
+
+def test_a_crash(project, bundled):
+    project.copy(ROOT / "examples/debug-assertion")
+    folder, script = bundled("aarch64/debug", "matvec_s8[m=4,k=16]")
+    assert "Assertion `p->type == F32' failed" in script().stderr and "#0 " in (folder / "REPORT.md").read_text()
+
+
+@pytest.mark.parametrize("case", ["far", "wrong", "status"])
+def test_a_make_project(project, bundled, case):
+    suite = {"build": "make", "run": f"./tool {case}", "outputs": {"*.bf16": "bfloat16"} if case == "wrong" else {}}
+    project.copy(FIXTURES / "commands").matrix("s390x", tool=suite)
+    folder, script = bundled("s390x/debug", "run")
+    mend(folder / "source/tool.c", "(char)", "(signed char)")
+    assert script().returncode == 0
+
+
+def test_a_cmake_test_that_a_script_starts(project, bundled):
+    project.copy(FIXTURES / "ctest-rules").matrix("s390x", rules={"cmake": ".", "tests": "by_script"})
+    folder, script = bundled("s390x/debug", "by_script")
+    mend(folder / "source/tool.c", "!*(const char *)&one", "!one")
+    assert script().returncode == 0
+
+
+def test_a_kernel_that_is_linked_to_a_cmake_project(project, bundled):
+    project.copy(ROOT / "examples/cmake-googletest")
+    suite = {"kernels": "tests/kernels", "cmake": ".", "link": "quant", "options": "-DBUILD_TESTING=OFF"}
+    project.matrix("s390x", api=suite)
+    assert "wrong as reported" in bundled("s390x/debug", "dequantise[n=256]")[1]().stdout
+
+
+@pytest.mark.parametrize("fault", ["for (;;) {}", "no_such_name;"])
+def test_a_hang_and_a_compile_error(project, bundled, fault):
+    project.write({"main.c": f"int main(void) {{\n#ifdef __s390x__\n{fault}\n#endif\n}}"})
+    project.matrix({"s390x": {"timeout": 2}}, tool=command_suite())
+    folder, script = bundled("s390x/debug", "run")
+    mend(folder / "source/main.c", fault, "")
+    assert script().returncode == 0
