@@ -157,3 +157,5 @@ def test_a_lost_scheduler_is_an_error(mixed, on_cluster, tmp_path):
 def test_an_address_that_is_none(mixed, tmp_path):
     run = mixed[0].run("--scheduler", "smoke://signals", out=tmp_path / "run")
     assert run.code == 2 and "takes an address" in run.stderr
+    run = mixed[0].run("--scheduler", f"127.0.0.1:{free_port()}", out=tmp_path / "run")
+    assert run.code == 3 and "no Dask scheduler answers" in run.stderr

@@ -88,7 +88,7 @@ def test_it_stops_and_keeps_little_when_every_block_differs(swept):
 
 def test_a_crash_is_placed(swept):
     case = case_of(swept, "crashes")
-    assert case["status"] == "crashed" and "among the patterns 0x3f900000 to 0x3f9fffff" in case["message"]
+    assert case["status"] == "crashed" and "among the patterns 0x3f9ab000 to 0x3f9abfff" in case["message"]
 
 
 def test_an_element_that_no_cell_writes_does_not_agree(swept):

@@ -2,9 +2,11 @@
 
 import logging
 import pickle
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import fields
 from typing import Any
@@ -16,7 +18,7 @@ from xrun.running.shipment import identity, pack
 from xrun.session import Session
 from xrun.suites.base import Job, Plan
 
-CONNECT_SECONDS = 20
+CONNECT_SECONDS = 15
 WORKERLESS_SECONDS = 600
 """How long jobs wait in a cluster that has no worker, as one on a batch system may not at first."""
 _LEAST_WIDTH = 16
@@ -63,16 +65,9 @@ class _Cluster:
     def _answer(self, job: Job) -> bytes | str:
         session = self._session
         order = pickle.dumps({each.name: getattr(job, each.name) for each in fields(job) if each.name != "plan"})
-        future = None
         try:
             arguments = ("work", identity(), session.id, job.plan.name, self._shipped(job.plan), order)
-            future = self._client.submit(_on_worker(), *arguments, key=session.unique(f"xrun-{session.id}"))
-            while True:
-                with suppress(TimeoutError):
-                    answer: bytes | str = future.result(timeout=0.2)
-                    return answer
-                session.check()
-                self._check_workers()
+            return self._await(self._client.submit(_on_worker(), *arguments, key=session.unique(f"xrun-{session.id}")))
         except XrunError:
             raise
         except ModuleNotFoundError as error:
@@ -83,9 +78,22 @@ class _Cluster:
             if self._client.status != "running":
                 raise Unavailable(f"lost the Dask scheduler at {self._address}") from None
             raise Unavailable(f"the cluster could not run it: {type(error).__name__}: {error}") from None
-        finally:
-            if future is not None:
-                future.release()
+
+    def _await(self, task: Any) -> bytes | str:
+        """In a thread, since a timeout on `result` would also cut short the transfer of a large one."""
+        answer: Future[bytes | str] = Future()
+
+        def fetch() -> None:
+            try:
+                answer.set_result(task.result())
+            except Exception as error:
+                answer.set_exception(error)
+
+        threading.Thread(target=fetch, daemon=True).start()
+        while not wait([answer], 0.1).done:
+            self._session.check()
+            self._check_workers()
+        return answer.result()
 
     def threads(self) -> int:
         return int(sum(self._client.nthreads(callback_timeout=CONNECT_SECONDS).values()))
@@ -111,10 +119,11 @@ def connected(session: Session, address: str) -> Iterator[tuple[Callable[[Job], 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         try:
+            distributed.comm.get_address_host_port(address)
             with session.listener.task("connecting", address):
                 client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False, name="xrun")
-        except ValueError as error:
-            raise Mistake(f"--scheduler takes an address such as tcp://host:8786, not '{address}': {error}") from None
+        except ValueError:
+            raise Mistake(f"--scheduler takes an address such as tcp://host:8786, not '{address}'") from None
         except (OSError, RuntimeError, TypeError) as error:
             raise Unavailable(f"no Dask scheduler answers at {address}: {error}") from None
         try:

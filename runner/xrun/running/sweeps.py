@@ -13,7 +13,7 @@ from xrun.compare.types import TYPES, Array, to_npy
 from xrun.compare.verdict import settle
 from xrun.diagnose.values import from_values
 from xrun.matrix.cells import suite_in
-from xrun.record.model import CaseResult, OutputResult, Status
+from xrun.record.model import CaseResult, OutputResult, SavedArray, Status
 from xrun.record.verdict import covers
 from xrun.running.jobs import JobResult
 from xrun.running.judge import Judge
@@ -61,6 +61,7 @@ class Sweeper:
         sweep = self._record.sweep
         assert sweep
         self._sweep = sweep
+        self._swept = next(argument for argument in self._record.arguments if argument.name == sweep.over)
         tallies = [
             _Tally(
                 job,
@@ -145,11 +146,20 @@ class Sweeper:
                     tally.result, message=f"no reference: {seen.result.cell} gave no output ({failure.message})"
                 )
             elif failure.status in (Status.CRASHED, Status.FAILED, Status.TIMEOUT):
-                start = span.first + len(seen.blocks) * self._sweep.block
-                failure.message += (
-                    f", among the patterns {start:#x} to {min(start + self._sweep.block, self._sweep.stop) - 1:#x}"
-                )
+                first, count = span.first + len(seen.blocks) * self._sweep.block, self._sweep.block
+                if seen.stopped_at is not None:
+                    first, count = seen.stopped_at, math.prod(self._swept.shape)
+                    failure.inputs = self._saved_call(first)
+                last = min(first + count, self._sweep.stop) - 1
+                failure.message += f", among the patterns {first:#x} to {last:#x}" if count > 1 else f", at {first:#x}"
         return seen.ran
+
+    def _saved_call(self, first: int) -> dict[str, SavedArray]:
+        """The inputs of the call that begins with this pattern, as if it had been an ordinary case."""
+        swept, kind = self._swept, TYPES[self._swept.dtype]
+        values = np.arange(first, first + math.prod(swept.shape)).astype(kind.bits_type)
+        own = {swept.name: (swept.dtype, to_npy(values, kind, swept.shape, swept.order))}
+        return {name: self._judge.save(*saved) for name, saved in (self._plan.inputs(self._case) | own).items()}
 
     def _columns(self, data: bytes) -> list[Array]:
         """Each output's bits for a block. They come round by round."""
@@ -195,16 +205,11 @@ class Sweeper:
     def _keep_call(
         self, tally: _Tally, output: Argument, start: int, element: int, ours: Array, theirs: Array, part: OutputResult
     ) -> None:
-        """Keep the one call that has this element, as if it had been an ordinary case."""
-        single, kind = one_call(self._record), TYPES[output.dtype]
-        swept = next(argument for argument in single.arguments if argument.name == self._sweep.over)
-        shape = next(each.shape for each in single.outputs if each.name == output.name)
-        call, length, patterns = element // math.prod(shape), math.prod(shape) * kind.parts, math.prod(swept.shape)
-        values = np.arange(start + call * patterns, start + (call + 1) * patterns).astype(TYPES[swept.dtype].bits_type)
-        inputs = self._plan.inputs(self._case) | {
-            swept.name: (swept.dtype, to_npy(values, TYPES[swept.dtype], swept.shape, swept.order))
-        }
-        tally.result.inputs = {name: self._judge.save(*saved) for name, saved in inputs.items()}
+        """Keep the one call that has this element."""
+        kind = TYPES[output.dtype]
+        shape = next(each.shape for each in one_call(self._record).outputs if each.name == output.name)
+        call, length = element // math.prod(shape), math.prod(shape) * kind.parts
+        tally.result.inputs = self._saved_call(start + call * math.prod(self._swept.shape))
         for earlier in tally.outputs.values():
             earlier.got = earlier.reference = None
         part.got, part.reference = (
@@ -215,7 +220,7 @@ class Sweeper:
     def _concluded(self, tally: _Tally, references: list[Job]) -> CaseResult:
         result, sweep, reference = tally.result, self._sweep, self._reference
         count = sweep.stop - sweep.start
-        swept = TYPES[next(argument.dtype for argument in self._record.arguments if argument.name == sweep.over)]
+        swept = TYPES[self._swept.dtype]
         suite = suite_in(tally.job.cell, self._plan.suite)
         for output in self._record.outputs:
             kind, tolerance = TYPES[output.dtype], self._plan.tolerance(suite, self._case, output.name)

@@ -50,6 +50,8 @@ class Observation:
     """Whether other cases ran before it in its process."""
     blocks: tuple[tuple[int, int | bytes], ...] = ()
     """Of a sweep: each block's first pattern, with its digest or its outputs."""
+    stopped_at: int | None = None
+    """Of a sweep: the first pattern of the call that crashed."""
 
 
 @dataclass(frozen=True)

@@ -145,7 +145,11 @@ def _step(bench: Bench, workspace: Workspace, machine: Machine, argv: list[str],
     if "attempted static link of dynamic object" in log:
         message += ". Give the target `linkage: dynamic`."
     elif said and re.search(r"Could NOT find|package was not found|provided by|pkg-config", said[0]):
-        message += " The suite's `packages` can bring a library, and its `build_packages` a tool."
+        lacking = re.search(r"(?:No package|Package) '(.+?)'.* found", log)
+        message = message.rstrip(".") + (f" ({lacking[1]})" if lacking else "")
+        message += ". The suite's `packages` can bring a library, and its `build_packages` a tool."
+    elif "undefined reference" in message and bench.site.build_launcher.prefix:
+        message += ". Some projects leave a library out when they are cross-compiled; the suite's `libs` adds it."
     elif bench.site.online and not bench.suite.network and re.search(r"(?i)download|clone|resolve host", log) and said:
         message += " Containers have no network, unless the suite has `network: true`."
     raise Unbuilt(message, workspace.tidy(failure.log))

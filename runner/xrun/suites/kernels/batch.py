@@ -31,6 +31,7 @@ class Process:
     done: list[Observation] = field(default_factory=list)
     fault: Report | None = None
     blocks: list[tuple[int, int | bytes]] = field(default_factory=list)
+    stopped_at: int | None = None
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,8 @@ class Batch:
                 process.done.append(self._observation(cases[len(process.done)], report, process))
             elif report.tag == Tag.BLOCK:
                 process.blocks.append((report.a, report.data or report.b))
+            elif report.tag == Tag.STOPPED_AT:
+                process.stopped_at = report.a
             elif report.tag == Tag.READY:
                 process.ready, deadline.seconds = True, timeout
             else:
@@ -176,7 +179,7 @@ class Batch:
                 result.message = f"{ending} in the middle of the case" if process.ready else result.message
             if finished or not process.ready:
                 result.message += " (after the last case, while exiting)" if finished else " (before main)"
-            process.done.append(Observation(result, blocks=tuple(process.blocks)))
+            process.done.append(Observation(result, blocks=tuple(process.blocks), stopped_at=process.stopped_at))
 
 
 def _ranges(cases: Sequence[KernelCase]) -> tuple[list[str], int]:

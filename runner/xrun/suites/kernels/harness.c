@@ -24,7 +24,7 @@
 
 enum { MAX_ARGS = 65, GUARD = 1 << 20, FRONT = 64, CANARY = 0xff, TOKEN_SIZE = 16, GAVE_UP = 125 };
 enum kind { NULL_POINTER, SCALAR, IN, OUT, INOUT };
-enum tag { READY = 1, DONE, FAULT, STRAY_WRITE, BLOCK };
+enum tag { READY = 1, DONE, FAULT, STRAY_WRITE, BLOCK, STOPPED_AT };
 
 typedef uint16_t __attribute__((may_alias, aligned(1))) any16;
 typedef uint32_t __attribute__((may_alias, aligned(1))) any32;
@@ -50,7 +50,8 @@ static unsigned char __attribute__((aligned(16))) scalars[MAX_ARGS][16];
 static FILE *inputs;
 static const char *token;
 static int report_fd, poison_choice, as_text;
-static volatile sig_atomic_t in_call;
+static volatile sig_atomic_t in_call, sweeping;
+static volatile uint64_t swept_pattern; /* the first of the call that is under way */
 static pid_t own_pid;
 static fenv_t first_environment;
 
@@ -155,6 +156,7 @@ static void on_signal(int number, siginfo_t *info, void *context) {
         begin_report(FAULT, i, (uint64_t)(int64_t)(address - arg->data), 0, 0);
         end_report();
     }
+    if (sweeping && in_call && getpid() == own_pid) begin_report(STOPPED_AT, swept_pattern, 0, 0, 0), end_report();
     fflush(stdout); /* not safe in a handler, but the process is ending and these may be its last words */
     raise(number);
 }
@@ -323,7 +325,7 @@ static void sweep_round(const struct xrun_call *call, uint64_t pattern) {
         pointers[i] = args[i].data;
     }
     for (size_t lane = 0; lane < header.lanes; lane++) {
-        fill_patterns(swept, pattern + lane);
+        fill_patterns(swept, swept_pattern = pattern + lane);
         in_call = 1;
         call->call(pointers);
         in_call = 0;
@@ -364,7 +366,7 @@ int main(int argc, char **argv) {
     catch_signals();
     begin_report(READY, 0, 0, 0, 0);
     end_report();
-    int sweeps = argc == 9 && !strchr(argv[5], '+');
+    const int sweeps = sweeping = argc == 9 && !strchr(argv[5], '+');
     for (int i = 4; i < (sweeps ? 5 : argc); i++) {
         char *rest;
         if (fseeko(inputs, (off_t)strtoull(argv[i], &rest, 10), SEEK_SET)) give_up("read its inputs");

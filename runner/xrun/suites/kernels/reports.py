@@ -17,6 +17,7 @@ class Tag(IntEnum):
     FAULT = 3
     STRAY_WRITE = 4
     BLOCK = 5
+    STOPPED_AT = 6
 
 
 @dataclass(slots=True)
