@@ -119,14 +119,20 @@ def started_dockerd():
         shutil.rmtree(folder, ignore_errors=True)
 
 
-@pytest.fixture(scope="session")
-def bare_dockerd():
+@contextmanager
+def some_dockerd():
     if host := os.environ.get("XRUN_TEST_DOCKER_HOST"):
         assert Dockerd(host).answers(), f"XRUN_TEST_DOCKER_HOST is {host}, which does not answer"
         yield Dockerd(host)
     else:
         with started_dockerd() as engine:
             yield engine
+
+
+@pytest.fixture(scope="session")
+def bare_dockerd():
+    with some_dockerd() as engine:
+        yield engine
 
 
 @pytest.fixture(scope="session")

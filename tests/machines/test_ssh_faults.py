@@ -82,7 +82,7 @@ def test_a_connection_that_is_always_cut_is_given_up_and_is_no_crash(project, se
     process, seconds = sleeping
     cut = set()
     while len(cut) < 3:
-        cut |= wait_until(lambda: {each.pid for each in sleepers(seconds)} - cut)
+        cut.update(wait_until(lambda: {each.pid for each in sleepers(seconds)} - cut))
         relay.cut()
     run = project.finish(process, timeout=60)
     assert "lost the connection" in error_of(run) and run.statuses("there/debug") == CUT_SHORT

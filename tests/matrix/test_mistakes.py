@@ -65,7 +65,8 @@ def test_line_and_cause(tmp_path, name):
 
 
 def test_files_that_cannot_be_read(tmp_path):
-    assert "no such file" in refusal(path := tmp_path / "matrix.yaml")
+    path = tmp_path / "matrix.yaml"
+    assert "no such file" in refusal(path)
     path.write_bytes(b"targets: s390x\n# caf\xe9\n")
     assert "matrix.yaml:2: this is not UTF-8" in refusal(path)
     path.write_text("#" * 300_000)

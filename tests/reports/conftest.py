@@ -11,7 +11,8 @@ FILES = {
     "k/api.c": """
         #include <assert.h>
         #define OTHER ((char)-1 > 0)
-        void rows(const float *x, float *y) { for (int i = 0; i < 120; i++) y[i] = x[i] * (OTHER && i >= 108 ? 1.5f : 1); }
+        #define WRONG (OTHER && i >= 108)
+        void rows(const float *x, float *y) { for (int i = 0; i < 120; i++) y[i] = x[i] * (1 + WRONG / 2.f); }
         void near(const float *x, float *y) { *y = *x + OTHER * 0x1p-23f; }
         void asserts(float *y) { assert(!OTHER); *y = 1; }
     """,

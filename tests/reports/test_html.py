@@ -55,7 +55,7 @@ def test_a_finding_shows_its_cause_bits_and_pictures_and_has_an_address(opened, 
 @pytest.mark.parametrize(
     ("place", "words"),
     [
-        ("suite=k&case=asserts[n=1]", ["Assertion `!OTHER' failed", "Backtrace", "k/api.c:5"]),
+        ("suite=k&case=asserts[n=1]", ["Assertion `!OTHER' failed", "Backtrace", "k/api.c:6"]),
         ("suite=broken&case=run", ["broken.c:2:2: error: #error <b>not here</b>", "Build log"]),
         ("suite=tool&case=a", ["\\x1b[2J \\x01 \\xff <script>"]),
         ("suite=tool&case=z", ["no such case"]),

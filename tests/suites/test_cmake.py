@@ -96,7 +96,8 @@ def test_a_project_that_tests_nothing_is_no_pass(project, text, status, words):
 
 
 def test_builds_are_incremental_and_notice_a_header(project, backend):
-    main = '#include <stdio.h>\n#include "value.h"\nconst char *stamp(void);\nint main(void) { puts(stamp()); return VALUE; }'
+    main = '#include <stdio.h>\n#include "value.h"\nconst char *stamp(void);\n'
+    main += "int main(void) { puts(stamp()); return VALUE; }"
     files = {"main.c": main, "stamp.c": "const char *stamp(void) { return __TIME__; }", "value.h": "#define VALUE 1"}
     project.write(files | {"CMakeLists.txt": ONE_TEST.replace("main.c", "main.c stamp.c")})
     first = project.matrix({"x86_64": backend.target()}, p={"cmake": "."}).run().case("x86_64/debug", "t")
