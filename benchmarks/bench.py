@@ -1,5 +1,6 @@
 """Prints each figure beside its baseline, as a Markdown table. Name some of the benchmarks to run only those."""
 
+import compileall
 import os
 import sys
 import tempfile
@@ -9,6 +10,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as in the xrun command
 
 import overhead
 import scale
+import xrun
 
 BENCHMARKS = {
     each.__name__: each
@@ -22,6 +24,7 @@ BENCHMARKS = {
 def main(names: list[str]) -> None:
     if unknown := set(names) - BENCHMARKS.keys():
         sys.exit(f"There is no benchmark {min(unknown)}. Choose from: {', '.join(BENCHMARKS)}")
+    compileall.compile_dir(Path(xrun.__file__).parent, quiet=1)  # as an installation does
     print("| benchmark | work / baseline | xrun | baseline | ratio | goal |\n|---|---|--:|--:|--:|---|")
     for name in names or BENCHMARKS:
         with tempfile.TemporaryDirectory() as folder:

@@ -5,7 +5,6 @@ import os
 import statistics
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -29,38 +28,36 @@ class Figure:
     unit: str = "s"
 
 
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    mebibytes: float
-    """The most memory that its largest process held."""
-
-
-def cost(argv: Sequence[object], cwd: Path, env: Mapping[str, str] | None = None) -> Cost:
+def seconds(argv: Sequence[object], cwd: Path, env: Mapping[str, str] | None = None) -> float:
     """Of a command that must succeed."""
-    with (cwd / "log").open("w+") as log:
-        began = time.perf_counter()
-        process = subprocess.Popen(
-            list(map(str, argv)), cwd=cwd, env={**os.environ, **(env or {})}, stdout=log, stderr=log
-        )
-        timer = threading.Timer(_DEADLINE, process.kill)
-        timer.start()
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
-        timer.cancel()
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            log.seek(0)
-            sys.exit(f"{argv} exited with {process.returncode}:\n{log.read()[-3000:]}")
-    return Cost(seconds, usage.ru_maxrss / 1024)
+    began = time.perf_counter()
+    done = subprocess.run(
+        list(map(str, argv)), cwd=cwd, env={**os.environ, **(env or {})}, capture_output=True, timeout=_DEADLINE
+    )
+    if done.returncode:
+        sys.exit(f"{argv} exited with {done.returncode}:\n{(done.stdout + done.stderr).decode()[-3000:]}")
+    return time.perf_counter() - began
 
 
 def shell(script: str, cwd: Path) -> float:
-    return cost(["sh", "-ec", script], cwd).seconds
+    return seconds(["sh", "-ec", script], cwd)
 
 
-def xrun(folder: Path, *options: object, env: Mapping[str, str] | None = None) -> Cost:
-    return cost([XRUN, "matrix.yaml", "--out", "run", *options], folder, env)
+def xrun(folder: Path, *options: object, env: Mapping[str, str] | None = None) -> float:
+    return seconds([XRUN, "matrix.yaml", "--out", "run", *options], folder, env)
+
+
+@dataclass(frozen=True)
+class Spent:
+    seconds: float
+    childrens_cpu: float
+    mebibytes: float
+    """The most that xrun's own process held."""
+
+
+def spent(folder: Path, env: Mapping[str, str] | None = None) -> Spent:
+    argv = [sys.executable, Path(__file__).with_name("accounted.py"), "matrix.yaml", "--out", "run"]
+    return Spent(seconds(argv, folder, env), *json.loads((folder / "spent.json").read_text()))
 
 
 def write(folder: Path, files: Mapping[str, object]) -> Path:

@@ -1,6 +1,7 @@
 """What xrun adds to the work of the compilers, emulators and build tools."""
 
 import shutil
+import statistics
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,20 +13,15 @@ from measuring import (
     XRUN,
     Figure,
     compiler,
-    cost,
     emulator,
     medians,
+    seconds,
     shell,
     side_by_side,
+    spent,
     write,
     xrun,
 )
-
-_WITH_CHILDRENS_TIME = """
-import atexit, os, pathlib, xrun.__main__
-atexit.register(lambda: pathlib.Path("spent").write_text(str(os.times().children_user + os.times().children_system)))
-xrun.__main__.main()
-"""
 
 
 def _shipped(folder: Path) -> None:
@@ -34,11 +30,9 @@ def _shipped(folder: Path) -> None:
 
 
 def startup(folder: Path) -> Iterator[Figure]:
-    def seconds(*argv: object) -> float:
-        return cost(argv, folder).seconds
-
+    importing = [sys.executable, "-c", "import typer"]
     for name, arguments, most in (("--help", ["--help"], 3), ("list", ["list", ROOT / "matrix.yaml"], 6)):
-        pairs = [(seconds(XRUN, *arguments), seconds(sys.executable, "-c", "import typer")) for _ in range(15)]
+        pairs = [(seconds([XRUN, *arguments], folder), seconds(importing, folder)) for _ in range(15)]
         yield medians(f"`xrun {name}` / importing typer", pairs, most)
 
 
@@ -48,9 +42,11 @@ def builds(folder: Path) -> Iterator[Figure]:
     env = {"XRUN_CACHE": str(cache)}
     for _ in range(5):
         shutil.rmtree(cache, ignore_errors=True)
-        cold = cost([sys.executable, "-c", _WITH_CHILDRENS_TIME, "matrix.yaml", "--out", "run"], folder, env).seconds
-        pairs.append((cold, float((folder / "spent").read_text()) / CORES))
+        run = spent(folder, env)
+        pairs.append((run.seconds, run.childrens_cpu / CORES))
     yield medians("shipped matrix, cold / its compilers' and emulators' CPU time per core", pairs, 1.25)
+
+    cold = statistics.median(took for took, _ in pairs)
 
     def outputs() -> set[tuple[Path, int]]:
         return {(path, path.stat().st_mtime_ns) for path in cache.glob("builds/*/*") if path.suffix in ("", ".o")}
@@ -59,15 +55,21 @@ def builds(folder: Path) -> Iterator[Figure]:
         before = outputs()
         with (folder / "kernels/convert/bf16.c").open("a") as file:
             file.write(edit)
-        seconds, made = xrun(folder, env=env).seconds, len(outputs() - before)
-        yield Figure(f"shipped matrix {work} / cold", seconds, cold, seconds / cold, None)
+        took, made = xrun(folder, env=env), len(outputs() - before)
+        yield Figure(f"shipped matrix {work} / cold", took, cold, took / cold, None)
         yield Figure("... files built / cold", made, len(before), made / len(before), None if edit else 0, "files")
 
 
 def cmake(folder: Path) -> Iterator[Figure]:
-    """Eight libraries, each of the bundled kernels' sources, with ten tests each."""
+    for libraries in (8, 32):
+        yield _cmake(folder / str(libraries), libraries)
+
+
+def _cmake(folder: Path, libraries: int) -> Figure:
+    """Each library has four source files of the bundled kernels, and ten tests."""
     shutil.copytree(ROOT / "kernels", folder / "project/kernels")
-    shutil.copy(Path(__file__).with_name("project.cmake"), folder / "project/CMakeLists.txt")
+    text = Path(__file__).with_name("project.cmake").read_text().replace("@LIBRARIES@", str(libraries))
+    write(folder, {"project/CMakeLists.txt": text})
     archs = ("x86_64", *CROSS)
     suite = {"cmake": "project", "source": "project", "parallel": True}
     matrix = {"targets": archs, "profiles": "release", "suites": {"project": suite}}
@@ -81,7 +83,7 @@ def cmake(folder: Path) -> Iterator[Figure]:
 
     def ours() -> float:
         shutil.rmtree(folder / "cache", ignore_errors=True)
-        return xrun(folder, env={"XRUN_CACHE": str(folder / "cache")}).seconds
+        return xrun(folder, env={"XRUN_CACHE": str(folder / "cache")})
 
     yield side_by_side(
         "CMake suite, cold / cmake, ninja and ctest by hand", ours, lambda: shell(script, folder), 1.1, 3
@@ -100,7 +102,7 @@ def backends(folder: Path) -> Iterator[Figure]:
     xrun(folder, "--backend", "local")
 
     def local() -> float:
-        return xrun(folder, "--backend", "local").seconds
+        return xrun(folder, "--backend", "local")
 
     with servers.started_sshd(folder / "sshd") as sshd:
         targets = {name: sshd.target(**{"arch": name} | (keys or {})) for name, keys in matrix["targets"].items()}
@@ -111,13 +113,13 @@ def backends(folder: Path) -> Iterator[Figure]:
         }
         there = write(folder / "ssh", {"matrix.yaml": over_ssh})
         xrun(there)
-        yield side_by_side("shipped matrix over SSH, warm / local", lambda: xrun(there).seconds, local, 1.5, 7)
+        yield side_by_side("shipped matrix over SSH, warm / local", lambda: xrun(there), local, 1.5, 7)
     with servers.some_dockerd() as engine:
         if not engine.api.images(servers.BASE_IMAGE):
-            cost([XRUN, "images", "bootstrap"], folder, engine.env)
+            seconds([XRUN, "images", "bootstrap"], folder, engine.env)
 
         def inside() -> float:
-            return xrun(folder, "--backend", "docker", env=engine.env).seconds
+            return xrun(folder, "--backend", "docker", env=engine.env)
 
         inside()
         yield side_by_side("shipped matrix in containers, warm / local", inside, local, 1.5, 7)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from measuring import CORES, CROSS, ROOT, Figure, compiler, emulator, medians, shell, side_by_side, write, xrun
+from measuring import CORES, CROSS, ROOT, Figure, compiler, emulator, medians, shell, side_by_side, spent, write, xrun
 from xrun import Tolerance
 from xrun.compare.arrays import compare_arrays
 from xrun.compare.types import TYPES
@@ -38,7 +38,7 @@ def small_cases(folder: Path) -> Iterator[Figure]:
     write(folder, {"ctest/CTestTestfile.cmake": "\n".join(tests)})
     yield side_by_side(
         "2,000 small cases on 6 cells / one CTest test each",
-        lambda: xrun(folder).seconds,
+        lambda: xrun(folder),
         lambda: shell(f"ctest --test-dir ctest -j{CORES}", folder),
         1 / 20,
         3,
@@ -51,14 +51,14 @@ def growth(folder: Path) -> Iterator[Figure]:
         ("arrays of 5 million floats / 500,000", (4, 500_000), (4, 5_000_000)),
     ):
         small, large = (_scaling(folder / str(each), *each) for each in (usual, tenfold))
-        yield medians(work, [(xrun(large).seconds, xrun(small).seconds) for _ in range(3)], 11)
+        yield medians(work, [(xrun(large), xrun(small)) for _ in range(3)], 11)
     few, many = (
         _scaling(
             folder / str(count), 8, 1_000_000, {f"t{n}": {"arch": "x86_64", "flags": f"-DN={n}"} for n in range(count)}
         )
         for count in (3, 30)
     )
-    pairs = [(xrun(many).mebibytes, xrun(few).mebibytes) for _ in range(3)]
+    pairs = [(spent(many).mebibytes, spent(few).mebibytes) for _ in range(3)]
     yield medians("memory with 60 cells / 6, at 32 MB of outputs a cell", pairs, 1.25, "MiB")
 
 
@@ -103,7 +103,7 @@ def sweep(folder: Path) -> Iterator[Figure]:
         script += f"seq 0 {CORES - 1} | xargs -P{CORES} -n1 {' '.join(emulator(arch))} ./{arch} {CORES}\n"
     yield side_by_side(
         "all 2³² floats to bf16 on x86_64 and s390x / a bare loop",
-        lambda: xrun(folder, "--exhaustive", "-k", "bf16_from_f32[all]").seconds,
+        lambda: xrun(folder, "--exhaustive", "-k", "bf16_from_f32[all]"),
         lambda: shell(script, folder),
         1.3,
         3,

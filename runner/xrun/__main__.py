@@ -1,5 +1,7 @@
 """The `xrun` command, and the one place where an error becomes an exit status."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -7,6 +9,8 @@ from xrun.errors import Exit, XrunError
 
 
 def main() -> None:
+    gc.set_threshold(200_000, 50, 100)  # a run makes many small records and next to no cycles
+    atexit.register(gc.freeze)  # and spares the collection on the way out
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

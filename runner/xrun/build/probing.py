@@ -46,14 +46,15 @@ def _build(session: Session, cell: Cell, site: Site) -> PurePosixPath:
             compiling = Step((*cc, *filter(None, own), *extra, "-std=gnu11", "-w", "-c", source), writes=writes)
             compiled = succeeded(build.make([compiling])[0])
             linking = Step((*cc, str(compiled.path), *flags.link, *extra, *static_flag(site)), links=True)
-            return install(session, site, succeeded(build.make([linking])[0]))
+            return install(session, site, [succeeded(build.make([linking])[0])])[0]
         except Unbuilt as failure:
             raise Unavailable(f"the probe does not build with this cell's compiler and flags: {failure}") from None
 
 
 def _probe(session: Session, cell: Cell, site: Site) -> CellResult:
     launcher, machine = site.launcher, site.runner
-    argv = [*launcher.prefix, str(_build(session, cell, site))]
+    alike = (site.builder, machine, site.toolchain.identity, site.linkage, flags_of(cell, site), extra_flags(cell))
+    argv = [*launcher.prefix, str(session.once((*alike, repr(cell.env())), lambda: _build(session, cell, site)))]
     done = machine.run(Command(argv, env={**launcher.env, **cell.env()}, timeout=max(60, cell.target.timeout or 0)))
     pairs = [line.partition("=")[::2] for line in done.stdout.text.splitlines()]
     seen = dict(pairs)

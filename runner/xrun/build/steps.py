@@ -7,6 +7,7 @@ its time stamp, a damaged output is made again, and a host needs nothing but its
 import json
 import os
 import re
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -22,6 +23,7 @@ from xrun.toolchains.sites import Site
 
 _SEARCH_PATHS = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
 _ABSENT = "absent"
+_LINK_PAIRS = 'while [ $# != 0 ]; do ln -f "$1" "$2" 2>/dev/null || cp "$1" "$2" || exit; shift 2; done'
 _FIRST_ERROR = re.compile(
     r"(?im)^.*(\berror\b[: ]|undefined reference|multiple definition|cannot find|attempted static).*$"
 )
@@ -74,6 +76,7 @@ class Build:
         self.folder, self._cwd, self._env, self._timeout = folder, cwd, env, timeout
         self._ledger: dict[str, dict[str, str]] = {}
         self.changed = False
+        self._now: dict[str, str] | None = None
         with suppress(ValueError, AttributeError):
             stored = json.loads(self._machine.read(folder / "ledger.json") or b"{}")
             self._ledger = {name: entry for name, entry in stored.items() if isinstance(entry, dict)}
@@ -86,7 +89,9 @@ class Build:
     def make(self, steps: Sequence[Step]) -> list[Made | Unbuilt]:
         outputs = [str(self.folder / (key(step.argv)[:16] + ("" if step.links else ".o"))) for step in steps]
         by_output = dict(zip(outputs, steps, strict=True))
-        before = self._machine.fingerprints({path for output in by_output for path in self._ledger.get(output, {})})
+        if self._now is None:  # for all steps at once, since each question to another machine is a round trip
+            self._now = self._machine.fingerprints({path for entry in self._ledger.values() for path in entry})
+        before = self._now
         stale = [output for output in by_output if not self._is_fresh(output, before)]
         failures = self._run({output: by_output[output] for output in stale}, before) if stale else {}
         return [failures.get(output) or Made(PurePosixPath(output), self._ledger[output][output]) for output in outputs]
@@ -96,7 +101,7 @@ class Build:
         return output in entry and all(now.get(path, _ABSENT) == known for path, known in entry.items())
 
     def _run(self, steps: dict[str, Step], before: dict[str, str]) -> dict[str, Unbuilt]:
-        self.changed = True
+        self.changed, self._now = True, None
         for output in steps:
             self._ledger.pop(output, None)
         self._machine.put(self.folder, {name: text for step in steps.values() for name, text in step.writes.items()})
@@ -187,15 +192,15 @@ def succeeded(result: Made | Unbuilt) -> Made:
     return result
 
 
-def install(session: Session, site: Site, program: Made) -> PurePosixPath:
-    """Give the runner its own copy, while the build folder is still held: another run may build there next."""
-    path = site.runner.work / f"program-{program.fingerprint}"
-
-    def copy() -> None:
-        if site.runner is site.builder:
-            site.runner.chore('ln "$1" "$2" 2>/dev/null || cp "$1" "$2"', program.path, path)
-        else:
-            site.runner.put(path.parent, {path.name: Path(program.path)})
-
-    session.once((site.runner, path), copy)
-    return path
+def install(session: Session, site: Site, programs: Sequence[Made]) -> list[PurePosixPath]:
+    """Give the runner its own copies, while the build folder is still held: another run may build there next."""
+    runner, names = site.runner, [f"program-{program.fingerprint}" for program in programs]
+    lock, installed = session.once(("installed", runner), lambda: (threading.Lock(), set[str]()))
+    with lock:
+        new = {name: program.path for name, program in zip(names, programs, strict=True) if name not in installed}
+        if new and runner is site.builder:
+            runner.chore(_LINK_PAIRS, *(word for name, path in new.items() for word in (path, name)))
+        elif new:
+            runner.put(runner.work, {name: Path(path) for name, path in new.items()})
+        installed.update(new)
+    return [runner.work / name for name in names]

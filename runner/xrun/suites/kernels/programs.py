@@ -95,19 +95,16 @@ def build_programs(
     bench = commands.bench
     session, site, cell = bench.session, bench.site, bench.job.cell
     programs: dict[str, PurePosixPath | XrunError] = {}
-    with building(session, site, ("harness", commands.harness())) as shared:
-        source, writes = shared.generated("harness", ".c", HARNESS.read_bytes())
-        harness = shared.make([Step((*site.toolchain.cc, *commands.harness(), "-c", source), writes=writes)])[0]
-    if isinstance(harness, Unbuilt):
-        raise Unavailable(f"the harness does not compile for this cell: {harness}")
+    harness = session.once((site.builder, site.toolchain.identity, commands.harness()), lambda: _harness(commands))
     purpose = ("kernels", flags_of(cell, site, bench.suite), cell.extra_flags)
     with building(session, site, purpose, root, cell.env(bench.suite), bench.suite.build_timeout) as build:
         first_failures: dict[str, XrunError] = {}
+        made: list[tuple[Group, Made]] = []
         while groups:
             again: list[Group] = []
             for group, result in zip(groups, _make(commands, build, groups, harness), strict=True):
                 if isinstance(result, Made):
-                    programs |= _checked(bench, group, result)
+                    made.append((group, result))
                     continue
                 failure, in_sources = result
                 if len(group.kernels) > 1 and not in_sources:  # one bad description must not cost the others
@@ -119,7 +116,19 @@ def build_programs(
                 if not in_sources and not group.cxx and not group.recipe.language and site.toolchain.cxx:
                     again.append(Group(group.kernels, cxx=True))
             groups = again
+        for (group, program), path in zip(made, install(session, site, [each for _, each in made]), strict=True):
+            programs |= _checked(bench, group, program, path)
     return programs
+
+
+def _harness(commands: Commands) -> Made:
+    site = commands.bench.site
+    with building(commands.bench.session, site, ("harness", commands.harness())) as build:
+        source, writes = build.generated("harness", ".c", HARNESS.read_bytes())
+        harness = build.make([Step((*site.toolchain.cc, *commands.harness(), "-c", source), writes=writes)])[0]
+    if isinstance(harness, Unbuilt):
+        raise Unavailable(f"the harness does not compile for this cell: {harness}")
+    return harness
 
 
 def _make(commands: Commands, build: Build, groups: list[Group], harness: Made) -> list[Made | tuple[Unbuilt, bool]]:
@@ -151,8 +160,8 @@ def _make(commands: Commands, build: Build, groups: list[Group], harness: Made) 
     return [results[index] for index in range(len(groups))]
 
 
-def _checked(bench: Bench, group: Group, program: Made) -> dict[str, PurePosixPath | Mistake]:
-    path, prototypes = install(bench.session, bench.site, program), _prototypes(bench, program)
+def _checked(bench: Bench, group: Group, program: Made, path: PurePosixPath) -> dict[str, PurePosixPath | Mistake]:
+    prototypes = _prototypes(bench, program)
     checked: dict[str, PurePosixPath | Mistake] = {}
     for index, kernel in enumerate(group.kernels):
         if index not in prototypes:
