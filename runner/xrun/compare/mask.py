@@ -7,7 +7,7 @@ import numpy as np
 from xrun.compare.types import Array
 from xrun.record.model import HeatMap
 
-_TILES = 48
+_TILES = 64
 _PIECE = 1 << 20
 
 
@@ -32,7 +32,8 @@ class Mask:
     def heat_map(self, shape: tuple[int, ...]) -> HeatMap:
         width = shape[-1] if shape else 1
         height = self.size // width
-        tile_height, tile_width = math.ceil(height / _TILES), math.ceil(width / (_TILES if height > 1 else 2 * _TILES))
+        tile_height = math.ceil(height / _TILES)
+        tile_width = 1 << (math.ceil(width / (_TILES if height > 1 else 2 * _TILES)) - 1).bit_length()  # as lanes are
         edges = np.arange(0, width, tile_width)
         counts = np.zeros((math.ceil(height / tile_height), edges.size), np.int64)
         for band, top in enumerate(range(0, height, tile_height)):

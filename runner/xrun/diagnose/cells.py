@@ -84,7 +84,7 @@ def _odd_one_out(
 def _separations(case: CaseResult, bad: Cells, good: Cells) -> Iterator[tuple[str, str]]:
     """Each comparison is between cells that are alike in all else, as far as the matrix has such cells."""
     if not good:
-        yield from [("unknown", "it fails in every cell, so the cause is not in the target or the profile")] * (
+        yield from [("unknown", "it fails in every cell, so look at the code or the tolerance before the targets")] * (
             len(bad) > 1
         )
         return
@@ -130,8 +130,8 @@ def _profile_trait(case: CaseResult, bad: Cells, good: Cells) -> tuple[str, str]
         return "fast-math", "with -ffast-math"
     if only("assertions", True):
         if case.assertion or not only("optimised", False):
-            return "assertion" if case.status is Status.CRASHED else "assert-side-effect", "with assertions on"
-        return "unknown", "unoptimised and with assertions on"
+            return "assertion" if case.status is Status.CRASHED else "assert-side-effect", "with assertions"
+        return "unknown", "unoptimised and with assertions"
     if only("assertions", False):
         return (
             ("unknown", "optimised and without assertions")

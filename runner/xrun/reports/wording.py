@@ -166,7 +166,7 @@ def tolerance_advice(output: OutputResult) -> str:
 
 def suspicions(case: CaseResult) -> list[tuple[str, str]]:
     """Each with its label and its evidence."""
-    shown = [each for each in case.suspected if each.basis != "ending" or not (case.assertion or case.buffer)]
+    shown = [each for each in case.suspected if each.basis != "ending" or not case.assertion]
     labelled = (("clue" if each.cause == "unknown" else f"suspected {each.cause}", each.evidence) for each in shown)
     return list(dict.fromkeys(labelled))
 

@@ -19,7 +19,9 @@ function causeOf(detail) {
   return section("Cause",
     el("p", {}, el("b", {}, `${label}: `), found.evidence),
     found.source && el("p", {}, "In ", el("code", {}, found.source)),
-    trials.length > 0 && [el("h4", {}, "What was tried"), table(["Experiment", "Outcome", "Detail"], trials)]);
+    trials.length > 0 && el("details", {},
+      el("summary", {}, `What was tried (${plural(trials.length, "experiment")})`),
+      table(["Experiment", "Outcome", "Detail"], trials)));
 }
 
 function metricsOf(output) {
@@ -110,7 +112,6 @@ function detailOf(run, each) {
   const facts = [
     ["Known", detail.known],
     ["Assertion", detail.assertion],
-    ["Bounds crossed of", detail.buffer],
     ["FileCheck", detail.check && `${detail.check}; the numbers alone are ${detail.numbers || "not compared"}`],
   ];
   const assertionOnly = detail.assertion && detail.message.endsWith(detail.assertion);
