@@ -39,6 +39,7 @@ TABLE = {
     "p27": ("i686/release", "uninitialised", "confirmed"),
     "p28": ("armv7/debug", "unknown", "suspected"),
     "p29": ("x86_64/release", "misaligned-access", "confirmed"),
+    "p30": ("aarch64/debug", "nan-bits", "suspected"),
 }
 TARGETS = {
     **dict.fromkeys(["x86_64", "aarch64", "s390x", "armv7", "i686"]),

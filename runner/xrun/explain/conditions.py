@@ -35,6 +35,11 @@ def numeric_and_passes_elsewhere(q: Inquiry) -> bool:
     return q.is_numeric and q.good is not None
 
 
+def passes_only_on_x86(q: Inquiry) -> bool:
+    x86 = ("x86_64", "i686")
+    return q.is_numeric and q.good is not None and q.good.facts.arch in x86 and q.facts.arch not in x86
+
+
 def optimised(q: Inquiry) -> bool:
     return bool(q.facts.optimised)
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from xrun.build.steps import Step, building, succeeded
 from xrun.compare.types import Array
+from xrun.explain import shims
 from xrun.explain.inquiry import Inquiry, Outcome, Weight, with_env, with_flags
 from xrun.matrix.cells import Cell
 from xrun.rerun.lab import Seen
@@ -24,14 +24,9 @@ _CALL = np.dtype([("key", "V24"), ("result", ">u8")])
 
 def _wrapped(q: Inquiry, cell: Cell) -> Cell:
     """Built-in forms are off, so that the compiler neither folds nor merges a call."""
-    site = q.site(cell)
     rows = " ".join(f"ARGUMENTS_{n}({at}, {kind}, {name})" for at, (name, kind, n) in enumerate(_FUNCTIONS))
     text = f"#define FUNCTIONS {rows}\n".encode() + Path(__file__).with_name("libm.c").read_bytes()
-    abi = tuple(flag for flag in cell.target.flags + cell.profile.flags if flag.startswith("-m"))
-    with building(q.lab.session, site, ("libm", abi)) as build:
-        source, writes = build.generated("libm", ".c", text)
-        step = Step((*site.toolchain.cc, *abi, "-O1", "-fPIC", "-fno-builtin", "-w", "-c", source), writes=writes)
-        shim = succeeded(build.make([step])[0]).path
+    shim = shims.compiled(q, cell, "libm", text)
     linking = f"-Wl,{shim},{','.join(f'--wrap={name}' for name, _, _ in _FUNCTIONS)},-lm"
     return with_flags(cell, *(f"-fno-builtin-{name}" for name, _, _ in _FUNCTIONS), linking)
 

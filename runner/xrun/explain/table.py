@@ -5,7 +5,7 @@ order, and another CPU model also changes what libm computes.
 """
 
 from xrun.explain import conditions as when
-from xrun.explain import cpus, flags, libm, sanitizers, twins
+from xrun.explain import cpus, flags, libm, nans, sanitizers, twins
 from xrun.explain.flags import Flags, unless_by_chance
 from xrun.explain.inquiry import Experiment as Row
 from xrun.explain.inquiry import in_own_code
@@ -45,5 +45,6 @@ EXPERIMENTS = (
     Row("other CPU models for the reference", "cpu-feature", when.other_cpu, cpus.reference_models),
     Row("no emulator", "emulator", cpus.on_this_cpu, cpus.without_emulator),
     Row("QEMU in place of the host", "cpu-feature", when.over_ssh, cpus.host_against_qemu),
+    Row("a trap on making a NaN", "nan-bits", when.passes_only_on_x86, nans.made_on_x86),
     Row("-O0", "unknown", when.optimised, flags.unoptimised),
 )
