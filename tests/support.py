@@ -34,6 +34,15 @@ def need(*programs):
         unavailable(f"needs {', '.join(lacking)} on PATH")
 
 
+def path_without(folder, *words):
+    """A PATH that has the system's programs, but for those with one of these words in their name."""
+    (tools := folder / "bin").mkdir()
+    for path in Path("/usr/bin").iterdir():
+        if not any(word in path.name for word in words):
+            (tools / path.name).symlink_to(path)
+    return str(tools)
+
+
 @contextmanager
 def small_disk(folder):
     """Mounts a file system on the folder, and gives the function that sets its size."""

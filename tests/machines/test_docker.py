@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from servers import BASE_IMAGE, NATIVE, on_docker, sleepers, with_a_sleeper
-from support import ROOT, wait_until
+from support import ROOT, path_without, wait_until
 
 pytestmark = on_docker
 
@@ -123,3 +123,10 @@ def test_without_an_engine_or_an_image_the_other_cells_go_on(project, env, keys,
 def test_the_examples_dockerfiles(project):
     printed = project.xrun("images", "dockerfile", ROOT / "examples/containers/matrix.yaml").stdout
     assert "# For s390x-gcc14\nFROM debian:trixie-slim\n" in printed and "g++-s390x-linux-gnu" in printed
+
+
+def test_auto_takes_the_engine_where_the_tools_are_not_on_path(project, tmp_path):
+    project.env["PATH"] = path_without(tmp_path, "s390x")
+    project.xrun("init")
+    run = project.matrix([NATIVE, "s390x"], mine={"kernels": "kernels"}).run()
+    assert (run.code, [cell["backend"] for cell in run.results["cells"]]) == (0, ["local", "docker"])

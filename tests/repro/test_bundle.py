@@ -3,21 +3,17 @@
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from support import FIXTURES, ROOT, command_suite, need
+from support import FIXTURES, ROOT, command_suite, need, path_without
 
 
 @pytest.fixture
 def bundled(project, tmp_path):
     """Writes a bundle, and takes away the project, the run, Python and xrun."""
     need("aarch64-linux-gnu-g++", "s390x-linux-gnu-g++", "qemu-s390x-static")
-    (tools := tmp_path / "bin").mkdir()
-    for path in Path("/usr/bin").iterdir():
-        if "python" not in path.name:
-            (tools / path.name).symlink_to(path)
+    tools = path_without(tmp_path, "python")
 
     def bundle(cell, case, *options):
         assert project.run("-t", cell.partition("/")[0], "-p", cell.partition("/")[2]).code == 1
@@ -33,7 +29,7 @@ def bundled(project, tmp_path):
 
         def script():
             argv = ["sh", folder / "reproduce.sh"]
-            return subprocess.run(argv, env={"PATH": str(tools)}, capture_output=True, text=True, timeout=600)
+            return subprocess.run(argv, env={"PATH": tools}, capture_output=True, text=True, timeout=600)
 
         assert (done := script()).returncode == 1 and "Reproduced" in done.stdout, done
         return folder, script

@@ -1,12 +1,10 @@
 """A host that has no cross compiler and no QEMU."""
 
-import os
 import shutil
-from pathlib import Path
 
 import pytest
 
-from support import need
+from support import need, path_without
 
 
 @pytest.fixture
@@ -14,12 +12,7 @@ def bare(project, tmp_path):
     """The project, with a PATH that lacks the given programs, and a cache of its own."""
 
     def without(*words):
-        (tools := tmp_path / "bin").mkdir()
-        for folder in filter(Path.is_dir, map(Path, os.defpath.split(":"))):
-            for path in folder.iterdir():
-                if not any(word in path.name for word in words) and not (tools / path.name).is_symlink():
-                    (tools / path.name).symlink_to(path)
-        project.env = {"PATH": str(tools), "XRUN_CACHE": str(tmp_path / "cache")}
+        project.env = {"PATH": path_without(tmp_path, *words), "XRUN_CACHE": str(tmp_path / "cache")}
         assert project.xrun("init").code == 0
         return project.matrix(["s390x"], mine={"kernels": "kernels"})
 

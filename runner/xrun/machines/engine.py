@@ -102,12 +102,11 @@ class Engine:
         )
 
     def import_root(self, tar: Path, tag: str, purpose: str) -> None:
-        repository, _, version = tag.rpartition(":")
         changes = [f'LABEL {IMAGE_LABEL}="{purpose}"', 'CMD ["sh"]']
         with _asking(f"cannot import {tag}"), tar.open("rb") as file:
             self._api.timeout = _BUILD_TIMEOUT
             try:
-                said = self._api.import_image(file, repository, version, changes=changes)
+                said = self._api.import_image(file, tag, changes=changes)  # Podman ignores a separate tag
             finally:
                 self._api.timeout = _CALL_TIMEOUT
         if self.image(tag) is None:
