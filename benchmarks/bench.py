@@ -10,13 +10,14 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as in the xrun command
 
 import overhead
 import scale
+import waiting
 import xrun
 
 BENCHMARKS = {
     each.__name__: each
     for each in (
         *(scale.small_cases, overhead.builds, overhead.cmake, overhead.backends),
-        *(scale.comparison, overhead.startup, scale.growth, scale.sweep),
+        *(scale.comparison, overhead.startup, scale.growth, scale.sweep, waiting.report, waiting.interruption),
     )
 }
 

@@ -22,6 +22,7 @@ from measuring import (
     write,
     xrun,
 )
+from scale import project_of
 
 
 def _shipped(folder: Path) -> None:
@@ -123,3 +124,12 @@ def backends(folder: Path) -> Iterator[Figure]:
 
         inside()
         yield side_by_side("shipped matrix in containers, warm / local", inside, local, 1.5, 7)
+        large = project_of(folder / "large", 20_000, 16)
+        xrun(large, "--backend", "docker", env=engine.env)
+        yield side_by_side(
+            "20,000 cases on 6 cells in containers, warm / local",
+            lambda: xrun(large, "--backend", "docker", env=engine.env),
+            lambda: xrun(large),
+            1.5,
+            3,
+        )

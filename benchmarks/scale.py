@@ -18,7 +18,7 @@ _ARCHS = ("x86_64", *CROSS)
 _PROFILES = {"debug": "-O0 -g", "release": "-O2 -DNDEBUG"}
 
 
-def _scaling(folder: Path, cases: int, size: int, targets: object = _ARCHS) -> Path:
+def project_of(folder: Path, cases: int, size: int, targets: object = _ARCHS) -> Path:
     """A built project. Each of its cases has inputs of its own."""
     shutil.copytree(_HERE / "kernels", folder / "kernels")
     source = folder / "kernels/scale.py"
@@ -28,7 +28,7 @@ def _scaling(folder: Path, cases: int, size: int, targets: object = _ARCHS) -> P
 
 
 def small_cases(folder: Path) -> Iterator[Figure]:
-    _scaling(folder, 2000, 16)
+    project_of(folder, 2000, 16)
     tests = []
     for arch in _ARCHS:
         for profile, flags in _PROFILES.items():
@@ -50,10 +50,10 @@ def growth(folder: Path) -> Iterator[Figure]:
         ("20,000 cases / 2,000", (2000, 16), (20_000, 16)),
         ("arrays of 5 million floats / 500,000", (4, 500_000), (4, 5_000_000)),
     ):
-        small, large = (_scaling(folder / str(each), *each) for each in (usual, tenfold))
+        small, large = (project_of(folder / str(each), *each) for each in (usual, tenfold))
         yield medians(work, [(xrun(large), xrun(small)) for _ in range(3)], 11)
     few, many = (
-        _scaling(
+        project_of(
             folder / str(count), 8, 1_000_000, {f"t{n}": {"arch": "x86_64", "flags": f"-DN={n}"} for n in range(count)}
         )
         for count in (3, 30)
