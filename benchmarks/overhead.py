@@ -86,9 +86,8 @@ def _cmake(folder: Path, libraries: int) -> Figure:
         shutil.rmtree(folder / "cache", ignore_errors=True)
         return xrun(folder, env={"XRUN_CACHE": str(folder / "cache")})
 
-    yield side_by_side(
-        "CMake suite, cold / cmake, ninja and ctest by hand", ours, lambda: shell(script, folder), 1.1, 3
-    )
+    work = f"CMake suite of {libraries} libraries on 3 cells, cold / cmake, ninja and ctest by hand"
+    return side_by_side(work, ours, lambda: shell(script, folder), 1.1, 3)
 
 
 def backends(folder: Path) -> Iterator[Figure]:

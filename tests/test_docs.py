@@ -1,0 +1,42 @@
+"""The manual keeps up with the product."""
+
+import re
+
+import pytest
+from pydantic import BaseModel
+
+from support import ROOT
+from xrun.explain.table import EXPERIMENTS
+from xrun.matrix import model
+from xrun.matrix.load import load_matrix
+
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/README.md")]
+TEXT = "\n".join(page.read_text() for page in PAGES)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text()):
+        assert (page.parent / name).exists(), name
+        if anchor:
+            assert f"# {anchor.replace('-', ' ')}\n" in (page.parent / name).read_text().lower(), anchor
+
+
+def test_every_matrix_key_is_described():
+    sections = [each for each in vars(model).values() if isinstance(each, type) and issubclass(each, BaseModel)]
+    keys = {key for section in sections if section is not BaseModel for key in section.model_fields}
+    assert len(keys) > 50 and not {key for key in keys if not re.search(rf"`{key}[`:]|\b{key}: ", TEXT)}
+
+
+def test_every_cause_has_its_fix():
+    listed = set(re.findall(r"(?m)^\| `([a-z-]+)` \|", (ROOT / "docs/causes.md").read_text()))
+    assert {row.cause for row in EXPERIMENTS} <= listed and len(listed) == 25
+
+
+def test_the_matrices_that_it_shows_load(project):
+    project.write({"CMakeLists.txt": "", "tests/api/a.py": "", "tests/kernels/a.py": ""})
+    shown = re.findall(r"(?s)```yaml\n((?:targets|suites|known):.*?)```", TEXT)
+    for text in shown:
+        project.write({"matrix.yaml": text if text.startswith("targets") else f"targets: s390x\n{text}"})
+        assert load_matrix(project.folder / "matrix.yaml").cells
+    assert len(shown) >= 8
