@@ -76,7 +76,7 @@ class LocalMachine(Machine):
                 if deadline.passed:
                     return exited
                 if not pipes.get_map():
-                    time.sleep(pause := min(pause * 2, 0.05))
+                    _await_exit(process, pause := min(pause * 2, 0.05))
                     continue
                 ready = pipes.select(0.05)
                 for pipe, _ in ready:
@@ -146,6 +146,19 @@ class LocalMachine(Machine):
         self._reaper.stdin.close()
         with suppress(subprocess.TimeoutExpired):
             self._reaper.wait(5)
+
+
+def _await_exit(process: "subprocess.Popen[bytes]", pause: float) -> None:
+    """For a short while. Where the system can tell of the exit at once, no time is lost in polling."""
+    try:
+        descriptor = os.pidfd_open(process.pid)
+    except (AttributeError, OSError):
+        time.sleep(pause)
+        return
+    with selectors.PollSelector() as exits:
+        exits.register(descriptor, selectors.EVENT_READ)
+        exits.select(0.05)
+    os.close(descriptor)
 
 
 def _write(path: Path, content: Content, touch: bool) -> None:

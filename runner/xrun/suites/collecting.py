@@ -1,7 +1,9 @@
 """Runs one test of a built project, and collects its stdout and the files that it wrote to $XRUN_OUT."""
 
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -49,10 +51,31 @@ class Attempt:
     """Why its verdict cannot be trusted."""
 
 
+def _folder_for_test(stage: Stage, watched: bool) -> PurePosixPath:
+    """One that is used again if it can be, since making and removing it costs as much as a small test."""
+    if not watched:
+        with suppress(IndexError):
+            return stage.spare.pop()
+    folder = stage.scratch / stage.bench.session.unique("case")
+    files: dict[str, Content] = {"out": Path(stage.bench.session.local.work)}  # any folder stands for an empty one
+    stage.bench.site.runner.put(folder, files | ({"began": b""} if watched else {}), touch=True)
+    return folder
+
+
+def _made_spare(folder: Path) -> bool:
+    with suppress(OSError):
+        names = set(os.listdir(folder))
+        if names <= {"out", "started"} and not os.listdir(folder / "out"):
+            if "started" in names:
+                os.unlink(folder / "started")
+            return True
+    return False
+
+
 def attempt(stage: Stage, launch: Launch) -> Attempt:
     bench, runner = stage.bench, stage.bench.site.runner
-    folder = stage.scratch / bench.session.unique("case")
     watched = stage.guarded and not launch.direct
+    folder = _folder_for_test(stage, watched)
     env = {**stage.environment, "XRUN_OUT": str(folder / "out"), "XRUN_STARTED": str(folder / "started"), **launch.env}
     if "LD_LIBRARY_PATH" in launch.env and (packages := bench.launcher.env.get("LD_LIBRARY_PATH")):
         env["LD_LIBRARY_PATH"] += f":{packages}"
@@ -68,8 +91,6 @@ def attempt(stage: Stage, launch: Launch) -> Attempt:
             deadline.seconds, new_timeout = seconds, None
             deadline.restart()
 
-    files: dict[str, Content] = {"out": Path(bench.session.local.work)}  # any folder stands for an empty one
-    runner.put(folder, files | ({"began": b""} if watched else {}), touch=True)
     # The slots are taken here, so that the wait for them is not counted as the test's time.
     with runner.slots.take(launch.slots, bench.session.stop):
         began, command = time.monotonic(), Command(launch.argv, launch.cwd, env, launch.timeout, slots=0)
@@ -85,7 +106,10 @@ def attempt(stage: Stage, launch: Launch) -> Attempt:
             doubt = doubt or escapes.program_made_by_test(stage, trail, folder / "began" if watched else None)
             doubt = doubt or escapes.library_loaded_by_host(stage, here)
     finally:
-        bench.session.local.remove(PurePosixPath(here))
+        if runner.is_local and _made_spare(here):
+            stage.spare.append(folder)
+        else:
+            bench.session.local.remove(PurePosixPath(here))
     if outputs and not runner.is_local:  # an empty one goes with the stage, and saves a round trip
         runner.remove(folder)
     if "No space left on device" in stderr.text and not ending.ok:

@@ -10,7 +10,7 @@ import shlex
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -54,6 +54,8 @@ class Stage:
     binaries: dict[str, Binary]
     scratch: PurePosixPath
     """Holds a folder for each test."""
+    spare: list[PurePosixPath] = field(default_factory=list)
+    """Those of them that a test has left empty."""
 
     @property
     def guarded(self) -> bool:

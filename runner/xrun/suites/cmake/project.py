@@ -79,7 +79,7 @@ def _programs_of_tests(workspace: Workspace) -> list[str]:
     printed = workspace.site.builder.chore(_PROGRAMS_AND_TESTS, cwd=folder, env=workspace.site.toolchain.env)
     programs = re.findall(r"(?m)^(.*): \w+_EXECUTABLE_LINKER", printed)
     named = set(re.findall(re.escape(f"{folder}/") + r'([^"\n]*)"', printed))
-    discovered = set(re.findall(r"([^/\n]+?)(?:\[\d+\]_include|_include-\w+|-\w+_include)\.cmake", printed))
+    discovered = set(re.findall(r"/([^/\n]+?)(?:\[\d+\]_include|_include-\w+|-\w+_include)\.cmake", printed))
     return [path for path in programs if path in named or PurePosixPath(path).name in discovered]
 
 
