@@ -1,6 +1,6 @@
 """A real dockerd and a real sshd, started for the tests, and the `backend` fixture that runs a target on each.
 
-Set XRUN_TEST_DOCKER_HOST to an engine of your own to keep its images from one session to the next.
+Set XRUN_TEST_DOCKER_HOST to an engine of your own to keep its images from one test run to the next.
 """
 
 import getpass

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support import Project, command_suite
+from support import Project, command_suite, need
 
 pytestmark = pytest.mark.xdist_group("diff")
 
@@ -25,6 +25,7 @@ NEW = {"same": 1.0, "breaks": 2.0, "mends": 1.0, "worsens": 3.0, "grows": 1.002,
 
 @pytest.fixture(scope="module")
 def diff(tmp_path_factory):
+    need("clang")
     project = Project(tmp_path_factory.mktemp("diff") / "project").write({"main.c": MAIN})
 
     def run(name, values, targets="x86_64"):

@@ -9,7 +9,7 @@ import time
 import psutil
 import pytest
 
-from support import command_suite, need, small_disk, wait_until
+from support import FIXTURES, command_suite, need, small_disk, wait_until
 
 HANGS = """
     #include <stdio.h>
@@ -112,3 +112,17 @@ def test_a_full_disk_is_an_error_and_the_next_run_is_right(one_wrong, tmp_path):
             assert run.code == 3 and "no space left" in (run.stdout + run.stderr).lower(), run
         assert resize("64m")
         assert is_right(run := one_wrong.run()), run
+
+
+def test_a_cmake_build_survives_kill_9_and_damage(project, tmp_path):
+    need("cmake", "ninja", "s390x-linux-gnu-g++")
+    project.env["XRUN_CACHE"] = str(tmp_path / "cache")
+    project.copy(FIXTURES / "ctest-rules").matrix({"s390x": {"timeout": 600}}, rules={"cmake": "."})
+    process = project.start("matrix.yaml", "--out", project.out, "-k", "hangs")
+    (program,) = wait_until(lambda: list(tmp_path.glob("cache/builds/cmake-*/build/.tool.xrun-real")))
+    process.kill()
+    process.communicate(timeout=30)
+    due = {"passes": "identical", "by_target": "failed"}
+    assert project.run("-k", "passes", "-k", "by_target").statuses("s390x/debug") == due
+    program.with_name("tool").write_text("#!/bin/sh\nexit 0\n")
+    assert project.run("-k", "passes", "-k", "by_target").statuses("s390x/debug") == due

@@ -27,7 +27,7 @@ FILES = {
         EACH(right, y[i] = bits >> 7)
         EACH(planted, y[i] = (bits >> 7) + (OTHER && bits == 0x3f9abcde))
         EACH(ruined, y[i] = bits + OTHER)
-        EACH(crashes, assert(!OTHER || bits != 0x3f9abcde); y[i] = 1)
+        EACH(crashes, assert(!OTHER || bits != 0x3f9abcde); y[i] = bits == 0x3f000000 ? OTHER : 1)
         EACH(skips, if (bits != 0x3f9abcde) y[i] = 1)
         float nearly(uint16_t x) { return (x + 1) * (1 + OTHER * 0x1p-23f); }
     """,
@@ -58,7 +58,9 @@ FILES = {
 def swept(tmp_path_factory):
     need("s390x-linux-gnu-gcc")
     project = Project(tmp_path_factory.mktemp("sweeps") / "project").write(FILES).matrix("s390x", mine={"kernels": "."})
-    return project, project.run("--exhaustive")
+    matrix = json.loads((project.folder / "matrix.yaml").read_text())
+    known = [{"case": "crashes", "reason": "its one wrong element does not excuse its crash"}]
+    return project, project.write({"matrix.yaml": matrix | {"known": known}}).run("--exhaustive")
 
 
 def case_of(swept, kernel):
@@ -67,7 +69,7 @@ def case_of(swept, kernel):
 
 def test_sweeps_run_only_on_request(swept, tmp_path):
     run = swept[0].run(out=tmp_path / "plain")
-    assert run.code == 0 and not any("[all]" in name for name in run.statuses("s390x/debug"))
+    assert not run.red_cells() and not any("[all]" in name for name in run.statuses("s390x/debug"))
 
 
 def test_agreement_is_stated_with_its_count(swept):

@@ -1,7 +1,12 @@
 """CTest's own rules hold on every backend, and no test escapes its emulator or its profile."""
 
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
 import pytest
 
+from servers import on_docker
 from support import FIXTURES, Project, need
 
 OK, FAILED = "identical", "failed"
@@ -158,3 +163,36 @@ def test_kernels_linked_to_the_projects_library(project, backend):
     )
     run = project.matrix({"s390x": backend.target("s390x")}, api={"kernels": "api", "cmake": ".", "link": "lib"}).run()
     assert run.case("s390x/debug", "widen")["outputs"][0]["worst"][0]["got"] == "200", run
+
+
+@pytest.mark.parametrize("build", ["local", "remote"])
+def test_a_shared_library_and_its_data_over_ssh(project, sshd, build):
+    text = HEAD + "add_library(lib SHARED lib.c)\nadd_executable(t main.c)\ntarget_link_libraries(t lib)\n"
+    text += 'target_compile_definitions(lib PRIVATE DATA="${CMAKE_SOURCE_DIR}/data.txt")\nadd_test(NAME t COMMAND t)'
+    library = '#include <stdio.h>\nint first(void) { return puts(DATA), fgetc(fopen(DATA, "r")); }'
+    main = "int first(void);\nint main(void) { return first(); }"
+    project.write({"CMakeLists.txt": text, "lib.c": library, "main.c": main, "data.txt": "A"})
+    case = project.matrix({"board": sshd.target(build=build)}, p={"cmake": "."}).run().case("board/debug", "t")
+    assert (case["exit_code"], case["printed"]) == (ord("A"), "data.txt\n")
+
+
+@on_docker
+def test_a_container_has_the_network_only_on_request(project, dockerd, tmp_path):
+    (tmp_path / "main.c").write_text("int main(void) { return 0; }")
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        # As FetchContent does, but without its 85 s of trying again.
+        fetch = f"""
+            file(DOWNLOAD http://127.0.0.1:{server.server_port}/main.c ${{CMAKE_BINARY_DIR}}/main.c STATUS status)
+            if(NOT status MATCHES "^0;")
+              message(FATAL_ERROR "The download failed: ${{status}}")
+            endif()
+        """
+        project.write({"CMakeLists.txt": ONE_TEST.replace("add_executable", f"{fetch}add_executable")})
+        project.env |= dockerd.env
+        offline = project.matrix({"x86_64": {"backend": "docker"}}, p={"cmake": "."}).run()
+        assert offline.code == 1 and "`network: true`" in offline.stdout, offline
+        online = project.matrix({"x86_64": {"backend": "docker"}}, p={"cmake": ".", "network": True}).run()
+        assert online.code == 0, online
+        server.shutdown()

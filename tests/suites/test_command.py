@@ -110,3 +110,11 @@ def test_a_case_that_only_some_cells_have_is_missing_from_the_others(project):
     run = project.write({"main.c": MAIN}).matrix("s390x", tool=suite).run()
     assert (run.code, run.statuses("s390x/debug")) == (3, {"run": "identical", "more": "error"})
     assert project.matrix("s390x", tool=suite | {"optional": "more"}).run().code == 0
+
+
+def test_build_packages_bring_a_tool(project, backend):
+    project.write({"main.c": "#if 0\nnot C\n#endif\nint main(void) {}\n"})
+    suite = command_suite("plain.c", build_packages="unifdef")
+    suite["build"] = f"unifdef -k -x2 -o plain.c main.c\n{suite['build']}"
+    run = project.matrix({"board": backend.target()}, ["debug", "release"], tool=suite).run()
+    assert run.code == 0, run

@@ -36,7 +36,7 @@ def compare_arrays(
         return Comparison(result)
     # Until it has freed one large block, glibc hands each piece's temporaries back to the system. The page faults
     # then cost five times as much as the arithmetic.
-    np.empty(256 * _PIECE if result.size > _PIECE else 0, np.uint8)
+    np.empty(128 * _PIECE if result.size > _PIECE else 0, np.uint8)
     with np.errstate(all="ignore"):
         tally = _Tally(kind, shape, got, reference, tolerance)
         for start in range(0, result.size, _PIECE):

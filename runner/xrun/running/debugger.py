@@ -17,7 +17,9 @@ from xrun.toolchains.tools import Needs
 
 _FRAME = re.compile(r"(?m)^#(\d+)\s+(?:0x\w+ in )?(.+?) \(.*?\)(?: at (.+):(\d+)| from .*)?$")
 _OWN_FRAMES = re.compile(r"xrun_call_|run_case$|sweep_round$|__libc_start")
-_ABORTING = re.compile(r"(__GI_|__)*(pthread_kill\w*|raise|abort|assert_fail\w*)$|\?\?$")
+_ABORTING = re.compile(
+    r"(__GI_|__)*(pthread_kill\w*|raise|abort|assert_fail\w*|cxa_throw)$|\?\?$|(std|__gnu_cxx|__cxxabiv1)::\w*terminate"
+)
 
 
 def gdb_for(cell: Cell) -> str:

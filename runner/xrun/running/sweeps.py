@@ -253,8 +253,12 @@ class Sweeper:
             result.notes.append(
                 f"{reference.cell.name} stands in as the reference, since {references[0].cell.name} gave no output"
             )
-        if result.status.is_finding:
-            self._judge.excuse(result, lambda limit: not tally.failure and repr(limit.to_json()) not in tally.beyond)
+        if result.status is Status.DIFFERS:
+            self._judge.excuse(result, lambda limit: repr(limit.to_json()) not in tally.beyond)
+        if result.known and tally.failure:  # an accepted difference must not hide a crash further on
+            result = tally.failure
+        if result is tally.failure and result.status.is_finding:
+            self._judge.excuse(result, lambda _: False)
         return result
 
 
