@@ -2,12 +2,15 @@
 
 import os
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
 
 from servers import NATIVE, SLEEPER, has_ipv6, make_key, serving, started_sshd
 from support import command_suite, need
+from xrun.machines.sshconfig import Destination, route
+from xrun.machines.sshlogin import connect, disconnect
 
 
 def runs(project, **targets):
@@ -112,3 +115,19 @@ def test_an_odd_work_folder_stays_text(project, sshd, tmp_path, build):
     folder = tmp_path / "it's $(touch ran)"
     run = project.matrix({"board": sshd.target(workdir=str(folder), build=build)}, mine={"kernels": "kernels"}).run()
     assert run.code == 0 and not list(folder.iterdir()) and not list(sshd.folder.rglob("ran")), run
+
+
+def test_a_tunnel_closes_quietly_after_its_jump_host(sshd, monkeypatch):
+    """paramiko's own thread closes it, and would print a traceback if the jump host had only just gone."""
+    destination = Destination(address=sshd.address, jump=sshd.address, ssh_config=str(sshd.config))
+    jump, host = transports = connect(route(destination), 30, threading.Event())
+
+    def gone(_):
+        raise EOFError
+
+    monkeypatch.setattr(jump.packetizer, "write_all", gone)
+    try:
+        host.sock.close()
+        assert host.sock.closed
+    finally:
+        disconnect(transports)

@@ -62,10 +62,25 @@ def disconnect(transports: list[paramiko.Transport]) -> None:
             transport.close()
 
 
+class _Tunnel:
+    """A channel in the place of a socket. paramiko's thread closes it, and would print a traceback if that failed."""
+
+    def __init__(self, channel: paramiko.Channel) -> None:
+        self._channel = channel
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._channel, name)
+
+    def close(self) -> None:
+        with suppress(*SSH_ERRORS):  # the jump host may have gone first
+            self._channel.close()
+
+
 def _dial(hop: Hop, via: paramiko.Transport | None, patience: float) -> Any:
     try:
         if via is not None:
-            return via.open_channel("direct-tcpip", (hop.host, hop.port), ("127.0.0.1", 0), timeout=patience)
+            channel = via.open_channel("direct-tcpip", (hop.host, hop.port), ("127.0.0.1", 0), timeout=patience)
+            return _Tunnel(channel)
         if hop.proxy_command:
             return paramiko.ProxyCommand(hop.proxy_command)
         connection = socket.create_connection((hop.host, hop.port), patience)
