@@ -80,7 +80,7 @@ class Engine:
             Image(tag, facts["Id"], facts.get("Size", 0), facts["Labels"][IMAGE_LABEL])
             for facts in listed
             for tag in facts.get("RepoTags") or []
-            if re.match(r"(localhost/|[^/]+/library/)?xrun(-base)?:", tag)
+            if re.match(r"(localhost/|docker\.io/library/)?xrun(-base)?:", tag)
         ]
 
     def has_network(self, name: str) -> bool:
