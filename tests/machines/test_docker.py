@@ -1,11 +1,12 @@
 """The docker backend, against a real engine."""
 
 import signal
+import time
 
 import pytest
 
 from servers import BASE_IMAGE, NATIVE, on_docker, sleepers, with_a_sleeper
-from support import ROOT, path_without, wait_until
+from support import ROOT, path_without, unavailable, wait_until
 
 pytestmark = on_docker
 
@@ -34,10 +35,11 @@ def test_the_shipped_matrix_gives_the_bits_that_it_gives_here(project, dockerd, 
     for cell in inside.results["cells"]:
         assert (cell["backend"], cell["tools"]) == ("docker", "image")
         assert dockerd.api.inspect_image(cell["image"])["Id"] == cell["image_digest"]
-    if inside.cell("s390x/debug")["compiler"] == here.cell("s390x/debug")["compiler"]:  # the same Debian release
-        assert inside.digests == here.digests
     assert not dockerd.containers(shared_cache)
     assert inside.cell("s390x/debug")["image"] in project.xrun("images", "list").stdout
+    if inside.cell("s390x/debug")["compiler"] != here.cell("s390x/debug")["compiler"]:
+        unavailable("the bits can be compared only on a host of the image's Debian release")
+    assert inside.digests == here.digests
 
 
 def test_an_image_is_built_once_and_one_that_has_the_tools_is_used_as_it_is(project):
@@ -60,8 +62,9 @@ def test_builds_stay_incremental_from_run_to_run(project):
     )
     source.write_text(stamped + text)
     project.matrix({NATIVE: {"backend": "docker"}}, mine={"kernels": "kernels"})
-    first, second = (project.run().results["cases"][0]["printed"] for _ in range(2))
-    assert first == second != ""
+    first = project.run().results["cases"][0]["printed"]
+    time.sleep(1.1)  # or a file that is built again could get the same __TIME__
+    assert project.run().results["cases"][0]["printed"] == first != ""
     source.write_text(stamped + text.replace("a *", "-a *"))
     assert project.run().code == 1
 

@@ -1,6 +1,7 @@
 """CTest's own rules hold on every backend, and no test escapes its emulator or its profile."""
 
 import threading
+import time
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
@@ -106,6 +107,7 @@ def test_builds_are_incremental_and_notice_a_header(project, backend):
     files = {"main.c": main, "stamp.c": "const char *stamp(void) { return __TIME__; }", "value.h": "#define VALUE 1"}
     project.write(files | {"CMakeLists.txt": ONE_TEST.replace("main.c", "main.c stamp.c")})
     first = project.matrix({"x86_64": backend.target()}, p={"cmake": "."}).run().case("x86_64/debug", "t")
+    time.sleep(1.1)  # or a file that is built again could get the same __TIME__
     second = project.write({"value.h": "#define VALUE 2"}).run().case("x86_64/debug", "t")
     assert (first["exit_code"], second["exit_code"]) == (1, 2)
     assert first["printed"] == second["printed"] != ""
