@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from xrun.matrix.cells import Cell
-from xrun.matrix.model import Flagged
+from xrun.matrix.model import Flagged, Suite
 from xrun.toolchains.sites import Site
 
 CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C")
@@ -34,6 +34,10 @@ def flags_of(cell: Cell, site: Site, suite: Flagged | None = None) -> Flags:
 def extra_flags(cell: Cell, source: str | None = None) -> tuple[str, ...]:
     """An experiment's flags for one source file, or for the link."""
     return cell.extra_flags if cell.extra_for is None or source in cell.extra_for else ()
+
+
+def library_flags(suite: Suite) -> tuple[str, ...]:
+    return tuple(f"-l{name.removeprefix('-l')}" for name in suite.libs)
 
 
 def static_flag(site: Site) -> tuple[str, ...]:

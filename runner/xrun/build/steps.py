@@ -192,6 +192,13 @@ def succeeded(result: Made | Unbuilt) -> Made:
     return result
 
 
+def compile_own(session: Session, site: Site, name: str, text: bytes, flags: tuple[str, ...]) -> Made | Unbuilt:
+    """One C file of xrun's own, for programs to link. All cells with this toolchain and these flags share it."""
+    with building(session, site, (name, flags)) as build:
+        source, writes = build.generated(name, ".c", text)
+        return build.make([Step((*site.toolchain.cc, *flags, "-c", source), writes=writes)])[0]
+
+
 def install(session: Session, site: Site, programs: Sequence[Made]) -> list[PurePosixPath]:
     """Give the runner its own copies, while the build folder is still held: another run may build there next."""
     runner, names = site.runner, [f"program-{program.fingerprint}" for program in programs]

@@ -6,7 +6,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from xrun.build.flags import Flags, flags_of, static_flag
+from xrun.build.flags import Flags, flags_of, library_flags, static_flag
 from xrun.machines.base import Content
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import Suite
@@ -81,7 +81,7 @@ class Workspace:
     @property
     def flags(self) -> Flags:
         flags = flags_of(self.cell, self.site, self.suite)
-        return Flags(flags.c, flags.cxx, (*flags.link, *(f"-l{name.removeprefix('-l')}" for name in self.suite.libs)))
+        return Flags(flags.c, flags.cxx, (*flags.link, *library_flags(self.suite)))
 
     @property
     def stamps(self) -> bool:

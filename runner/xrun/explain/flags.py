@@ -1,9 +1,9 @@
 """Experiments with the compiler's flags."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from xrun.explain.inquiry import UNREACHED, Inquiry, Outcome, Weight, with_env, with_flags
+from xrun.explain.inquiry import Inquiry, Outcome, Weight, with_env, with_flags, within_reach
 from xrun.explain.placebo import depends_on_layout
 from xrun.explain.sanitizers import undefined_behaviour
 from xrun.matrix.cells import Cell
@@ -23,24 +23,17 @@ def _trial(q: Inquiry, change: Callable[[Cell], Cell], said: str, *, both: bool)
         where = f"on {theirs.cell.name}" if ours.is_same_as(q.baseline) else "on both sides"
         return Outcome(Weight.CONFIRMED, f"{said} {where}, {q.goes}")
     if ours.is_same_as(q.baseline):
-        if q.uses_packages:
-            return Outcome(Weight.INCONCLUSIVE, UNREACHED)
-        return Outcome(Weight.RULED_OUT, "nothing changes")
+        return within_reach(q, Outcome(Weight.RULED_OUT, "nothing changes"))
     if ours.ran and 0 < (left := q.mismatches(ours)) < (before := q.mismatches(q.baseline)):
         return Outcome(Weight.SUPPORTS, f"{said}, {left:,} of {before:,} mismatches are left, so there is more to it")
     return Outcome(Weight.INCONCLUSIVE, "the result changes, and is still wrong")
 
 
-@dataclass(frozen=True, init=False)
 class Flags:
     """The plainest experiment: build with these flags."""
 
-    flags: tuple[str, ...]
-    both: bool
-
     def __init__(self, *flags: str, both: bool = True) -> None:
-        object.__setattr__(self, "flags", flags)
-        object.__setattr__(self, "both", both)
+        self.flags, self.both = flags, both
 
     def __call__(self, q: Inquiry) -> Outcome:
         return _trial(q, lambda cell: with_flags(cell, *self.flags), f"with {' '.join(self.flags)}", both=self.both)

@@ -11,8 +11,6 @@ from xrun.record.model import CaseResult, CellResult, Status
 from xrun.rerun.lab import Lab, Seen, is_fine
 from xrun.toolchains.sites import Site, site_for
 
-UNREACHED = "nothing shows in the suite's own code, but flags do not reach a packaged library"
-
 
 class Weight(StrEnum):
     """The values of `Trial.outcome`."""
@@ -49,16 +47,16 @@ class Experiment:
     """Whether its cause is out of the question once it has failed. Others test only one way to that cause."""
 
 
+def within_reach(q: "Inquiry", outcome: Outcome) -> Outcome:
+    """An experiment that works by rebuilding can rule nothing out in a library that comes as a package."""
+    if outcome.weight is Weight.RULED_OUT and q.uses_packages:
+        detail = "nothing shows in the suite's own code, but flags do not reach a packaged library"
+        return Outcome(Weight.INCONCLUSIVE, detail)
+    return outcome
+
+
 def in_own_code(test: Callable[["Inquiry"], Outcome]) -> Callable[["Inquiry"], Outcome]:
-    """For an experiment that works by rebuilding. It can rule nothing out in a library that comes as a package."""
-
-    def limited(q: Inquiry) -> Outcome:
-        outcome = test(q)
-        if outcome.weight is Weight.RULED_OUT and q.uses_packages:
-            return Outcome(Weight.INCONCLUSIVE, UNREACHED)
-        return outcome
-
-    return limited
+    return lambda q: within_reach(q, test(q))
 
 
 def with_flags(cell: Cell, *flags: str) -> Cell:

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from xrun.errors import Unavailable
-from xrun.machines.base import Content, Link
+from xrun.machines.base import Content, Link, plain_mode
 
 
 def pack(files: Mapping[str, Content], archive: IO[bytes]) -> None:
@@ -30,7 +30,7 @@ def pack(files: Mapping[str, Content], archive: IO[bytes]) -> None:
             else:
                 stat = content.stat()
                 entry.size, entry.mtime = stat.st_size, int(stat.st_mtime)
-                entry.mode = 0o755 if stat.st_mode & 0o100 else 0o644
+                entry.mode = plain_mode(stat.st_mode)
                 with content.open("rb") as file:
                     tar.addfile(entry, file)
 
@@ -51,6 +51,6 @@ def unpack(archive: IO[bytes], into: Path, origin: str) -> None:
                     path.parent.mkdir(parents=True, exist_ok=True)
                     with path.open("wb") as file:
                         shutil.copyfileobj(source, file)
-                    path.chmod(0o755 if entry.mode & 0o100 else 0o644)
+                    path.chmod(plain_mode(entry.mode))
     except (tarfile.TarError, KeyError, RecursionError) as error:
         raise Unavailable(f"{origin} sent a damaged archive: {error}") from None

@@ -28,6 +28,11 @@ Content = Path | bytes | Link
 Sink = Callable[[bytes], None]
 
 
+def plain_mode(mode: int) -> int:
+    """Of a file's mode, only whether it can be run travels with it."""
+    return 0o755 if mode & 0o100 else 0o644
+
+
 @dataclass(frozen=True)
 class Command:
     argv: Sequence[str]

@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from xrun.cache import file_digest
 from xrun.errors import Cancelled, Unavailable
-from xrun.machines.base import REMOVE, Command, Content, Deadline, Ending, Link, Machine, Sink
+from xrun.machines.base import REMOVE, Command, Content, Deadline, Ending, Link, Machine, Sink, plain_mode
 from xrun.machines.slots import Slots
 
 # A make that started xrun must not steer the builds, nor a shell's QEMU settings the CPU model.
@@ -176,7 +176,7 @@ def _write(path: Path, content: Content, touch: bool) -> None:
     else:
         shutil.copyfile(content, path)
         stat = content.stat()
-        path.chmod(0o755 if stat.st_mode & 0o100 else 0o644)
+        path.chmod(plain_mode(stat.st_mode))
         if not touch:
             os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
 

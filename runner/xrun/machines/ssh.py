@@ -59,7 +59,7 @@ class SshMachine(ShellMachine):
         super().__init__(slots, stop)
         hops = route(destination)
         self.name = str(hops[-1])
-        self._destination, self._notes = destination, notes
+        self._destination = destination
         self._permits = threading.Semaphore(_CHANNELS)
         self._closing = threading.Event()
         self._heard = time.monotonic()

@@ -152,19 +152,13 @@ def _profile(cell: CellResult) -> str:
 
 
 def _print_paths(terminal: Terminal, results: Results) -> None:
-    paths: dict[str, dict[str, dict[str, None]]] = {}
-    for case in results.cases:
-        if case.path:
-            paths.setdefault(case.kernel, {}).setdefault(case.cell.partition("/")[0], {})[case.path] = None
-    if paths:
-        targets = list(dict.fromkeys(cell.name.partition("/")[0] for cell in results.cells))
+    def target(cell: str) -> str:
+        return cell.partition("/")[0]
+
+    if paths := wording.code_paths(results, target):
+        head = ["code paths", *dict.fromkeys(target(cell.name) for cell in results.cells)]
         terminal.line()
-        terminal.table(
-            [
-                ["code paths", *targets],
-                *([kernel, *("+".join(taken.get(t, "-")) for t in targets)] for kernel, taken in paths.items()),
-            ]
-        )
+        terminal.table([head, *([kernel, *(text or "-" for text in taken)] for kernel, taken in paths.items())])
 
 
 def print_entry(terminal: Terminal, results: Results, entry: Entry, run: str = "") -> None:

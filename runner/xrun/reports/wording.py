@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import cached_property
@@ -289,13 +289,14 @@ def grid(results: Results, most_rows: int = 60) -> dict[str, dict[str, list[Case
     return rows
 
 
-def code_paths(results: Results) -> dict[str, list[str]]:
-    """By kernel, the paths that it took in each cell."""
+def code_paths(results: Results, column: Callable[[str], str] = str) -> dict[str, list[str]]:
+    """By kernel, the paths that it took in each column. `column` gives a cell's; by default each has its own."""
+    columns = dict.fromkeys(column(cell.name) for cell in results.cells)
     paths: dict[str, dict[str, dict[str, None]]] = {}
     for case in results.cases:
         if case.path:
-            paths.setdefault(case.kernel, {}).setdefault(case.cell, {})[case.path] = None
-    return {kernel: ["+".join(taken.get(cell.name, ())) for cell in results.cells] for kernel, taken in paths.items()}
+            paths.setdefault(case.kernel, {}).setdefault(column(case.cell), {})[case.path] = None
+    return {kernel: ["+".join(taken.get(name, ())) for name in columns] for kernel, taken in paths.items()}
 
 
 def notes(results: Results) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
-from xrun.build.flags import CXX_SUFFIXES, Flags, flags_of, static_flag
+from xrun.build.flags import CXX_SUFFIXES, Flags, flags_of, library_flags, static_flag
 from xrun.build.tree import files_of
 from xrun.build.workspace import has_assertions
 from xrun.errors import XrunError
@@ -83,8 +83,7 @@ def _take_tree(steps: Steps) -> None:
 
 def _flags(bench: Bench) -> Flags:
     flags = flags_of(bench.job.cell, bench.site, bench.suite)
-    libraries = (f"-l{name.removeprefix('-l')}" for name in bench.suite.libs)
-    return Flags(flags.c, flags.cxx, (*flags.link, *static_flag(bench.site), *libraries))
+    return Flags(flags.c, flags.cxx, (*flags.link, *static_flag(bench.site), *library_flags(bench.suite)))
 
 
 def _use_tools(steps: Steps) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from xrun import __version__
 from xrun.build.tree import Tree, contents_of, files_of
 from xrun.cache import PACKAGE, file_digest, key
-from xrun.machines.base import Link
+from xrun.machines.base import Link, plain_mode
 from xrun.session import Session
 from xrun.suites.base import Plan
 from xrun.suites.kernels.plan import KernelPlan
@@ -43,7 +43,7 @@ def identity() -> str:
 
 def _read(path: Path) -> _File:
     stat = path.stat()
-    return _File(path.read_bytes(), 0o755 if stat.st_mode & 0o100 else 0o644, stat.st_mtime_ns)
+    return _File(path.read_bytes(), plain_mode(stat.st_mode), stat.st_mtime_ns)
 
 
 def pack(session: Session, plan: Plan) -> bytes:

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
 
-from xrun.build.flags import CXX_SUFFIXES, Flags, extra_flags, flags_of, static_flag
-from xrun.build.steps import Build, Made, Step, building, install
+from xrun.build.flags import CXX_SUFFIXES, Flags, extra_flags, flags_of, library_flags, static_flag
+from xrun.build.steps import Build, Made, Step, building, compile_own, install
 from xrun.cache import key, write_whole
 from xrun.errors import Mistake, Unavailable, Unbuilt, XrunError
 from xrun.suites.base import Bench
@@ -74,7 +74,7 @@ class Commands:
     def link(self, recipe: Recipe) -> tuple[str, ...]:
         bench = self.bench
         flags = (*flags_of(bench.job.cell, bench.site, bench.suite).link, *recipe.flags, *extra_flags(bench.job.cell))
-        libraries = (*self.project.link, *(f"-l{name.removeprefix('-l')}" for name in bench.suite.libs), "-lm")
+        libraries = (*self.project.link, *library_flags(bench.suite), "-lm")
         return tuple(flag for flag in (*flags, *static_flag(bench.site), *libraries) if flag not in _STRIPPING)
 
     def links_as_cxx(self, group: Group) -> bool:
@@ -122,10 +122,8 @@ def build_programs(
 
 
 def _harness(commands: Commands) -> Made:
-    site = commands.bench.site
-    with building(commands.bench.session, site, ("harness", commands.harness())) as build:
-        source, writes = build.generated("harness", ".c", HARNESS.read_bytes())
-        harness = build.make([Step((*site.toolchain.cc, *commands.harness(), "-c", source), writes=writes)])[0]
+    bench = commands.bench
+    harness = compile_own(bench.session, bench.site, "harness", HARNESS.read_bytes(), commands.harness())
     if isinstance(harness, Unbuilt):
         raise Unavailable(f"the harness does not compile for this cell: {harness}")
     return harness
