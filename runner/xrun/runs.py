@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -54,6 +55,7 @@ def run(
     shard: str | None = None,
     scheduler: str | None = None,
     exhaustive: bool = False,
+    strict: bool = False,
     listener: Listener | None = None,
 ) -> Results:
     """Run a matrix, write its run folder, and return the results. The options are those of `xrun run`.
@@ -67,6 +69,7 @@ def run(
     if (jobs is not None and jobs < 1) or (seed is not None and seed < 0):
         raise Mistake("-j must be at least 1" if jobs is not None and jobs < 1 else "--seed must not be negative")
     loaded = load_matrix(Path(matrix), backend)
+    loaded = replace(loaded, strict=loaded.strict or strict)
     folder = Path(out) if out else history.default_folder()
     run_folder.check_writable(folder)
     earlier = run_folder.read(history.latest(loaded.path)) if failed else None
@@ -122,6 +125,7 @@ def _run(
             kind=plan.suite.kind,
             sources=_sources(session, plan) if selection.shard else "",
             optional=list(plan.suite.optional),
+            allow=list(plan.suite.allow),
             jobs=[job.cell.name for job in planned.jobs if job.plan is plan and job.name not in planned.brought_along],
         )
         for name, plan in plans.items()
@@ -151,7 +155,11 @@ def _run(
         history.remember(folder, matrix.path, prunable=prunable)
         write_whole(folder / run_folder.MATRIX, matrix.text)
         coordinator = Coordinator(
-            session, planned, Judge(session.spool, folder, known), fail_fast=fail_fast, cluster=cluster
+            session,
+            planned,
+            Judge(session.spool, folder, known, session.check_interrupted),
+            fail_fast=fail_fast,
+            cluster=cluster,
         )
         cases = coordinator.run(selection)
     if not cases:
@@ -178,6 +186,8 @@ def _run(
         reference=matrix.reference.name,
         suites=suites,
         known=list(known),
+        strict=matrix.strict,
+        allow=list(matrix.allow),
         mistakes=list(dict.fromkeys(coordinator.mistakes)),
         matrix=str(matrix.path),
         matrix_digest=digest(matrix.text.encode()),

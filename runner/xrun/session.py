@@ -100,6 +100,11 @@ class Session:
         if self.stop.is_set():
             raise Cancelled("interrupted")
 
+    def check_interrupted(self) -> None:
+        """Unlike `check`, this lets work go on after `--fail-fast` has stopped the other jobs."""
+        if self.interrupted:
+            raise Cancelled("interrupted")
+
     def unique(self, stem: str) -> str:
         return f"{stem}-{next(self._serial)}"
 

@@ -93,6 +93,7 @@ def run(
     exhaustive: Annotated[
         bool, Option("--exhaustive", help="Also sweep every bit pattern, where kernels ask.")
     ] = False,
+    strict: Annotated[bool, Option("--strict", help="Exit 3 on any warning.")] = False,
 ) -> None:
     """Run a matrix. `xrun MATRIX` does the same."""
     _load_numpy_quietly()
@@ -104,7 +105,7 @@ def run(
         results = runs.run(
             matrix, out=out, target=target or (), profile=profile or (), suite=suite or (), k=k or (), jobs=jobs,
             seed=seed, backend=backend, failed=failed, fail_fast=fail_fast, shard=shard, scheduler=scheduler,
-            exhaustive=exhaustive, listener=listener,
+            exhaustive=exhaustive, strict=strict, listener=listener,
         )  # fmt: skip
     show(results, out)
     raise typer.Exit(results.exit_status)

@@ -97,6 +97,8 @@ class Matrix:
     exclude: tuple[Exclude, ...]
     known: tuple[tuple[int, Known], ...]
     """Each with its line."""
+    strict: bool = False
+    allow: tuple[str, ...] = ()
 
     def cells_of(self, suite: str) -> list[Cell]:
         return [cell for cell in self.cells if not is_excluded(self.exclude, cell, suite)]

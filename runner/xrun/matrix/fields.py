@@ -7,10 +7,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, ValidationInfo, WithJsonSchema
 
 from xrun.arch import FEATURES, SPELLINGS, find_arch, host_arch
 from xrun.errors import did_you_mean
+from xrun.warning_kinds import WarningKind
 
 _SCALAR = {"type": ["string", "number", "boolean"]}
 _ONE_OR_MANY = WithJsonSchema({"anyOf": [_SCALAR, {"type": "array", "items": _SCALAR}]})
@@ -142,8 +143,16 @@ Address = Annotated[
     AfterValidator(_no_password),
     _matching(r"(ssh://)?[\w\[:][\w.@:\[\]%-]*(,[\w\[][\w.@:\[\]%-]*)*", "an SSH address such as user@host:22"),
 ]
+VariableName = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "the name of an environment variable")]
+VariableNames = Annotated[tuple[VariableName, ...], BeforeValidator(_names), _ONE_OR_MANY]
+Allowed = Annotated[
+    tuple[Annotated[str, BeforeValidator(one_of("warning", map(str, WarningKind)))], ...],
+    BeforeValidator(_names),
+    _ONE_OR_MANY,
+]
+Size = Annotated[ByteSize, Field(gt=0)]
 Environment = Annotated[
-    dict[Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "the name of an environment variable")], str],
+    dict[VariableName, str],
     BeforeValidator(_environment),
     WithJsonSchema({"type": ["object", "array"], "additionalProperties": _SCALAR}),
 ]

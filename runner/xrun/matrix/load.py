@@ -69,6 +69,8 @@ def load_matrix(path: Path, backend: str = "auto", text: str | None = None) -> M
         suites=spec.suites,
         exclude=spec.exclude,
         known=tuple((document.line(("known", index)), entry) for index, entry in enumerate(spec.known)),
+        strict=spec.strict,
+        allow=spec.allow,
     )
 
 

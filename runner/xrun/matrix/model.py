@@ -68,6 +68,8 @@ class Flagged(Section):
     """Flags for the link only."""
     env: f.Environment = Field(default_factory=dict)
     """Environment variables."""
+    pass_env: f.VariableNames = ()
+    """Variables that take their values from the caller's environment. The values are never stored."""
 
 
 class Bounds(Section):
@@ -226,6 +228,8 @@ class Adjustable(Flagged):
     """A file of FileCheck patterns for each case's stdout."""
     timeout: f.Seconds | None = None
     """Seconds for one case."""
+    memory: f.Size | None = None
+    """The most memory that one case may use, such as 8GiB."""
 
 
 class Override(Adjustable):
@@ -246,6 +250,7 @@ _KEYS_OF_KIND = {
     "ignore": ("cmake", "command"),
     "compare": ("cmake", "command"),
     "outputs": ("cmake", "command"),
+    "integers": ("cmake", "command"),
 }
 
 
@@ -276,6 +281,12 @@ class Suite(Adjustable):
     """Regular expressions for text that is left out of the comparison."""
     outputs: dict[str, Annotated[str, BeforeValidator(f.one_of("type", RAW_TYPES))]] = Field(default_factory=dict)
     """By glob, the element type of raw files in $XRUN_OUT."""
+    integers: Literal["exact", "tolerant"] = "exact"
+    """Whether the tolerance also holds between two printed whole numbers."""
+    prebuilt: f.Globs = ()
+    """Objects, libraries and programs that come with the tree, and are meant to be tested as they are."""
+    allow: f.Allowed = ()
+    """The kinds of warning that are meant in this suite."""
     optional: f.Globs = ()
     """Cases that only some cells need to have."""
     overrides: Annotated[tuple[Override, ...], BeforeValidator(f.listed)] = ()
@@ -355,6 +366,10 @@ class MatrixFile(Section):
     """What is built and run; by default the bundled kernels."""
     known: Annotated[tuple[Known, ...], BeforeValidator(f.listed)] = ()
     docker: Docker = Field(default_factory=Docker)
+    strict: bool = False
+    """Whether any warning makes the run exit with status 3."""
+    allow: f.Allowed = ()
+    """The kinds of warning that are meant in every suite."""
 
 
 def json_schema() -> dict[str, Any]:

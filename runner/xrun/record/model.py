@@ -159,6 +159,19 @@ class Explanation:
     trials: list[Trial] = field(default_factory=list)
 
 
+@dataclass(slots=True, kw_only=True, frozen=True)
+class RaisedWarning:
+    """Something doubtful that has an innocent reading. `Results.warnings` has those that the matrix does not allow."""
+
+    kind: str
+    """A value of `WarningKind`."""
+    message: str
+    """What was seen, without the suite, cell or case."""
+    remedy: str = ""
+    """How to state that it is meant, where there is a better way than `allow`."""
+    suite: str = ""
+
+
 @dataclass(slots=True, kw_only=True)
 class CaseResult:
     cell: str
@@ -172,6 +185,7 @@ class CaseResult:
     """The code path that the kernel said it took."""
     seconds: float = 0.0
     notes: list[str] = field(default_factory=list)
+    raised: list[RaisedWarning] = field(default_factory=list)
     known: str = ""
     """The reason of the `known` entry that excuses this finding."""
     printed: str = ""
@@ -243,6 +257,8 @@ class CellResult:
     """It was not selected, but others need it as their reference."""
     error: str = ""
     notes: list[str] = field(default_factory=list)
+    raised: list[RaisedWarning] = field(default_factory=list)
+    """Warnings about a suite as a whole in this cell, such as about its build."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -254,6 +270,7 @@ class SuiteResult:
     optional: list[str] = field(default_factory=list)
     jobs: list[str] = field(default_factory=list)
     """The cells that were selected to run it."""
+    allow: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -294,6 +311,10 @@ class Results:
     problems: list[str] = field(default_factory=list)
     """What keeps the run from passing, beside its cases."""
     warnings: list[str] = field(default_factory=list)
+    raised: list[RaisedWarning] = field(default_factory=list)
+    """Warnings about the matrix, the command line or a suite's files."""
+    strict: bool = False
+    allow: list[str] = field(default_factory=list)
     matrix: str = ""
     matrix_digest: str = ""
     matrix_cells: list[str] = field(default_factory=list)

@@ -27,13 +27,21 @@ def conclude(results: Results) -> None:
         _add_missing(results)
     _check_something_ran(results, whole_cells=not shard)
     passes_now = _settle_known(results, decisive=results.complete and not shard)
+    raised = results.raised + [each for cell in results.cells for each in cell.raised]
+    raised += [each for case in results.cases for each in case.raised]
+    results.warnings += dict.fromkeys(f"{each.message} {each.remedy}" for each in raised)
     if results.stopped == "interrupted":
         results.verdict = Verdict.INTERRUPTED
     elif results.mistakes:
         results.verdict = Verdict.MISTAKE
     elif passes_now or any(case.is_open_finding for case in results.cases):
         results.verdict = Verdict.FINDINGS
-    elif results.problems or not results.complete or any(case.status is Status.ERROR for case in results.cases):
+    elif (
+        results.problems
+        or not results.complete
+        or (results.strict and results.warnings)
+        or any(case.status is Status.ERROR for case in results.cases)
+    ):
         results.verdict = Verdict.ERROR
     else:
         results.verdict = Verdict.PASSED

@@ -113,7 +113,8 @@ class Coordinator:
             *outcome.facts.notes,
             *(f"{job.plan.name}: {note}" for note in outcome.notes),
         ]
-        self.facts[job.cell.name] = replace(facts, notes=list(dict.fromkeys(notes)))
+        raised = [*(known.raised if known else ()), *outcome.raised]
+        self.facts[job.cell.name] = replace(facts, notes=list(dict.fromkeys(notes)), raised=list(dict.fromkeys(raised)))
         self._session.listener.finished(job.name, cases)
         if not self._is_reference(job):
             outcome.seen = {}

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from xrun.build.probing import probe, unprobed
 from xrun.errors import Cancelled, ConnectionLost, Mistake, Unavailable, Unbuilt, XrunError
-from xrun.record.model import WHOLE_SUITE, CaseResult, CellResult, Status
+from xrun.record.model import WHOLE_SUITE, CaseResult, CellResult, RaisedWarning, Status
 from xrun.running.debugger import Debugger
 from xrun.session import Session
 from xrun.suites.base import Bench, Hooks, Job, Observation
@@ -18,6 +18,7 @@ class JobResult:
     facts: CellResult
     seen: dict[str, Observation] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    raised: list[RaisedWarning] = field(default_factory=list)
 
 
 def run_job(session: Session, job: Job, hooks: Hooks | None = None) -> JobResult:
@@ -62,6 +63,7 @@ def _attempt(session: Session, job: Job, outcome: JobResult, hooks: Hooks) -> No
         seen=outcome.seen,
         hooks=hooks,
         notes=outcome.notes,
+        raised=outcome.raised,
     )
     job.plan.observe(bench)
     if debugger:

@@ -51,8 +51,15 @@ def is_usable(observation: Observation) -> bool:
 
 
 class Judge:
-    def __init__(self, spool: Spool, folder: Path | None = None, known: tuple[KnownResult, ...] = ()) -> None:
-        """The data of findings are kept in `folder`."""
+    def __init__(
+        self,
+        spool: Spool,
+        folder: Path | None = None,
+        known: tuple[KnownResult, ...] = (),
+        check_stop: Callable[[], None] = lambda: None,
+    ) -> None:
+        """The data of findings are kept in `folder`. `check_stop` raises `Cancelled` once the user has interrupted."""
+        self._check_stop = check_stop
         self._spool, self._folder, self.known = spool, folder, known
         self._judged: dict[tuple[object, ...], _Judged] = {}
 

@@ -11,11 +11,12 @@ from xrun.globs import matches_case
 from xrun.machines.base import Command, Deadline, Ending, Sink
 from xrun.matrix.cells import Cell, suite_in
 from xrun.matrix.model import Suite
-from xrun.record.model import CaseResult, CellResult, Status
+from xrun.record.model import CaseResult, CellResult, RaisedWarning, Status
 from xrun.session import Session
 from xrun.tolerance import EXACT, Tolerance
 from xrun.toolchains.sites import Launcher, Site
 from xrun.toolchains.tools import Needs
+from xrun.warning_kinds import WarningKind
 
 PRINTED_LIMIT = 8192
 """Bytes that are kept of what one case prints."""
@@ -106,6 +107,7 @@ class Bench:
     seen: dict[str, Observation]
     hooks: Hooks
     notes: list[str] = field(default_factory=list)
+    raised: list[RaisedWarning] = field(default_factory=list)
 
     @cached_property
     def suite(self) -> Suite:
@@ -121,6 +123,10 @@ class Bench:
 
     def doing(self, text: str) -> None:
         self.session.listener.doing(self.job.name, text)
+
+    def warn(self, kind: WarningKind, message: str, remedy: str = "") -> None:
+        """About the suite as a whole in this cell. A warning about one case goes into its result's `raised`."""
+        self.raised.append(RaisedWarning(kind=kind, message=message, remedy=remedy, suite=self.job.plan.name))
 
     def result(self, case: str, status: Status = Status.REFERENCE, message: str = "") -> CaseResult:
         plan = self.job.plan

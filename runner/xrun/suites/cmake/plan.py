@@ -9,7 +9,8 @@ from xrun.matrix.cells import Cell, suite_in
 from xrun.record.model import Status
 from xrun.suites.base import Bench, Plan
 from xrun.suites.cmake.ctest import in_order, parse_tests
-from xrun.suites.cmake.project import CMAKE_PROGRAMS, built, list_tests
+from xrun.suites.cmake.listing import list_tests
+from xrun.suites.cmake.project import CMAKE_PROGRAMS, built
 from xrun.suites.cmake.schedule import Schedule
 from xrun.suites.outputs import require_declared
 from xrun.suites.stage import staged

@@ -11,22 +11,20 @@ from posixpath import join, normpath
 from typing import Any
 
 from xrun.build.flags import Flags
-from xrun.build.steps import build_failure
 from xrun.build.tree import mirror
 from xrun.build.workspace import WIDEST_BUILD, Workspace, has_assertions, padded
 from xrun.cache import key
-from xrun.errors import Mistake, Unavailable, Unbuilt
-from xrun.machines.base import Command, Content, Machine
+from xrun.errors import Unavailable, Unbuilt
+from xrun.machines.base import Content
 from xrun.suites.base import Bench
+from xrun.suites.cmake.listing import programs_of_tests
 from xrun.suites.cmake.seal import seal, unseal
+from xrun.suites.cmake.steps import run_step
 
 CMAKE_PROGRAMS = ("cmake", "ctest", "ninja")
 _LINK_PROBE = "xrun_link_probe"
 _PROFILES_CHOICE = re.compile(r"-O\w*|-DNDEBUG(=.*)?")
 _READ_BY_CMAKE = re.compile(r"(^|/)CMakeLists\.txt$|\.cmake$")
-_PROGRAMS_AND_TESTS = (
-    "ninja -t targets all | grep _EXECUTABLE_LINKER; echo; find . -name CTestTestfile.cmake -exec cat {} +"
-)
 
 
 @contextmanager
@@ -67,20 +65,10 @@ def _build(bench: Bench, workspace: Workspace) -> None:
     with machine.slots.share(WIDEST_BUILD, bench.session.stop) as width:
         bench.doing("building")
         ninja = ["ninja", "-C", "build", "-j", str(width)]
-        _step(bench, workspace, machine, [*ninja, _LINK_PROBE if bench.suite.link else "all"], 0)
-        tested = [] if bench.suite.link else _programs_of_tests(workspace)
+        run_step(bench, workspace, machine, [*ninja, _LINK_PROBE if bench.suite.link else "all"], 0)
+        tested = [] if bench.suite.link else programs_of_tests(workspace)
         for start in range(0, len(tested), 1000):
-            _step(bench, workspace, machine, [*ninja, *tested[start : start + 1000]], 0)
-
-
-def _programs_of_tests(workspace: Workspace) -> list[str]:
-    """Many projects keep them out of `all`, for a `check` target to build."""
-    folder = workspace.root / "build"
-    printed = workspace.site.builder.chore(_PROGRAMS_AND_TESTS, cwd=folder, env=workspace.site.toolchain.env)
-    programs = re.findall(r"(?m)^(.*): \w+_EXECUTABLE_LINKER", printed)
-    named = set(re.findall(re.escape(f"{folder}/") + r'([^"\n]*)"', printed))
-    discovered = set(re.findall(r"/([^/\n]+?)(?:\[\d+\]_include|_include-\w+|-\w+_include)\.cmake", printed))
-    return [path for path in programs if path in named or PurePosixPath(path).name in discovered]
+            run_step(bench, workspace, machine, [*ninja, *tested[start : start + 1000]], 0)
 
 
 def _prepare(bench: Bench, workspace: Workspace) -> None:
@@ -121,38 +109,7 @@ def _configure(bench: Bench, workspace: Workspace, project: str) -> None:
         ]
     bench.doing("configuring")
     machine = site.online() if suite.network and site.online else site.builder
-    _step(bench, workspace, machine, [*argv, *suite.options], 1)
-
-
-def _step(bench: Bench, workspace: Workspace, machine: Machine, argv: list[str], slots: int) -> str:
-    command = Command(argv, workspace.root, workspace.environment(), bench.suite.build_timeout, slots)
-    done = machine.run(command, limit=1 << 26)
-    if done.ending.ok:
-        return done.stdout.text
-    log = workspace.tidy(done.log[-1_000_000:])
-    if missing := re.search(r"xrun-no-target:(\S+)", log):
-        raise Mistake(
-            f"suite '{bench.job.plan.name}': `link` names '{missing[1]}', which is not a target of the CMake project"
-        )
-    if hint := workspace.hint(log):
-        raise Unavailable(hint)
-    failure = build_failure(Command(argv, timeout=command.timeout), done, machine.name, log)
-    if not isinstance(failure, Unbuilt):
-        raise failure
-    message = str(failure)
-    if said := re.search(r"CMake Error.*\n((?:  .*\n|\n(?=  ))*)", log):
-        message = " ".join(said[0].split())[:400]
-    if "attempted static link of dynamic object" in log:
-        message += ". Give the target `linkage: dynamic`."
-    elif said and re.search(r"Could NOT find|package was not found|provided by|pkg-config", said[0]):
-        lacking = re.search(r"(?:No package|Package) '(.+?)'.* found", log)
-        message = message.rstrip(".") + (f" ({lacking[1]})" if lacking else "")
-        message += ". The suite's `packages` can bring a library, and its `build_packages` a tool."
-    elif "undefined reference" in message and bench.site.build_launcher.prefix:
-        message += ". Some projects leave a library out when they are cross-compiled; the suite's `libs` adds it."
-    elif bench.site.online and not bench.suite.network and re.search(r"(?i)download|clone|resolve host", log) and said:
-        message += " Containers have no network, unless the suite has `network: true`."
-    raise Unbuilt(message, workspace.tidy(failure.log))
+    run_step(bench, workspace, machine, [*argv, *suite.options], 1)
 
 
 def compile_commands(workspace: Workspace) -> list[dict[str, str]]:
@@ -170,16 +127,6 @@ def _check_compilers(workspace: Workspace) -> None:
                 "and not with the target's compiler and the profile's flags. "
                 "Let the toolchain file set CMAKE_C_COMPILER."
             )
-
-
-def list_tests(bench: Bench, workspace: Workspace) -> list[dict[str, Any]]:
-    script = "cd build && exec ctest --show-only=json-v1"
-    printed = _step(bench, workspace, bench.site.builder, ["sh", "-c", script], 1)
-    try:
-        tests: list[dict[str, Any]] = json.loads(printed[printed.index("{") :])["tests"]
-    except (ValueError, KeyError):
-        raise Unavailable(f"CTest did not list the tests: {printed[:200]}") from None
-    return tests
 
 
 @contextmanager

@@ -1,0 +1,40 @@
+"""Runs one of CMake's own programs, and turns its failure into advice."""
+
+import re
+
+from xrun.build.steps import build_failure
+from xrun.build.workspace import Workspace
+from xrun.errors import Mistake, Unavailable, Unbuilt
+from xrun.machines.base import Command, Machine
+from xrun.suites.base import Bench
+
+
+def run_step(bench: Bench, workspace: Workspace, machine: Machine, argv: list[str], slots: int) -> str:
+    command = Command(argv, workspace.root, workspace.environment(), bench.suite.build_timeout, slots)
+    done = machine.run(command, limit=1 << 26)
+    if done.ending.ok:
+        return done.stdout.text
+    log = workspace.tidy(done.log[-1_000_000:])
+    if missing := re.search(r"xrun-no-target:(\S+)", log):
+        raise Mistake(
+            f"suite '{bench.job.plan.name}': `link` names '{missing[1]}', which is not a target of the CMake project"
+        )
+    if hint := workspace.hint(log):
+        raise Unavailable(hint)
+    failure = build_failure(Command(argv, timeout=command.timeout), done, machine.name, log)
+    if not isinstance(failure, Unbuilt):
+        raise failure
+    message = str(failure)
+    if said := re.search(r"CMake Error.*\n((?:  .*\n|\n(?=  ))*)", log):
+        message = " ".join(said[0].split())[:400]
+    if "attempted static link of dynamic object" in log:
+        message += ". Give the target `linkage: dynamic`."
+    elif said and re.search(r"Could NOT find|package was not found|provided by|pkg-config", said[0]):
+        lacking = re.search(r"(?:No package|Package) '(.+?)'.* found", log)
+        message = message.rstrip(".") + (f" ({lacking[1]})" if lacking else "")
+        message += ". The suite's `packages` can bring a library, and its `build_packages` a tool."
+    elif "undefined reference" in message and bench.site.build_launcher.prefix:
+        message += ". Some projects leave a library out when they are cross-compiled; the suite's `libs` adds it."
+    elif bench.site.online and not bench.suite.network and re.search(r"(?i)download|clone|resolve host", log) and said:
+        message += " Containers have no network, unless the suite has `network: true`."
+    raise Unbuilt(message, workspace.tidy(failure.log))
