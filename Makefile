@@ -2,15 +2,20 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: run test lint bench
+.PHONY: run test test-all lint bench
 
 run: $(VENV)/installed
 	$(BIN)/xrun matrix.yaml $(ARGS)
 
 test: $(VENV)/installed-dev
 	sh tests/install-tools.sh
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-all: $(VENV)/installed-dev
+	sh tests/install-tools.sh
+	$(PYTEST) $(ARGS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
