@@ -49,12 +49,18 @@ class Cancelled(XrunError):
     exit_status = Exit.INTERRUPTED
 
 
+def near_miss(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the nearest valid name. Empty if none is near."""
+    by_lower = {each.lower(): each for each in valid}
+    near = get_close_matches(name.lower(), by_lower, n=1, cutoff=0.55)
+    return f"Did you mean '{by_lower[near[0]]}'?" if near else ""
+
+
 def did_you_mean(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or all of them if none is near."""
     names = list(dict.fromkeys(valid))
-    by_lower = {each.lower(): each for each in names}
-    if near := get_close_matches(name.lower(), by_lower, n=1, cutoff=0.55):
-        return f"Did you mean '{by_lower[near[0]]}'?"
+    if near := near_miss(name, names):
+        return near
     if not names:
         return "There are none."
     return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."

@@ -25,6 +25,7 @@ from xrun.record.verdict import conclude
 from xrun.reports.files import write_reports
 from xrun.running.coordinator import Coordinator
 from xrun.running.judge import Judge
+from xrun.running.preflight import early_warnings, sweeps_left_out
 from xrun.running.selection import Selection, failures_of, nothing_selected, parse_shard, schedule
 from xrun.session import Session
 from xrun.suites.base import Plan
@@ -119,6 +120,7 @@ def _run(
     if len(plans) == len(matrix.suites):
         _check_paths(matrix, plans.values())
     planned = schedule(matrix, plans, selection)
+    raised = early_warnings(session, matrix, plans, selection, planned)
     suites = [
         SuiteResult(
             name=name,
@@ -126,6 +128,7 @@ def _run(
             sources=_sources(session, plan) if selection.shard else "",
             optional=list(plan.suite.optional),
             allow=list(plan.suite.allow),
+            sweeps_left_out=sweeps_left_out(plan, selection),
             jobs=[job.cell.name for job in planned.jobs if job.plan is plan and job.name not in planned.brought_along],
         )
         for name, plan in plans.items()
@@ -186,12 +189,14 @@ def _run(
         reference=matrix.reference.name,
         suites=suites,
         known=list(known),
+        raised=raised,
         strict=matrix.strict,
         allow=list(matrix.allow),
         mistakes=list(dict.fromkeys(coordinator.mistakes)),
         matrix=str(matrix.path),
         matrix_digest=digest(matrix.text.encode()),
         matrix_cells=[cell.name for cell in matrix.cells],
+        matrix_suites=list(matrix.suites),
         xrun=__version__,
         folder=folder,
     )

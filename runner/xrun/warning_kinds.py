@@ -19,6 +19,6 @@ class WarningKind(StrEnum):
     NOTHING_COMPARED = "nothing-compared"
     ONLY_A_SWEEP = "only-a-sweep"
     UNMATCHED_GLOB = "unmatched-glob"
-    BLANK_KNOWN_KEY = "blank-known-key"
+    BLANK_KEY = "blank-key"
     UNUSED_KNOWN = "unused-known"
     STORED_SECRET = "stored-secret"

@@ -25,6 +25,7 @@ Jobs = Annotated[
 ]
 Backend = Annotated[str, Option(metavar="NAME", help="local or docker, for the targets that name none.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Strict = Annotated[bool, Option("--strict", help="Exit 3 on any warning.")]
 Relocated = Annotated[
     Path | None, Option("--matrix", metavar="FILE", help="Where the matrix is now, if the project has moved.")
 ]
@@ -93,7 +94,7 @@ def run(
     exhaustive: Annotated[
         bool, Option("--exhaustive", help="Also sweep every bit pattern, where kernels ask.")
     ] = False,
-    strict: Annotated[bool, Option("--strict", help="Exit 3 on any warning.")] = False,
+    strict: Strict = False,
 ) -> None:
     """Run a matrix. `xrun MATRIX` does the same."""
     _load_numpy_quietly()
@@ -194,11 +195,12 @@ def diff(
 def merge(
     runs: Annotated[list[Path], Argument(metavar="RUN...")],
     out: Annotated[Path, Option(metavar="DIR", help="The merged run.")],
+    strict: Strict = False,
 ) -> None:
     """Join the shards of a run."""
     from xrun.cli.stored import merge_runs
 
-    raise typer.Exit(merge_runs(runs, out))
+    raise typer.Exit(merge_runs(runs, out, strict=strict))
 
 
 @app.command("schema")

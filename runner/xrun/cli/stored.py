@@ -25,10 +25,10 @@ def report_again(run: Path | None) -> None:
         show(results, run)
 
 
-def merge_runs(runs: list[Path], out: Path) -> int:
+def merge_runs(runs: list[Path], out: Path, *, strict: bool) -> int:
     from xrun.diagnose.cells import add_suspicions
 
-    results = merged([run_folder.read(run) for run in runs], out)
+    results = merged([run_folder.read(run) for run in runs], out, strict=strict)
     add_suspicions(results)
     run_folder.write(results, out)
     write_reports(results)

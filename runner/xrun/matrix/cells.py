@@ -99,6 +99,8 @@ class Matrix:
     """Each with its line."""
     strict: bool = False
     allow: tuple[str, ...] = ()
+    blank_keys: tuple[str, ...] = ()
+    """A sentence for each key of a rule that was left blank."""
 
     def cells_of(self, suite: str) -> list[Cell]:
         return [cell for cell in self.cells if not is_excluded(self.exclude, cell, suite)]

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from xrun.arch import ARCHS, host_arch
 from xrun.errors import Mistake, did_you_mean
 from xrun.globs import matches
+from xrun.matrix.blanks import blank_keys
 from xrun.matrix.cells import Cell, Matrix, is_excluded
 from xrun.matrix.document import Document, Where, parse, read_text
 from xrun.matrix.fields import SecretError, arch_name
@@ -35,7 +36,8 @@ def load_matrix(path: Path, backend: str = "auto", text: str | None = None) -> M
     """`backend` decides for the `auto` targets. `text` stands in for the file's, to repeat a stored run."""
     document = parse(str(path), read_text(path) if text is None else text)
     path = path.parent.resolve() / path.name
-    spec = _validate(document, path.parent)
+    data = _sections(document)
+    spec = _validate(document, data, path.parent)
     if len(spec.targets) * len(spec.profiles) > MAX_CELLS:
         count = len(spec.targets) * len(spec.profiles)
         raise document.mistake(("targets",), f"this makes {count} cells, and the limit is {MAX_CELLS}")
@@ -71,16 +73,21 @@ def load_matrix(path: Path, backend: str = "auto", text: str | None = None) -> M
         known=tuple((document.line(("known", index)), entry) for index, entry in enumerate(spec.known)),
         strict=spec.strict,
         allow=spec.allow,
+        blank_keys=blank_keys(document, data.get("suites", {})),
     )
 
 
-def _validate(document: Document, folder: Path) -> MatrixFile:
+def _sections(document: Document) -> dict[str, Any]:
     if not isinstance(document.data, dict):
         raise document.mistake((), "a matrix is a mapping, such as `targets: [x86_64, aarch64, s390x]`")
     data = {name: value for name, value in document.data.items() if not name.startswith(("x-", "."))}
     for section in ("targets", "profiles", "suites"):
         if section in data:
             data[section] = _by_name(document, section, data[section])
+    return data
+
+
+def _validate(document: Document, data: dict[str, Any], folder: Path) -> MatrixFile:
     try:
         return MatrixFile.model_validate(data, context={"folder": folder})
     except ValidationError as error:

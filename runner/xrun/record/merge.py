@@ -54,7 +54,7 @@ def _files(case: CaseResult) -> list[str]:
     return [name for name in (case.log, *(saved.file for saved in arrays)) if name]
 
 
-def merged(runs: list[Results], out: Path) -> Results:
+def merged(runs: list[Results], out: Path, *, strict: bool = False) -> Results:
     """Makes the folder `out`, with the data of the findings."""
     _check(runs, out)
     runs = sorted(runs, key=_shard)
@@ -69,7 +69,8 @@ def merged(runs: list[Results], out: Path) -> Results:
         for cell in run.cells:
             first = cells.get(cell.name, cell)
             chosen = cell if first.brought_along and not cell.brought_along else first
-            cells[cell.name] = replace(chosen, notes=list(dict.fromkeys(first.notes + cell.notes)))
+            notes, raised = dict.fromkeys(first.notes + cell.notes), dict.fromkeys(first.raised + cell.raised)
+            cells[cell.name] = replace(chosen, notes=list(notes), raised=list(raised))
     sources = {
         name: run_folder.kept_file(run.folder or out, name)
         for run, cases in jobs.values()
@@ -95,6 +96,8 @@ def merged(runs: list[Results], out: Path) -> Results:
             for index, suite in enumerate(runs[0].suites)
         ],
         mistakes=list(dict.fromkeys(mistake for run in runs for mistake in run.mistakes)),
+        raised=list(dict.fromkeys(warning for run in runs for warning in run.raised)),
+        strict=strict or any(run.strict for run in runs),
         started=min(run.started for run in runs),
         seconds=max(run.seconds for run in runs),
         folder=out,

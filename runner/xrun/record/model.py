@@ -203,6 +203,8 @@ class CaseResult:
     numbers: str = ""
     """Beside `check`, the status that the outputs alone would have."""
     order_dependent: bool = False
+    called_reference: bool = False
+    """The kernel's `reference` function ran in its place, so the kernel itself was not tested."""
     missing: bool = False
     """Other cells have this case, and this one does not."""
     inputs: dict[str, SavedArray] = field(default_factory=dict)
@@ -270,6 +272,8 @@ class SuiteResult:
     optional: list[str] = field(default_factory=list)
     jobs: list[str] = field(default_factory=list)
     """The cells that were selected to run it."""
+    sweeps_left_out: list[str] = field(default_factory=list)
+    """The cases that only `--exhaustive` runs, in a run without it."""
     allow: list[str] = field(default_factory=list)
 
 
@@ -286,6 +290,10 @@ class KnownResult:
     line: int = 0
     state: str = "unmatched"
     excused: int = 0
+
+    @property
+    def title(self) -> str:
+        return f"the known entry on line {self.line} ({self.reason})"
 
 
 @dataclass(slots=True, kw_only=True)
@@ -311,6 +319,7 @@ class Results:
     problems: list[str] = field(default_factory=list)
     """What keeps the run from passing, beside its cases."""
     warnings: list[str] = field(default_factory=list)
+    """The warnings that the matrix does not allow, as the reports show them."""
     raised: list[RaisedWarning] = field(default_factory=list)
     """Warnings about the matrix, the command line or a suite's files."""
     strict: bool = False
@@ -319,6 +328,7 @@ class Results:
     matrix_digest: str = ""
     matrix_cells: list[str] = field(default_factory=list)
     """All the cells of the matrix, in order, whatever was selected."""
+    matrix_suites: list[str] = field(default_factory=list)
     backend: str = "auto"
     xrun: str = ""
     started: str = ""

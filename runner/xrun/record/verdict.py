@@ -1,11 +1,16 @@
 """From judged cases to a verdict. It uses the record alone, so merged shards conclude as one machine would."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from xrun.errors import Exit
 from xrun.globs import matches, matches_case
-from xrun.record.model import WHOLE_SUITE, CaseResult, KnownResult, Results, Status, Verdict
+from xrun.record.comparisons import compared_nothing, gaps, why_nothing
+from xrun.record.model import WHOLE_SUITE, CaseResult, KnownResult, RaisedWarning, Results, Status, Verdict
+from xrun.record.unmatched import unmatched, unused_known
+from xrun.record.warnings import warning_lines
 
+_ALL_SKIPPED = "every case was skipped, so nothing was tested"
 _EXITS = {
     Verdict.PASSED: Exit.OK,
     Verdict.FINDINGS: Exit.FINDINGS,
@@ -19,33 +24,54 @@ def covers(entry: KnownResult, case: CaseResult) -> bool:
     return matches(case.cell, entry.cell) and matches(case.suite, entry.suite) and matches_case(case.case, entry.case)
 
 
-def conclude(results: Results) -> None:
-    """Add the missing cases, settle the `known` entries, and set the verdict."""
+def conclude(results: Results, problems: Iterable[str] = ()) -> None:
+    """Add the missing cases, settle the `known` entries, gather the warnings, and set the verdict.
+
+    `problems` keep the run from passing for reasons that its record does not show.
+    """
     shard = "shard" in results.selection
-    results.problems, results.warnings = [], []
+    decisive = results.complete and not shard
+    results.problems = list(problems)
     if "failed" not in results.selection:
         _add_missing(results)
-    _check_something_ran(results, whole_cells=not shard)
-    passes_now = _settle_known(results, decisive=results.complete and not shard)
-    raised = results.raised + [each for cell in results.cells for each in cell.raised]
-    raised += [each for case in results.cases for each in case.raised]
-    results.warnings += dict.fromkeys(f"{each.message} {each.remedy}" for each in raised)
+    _check_cells(results, whole_cells=not shard)
+    if nothing := compared_nothing(results.cases):
+        results.problems.append(_nothing_compared(results.cases))
+    warnings = _settle_known(results, decisive=decisive)
+    if decisive:
+        warnings += unmatched(results)
+    concluded = [(warning, "") for warning in warnings]
+    if not nothing:
+        concluded += gaps(results)
+    results.warnings = warning_lines(results, concluded)
     if results.stopped == "interrupted":
         results.verdict = Verdict.INTERRUPTED
     elif results.mistakes:
         results.verdict = Verdict.MISTAKE
-    elif passes_now or any(case.is_open_finding for case in results.cases):
+    elif any(entry.state == "now-passes" for entry in results.known) or results.findings:
         results.verdict = Verdict.FINDINGS
-    elif (
-        results.problems
-        or not results.complete
-        or (results.strict and results.warnings)
-        or any(case.status is Status.ERROR for case in results.cases)
-    ):
+    elif results.problems or why_undecided(results):
         results.verdict = Verdict.ERROR
     else:
         results.verdict = Verdict.PASSED
     results.exit_status = int(_EXITS[results.verdict])
+
+
+def why_undecided(results: Results) -> str:
+    """Why the run would not pass even without its findings, as in "it is incomplete". Empty if it would."""
+    if not results.complete:
+        return "is incomplete"
+    if results.mistakes:
+        return "has a mistake in a suite"
+    if any(case.status is Status.ERROR for case in results.cases):
+        return "has errors"
+    if compared_nothing(results.cases):
+        return "compared nothing"
+    if untested := next((cell.name for cell in results.cells if cell.error == _ALL_SKIPPED), None):
+        return f"tested nothing in {untested}"
+    if results.strict and results.warnings:
+        return "is strict, and has warnings"
+    return ""
 
 
 def _add_missing(results: Results) -> None:
@@ -55,7 +81,8 @@ def _add_missing(results: Results) -> None:
             jobs[case.suite, case.cell].append(case)
     results.cases = []
     for suite in results.suites:
-        ran = [(cell.name, cases) for cell in results.cells if (cases := jobs.get((suite.name, cell.name)))]
+        names = [cell.name for cell in results.cells if cell.name in suite.jobs or (suite.name, cell.name) in jobs]
+        ran = [(name, jobs[suite.name, name]) for name in names]
         first_seen = {case.case: cell for cell, cases in reversed(ran) for case in cases if case.case != WHOLE_SUITE}
         for cell, cases in ran:
             results.cases += cases
@@ -71,40 +98,42 @@ def _add_missing(results: Results) -> None:
                 )
 
 
-def _check_something_ran(results: Results, *, whole_cells: bool) -> None:
+def _check_cells(results: Results, *, whole_cells: bool) -> None:
     statuses: dict[str, set[Status]] = defaultdict(set)
     for case in results.cases:
         statuses[case.cell].add(case.status)
     for cell in results.cells:
         if whole_cells and statuses[cell.name] == {Status.SKIPPED} and not cell.brought_along:
-            cell.error = "every case was skipped, so nothing was tested"
+            cell.error = _ALL_SKIPPED
             results.problems.append(f"{cell.name}: {cell.error}")
-    if all(case.status in (Status.REFERENCE, Status.SKIPPED) and not case.check for case in results.cases):
-        results.problems.append("nothing was compared: add a second cell, or give the cases an `expect`")
 
 
-def _settle_known(results: Results, *, decisive: bool) -> bool:
+def _nothing_compared(cases: list[CaseResult]) -> str:
+    if any(case.known for case in cases):
+        return f"nothing was compared ({why_nothing(cases)}): a known finding is no comparison"
+    return "nothing was compared: add a second cell, or give the cases an `expect`"
+
+
+def _settle_known(results: Results, *, decisive: bool) -> list[RaisedWarning]:
+    warnings = []
     for entry in results.known:
         covered = [case for case in results.cases if covers(entry, case) and case.status is not Status.SKIPPED]
         ran = [case for case in covered if case.status is not Status.ERROR]
         entry.excused = sum(case.known == entry.reason and case.status in entry.status for case in ran)
-        name = f"the known entry on line {entry.line} ({entry.reason})"
         if entry.excused:
             entry.state = "excused"
         elif any(case.is_open_finding for case in ran):
             entry.state = "exceeded"
         elif any(case.status.is_finding for case in ran):
             entry.state = "unmatched"
-            if decisive:
-                results.warnings.append(f"{name} excuses nothing: other entries cover its findings")
+            if decisive and not results.selection:
+                warnings.append(unused_known(entry, "excuses nothing: other entries cover its findings"))
         elif ran and decisive:
             entry.state = "now-passes"
             partial = results.selection or len(ran) < len(covered)
             advice = "Remove it, if a full run agrees." if partial else "Remove it."
             cases = f"all {len(ran)} cases" if len(ran) > 1 else "the one case"
-            results.problems.append(f"{name} now passes in {cases} that it matches. {advice}")
+            results.problems.append(f"{entry.title} now passes in {cases} that it matches. {advice}")
         else:
             entry.state = "unmatched"
-            if decisive and not covered:
-                results.warnings.append(f"{name} matches no case of this run")
-    return any(entry.state == "now-passes" for entry in results.known)
+    return warnings

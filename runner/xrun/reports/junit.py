@@ -46,6 +46,8 @@ def _beside_cases(results: Results) -> list[tuple[str, str]]:
         return []
     outcome = "failure" if results.verdict is Verdict.FINDINGS else "error"
     said = [(outcome, problem) for problem in results.problems]
+    if results.strict:
+        said += [("error", warning) for warning in wording.warnings(results)]
     if not said and not any(case.needs_attention for case in results.cases):
         said = [(outcome, " ".join([wording.headline(results), *results.mistakes, *wording.caveats(results)]))]
     return said
@@ -99,7 +101,7 @@ def junit_report(results: Results) -> str:
                 message = f" message={_attribute(case.message, 1000)}" if full else ""
                 lines.append(f'{opening}><{outcome} type="{case.status}"{message}>{body}</{outcome}></testcase>')
         lines.append(" </testsuite>")
-    if beside := _beside_cases(results):
+    if (beside := _beside_cases(results)) or results.warnings:
         total += (counts := Counter(outcome for outcome, _ in beside))
         lines.append(f' <testsuite name="xrun" {_totals(counts)} time="0">')
         lines += (
@@ -107,6 +109,8 @@ def junit_report(results: Results) -> str:
             f"<{outcome} message={_attribute(text)}>{_text(text)}</{outcome}></testcase>"
             for number, (outcome, text) in enumerate(beside, 1)
         )
+        if results.warnings:
+            lines += ["  <system-out>", *map(_text, wording.warnings(results)), "  </system-out>"]
         lines.append(" </testsuite>")
     name = "xrun (partial run)" if wording.caveats(results) else "xrun"
     head = f'<testsuites name="{name}" {_totals(total)} time="{results.seconds:.3f}">'

@@ -14,6 +14,7 @@ from xrun.reports.wording import one_line, plural, shortened
 MOST_BYTES = 60_000
 """A pull request comment holds 65,536 characters, and a job summary 1 MiB."""
 _MOST_ENTRIES = 25
+_MOST_LINES = 20
 _SIGNS = {"good": "✓", "bad": "✗", "warn": "!", "quiet": ""}
 
 
@@ -55,10 +56,15 @@ def _blocks(results: Results) -> Iterator[str]:
     for caveat in wording.caveats(results):
         opening, options, closing = re.split(r"(?s)\((.*)\)", caveat) if "(" in caveat else (caveat, "", "")
         yield f"> **Partial run.** {opening}{options and f'({_code(options)})'}{closing}"
-    for label, texts in (("Mistake", results.mistakes), ("Problem", results.problems), ("Warning", results.warnings)):
-        yield from (f"**{label}:** {_code(text)}" for text in texts[:10])
-        if len(texts) > 10:
-            yield f"And {len(texts) - 10:,} more in `report.html`."
+    warnings = [text.removeprefix("Warning: ") for text in wording.warnings(results)]
+    for label, texts in (
+        ("**Mistake:**", results.mistakes),
+        ("**Problem:**", results.problems),
+        ("Warning:", warnings),
+    ):
+        yield from (f"{label} {_code(text, 800)}" for text in texts[:_MOST_LINES])
+        if len(texts) > _MOST_LINES:
+            yield f"And {len(texts) - _MOST_LINES:,} more in `report.html`."
     grid = _grid(results)
     yield grid if len(grid.encode()) < MOST_BYTES // 2 else "The grid is too large for this page; see `report.html`."
     found = wording.entries(results)

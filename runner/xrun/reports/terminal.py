@@ -81,11 +81,12 @@ def print_report(terminal: Terminal, results: Results, run: str = "") -> None:
     terminal.line()
     for note in wording.notes(results):
         terminal.prose(f"Note: {note}")
-    for warning in (*results.warnings, *wording.caveats(results)):
+    for warning in (*wording.warnings(results), *wording.caveats(results)):
         terminal.prose(wording.sentence(warning), style="yellow")
     for problem in (*results.mistakes[:5], *results.problems):
         terminal.prose(wording.sentence(problem), style="red")
-    terminal.prose(f"{wording.headline(results)}, {results.seconds:.1f} s", style="green" if results.ok else "red")
+    style = "red" if not results.ok else "yellow" if wording.limits_of_pass(results) else "green"
+    terminal.prose(f"{wording.headline(results)}, {results.seconds:.1f} s", style=style)
     if any(case.status is not Status.UNBUILT and not case.explanation for case in results.findings):
         terminal.line(f"To find the causes: xrun explain {one_line(run)}")
     if results.folder:

@@ -83,24 +83,42 @@ def headline(results: Results) -> str:
     counts = results.counts()
     findings, known = len(results.findings), sum(bool(case.known) for case in results.cases)
     passed = counts[Status.IDENTICAL] + counts[Status.CLOSE]
-    parts = [
-        *[plural(findings, "finding")] * bool(findings),
-        *[plural(counts[Status.ERROR], "error")] * bool(counts[Status.ERROR]),
-        *[f"{known:,} known"] * bool(known),
-        f"{passed:,} passed"
-        + (
-            f" ({counts[Status.IDENTICAL]:,} identical, {counts[Status.CLOSE]:,} close)" if counts[Status.CLOSE] else ""
-        ),
-        *[f"{counts[Status.SKIPPED]:,} skipped"] * bool(counts[Status.SKIPPED]),
+    split = f" ({counts[Status.IDENTICAL]:,} identical, {counts[Status.CLOSE]:,} close)" if counts[Status.CLOSE] else ""
+    numbered = [
+        (findings, plural(findings, "finding")),
+        (counts[Status.ERROR], plural(counts[Status.ERROR], "error")),
+        (known, f"{known:,} known"),
+        (True, f"{passed:,} passed{split}"),
+        (counts[Status.SKIPPED], f"{counts[Status.SKIPPED]:,} skipped"),
     ]
+    parts = [text for shown, text in numbered if shown]
     emulated = sum(cell.emulated for cell in results.cells)
     cells = plural(len(results.cells), "cell") + (f", {emulated} of them emulated" if emulated else "")
-    return f"{verdict_word(results.verdict)}: {', '.join(parts)} in {cells}"
+    strictly = " in a strict run" if results.strict else ""
+    warned = f"; {plural(len(results.warnings), 'warning')}{strictly}" if results.warnings else ""
+    return f"{_verdict_words(results)}: {', '.join(parts)} in {cells}{warned}"
 
 
-def verdict_word(verdict: Verdict) -> str:
+def _verdict_words(results: Results) -> str:
+    if limits := limits_of_pass(results):
+        return f"Passed ({', '.join(limits)})"
     words = {Verdict.FINDINGS: "Failed", Verdict.ERROR: "No verdict", Verdict.MISTAKE: "Mistake in a suite"}
-    return words.get(verdict, verdict.value.capitalize())
+    return words.get(results.verdict, results.verdict.value.capitalize())
+
+
+def limits_of_pass(results: Results) -> list[str]:
+    """What sets a pass apart from a full one. Empty for a full pass, and for a run that did not pass."""
+    limits = {
+        "filtered": bool(results.selection),
+        "with known findings": any(case.known for case in results.cases),
+        "with warnings": bool(results.warnings),
+    }
+    return [words for words, holds in limits.items() if holds and results.ok]
+
+
+def warnings(results: Results) -> list[str]:
+    """Runs of xrun 0.1.0 stored their warnings without the first word."""
+    return [text if text.startswith("Warning") else f"Warning: {text}" for text in results.warnings]
 
 
 def caveats(results: Results) -> list[str]:

@@ -1,7 +1,7 @@
 """Which jobs a run has: the matrix, narrowed by filters, the last run's failures, or a shard."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from xrun.errors import Mistake, did_you_mean
@@ -91,6 +91,8 @@ class Schedule:
     """The names of those jobs."""
     references: dict[str, list[Job]] = field(default_factory=dict)
     """By suite: the reference cell's job, and then its stand-ins'. A stand-in runs only when it is needed."""
+    idle_filters: list[str] = field(default_factory=list)
+    """Each `-t`, `-p` or `-s` that names a part of the matrix, and yet selects no job in any shard."""
 
 
 def sweeps_of(job: Job, selection: Selection) -> list[str]:
@@ -110,19 +112,21 @@ def schedule(matrix: Matrix, plans: dict[str, Plan], selection: Selection) -> Sc
         return [None] if names is None else [*filter(job.wants, names), *sweeps_of(job, selection)]
 
     failed = selection.failed
-    chosen = [
+    possible = [
         job_for(cell, plans[suite], None if failed is None else failed[cell.name, suite])
         for suite, cells in selection.cells_by_suite(matrix).items()
         for cell in cells
     ]
-    chosen = [job for job in chosen if wanted(job)]
+    chosen = [job for job in possible if wanted(job)]
     if not chosen:
+        if not selection.exhaustive and any(sweeps_of(job, replace(selection, exhaustive=True)) for job in possible):
+            raise Mistake("nothing is selected but sweeps, which run only with --exhaustive")
         raise nothing_selected(
             selection, [name for plan in plans.values() for name in plan.cases(matrix.reference) or ()]
         )
+    result = Schedule(idle_filters=_idle_filters(selection, chosen) if failed is None else [])
     if selection.shard:
         chosen = _shard(chosen, *selection.shard)
-    result = Schedule()
     for suite, plan in plans.items():
         own = {job.cell.name: job for job in chosen if job.plan is plan}
         everything = (
@@ -143,6 +147,14 @@ def schedule(matrix: Matrix, plans: dict[str, Plan], selection: Selection) -> Sc
             result.brought_along.add(references[0].name)
         result.jobs += [own[cell.name] for cell in matrix.cells if cell.name in own]
     return result
+
+
+def _idle_filters(selection: Selection, jobs: list[Job]) -> list[str]:
+    return [
+        *(f"-t '{glob}'" for glob in selection.targets if not any(job.cell.is_named((glob,)) for job in jobs)),
+        *(f"-p '{glob}'" for glob in selection.profiles if not any(job.cell.is_named(("*",), (glob,)) for job in jobs)),
+        *(f"-s '{glob}'" for glob in selection.suites if not any(matches(job.plan.name, [glob]) for job in jobs)),
+    ]
 
 
 def nothing_selected(selection: Selection, names: list[str]) -> Mistake:

@@ -1,4 +1,6 @@
 # Run it with `xrun matrix.yaml`. Every target is built with every profile.
+strict: true                  # any warning makes the run exit 3
+
 targets:
   x86_64:
   aarch64: {cpu: neoverse-n1}

@@ -133,6 +133,7 @@ class Batch:
             return Observation(result, ran=True, blocks=tuple(process.blocks))
         result.seconds, result.path = round(report.c / 1e9, 3), report.data[:at].decode(errors="replace")
         if case.kernel in self.replaced:
+            result.called_reference = True
             result.notes.append(f"as the reference, this cell called {self.replaced[case.kernel]} instead")
         if report.a:
             result.notes.append("it left the rounding mode changed; xrun restored it for the next case")

@@ -1,0 +1,78 @@
+"""Globs for cases, and `known` entries, that match nothing. Only a finished run knows the names of all its cases."""
+
+from collections.abc import Iterable, Iterator
+
+from xrun.errors import near_miss
+from xrun.globs import matches, matches_case
+from xrun.record.model import WHOLE_SUITE, KnownResult, RaisedWarning, Results, Status
+from xrun.warning_kinds import WarningKind
+
+
+def unmatched(results: Results) -> Iterator[RaisedWarning]:
+    """A shard or an incomplete run has too few names, and must not be asked."""
+    names = {case.case for case in results.cases}
+    for glob in _without_case(results.selection.get("case", ()), names):
+        yield unmatched_glob(f"-k '{glob}' matches no case of this run", glob, _offered(glob, names))
+    for suite in results.suites if not results.selection.keys() - {"suite"} else ():
+        if suite.optional:
+            names = {case.case for case in results.cases if case.suite == suite.name} | set(suite.sweeps_left_out)
+            for glob in _without_case(suite.optional, names):
+                yield unmatched_glob(
+                    f"'{glob}' under `optional` matches no case", glob, _offered(glob, names), suite.name
+                )
+    for entry in results.known:
+        yield from _of_known(results, entry)
+
+
+def unmatched_glob(message: str, glob: str, names: Iterable[str], suite: str = "") -> RaisedWarning:
+    message = f"{message}. {near_miss(glob, names)}".strip()
+    return RaisedWarning(kind=WarningKind.UNMATCHED_GLOB, message=message, remedy="Correct or remove it.", suite=suite)
+
+
+def _without_case(globs: Iterable[str], names: set[str]) -> list[str]:
+    """A suite that could not be listed may have any case."""
+    if WHOLE_SUITE in names:
+        return []
+    return [glob for glob in globs if not any(matches_case(name, [glob]) for name in names)]
+
+
+def _offered(glob: str, names: set[str]) -> list[str]:
+    return sorted(names if "[" in glob else {name.partition("[")[0] for name in names})
+
+
+def _of_known(results: Results, entry: KnownResult) -> list[RaisedWarning]:
+    suites = results.matrix_suites or [suite.name for suite in results.suites]
+    misspelt = [
+        unmatched_glob(f"in {entry.title}, '{glob}' matches no {what}", glob, names)
+        for what, globs, names in (("cell", entry.cell, results.matrix_cells), ("suite", entry.suite, suites))
+        for glob in globs
+        if names and not any(matches(name, [glob]) for name in names)
+    ]
+    if misspelt or not _ran_all_of(results, entry, suites):
+        return misspelt
+    cases = [case for case in results.cases if matches(case.cell, entry.cell) and matches(case.suite, entry.suite)]
+    names = {case.case for case in cases if case.status is not Status.SKIPPED}
+    names.update(name for suite in results.suites if matches(suite.name, entry.suite) for name in suite.sweeps_left_out)
+    globs = _without_case(entry.case, names)
+    if len(globs) == len(entry.case):
+        return [unused_known(entry, "matches no case of this run")]
+    return [
+        unmatched_glob(f"in {entry.title}, '{glob}' matches no case", glob, _offered(glob, names)) for glob in globs
+    ]
+
+
+def unused_known(entry: KnownResult, why: str) -> RaisedWarning:
+    return RaisedWarning(kind=WarningKind.UNUSED_KNOWN, message=f"{entry.title} {why}", remedy="Correct or remove it.")
+
+
+def _ran_all_of(results: Results, entry: KnownResult, suites: list[str]) -> bool:
+    """Whether no filter can have left out a case that the entry is about."""
+    if not results.selection:
+        return True
+    ran = {(suite.name, cell) for suite in results.suites for cell in suite.jobs}
+    return not results.selection.keys() & {"case", "failed"} and all(
+        (suite, cell) in ran
+        for suite in suites
+        for cell in results.matrix_cells
+        if matches(suite, entry.suite) and matches(cell, entry.cell)
+    )

@@ -1,0 +1,77 @@
+"""From the warnings that a run raised to the lines that its reports show."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+from xrun.record.model import CaseResult, RaisedWarning, Results
+
+MOST_OF_A_KIND = 10
+"""Lines for one kind of warning in one suite. One more line counts the rest."""
+
+
+@dataclass
+class _Places:
+    """Where a warning was raised. The dictionaries serve as ordered sets."""
+
+    cells: dict[str, None] = field(default_factory=dict)
+    cases: dict[str, None] = field(default_factory=dict)
+
+
+def some_of(names: Iterable[str], most: int = 4) -> str:
+    names = list(names)
+    if len(names) <= most:
+        return ", ".join(names)
+    return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"
+
+
+def warning_lines(results: Results, concluded: Iterable[tuple[RaisedWarning, str]] = ()) -> list[str]:
+    """One line for each warning that is not allowed, however many cells and cases raised it.
+
+    `concluded` has the warnings that follow from the run as a whole, each with its cell if it has one.
+    """
+    allowed = {suite.name: suite.allow for suite in results.suites}
+    grouped: dict[tuple[str, str], dict[RaisedWarning, _Places]] = {}
+    for warning, cell, case in _raised(results, concluded):
+        if warning.kind in results.allow or warning.kind in allowed.get(warning.suite, ()):
+            continue
+        places = grouped.setdefault((warning.kind, warning.suite), {}).setdefault(warning, _Places())
+        if cell:
+            places.cells[cell] = None
+        if case:
+            places.cases[case.case] = None
+    lines = []
+    for (kind, suite), alike in grouped.items():
+        lines += [_line(warning, places) for warning, places in list(alike.items())[:MOST_OF_A_KIND]]
+        if len(alike) > MOST_OF_A_KIND:
+            rest = f"there are {len(alike) - MOST_OF_A_KIND:,} more of the kind above"
+            lines.append(_line(RaisedWarning(kind=kind, message=rest, suite=suite), _Places()))
+    return lines
+
+
+def _raised(
+    results: Results, concluded: Iterable[tuple[RaisedWarning, str]]
+) -> Iterator[tuple[RaisedWarning, str, CaseResult | None]]:
+    for warning in results.raised:
+        yield warning, "", None
+    for warning, name in concluded:
+        yield warning, name, None
+    for cell in results.cells:
+        for warning in cell.raised:
+            yield warning, cell.name, None
+    for case in results.cases:
+        for warning in case.raised:
+            yield replace(warning, suite=case.suite), case.cell, case
+
+
+def _line(warning: RaisedWarning, places: _Places) -> str:
+    place = ": ".join(filter(None, [warning.suite, some_of(places.cases, 3)]))
+    if places.cells:
+        place = f"{place} in {some_of(places.cells)}".lstrip()
+    allow = f"add `allow: [{warning.kind}]` to the {'suite' if warning.suite else 'matrix'}."
+    advice = f"{_with_stop(warning.remedy)} Or {allow}" if warning.remedy else f"If that is meant, {allow}"
+    line = ": ".join(filter(None, ["Warning", place, f"{_with_stop(warning.message)} {advice}"]))
+    return " ".join(line.splitlines())
+
+
+def _with_stop(text: str) -> str:
+    return text if text.endswith((".", "?")) else f"{text}."

@@ -1,0 +1,76 @@
+"""The warnings that follow from the matrix, the suites' files and the command line, before anything has run."""
+
+from collections.abc import Iterator
+
+from xrun.build.tree import files_of
+from xrun.globs import matches, matches_case
+from xrun.matrix.cells import Matrix
+from xrun.matrix.secrets import secret_names
+from xrun.record.model import RaisedWarning
+from xrun.record.unmatched import unmatched_glob
+from xrun.record.warnings import some_of
+from xrun.running.selection import Schedule, Selection
+from xrun.session import Session
+from xrun.suites.base import Plan
+from xrun.suites.kernels.plan import KernelPlan
+from xrun.warning_kinds import WarningKind
+
+
+def early_warnings(
+    session: Session, matrix: Matrix, plans: dict[str, Plan], selection: Selection, schedule: Schedule
+) -> list[RaisedWarning]:
+    found = list(_of_matrix(matrix))
+    found += [
+        unmatched_glob(f"{option} selects nothing beside the other filters and `exclude`", "", ())
+        for option in schedule.idle_filters
+    ]
+    for plan in plans.values():
+        found += _unmatched_files(session, plan)
+        if selection.failed is None and not selection.exhaustive:
+            found += _only_sweeps(plan, selection)
+    return found
+
+
+def sweeps_left_out(plan: Plan, selection: Selection) -> list[str]:
+    return list(plan.sweeps) if isinstance(plan, KernelPlan) and not selection.exhaustive else []
+
+
+def _of_matrix(matrix: Matrix) -> Iterator[RaisedWarning]:
+    for message in matrix.blank_keys:
+        remedy = 'Give it a value ("*" stands for every name), or remove the key.'
+        yield RaisedWarning(kind=WarningKind.BLANK_KEY, message=message, remedy=remedy)
+    if names := secret_names(matrix):
+        yield RaisedWarning(
+            kind=WarningKind.STORED_SECRET,
+            message=f"the run folder stores the matrix, whose `env` seems to hold a secret: {some_of(names, 8)}",
+            remedy="Name it under `pass_env` instead, and set it in the environment that xrun is started in.",
+        )
+    everywhere = [rule for rule in matrix.exclude if rule.target == rule.profile == ("*",)]
+    for name in matrix.suites:
+        if not matrix.cells_of(name) and not any(matches(name, rule.suite) for rule in everywhere):
+            yield RaisedWarning(
+                kind=WarningKind.NOTHING_COMPARED,
+                message=f"the rules under `exclude` leave the suite {name} no cell, so it compared nothing",
+                remedy=f"If that is meant, say so with the one rule {{suite: {name}}}.",
+            )
+
+
+def _unmatched_files(session: Session, plan: Plan) -> Iterator[RaisedWarning]:
+    """The tree's first globs are those of `files`, made relative to its root."""
+    for written, glob in zip(plan.suite.files, plan.tree.globs, strict=False):
+        if not any(matches(name, [glob, f"{glob}/*"]) for name in files_of(session, plan.tree)):
+            yield unmatched_glob(f"'{written}' under `files` matches no file", written, (), plan.name)
+
+
+def _only_sweeps(plan: Plan, selection: Selection) -> Iterator[RaisedWarning]:
+    if not isinstance(plan, KernelPlan):
+        return
+    wanted = (sweep.kernel for name, sweep in plan.sweeps.items() if matches_case(name, selection.cases or ("*",)))
+    with_cases = {record.kernel for record in plan.records.values()}
+    if kernels := [kernel for kernel in dict.fromkeys(wanted) if kernel not in with_cases]:
+        yield RaisedWarning(
+            kind=WarningKind.ONLY_A_SWEEP,
+            message=f"{some_of(kernels, 8)} did not run: a kernel that has only a sweep needs --exhaustive",
+            remedy="Give it a Case as well.",
+            suite=plan.name,
+        )
