@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,15 +18,15 @@ from xrun.globs import matches
 from xrun.matrix.cells import Matrix
 from xrun.matrix.load import load_matrix
 from xrun.matrix.model import BACKENDS
+from xrun.record import failures, history
 from xrun.record import folder as run_folder
-from xrun.record import history
 from xrun.record.model import FORMAT_VERSION, KnownResult, Results, Status, SuiteResult, Verdict
 from xrun.record.verdict import conclude
-from xrun.reports.files import write_reports
+from xrun.reports.files import replacing_run, write_reports
 from xrun.running.coordinator import Coordinator
 from xrun.running.judge import Judge
 from xrun.running.preflight import early_warnings, sweeps_left_out
-from xrun.running.selection import Selection, failures_of, nothing_selected, parse_shard, schedule
+from xrun.running.selection import Selection, by_job, nothing_selected, parse_shard, schedule
 from xrun.session import Session
 from xrun.suites.base import Plan
 from xrun.suites.kernels.plan import KernelPlan
@@ -64,38 +64,60 @@ def run(
     Findings and errors are in the results. A mistake in the matrix, a suite or the options raises `Mistake`.
     """
     began, started = time.monotonic(), datetime.now(UTC).isoformat(timespec="seconds")
+    path = Path(matrix).parent.resolve() / Path(matrix).name
+    folder = Path(out) if out else history.default_folder()
+    earlier = failures.remembered(path)  # before `out` is emptied, which may hold the last run
+    with replacing_run(folder) if out else nullcontext():
+        _check_options(backend, jobs, seed)
+        loaded = load_matrix(Path(matrix), backend)
+        loaded = replace(loaded, strict=loaded.strict or strict)
+        again = _to_run_again(path, earlier) if failed else []
+        selection = Selection(
+            targets=_names(target),
+            profiles=_names(profile),
+            suites=_names(suite),
+            cases=(k,) if isinstance(k, str) else tuple(k),
+            failed=by_job(again) if again else None,
+            shard=parse_shard(shard) if shard else None,
+            exhaustive=exhaustive or any(each.exhaustive for each in again),
+        )
+        # A filter or a seed beside --failed asks for only some of the failures.
+        owed = again if seed is None and selection.to_json().keys() == {"failed"} else []
+        seed = seed if seed is not None else failures.seed_for(again) if again else 0
+        try:
+            with Session(jobs, listener) as session:
+                results = _run(session, loaded, selection, seed, folder, fail_fast, scheduler, prunable=not out)
+                conclude(results, failures.left_open(owed, results) if owed else ())
+                add_suspicions(results)
+                results.started, results.backend = started, backend
+                results.seconds = round(time.monotonic() - began, 2)
+                run_folder.write(results, folder)
+                write_reports(results)
+                failures.update(results, earlier)
+            history.remember(folder, loaded.path, prunable=not out)
+        except OSError as error:
+            raise Unavailable(
+                f"cannot write {error.filename or 'to the cache or the run folder'}: {error.strerror}"
+            ) from None
+    return results
+
+
+def _check_options(backend: str, jobs: int | None, seed: int | None) -> None:
     if backend not in BACKENDS[:3]:
         hint = "Give a target `ssh:` instead." if backend == "ssh" else did_you_mean(backend, BACKENDS[:3])
         raise Mistake(f"--backend is auto, local or docker, not '{backend}'. {hint}")
-    if (jobs is not None and jobs < 1) or (seed is not None and seed < 0):
-        raise Mistake("-j must be at least 1" if jobs is not None and jobs < 1 else "--seed must not be negative")
-    loaded = load_matrix(Path(matrix), backend)
-    loaded = replace(loaded, strict=loaded.strict or strict)
-    folder = Path(out) if out else history.default_folder()
-    run_folder.check_writable(folder)
-    earlier = run_folder.read(history.latest(loaded.path)) if failed else None
-    selection = Selection(
-        targets=_names(target),
-        profiles=_names(profile),
-        suites=_names(suite),
-        cases=(k,) if isinstance(k, str) else tuple(k),
-        failed=failures_of(earlier) if earlier else None,
-        shard=parse_shard(shard) if shard else None,
-        exhaustive=exhaustive or bool(earlier and earlier.exhaustive),
-    )
-    seed = seed if seed is not None else earlier.seed if earlier else 0
-    try:
-        with Session(jobs, listener) as session:
-            results = _run(session, loaded, selection, seed, folder, fail_fast, scheduler, prunable=not out)
-            results.started, results.backend, results.seconds = started, backend, round(time.monotonic() - began, 2)
-            run_folder.write(results, folder)
-            write_reports(results)
-        history.remember(folder, loaded.path, prunable=not out)
-    except OSError as error:
-        raise Unavailable(
-            f"cannot write {error.filename or 'to the cache or the run folder'}: {error.strerror}"
-        ) from None
-    return results
+    if jobs is not None and jobs < 1:
+        raise Mistake("-j must be at least 1")
+    if seed is not None and seed < 0:
+        raise Mistake("--seed must not be negative")
+
+
+def _to_run_again(matrix: Path, earlier: list[failures.Failure] | None) -> list[failures.Failure]:
+    if earlier is None:
+        raise Mistake(f"there is no earlier run of {matrix}")
+    if not earlier:
+        raise Mistake(f"nothing to run again: no finding or error of {matrix.name} is still open")
+    return earlier
 
 
 def _names(given: str | Iterable[str]) -> tuple[str, ...]:
@@ -176,7 +198,7 @@ def _run(
     cells = [coordinator.facts[cell.name] for cell in matrix.cells if cell.name in coordinator.facts]
     for cell in cells:
         cell.brought_along = cell.name not in selected
-    results = Results(
+    return Results(
         version=FORMAT_VERSION,
         verdict=Verdict.ERROR,
         complete=not session.interrupted and not cut_short,
@@ -200,9 +222,6 @@ def _run(
         xrun=__version__,
         folder=folder,
     )
-    conclude(results)
-    add_suspicions(results)
-    return results
 
 
 def _check_paths(matrix: Matrix, plans: Iterable[Plan]) -> None:

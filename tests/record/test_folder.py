@@ -86,4 +86,4 @@ def test_old_runs_are_pruned_and_named_ones_never(tmp_path, monkeypatch):
             each, tmp_path / "other.yaml" if each.name == "other" else matrix, prunable=each.name != "named"
         )
     assert [each for each in made if each.exists()] == made[:2] + made[-20:]
-    assert history.latest(matrix) == made[-1]
+    assert history.runs_of(matrix)[0] == made[-1]

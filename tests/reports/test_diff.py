@@ -4,7 +4,11 @@ import json
 
 import pytest
 
+from records import record
 from support import Project, command_suite, need
+from xrun.cli.diffing import print_diff
+from xrun.record import folder
+from xrun.reports.changes import compare_runs
 
 pytestmark = pytest.mark.xdist_group("diff")
 
@@ -70,3 +74,27 @@ def test_a_cell_that_is_gone_is_a_regression(diff):
     assert diff("old", "wider").code == 0
     run = diff("wider", "old")
     assert run.code == 1 and "the whole cell host/debug" in run.stdout
+
+
+@pytest.mark.parametrize(
+    ("table", "fields", "words"),
+    [
+        ({"s/a": "reference identical error"}, {}, "has errors"),
+        ({"s/a": "reference differs error"}, {}, "has errors"),
+        ({"s/a": "reference differs skipped"}, {}, "tested nothing in c/x"),
+        ({"s/a": "reference known"}, {}, "compared nothing"),
+        ({"s/a": "reference identical"}, {"mistakes": ["m"]}, "has a mistake"),
+        ({"s/a": "reference identical"}, {"complete": False}, "is incomplete"),
+        ({"s/a": "reference identical known"}, {"strict": True}, "is strict, and has warnings"),
+    ],
+)
+def test_a_new_run_that_could_not_tell_does_not_pass(tmp_path, capsys, table, fields, words):
+    folder.write(record(table, **fields), tmp_path)
+    assert print_diff(tmp_path, tmp_path, as_json=False) == 3
+    assert f"No verdict: the new run {words}" in capsys.readouterr().out
+
+
+def test_a_case_that_is_no_longer_compared_is_a_regression():
+    old = record({"s/a": "identical", "s/b": "identical identical"})
+    new = record({"s/a": "reference", "s/b": "reference identical"})
+    assert [change.case for change in compare_runs(old, new).changes if change.regression] == ["a"]

@@ -16,7 +16,7 @@ def test_it_opens_on_the_verdict_and_the_grid(opened, colourful):
         expect(page.locator("h1")).to_contain_text("Failed 4 findings")
         expect(page.locator("#grid")).to_be_in_viewport()
         expect(page.locator("#grid th.target")).to_have_text(["x86_64native", "s390xemulated", "absentemulated"])
-        expect(page.locator("#grid tbody tr", has_text="k/near").locator(".mark")).to_have_text(
+        expect(page.locator("#grid tbody tr", has_text="k/near").locator(".square")).to_have_text(
             ["reference1", "close1", "error1"]
         )
         expect(page.locator("#margins tr", has_text="k/near")).to_contain_text("25%")

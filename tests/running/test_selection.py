@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import FIXTURES, need
+from support import FIXTURES, command_suite, need
 
 
 @pytest.fixture
@@ -29,3 +29,19 @@ def test_fail_fast_stops_and_says_so(tool):
     run = tool.run("--fail-fast", "-j", 1)
     assert (run.code, run.results["complete"]) == (1, False) and "stopped at its first finding" in run.stdout
     assert {run.case(f"s390x/{profile}", "last")["status"] for profile in ("debug", "release")} == {"error"}
+
+
+def test_failed_outlasts_a_filtered_run_a_mistake_and_a_renamed_case(project):
+    main = '#include <stdio.h>\nint main(int count, char **words) { return !fopen(words[1], "r"); }'
+
+    def write(*names):
+        suite = command_suite(run={name: f"./program {name}.fixed" for name in names}, compare="status")
+        return project.write({"main.c": main}).matrix("x86_64", tool=suite)
+
+    assert write("a", "b").run().code == 1
+    assert project.write({"a.fixed": ""}).run("-k", "a").code == 0
+    assert project.run("-t", "vax").code == 2
+    assert project.run("--failed").statuses("x86_64/debug") == {"b": "failed"}
+    assert write("a", "b", "c").run("-k", "c").code == 1
+    run = write("a", "renamed", "c").write({"c.fixed": ""}).run("--failed")
+    assert run.code == 3 and "has not been seen to pass: tool/b in x86_64/debug" in run.stdout, run

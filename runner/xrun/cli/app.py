@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from xrun import __version__
+from xrun.cli.out_option import CommandWithOut, withdraw_run
 from xrun.errors import Mistake, did_you_mean
 
 _SETTINGS = {"help_option_names": ["-h", "--help"]}
@@ -38,7 +39,9 @@ def with_default_command(arguments: list[str]) -> list[str]:
     if not arguments or arguments[0] in (*names, *own):
         return arguments
     if arguments[0].isalpha() and not os.path.exists(arguments[0]):
-        raise Mistake(f"there is no command or file '{arguments[0]}'. {did_you_mean(arguments[0], names)}")
+        message = f"there is no command or file '{arguments[0]}'. {did_you_mean(arguments[0], names)}"
+        withdraw_run(arguments, message)
+        raise Mistake(message)
     return ["run", *arguments]
 
 
@@ -72,7 +75,7 @@ def xrun(
     """
 
 
-@app.command("run")
+@app.command("run", cls=CommandWithOut)
 def run(
     matrix: MatrixPath,
     out: Annotated[
@@ -85,7 +88,7 @@ def run(
     jobs: Jobs = None,
     seed: Annotated[int | None, Option(metavar="N", help="For the kernels' inputs; by default 0.")] = None,
     backend: Backend = "auto",
-    failed: Annotated[bool, Option("--failed", help="Only the last run's findings and errors.")] = False,
+    failed: Annotated[bool, Option("--failed", help="Only the findings and errors not yet seen to pass.")] = False,
     fail_fast: Annotated[bool, Option("--fail-fast", help="Stop at the first finding.")] = False,
     shard: Annotated[
         str | None, Option(metavar="I/N", help="One part of the jobs; `xrun merge` joins the parts.")
@@ -191,7 +194,7 @@ def diff(
     raise typer.Exit(print_diff(old, new, as_json=as_json))
 
 
-@app.command("merge")
+@app.command("merge", cls=CommandWithOut)
 def merge(
     runs: Annotated[list[Path], Argument(metavar="RUN...")],
     out: Annotated[Path, Option(metavar="DIR", help="The merged run.")],

@@ -17,10 +17,15 @@ _MOST_LINES = 15
 def print_diff(old: Path, new: Path, *, as_json: bool) -> int:
     before, after = run_folder.read(old), run_folder.read(new)
     found = compare_runs(before, after)
-    status = Exit.FINDINGS if found.regressions else Exit.OK if after.complete else Exit.ERROR
+    status = Exit.FINDINGS if found.regressions else Exit.ERROR if found.undecided else Exit.OK
     if as_json:
         changes = [asdict(change) | {"regression": change.regression} for change in found.changes]
-        whole = {"regressions": found.regressions, "still_failing": found.still_failing, "changes": changes}
+        whole = {
+            "regressions": found.regressions,
+            "still_failing": found.still_failing,
+            "undecided": found.undecided,
+            "changes": changes,
+        }
         print(json.dumps(whole | {"tools": list(map(asdict, found.tools)), "notes": found.notes}, indent=1))
     else:
         _print(Terminal(), found, status)
@@ -47,7 +52,7 @@ def _print(terminal: Terminal, found: Difference, status: Exit) -> None:
     if found.regressions:
         verdict = plural(found.regressions, "regression")
     elif status is Exit.ERROR:
-        verdict = "No verdict: the new run is incomplete"
+        verdict = f"No verdict: the new run {found.undecided}"
     else:
         verdict = "No regression" if found.changes or found.tools else "No change"
     still = f"; {plural(found.still_failing, 'case')} failed in both runs" if found.still_failing else ""
@@ -61,7 +66,7 @@ def _print_changes(terminal: Terminal, changes: list[Change]) -> None:
         alike.setdefault((change.suite, change.case, change.detail), []).append(change.cell)
     for (suite, case, detail), cells in list(alike.items())[:_MOST_LINES]:
         name = "the whole cell" if not suite else suite if case == WHOLE_SUITE else f"{suite}: {case}"
-        line = f"{name}{' in' * bool(suite)} {listed(cells)}{detail and f' - {shortened(detail, 300)}'}"
+        line = f"{name}{' in' if suite else ''} {listed(cells)}{detail and f' - {shortened(detail, 300)}'}"
         terminal.prose(one_line(line), 2)
     if len(alike) > _MOST_LINES:
         terminal.line(f"  ... and {len(alike) - _MOST_LINES:,} more; --json lists all")

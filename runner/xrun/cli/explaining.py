@@ -8,6 +8,7 @@ from xrun.errors import Exit, Mistake, did_you_mean
 from xrun.explain.findings import explain
 from xrun.globs import matches, matches_case
 from xrun.record import folder as run_folder
+from xrun.record.locking import held_shared
 from xrun.record.model import CaseResult, Explanation, Results
 from xrun.reports.files import write_reports
 from xrun.reports.progress import progress
@@ -30,7 +31,15 @@ def explain_run(
     as_json: bool,
 ) -> int:
     stored = StoredRun.open(run, matrix)
-    findings, interrupted = _chosen(stored.results, cases, targets), False
+    findings = _chosen(stored.results, cases, targets)
+    with held_shared(stored.folder):
+        return _explain_and_store(stored, findings, budget, jobs, as_json=as_json)
+
+
+def _explain_and_store(
+    stored: StoredRun, findings: list[CaseResult], budget: float, jobs: int | None, *, as_json: bool
+) -> int:
+    interrupted = False
     if findings:
         with progress() as listener, Session(jobs, listener) as session:
             explain(session, stored, findings, budget)
@@ -54,15 +63,23 @@ def explain_run(
 def _chosen(results: Results, cases: tuple[str, ...], targets: tuple[str, ...]) -> list[CaseResult]:
     """A known finding is explained only when -k asks for it."""
     findings = [case for case in results.cases if case.status.is_finding and (cases or not case.known)]
-    chosen = [
-        case
-        for case in findings
-        if (not cases or matches_case(case.case, cases) or matches(f"{case.suite}/{case.case}", cases))
-        and (not targets or matches(case.cell.partition("/")[0], targets) or matches(case.cell, targets))
-    ]
+
+    def picked(cases: tuple[str, ...], targets: tuple[str, ...]) -> list[CaseResult]:
+        return [
+            case
+            for case in findings
+            if (not cases or matches_case(case.case, cases) or matches(f"{case.suite}/{case.case}", cases))
+            and (not targets or matches(case.cell.partition("/")[0], targets) or matches(case.cell, targets))
+        ]
+
+    chosen = picked(cases, targets)
     if not chosen and (cases or targets):
         names = [case.case if cases else case.cell.partition("/")[0] for case in findings]
         raise Mistake(f"no finding matches '{(cases or targets)[0]}'. {did_you_mean((cases or targets)[0], names)}")
+    idle = [f"-k '{glob}'" for glob in cases if not picked((glob,), targets)]
+    idle += [f"-t '{glob}'" for glob in targets if not picked(cases, (glob,))]
+    for option in idle:
+        print(one_line(f"Warning: {option} matches no finding. Correct or remove it."), file=sys.stderr)
     return chosen
 
 

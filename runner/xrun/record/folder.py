@@ -1,6 +1,7 @@
 """A run folder: `results.json`, the matrix that was run, and the data of its findings."""
 
 import json
+import os
 import shutil
 import sys
 from contextlib import suppress
@@ -16,7 +17,7 @@ from xrun.record.model import FORMAT_VERSION, CaseResult, CellResult, KnownResul
 MARKER = ".xrun-run"
 RESULTS = "results.json"
 MATRIX = "matrix.yaml"
-_CONTENTS = (RESULTS, MATRIX, "report.html", "junit.xml", "summary.md", "data", "logs")
+VERDICT_FILES = (RESULTS, "report.html", "junit.xml", "summary.md")
 
 # Other fields are left out while they have their default, which keeps a large run small.
 _ALWAYS_WRITTEN: dict[type, set[str]] = {
@@ -44,13 +45,26 @@ def _is_run(folder: Path) -> bool:
         return False
 
 
+def is_same_run(folder: Path, named: Path) -> bool:
+    """A run can be named by its folder or by its `results.json`."""
+    return os.path.realpath(named) in (os.path.realpath(folder), os.path.realpath(folder / RESULTS))
+
+
+def remove_verdict(folder: Path) -> None:
+    try:
+        for name in VERDICT_FILES:
+            (folder / name).unlink(missing_ok=True)
+    except OSError as error:
+        raise Mistake(f"cannot write the run to {folder}: {error.strerror}") from None
+
+
 def prepare(folder: Path) -> None:
     """Make `folder` an empty run. An older run's results go first, so that they cannot pass for this one's."""
     try:
         check_writable(folder)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / MARKER).touch()
-        for path in (folder / name for name in _CONTENTS):
+        for path in (folder / name for name in (*VERDICT_FILES, MATRIX, "data", "logs")):
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path)
             else:
@@ -108,7 +122,9 @@ def read(folder: Path) -> Results:
     path = folder / RESULTS
     if not path.is_file():
         if (folder / MARKER).exists():
-            raise Mistake(f"the run {folder} has no {RESULTS}: it is still going, or was killed before it ended")
+            failed = (folder / "summary.md").exists()
+            why = "its command failed; see summary.md" if failed else "it is still going, or was killed before it ended"
+            raise Mistake(f"the run {folder} has no {RESULTS}: {why}")
         raise Mistake(
             f"{folder} is not an xrun run: " + (f"it has no {RESULTS}" if folder.is_dir() else "no such folder")
         )

@@ -52,10 +52,11 @@ def remember(folder: Path, matrix: Path, *, prunable: bool) -> None:
 
 
 def remove_prunable() -> int:
-    """A run that has not ended may still be going, and stays."""
+    """A run that has not ended may still be going, and stays. What `--failed` remembers goes too."""
     doomed = [entry for entry in _entries() if entry.prunable and entry.ended]
     for entry in doomed:
         _remove(entry)
+    shutil.rmtree(cache_root() / "history" / "failures", ignore_errors=True)
     return len(doomed)
 
 
@@ -81,16 +82,19 @@ def _entries() -> list[_Entry]:
     return sorted(found, key=lambda entry: -entry.time)
 
 
-def latest(matrix: Path | None = None) -> Path:
-    """The newest run of `matrix` that ended. With none given, runs that belong to the current folder come first."""
-    entries = _entries()
-    if matrix:
-        entries = [entry for entry in entries if entry.matrix == matrix and entry.ended]
-    else:
-        here = Path.cwd()
-        entries = [entry for entry in entries if here in (entry.cwd, entry.matrix.parent)] or entries
+def runs_of(matrix: Path) -> list[Path]:
+    """Those that ended, newest first."""
+    return [entry.folder for entry in _entries() if entry.matrix == matrix and entry.ended]
+
+
+def latest() -> Path:
+    """The newest run. Those that belong to the current folder come first."""
+    entries, here = _entries(), Path.cwd()
+    entries = [entry for entry in entries if here in (entry.cwd, entry.matrix.parent)] or entries
     if not entries:
-        raise Mistake(
-            f"there is no earlier run of {matrix}" if matrix else "there is no run yet. Try: xrun matrix.yaml"
-        )
+        raise Mistake("there is no run yet. Try: xrun matrix.yaml")
     return entries[0].folder
+
+
+def failures_file(matrix: Path) -> Path:
+    return cache_root() / "history" / "failures" / f"{key(str(matrix))}.json"

@@ -33,7 +33,7 @@ def _shard(run: Results) -> tuple[int, int]:
     return int(index), int(count)
 
 
-def _check(runs: list[Results], out: Path) -> None:
+def _check(runs: list[Results]) -> None:
     for what, value in _MUST_AGREE.items():
         if odd := next((run for run in runs if value(run) != value(runs[0])), None):
             raise Mistake(f"{runs[0].folder} and {odd.folder} are not shards of one run: they differ in their {what}")
@@ -42,8 +42,6 @@ def _check(runs: list[Results], out: Path) -> None:
         raise Mistake(f"shard {repeated[0]}/{count} is repeated")
     if missing := [f"{index}/{count}" for index in range(1, count + 1) if index not in seen]:
         raise Mistake(f"shard {', '.join(missing)} is missing")
-    if any(run.folder and run.folder.resolve() == out.resolve() for run in runs):
-        raise Mistake(f"--out {out} is one of the shards; give it a new folder")
 
 
 def _files(case: CaseResult) -> list[str]:
@@ -56,7 +54,7 @@ def _files(case: CaseResult) -> list[str]:
 
 def merged(runs: list[Results], out: Path, *, strict: bool = False) -> Results:
     """Makes the folder `out`, with the data of the findings."""
-    _check(runs, out)
+    _check(runs)
     runs = sorted(runs, key=_shard)
     jobs: dict[tuple[str, str], tuple[Results, list[CaseResult]]] = {}
     cells: dict[str, CellResult] = {}

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from xrun.record.model import WHOLE_SUITE, CaseResult, OutputResult, Results, Status
+from xrun.record.comparisons import is_comparison
+from xrun.record.model import WHOLE_SUITE, CaseResult, OutputResult, Results, Status, Verdict
+from xrun.record.verdict import why_undecided
 from xrun.reports import wording
 from xrun.reports.tables import probes
 from xrun.tolerance import describe
@@ -56,6 +58,8 @@ class Difference:
     notes: list[str] = field(default_factory=list)
     still_failing: int = 0
     """The open findings and errors of the new run that the old one had too."""
+    undecided: str = ""
+    """Why the new run could not tell, so that it may hide a regression."""
 
     @property
     def regressions(self) -> int:
@@ -67,9 +71,12 @@ def _ran(results: Results) -> dict[tuple[str, str, str], CaseResult]:
 
 
 def compare_runs(old: Results, new: Results) -> Difference:
-    found = Difference(tools=list(_tools(old, new)))
+    found = Difference(tools=list(_tools(old, new)), undecided=why_undecided(new))
+    if new.verdict is Verdict.ERROR and not found.undecided:
+        found.undecided = "has no verdict of its own"
     for label, run in (("OLD", old), ("NEW", new)):
         found.notes += [f"{label}: {text}" for text in (*wording.caveats(run), *run.mistakes, *run.problems)]
+    found.notes += wording.warnings(new)
     if old.seed != new.seed:
         found.notes.append(f"The seeds differ ({old.seed}, {new.seed}), so kernels' bits and errors are not compared.")
     before, after = _ran(old), _ran(new)
@@ -87,6 +94,7 @@ def compare_runs(old: Results, new: Results) -> Difference:
         changes = list(_changes(earlier, case, old.seed == new.seed)) if earlier else [_newcomer(case, whole)]
         found.changes += [Change(kind, *key, text) for kind, text in changes if kind != "added" or key[0] in old_cells]
         found.still_failing += case.needs_attention and not any(kind.startswith("new-") for kind, _ in changes)
+    found.changes += _no_longer_compared(before, new)
     skipped = {case.key: case for case in new.cases if case.status is Status.SKIPPED}
     jobs = {key[:2] for key in after}
     for key, case in before.items():
@@ -95,6 +103,15 @@ def compare_runs(old: Results, new: Results) -> Difference:
             now = f", now skipped: {skipped[key].message}" if key in skipped else ""
             found.changes.append(Change("gone", *key, f"was {case.status}{now}"))
     return found
+
+
+def _no_longer_compared(before: dict[tuple[str, str, str], CaseResult], new: Results) -> Iterator[Change]:
+    """As when a case has lost its `expect`. A new reference cell is no loss, while others are compared with it."""
+    compared = {case.key[1:] for case in new.cases if case.known or is_comparison(case)}
+    for case in new.cases:
+        earlier = before.get(case.key)
+        if earlier and earlier.status.is_pass and case.status is Status.REFERENCE and case.key[1:] not in compared:
+            yield Change("gone", *case.key, f"was {earlier.status}, and is no longer compared with anything")
 
 
 def _failing(case: CaseResult) -> str:

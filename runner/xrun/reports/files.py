@@ -1,14 +1,61 @@
-"""Writes the reports that every run folder has."""
+"""Writes the reports that every run folder has, and sees to it that they are never those of an earlier command."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from xrun.cache import write_whole
+from xrun.errors import Mistake, XrunError
+from xrun.record import folder as run_folder
+from xrun.record.locking import held_alone
 from xrun.record.model import Results
-from xrun.reports.html import html_report
-from xrun.reports.junit import junit_report
-from xrun.reports.markdown import markdown_report
+from xrun.reports.html import html_notice, html_report
+from xrun.reports.junit import junit_notice, junit_report
+from xrun.reports.markdown import markdown_notice, markdown_report
+
+_REPORTS: dict[str, tuple[Callable[[Results], str], Callable[[str], str]]] = {
+    "junit.xml": (junit_report, junit_notice),
+    "summary.md": (markdown_report, markdown_notice),
+    "report.html": (html_report, html_notice),
+}
+"""By file, what writes a run's report, and what says why there is none."""
 
 
 def write_reports(results: Results) -> None:
     """Into `results.folder`."""
     assert results.folder, "only a run that has a folder can have reports"
-    for name, make in (("junit.xml", junit_report), ("summary.md", markdown_report), ("report.html", html_report)):
-        write_whole(results.folder / name, make(results))
+    for name, (report, _) in _REPORTS.items():
+        write_whole(results.folder / name, report(results))
+
+
+@contextmanager
+def replacing_run(folder: Path) -> Iterator[None]:
+    """Holds `folder` for a command that writes a run there.
+
+    An earlier run's verdict goes at once, since the command may be killed. If it fails, the reports say why.
+    """
+    with held_alone(folder):
+        had_run = any((folder / name).exists() for name in run_folder.VERDICT_FILES)
+        run_folder.remove_verdict(folder)
+        try:
+            yield
+        except BaseException as error:
+            if (had_run or (folder / run_folder.MATRIX).exists()) and not _has_failed_run(folder):
+                _write_notices(folder, error)
+            raise
+
+
+def _has_failed_run(folder: Path) -> bool:
+    """A command can fail after its run has ended. Unless that run passed, its results are worth keeping."""
+    with suppress(Mistake):
+        return not run_folder.read(folder).ok
+    return False
+
+
+def _write_notices(folder: Path, error: BaseException) -> None:
+    # A mistake's further lines quote the matrix, which may hold a secret.
+    reason = str(error).partition("\n")[0] if isinstance(error, XrunError) else type(error).__name__
+    with suppress(OSError, Mistake):
+        run_folder.remove_verdict(folder)
+        for name, (_, notice) in _REPORTS.items():
+            write_whole(folder / name, notice(reason))

@@ -9,6 +9,7 @@ from urllib.parse import quote, urlencode
 from xrun.record.model import WHOLE_SUITE, Results
 from xrun.reports import tables, wording
 from xrun.reports.payload import payload
+from xrun.reports.squares import squares
 
 MOST_ENTRIES = 60
 _PAGE = Path(__file__).parent / "page"
@@ -27,12 +28,10 @@ def _runs_of(values: list[str]) -> list[tuple[str, int]]:
     return [(value, len(list(equal))) for value, equal in groupby(values)]
 
 
-def html_report(results: Results) -> str:
+def _render(template: str, **values: object) -> str:
     from jinja2 import Environment, StrictUndefined
     from markupsafe import Markup
 
-    rows, entries = wording.grid(results), wording.entries(results)
-    script = '"use strict";\n' + "\n".join((_PAGE / name).read_text("utf-8") for name in _SCRIPTS)
     environment = Environment(
         autoescape=True,
         finalize=_shown,
@@ -41,7 +40,21 @@ def html_report(results: Results) -> str:
         lstrip_blocks=True,
         optimized=False,
     )
-    return environment.from_string((_PAGE / "report.html.j2").read_text("utf-8")).render(
+    style = Markup((_PAGE / "report.css").read_text("utf-8"))
+    return environment.from_string((_PAGE / template).read_text("utf-8")).render(style=style, **values)
+
+
+def html_notice(reason: str) -> str:
+    return _render("notice.html.j2", reason=reason)
+
+
+def html_report(results: Results) -> str:
+    from markupsafe import Markup
+
+    rows, entries = wording.grid(results), wording.entries(results)
+    script = '"use strict";\n' + "\n".join((_PAGE / name).read_text("utf-8") for name in _SCRIPTS)
+    return _render(
+        "report.html.j2",
         results=results,
         wording=wording,
         link=_link,
@@ -51,7 +64,7 @@ def html_report(results: Results) -> str:
         headline=wording.headline(results).partition(": "),
         targets=_runs_of([cell.name.partition("/")[0] for cell in results.cells]),
         emulated={cell.name.partition("/")[0] for cell in results.cells if cell.emulated},
-        grid={name: {cell: tables.square(cases) for cell, cases in row.items()} for name, row in rows.items()},
+        grid=squares(results, rows),
         margins={name: found for name, row in rows.items() if (found := tables.margins(row))},
         paths=wording.code_paths(results),
         probes=tables.probes(results.cells),
@@ -59,7 +72,6 @@ def html_report(results: Results) -> str:
         entries=entries[:MOST_ENTRIES],
         entries_left=max(0, len(entries) - MOST_ENTRIES),
         data=Markup(payload(results, rows, entries)),
-        style=Markup((_PAGE / "report.css").read_text("utf-8")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -102,16 +102,28 @@ def junit_report(results: Results) -> str:
                 lines.append(f'{opening}><{outcome} type="{case.status}"{message}>{body}</{outcome}></testcase>')
         lines.append(" </testsuite>")
     if (beside := _beside_cases(results)) or results.warnings:
-        total += (counts := Counter(outcome for outcome, _ in beside))
-        lines.append(f' <testsuite name="xrun" {_totals(counts)} time="0">')
-        lines += (
-            f'  <testcase classname="xrun.verdict" name="problem {number}" time="0">'
-            f"<{outcome} message={_attribute(text)}>{_text(text)}</{outcome}></testcase>"
-            for number, (outcome, text) in enumerate(beside, 1)
-        )
-        if results.warnings:
-            lines += ["  <system-out>", *map(_text, wording.warnings(results)), "  </system-out>"]
-        lines.append(" </testsuite>")
-    name = "xrun (partial run)" if wording.caveats(results) else "xrun"
-    head = f'<testsuites name="{name}" {_totals(total)} time="{results.seconds:.3f}">'
+        total.update(outcome for outcome, _ in beside)
+        lines += _own_suite(beside, wording.warnings(results))
+    return _document("xrun (partial run)" if wording.caveats(results) else "xrun", total, results.seconds, lines)
+
+
+def junit_notice(reason: str) -> str:
+    return _document("xrun", Counter(["error"]), 0, _own_suite([("error", f"No verdict: {reason}")], []))
+
+
+def _own_suite(problems: list[tuple[str, str]], warnings: list[str]) -> list[str]:
+    """Each problem has its outcome and its text."""
+    lines = [f' <testsuite name="xrun" {_totals(Counter(outcome for outcome, _ in problems))} time="0">']
+    lines += (
+        f'  <testcase classname="xrun.verdict" name="problem {number}" time="0">'
+        f"<{outcome} message={_attribute(text)}>{_text(text)}</{outcome}></testcase>"
+        for number, (outcome, text) in enumerate(problems, 1)
+    )
+    if warnings:
+        lines += ["  <system-out>", *map(_text, warnings), "  </system-out>"]
+    return [*lines, " </testsuite>"]
+
+
+def _document(name: str, total: Counter[str], seconds: float, lines: list[str]) -> str:
+    head = f'<testsuites name="{name}" {_totals(total)} time="{seconds:.3f}">'
     return "\n".join(['<?xml version="1.0" encoding="UTF-8"?>', head, *lines, "</testsuites>", ""])

@@ -6,8 +6,9 @@ Text from programs and users is set as code, where GitHub makes no markup, link 
 import re
 from collections.abc import Iterable, Iterator
 
-from xrun.record.model import Results
+from xrun.record.model import Results, Status
 from xrun.reports import wording
+from xrun.reports.squares import Square, squares
 from xrun.reports.terminal import entry_text
 from xrun.reports.wording import one_line, plural, shortened
 
@@ -15,7 +16,7 @@ MOST_BYTES = 60_000
 """A pull request comment holds 65,536 characters, and a job summary 1 MiB."""
 _MOST_ENTRIES = 25
 _MOST_LINES = 20
-_SIGNS = {"good": "✓", "bad": "✗", "warn": "!", "quiet": ""}
+_SIGNS = {"good": "✓", "partial": "◐", "bad": "✗", "warn": "!", "quiet": ""}
 
 
 def _ticks(text: str, least: int) -> str:
@@ -34,20 +35,17 @@ def _row(texts: Iterable[str]) -> str:
 
 def _grid(results: Results) -> str:
     """A row for each cell, since a page is narrow and a matrix can be wide."""
-    suites = wording.grid(results, most_rows=0)
+    suites = squares(results, wording.grid(results, most_rows=0))
     lines = [_row(["cell", *(_code(name, 64) for name in suites)]), _row([":--"] * (len(suites) + 1))]
     for cell in results.cells:
-        marks = []
-        for row in suites.values():
-            cases = row.get(cell.name, [])
-            status, count = wording.worst_of(cases)
-            tone = wording.tone(status)
-            text = f"{_SIGNS[tone]} {count:,}{f' of {len(cases):,}' * (count < len(cases))} {status}".strip()
-            if tone == "good" and count < len(cases):
-                text = f"✓ {sum(case.status.is_pass for case in cases):,} passed"
-            marks.append("-" if not cases else f"**{text}**" if tone == "bad" or status == "error" else text)
-        lines.append(_row([_code(cell.name) + " (emulated)" * cell.emulated, *marks]))
+        name = f"{_code(cell.name)} (emulated)" if cell.emulated else _code(cell.name)
+        lines.append(_row([name, *(_mark(row[cell.name]) if cell.name in row else "-" for row in suites.values())]))
     return "\n".join(lines)
+
+
+def _mark(square: Square) -> str:
+    text = f"{_SIGNS[square.tone]} {square.summary}".strip()
+    return f"**{text}**" if square.tone == "bad" or Status.ERROR in square.counts else text
 
 
 def _blocks(results: Results) -> Iterator[str]:
@@ -75,6 +73,10 @@ def _blocks(results: Results) -> Iterator[str]:
         yield f"And {plural(len(found) - _MOST_ENTRIES, 'more finding')} in `report.html`."
     if any(case.status.is_finding and not case.known for case in results.cases):
         yield "`RUN` is the run folder. Its `report.html` has every case."
+
+
+def markdown_notice(reason: str) -> str:
+    return f"## xrun: No verdict\n\nThe last command that named this folder did not finish its run: {_code(reason)}\n"
 
 
 def markdown_report(results: Results) -> str:

@@ -1,27 +1,9 @@
-"""The tables of the HTML report's first page: the grid, the margins and the cells' probes."""
+"""The tables of the HTML report's first page: the margins and the cells' probes."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from xrun.record.model import CaseResult, CellResult, Status
-from xrun.reports import wording
-
-
-@dataclass(frozen=True)
-class Square:
-    """One row of the grid in one cell."""
-
-    status: str
-    count: int
-    total: int
-    summary: str
-
-
-def square(cases: list[CaseResult]) -> Square:
-    counts = Counter("known" if case.known else case.status.value for case in cases)
-    summary = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
-    return Square(*wording.worst_of(cases), len(cases), summary)
 
 
 @dataclass(frozen=True)

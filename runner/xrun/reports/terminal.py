@@ -12,23 +12,32 @@ from typing import TextIO
 
 from xrun.record.model import CaseResult, CellResult, OutputResult, Results, Status
 from xrun.reports import wording
+from xrun.reports.squares import Square, squares
 from xrun.reports.wording import Entry, one_line, plural, visible
 
 MOST_ENTRIES = 20
-_MARKS = {
-    "identical": ("same", "green", "same bits"),
-    "close": ("close", "green", "within tolerance"),
-    "reference": ("ref", "dim", "the reference"),
-    "skipped": ("skip", "dim", ""),
-    "known": ("known", "yellow", ""),
-    "differs": ("DIFF", "red", ""),
-    "crashed": ("CRASH", "red", ""),
-    "failed": ("FAIL", "red", ""),
-    "timeout": ("HANG", "red", ""),
-    "unbuilt": ("UNBUILT", "red", ""),
-    "error": ("ERROR", "yellow", ""),
-    "": ("-", "dim", ""),
+_WORDS = {
+    "identical": "same",
+    "close": "close",
+    "reference": "ref",
+    "skipped": "skip",
+    "known": "known",
+    "differs": "DIFF",
+    "crashed": "CRASH",
+    "failed": "FAIL",
+    "timeout": "HANG",
+    "unbuilt": "UNBUILT",
+    "error": "ERROR",
 }
+_LEGEND = {
+    "same": "same: same bits",
+    "close": "close: within tolerance",
+    "ref": "ref: the reference",
+    " ": "number: how many cases",
+    "~": "~: only the cases that the filter picks",
+}
+"""By what a mark contains, the words that explain it."""
+_STYLES = {"good": "green", "partial": "yellow", "warn": "yellow", "bad": "red", "quiet": "dim"}
 _CODES = {"green": "32", "red": "1;31", "yellow": "33", "dim": "2", "bold": "1"}
 
 
@@ -93,17 +102,32 @@ def print_report(terminal: Terminal, results: Results, run: str = "") -> None:
         terminal.line(f"Report: {one_line(str(results.folder / 'report.html'))}")
 
 
-def _mark(cases: list[CaseResult]) -> tuple[str, str]:
-    status, count = wording.worst_of(cases)
-    word, style, _ = _MARKS[status]
-    return (f"{word} {count}" if style in ("red", "yellow") and len(cases) > 1 and status != "unbuilt" else word), style
+def _mark(square: Square | None, row_size: int) -> tuple[str, str]:
+    """A word without a number holds for all of the row's cases."""
+    if square is None:
+        return "-", "dim"
+    counts = dict(square.counts)
+    if Status.CLOSE in counts:  # the same bits are within tolerance too, and one number keeps the grid narrow
+        counts[Status.CLOSE] += counts.pop(Status.IDENTICAL, 0)
+    text = "+".join(f"{_WORDS[status]} {count}" for status, count in counts.items())
+    if list(counts.values()) == [row_size] and (row_size == 1 or square.tone not in ("bad", "warn")):
+        text = text.partition(" ")[0]
+    return f"{text}~" if square.filtered else text, _STYLES[square.tone]
+
+
+def _row_title(name: str) -> str:
+    name = one_line(name)
+    return name if len(name) <= 40 else f"{name[:18]}...{name[-19:]}"
 
 
 def _print_grid(terminal: Terminal, results: Results) -> None:
-    rows = {one_line(name)[:40]: row for name, row in wording.grid(results).items()}
-    marks = {name: {cell.name: _mark(row.get(cell.name, [])) for cell in results.cells} for name, row in rows.items()}
-    sizes = {name: str(max(map(len, row.values()))) for name, row in rows.items()}
-    left = max(map(len, rows), default=0) + 7
+    rows = squares(results, wording.grid(results))
+    sizes = {name: max(square.total for square in row.values()) for name, row in rows.items()}
+    marks = {
+        name: {cell.name: _mark(row.get(cell.name), sizes[name]) for cell in results.cells}
+        for name, row in rows.items()
+    }
+    left = max((len(_row_title(name)) for name in rows), default=0) + 7
     blocks: list[list[tuple[str, list[tuple[CellResult, int]]]]] = [[]]
     used = left
     for target, members in groupby(results.cells, key=lambda cell: cell.name.partition("/")[0]):
@@ -135,11 +159,12 @@ def _print_grid(terminal: Terminal, results: Results) -> None:
                 terminal.paint(row[cell.name][0], row[cell.name][1]) + " " * (width - len(row[cell.name][0]))
                 for cell, width in columns
             )
-            terminal.line(f"{name}{sizes[name].rjust(left - len(name) - 2)}  {''.join(painted)}")
-    words = {word for row in marks.values() for word, _ in row.values()}
-    legend = [f"{word}: {meaning}" for word, _, meaning in _MARKS.values() if meaning and word in words]
-    legend += ["number: how many cases"] * any(" " in word for word in words)
-    legend += ["*: emulated"] * any(cell.emulated for cell in results.cells)
+            title = _row_title(name)
+            terminal.line(f"{title}{sizes[name]:>{left - len(title) - 2}}  {''.join(painted)}")
+    shown = "|".join(text for row in marks.values() for text, _ in row.values())
+    legend = [words for sign, words in _LEGEND.items() if sign in shown]
+    if any(cell.emulated for cell in results.cells):
+        legend.append("*: emulated")
     terminal.prose("; ".join(legend), style="dim")
 
 

@@ -284,16 +284,6 @@ def entries(results: Results) -> list[Entry]:
     )
 
 
-def worst_of(cases: list[CaseResult]) -> tuple[str, int]:
-    """The status that stands for some cases in a grid, or `known`, and how many have it."""
-    counts: dict[str, int] = {}
-    for case in cases:
-        name = "known" if case.known else case.status.value
-        counts[name] = counts.get(name, 0) + 1
-    order = (*_WORST_FIRST, "known", Status.CLOSE, Status.IDENTICAL, Status.REFERENCE, Status.SKIPPED)
-    return next(((str(name), counts[name]) for name in order if name in counts), ("", 0))
-
-
 def grid(results: Results, most_rows: int = 60) -> dict[str, dict[str, list[CaseResult]]]:
     """The cases by row and cell. A row is a kernel, or a whole suite where kernels would be too many."""
     kernels = {(case.suite, case.kernel) for case in results.cases}

@@ -93,7 +93,7 @@ class Coordinator:
             and WHOLE_SUITE not in outcome.seen
             and not self._is_reference(job)
         ):
-            gone = "missing: the last run had this case, and this cell does not have it now"
+            gone = "missing: an earlier run had this case, and this cell does not have it now"
             lacking = sorted(job.only - outcome.seen.keys())
             cases += [
                 CaseResult(cell=job.cell.name, suite=job.plan.name, case=n, status=Status.ERROR, message=gone)

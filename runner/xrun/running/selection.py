@@ -7,7 +7,8 @@ from typing import Any
 from xrun.errors import Mistake, did_you_mean
 from xrun.globs import matches, matches_case
 from xrun.matrix.cells import Cell, Matrix
-from xrun.record.model import WHOLE_SUITE, Results
+from xrun.record.failures import Failure
+from xrun.record.model import WHOLE_SUITE
 from xrun.suites.base import Job, Plan
 from xrun.suites.kernels.plan import KernelPlan
 
@@ -73,13 +74,10 @@ def parse_shard(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
-def failures_of(earlier: Results) -> dict[tuple[str, str], set[str]]:
+def by_job(failures: list[Failure]) -> dict[tuple[str, str], set[str]]:
     failed: dict[tuple[str, str], set[str]] = {}
-    for case in earlier.cases:
-        if case.needs_attention:
-            failed.setdefault((case.cell, case.suite), set()).add(case.case)
-    if not failed:
-        raise Mistake(f"nothing to run again: the last run, {earlier.folder}, had no findings or errors")
+    for failure in failures:
+        failed.setdefault((failure.cell, failure.suite), set()).add(failure.case)
     return failed
 
 
@@ -159,6 +157,11 @@ def _idle_filters(selection: Selection, jobs: list[Job]) -> list[str]:
 
 def nothing_selected(selection: Selection, names: list[str]) -> Mistake:
     unmatched = [glob for glob in selection.cases if not any(matches_case(name, [glob]) for name in names)]
+    if not unmatched and selection.failed:
+        return Mistake(
+            "nothing is selected: the earlier failures are no longer in the matrix, or the filters leave them out. "
+            "A run without filters forgets those that are gone."
+        )
     if not unmatched:
         return Mistake("nothing is selected: no suite has cases to run in these cells")
     kernels = [name.partition("[")[0] for name in names]

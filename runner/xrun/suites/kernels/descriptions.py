@@ -3,7 +3,6 @@
 import inspect
 import linecache
 import os
-import re
 import sys
 import threading
 import traceback
@@ -19,6 +18,7 @@ from xrun.build.flags import CXX_SUFFIXES
 from xrun.compare.types import type_of
 from xrun.errors import Cancelled, Mistake, did_you_mean
 from xrun.matrix.fields import arch_name, listed, split_words
+from xrun.suites.kernels.discovery import description_files
 from xrun.suites.kernels.model import Kernel, Recipe, SourceFile, mistake_at, place_of
 
 _CXX_HEADERS = (".hh", ".hpp", ".hxx", ".h++")
@@ -49,13 +49,7 @@ def users_code(folder: Path, fallback: tuple[str, int]) -> Iterator[None]:
 @contextmanager
 def importable(folder: Path) -> Iterator[list[Path]]:
     """The description files, able to import the helpers beside them. Nothing of that outlasts the block."""
-    files = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(
-            name for name in folders if name[0] not in "._" and not Path(parent, name, "pyvenv.cfg").exists()
-        )
-        paths = (Path(parent, name) for name in sorted(names) if name.endswith(".py") and name[0] not in "._")
-        files += [path for path in paths if path.is_file() and re.search(rb"xrun|kernel|Case", path.read_bytes())]
+    files = description_files(folder)
     with _importing:
         path, modules, bytecode = sys.path.copy(), set(sys.modules), sys.dont_write_bytecode
         sys.path += [str(each) for each in dict.fromkeys([folder, *(file.parent for file in files)])]

@@ -1,0 +1,53 @@
+"""A square of the grid: what became of one row's cases in one cell. Every report draws its grid from these."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from xrun.record.model import FINDINGS, CaseResult, Results, Status
+
+KNOWN = "known"
+_WORST_FIRST = (*FINDINGS, Status.ERROR, KNOWN, Status.SKIPPED, Status.CLOSE, Status.IDENTICAL, Status.REFERENCE)
+
+
+@dataclass(frozen=True)
+class Square:
+    counts: dict[str, int]
+    """By status or `known`, the worst first. Each case is counted once."""
+    filtered: bool
+    """Whether a filter may have left out some of the row's cases."""
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values())
+
+    @property
+    def passed(self) -> int:
+        return self.counts.get(Status.IDENTICAL, 0) + self.counts.get(Status.CLOSE, 0)
+
+    @property
+    def tone(self) -> str:
+        """Only a square whose cases all ran, and were not excused, is `good`. One with fewer passes is `partial`."""
+        worst = next(iter(self.counts))
+        if worst in FINDINGS:
+            return "bad"
+        if worst in (Status.ERROR, KNOWN):
+            return "warn"
+        if not self.passed:
+            return "quiet"
+        return "partial" if self.filtered or worst == Status.SKIPPED else "good"
+
+    @property
+    def summary(self) -> str:
+        text = ", ".join(f"{count:,} {status}" for status, count in self.counts.items())
+        return f"{text} (filtered)" if self.filtered else text
+
+
+def squares(results: Results, rows: dict[str, dict[str, list[CaseResult]]]) -> dict[str, dict[str, Square]]:
+    """By row and cell. A cell that has no case of a row has no square."""
+    filtered = bool(results.selection.keys() & {"case", "failed"})
+    return {name: {cell: _square(cases, filtered) for cell, cases in row.items()} for name, row in rows.items()}
+
+
+def _square(cases: list[CaseResult], filtered: bool) -> Square:
+    counts = Counter(KNOWN if case.known else case.status.value for case in cases)
+    return Square({str(status): counts[status] for status in _WORST_FIRST if status in counts}, filtered)

@@ -1,0 +1,46 @@
+"""A reader that goes away changes neither the run nor its exit status."""
+
+import os
+import subprocess
+
+import pytest
+
+from support import XRUN, command_suite
+
+
+@pytest.fixture
+def tool(project):
+    return project.write({"main.c": "int main(void) {}"}).matrix("x86_64", tool=command_suite(compare="status"))
+
+
+def status_without_reader(project, stream, *arguments):
+    reading, writing = os.pipe()
+    os.close(reading)
+    streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, stream: writing}
+    try:
+        return subprocess.run([*XRUN, *arguments], cwd=project.folder, timeout=300, **streams).returncode
+    finally:
+        os.close(writing)
+
+
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_each_command_exits_as_it_would_have(tool, stream):
+    for command, status in {
+        "matrix.yaml --out ../run": 0,
+        "report ../run": 0,
+        "diff ../run ../run --json": 0,
+        "schema": 0,
+        "--help": 0,
+        "nowhere.yaml": 2,
+        "matrix.yaml --no-such-option": 2,
+    }.items():
+        assert status_without_reader(tool, stream, *command.split()) == status, command
+    assert status_without_reader(tool.write({"main.c": "int main(void) { return 1; }"}), stream, "matrix.yaml") == 1
+
+
+@pytest.mark.parametrize(("redirection", "status"), [("<&- >&- 2>&-", 0), ("2>/dev/full", 0), (">/dev/full", 3)])
+def test_streams_that_are_closed_or_full(tool, redirection, status):
+    argv = ["sh", "-c", f'"$@" {redirection}', "sh", *XRUN, "matrix.yaml", "--out", tool.out]
+    done = subprocess.run(argv, cwd=tool.folder, capture_output=True, text=True, timeout=300)
+    assert done.returncode == status and "Traceback" not in done.stderr
+    assert "Passed" in (tool.out / "summary.md").read_text()
