@@ -53,9 +53,9 @@ def test_a_tolerance_can_belong_to_one_output(run):
 
 
 def test_a_check_that_proves_nothing_is_warned_of(run):
-    assert "larger than its values" in run.case("s390x/debug", "split[vacuous]")["notes"][0]
+    assert "larger than its values" in run.case("s390x/debug", "split[vacuous]")["raised"][0]["message"]
     assert "all zeros" in run.case("s390x/debug", "split[zeros]")["notes"][0]
-    assert "notes" not in run.case("s390x/debug", "split[close]")
+    assert not {"notes", "raised"} & run.case("s390x/debug", "split[close]").keys()
     assert "zeros would pass too" in " ".join(run.stdout.split())
 
 

@@ -108,3 +108,9 @@ def test_a_sweeps_finding_can_be_shrunk_and_explained(swept):
     assert done.code == 1 and "1 non-zero element" in done.stdout and "(0x3f9abcde)" in done.stdout, done
     found = json.loads(project.xrun("explain", run.folder, "--json", "-k", "planted", "-k", "crashes").stdout)
     assert [(each["cause"], each["confidence"]) for each in found] == [("char-signedness", "confirmed")] * 2
+
+
+def test_a_suites_cosine_does_not_excuse_a_sweep(project):
+    need("s390x-linux-gnu-gcc")
+    project.write(FILES).matrix("s390x", mine={"kernels": ".", "tolerance": {"cosine": 0.999}})
+    assert project.run("--exhaustive", "-k", "planted").case("s390x/debug", "planted[all]")["status"] == "differs"

@@ -34,15 +34,22 @@ def compare_arrays(
     result = same_bits(kind, shape, tolerance)
     if unwritten is None and _equal(got, reference):
         return Comparison(result)
-    # Until it has freed one large block, glibc hands each piece's temporaries back to the system. The page faults
-    # then cost five times as much as the arithmetic.
-    np.empty(128 * _PIECE if result.size > _PIECE else 0, np.uint8)
+    if result.size > _PIECE:
+        keep_freed_memory()
     with np.errstate(all="ignore"):
         tally = _Tally(kind, shape, got, reference, tolerance)
         for start in range(0, result.size, _PIECE):
             tally.add(start, None if unwritten is None else unwritten[start : start + _PIECE])
         tally.report(result)
     return Comparison(result, tally.mask)
+
+
+def keep_freed_memory() -> None:
+    """Until it has freed one large block, glibc hands each piece's temporaries back to the system.
+
+    The page faults then cost five times as much as the arithmetic.
+    """
+    np.empty(128 * _PIECE, np.uint8)
 
 
 def same_bits(kind: ElementType, shape: tuple[int, ...], tolerance: Tolerance) -> OutputResult:

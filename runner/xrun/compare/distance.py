@@ -36,7 +36,7 @@ def measure(kind: ElementType, got: Array, reference: Array, *, nan_bits: bool) 
         special = ~finite & ~alike
         g, r, got, reference = (np.where(finite, each, each.dtype.type(0)) for each in (g, r, got, reference))
         absolute = np.abs(g - r)
-    steps = _steps(got, reference)
+    steps = float_steps(got, reference)
     if kind.family != "complex":
         return Distances(g, r, absolute, np.abs(r), steps, special, finite)
     return Distances(
@@ -56,7 +56,7 @@ def _gap(a: Array, b: Array) -> Array:
     return gap
 
 
-def _steps(got: Array, reference: Array) -> Array:
+def float_steps(got: Array, reference: Array) -> Array:
     """How many floats apart, with both zeros counted as one."""
     signed, sign = f"<i{got.itemsize}", 8 * got.itemsize - 1
     a, b = got.view(signed), reference.view(signed)

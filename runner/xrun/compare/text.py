@@ -1,33 +1,24 @@
-"""Printed output: numbers as numbers, parsed exactly, and the rest as text."""
+"""Printed output: numbers as numbers, and the rest as text."""
 
-import math
 import re
-import struct
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from decimal import Decimal
-from fractions import Fraction
 
-from xrun.compare.arrays import WORST_KEPT
+import numpy as np
+
+from xrun.compare.arrays import WORST_KEPT, keep_freed_memory
+from xrun.compare.gaps import Gaps, gaps_between
+from xrun.compare.printed import BLOCK, NUMBER, Kind, Numbers, blocks
+from xrun.compare.types import Array
 from xrun.compare.verdict import finite, set_cosine, settle
 from xrun.record.model import Element, OutputResult
 from xrun.tolerance import Tolerance
 
-# A hex word such as 3e800000 or 0e12 must not pass for a number, so exponents are short, and a word with no
-# point is a number only if no letter touches it, but for an imaginary part's. A sign may follow a digit, as in 1-2.5i.
-_NUMBER = re.compile(
-    r"""(?:(?<![\w.])|(?<=\d)(?=[-+]))(?P<number>[-+]?(?:
-        (?P<hex>0x(?:[0-9a-f]+\.?[0-9a-f]*|\.[0-9a-f]+)p[-+]?\d{1,5})(?!\w)
-      | (?:\d+\.\d+|\.\d+|\d+\.(?=e[-+]?\d))(?:e[-+]?\d{1,4})?(?!\d|\.\d|e[-+]?\d)
-      | (?:\d+e[-+]\d{1,4}|[1-9]\d*e\d{1,3})(?=[ij]?(?!\w))
-      | (?P<integer>\d+)(?=[ij]?(?!\w|\.\d))
-      | (?P<special>nan(?:\(\w*\))?|inf(?:inity)?)(?!\w)
-    ))""",
-    re.VERBOSE | re.IGNORECASE | re.ASCII,
-)
-IGNORED = "(ignored)"
-_LARGEST = Fraction(sys.float_info.max)
+MOST_LINES = 1000
+"""Once the text of this many lines differs, the rest is not looked at."""
+_MOST_PAIRS = 1000
+_END, _LINE_BREAK = "(the output ends here)", "(a line break)"
+_WHOLE_NUMBERS = "whole numbers must be equal; if these are floats, give the suite `integers: tolerant`"
 
 
 @dataclass(frozen=True)
@@ -37,172 +28,240 @@ class TextComparison:
     """The words that mismatch, as printed here and by the reference."""
 
 
-def without(text: str, patterns: Sequence[str]) -> str:
-    """A line that goes as a whole leaves a mark, so that a later difference keeps its line number."""
-    if not patterns:
-        return text
-    kept = text
-    for pattern in patterns:
-        kept = re.sub(pattern, lambda found: "\n" * found[0].count("\n"), kept, flags=re.MULTILINE)
-    lines = zip(text.split("\n"), kept.split("\n"), strict=True)
-    return "\n".join(IGNORED if before and not after else after for before, after in lines)
+def same_text(tolerance: Tolerance) -> OutputResult:
+    return OutputResult(name="", dtype="text", max_abs=0.0, max_rel=0.0, max_ulp=0, tolerance=tolerance.to_json())
 
 
-def _lines(text: str) -> list[tuple[int, str]]:
-    """Cells may differ in how many lines they have left out."""
-    return [(number, line) for number, line in enumerate(text.split("\n"), 1) if line != IGNORED]
+class _Reader:
+    """A place in one output."""
+
+    def __init__(self, data: bytes, check_stop: Callable[[], None]) -> None:
+        self._size, self._check_stop = len(data), check_stop
+        self._blocks = blocks(data)
+        self._block = next(self._blocks)
+        self._symbol = self._number = 0
+
+    def ahead(self) -> Array:
+        """The next symbols, up to the end of their block. Empty at the end of the output."""
+        self._check_stop()
+        while self._symbol == self._block.symbols.size and (block := next(self._blocks, None)):
+            self._check_stop()
+            self._block, self._symbol, self._number = block, 0, 0
+        return self._block.symbols[self._symbol :]
+
+    def take(self, count: int) -> Numbers:
+        """Move past symbols, and give the numbers among them."""
+        first = self._number
+        self._number += int(np.count_nonzero(self._block.symbols[self._symbol : self._symbol + count] == NUMBER))
+        self._symbol += count
+        return self._block.numbers[first : self._number]
+
+    def skip_line(self) -> None:
+        while (symbols := self.ahead()).size:
+            breaks = symbols == ord("\n")
+            self.take(int(breaks.argmax()) + 1 if breaks.any() else symbols.size)
+            if breaks.any():
+                return
+
+    @property
+    def offset(self) -> int:
+        """The output's length at the line break that closes the last line, and one more after that."""
+        return self._block.offset(self._symbol) if self.ahead().size else self._size + 1
 
 
-def _pieces(line: str) -> Iterator[tuple[int, str, re.Match[str] | None]]:
-    """Text and numbers in turn, with their columns. Spaces beside a number are padding, which moves with its width."""
-    at = 0
-    for found in _NUMBER.finditer(line):
-        between = line[at : found.start()]
-        yield at + len(between) - len(between.lstrip(" ")), between.strip(" "), None
-        yield found.start(), found[0], found
-        at = found.end()
-    rest = line[at:].lstrip(" ") if at else line
-    yield len(line) - len(rest), rest, None
+class _Cosine:
+    """The sums that give a cosine, scaled so that squares neither overflow nor vanish."""
 
+    def __init__(self) -> None:
+        self._scale = 0.0
+        self.sums = np.zeros(3)
 
-def exact_value(text: str) -> Fraction:
-    if parts := re.fullmatch(r"([-+]?)0x(\w*?)\.?((?<=\.)\w*?)?p([-+]?\d+)", text.lower()):
-        digits = parts[3] or ""
-        size = Fraction(int(parts[2] + digits, 16), 16 ** len(digits)) * Fraction(2) ** int(parts[4])
-        return -size if parts[1] == "-" else size
-    return Fraction(Decimal(text))
-
-
-def _float(value: Fraction) -> float:
-    return float(max(-_LARGEST, min(value, _LARGEST)))
-
-
-def _ulps(a: Fraction, b: Fraction) -> int | None:
-    """Printed numbers have no type, so these are the ULP of a float64, where one can hold both."""
-    if any(value and not 5e-324 <= abs(value) <= _LARGEST for value in (a, b)):
-        return None
-    orders = [
-        int(math.copysign(1, value)) * struct.unpack("<q", struct.pack("<d", abs(value)))[0]
-        for value in map(float, (a, b))
-    ]
-    return max(abs(int(orders[0] - orders[1])), a != b)
+    def add(self, got: Array, reference: Array) -> None:
+        both = np.array([got, reference])
+        both = both[:, np.isfinite(both).all(axis=0)]
+        if (largest := float(np.abs(both).max(initial=0.0))) > self._scale:
+            self.sums *= (self._scale / largest) ** 2
+            self._scale = largest
+        x, y = both / (self._scale or 1.0)
+        self.sums += (x @ y, x @ x, y @ y)
 
 
 class _Tally:
-    def __init__(self, tolerance: Tolerance) -> None:
-        self.tolerance = tolerance
-        self.result = OutputResult(
-            name="", dtype="text", max_abs=0.0, max_rel=0.0, max_ulp=0, tolerance=tolerance.to_json()
-        )
-        self.pairs: list[tuple[str, str]] = []
-        self.beside_zero = self.no_tolerance_helps = False
-        self.numbers: list[tuple[float, float]] = []
+    """Until the end, a place is the offset of a byte in the output."""
 
-    def mismatch(self, place: list[int], got: str, reference: str, ulp: int | None = None) -> None:
+    def __init__(self, tolerance: Tolerance, tolerant_integers: bool) -> None:
+        self._tolerance, self._tolerant_integers = tolerance, tolerant_integers
+        self.result = same_text(tolerance)
+        self.pairs: list[tuple[str, str]] = []
+        self._cosine = _Cosine()
+        self._beside_zero = self._no_tolerance_helps = self._close_integers = self._has_floats = False
+
+    def text(self, offset: int, got: str, reference: str) -> None:
+        self._no_tolerance_helps = True
         self.result.mismatched += 1
-        if len(self.pairs) < 1000:
+        self._keep(offset, got, reference, None)
+
+    def _keep(self, offset: int, got: str, reference: str, ulp: int | None) -> None:
+        if len(self.pairs) < _MOST_PAIRS:
             self.pairs.append((got, reference))
         if len(self.result.worst) < WORST_KEPT:
-            self.result.worst.append(Element(index=place, got=got[:200], reference=reference[:200], ulp=ulp))
+            self.result.worst.append(Element(index=[offset], got=got[:200], reference=reference[:200], ulp=ulp))
 
-    def text(self, line: int, column: int, got: str, reference: str) -> None:
-        """Show the first word that differs, since that is what the reader looks for."""
-        self.no_tolerance_helps = True
-        same = next(
-            (i for i, (a, b) in enumerate(zip(got, reference, strict=False)) if a != b), min(len(got), len(reference))
-        )
-        start = len(re.sub(r"\w*$", "", got[max(0, same - 200) : same])) + max(0, same - 200)
-        words = [re.match(r"\w+|.{0,40}", text[start:], re.DOTALL) for text in (got, reference)]
-        shown = [word[0] if word else "" for word in words]
-        self.mismatch(
-            [line, column + start + 1], *(shown if shown[0] != shown[1] else (got[start:], reference[start:]))
-        )
+    def numbers(self, got: Numbers, reference: Numbers) -> None:
+        self.result.size += len(got)
+        special = got.special | reference.special
+        whole = got.whole & reference.whole
+        words = whole & ((got.kinds == Kind.WORD) | (reference.kinds == Kind.WORD))
+        # These are held to equality, and stay out of the cosine, where one large count would drown all else.
+        held_equal = words if self._tolerant_integers else whole
+        if (floats := ~(held_equal | special)).any():
+            self._has_floats = True
+            self._cosine.add(got.values[floats], reference.values[floats])
+        differing = got.words != reference.words
+        bad = differing & words
+        if (at := np.flatnonzero(differing & special)).size:
+            bad[at] = ~self._are_alike(got[at], reference[at])
+            self.result.nonfinite += int(np.count_nonzero(bad[at]))
+        ulps, has_ulps = np.zeros(len(got), np.uint64), np.zeros(len(got), bool)
+        if (at := np.flatnonzero(differing & ~special & ~words)).size:
+            ours, theirs = got[at], reference[at]
+            gaps = gaps_between(ours, theirs)
+            self._add_largest(gaps, ours.offsets)
+            bad[at] = self._are_beyond(ours, theirs, gaps, held_equal[at])
+            ulps[at], has_ulps[at] = gaps.ulp, gaps.fits & ~whole[at]
+        self._no_tolerance_helps |= bool((bad & held_equal).any())
+        self.result.mismatched += int(np.count_nonzero(bad))
+        for index in np.flatnonzero(bad)[: _MOST_PAIRS - len(self.pairs)].tolist():
+            ulp = int(ulps[index]) if has_ulps[index] else None
+            self._keep(int(got.offsets[index]), got.words[index].decode(), reference.words[index].decode(), ulp)
 
-    def line(self, number: int, got: str, reference: str) -> None:
-        ours, theirs = list(_pieces(got)), list(_pieces(reference))
-        if len(ours) != len(theirs):
-            self.text(number, 0, got, reference)
-            return
-        for (column, a, a_number), (_, b, b_number) in zip(ours, theirs, strict=True):
-            if a_number and b_number:
-                self.number([number, column + 1], a_number, b_number)
-            elif a != b:
-                self.text(number, column, a, b)
+    def _are_alike(self, got: Numbers, reference: Numbers) -> Array:
+        """Of pairs with a NaN or an infinity."""
+        alike = (got.kinds == reference.kinds) & ((got.kinds == Kind.NAN) | (got.values == reference.values))
+        if self._tolerance.nan_bits:
+            for at in np.flatnonzero(alike & (got.kinds == Kind.NAN)).tolist():
+                alike[at] = got.words[at].lower().lstrip(b"+") == reference.words[at].lower().lstrip(b"+")
+        return np.asarray(alike)
 
-    def number(self, place: list[int], got: re.Match[str], reference: re.Match[str]) -> None:
-        result, tolerance, a, b = self.result, self.tolerance, got[0], reference[0]
-        result.size += 1
-        if got["special"] or reference["special"]:
-            names = [text.lower().lstrip("+").replace("infinity", "inf") for text in (a, b)]
-            if names[0] != names[1] and (tolerance.nan_bits or not all("nan" in name for name in names)):
-                result.nonfinite += 1
-                self.mismatch(place, a, b)
-            return
-        # Integers are held to equality, and stay out of the cosine, where one large count would drown all else.
-        whole = bool(got["integer"] and reference["integer"])
-        if a == b and not got["hex"]:
-            self.numbers += [] if whole else [(finite(abs(value := float(a))) * math.copysign(1, value),) * 2]
-            return
-        x, y = exact_value(a), exact_value(b)
-        self.numbers += [] if whole else [(_float(x), _float(y))]
-        if x == y:
-            if tolerance.exact and a.startswith("-") != b.startswith("-"):
-                self.mismatch(place, a, b, 0)
-            return
-        gap, ulps = abs(x - y), _ulps(x, y)
-        self.beside_zero |= not y
-        for name, error in (("max_abs", _up(gap)), ("max_rel", _up(gap / abs(y)) if y else 0.0), ("max_ulp", ulps)):
-            if error is None:
-                result.max_ulp = None
-            elif getattr(result, name) is not None and error > getattr(result, name):
-                setattr(result, name, error)
-                result.where[name] = place
-        self.no_tolerance_helps |= whole
-        bound = Fraction(tolerance.atol or 0) + Fraction(tolerance.rtol or 0) * abs(y)
-        shares = [_float(gap / bound)] if bound else []
-        shares += [ulps / tolerance.ulp] if tolerance.ulp and ulps is not None else []
-        if shares and not whole:
-            result.used = max(result.used or 0.0, min(shares))
-        within = gap <= bound or (ulps is not None and ulps <= (tolerance.ulp or 0))
-        if whole or not (within or (tolerance.cosine and not tolerance.bounds_elements)):
-            self.mismatch(place, a, b, None if whole else ulps)
+    def _add_largest(self, gaps: Gaps, offsets: Array) -> None:
+        result, beside_zero = self.result, gaps.relative == np.inf
+        self._beside_zero |= bool(beside_zero.any())
+        if not gaps.fits.all():
+            result.max_ulp = None
+        relative = np.where(beside_zero, 0.0, gaps.relative)
+        for name, errors in (("max_abs", gaps.absolute), ("max_rel", relative), ("max_ulp", gaps.ulp)):
+            at, so_far = int(errors.argmax()), getattr(result, name)
+            if so_far is not None and errors[at].item() > so_far:
+                setattr(result, name, errors[at].item())
+                result.where[name] = [int(offsets[at])]
 
-    def add_cosine(self) -> None:
-        scale = max((abs(value) for pair in self.numbers for value in pair), default=0.0) or 1.0
-        pairs = [(a / scale, b / scale) for a, b in self.numbers]
-        if pairs:
-            set_cosine(
-                self.result, sum(a * b for a, b in pairs), sum(a * a for a, _ in pairs), sum(b * b for _, b in pairs)
-            )
+    def _are_beyond(self, got: Numbers, reference: Numbers, gaps: Gaps, held_equal: Array) -> Array:
+        tolerance, unequal = self._tolerance, gaps.absolute > 0
+        if tolerance.exact:
+            self._close_integers |= bool((held_equal & unequal & (gaps.relative < 1e-5)).any())
+            return np.asarray(unequal | (np.signbit(got.values) != np.signbit(reference.values)))
+        if tolerance.bounds_elements:
+            within, share = _within_bounds(gaps, tolerance)
+            if (shares := share[unequal & ~held_equal & (share < np.inf)]).size:
+                self.result.used = max(self.result.used or 0.0, finite(shares.max()))
+        else:
+            within = gaps.fits  # the cosine judges these
+        self._close_integers |= bool((held_equal & unequal & within).any())
+        return np.asarray(unequal & (held_equal | ~within))
+
+    def finish(self, got: bytes, cut_short: bool) -> TextComparison:
+        result = self.result
+        for place in (*(element.index for element in result.worst), *result.where.values()):
+            place[:] = _line_and_column(got, place[0])
+        if self._has_floats:
+            set_cosine(result, *self._cosine.sums.tolist())
+        settle(result, self._tolerance, beside_zero=self._beside_zero, noun="numbers")
+        if self._no_tolerance_helps:
+            result.would_pass = []
+        if result.worst:
+            first = result.worst[0]
+            result.problem = f"line {first.index[0]}, column {first.index[1]}: {first.got} for {first.reference}"
+            if cut_short:
+                result.problem += f" (at least {result.mismatched:,} differences)"
+            elif result.mismatched > 1:
+                result.problem += f" ({result.mismatched:,} differences in all)"
+            if self._close_integers:
+                result.problem += f"; {_WHOLE_NUMBERS}"
+        return TextComparison(result, self.pairs)
 
 
-def _up(value: Fraction) -> float:
-    near = _float(value)
-    return finite(math.nextafter(near, math.inf)) if near < value else near
+def _within_bounds(gaps: Gaps, tolerance: Tolerance) -> tuple[Array, Array]:
+    """Whether each pair passes, and the share of its bound that it takes."""
+    # This is gap / (atol + rtol * |reference|), in a form that also holds beyond the range of a float64.
+    share = 1 / (float(tolerance.atol or 0) / gaps.absolute + float(tolerance.rtol or 0) / gaps.relative)
+    within = share <= 1
+    if tolerance.ulp:
+        within |= gaps.fits & (gaps.ulp <= np.uint64(min(tolerance.ulp, 2**64 - 1)))
+        share = np.where(gaps.fits, np.fmin(share, gaps.ulp / float(tolerance.ulp)), share)
+    return within, share
 
 
-def compare_text(got: str, reference: str, tolerance: Tolerance) -> TextComparison:
-    tally = _Tally(tolerance)
-    ours, theirs = _lines(got), _lines(reference)
-    shared = min(len(ours), len(theirs))
-    # What follows the last line break is no line, unless it has text.
-    if len(ours) != len(theirs) and shared and not min(ours, theirs, key=len)[-1][1]:
-        shared -= 1
-    for (number, a), (_, b) in zip(ours[:shared], theirs, strict=False):
-        tally.line(number, a, b)
-    if len(ours) != len(theirs):
-        tally.no_tolerance_helps = True
-        end, rest = "(the output ends here)", max(ours, theirs, key=len)[shared][1] or "(a line break)"
-        number = ours[min(shared, len(ours) - 1)][0] if ours else 1
-        tally.mismatch([number, 1], *((end, rest) if len(ours) < len(theirs) else (rest, end)))
-    result = tally.result
-    tally.add_cosine()
-    settle(result, tolerance, beside_zero=tally.beside_zero, noun="numbers")
-    if tally.no_tolerance_helps:
-        result.would_pass = []
-    if result.worst:
-        first = result.worst[0]
-        more = f" ({result.mismatched:,} differences in all)" if result.mismatched > 1 else ""
-        words = f"{first.got or '(nothing)'} for {first.reference or '(nothing)'}"
-        result.problem = f"line {first.index[0]}, column {first.index[1]}: {words}{more}"
-    return TextComparison(result, tally.pairs)
+def _line_and_column(data: bytes, offset: int) -> list[int]:
+    line_start = data.rfind(b"\n", 0, offset) + 1
+    return [data.count(b"\n", 0, offset) + 1, len(str(memoryview(data)[line_start:offset], "utf-8", "replace")) + 1]
+
+
+def _word_before(data: bytes, offset: int) -> int:
+    """How many bytes of a word, or of a UTF-8 character, come before this one."""
+    before = re.match(rb"[\w.\x80-\xff]*", data[max(0, offset - 100) : offset][::-1])
+    return before.end() if before else 0
+
+
+def _differing_words(got: bytes, reference: bytes, got_at: int, reference_at: int) -> tuple[int, str, str]:
+    """Where the text differs, with the word on each side, since that is what the reader looks for."""
+    back = min(_word_before(got, got_at), _word_before(reference, reference_at))
+    starts = got_at - back, reference_at - back
+    lines = [
+        data[start : start + 200].partition(b"\n")[0].decode(errors="backslashreplace")
+        for data, start in zip((got, reference), starts, strict=True)
+    ]
+    words = [word[0] if (word := re.match(r"[-+]?\w+(\.\w+)*", line)) else line[:40] for line in lines]
+    shown = words if words[0] != words[1] else lines
+    return starts[0], shown[0] or "(nothing)", shown[1] or "(nothing)"
+
+
+def _rest(data: bytes, offset: int) -> str:
+    """What one output has after the other has ended."""
+    return data[offset : offset + 200].partition(b"\n")[0].decode(errors="backslashreplace") or _LINE_BREAK
+
+
+def compare_text(
+    got: bytes,
+    reference: bytes,
+    tolerance: Tolerance,
+    *,
+    tolerant_integers: bool = False,
+    check_stop: Callable[[], None] = lambda: None,
+) -> TextComparison:
+    """Both are read in step. Where the text of a line differs, the rest of that line is passed over."""
+    if len(got) > BLOCK:
+        keep_freed_memory()
+    tally = _Tally(tolerance, tolerant_integers)
+    ours, theirs = _Reader(got, check_stop), _Reader(reference, check_stop)
+    lines = 0
+    while lines < MOST_LINES:
+        a, b = ours.ahead(), theirs.ahead()
+        if not a.size and not b.size:
+            break
+        count = min(a.size, b.size)
+        unlike = a[:count] != b[:count]
+        if same := int(unlike.argmax()) if unlike.any() else count:
+            with np.errstate(all="ignore"):
+                tally.numbers(ours.take(same), theirs.take(same))
+            continue
+        got_at, reference_at = ours.offset, theirs.offset
+        got_left, reference_left = len(got) - got_at, len(reference) - reference_at
+        if min(got_left, reference_left) <= 0:
+            words = (_END, _rest(reference, reference_at)) if got_left < reference_left else (_rest(got, got_at), _END)
+            tally.text(min(got_at, len(got)), *words)
+            break
+        tally.text(*_differing_words(got, reference, got_at, reference_at))
+        ours.skip_line()
+        theirs.skip_line()
+        lines += 1
+    return tally.finish(got, cut_short=lines == MOST_LINES)

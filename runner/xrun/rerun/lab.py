@@ -60,7 +60,7 @@ class Lab:
         """`reference` names the cell that calls a kernel's `reference=` function."""
         self._isolates = isolates
         self.session, self.plan, self._reference = session, plan, reference
-        self._judge = Judge(session.spool)
+        self._judge = Judge(session.spool, check_stop=session.check_interrupted)
 
     def with_plan(self, plan: Plan, *, isolates: bool = True) -> "Lab":
         return Lab(self.session, plan, self._reference, isolates=isolates)

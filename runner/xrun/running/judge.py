@@ -1,6 +1,8 @@
 """From what a case produced to its status, by comparing each output with its reference."""
 
+import threading
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -8,21 +10,25 @@ from pathlib import Path
 import numpy as np
 
 from xrun.compare.arrays import compare_arrays, same_bits
-from xrun.compare.text import compare_text
+from xrun.compare.text import compare_text, same_text
 from xrun.compare.types import TYPES, to_npy
+from xrun.compare.weakness import Weakness, weakness_of_array, weakness_of_text
 from xrun.diagnose.positions import from_positions
 from xrun.diagnose.values import from_printed, from_values
+from xrun.errors import Cancelled
 from xrun.matrix.cells import suite_in
 from xrun.matrix.model import Suite
 from xrun.record.folder import keep
 from xrun.record.model import CaseResult, KnownResult, OutputResult, SavedArray, Status, Suspicion
 from xrun.record.verdict import covers
+from xrun.running.value_warnings import WeakOutputs, warn_of_values
 from xrun.spool import Spool
 from xrun.suites.base import Job, Observation, Output, Plan
-from xrun.tolerance import Tolerance
+from xrun.tolerance import EXACT, Tolerance
 
 Candidates = Callable[[str], Iterator[tuple[str, Observation | None]]]
 """For a case: the reference cell and then each stand-in, by name, with what it saw."""
+_Inputs = Callable[[], dict[str, tuple[str, bytes]]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +49,7 @@ class Pair:
 class _Judged:
     result: OutputResult
     suspected: tuple[Suspicion, ...] = ()
-    warning: str = ""
+    weakness: Weakness | None = None
 
 
 def is_usable(observation: Observation) -> bool:
@@ -62,16 +68,23 @@ class Judge:
         self._check_stop = check_stop
         self._spool, self._folder, self.known = spool, folder, known
         self._judged: dict[tuple[object, ...], _Judged] = {}
+        self._reading_text = threading.Lock()
+        """Threads cannot compare text side by side, and each would hold two whole outputs while it tried."""
 
     def judge(self, job: Job, observations: list[Observation], candidates: Candidates) -> list[CaseResult]:
         suite = suite_in(job.cell, job.plan.suite)
+        weak: WeakOutputs = {}
         for observation in observations:
             result, pairs = observation.result, []
-            if observation.ran:
-                pairs = self._decide(job.plan, suite, observation, candidates)
-            if result.status.is_finding:
-                self._keep_data(job.plan, observation)
-                self.excuse(result, partial(self._within, pairs), bool(observation.objection))
+            try:
+                if observation.ran:
+                    pairs = self._decide(job.plan, suite, observation, candidates, weak)
+                if result.status.is_finding:
+                    self._keep_data(job.plan, observation)
+                    self.excuse(result, partial(self._within, suite, pairs), bool(observation.objection))
+            except Cancelled as interruption:
+                result.status, result.message = Status.ERROR, str(interruption)
+        warn_of_values(job, observations, weak)
         return [observation.result for observation in observations]
 
     def _pairs(self, plan: Plan, observation: Observation, candidates: Candidates) -> list[Pair] | None:
@@ -103,15 +116,18 @@ class Judge:
             return None
         return pairs + [Pair(output, None, "") for output in rest.values()]
 
-    def _decide(self, plan: Plan, suite: Suite, observation: Observation, candidates: Candidates) -> list[Pair]:
+    def _decide(
+        self, plan: Plan, suite: Suite, observation: Observation, candidates: Candidates, weak: WeakOutputs
+    ) -> list[Pair]:
         result = observation.result
         pairs = self._pairs(plan, observation, candidates)
         problems, compared, equal = [], False, True
         for pair in pairs or [Pair(output, None, "") for output in observation.outputs]:
-            judged = self._compare_once(plan, result.case, pair, plan.tolerance(suite, result.case, pair.name))
+            judged = self._compare_once(plan, suite, result.case, pair)
             result.outputs.append(judged.result)
             result.suspected += judged.suspected
-            result.notes += [judged.warning] if judged.warning else []
+            if judged.weakness:
+                weak[result.case, pair.name] = judged.weakness
             problems += [f"{pair.name}: {judged.result.problem}"] if judged.result.problem else []
             compared |= bool(pair.against)
             equal &= not pair.got or not pair.reference or pair.got.digest == pair.reference.digest
@@ -130,17 +146,17 @@ class Judge:
             _object(result, observation.objection)
         return pairs or []
 
-    def _compare_once(self, plan: Plan, case: str, pair: Pair, tolerance: Tolerance) -> _Judged:
+    def _compare_once(self, plan: Plan, suite: Suite, case: str, pair: Pair) -> _Judged:
         """Cells that give the same bits share one comparison."""
+        tolerance = plan.tolerance(suite, case, pair.name)
         bounds = id(tolerance) if isinstance(tolerance.atol, np.ndarray) else tolerance.atol
         name = (plan.name, case, pair, tolerance.ulp, bounds, tolerance.rtol, tolerance.cosine, tolerance.nan_bits)
-        if (judged := self._judged.get(name)) is None:
-            judged = self._judged[name] = self._compare(pair, tolerance, lambda: plan.inputs(case))
+        with self._reading_text if pair.got and pair.got.dtype == "text" else nullcontext():
+            if (judged := self._judged.get(name)) is None:
+                judged = self._judged[name] = self._compare(suite, pair, tolerance, lambda: plan.inputs(case))
         return judged
 
-    def _compare(
-        self, pair: Pair, tolerance: Tolerance, inputs: Callable[[], dict[str, tuple[str, bytes]]] | None
-    ) -> _Judged:
+    def _compare(self, suite: Suite, pair: Pair, tolerance: Tolerance, inputs: _Inputs | None) -> _Judged:
         """Without `inputs`, only the verdict is wanted."""
         got, reference = pair.got, pair.reference
         if (
@@ -151,52 +167,50 @@ class Judge:
         ):
             judged = _Judged(_unlike(pair))
         elif got.dtype == "text":
-            judged = self._compare_text(got, reference, tolerance)
+            judged = self._compare_text(got, reference, tolerance, tolerant_integers=suite.integers == "tolerant")
         else:
-            judged = self._compare_array(got, reference, tolerance, inputs)
+            judged = self._compare_array(got, reference, EXACT if got.exact else tolerance, inputs)
         result = judged.result
         result.name, result.against, result.digest = pair.name, pair.against, got.digest if got else ""
         if result.problem and inputs:
             result.got, result.reference = self._saved(got), self._saved(reference)
         return judged
 
-    def _compare_text(self, got: Output, reference: Output | None, tolerance: Tolerance) -> _Judged:
+    def _compare_text(
+        self, got: Output, reference: Output | None, tolerance: Tolerance, *, tolerant_integers: bool
+    ) -> _Judged:
         if reference is None:
             return _Judged(OutputResult(name="", dtype="text"))
+        texts = [self._spool.get(digest) for digest in dict.fromkeys([got.digest, reference.digest])]
+        stop = self._check_stop
         if got.digest == reference.digest:
-            same = OutputResult(
-                name="", dtype="text", max_abs=0.0, max_rel=0.0, max_ulp=0, tolerance=tolerance.to_json()
-            )
-            return _Judged(
-                same,
-                warning="" if self._spool.get(got.digest) else f"{got.name} is empty, so only the exit status counts",
-            )
-        texts = [self._spool.get(output.digest).decode(errors="backslashreplace") for output in (got, reference)]
-        comparison = compare_text(texts[0], texts[1], tolerance)
-        return _Judged(comparison.result, tuple(from_printed(comparison.pairs)))
+            result = same_text(tolerance)
+        else:
+            ours, theirs = texts
+            comparison = compare_text(ours, theirs, tolerance, tolerant_integers=tolerant_integers, check_stop=stop)
+            if (result := comparison.result).problem:
+                return _Judged(result, tuple(from_printed(comparison.pairs)))
+        weakness = weakness_of_text(texts, tolerance, tolerant_integers=tolerant_integers, check_stop=stop)
+        return _Judged(result, weakness=weakness)
 
     def _compare_array(
-        self,
-        got: Output,
-        reference: Output | None,
-        tolerance: Tolerance,
-        inputs: Callable[[], dict[str, tuple[str, bytes]]] | None,
+        self, got: Output, reference: Output | None, tolerance: Tolerance, inputs: _Inputs | None
     ) -> _Judged:
         kind, spool = TYPES[got.dtype], self._spool
         if reference is None and not got.unwritten:
             return _Judged(OutputResult(name="", dtype=got.dtype, shape=list(got.shape), size=int(np.prod(got.shape))))
-        theirs = spool.get((reference or got).digest)
-        warning = _proves_nothing(got, theirs, tolerance) if reference else ""
+        due = kind.bits(spool.get((reference or got).digest))
+        weakness = weakness_of_array(kind, got.shape, due, tolerance) if reference else None
         if reference and got.digest == reference.digest and not got.unwritten:
-            return _Judged(same_bits(kind, got.shape, tolerance), warning=warning)
-        ours, due = kind.bits(spool.get(got.digest)), kind.bits(theirs)
+            return _Judged(same_bits(kind, got.shape, tolerance), weakness=weakness)
+        ours = kind.bits(spool.get(got.digest))
         unwritten = np.frombuffer(spool.get(got.unwritten), bool) if got.unwritten else None
         comparison = compare_arrays(kind, got.shape, ours, due, tolerance, unwritten)
         if reference is None:
             for element in comparison.result.worst:
                 element.reference = element.reference_bits = ""
         if not comparison.result.problem or inputs is None:
-            return _Judged(comparison.result, warning=warning)
+            return _Judged(comparison.result, weakness=weakness)
         suspected = from_values(kind, ours, due, comparison, inputs) + from_positions(comparison)
         return _Judged(comparison.result, tuple(suspected))
 
@@ -219,8 +233,8 @@ class Judge:
         if self._folder and result.status is not Status.UNBUILT:
             result.inputs = {name: self.save(*saved) for name, saved in plan.inputs(result.case).items()}
 
-    def _within(self, pairs: list[Pair], tolerance: Tolerance) -> bool:
-        return not any(self._compare(pair, tolerance, None).result.problem for pair in pairs)
+    def _within(self, suite: Suite, pairs: list[Pair], tolerance: Tolerance) -> bool:
+        return not any(self._compare(suite, pair, tolerance, None).result.problem for pair in pairs)
 
     def excuse(self, result: CaseResult, within: Callable[[Tolerance], bool], objected: bool = False) -> None:
         """A case that fails in two ways needs an entry for both."""
@@ -266,19 +280,3 @@ def _unlike(pair: Pair) -> OutputResult:
     shown = got or reference
     assert shown
     return replace(OutputResult(name="", dtype=shown.dtype, shape=list(shown.shape)), problem=problem)
-
-
-def _proves_nothing(output: Output, reference: bytes, tolerance: Tolerance) -> str:
-    kind = TYPES[output.dtype]
-    if len(reference) > kind.size and not reference.strip(b"\0"):
-        return f"the reference for {output.name} is all zeros, which proves little"
-    if tolerance.atol is None and (tolerance.rtol or 0) < 1:
-        return ""
-    with np.errstate(all="ignore"):
-        sizes = np.abs(kind.values(kind.bits(reference)[: 1 << 20]).astype(np.float64))
-        largest = np.fmax.reduce(sizes, initial=0.0)
-        atol = np.asarray(0 if tolerance.atol is None else tolerance.atol, np.float64)
-        smallest_bound = atol.min(initial=np.inf) + (tolerance.rtol or 0) * largest
-    if 0 < largest <= smallest_bound < np.inf:
-        return f"the tolerance for {output.name} is larger than its values, so zeros would pass too"
-    return ""

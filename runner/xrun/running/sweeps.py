@@ -170,13 +170,17 @@ class Sweeper:
             for output, end in zip(self._record.outputs, ends, strict=True)
         ]
 
-    def _compare(self, tally: _Tally, start: int, got: bytes, due: bytes) -> None:
+    def _tolerance(self, tally: _Tally, output: Argument) -> Tolerance:
+        """A sweep is never seen whole, so it has no cosine. A suite's `cosine` alone thus leaves it no tolerance."""
         suite = suite_in(tally.job.cell, self._plan.suite)
+        return replace(self._plan.tolerance(suite, self._case, output.name), cosine=None)
+
+    def _compare(self, tally: _Tally, start: int, got: bytes, due: bytes) -> None:
         limits = [entry.tolerance for entry in self._judge.known if entry.tolerance and covers(entry, tally.result)]
         failed = False
         for output, ours, theirs in zip(self._record.outputs, self._columns(got), self._columns(due), strict=True):
             kind = TYPES[output.dtype]
-            shape, tolerance = (ours.size // kind.parts,), self._plan.tolerance(suite, self._case, output.name)
+            shape, tolerance = (ours.size // kind.parts,), self._tolerance(tally, output)
             flags = ((ours == poisons(kind)[0]) & (theirs == poisons(kind)[1])).reshape(-1, kind.parts).any(axis=1)
             unwritten = flags if output.role is Role.OUT and flags.any() else None
             comparison = compare_arrays(kind, shape, ours, theirs, tolerance, unwritten)
@@ -221,15 +225,14 @@ class Sweeper:
         result, sweep, reference = tally.result, self._sweep, self._reference
         count = sweep.stop - sweep.start
         swept = TYPES[self._swept.dtype]
-        suite = suite_in(tally.job.cell, self._plan.suite)
         for output in self._record.outputs:
-            kind, tolerance = TYPES[output.dtype], self._plan.tolerance(suite, self._case, output.name)
+            kind, tolerance = TYPES[output.dtype], self._tolerance(tally, output)
             whole = tally.outputs.get(output.name) or same_bits(kind, (0,), tolerance)
             whole.name, whole.size = output.name, output.size // kind.size * count // sweep.per_round
             whole.shape, whole.digest = [whole.size], key(sorted(tally.digests.items()), output.name)
             whole.against = reference.cell.name if reference and reference.name != tally.job.name else ""
             whole.cosine = whole.cosine if tally.equal else None
-            settle(whole, replace(tolerance, cosine=None), beside_zero=True)
+            settle(whole, tolerance, beside_zero=True)
             whole.would_pass = [] if tally.cut_short else whole.would_pass
             result.outputs.append(whole)
         values = f"all {count:,} {swept.name} values" + ("" if count == 256**swept.size else f" from {sweep.start:#x}")

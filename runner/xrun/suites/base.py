@@ -34,6 +34,10 @@ class Output:
     """The digest of one flag for each element, if any was never written."""
     damage: str = ""
     """Why it cannot be read, as when a file is cut off."""
+    exact: bool = False
+    """No tolerance applies, since its elements are truth values or bytes of an unknown meaning."""
+    ignored: str = ""
+    """What `ignore` took from the text, if that was "everything" or "every number"."""
 
 
 @dataclass(slots=True)

@@ -1,12 +1,13 @@
 """The files that a case writes to $XRUN_OUT."""
 
 import io
+import os
 from pathlib import Path
 
 import numpy as np
 
-from xrun.compare.text import without
-from xrun.compare.types import TYPES, ElementType, bits_of, type_of
+from xrun.compare.ignoring import what_is_lost, without
+from xrun.compare.types import TYPES, Array, ElementType, bits_of, type_of
 from xrun.errors import Mistake
 from xrun.globs import matches
 from xrun.record.model import Status
@@ -15,13 +16,26 @@ from xrun.suites.stage import Stage
 
 
 def text_output(stage: Stage, name: str, text: str) -> Output:
-    kept = without(text, stage.bench.suite.ignore).encode(errors="surrogateescape")
-    return Output(name, "text", (), stage.bench.session.spool.put(kept))
+    session, patterns = stage.bench.session, stage.bench.suite.ignore
+    kept = without(text, patterns, session.check)
+    return Output(name, "text", (), session.spool.put(kept), ignored=what_is_lost(text, kept, patterns, session.check))
 
 
 def files_in(stage: Stage, folder: Path) -> tuple[Output, ...]:
-    paths = sorted(path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
-    return tuple(_file(stage, str(path.relative_to(folder)), path.read_bytes()) for path in paths)
+    outputs = []
+    for path in sorted(folder.rglob("*")):
+        name = str(path.relative_to(folder))
+        if not path.is_symlink():
+            if path.is_file():
+                outputs.append(_file(stage, name, path.read_bytes()))
+        elif not _leads_into(path, folder):  # what it leads to would otherwise go uncompared
+            damage = "it is a link that leads to no file in $XRUN_OUT; copy the file there"
+            outputs.append(Output(name, "uint8", (0,), "", damage=damage))
+    return tuple(outputs)
+
+
+def _leads_into(link: Path, folder: Path) -> bool:
+    return os.path.exists(link) and link.resolve().is_relative_to(folder.resolve())
 
 
 def _file(stage: Stage, name: str, data: bytes) -> Output:
@@ -31,30 +45,38 @@ def _file(stage: Stage, name: str, data: bytes) -> Output:
     name = name if name != "stdout" else "./stdout"
     try:
         if name.endswith(".npy"):
-            dtype, shape, bits = _npy(data, declared, order)
-            return Output(name, dtype, shape, put(bits))
+            array = _npy(data)
+            dtype, bits = _elements(array, declared, order)
+            return Output(name, dtype, array.shape, put(bits), exact=array.dtype.kind == "b")
         if declared:
             return Output(name, declared.name, (len(data) // declared.size,), put(_raw(data, declared, order)))
     except ValueError as damage:
         return Output(name, "uint8", (len(data),), put(data), damage=str(damage))
     if b"\0" not in data and (text := data.decode(errors="ignore")).encode() == data:
         return text_output(stage, name, stage.tidy(text))
-    return Output(name, "uint8", (len(data),), put(data))
+    return Output(name, "uint8", (len(data),), put(data), exact=True)
 
 
-def _npy(data: bytes, declared: ElementType | None, order: str) -> tuple[str, tuple[int, ...], bytes]:
+def _npy(data: bytes) -> Array:
+    file = io.BytesIO(data)
     try:
-        array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+        array: Array = np.lib.format.read_array(file, allow_pickle=False)
     except Exception as error:  # NumPy's header parser lets through errors of many kinds
         raise ValueError(f"the file is cut off or damaged: {error}") from None
+    if extra := len(data) - file.tell():
+        raise ValueError(f"{extra:,} bytes follow the array that its header describes; write one array to a file")
+    return array
+
+
+def _elements(array: Array, declared: ElementType | None, order: str) -> tuple[str, bytes]:
     if declared and declared.is_narrow and array.dtype.kind in "uV" and array.itemsize == declared.size:
         bits = array.view(f"{order}u{declared.size}") if array.dtype.kind == "V" else array
-        return declared.name, array.shape, bits_of(bits).tobytes()
+        return declared.name, bits_of(bits).tobytes()
     array = array.view(np.uint8) if array.dtype.kind == "b" else array
     try:
-        return type_of(array.dtype).name, array.shape, bits_of(array).tobytes()
+        return type_of(array.dtype).name, bits_of(array).tobytes()
     except Mistake:
-        hint = " If it is bfloat16 or float8, say so under `outputs`." * (array.dtype.kind == "V")
+        hint = " If it is bfloat16 or float8, say so under `outputs`." if array.dtype.kind == "V" else ""
         raise ValueError(f"it holds {array.dtype.str}, which xrun cannot compare.{hint}") from None
 
 

@@ -1,0 +1,102 @@
+"""References that prove little, because code that computes nothing would match them too."""
+
+import re
+from collections.abc import Callable
+from enum import Enum, auto
+
+import numpy as np
+
+from xrun.compare.ignoring import IGNORED
+from xrun.compare.printed import Kind, blocks
+from xrun.compare.types import Array, ElementType
+from xrun.tolerance import Tolerance
+
+_FIRST_PIECE, _PIECE = 1 << 8, 1 << 18
+_CONTENT = re.compile(rf"(?m)^(?!{re.escape(IGNORED)}$)[^\S\n]*\S".encode())
+_PROSE = re.compile(rb"(?:NaN|[Ii]nf(?:inity)?)[ -](?!NaN|[Ii]nf)[A-Za-z]")
+_SIGNS_OF_SPECIALS = (b"nan", b"NaN", b"NAN", b"inf", b"Inf", b"INF")
+
+
+class Weakness(Enum):
+    EMPTY = auto()
+    NOT_FINITE = auto()
+    ZEROS = auto()
+    WIDE_TOLERANCE = auto()
+
+
+class _Survey:
+    """Looks at a reference piece by piece. Most are found to be sound in their first piece."""
+
+    def __init__(self, tolerance: Tolerance) -> None:
+        self._tolerance = tolerance
+        self._finite = self._special = self._nonzero = False
+
+    def finds_sound(self, sizes: Array, atol: Array | float, steps: Array) -> bool:
+        """Whether a zero in the place of one of these values would be noticed. `steps` are their ULP from zero."""
+        tolerance, finite = self._tolerance, np.isfinite(sizes)
+        telling = finite & (sizes > 0)
+        self._finite |= bool(finite.any())
+        self._special |= not finite.all()
+        self._nonzero |= bool(telling.any())
+        if tolerance.cosine is None:
+            with np.errstate(all="ignore"):
+                telling &= sizes > atol + (tolerance.rtol or 0) * sizes
+            if tolerance.ulp:
+                telling &= steps > min(tolerance.ulp, np.iinfo(steps.dtype).max)
+        return bool(telling.any())
+
+    def weakness(self) -> Weakness | None:
+        if self._nonzero:
+            return Weakness.WIDE_TOLERANCE
+        if self._special and not self._finite and not self._tolerance.nan_bits:
+            return Weakness.NOT_FINITE
+        return Weakness.ZEROS if self._finite and not self._special else None
+
+
+def weakness_of_array(kind: ElementType, shape: tuple[int, ...], bits: Array, tolerance: Tolerance) -> Weakness | None:
+    size = bits.size // kind.parts
+    if not size:
+        return Weakness.EMPTY
+    survey, start, step = _Survey(tolerance), 0, _FIRST_PIECE
+    bounds = np.broadcast_to(tolerance.atol, shape).flat if isinstance(tolerance.atol, np.ndarray) else None
+    while start < size:
+        piece = bits[start * kind.parts : (start + step) * kind.parts]
+        with np.errstate(all="ignore"):
+            sizes = np.abs(kind.values(piece).astype(np.float64))
+            steps = sizes.astype(np.uint64) if kind.is_integer else piece << 1 >> 1
+            if kind.parts == 2:
+                sizes, steps = np.hypot(sizes[::2], sizes[1::2]), np.maximum(steps[::2], steps[1::2])
+        if survey.finds_sound(
+            sizes, (tolerance.atol or 0.0) if bounds is None else bounds[start : start + step], steps
+        ):
+            return None
+        start, step = start + step, _PIECE
+    weakness = survey.weakness()
+    return None if weakness is Weakness.ZEROS and size == 1 else weakness  # one zero is a status, or a count
+
+
+def weakness_of_text(
+    texts: list[bytes], tolerance: Tolerance, *, tolerant_integers: bool, check_stop: Callable[[], None]
+) -> Weakness | None:
+    """Of outputs that agree.
+
+    Whole numbers are taken for indices and counts. Zeros are no weakness here, since a small error prints as zeros.
+    """
+    if not _CONTENT.search(texts[0]):
+        return Weakness.EMPTY
+    if not tolerance.bounds_elements and not any(word in texts[0] for word in _SIGNS_OF_SPECIALS):
+        return None
+    survey = _Survey(tolerance)
+    for text, block in ((each, block) for each in texts for block in blocks(each)):
+        check_stop()
+        numbers = block.numbers
+        counted = numbers.kinds != Kind.WORD if tolerant_integers else ~numbers.whole
+        for at in np.flatnonzero(numbers.special).tolist():  # as in "NaN inputs: ok", or "inf norm"
+            counted[at] = not _PROSE.match(text, numbers.offsets[at])
+        sizes = np.abs(numbers.values[counted])
+        # A long double beyond the range of a float64 is neither infinite nor zero.
+        sizes[np.isinf(sizes) & ~numbers.special[counted]] = np.finfo(np.float64).max
+        if survey.finds_sound(sizes, tolerance.atol or 0.0, sizes.view(np.uint64)):
+            return None
+    weakness = survey.weakness()
+    return None if weakness is Weakness.ZEROS else weakness

@@ -1,0 +1,96 @@
+"""Warnings about cases that pass with outputs which prove little.
+
+A sound kernel has edge cases that give nothing, zeros or NaN. So these are told apart from a test that gives
+nothing else, by what the case states and by what the cases beside it give.
+"""
+
+import io
+from collections import Counter
+
+import numpy as np
+
+from xrun.compare.types import TYPES, bits_of
+from xrun.compare.weakness import Weakness
+from xrun.record.model import RaisedWarning
+from xrun.suites.base import Job, Observation, Output, Plan
+from xrun.warning_kinds import WarningKind
+
+WeakOutputs = dict[tuple[str, str], Weakness]
+"""By case and output."""
+
+_STATUS_ALONE = "If the exit status is the whole test, say `compare: status`."
+_ALL_ZEROS = "the reference for {} is all zeros, which proves little"
+_EXPECT = "If that is right, state it with `expect`."
+
+
+def warn_of_values(job: Job, observations: list[Observation], weak: WeakOutputs) -> None:
+    if not weak and not job.plan.suite.ignore:
+        return
+    finder = _Finder(job, observations, weak)
+    for observation in observations:
+        compared = {each.name for each in observation.result.outputs if each.against and not each.problem}
+        for output in (each for each in observation.outputs if each.name in compared):
+            if found := finder.warning(observation, output):
+                kind, message, remedy = found
+                observation.result.raised.append(
+                    RaisedWarning(kind=kind, message=message, remedy=remedy, suite=job.plan.name)
+                )
+            elif weak.get((observation.result.case, output.name)) is Weakness.ZEROS:
+                observation.result.notes.append(_ALL_ZEROS.format(output.name))
+
+
+class _Finder:
+    def __init__(self, job: Job, observations: list[Observation], weak: WeakOutputs) -> None:
+        self._plan, self._weak, self._kind = job.plan, weak, job.plan.suite.kind
+        cases = job.plan.cases(job.cell) or [each.result.case for each in observations if each.ran]
+        self._cases = Counter(map(job.plan.group, cases))
+        self._weak_cases = Counter((job.plan.group(case), name) for case, name in weak)
+
+    def _in_every_case(self, case: str, output: Output) -> bool:
+        """Of its kernel, or else of its suite. A case that a filter left out may be a sound one."""
+        group = self._plan.group(case)
+        return self._weak_cases[group, output.name] == self._cases[group]
+
+    def warning(self, observation: Observation, output: Output) -> tuple[WarningKind, str, str] | None:
+        case, name = observation.result.case, output.name
+        weakness, is_kernel = self._weak.get((case, name)), self._kind == "kernels"
+        is_stated = self._plan.expected(case, name) is not None
+        if name == "stdout" and not is_kernel and (output.ignored or weakness is Weakness.EMPTY):
+            return self._about_stdout(observation, output)
+        if output.ignored:
+            return WarningKind.ALL_IGNORED, f"`ignore` takes {output.ignored} out of {name}.", ""
+        if weakness is Weakness.WIDE_TOLERANCE:
+            message = f"the tolerance for {name} is larger than its values, so zeros would pass too."
+            return WarningKind.WIDE_TOLERANCE, message, ""
+        if weakness is Weakness.EMPTY and (not is_kernel or self._in_every_case(case, output)):
+            return WarningKind.EMPTY_OUTPUT, f"{name} is empty, so nothing of it was compared.", ""
+        if is_stated:
+            return None
+        remedy = _EXPECT if is_kernel else ""
+        if weakness is Weakness.NOT_FINITE and (
+            self._in_every_case(case, output) or not _has_special_input(self._plan, case)
+        ):
+            return WarningKind.ALL_NAN, f"every value in {name} is NaN or infinite, in the reference too.", remedy
+        if weakness is Weakness.ZEROS and self._in_every_case(case, output):
+            return WarningKind.ALL_ZEROS, _ALL_ZEROS.format(name), remedy
+        return None
+
+    def _about_stdout(self, observation: Observation, output: Output) -> tuple[WarningKind, str, str] | None:
+        """A program need not print its results if it writes them to files, or if patterns check what it prints."""
+        if len(observation.outputs) > 1 or observation.result.check:
+            return None
+        if output.ignored:
+            message = f"`ignore` takes {output.ignored} out of stdout."
+            return WarningKind.ALL_IGNORED, message, f"Narrow the pattern. {_STATUS_ALONE}"
+        if self._kind == "cmake" and not self._in_every_case(observation.result.case, output):
+            return None  # CTest's tests have a verdict of their own, and some of them print nothing
+        return WarningKind.EMPTY_OUTPUT, "stdout is empty, so only the exit status counts.", _STATUS_ALONE
+
+
+def _has_special_input(plan: Plan, case: str) -> bool:
+    """Whether it is given a NaN, an infinity or an empty array, as a test of those is."""
+    for dtype, npy in plan.inputs(case).values():
+        values = TYPES[dtype].values(bits_of(np.load(io.BytesIO(npy))))
+        if not values.size or not np.isfinite(values).all():
+            return True
+    return False
