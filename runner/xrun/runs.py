@@ -93,7 +93,8 @@ def run(
                 results.seconds = round(time.monotonic() - began, 2)
                 run_folder.write(results, folder)
                 write_reports(results)
-                failures.update(results, earlier)
+                if not (failed and shard):  # the other shards must split the same list; the merge updates it
+                    failures.update(results, earlier)
             history.remember(folder, loaded.path, prunable=not out)
         except OSError as error:
             raise Unavailable(
@@ -195,9 +196,11 @@ def _run(
             "not run: --fail-fast stopped at the first finding" if case.message == "interrupted" else case.message
         )
     selected = {name for suite in suites for name in suite.jobs}
-    cells = [coordinator.facts[cell.name] for cell in matrix.cells if cell.name in coordinator.facts]
-    for cell in cells:
-        cell.brought_along = cell.name not in selected
+    cells = [
+        replace(facts, brought_along=cell.name not in selected, expected_paths=list(cell.target.expect.paths))
+        for cell in matrix.cells
+        if (facts := coordinator.facts.get(cell.name))
+    ]
     return Results(
         version=FORMAT_VERSION,
         verdict=Verdict.ERROR,

@@ -1,5 +1,7 @@
 """A reader that goes away changes neither the run nor its exit status."""
 
+import fcntl
+import json
 import os
 import subprocess
 
@@ -44,3 +46,13 @@ def test_streams_that_are_closed_or_full(tool, redirection, status):
     done = subprocess.run(argv, cwd=tool.folder, capture_output=True, text=True, timeout=300)
     assert done.returncode == status and "Traceback" not in done.stderr
     assert "Passed" in (tool.out / "summary.md").read_text()
+
+
+def test_a_full_pipe_that_does_not_block_loses_nothing():
+    reading, writing = os.pipe()
+    fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 4096)
+    os.set_blocking(writing, False)
+    with subprocess.Popen([*XRUN, "schema"], stdout=writing) as process, open(reading, "rb", buffering=0) as pipe:
+        os.close(writing)
+        text = b"".join(iter(lambda: pipe.read(1), b""))
+    assert process.returncode == 0 and json.loads(text)["title"] == "xrun matrix"

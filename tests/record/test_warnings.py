@@ -142,3 +142,13 @@ def test_a_kernel_of_which_only_the_reference_function_ran(project):
     )
     run = project.matrix("x86_64", ["debug", "release"], k={"kernels": "k"}).run()
     assert run.code == 0 and "the kernel vector compared nothing in any cell" in run.stdout, run
+
+
+def test_an_expected_path_of_a_kernel_that_is_skipped_there(project):
+    add_kernel(
+        project,
+        '@kernel(**described, function="f", path="taken", archs="s390x")\n'
+        'def vector(rng):\n    yield Case("1", {"x": 1}, expect={"return": 1})\n',
+    )
+    run = project.matrix({"x86_64": {"expect": {"paths": {"vec*": "avx2"}}}}, k={"kernels": "k"}).run()
+    assert run.code == 0 and "Warning: the target x86_64 expects a path for 'vec*', but no such" in run.stdout, run

@@ -45,3 +45,12 @@ def test_failed_outlasts_a_filtered_run_a_mistake_and_a_renamed_case(project):
     assert write("a", "b", "c").run("-k", "c").code == 1
     run = write("a", "renamed", "c").write({"c.fixed": ""}).run("--failed")
     assert run.code == 3 and "has not been seen to pass: tool/b in x86_64/debug" in run.stdout, run
+
+
+def test_shards_of_failed_split_the_same_list(project, tmp_path):
+    suites = {name: command_suite(compare="status") for name in "abc"}
+    assert project.write({"main.c": "int main(void) { return 1; }"}).matrix("x86_64", **suites).run().code == 1
+    project.write({"main.c": "int main(void) {}"})
+    shards = [project.run("--failed", "--shard", f"{n}/2", out=tmp_path / str(n)).folder for n in (1, 2)]
+    merged = project.xrun("merge", *shards, "--out", project.out)
+    assert (merged.code, len(merged.results["cases"]), project.run("--failed").code) == (0, 3, 2)

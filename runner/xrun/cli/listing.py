@@ -36,7 +36,7 @@ def print_cells(path: Path, *, as_json: bool) -> None:
         how = f"QEMU, {cell.cpu}" if cell.cpu else shlex.join(cell.target.emulator) or "natively"
         rows.append(
             [
-                cell.name + " (reference)" * (cell.name == matrix.reference.name),
+                f"{cell.name} (reference)" if cell.name == matrix.reference.name else cell.name,
                 cell.arch.name,
                 how + (f" on {cell.target.ssh}" if cell.target.ssh else ""),
                 cell.backend,

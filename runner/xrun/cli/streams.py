@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import select
 import sys
 from typing import Any, TextIO
 
@@ -16,8 +17,10 @@ class _Outlet(io.FileIO):
 
     def write(self, data: Any) -> int:
         try:
-            if self.failure is None:
-                return super().write(data)
+            while self.failure is None:
+                if (written := super().write(data)) is not None:
+                    return written
+                select.select([], [self], [])  # some CI runners hand over a pipe that does not block when it is full
         except OSError as error:
             self.failure = error
         return len(data)

@@ -67,8 +67,7 @@ def merged(runs: list[Results], out: Path, *, strict: bool = False) -> Results:
         for cell in run.cells:
             first = cells.get(cell.name, cell)
             chosen = cell if first.brought_along and not cell.brought_along else first
-            notes, raised = dict.fromkeys(first.notes + cell.notes), dict.fromkeys(first.raised + cell.raised)
-            cells[cell.name] = replace(chosen, notes=list(notes), raised=list(raised))
+            cells[cell.name] = chosen.with_remarks_of(first, cell)
     sources = {
         name: run_folder.kept_file(run.folder or out, name)
         for run, cases in jobs.values()

@@ -4,7 +4,7 @@ Stored runs must open in every later release: add fields with defaults, and neve
 """
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
@@ -261,6 +261,14 @@ class CellResult:
     notes: list[str] = field(default_factory=list)
     raised: list[RaisedWarning] = field(default_factory=list)
     """Warnings about a suite as a whole in this cell, such as about its build."""
+    expected_paths: list[str] = field(default_factory=list)
+    """The globs of its target's `expect.paths`."""
+
+    def with_remarks_of(self, *cells: "CellResult") -> "CellResult":
+        """With the notes and warnings of these records of the same cell, each once."""
+        notes = dict.fromkeys(note for cell in cells for note in cell.notes)
+        raised = dict.fromkeys(warning for cell in cells for warning in cell.raised)
+        return replace(self, notes=list(notes), raised=sorted(raised, key=lambda warning: warning.suite))
 
 
 @dataclass(slots=True, kw_only=True)

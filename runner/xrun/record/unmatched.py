@@ -22,9 +22,12 @@ def unmatched(results: Results) -> Iterator[RaisedWarning]:
                 )
     for entry in results.known:
         yield from _of_known(results, entry)
+    if not results.selection:
+        yield from _unchecked_paths(results)
 
 
-def unmatched_glob(message: str, glob: str, names: Iterable[str], suite: str = "") -> RaisedWarning:
+def unmatched_glob(message: str, glob: str = "", names: Iterable[str] = (), suite: str = "") -> RaisedWarning:
+    """With `glob` and `names`, it offers the name that is nearest."""
     message = f"{message}. {near_miss(glob, names)}".strip()
     return RaisedWarning(kind=WarningKind.UNMATCHED_GLOB, message=message, remedy="Correct or remove it.", suite=suite)
 
@@ -38,6 +41,19 @@ def _without_case(globs: Iterable[str], names: set[str]) -> list[str]:
 
 def _offered(glob: str, names: set[str]) -> list[str]:
     return sorted(names if "[" in glob else {name.partition("[")[0] for name in names})
+
+
+def _unchecked_paths(results: Results) -> Iterator[RaisedWarning]:
+    """A target can expect a path of a kernel that is skipped or excluded there, and so is never held to it."""
+    tried: dict[str, set[str]] = {cell.name: set() for cell in results.cells}
+    for case in results.cases:
+        if case.kernel and case.status is not Status.SKIPPED and not case.called_reference:
+            tried[case.cell].add(case.kernel)
+    for target, globs in {cell.target: cell.expected_paths for cell in results.cells}.items():
+        kernels = {kernel for cell in results.cells if cell.target == target for kernel in tried[cell.name]}
+        for glob in globs:
+            if not any(matches(kernel, [glob]) for kernel in kernels):
+                yield unmatched_glob(f"the target {target} expects a path for '{glob}', but no such kernel ran there")
 
 
 def _of_known(results: Results, entry: KnownResult) -> list[RaisedWarning]:

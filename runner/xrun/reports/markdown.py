@@ -25,7 +25,7 @@ def _ticks(text: str, least: int) -> str:
 
 def _code(text: str, most: int = 400) -> str:
     text = shortened(one_line(text), most).strip() or " "
-    pad = " " * ("`" in text)
+    pad = " " if "`" in text else ""
     return f"{_ticks(text, 1)}{pad}{text}{pad}{_ticks(text, 1)}"
 
 

@@ -135,7 +135,7 @@ def _print_grid(terminal: Terminal, results: Results) -> None:
             (cell, max([len(_profile(cell)), *(_room(row[cell.name][0]) for row in marks.values())]) + 1)
             for cell in members
         ]
-        title = one_line(target) + "*" * cells[0][0].emulated
+        title = one_line(f"{target}*" if cells[0][0].emulated else target)
         cells[-1] = (cells[-1][0], cells[-1][1] + max(0, len(title) + 1 - sum(width for _, width in cells)) + 1)
         if (used := used + (size := sum(width for _, width in cells))) > terminal.width + 2 and blocks[-1]:
             blocks.append([])

@@ -132,9 +132,9 @@ def caveats(results: Results) -> list[str]:
             if value is True
             else [f"{flag} {shlex.quote(str(each))}" for each in (value if isinstance(value, list) else [value])]
         )
-    said = [f"This run is filtered ({' '.join(options)}), so it says nothing of the rest of the matrix."] * bool(
-        options
-    )
+    said = []
+    if options:
+        said.append(f"This run is filtered ({' '.join(options)}), so it says nothing of the rest of the matrix.")
     if not results.complete:
         how = "stopped at its first finding" if results.stopped == "fail-fast" else "was interrupted"
         said.append(f"This run {how}, so it is incomplete.")
@@ -177,7 +177,7 @@ def tolerance_advice(output: OutputResult) -> str:
     ]
     if passing:
         gross = (output.max_rel or 0) >= 0.5 and output.cosine is not None and output.cosine < 0.99
-        warning = ", but an error this large is not rounding" * gross
+        warning = ", but an error this large is not rounding" if gross else ""
         return f"{stated}; the smallest that would pass: {' or '.join(map(_outward, passing))}{warning}"
     return f"{stated}; no tolerance excuses this" if output.mismatched and output.worst else ""
 
@@ -212,7 +212,9 @@ def trial_lines(case: CaseResult) -> list[str]:
         else:
             detail = f" ({trial.detail})" if trial.detail and trial.outcome != "confirmed" else ""
             lines.append(f"{trial.outcome.replace('-', ' ')}: {trial.experiment}{detail}")
-    return lines + [f"ruled out: {'; '.join(ruled_out)}"] * bool(ruled_out)
+    if ruled_out:
+        lines.append(f"ruled out: {'; '.join(ruled_out)}")
+    return lines
 
 
 def frame_line(frame: Frame) -> str:
@@ -245,7 +247,8 @@ class Entry:
         """The cells, and which of them `first` is from if they do not all show the same."""
         first, cells = self.first, self.cells
         same = {case.cell for case in self.cases if (case.case, case.message) == (first.case, first.message)}
-        return f"in {listed(cells, 16)}" + f" (shown: {first.cell})" * (len(same) < len(cells))
+        shown = f" (shown: {first.cell})" if len(same) < len(cells) else ""
+        return f"in {listed(cells, 16)}{shown}"
 
     @property
     def others(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Runs a schedule's jobs in parallel, and judges each as it ends."""
 
 import shutil
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -38,6 +39,7 @@ class Coordinator:
         self._width = cluster[1] if cluster else session.jobs
         self._clustered = cluster is not None
         self.facts: dict[str, CellResult] = {}
+        self._facts_lock = threading.Lock()
         self.mistakes: list[str] = []
 
     def run(self, selection: Selection) -> list[CaseResult]:
@@ -106,19 +108,20 @@ class Coordinator:
             self._trace(job, outcome, findings)
             self._session.listener.doing(job.name, None)
         self.mistakes += [each.result.message for each in observations if each.mistake]
-        known = self.facts.get(job.cell.name)
-        facts = known if known and (known.compiler or not outcome.facts.compiler) else outcome.facts
-        notes = [
-            *(known.notes if known else ()),
-            *outcome.facts.notes,
-            *(f"{job.plan.name}: {note}" for note in outcome.notes),
-        ]
-        raised = [*(known.raised if known else ()), *outcome.raised]
-        self.facts[job.cell.name] = replace(facts, notes=list(dict.fromkeys(notes)), raised=list(dict.fromkeys(raised)))
+        self._add_facts(job, outcome)
         self._session.listener.finished(job.name, cases)
         if not self._is_reference(job):
             outcome.seen = {}
         return cases
+
+    def _add_facts(self, job: Job, outcome: JobResult) -> None:
+        """A cell's jobs end in any order, and in several threads."""
+        own_notes = [*outcome.facts.notes, *(f"{job.plan.name}: {note}" for note in outcome.notes)]
+        ours = replace(outcome.facts, notes=own_notes, raised=outcome.raised)
+        with self._facts_lock:
+            known = self.facts.get(job.cell.name, ours)
+            facts = known if known.compiler or not ours.compiler else ours
+            self.facts[job.cell.name] = facts.with_remarks_of(known, ours)
 
     def _is_reference(self, job: Job) -> bool:
         return any(job is each for each in self._schedule.references[job.plan.name])

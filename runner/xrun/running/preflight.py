@@ -21,7 +21,7 @@ def early_warnings(
 ) -> list[RaisedWarning]:
     found = list(_of_matrix(matrix))
     found += [
-        unmatched_glob(f"{option} selects nothing beside the other filters and `exclude`", "", ())
+        unmatched_glob(f"{option} selects nothing beside the other filters and `exclude`")
         for option in schedule.idle_filters
     ]
     for plan in plans.values():
@@ -59,7 +59,7 @@ def _unmatched_files(session: Session, plan: Plan) -> Iterator[RaisedWarning]:
     """The tree's first globs are those of `files`, made relative to its root."""
     for written, glob in zip(plan.suite.files, plan.tree.globs, strict=False):
         if not any(matches(name, [glob, f"{glob}/*"]) for name in files_of(session, plan.tree)):
-            yield unmatched_glob(f"'{written}' under `files` matches no file", written, (), plan.name)
+            yield unmatched_glob(f"'{written}' under `files` matches no file", suite=plan.name)
 
 
 def _only_sweeps(plan: Plan, selection: Selection) -> Iterator[RaisedWarning]:
