@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import PurePosixPath
 
 from xrun.build.flags import extra_flags, flags_of, static_flag
 from xrun.build.steps import Step, building, install, succeeded
 from xrun.cache import PACKAGE
 from xrun.errors import Unavailable, Unbuilt
-from xrun.machines.base import Command
+from xrun.machines.base import Command, Finished
 from xrun.matrix.cells import Cell
 from xrun.record.model import CellResult
 from xrun.session import Session
@@ -36,6 +37,48 @@ def probe(session: Session, cell: Cell, site: Site) -> CellResult:
     return session.once(("probe", repr(cell), site), lambda: _probe(session, cell, site))
 
 
+def quieted(session: Session, cell: Cell, site: Site) -> Site:
+    """The site, with an option that keeps QEMU from warning about its CPU model at the start of every program.
+
+    That reaches what no filter does, such as a script that looks at a program's stderr. The probe shows whether
+    an option helps, and that it changes nothing else.
+    """
+
+    def find() -> Site:
+        loud, prefix = _run(session, cell, site), site.launcher.prefix
+        models = [model for option, model in pairwise(prefix) if option == "-cpu"]
+        # x86 has a switch for its warnings about features. RISC-V's remarks go to QEMU's log.
+        for option in [*(("-cpu", f"{model},check=off") for model in models[-1:]), ("-D", "/dev/null")]:
+            trial = replace(site, launcher=replace(site.launcher, prefix=prefix + option))
+            if site.build_launcher is site.launcher:
+                trial = replace(trial, build_launcher=trial.launcher)
+            done = _run(session, cell, trial)
+            if done.ending.ok and done.stdout.data == loud.stdout.data and len(done.log) < len(loud.log):
+                return trial
+        return site
+
+    if not site.launcher.qemu or not emulator_lines(session, cell, site):
+        return site
+    return session.once(("quieted", repr(cell), site), find)
+
+
+def emulator_lines(session: Session, cell: Cell, site: Site) -> tuple[str, ...]:
+    """What the emulator prints for this CPU, whatever the program. The probe itself writes nothing to stderr."""
+    lines = _run(session, cell, site).stderr.text.splitlines(keepends=True) if site.launcher.prefix else []
+    return tuple(sorted({line for line in lines if line.strip()}, key=len, reverse=True))
+
+
+def _run(session: Session, cell: Cell, site: Site) -> Finished:
+    def start() -> Finished:
+        launcher, machine = site.launcher, site.runner
+        alike = (site.builder, machine, site.toolchain.identity, site.linkage, flags_of(cell, site), extra_flags(cell))
+        program = session.once((*alike, repr(cell.env())), lambda: _build(session, cell, site))
+        env, timeout = {**launcher.env, **cell.env()}, max(60, cell.target.timeout or 0)
+        return machine.run(Command([*launcher.prefix, str(program)], env=env, timeout=timeout))
+
+    return session.once(("probe's output", repr(cell), site), start)
+
+
 def _build(session: Session, cell: Cell, site: Site) -> PurePosixPath:
     flags, cc, extra = flags_of(cell, site), site.toolchain.cc, extra_flags(cell)
     with building(session, site, ("probe", flags, extra), env=cell.env()) as build:
@@ -52,10 +95,7 @@ def _build(session: Session, cell: Cell, site: Site) -> PurePosixPath:
 
 
 def _probe(session: Session, cell: Cell, site: Site) -> CellResult:
-    launcher, machine = site.launcher, site.runner
-    alike = (site.builder, machine, site.toolchain.identity, site.linkage, flags_of(cell, site), extra_flags(cell))
-    argv = [*launcher.prefix, str(session.once((*alike, repr(cell.env())), lambda: _build(session, cell, site)))]
-    done = machine.run(Command(argv, env={**launcher.env, **cell.env()}, timeout=max(60, cell.target.timeout or 0)))
+    launcher, machine, done = site.launcher, site.runner, _run(session, cell, site)
     pairs = [line.partition("=")[::2] for line in done.stdout.text.splitlines()]
     seen = dict(pairs)
     if not done.ending.ok or "end" not in seen:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from xrun.build.probing import probe, unprobed
+from xrun.build.probing import probe, quieted, unprobed
 from xrun.errors import Cancelled, ConnectionLost, Mistake, Unavailable, Unbuilt, XrunError
 from xrun.record.model import WHOLE_SUITE, CaseResult, CellResult, RaisedWarning, Status
 from xrun.running.debugger import Debugger
@@ -53,6 +53,7 @@ def _attempt(session: Session, job: Job, outcome: JobResult, hooks: Hooks) -> No
     outcome.facts = probe(session, job.cell, site)
     if outcome.facts.error:
         raise Unavailable(outcome.facts.error)
+    site = quieted(session, job.cell, site)
     debugger = Debugger(session, job, site) if job.debugger else None
     bench = Bench(
         session=session,

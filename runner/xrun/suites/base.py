@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from xrun.build.probing import emulator_lines
 from xrun.build.tree import Tree
 from xrun.errors import Unbuilt
 from xrun.globs import matches_case
@@ -13,6 +14,7 @@ from xrun.matrix.cells import Cell, suite_in
 from xrun.matrix.model import Suite
 from xrun.record.model import CaseResult, CellResult, RaisedWarning, Status
 from xrun.session import Session
+from xrun.suites.endings import without_notices
 from xrun.tolerance import EXACT, Tolerance
 from xrun.toolchains.sites import Launcher, Site
 from xrun.toolchains.tools import Needs
@@ -120,6 +122,14 @@ class Bench:
     @cached_property
     def cell_name(self) -> str:
         return self.job.cell.name
+
+    @cached_property
+    def _emulator_lines(self) -> tuple[str, ...]:
+        return emulator_lines(self.session, self.job.cell, self.site)
+
+    def own_output(self, text: str) -> str:
+        """What a program printed, less what its emulator added."""
+        return without_notices(text, self._emulator_lines)
 
     def pending(self, case: str) -> bool:
         """After a lost connection, the cases that had finished are not run again."""

@@ -4,14 +4,14 @@ import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from xrun.machines.base import Capture, Command, Content, Deadline, Ending
 from xrun.record.model import Status
 from xrun.suites import escapes
 from xrun.suites.base import PRINTED_LIMIT, Observation, Output
-from xrun.suites.endings import behind_a_shell, blame, without_notices
+from xrun.suites.endings import behind_a_shell, blame
 from xrun.suites.outputs import files_in, text_output
 from xrun.suites.patterns import file_check
 from xrun.suites.stage import Stage
@@ -31,6 +31,10 @@ class Launch:
     slots: int = 1
     new_timeout: Callable[[str], float | None] | None = None
     """Given what has been printed, a limit that starts now in place of the first."""
+    one_stream: bool = False
+    """The command itself sends its stderr to its stdout."""
+    made_for_others: frozenset[str] = frozenset()
+    """The names of programs that it may make, since later tests start them under the emulator."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +91,8 @@ def attempt(stage: Stage, launch: Launch) -> Attempt:
         nonlocal new_timeout
         capture(chunk)
         both(chunk)
+        if launch.one_stream and capture is stdout:
+            stderr(chunk)
         if new_timeout and (seconds := new_timeout(both.text)):
             deadline.seconds, new_timeout = seconds, None
             deadline.restart()
@@ -103,7 +109,8 @@ def attempt(stage: Stage, launch: Launch) -> Attempt:
         trail, outputs = escapes.Trail.read(here), files_in(stage, here / "out")
         doubt = escapes.stray_program(stage, trail)
         if stage.guarded:
-            doubt = doubt or escapes.program_made_by_test(stage, trail, folder / "began" if watched else None)
+            emulated = replace(trail, started=[*trail.started, *launch.made_for_others])
+            doubt = doubt or escapes.program_made_by_test(stage, emulated, folder / "began" if watched else None)
             doubt = doubt or escapes.library_loaded_by_host(stage, here)
     finally:
         if runner.is_local and _made_spare(here):
@@ -132,7 +139,7 @@ def observed(
 ) -> Observation:
     bench, printed = stage.bench, stage.tidy(done.both.text)
     result, kept = bench.result(case), Capture(PRINTED_LIMIT)
-    kept(without_notices(printed).encode())
+    kept(printed.encode())
     result.seconds, result.printed = done.seconds, kept.text
     if doubt := done.doubt or (passed and done.stdout.dropped and (compares or pattern) and CUT_OFF):
         result.status, result.message = Status.ERROR, doubt

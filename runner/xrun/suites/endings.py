@@ -34,7 +34,10 @@ _MEANINGS = {
 }
 
 
-def without_notices(printed: str) -> str:
+def without_notices(printed: str, emulator_lines: tuple[str, ...]) -> str:
+    """The lines are taken out wherever they stand: a new thread can bring them in the middle of the program's line."""
+    for line in emulator_lines:
+        printed = printed.replace(line, "")
     return _QEMU_NOTICE.sub("", printed)
 
 
@@ -80,7 +83,7 @@ def _sanitizer_report(printed: str) -> str:
 def _crash_detail(result: CaseResult, printed: str) -> str:
     if thrown := _EXCEPTION.search(printed):
         return f"uncaught {thrown[1]}" + (f": {thrown[2]}" if thrown[2] else "")
-    return _sanitizer_report(printed) or _MEANINGS.get(result.signal) or _telling_line(without_notices(printed))
+    return _sanitizer_report(printed) or _MEANINGS.get(result.signal) or _telling_line(printed)
 
 
 def _telling_line(printed: str) -> str:

@@ -91,7 +91,7 @@ class Stage:
         """The same text in every cell, though each works in a folder of its own."""
         if str(self.scratch) in text:
             text = re.sub(re.escape(str(self.scratch)) + r"/case-\d+/out", "$XRUN_OUT", text)
-        return self.workspace.tidy(self.as_built(text))
+        return self.workspace.tidy(self.as_built(self.bench.own_output(text)))
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from xrun.errors import Unavailable
 from xrun.machines.base import Command, Deadline, Ending
 from xrun.record.model import CaseResult, Status
 from xrun.suites.base import Bench, Observation, Output
-from xrun.suites.endings import blame, without_notices
+from xrun.suites.endings import blame
 from xrun.suites.kernels.model import Argument, KernelCase, Role, poisons
 from xrun.suites.kernels.reports import PrintedReader, Report, ReportReader, Tag
 
@@ -122,7 +122,7 @@ class Batch:
         finally:
             texts = printed.by_case()
             for index, observation in enumerate(process.done):
-                observation.result.printed = observation.result.printed or without_notices(texts.get(index, ""))
+                observation.result.printed = observation.result.printed or bench.own_output(texts.get(index, ""))
                 observation.shared_process = index > 0 and process.ready
                 settle(cases[index], observation)
         return len(process.done)
@@ -167,13 +167,14 @@ class Batch:
         if finished and ending.ok:
             return
         printed = "".join(text for index, text in texts.items() if index >= len(process.done) - finished)
+        printed = self.bench.own_output(printed)
         if finished:
             process.done.pop()
         # What fails before main fails for every case.
         for case in cases[len(process.done) : len(process.done) + 1 if process.ready else None]:
             result = self.bench.result(case.name)
             blame(result, ending, printed, timeout)
-            result.printed = without_notices(printed)
+            result.printed = printed
             if process.fault:
                 _describe_fault(result, case, process.fault)
             elif result.status is Status.FAILED and not finished and "undefined behaviour" not in result.message:
