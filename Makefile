@@ -3,17 +3,19 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
+# The tests compare xrun with these versions of CTest too. Each has a folder of its own, which is not on PATH.
+CMAKES := $(VENV)/cmake/4.4.2 $(VENV)/cmake/4.5.1
 
 .PHONY: run test test-all lint bench
 
 run: $(VENV)/installed
 	$(BIN)/xrun matrix.yaml $(ARGS)
 
-test: $(VENV)/installed-dev
+test: $(VENV)/installed-dev $(CMAKES)
 	sh tests/install-tools.sh
 	$(PYTEST) -m 'not slow' $(ARGS)
 
-test-all: $(VENV)/installed-dev
+test-all: $(VENV)/installed-dev $(CMAKES)
 	sh tests/install-tools.sh
 	$(PYTEST) $(ARGS)
 
@@ -37,3 +39,7 @@ $(VENV)/installed: pyproject.toml | $(BIN)/pip
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@ $(VENV)/installed
+
+$(VENV)/cmake/%: | $(BIN)/pip
+	$(BIN)/pip install --quiet --upgrade --target $@.partial cmake==$*
+	mv $@.partial $@

@@ -11,6 +11,7 @@ class WarningKind(StrEnum):
     HOST_INTERPRETER = "host-interpreter"
     HIDDEN_FAILURE = "hidden-failure"
     UNKNOWN_TEST_PROPERTY = "unknown-test-property"
+    INVALID_TEST_PATTERN = "invalid-test-pattern"
     ALL_NAN = "all-nan"
     ALL_ZEROS = "all-zeros"
     EMPTY_OUTPUT = "empty-output"

@@ -1,66 +1,100 @@
-"""CTest's rules. xrun applies them itself, so that a host needs no CMake and no test starts behind its back."""
+"""CTest's rules for a test's verdict and for the tests' order.
+
+xrun applies them itself, so that a host needs no CMake. tests/suites/test_ctest_agreement.py holds them to the real
+`ctest`.
+"""
 
 import re
-import shlex
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
-from heapq import heappop, heappush
 from typing import Any
 
 from xrun.errors import Unavailable
 from xrun.machines.base import Ending
+from xrun.record.model import RaisedWarning
+from xrun.suites.cmake.regex import InvalidPattern, compiled
+from xrun.warning_kinds import WarningKind
 
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_MUST_EXIST = '[ -x "$1" ] || { echo "xrun-cannot: there is no program $1 to run" >&2; exit 125; }'
-"""Else the shell's own failure would satisfy WILL_FAIL."""
-_MODIFICATIONS = {
-    "set": "export {name}={value}",
-    "unset": "unset {name}",
-    "reset": 'if [ -n "${{xrun_had_{name}}}" ]; then export {name}="$xrun_was_{name}"; else unset {name}; fi',
-    "string_append": 'export {name}="${name}"{value}',
-    "string_prepend": 'export {name}={value}"${name}"',
-    "path_list_append": 'export {name}="${{{name}:+${name}:}}"{value}',
-    "path_list_prepend": 'export {name}={value}"${{{name}:+:${name}}}"',
-    "cmake_list_append": 'export {name}="${{{name}:+${name};}}"{value}',
-    "cmake_list_prepend": 'export {name}={value}"${{{name}:+;${name}}}"',
-}
+_VERDICT_PATTERNS = ("PASS_REGULAR_EXPRESSION", "FAIL_REGULAR_EXPRESSION", "SKIP_REGULAR_EXPRESSION")
+_SIGNAL_PROPERTIES = ("TIMEOUT_SIGNAL_NAME", "TIMEOUT_SIGNAL_GRACE_PERIOD")
+_RESOURCE_PROPERTIES = ("RESOURCE_GROUPS", "GENERATED_RESOURCE_SPEC_FILE", "RESOURCE_ERROR_ACTION")
+KNOWN_PROPERTIES = (
+    *_VERDICT_PATTERNS,
+    *("WILL_FAIL", "SKIP_RETURN_CODE", "DISABLED", "REQUIRED_FILES", "TIMEOUT", "TIMEOUT_AFTER_MATCH"),
+    *("WORKING_DIRECTORY", "ENVIRONMENT", "ENVIRONMENT_MODIFICATION"),
+    *("FIXTURES_SETUP", "FIXTURES_REQUIRED", "FIXTURES_CLEANUP", "DEPENDS", "COST"),
+    *("RESOURCE_LOCK", "RUN_SERIAL", "PROCESSORS"),
+    *_SIGNAL_PROPERTIES,
+    *_RESOURCE_PROPERTIES,
+    # These change no verdict. GoogleTest's and Catch2's discovery set the last.
+    *("ATTACHED_FILES", "ATTACHED_FILES_ON_FAIL", "LABELS", "MEASUREMENT", "PROCESSOR_AFFINITY"),
+    *("FIXTURE_REPEAT_MODE", "DEF_SOURCE_LINE"),
+)
+_TAGGED_LINE = re.compile(rb"<(CTestDetails|CTestLabel)>.*</\1>")
 
 
-@dataclass(frozen=True)
+class InvalidTest(Exception):
+    """CTest would not start it, and would count it as failed. The message says why."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What holds for all the tests of a project."""
+
+    version: tuple[int, ...]
+    """Of the CMake that configured it."""
+    configuration: str = ""
+    pre_test: tuple[str, ...] = ()
+    post_test: tuple[str, ...] = ()
+    environment: tuple[str, ...] = ()
+    """What CTest and the project's scripts for it change, in the form of ENVIRONMENT_MODIFICATION."""
+    timeout: float = 0
+    """The project's limit for tests without their own, if it chose one."""
+    allocates_resources: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Test:
     name: str
     command: list[str]
+    """As the project wrote it. The program is looked for when the test starts."""
     properties: dict[str, Any]
+    """As CTest has read them."""
+    settings: Settings
+    assigned: tuple[str, ...] = ()
+    """The names of the properties that the project set, with those that CTest does not know."""
+    left_out: str = ""
+    """Why CTest would not run it, without counting that as a failure."""
     after: tuple[str, ...] = ()
     """The tests that must have ended before it starts."""
 
     def listed(self, name: str) -> list[str]:
-        return list(self.properties.get(name, []))
-
-    def finds(self, name: str, output: str) -> str | None:
-        """The first of a property's regular expressions that the output matches."""
         given = self.properties.get(name, [])
-        for pattern in given["regex"] if isinstance(given, dict) else given:
-            # CMake's expressions have no counted repeats or classes like \d, and their dot matches a line break.
-            literal = re.sub(r"\\(\w)|\\.|\[\^?\]?[^\]]*\]|([{}$])", _as_cmake_reads_it, pattern, flags=re.DOTALL)
-            try:
-                if re.search(literal, output, re.DOTALL):
-                    return str(pattern)
-            except re.error as error:
-                raise Unavailable(f"cannot read {name} of the test {self.name}: {error}") from None
+        return list(given["regex"] if isinstance(given, dict) else given)
+
+    def _compiled(self, pattern: str) -> re.Pattern[bytes]:
+        return compiled(pattern, 9 if self.settings.version < (3, 26) else 31)
+
+    def finds(self, name: str, output: bytes) -> str | None:
+        """The first of a property's regular expressions that the output matches. An invalid one matches nothing."""
+        for pattern in self.listed(name):
+            with suppress(InvalidPattern):
+                if self._compiled(pattern).search(output):
+                    return pattern
         return None
 
     @property
     def has_patterns(self) -> bool:
-        return any(self.listed(f"{kind}_REGULAR_EXPRESSION") for kind in ("PASS", "FAIL", "SKIP"))
+        return any(map(self.listed, _VERDICT_PATTERNS))
 
-    def verdict(self, ending: Ending, output: str) -> tuple[str, str]:
+    def verdict(self, ending: Ending, printed: bytes) -> tuple[str, str]:
         """passed, failed or skipped, and the reason if it is not just how the test ended."""
         if ending.code is None:
             return "failed", ""
-        output = output.replace("\r\n", "\n")
-        output += "\n" if output[-1:] not in "\n" else ""  # CTest reads by lines
+        output = as_ctest_reads(printed) if self.has_patterns else b""
         if ending.code == self.properties.get("SKIP_RETURN_CODE"):
             return "skipped", f"it exited with its SKIP_RETURN_CODE, {ending.code}"
         if pattern := self.finds("SKIP_REGULAR_EXPRESSION", output):
@@ -75,74 +109,88 @@ class Test:
             return ("failed", "it succeeded, and has WILL_FAIL") if succeeded else ("passed", "")
         return ("passed", "") if succeeded else ("failed", reason)
 
-    def environment(self, there: Callable[[str], str]) -> dict[str, str]:
-        pairs = (there(each).partition("=") for each in self.listed("ENVIRONMENT"))
-        return {name: value for name, equals, value in pairs if equals and _NAME.fullmatch(name)}
+    def check_properties(self) -> None:
+        """CTest lists these two only if it accepts their values."""
+        for name in _SIGNAL_PROPERTIES:
+            if self.settings.version >= (3, 27) and name in self.assigned and name not in self.properties:
+                raise InvalidTest(f"CTest does not accept its {name}")
 
-    def with_environment(self, argv: list[str], there: Callable[[str], str]) -> list[str]:
-        """The command, behind what applies ENVIRONMENT_MODIFICATION and sets the names that a shell cannot."""
-        odd = [there(each) for each in self.listed("ENVIRONMENT") if re.match(r"[^=]+=", each)]
-        odd = [each for each in odd if not _NAME.fullmatch(each.partition("=")[0])]
-        lines, names = [], set()
-        for change in self.listed("ENVIRONMENT_MODIFICATION"):
-            parts = re.fullmatch(rf"({_NAME.pattern})=(\w+):(.*)", there(change), re.DOTALL)
-            if not parts or parts[2] not in _MODIFICATIONS:
-                raise Unavailable(f"cannot apply the ENVIRONMENT_MODIFICATION '{change}' of the test {self.name}")
-            names.add(parts[1])
-            lines.append(_MODIFICATIONS[parts[2]].format(name=parts[1], value=shlex.quote(parts[3])))
-        if not lines and not odd:
-            return argv
-        saved = [f'xrun_had_{name}=${{{name}+yes}} xrun_was_{name}="${name}"' for name in sorted(names)]
-        setter = shlex.join(["env", *odd]) if odd else ""
-        return ["sh", "-c", "\n".join([_MUST_EXIST, *saved, *lines, f'exec {setter} "$@"']), "sh", *argv]
+    def warnings(self, suite: str) -> Iterator[RaisedWarning]:
+        """About properties that do not have the effect which their author probably meant."""
+        unknown = WarningKind.UNKNOWN_TEST_PROPERTY
+        for name in self.assigned:
+            if name in _RESOURCE_PROPERTIES and self.settings.allocates_resources:
+                message = f"xrun does not apply the test property {name}, so the test is given no resources"
+                yield RaisedWarning(kind=unknown, message=message, suite=suite)
+            elif name not in KNOWN_PROPERTIES and not name.startswith("_"):  # those are CMake's private ones
+                close = get_close_matches(name.upper(), KNOWN_PROPERTIES, n=1, cutoff=0.55)
+                hint = f" (did you mean {close[0]}?)" if close else ""
+                message = f"the test property {name} is unknown, and has no effect{hint}"
+                yield RaisedWarning(kind=unknown, message=message, suite=suite)
+        for name in (*_VERDICT_PATTERNS, "TIMEOUT_AFTER_MATCH"):
+            for pattern in self.listed(name):
+                try:
+                    self._compiled(pattern)
+                except InvalidPattern as why:
+                    message = f"the {name} '{pattern}' never matches, since CMake cannot read it: {why}"
+                    yield RaisedWarning(kind=WarningKind.INVALID_TEST_PATTERN, message=message, suite=suite)
 
 
-def _as_cmake_reads_it(found: re.Match[str]) -> str:
-    return found[1] or {"{": r"\{", "}": r"\}", "$": r"\Z"}.get(found[2], found[0])
+def as_ctest_reads(printed: bytes) -> bytes:
+    """CTest reads by lines. A zero byte ends one too, and it takes out those that hold its own tags."""
+    *ended, rest = printed.replace(b"\0", b"\n").split(b"\n")
+    lines = [line.rstrip(b"\r") for line in ended] + ([rest] if rest else [])
+    if b"<CTest" in printed:
+        lines = [line for line in lines if not _TAGGED_LINE.search(line)]
+    return b"\n".join([*lines, b""])
 
 
-def parse_tests(listed: list[dict[str, Any]]) -> list[Test]:
-    """Two folders may each have a test of the same name; the later ones are numbered."""
-    tests, seen = [], dict[str, int]()
-    for entry in listed:
-        count = seen[entry["name"]] = seen.get(entry["name"], 0) + 1
-        properties = {each["name"]: each["value"] for each in entry.get("properties", [])}
-        tests.append(Test(entry["name"] + (f" ({count})" if count > 1 else ""), entry.get("command", []), properties))
-    return tests
+def split_command(line: str) -> list[str]:
+    """The words of a pre-test or post-test command. No shell reads it, and a quote counts only at a word's start."""
+    words = re.finditer(r""""([^"]*)"?|'([^']*)'?|((?:\\.?|[^ \t\\])+)""", line, re.DOTALL)
+    return [re.sub(r"(?s)\\(.?)", r"\1", word[3]) if word[3] else word[1] or word[2] or "" for word in words]
 
 
 def in_order(tests: list[Test], wanted: set[str]) -> list[Test]:
-    """The wanted tests with their fixtures, each after what it depends on."""
-    chosen = {test.name: test for test in tests if test.name in wanted}
+    """The wanted tests with their fixtures: those of a higher COST first, and each after what it depends on."""
+    chosen = _with_dependencies(_with_fixtures(tests, wanted))
+    try:
+        TopologicalSorter({test.name: test.after for test in chosen.values()}).prepare()
+    except CycleError as error:
+        raise Unavailable(f"the tests depend on each other in a circle: {' -> '.join(error.args[1])}") from None
+    ordered: dict[str, Test] = {}
+    stack = sorted(chosen.values(), key=lambda test: -test.properties.get("COST", 0))[::-1]
+    while stack:
+        if waiting := [chosen[name] for name in reversed(stack[-1].after) if name not in ordered]:
+            stack += waiting
+        else:
+            test = stack.pop()
+            ordered.setdefault(test.name, test)
+    return list(ordered.values())
+
+
+def _with_fixtures(tests: list[Test], wanted: set[str]) -> list[Test]:
     while True:
-        fixtures = {name for test in chosen.values() for name in test.listed("FIXTURES_REQUIRED")}
-        more = [
-            t
-            for t in tests
-            if t.name not in chosen and fixtures & {*t.listed("FIXTURES_SETUP"), *t.listed("FIXTURES_CLEANUP")}
-        ]
-        if not more:
-            break
-        chosen |= {test.name: test for test in more}
+        running = (test for test in tests if test.name in wanted and not test.left_out)
+        fixtures = {name for test in running for name in test.listed("FIXTURES_REQUIRED")}
+        serving = {t.name for t in tests if fixtures & {*t.listed("FIXTURES_SETUP"), *t.listed("FIXTURES_CLEANUP")}}
+        if serving <= wanted:
+            return [test for test in tests if test.name in wanted]
+        wanted = wanted | serving
+
+
+def _with_dependencies(tests: list[Test]) -> dict[str, Test]:
+    """CTest's list has the fixtures under DEPENDS too, but by names, which two folders may share."""
+    position = {test.name: index for index, test in enumerate(tests)}
     by_role: dict[tuple[str, str], list[str]] = {}
-    for test in chosen.values():
+    for test in (test for test in tests if not test.left_out):
         for role in ("SETUP", "REQUIRED"):
             for fixture in test.listed(f"FIXTURES_{role}"):
                 by_role.setdefault((role, fixture), []).append(test.name)
-    for test in list(chosen.values()):
-        before = [("SETUP", fixture) for fixture in test.listed("FIXTURES_REQUIRED")]
+    result = {}
+    for test in tests:
+        before = [("SETUP", fixture) for fixture in test.listed("FIXTURES_REQUIRED") if not test.left_out]
         before += [(role, fixture) for fixture in test.listed("FIXTURES_CLEANUP") for role in ("SETUP", "REQUIRED")]
-        names = [*test.listed("DEPENDS"), *(name for each in before for name in by_role.get(each, []))]
-        chosen[test.name] = replace(test, after=tuple(name for name in names if name in chosen and name != test.name))
-    sorter = TopologicalSorter({test.name: test.after for test in chosen.values()})
-    try:
-        sorter.prepare()
-    except CycleError as error:
-        raise Unavailable(f"the tests depend on each other in a circle: {' -> '.join(error.args[1])}") from None
-    position, ordered, ready = {test.name: index for index, test in enumerate(tests)}, [], list[int]()
-    while sorter.is_active():
-        for name in sorter.get_ready():
-            heappush(ready, position[name])
-        ordered.append(chosen[tests[heappop(ready)].name])
-        sorter.done(ordered[-1].name)
-    return ordered
+        names = {*test.listed("DEPENDS"), *(name for each in before for name in by_role.get(each, []))}
+        result[test.name] = replace(test, after=tuple(sorted(names & position.keys(), key=position.__getitem__)))
+    return result

@@ -1,35 +1,147 @@
 """Which tests a configured CMake project has, and which programs they need."""
 
 import json
+import os
 import re
-from pathlib import PurePosixPath
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from xrun.build.workspace import Workspace
 from xrun.errors import Unavailable
 from xrun.suites.base import Bench
+from xrun.suites.cmake.ctest import Settings, Test
 from xrun.suites.cmake.steps import run_step
 
-_PROGRAMS_AND_TESTS = (
-    "ninja -t targets all | grep _EXECUTABLE_LINKER; echo; find . -name CTestTestfile.cmake -exec cat {} +"
+_PROGRAMS_AND_TESTS = r"""
+ninja -t targets all | grep _EXECUTABLE_LINKER
+find . -name CTestTestfile.cmake -exec cat {} +
+find . -name CTestTestfile.cmake -exec sed -n 's/^include("\(.*\)")$/\1/p' {} + |
+    while read -r included; do cat "$included" 2>/dev/null || :; done
+"""
+_ADD_TEST = re.compile(
+    r"""(?m)^\s*add_test\((?:\[(?P<bars>=*)\[(?P<bracketed>.*?)\](?P=bars)\]|"(?P<quoted>(?:\\.|[^"\\])*)"|(?P<bare>\S+))"""
+    r"""\s+"?(?P<program>[^"\s)]*)"""
 )
+_ASSIGNED = "xrun-assigned-"
+_CMAKES_OWN_TIMEOUT = 1500
+"""What include(CTest) writes if the project chooses no limit."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    settings: Settings
+    tests: list[Test]
 
 
 def programs_of_tests(workspace: Workspace) -> list[str]:
     """Many projects keep them out of `all`, for a `check` target to build."""
     folder = workspace.root / "build"
     printed = workspace.site.builder.chore(_PROGRAMS_AND_TESTS, cwd=folder, env=workspace.site.toolchain.env)
-    programs = re.findall(r"(?m)^(.*): \w+_EXECUTABLE_LINKER", printed)
-    named = set(re.findall(re.escape(f"{folder}/") + r'([^"\n]*)"', printed))
-    discovered = set(re.findall(r"/([^/\n]+?)(?:\[\d+\]_include|_include-\w+|-\w+_include)\.cmake", printed))
-    return [path for path in programs if path in named or PurePosixPath(path).name in discovered]
+    programs = re.findall(r"(?m)^(.*): \w+?_EXECUTABLE_LINKER__(\S*)_[^_\s]*$", printed)
+    paths = set(re.findall(re.escape(f"{folder}/") + r'([^"\n]*)"', printed))
+    commands = {found["program"].removeprefix("./") for found in _ADD_TEST.finditer(printed)}
+    # Until its program is built, the discovery of GoogleTest, Catch2 or doctest has a test called TARGET_NOT_BUILT.
+    targets = {command.partition("_NOT_BUILT")[0] for command in commands if "_NOT_BUILT" in command}
+    return [
+        path
+        for path, rule in programs
+        if path in paths or PurePosixPath(path).name in commands or _target_of(rule) in targets
+    ]
 
 
-def list_tests(bench: Bench, workspace: Workspace) -> list[dict[str, Any]]:
-    script = "cd build && exec ctest --show-only=json-v1"
-    printed = run_step(bench, workspace, bench.site.builder, ["sh", "-c", script], 1)
+def _target_of(rule: str) -> str:
+    """In the name of a Ninja rule, CMake writes an odd character as a dot and two hex digits."""
+    return re.sub(r"\.([0-9a-f]{2})", lambda found: chr(int(found[1], 16)), rule.removesuffix("_unscanned"))
+
+
+def list_tests(bench: Bench, workspace: Workspace) -> Listing:
+    machine, build = bench.site.builder, workspace.root / "build"
+    scratch = machine.work / bench.session.unique("listing")
+    machine.put(scratch, {"CTestTestfile.cmake": Path(__file__).with_name("listing.cmake")})
+    script = Path(__file__).with_name("listing.sh").read_text()
+    printed = run_step(bench, workspace, machine, ["sh", "-c", script, "sh", str(scratch), str(build)], 1)
     try:
-        tests: list[dict[str, Any]] = json.loads(printed[printed.index("{") :])["tests"]
+        listed, recorded, real_build, timeouts, conditional = printed.rsplit("\nxrun-section\n", 4)
+        # A project's own scripts may print before the list.
+        entries: list[dict[str, Any]] = json.loads(listed[listed.rindex('{\n  "') :])["tests"]
     except (ValueError, KeyError):
         raise Unavailable(f"CTest did not list the tests: {printed[:200]}") from None
-    return tests
+    facts = defaultdict[str, list[str]](list)
+    for name, _, digits in (line.partition(" ") for line in recorded.splitlines()):
+        facts[name].append(os.fsdecode(bytes.fromhex(digits)))
+    timeout = next(map(int, re.findall(r"TimeOut:\s*(\d+)", timeouts)), 0)
+    generated = (
+        each["name"] == "GENERATED_RESOURCE_SPEC_FILE" for test in entries for each in test.get("properties", [])
+    )
+    settings = Settings(
+        version=tuple(map(int, facts["version"][0].split(".")[:2])),
+        configuration=facts["configuration"][0],
+        pre_test=tuple(facts["pre_test"]),
+        post_test=tuple(facts["post_test"]),
+        environment=tuple(_changes(facts["environment_before"][0], facts["environment_after"][0])),
+        timeout=0 if timeout == _CMAKES_OWN_TIMEOUT else timeout,
+        allocates_resources=any(facts["resources"]) or any(generated),
+    )
+    tests = [_test(entry, settings, set(facts["ignored"]), real_build, build) for entry in entries]
+    return Listing(settings, _numbered([*tests, *_of_other_configurations(conditional, tests, settings)]))
+
+
+def _changes(before: str, after: str) -> Iterator[str]:
+    """A value that has only grown, as PATH does, grows in the same way on the machine that runs."""
+    old, new = (dict(each.partition("=")[::2] for each in text.split("\0") if each) for text in (before, after))
+    for name in sorted((old.keys() | new.keys()) - {"PWD"}):
+        if name not in new:
+            yield f"{name}=unset:"
+        elif old.get(name) == new[name]:
+            continue
+        elif old.get(name) and old[name] in new[name]:
+            start, _, end = new[name].partition(old[name])
+            yield f"{name}=string_prepend:{start}"
+            yield f"{name}=string_append:{end}"
+        else:
+            yield f"{name}=set:{new[name]}"
+
+
+def _test(entry: dict[str, Any], settings: Settings, ignored: set[str], real_build: str, build: PurePosixPath) -> Test:
+    name, command = entry["name"], entry.get("command", [])
+    if name in ignored:
+        reason = "the project's CTEST_CUSTOM_TESTS_IGNORE names it"
+        return Test(name=name, command=[], properties={}, settings=settings, left_out=reason)
+    properties = {each["name"]: each["value"] for each in entry.get("properties", [])}
+    if (folder := PurePosixPath(properties.get("WORKING_DIRECTORY", ""))).is_relative_to(real_build):
+        properties["WORKING_DIRECTORY"] = str(build / folder.relative_to(real_build))
+    labels = (label for label in properties.get("LABELS", []) if label.startswith(_ASSIGNED))
+    assigned = {os.fsdecode(bytes.fromhex(label.removeprefix(_ASSIGNED))) for label in labels}
+    return Test(
+        name=name,
+        command=command[2:] if command[1:2] == ["xrun-as-written"] else command,
+        properties=properties,
+        settings=settings,
+        assigned=tuple(sorted((assigned | properties.keys()) - {""})),
+        left_out="the project has disabled it" if properties.get("DISABLED") else "",
+    )
+
+
+def _of_other_configurations(conditional: str, tests: list[Test], settings: Settings) -> list[Test]:
+    """CTest does not list them. They are cases all the same, since another profile may run them."""
+    found = _ADD_TEST.finditer(conditional)
+    names = {each["bracketed"] or each["bare"] or re.sub(r"\\(.)", r"\1", each["quoted"] or "") for each in found}
+    reason = f"its CONFIGURATIONS do not include {settings.configuration or 'a build without a type'}"
+    return [
+        Test(name=name, command=[], properties={}, settings=settings, left_out=reason)
+        for name in sorted(names - {test.name for test in tests})
+    ]
+
+
+def _numbered(tests: list[Test]) -> list[Test]:
+    """Two folders may each have a test of the same name. The later ones get a number that no other test has."""
+    taken, counts, result = {test.name for test in tests}, Counter[str](), []
+    for test in tests:
+        counts[test.name] += 1
+        while counts[test.name] > 1 and f"{test.name} ({counts[test.name]})" in taken:
+            counts[test.name] += 1
+        result.append(replace(test, name=f"{test.name} ({counts[test.name]})") if counts[test.name] > 1 else test)
+    return result

@@ -1,17 +1,18 @@
 """A CMake suite: builds the project, and runs each of its tests as a case."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from xrun.errors import Unavailable
 from xrun.matrix.cells import Cell, suite_in
-from xrun.record.model import Status
-from xrun.suites.base import Bench, Plan
-from xrun.suites.cmake.ctest import in_order, parse_tests
+from xrun.record.model import CaseResult, Status
+from xrun.suites.base import Bench, Observation, Plan
+from xrun.suites.cmake.ctest import Test, in_order
+from xrun.suites.cmake.launching import install_cmake_stand_in
 from xrun.suites.cmake.listing import list_tests
 from xrun.suites.cmake.project import CMAKE_PROGRAMS, built
-from xrun.suites.cmake.schedule import Schedule
+from xrun.suites.cmake.schedule import Schedule, run_custom_commands
 from xrun.suites.outputs import require_declared
 from xrun.suites.stage import staged
 from xrun.toolchains.tools import Needs
@@ -43,19 +44,21 @@ class CMakePlan(Plan):
 
     def observe(self, bench: Bench) -> None:
         with built(bench, self.project) as workspace:
-            tests = parse_tests(list_tests(bench, workspace))
-            if not tests:
-                raise Unavailable(
-                    "the project has no tests. Does it lack enable_testing(), or need an option such as "
-                    "-DBUILD_TESTING=ON under `options`?"
-                )
-            picked = [test.name for test in tests if re.search(bench.suite.tests or "", test.name)]
-            if not picked:
-                raise Unavailable(f"`tests: {bench.suite.tests}` matches none of the project's {len(tests)} tests")
+            listing = list_tests(bench, workspace)
+            settings = listing.settings
             with staged(bench, workspace) as stage:
+                install_cmake_stand_in(stage)
+                if failure := run_custom_commands(stage, settings, settings.pre_test, listing.tests):
+                    _record_failure(bench, failure, "no test was run, as the CTEST_CUSTOM_PRE_TEST command")
+                    return
+                if settings.pre_test and stage.root == workspace.root and not bench.job.debugger:
+                    listing = list_tests(bench, workspace)  # as in CTest, those commands may have added tests
+                picked = _picked(bench, listing.tests)
                 pattern = self.patterns[bench.suite.check] if bench.suite.check else None
-                schedule = Schedule(stage, in_order(tests, set(filter(bench.pending, picked))), pattern)
+                schedule = Schedule(stage, in_order(listing.tests, set(filter(bench.pending, picked))), pattern)
                 schedule.run()
+                if failure := run_custom_commands(stage, settings, settings.post_test, []):
+                    _record_failure(bench, failure, "the CTEST_CUSTOM_POST_TEST command")
         require_declared(bench, picked)
         whole = set(picked) <= {test.name for test in schedule.tests}
         if whole and not schedule.started_target:
@@ -64,3 +67,19 @@ class CMakePlan(Plan):
                 seen.result.message = (
                     f"no test started a program built for {bench.facts.arch}, so nothing of it was tested"
                 )
+
+
+def _picked(bench: Bench, tests: list[Test]) -> list[str]:
+    if not tests:
+        raise Unavailable(
+            "the project has no tests. Does it lack enable_testing(), or need an option such as "
+            "-DBUILD_TESTING=ON under `options`?"
+        )
+    picked = [test.name for test in tests if re.search(bench.suite.tests or "", test.name)]
+    if not picked:
+        raise Unavailable(f"`tests: {bench.suite.tests}` matches none of the project's {len(tests)} tests")
+    return picked
+
+
+def _record_failure(bench: Bench, failure: CaseResult, subject: str) -> None:
+    bench.record(Observation(replace(failure, message=f"{subject} {failure.message}")))

@@ -1,16 +1,46 @@
 """Runs a built project's tests in their order, as CTest would."""
 
 import threading
+from collections import Counter
+from collections.abc import Iterable
 from contextlib import ExitStack
-from pathlib import Path, PurePosixPath
+from dataclasses import replace
+from pathlib import PurePosixPath
 
-from xrun.record.model import Status
+from xrun.record.model import WHOLE_SUITE, CaseResult, Status
 from xrun.suites.base import Observation
-from xrun.suites.binaries import Binary
-from xrun.suites.cmake.ctest import Test
-from xrun.suites.collecting import CUT_OFF, Attempt, Launch, attempt, observed
+from xrun.suites.cmake.ctest import InvalidTest, Settings, Test, split_command
+from xrun.suites.cmake.launching import CannotLaunch, Launching
+from xrun.suites.collecting import CUT_OFF, Attempt, attempt, observed
 from xrun.suites.endings import SANITIZER_REPORT
 from xrun.suites.stage import Stage
+
+_UNSTEADY = (
+    "it was run twice, for its stdout alone and for both streams in their order, and the verdicts differ. "
+    "Move it to a suite without `compare: stdout` and `check`."
+)
+
+
+def run_custom_commands(stage: Stage, settings: Settings, lines: Iterable[str], tests: list[Test]) -> CaseResult | None:
+    """Run the commands of CTEST_CUSTOM_PRE_TEST or CTEST_CUSTOM_POST_TEST, up to the first that fails."""
+    for line in lines:
+        stage.bench.doing(f"running {stage.tidy(line)}")
+        step = Test(name=WHOLE_SUITE, command=split_command(line), properties={}, settings=settings)
+        observation = _Turn(stage, step, _programs_yet_to_come(stage, tests)).observe()
+        if not observation.ran and not stage.bench.job.debugger:  # GDB hides how a program ends
+            status = Status.ERROR if observation.result.status is Status.ERROR else Status.FAILED
+            message = f"`{stage.tidy(line)}` failed: {observation.result.message.removeprefix('not run: ')}"
+            return replace(observation.result, status=status, message=message)
+    return None
+
+
+def _programs_yet_to_come(stage: Stage, tests: Iterable[Test]) -> frozenset[str]:
+    """The names of the programs that these tests start, and that the build did not make."""
+    paths: list[PurePosixPath] = []
+    for launching in (Launching(stage, test) for test in tests):
+        words = [word for word in launching.command() if not word.endswith("/xrun-emulator")]
+        paths += [launching.folder / word for word in words[:1]]
+    return frozenset(path.name for path in paths) - {PurePosixPath(path).name for path in stage.binaries}
 
 
 class Schedule:
@@ -20,13 +50,15 @@ class Schedule:
         self.tests = tests
         self.started_target = False
         self._ended = {test.name: threading.Event() for test in tests}
+        self._followers: dict[str, list[Test]] = {test.name: [] for test in tests}
+        for test in tests:
+            for name in test.after:
+                self._followers[name].append(test)
         self._broken_fixtures: dict[str, Observation] = {}
         self._given_up = False
 
     def run(self) -> None:
         bench = self._bench
-        if self._runner is not bench.site.builder:
-            self._runner.put(self._stage.root, {"bin/xrun-cmake": Path(__file__).with_name("cmake.sh").read_bytes()})
         # A thread takes the tests in their order, so whatever one waits for is already under way.
         width = self._runner.slots.total if bench.suite.parallel and not bench.job.debugger else 1
         bench.session.map(self._in_turn, enumerate(self.tests, 1), width)
@@ -55,94 +87,84 @@ class Schedule:
             self._ended[test.name].set()
 
     def _observe(self, test: Test) -> Observation:
-        stage, bench = self._stage, self._bench
-        if not_run := self._not_run(test):
-            return Observation(bench.result(test.name, *not_run))
-        done = attempt(stage, self._launch(test))
-        self.started_target |= done.started_target
+        bench = self._bench
+        if test.left_out:
+            return Observation(bench.result(test.name, Status.SKIPPED, test.left_out))
+        for fixture in test.listed("FIXTURES_REQUIRED"):
+            if setup := self._broken_fixtures.get(fixture):
+                status = Status.ERROR if setup.result.status is Status.ERROR else Status.FAILED
+                message = f"not run: its fixture {fixture} was not set up, as {setup.result.case} did not pass"
+                return Observation(bench.result(test.name, status, message))
+        turn = _Turn(self._stage, test, _programs_yet_to_come(self._stage, self._followers[test.name]))
+        observation = turn.observe(compares=bench.suite.compare == "stdout", pattern=self._pattern)
+        self.started_target |= turn.started_target
+        observation.result.raised += test.warnings(bench.job.plan.name)
+        if observation.ran and not turn.started_target:
+            observation.result.notes.append("it started no program built for the target")
+        return observation
+
+
+class _Turn:
+    """Runs one test, and gives it CTest's verdict."""
+
+    def __init__(self, stage: Stage, test: Test, made_for_others: frozenset[str]) -> None:
+        self._stage, self._test, self._made_for_others = stage, test, made_for_others
+        self.started_target = False
+
+    def observe(self, *, compares: bool = False, pattern: bytes | None = None) -> Observation:
+        bench, name = self._stage.bench, self._test.name
+        try:
+            return self._observe(compares, pattern)
+        except InvalidTest as why:
+            return Observation(bench.result(name, Status.FAILED, f"not run: {why}"))
+        except CannotLaunch as why:
+            return Observation(bench.result(name, Status.ERROR, str(why)))
+
+    def _observe(self, compares: bool, pattern: bytes | None) -> Observation:
+        stage, bench, test = self._stage, self._stage.bench, self._test
+        # CTest's patterns see both streams in the order of writing, which only a single pipe preserves.
+        needs_order = test.has_patterns and not bench.job.debugger
+        needs_stdout = compares or pattern is not None
+        done = self._attempt(one_stream=needs_order and not needs_stdout)
         if done.both.dropped and test.has_patterns:
             return Observation(bench.result(test.name, Status.ERROR, CUT_OFF))
-        verdict, reason = self._verdict(test, done)
+        verdict, reason = self._verdict(done)
+        if needs_order and needs_stdout and _order_is_unknown(done):
+            again = self._attempt(one_stream=True)
+            in_order = self._verdict(again)
+            same_run = again.ending == done.ending and Counter(again.both.data) == Counter(done.both.data)
+            if in_order[0] != verdict and not same_run:
+                return Observation(bench.result(test.name, Status.ERROR, _UNSTEADY))
+            verdict, reason = in_order
         if verdict == "skipped" and not done.doubt:
             return Observation(bench.result(test.name, Status.SKIPPED, reason))
-        compares = bench.suite.compare == "stdout"
-        observation = observed(
-            stage, test.name, done, passed=verdict == "passed", compares=compares, pattern=self._pattern
-        )
+        observation = observed(stage, test.name, done, passed=verdict == "passed", compares=compares, pattern=pattern)
         result = observation.result
         if reason and result.status is Status.FAILED:
             result.message = reason
         if observation.ran and not observation.objection and not compares:
             result.printed = ""
-        if observation.ran and not done.started_target:
-            result.notes.append("it started no program built for the target")
         return observation
 
-    def _verdict(self, test: Test, done: Attempt) -> tuple[str, str]:
-        printed = self._stage.as_built(done.both.text)
+    def _attempt(self, *, one_stream: bool) -> Attempt:
+        launching = Launching(self._stage, self._test)
+        done = attempt(self._stage, launching.launch(one_stream=one_stream, made_for_others=self._made_for_others))
+        if done.ending.unstarted:  # this raises the reason, if an earlier test has removed its folder or its program
+            launching.locate(launching.command()[0])
+        self.started_target |= done.started_target
+        return done
+
+    def _verdict(self, done: Attempt) -> tuple[str, str]:
+        stage, test = self._stage, self._test
+        printed = stage.bench.own_output(stage.as_built(done.both.data.decode(errors="surrogateescape")))
         if not done.ending.ok and SANITIZER_REPORT.search(printed):  # neither WILL_FAIL nor a pattern means this
             return "failed", ""
         # A script that expects a failure may well mean a crash. One that just exits 0 has more likely hidden it.
         expects_failure = test.properties.get("WILL_FAIL") or test.listed("PASS_REGULAR_EXPRESSION")
-        return test.verdict(done.ending if expects_failure else done.inner_ending, printed)
+        ending = done.ending if expects_failure else done.inner_ending
+        return test.verdict(ending, printed.encode(errors="surrogateescape"))
 
-    def _folder(self, test: Test) -> PurePosixPath:
-        return PurePosixPath(self._stage.there(test.properties.get("WORKING_DIRECTORY", self._stage.root / "build")))
 
-    def _command(self, test: Test) -> list[str]:
-        stage, folder = self._stage, self._folder(test)
-        argv = [stage.there(word) for word in test.command]
-        name = PurePosixPath(argv[0]).name
-        if name == "xrun-emulator" and len(argv) > 1 and stage.is_program(folder / argv[1]):
-            return argv[1:]
-        if name.startswith("qemu-"):  # the project's own emulator would not have the cell's CPU
-            return next((argv[at:] for at, word in enumerate(argv) if stage.is_program(folder / word)), argv)
-        if name == "cmake" and self._runner is not self._bench.site.builder:
-            return [str(stage.root / "bin/xrun-cmake"), *argv[1:]]
-        return argv
-
-    def _launch(self, test: Test) -> Launch:
-        stage, cell, properties = self._stage, self._bench.job.cell, test.properties
-        argv, folder = self._command(test), self._folder(test)
-        if direct := stage.is_program(folder / argv[0]):
-            argv[0] = str(folder / argv[0])
-
-        def limit(own: float) -> float:
-            """The project chose its limits for real hardware, so a slow target may raise them."""
-            return max(own, cell.target.timeout or 0)
-
-        def after_match(printed: str) -> float | None:
-            matched = test.finds("TIMEOUT_AFTER_MATCH", printed) is not None
-            return limit(properties["TIMEOUT_AFTER_MATCH"]["timeout"]) if matched else None
-
-        own = 0 if self._bench.job.debugger else properties.get("TIMEOUT")
-        return Launch(
-            argv=test.with_environment(argv, stage.there),
-            cwd=folder,
-            env=test.environment(stage.there),
-            timeout=limit(own) if own else cell.timeout(self._bench.suite),
-            direct=direct,
-            slots=self._runner.slots.total if properties.get("RUN_SERIAL") else max(1, properties.get("PROCESSORS", 1)),
-            new_timeout=after_match if "TIMEOUT_AFTER_MATCH" in properties else None,
-        )
-
-    def _not_run(self, test: Test) -> tuple[Status, str] | None:
-        stage = self._stage
-        if test.properties.get("DISABLED"):
-            return Status.SKIPPED, "the project has disabled it"
-        if not test.command:
-            return Status.FAILED, "not run: CTest did not find its program"
-        for fixture in test.listed("FIXTURES_REQUIRED"):
-            if setup := self._broken_fixtures.get(fixture):
-                status = Status.ERROR if setup.result.status is Status.ERROR else Status.FAILED
-                return status, f"not run: its fixture {fixture} was not set up, as {setup.result.case} did not pass"
-        if files := [stage.there(name) for name in test.listed("REQUIRED_FILES")]:
-            script = 'for name; do [ -e "$name" ] || echo "$name"; done'
-            if absent := self._runner.chore(script, *(self._folder(test) / name for name in files)):
-                return Status.FAILED, f"not run: its required file {stage.tidy(absent.splitlines()[0])} is missing"
-        if stage.kind_of(program := self._folder(test) / self._command(test)[0]) is Binary.FOREIGN:
-            return Status.ERROR, (
-                f"{stage.tidy(str(program))} was not built for {self._bench.facts.arch}. "
-                "In a nested CMake project, pass on CMAKE_TOOLCHAIN_FILE; or leave the test out with `tests`."
-            )
-        return None
+def _order_is_unknown(done: Attempt) -> bool:
+    """Whether a test that ran to its end wrote to both of its separate streams."""
+    return done.ending.code is not None and not done.doubt and 0 < len(done.stdout.data) < len(done.both.data)
