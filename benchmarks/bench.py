@@ -9,6 +9,7 @@ from pathlib import Path
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as in the xrun command
 
 import overhead
+import printing
 import scale
 import waiting
 import xrun
@@ -18,6 +19,7 @@ BENCHMARKS = {
     for each in (
         *(scale.small_cases, overhead.builds, overhead.cmake, overhead.backends),
         *(scale.comparison, overhead.startup, scale.growth, scale.sweep, waiting.report, waiting.interruption),
+        printing.stdout,
     )
 }
 

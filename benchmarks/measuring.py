@@ -28,13 +28,13 @@ class Figure:
     unit: str = "s"
 
 
-def seconds(argv: Sequence[object], cwd: Path, env: Mapping[str, str] | None = None) -> float:
-    """Of a command that must succeed."""
+def seconds(argv: Sequence[object], cwd: Path, env: Mapping[str, str] | None = None, status: int = 0) -> float:
+    """Of a command that must exit with this status."""
     began = time.perf_counter()
     done = subprocess.run(
         list(map(str, argv)), cwd=cwd, env={**os.environ, **(env or {})}, capture_output=True, timeout=_DEADLINE
     )
-    if done.returncode:
+    if done.returncode != status:
         sys.exit(f"{argv} exited with {done.returncode}:\n{(done.stdout + done.stderr).decode()[-3000:]}")
     return time.perf_counter() - began
 
@@ -55,9 +55,9 @@ class Spent:
     """The most that xrun's own process held."""
 
 
-def spent(folder: Path, env: Mapping[str, str] | None = None) -> Spent:
+def spent(folder: Path, env: Mapping[str, str] | None = None, status: int = 0) -> Spent:
     argv = [sys.executable, Path(__file__).with_name("accounted.py"), "matrix.yaml", "--out", "run"]
-    return Spent(seconds(argv, folder, env), *json.loads((folder / "spent.json").read_text()))
+    return Spent(seconds(argv, folder, env, status), *json.loads((folder / "spent.json").read_text()))
 
 
 def write(folder: Path, files: Mapping[str, object]) -> Path:

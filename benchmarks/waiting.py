@@ -12,7 +12,7 @@ from measuring import XRUN, Figure, write
 from scale import project_of
 
 
-def _against(work: str, values: list[float], limit: float, unit: str = "s") -> Figure:
+def against(work: str, values: list[float], limit: float, unit: str = "s") -> Figure:
     middle = statistics.median(values)
     return Figure(f"{work} / its limit", middle, limit, middle / limit, 1, unit)
 
@@ -21,7 +21,7 @@ def report(folder: Path) -> Iterator[Figure]:
     from playwright.sync_api import sync_playwright
 
     page_file = project_of(folder, 16_667, 16) / "run/report.html"
-    yield _against("report.html of 100,002 cases", [page_file.stat().st_size / 1e6], 10, "MB")
+    yield against("report.html of 100,002 cases", [page_file.stat().st_size / 1e6], 10, "MB")
     times = []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
@@ -31,18 +31,21 @@ def report(folder: Path) -> Iterator[Figure]:
             page.wait_for_selector("#rows tbody tr")
             times.append(time.perf_counter() - began)
             page.close()
-    yield _against("... opening its list of cases in Chromium", times, 2)
+    yield against("... opening its list of cases in Chromium", times, 2)
+
+
+def seconds_to_stop(folder: Path, delay: float, *options: str) -> float:
+    """From a Ctrl-C, which comes after `delay` seconds, to xrun's exit."""
+    argv = [XRUN, "matrix.yaml", *options, "--out", "run"]
+    process = subprocess.Popen(argv, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    time.sleep(delay)
+    began = time.perf_counter()
+    process.send_signal(signal.SIGINT)
+    assert process.wait(60) == 130
+    return time.perf_counter() - began
 
 
 def interruption(folder: Path) -> Iterator[Figure]:
     write(folder, {"matrix.yaml": {"targets": ["x86_64", "aarch64", "s390x"]}})
-    times = []
-    for delay in (1, 2, 3, 5, 8):
-        argv = [XRUN, "matrix.yaml", "--exhaustive", "--out", "run"]
-        process = subprocess.Popen(argv, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        time.sleep(delay)
-        began = time.perf_counter()
-        process.send_signal(signal.SIGINT)
-        assert process.wait(60) == 130
-        times.append(time.perf_counter() - began)
-    yield _against("from Ctrl-C to exit, the worst of 5", [max(times)], 2)
+    times = [seconds_to_stop(folder, delay, "--exhaustive") for delay in (1, 2, 3, 5, 8)]
+    yield against("from Ctrl-C to exit, the worst of 5", [max(times)], 2)

@@ -73,7 +73,7 @@ class Judging:
             return value
         if isinstance(value, str):
             kept = without(value, ignore)
-            lost = what_is_lost(value, kept, ignore, lambda: None)
+            lost = what_is_lost(value, kept, ignore)
             return Output(name, "text", (), self.spool.put(kept), ignored=lost)
         array = floats(*value) if isinstance(value, list) else value
         return Output(name, array.dtype.name, array.shape, self.spool.put(array.tobytes()))

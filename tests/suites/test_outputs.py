@@ -1,8 +1,10 @@
 """What real programs print and write, from the run to the report."""
 
+import signal
+
 import pytest
 
-from support import Project, command_suite, need
+from support import Project, command_suite, need, wait_until
 
 pytestmark = pytest.mark.xdist_group("outputs")
 
@@ -32,6 +34,8 @@ MAIN = r"""
         if (IS("nan")) printf("sum = %g", NAN);
         if (IS("tiny")) printf("%g\n", OTHER * 1e-9);
         if (IS("timed")) printf("took 3 ms, sum %f, slowest step 2 ms\n", value);
+        for (int i = 0; IS("long") && i < 200000; i++)
+            printf("%.7f%s", i + OTHER * 1e-7, argc > 2 ? argv[2] : OTHER ? "took 3 ms\n" : "took 41 ms\n");
         if (IS("raw")) fwrite(&value, 4, 1, fopen(argv[2], "w"));
         if (IS("flag")) npy(fopen(argv[2], "w"), "|b1", &flag, 1);
         if (IS("two arrays")) {
@@ -46,6 +50,7 @@ COMMANDS = {
     "nan": "./program nan",
     "tiny": "./program tiny",
     "timed": "./program timed",
+    "long": "./program long",
     "silent": "./program silent",
     "raw": './program raw "$XRUN_OUT/y.bin"',
     "flag": './program flag "$XRUN_OUT/y.npy"',
@@ -72,6 +77,7 @@ def run(tmp_path_factory):
     ("suite", "name", "status", "words"),
     [
         ("plain", "whole", "differs", "`integers: tolerant`"),
+        ("plain", "long", "close", ""),
         ("tolerant", "run", "close", ""),
         ("checked", "run", "failed", "out.check:2: `CHECK-NOT: nan` matches line 1"),
         ("plain", "raw", "differs", "y.bin: 1 of 4 elements differ"),
@@ -93,3 +99,17 @@ def test_statuses(run, suite, name, status, words):
 def test_warnings(run, name, kind):
     (line,) = (each for each in run.results["warnings"] if f"plain: {name} in host/release" in each)
     assert f"`allow: [{kind}]`" in line
+
+
+def test_ctrl_c_ends_a_pattern_that_would_take_hours(project, tmp_path):
+    need("gcc")
+    project.env["XRUN_CACHE"] = str(tmp_path / "cache")
+    suite = command_suite(run="./program long ,", ignore=".*elapsed")
+    project.write({"main.c": MAIN}).matrix("host", ["debug", "release"], one_line=suite)
+    process = project.start("matrix.yaml", "--out", project.out)
+    try:
+        wait_until(lambda: any(tmp_path.glob("cache/sessions/*/work/patterns-*/text")))
+    finally:
+        process.send_signal(signal.SIGINT)
+    run = project.finish(process, timeout=60)
+    assert run.code == 130 and run.statuses("host/release") == {"run": "error"}

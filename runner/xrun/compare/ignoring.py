@@ -1,8 +1,14 @@
-"""`ignore`: text that is left out of the comparison."""
+"""`ignore`: text that is left out of the comparison.
+
+As a program, it takes a JSON file of patterns and a file of text. It prints what is lost, and then what is kept.
+"""
 
 import io
+import json
 import re
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Sequence
+from pathlib import Path
 
 IGNORED = "(ignored)"
 """Stands for a line that went as a whole, so that a later difference keeps its line number."""
@@ -10,21 +16,19 @@ IGNORED = "(ignored)"
 _GREEDY = re.compile(r"(?<!\\)\.[*+](?![?+$)|]|$)")
 
 
-def without(text: str, patterns: Sequence[str], check_stop: Callable[[], None] = lambda: None) -> bytes:
+def without(text: str, patterns: Sequence[str]) -> bytes:
     """The text less what the patterns match. No list of lines is made, which would take many times its size."""
     if not patterns:
         return _encoded(text)
     kept = text
     for pattern in patterns:
-        kept = _without_matches(kept, pattern, check_stop)
+        kept = _without_matches(kept, pattern)
     marked, mark = io.BytesIO(), IGNORED.encode()
     lines, kept_lines = io.BytesIO(_encoded(text)), io.BytesIO(_encoded(kept))
     del kept
-    while batch := lines.readlines(1 << 16):
-        check_stop()
-        for before in batch:
-            after = kept_lines.readline()
-            marked.write(mark + after if after in (b"\n", b"") and before != after else after)
+    for before in lines:
+        after = kept_lines.readline()
+        marked.write(mark + after if after in (b"\n", b"") and before != after else after)
     return marked.getvalue()
 
 
@@ -32,7 +36,7 @@ def _encoded(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-def _without_matches(text: str, pattern: str, check_stop: Callable[[], None]) -> str:
+def _without_matches(text: str, pattern: str) -> str:
     """The line breaks in a match stay."""
     joined: list[str] = []
     pieces: list[str] = []
@@ -41,13 +45,12 @@ def _without_matches(text: str, pattern: str, check_stop: Callable[[], None]) ->
         pieces.append(text[at : found.start()] + "\n" * found[0].count("\n"))
         at = found.end()
         if len(pieces) == 10_000:
-            check_stop()
             joined.append("".join(pieces))
             pieces.clear()
     return "".join([*joined, *pieces, text[at:]])
 
 
-def what_is_lost(text: str, kept: bytes, patterns: Sequence[str], check_stop: Callable[[], None]) -> str:
+def what_is_lost(text: str, kept: bytes, patterns: Sequence[str]) -> str:
     """Says "everything" or "every number", if the patterns took that from the text and left `kept`.
 
     A test that prints PASS and a time rightly loses its only number. So numbers count as lost only to a pattern that
@@ -60,8 +63,18 @@ def what_is_lost(text: str, kept: bytes, patterns: Sequence[str], check_stop: Ca
     if re.search(r"\d\.\d", text) and not _has_digit(without("1.5", patterns)):
         return "every number"
     lazy = [_GREEDY.sub(r"\g<0>?", pattern) for pattern in patterns]
-    return "every number" if lazy != list(patterns) and _has_digit(without(text, lazy, check_stop)) else ""
+    return "every number" if lazy != list(patterns) and _has_digit(without(text, lazy)) else ""
 
 
 def _has_digit(data: bytes) -> bool:
     return re.search(rb"\d", data) is not None
+
+
+def _main(patterns_file: Path, text_file: Path) -> None:
+    patterns, text = json.loads(patterns_file.read_bytes()), text_file.read_bytes().decode(errors="surrogateescape")
+    kept = without(text, patterns)
+    sys.stdout.buffer.writelines([what_is_lost(text, kept, patterns).encode(), b"\n", kept])
+
+
+if __name__ == "__main__":
+    _main(*map(Path, sys.argv[1:]))

@@ -7,7 +7,7 @@ from enum import Enum, auto
 import numpy as np
 
 from xrun.compare.ignoring import IGNORED
-from xrun.compare.printed import Kind, blocks
+from xrun.compare.printed import Kind, Numbers, blocks
 from xrun.compare.types import Array, ElementType
 from xrun.tolerance import Tolerance
 
@@ -78,7 +78,7 @@ def weakness_of_array(kind: ElementType, shape: tuple[int, ...], bits: Array, to
 def weakness_of_text(
     texts: list[bytes], tolerance: Tolerance, *, tolerant_integers: bool, check_stop: Callable[[], None]
 ) -> Weakness | None:
-    """Of outputs that agree.
+    """Of outputs that agree. The last is the reference, and the others count where it prints only zeros.
 
     Whole numbers are taken for indices and counts. Zeros are no weakness here, since a small error prints as zeros.
     """
@@ -87,16 +87,23 @@ def weakness_of_text(
     if not tolerance.bounds_elements and not any(word in texts[0] for word in _SIGNS_OF_SPECIALS):
         return None
     survey = _Survey(tolerance)
-    for text, block in ((each, block) for each in texts for block in blocks(each)):
-        check_stop()
-        numbers = block.numbers
-        counted = numbers.kinds != Kind.WORD if tolerant_integers else ~numbers.whole
-        for at in np.flatnonzero(numbers.special).tolist():  # as in "NaN inputs: ok", or "inf norm"
-            counted[at] = not _PROSE.match(text, numbers.offsets[at])
-        sizes = np.abs(numbers.values[counted])
-        # A long double beyond the range of a float64 is neither infinite nor zero.
-        sizes[np.isinf(sizes) & ~numbers.special[counted]] = np.finfo(np.float64).max
-        if survey.finds_sound(sizes, tolerance.atol or 0.0, sizes.view(np.uint64)):
-            return None
-    weakness = survey.weakness()
-    return None if weakness is Weakness.ZEROS else weakness
+    for text in reversed(texts):
+        for block in blocks(text):
+            check_stop()
+            sizes = _sizes(text, block.numbers, tolerant_integers)
+            if survey.finds_sound(sizes, tolerance.atol or 0.0, sizes.view(np.uint64)):
+                return None
+        if (weakness := survey.weakness()) in (Weakness.WIDE_TOLERANCE, Weakness.NOT_FINITE):
+            return weakness
+    return None
+
+
+def _sizes(text: bytes, numbers: Numbers, tolerant_integers: bool) -> Array:
+    """Of the numbers that are taken for results."""
+    counted = numbers.kinds != Kind.WORD if tolerant_integers else ~numbers.whole
+    for at in np.flatnonzero(numbers.special).tolist():  # as in "NaN inputs: ok", or "inf norm"
+        counted[at] = not _PROSE.match(text, numbers.offsets[at])
+    sizes: Array = np.abs(numbers.values[counted])
+    # A long double beyond the range of a float64 is not infinite.
+    sizes[np.isinf(sizes) & ~numbers.special[counted]] = np.finfo(np.float64).max
+    return sizes

@@ -102,7 +102,7 @@ class Capture:
         self._size += len(chunk)
         room = self._half - len(self._head)
         self._head += chunk[:room]
-        self._tail += chunk[room:]
+        self._tail += chunk[max(room, len(chunk) - self._half) :]
         del self._tail[: -self._half]
 
     @property
@@ -112,7 +112,7 @@ class Capture:
     @property
     def data(self) -> bytes:
         gap = f"\n[... {self.dropped:,} bytes left out ...]\n".encode() if self.dropped else b""
-        return bytes(self._head + gap + self._tail)
+        return b"".join([self._head, gap, self._tail])
 
     @property
     def text(self) -> str:

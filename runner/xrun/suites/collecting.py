@@ -147,6 +147,7 @@ def observed(
     if not passed:
         blame(result, done.inner_ending, printed, done.timeout)
         return Observation(result)
+    del printed  # it may be as large as the text that is made next
     observation = Observation(result, ran=True, outputs=done.files)
     text = stage.tidy(done.stdout.data.decode(errors="surrogateescape")) if compares or pattern else ""
     if compares:

@@ -6,19 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from xrun.compare.ignoring import what_is_lost, without
 from xrun.compare.types import TYPES, Array, ElementType, bits_of, type_of
 from xrun.errors import Mistake
 from xrun.globs import matches
 from xrun.record.model import Status
 from xrun.suites.base import Bench, Output
+from xrun.suites.patterns import after_ignore
 from xrun.suites.stage import Stage
 
 
 def text_output(stage: Stage, name: str, text: str) -> Output:
-    session, patterns = stage.bench.session, stage.bench.suite.ignore
-    kept = without(text, patterns, session.check)
-    return Output(name, "text", (), session.spool.put(kept), ignored=what_is_lost(text, kept, patterns, session.check))
+    kept, lost = after_ignore(stage.bench, text)
+    return Output(name, "text", (), stage.bench.session.spool.put(kept), ignored=lost)
 
 
 def files_in(stage: Stage, folder: Path) -> tuple[Output, ...]:

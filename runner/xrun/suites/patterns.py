@@ -1,13 +1,19 @@
-"""`check`: FileCheck patterns for what a case prints."""
+"""Applies a suite's patterns, under `check` and `ignore`, to what a case prints."""
 
+import json
 import sys
 from pathlib import Path, PurePosixPath
 
 from xrun.cache import write_whole
+from xrun.compare import ignoring
 from xrun.errors import Mistake, Unavailable
 from xrun.machines.base import Command
 from xrun.matrix.model import Suite
 from xrun.suites.base import Bench
+
+_SECONDS = 120
+_SHORT_TEXT = 1 << 14
+"""Up to this length, even a pattern that takes quadratic time is done in a moment."""
 
 
 def check_patterns(suite: Suite) -> dict[Path, bytes]:
@@ -25,16 +31,39 @@ def check_patterns(suite: Suite) -> dict[Path, bytes]:
 
 
 def file_check(bench: Bench, pattern: bytes, text: str) -> str:
-    """What did not match. The matching runs as a process, so that a slow regular expression has a deadline."""
+    """What did not match."""
     assert bench.suite.check
-    local, name = bench.session.local, bench.suite.check.name
-    folder = Path(local.work, bench.session.unique("check"))
-    patterns_file, output_file = folder / "patterns" / name, folder / "stdout.txt"
-    write_whole(patterns_file, pattern)
-    write_whole(output_file, text.encode(errors="surrogateescape"))
-    argv = [sys.executable, "-m", "xrun.suites.directives", str(patterns_file), str(output_file)]
-    done = local.run(Command(argv, PurePosixPath(folder), timeout=120))
-    output_file.unlink()
+    return _applied(bench, "xrun.suites.directives", bench.suite.check.name, pattern, text).decode(errors="replace")
+
+
+def after_ignore(bench: Bench, text: str) -> tuple[bytes, str]:
+    """The text less what `ignore` matches, and what `ignoring.what_is_lost` says of that."""
+    patterns = bench.suite.ignore
+    if not patterns or len(text) <= _SHORT_TEXT:
+        kept = ignoring.without(text, patterns)
+        return kept, ignoring.what_is_lost(text, kept, patterns)
+    lost, _, kept = _applied(bench, ignoring.__name__, "ignore", json.dumps(patterns).encode(), text).partition(b"\n")
+    return kept, lost.decode()
+
+
+def _applied(bench: Bench, module: str, name: str, patterns: bytes, text: str) -> bytes:
+    """Run a module on a file of patterns and a file of text, and give what it prints.
+
+    A thread cannot be stopped while it matches a regular expression, so a slow one would hold up even Ctrl-C.
+    """
+    local = bench.session.local
+    folder = Path(local.work, bench.session.unique("patterns"))
+    patterns_file, text_file = folder / "patterns" / name, folder / "text"
+    write_whole(patterns_file, patterns)
+    write_whole(text_file, text.encode(errors="surrogateescape"))
+    argv = [sys.executable, "-m", module, str(patterns_file), str(text_file)]
+    done = local.run(Command(argv, PurePosixPath(folder), timeout=_SECONDS), limit=sys.maxsize)
+    text_file.unlink()
+    if done.ending.timed_out:
+        raise Unavailable(
+            f"the patterns of `{name}` were still being matched after {_SECONDS} s. "
+            "One that starts with `.*` is slow on long lines; put `^` before it."
+        )
     if not done.ending.ok:
-        raise Unavailable(f"the patterns of {name} could not be applied: {done.complaint}")
-    return done.stdout.text
+        raise Unavailable(f"the patterns of `{name}` could not be applied: {done.complaint}")
+    return done.stdout.data
