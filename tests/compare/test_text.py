@@ -58,6 +58,7 @@ def problem(got, reference, tolerance=LOOSE, **options):
         ("00000100", "099.9999"),
         ("error......1.0001e-3", "error......1.0e-3"),
         ("1.0001f", "1.0f"),
+        ("\x1b[1;32m1.0001\x1b[0m", "\x1b[1;32m1.0\x1b[0m"),
         ("π≈3.1416\r\n", "π≈3.1415\r\n"),
     ],
 )
@@ -117,6 +118,9 @@ def test_atol_bounds_the_number_and_not_its_first_digits(exponent):
         ("v1.2.3001", "v1.2.3000"),
         ("10.0.0.1", "10.0.0.2"),
         ("x1.0001", "x1.0"),
+        ("gcc-12.2", "gcc-12.3"),
+        ("libm-2.10", "libm-2.1"),
+        ("case-1000", "case-1001"),
         ("5x1p3", "5x1p4"),
         ("41d4-123e-4567-a716", "41d4-124e-4567-a716"),
         ("1234567e-4567-a716", "7654321e-4567-a716"),
@@ -239,11 +243,11 @@ def test_hex_floats_are_read_exactly_and_a_suggested_tolerance_passes(a, b):
 
 
 WORDS = st.sampled_from(["1.5", "1.5001", "-2.5", "7", "100.", "nan", "0x1.ap+1", "7e01", "sum", "(ignored)"])
-GAPS = st.sampled_from([" ", "   ", "\n", ", ", "\n\n"])
+GAPS = st.sampled_from([" ", "   ", "\n", ", ", ";", "\n\n", "\x1b[1;32m"])
 
 
 @seeded
-@given(st.lists(st.tuples(WORDS, WORDS, st.integers(0, 5), GAPS), max_size=40), st.integers(16, 50))
+@given(st.lists(st.tuples(WORDS, WORDS, st.integers(0, 5), GAPS), max_size=40), st.integers(24, 60))
 def test_the_size_of_the_blocks_changes_nothing(items, size):
     got = "".join((word if same else other) + gap for word, other, same, gap in items)
     reference = "".join(word + gap for word, _, _, gap in items)

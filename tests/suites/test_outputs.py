@@ -64,11 +64,12 @@ COMMANDS = {
 def run(tmp_path_factory):
     need("gcc")
     project = Project(tmp_path_factory.mktemp("outputs") / "project")
-    project.write({"main.c": MAIN, "out.check": "CHECK: sum\nCHECK-NOT: nan\n"})
+    project.write({"main.c": MAIN, "out.check": "CHECK: sum\nCHECK-NOT: nan\n", "not.check": "CHECK-NOT: nan"})
     suites = {
         "plain": command_suite(run=COMMANDS, tolerance={"atol": 2}, ignore="took .* ms"),
         "tolerant": command_suite(run=COMMANDS["whole"], tolerance={"rtol": 1e-6}, integers="tolerant"),
         "checked": command_suite(run=COMMANDS["nan"], check="out.check"),
+        "unchecked": command_suite(run=COMMANDS["silent"], check="not.check", compare="status"),
     }
     return project.matrix("host", ["debug", "release"], **suites).run()
 
@@ -99,6 +100,10 @@ def test_statuses(run, suite, name, status, words):
 def test_warnings(run, name, kind):
     (line,) = (each for each in run.results["warnings"] if f"plain: {name} in host/release" in each)
     assert f"`allow: [{kind}]`" in line
+
+
+def test_patterns_that_meet_no_output_are_warned_of(run):
+    assert any("unchecked" in each and "printed nothing" in each for each in run.results["warnings"])
 
 
 def test_ctrl_c_ends_a_pattern_that_would_take_hours(project, tmp_path):

@@ -39,7 +39,10 @@ class Kind(IntEnum):
 # It is applied to shapes: every digit is 0, Fortran's exponent letters D and Q are e, and the x of 0x is X.
 _GRAMMAR = re.compile(
     r"""
-    (?: (?<![\w.]) | (?<=\.\.)(?=[-+0]) | (?:(?<=0)|(?<=0\.)|(?<=nan)|(?<=inf))(?=[-+]) )  # as in 1-2.5i
+    (?: (?<![\w.])(?<![a-z]-)                                          # not within a name, such as gcc-12.2
+      | (?<=\.\.)(?=[-+0])                                             # after a row of dots
+      | (?:(?<=0)|(?<=0\.)|(?<=nan)|(?<=inf))(?=[-+])                  # after a number, as in 1-2.5i
+    )
     [-+]?
     (?: (?P<hex>0X(?:0{1,64}\.?+0{0,64}|\.0{1,64})p[-+]?0{1,5})(?!\w)
       | (?P<letterless>0?\.0{3,}+[-+]000)(?![\w.])                     # Fortran's 0.1234-100
@@ -68,8 +71,12 @@ _TEXT, _INSIDE = ord(" "), 1
 _FIRST, _LONG_EXPONENT, _SHORT, _UNUSUAL, _KIND = 128, 32, 16, 8, 7
 
 _IN_WORDS = string.ascii_letters + string.digits + "_.+-()"
-_LAST_CUT = re.compile(rf"(?s).*(?:[^ {re.escape(_IN_WORDS)}]|[^ ](?= )|\d(?=[-+]\d++\.))".encode())
+# The last place at which a block can end without cutting a word, a run of spaces or a change of colour in two.
+_LAST_CUT = re.compile(
+    rf"(?s).*(?:[^ \x1b\[;{re.escape(_IN_WORDS)}]|[^ ](?=[ \x1b])|;(?=[\d;]{{0,20}}+[^m])|\d(?=[-+]\d++\.))".encode()
+)
 _BETWEEN_FLOATS = re.compile(r"(?<=0)(?=[-+]0++\.)")
+_COLOUR = re.compile(rb"\x1b\[[\d;]*m")
 _IGNORED_LINE = re.compile(rf"(?m)^{re.escape(IGNORED)}\n".encode())
 _EXPONENT_LETTERS = bytes.maketrans(b"dDqQ", b"eeee")
 _EXACT = Context(prec=MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX)
@@ -181,6 +188,8 @@ def blocks(data: bytes) -> Iterator[Block]:
 
 
 def _shapes(chunk: bytes) -> bytes:
+    if b"\x1b[" in chunk:  # the m that ends a change of colour is no part of the next word
+        chunk = _COLOUR.sub(lambda found: b" " * len(found[0]), chunk)
     shapes = chunk.translate(_SHAPES)
     if b"0x" not in shapes:
         return shapes

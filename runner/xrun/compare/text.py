@@ -220,7 +220,9 @@ def _differing_words(got: bytes, reference: bytes, got_at: int, reference_at: in
         data[start : start + 200].partition(b"\n")[0].decode(errors="backslashreplace")
         for data, start in zip((got, reference), starts, strict=True)
     ]
-    words = [word[0] if (word := re.match(r"[-+]?\w+(\.\w+)*", line)) else line[:40] for line in lines]
+    words = [
+        word[0] if (word := re.match(r"[-+]?\w+(\.\w+|(?<=\d[eEdD])[-+]\d+)*", line)) else line[:40] for line in lines
+    ]
     shown = words if words[0] != words[1] else lines
     return starts[0], shown[0] or "(nothing)", shown[1] or "(nothing)"
 

@@ -10,6 +10,7 @@ from xrun.errors import Mistake, Unavailable
 from xrun.machines.base import Command
 from xrun.matrix.model import Suite
 from xrun.suites.base import Bench
+from xrun.warning_kinds import WarningKind
 
 _SECONDS = 120
 _SHORT_TEXT = 1 << 14
@@ -33,7 +34,10 @@ def check_patterns(suite: Suite) -> dict[Path, bytes]:
 def file_check(bench: Bench, pattern: bytes, text: str) -> str:
     """What did not match."""
     assert bench.suite.check
-    return _applied(bench, "xrun.suites.directives", bench.suite.check.name, pattern, text).decode(errors="replace")
+    mismatch = _applied(bench, "xrun.suites.directives", bench.suite.check.name, pattern, text)
+    if not mismatch and (not text or text.isspace()):
+        bench.warn(WarningKind.EMPTY_OUTPUT, "a case printed nothing, so its CHECK-NOT patterns had nothing to find")
+    return mismatch.decode(errors="replace")
 
 
 def after_ignore(bench: Bench, text: str) -> tuple[bytes, str]:
