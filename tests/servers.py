@@ -1,4 +1,4 @@
-"""A real dockerd and a real sshd, started for the tests, and the `backend` fixture that runs a target on each.
+"""A real dockerd, sshd and Dropbear, started for the tests, and the `backend` fixture that runs a target on each.
 
 Set XRUN_TEST_DOCKER_HOST to an engine of your own to keep its images from one test run to the next.
 """
@@ -35,9 +35,10 @@ def server_program(name):
 
 
 @contextmanager
-def serving(argv, log, answers):
+def serving(argv, log, answers, env=None):
     with log.open("wb") as file:
-        process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True)
+        streams = {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file}
+        process = subprocess.Popen(argv, env=os.environ | (env or {}), start_new_session=True, **streams)
     try:
         wait_until(lambda: process.poll() is not None or answers(), 120)
         if process.poll() is not None:
@@ -217,6 +218,35 @@ def started_sshd(folder, prefix=(), env=None, **options):
     argv += [f"-oListenAddress={address}" for address in ["127.0.0.1", *["::1"] * has_ipv6()]]
     argv += [f"-o{name}={value}" for name, value in settings.items()]
     with serving(argv, server.log, lambda: "listening on 127.0.0.1" in server.log.read_text()) as server.process:
+        yield server
+
+
+@contextmanager
+def started_dropbear(folder, env=None):
+    """Dropbear reads authorized_keys only from the user's home, so nss_wrapper gives the user another one."""
+    program = server_program("dropbear")
+    need("ssh", "ssh-keygen", "dropbearconvert")
+    wrapper = next(Path("/usr/lib").glob("*/libnss_wrapper.so"), None) or unavailable("needs libnss-wrapper")
+    server = Sshd(folder)
+    convert = ["dropbearconvert", "openssh", "dropbear", folder / "host_key", folder / "dropbear_key"]
+    subprocess.run(convert, capture_output=True, check=True, timeout=30)
+    (folder / "passwd").write_text(f"{server.user}:x:{os.geteuid()}:{os.getegid()}::{server.home}:/bin/sh\n")
+    (folder / "group").write_text(f"{server.user}:x:{os.getegid()}:\n")
+    variables = " ".join(f"{name}={value}" for name, value in ({"TMPDIR": server.tmp} | (env or {})).items())
+    server.home.chmod(0o700)
+    (server.home / ".ssh").mkdir(0o700)
+    (keys := server.home / ".ssh/authorized_keys").touch(0o600)
+    keys.write_text(f'command="export {variables}; eval $SSH_ORIGINAL_COMMAND" {server.authorized.read_text()}')
+    users = {"LD_PRELOAD": wrapper, "NSS_WRAPPER_PASSWD": folder / "passwd", "NSS_WRAPPER_GROUP": folder / "group"}
+    argv = [program, "-F", "-E", "-s", "-r", folder / "dropbear_key", "-P", folder / "pid"]
+    argv += ["-p", f"127.0.0.1:{server.port}"]
+    with serving(argv, server.log, lambda: "Not backgrounding" in server.log.read_text(), users) as server.process:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def dropbear(tmp_path_factory):
+    with started_dropbear(tmp_path_factory.mktemp("dropbear")) as server:
         yield server
 
 

@@ -16,6 +16,7 @@ from xrun.cache import cache_root, key, locked
 from xrun.errors import Cancelled, ConnectionLost, Unavailable
 from xrun.events import Listener
 from xrun.machines.local import LocalMachine
+from xrun.machines.signals import handling_ignored_signals
 from xrun.machines.slots import Slots
 from xrun.spool import Spool
 
@@ -60,9 +61,10 @@ class Session:
             limits = resource.getrlimit(resource.RLIMIT_CORE)
             resource.setrlimit(resource.RLIMIT_CORE, (0, limits[1]))
             stack.callback(resource.setrlimit, resource.RLIMIT_CORE, limits)
+            stack.enter_context(self._catching_signals())
+            stack.enter_context(handling_ignored_signals())
             self.local = LocalMachine(self.folder / "work", self.cache / "builds", self.slots, self.stop)
             stack.callback(self.local.close)
-            stack.enter_context(self._catching_signals())
             stack.callback(lambda: self.map(lambda close: close(), self._closers, len(self._closers)))
             self._stack = stack.pop_all()
         return self

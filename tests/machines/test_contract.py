@@ -1,4 +1,8 @@
-"""What every machine must do alike. `busybox` is an SSH host that has neither GNU's tools nor `setsid`."""
+"""What every machine must do alike.
+
+`busybox` is an OpenSSH host that has neither GNU's tools nor `setsid`. `dropbear` has GNU's tools, `board` is Dropbear
+with BusyBox, and `bare_board` is the same without `setsid`. `paramiko` reaches `board` from a machine with no `ssh`.
+"""
 
 import os
 import secrets
@@ -12,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from servers import BACKENDS, BASE_IMAGE, sleepers, started_sshd, unique_sleep
+from servers import BACKENDS, BASE_IMAGE, sleepers, started_dropbear, started_sshd, unique_sleep
 from support import need, wait_until
 from xrun.errors import Cancelled, ConnectionLost, Unavailable
 from xrun.machines.base import Command, Deadline, Ending, Link
@@ -23,24 +27,47 @@ from xrun.machines.slots import Slots
 from xrun.machines.ssh import SshMachine
 from xrun.machines.sshconfig import Destination
 
+SLOWER = [pytest.param(name, marks=pytest.mark.slow) for name in ("bare_board", "paramiko")]
 ODD = ["a b", "it's", 'say "x"', "$(touch ran)", "`touch ran`", "-n", "*", "back\\slash", "two\nlines", "é€", "%s;&"]
+
+
+def busybox_path(folder, without=()):
+    need("busybox")
+    for name in set(subprocess.check_output(["busybox", "--list"], text=True, timeout=30).split()) - set(without):
+        (folder / name).symlink_to(shutil.which("busybox"))
+    return {"PATH": folder}
 
 
 @pytest.fixture(scope="module")
 def busybox_sshd(tmp_path_factory):
-    need("busybox")
-    tools = tmp_path_factory.mktemp("busybox")
-    for name in set(subprocess.check_output(["busybox", "--list"], text=True, timeout=30).split()) - {"setsid"}:
-        (tools / name).symlink_to(shutil.which("busybox"))
-    with started_sshd(tmp_path_factory.mktemp("sshd"), env={"PATH": tools}) as server:
+    tools = busybox_path(tmp_path_factory.mktemp("busybox"), without=["setsid"])
+    with started_sshd(tmp_path_factory.mktemp("sshd"), env=tools) as server:
         yield server
 
 
-@pytest.fixture(scope="module", params=[*BACKENDS, "busybox"])
-def opened(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def board(tmp_path_factory):
+    with started_dropbear(tmp_path_factory.mktemp("board"), busybox_path(tmp_path_factory.mktemp("busybox"))) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def bare_board(tmp_path_factory):
+    tools = busybox_path(tmp_path_factory.mktemp("busybox"), without=["setsid"])
+    with started_dropbear(tmp_path_factory.mktemp("board"), tools) as server:
+        yield server
+
+
+@pytest.fixture(scope="module", params=[*BACKENDS, "busybox", "dropbear", "board", *SLOWER])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def opened(kind, request, tmp_path_factory):
     """Opens a new machine of one kind."""
-    kind = request.param
-    fixture = {"docker": "dockerd", "ssh": "sshd", "busybox": "busybox_sshd"}.get(kind)
+    fixtures = {"local": None, "docker": "dockerd", "ssh": "sshd", "busybox": "busybox_sshd", "paramiko": "board"}
+    fixture = fixtures.get(kind, kind)
     server = fixture and request.getfixturevalue(fixture)
 
     @contextmanager
@@ -60,7 +87,11 @@ def opened(request, tmp_path_factory):
             engine.remove_volumes(owner)
         else:
             destination = Destination(address=server.address, ssh_config=str(server.config), patience=60)
-            with closing(SshMachine(destination, budget, stop, folder)) as machine:
+            with pytest.MonkeyPatch.context() as patch:
+                if kind == "paramiko":
+                    patch.setenv("PATH", str(folder))
+                machine = SshMachine(destination, budget, stop, folder)
+            with closing(machine):
                 yield machine
             wait_until(lambda: not Path(machine.work).exists())
 
@@ -116,12 +147,18 @@ def test_an_exit_status_is_not_taken_for_a_signal(machine, code):
     assert sh(machine, f"exit {code}").ending == Ending(code=code)
 
 
-def test_a_program_that_signals_its_own_group_is_not_a_lost_machine(machine):
+@pytest.fixture
+def own_group(kind):
+    if kind == "bare_board":
+        pytest.skip("without `setsid`, a program under Dropbear has no process group of its own")
+
+
+def test_a_program_that_signals_its_own_group_is_not_a_lost_machine(machine, own_group):
     assert sh(machine, "trap '' TERM; kill 0; echo lived").stdout.data == b"lived\n"
     assert sh(machine, "kill 0; sleep 60").ending == Ending(signal=signal.SIGTERM)
 
 
-def test_a_program_that_kills_its_own_group_does_not_hang(machine):
+def test_a_program_that_kills_its_own_group_does_not_hang(machine, own_group):
     try:
         assert sh(machine, "kill -s KILL 0", timeout=60).ending == Ending(signal=signal.SIGKILL)
     except ConnectionLost:
@@ -129,18 +166,44 @@ def test_a_program_that_kills_its_own_group_does_not_hang(machine):
     assert sh(machine, "echo next").log == "next\n"
 
 
-def test_a_timeout_ends_grandchildren(machine):
-    deaf, own_group, deadline = unique_sleep(), unique_sleep(), Deadline(120)
+def test_a_timeout_ends_all_that_the_command_started(machine):
+    starts = [
+        "(trap '' TERM HUP; sleep {}; :) &",
+        "/usr/bin/timeout 999 sleep {} &",  # GNU's moves to a process group of its own
+        "(/usr/bin/setsid sleep {} &);",  # in another session, and its parent is gone
+        "env -i /usr/bin/setsid sleep {} &",  # in another session, and without the mark
+    ]
+    times, deadline = [unique_sleep() for _ in starts], Deadline(120)
 
     def expire_once_started(_):
-        wait_until(lambda: sleepers(deaf) and sleepers(own_group))
+        wait_until(lambda: all(map(sleepers, times)))
         deadline.seconds = 0
         deadline.restart()
 
-    # GNU's `timeout` moves to a process group of its own.
-    script = f"(trap '' TERM HUP; sleep {deaf}; :) & timeout 999 sleep {own_group} & echo started; wait"
+    script = " ".join(starts).format(*times) + " echo started; wait"
     assert machine.stream(Command(["sh", "-c", script]), expire_once_started, print, deadline).timed_out
-    wait_until(lambda: not sleepers(deaf) and not sleepers(own_group), 20)
+    wait_until(lambda: not any(map(sleepers, times)), 20)
+
+
+def test_a_server_that_a_command_leaves_serves_later_ones_and_goes_with_the_machine(opened, own_group):
+    seconds = unique_sleep()
+    with opened() as machine:
+        start = f"/usr/bin/setsid sh -c ': >up; cd /; exec sleep {seconds}' >/dev/null 2>&1 &"
+        assert sh(machine, start + " until [ -e up ]; do sleep 0.02; done").ending.ok
+        assert sh(machine, "sleep 60", timeout=0.2).ending.timed_out
+        assert sleepers(seconds)
+    wait_until(lambda: not sleepers(seconds), 20)
+
+
+def test_the_memory_of_all_that_a_command_starts_adds_up(machine):
+    holder = "dd if=/dev/zero bs=40M count=1 2>/dev/null | sleep {}"  # it keeps its block while nobody reads
+    seconds, limit = unique_sleep(), 64 << 20
+    assert sh(machine, holder.format(0.5), memory=limit).ending.ok
+    both = f"echo before; (/usr/bin/setsid sh -c '{holder}' &); {holder}".format(seconds, seconds)
+    done = sh(machine, both, memory=limit, timeout=60)
+    assert (done.ending, done.stdout.data) == (Ending(over_memory=limit), b"before\n")
+    wait_until(lambda: not sleepers(seconds), 20)
+    assert sh(machine, "echo next", memory=limit).log == "next\n"
 
 
 def test_a_child_that_outlives_its_command_holds_nothing_up(machine):

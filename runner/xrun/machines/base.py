@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from pydantic import ByteSize
+
 from xrun.errors import Cancelled, Unavailable
 from xrun.machines.slots import Slots
 
@@ -33,6 +35,10 @@ def plain_mode(mode: int) -> int:
     return 0o755 if mode & 0o100 else 0o644
 
 
+def size_in_words(size: int) -> str:
+    return ByteSize(size).human_readable(decimal=size % 1000 == 0 and size % (1 << 20) != 0).replace(".0", "")
+
+
 @dataclass(frozen=True)
 class Command:
     argv: Sequence[str]
@@ -42,6 +48,8 @@ class Command:
     timeout: float = CHORE_TIMEOUT
     slots: int = 1
     """Its share of the `-j` budget; 0 for a chore."""
+    memory: int | None = None
+    """The most bytes that it may use, together with all that it starts."""
 
     def __str__(self) -> str:
         words = [f"{name}={shlex.quote(value)}" for name, value in self.env.items()] + [shlex.join(self.argv)]
@@ -71,6 +79,8 @@ class Ending:
     signal: int | None = None
     timed_out: bool = False
     unstarted: str = ""
+    over_memory: int = 0
+    """The limit, in bytes, that it was stopped for going over."""
 
     @property
     def ok(self) -> bool:
@@ -86,6 +96,8 @@ class Ending:
     def __str__(self) -> str:
         if self.signal:
             return f"ended by {self.signal_name}"
+        if self.over_memory:
+            return f"used more than its memory limit of {size_in_words(self.over_memory)}"
         return self.unstarted or ("timed out" if self.timed_out else f"exited with status {self.code}")
 
 

@@ -34,6 +34,11 @@ class ContainerMachine(ShellMachine):
         self.name = f"container {self.id[:12]}"
         self._checked = time.monotonic()
         try:
+            self._input = engine.attach(self.id)
+        except BaseException:
+            engine.remove_container(self.id)
+            raise
+        try:
             self.chore('mkdir -p "$@"', self.work, self.store, cwd=PurePosixPath("/"))
         except BaseException as error:
             self.close()
@@ -61,3 +66,4 @@ class ContainerMachine(ShellMachine):
         self.lost = self.lost or f"{self.name} is closed"
         super().close()
         self._engine.remove_container(self.id)
+        self._input.close()

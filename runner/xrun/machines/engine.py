@@ -150,7 +150,7 @@ class Engine:
         raise Cancelled("interrupted") if self._stop.is_set() else Unavailable(f"{what}: it took over an hour")
 
     def start(self, image: str, labels: dict[str, str], volume: str, network: str) -> str:
-        """An unprivileged container that only waits. Its shell also reaps orphans."""
+        """An unprivileged container that only waits for its input to end. Its shell also reaps orphans."""
         with _asking(f"cannot start a container from {image}"):
             self._api.create_volume(volume, labels={OWNER_LABEL: labels[OWNER_LABEL]})
             host_config = self._api.create_host_config(
@@ -162,7 +162,8 @@ class Engine:
             container: str = self._api.create_container(
                 image,
                 entrypoint=["sh", "-c"],
-                command=["while :; do sleep 3600 || exit; done"],
+                command=["cat >/dev/null; exit 0"],
+                stdin_open=True,
                 user="65534:65534",
                 environment={"HOME": "/tmp"},
                 working_dir="/",
@@ -176,6 +177,11 @@ class Engine:
                 self.remove_container(container)
                 raise
         return container
+
+    def attach(self, container: str) -> "ExecStream":
+        """The container's input. Once it is closed, even by xrun's death, the container stops with all its programs."""
+        with _asking("cannot attach to the container"):
+            return ExecStream(self._api.attach_socket(container, params={"stdin": 1, "stdout": 1, "stream": 1}))
 
     def why_gone(self, container: str) -> str:
         from docker.errors import NotFound

@@ -6,9 +6,10 @@ paramiko's own reader fails on `@revoked` and `@cert-authority` lines, and misse
 import base64
 import hashlib
 import hmac
-import shlex
+import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from xrun.errors import Unavailable
@@ -23,6 +24,10 @@ class Entry:
     key: str
     file: Path
     line: int
+
+    @property
+    def shown(self) -> str:
+        return _shown(self.kind, self.key)
 
 
 def entries(hop: Hop) -> Iterator[Entry]:
@@ -50,31 +55,39 @@ def _names_host(hosts: str, name: str) -> bool:
 
 
 def verify(hop: Hop, kind: str, blob: bytes) -> None:
+    """For paramiko. There may be no `ssh` here, so the advice is a line for known_hosts, and no command."""
     key = base64.b64encode(blob).decode()
-    shown = f"{kind} SHA256:{base64.b64encode(hashlib.sha256(blob).digest()).decode().rstrip('=')}"
-    known = list(entries(hop))
-    accept = shlex.join([*hop.login, "true"])
+    shown, known = _shown(kind, key), list(entries(hop))
     for entry in known:
         if entry.marker == "@revoked" and entry.key == key:
             raise Unavailable(
-                f"the host key of {hop} ({shown}) is revoked in {entry.file}:{entry.line}. "
-                f"Give the host a new key (ssh-keygen -A there), and then accept it with: {accept}"
+                f"the host key of {hop} ({shown}) is revoked in {entry.file}:{entry.line}. The host needs a new key."
             )
     plain = [entry for entry in known if not entry.marker]
+    if not plain:  # as with ssh, a line without a port then serves for every port
+        plain = [entry for entry in entries(replace(hop, key_name=hop.host)) if not entry.marker and entry.key == key]
     if any(entry.key == key for entry in plain):
         return
+    line = f"{hop.key_name} {kind} {key}"
     if plain:
-        forget = shlex.join(["ssh-keygen", "-R", hop.key_name, "-f", str(plain[0].file)])
         raise Unavailable(
             f"the host key of {hop} has changed: it is now {shown}, not the one in {plain[0].file}:{plain[0].line}. "
-            f"If you know why, mend it with: {forget} && {accept}"
+            f"If you know why, replace that line with: {line}"
         )
+    if hop.setting("stricthostkeychecking") in ("no", "off", "false", "accept-new"):
+        return
+    unknown = f"the host key of {hop} ({shown}) is unknown"
     if any(entry.marker == "@cert-authority" for entry in known):
-        scan = shlex.join(["ssh-keyscan", "-p", str(hop.port), hop.host])
-        raise Unavailable(
-            f"the host key of {hop} ({shown}) is unknown, and xrun does not check host certificates. "
-            f"Check the fingerprint, and list the key itself with: {scan} >> {shlex.quote(str(hop.known_hosts[0]))}"
-        )
+        unknown += ", and host certificates are checked only through OpenSSH's `ssh`"
+    place = next((str(file) for file in hop.known_hosts if str(file) not in (os.devnull, ".")), "")
     raise Unavailable(
-        f"the host key of {hop} ({shown}) is unknown. Check the fingerprint, and accept it with: {accept}"
+        f"{unknown}.{hop.beyond_paramiko} Check the fingerprint, and add this line to "
+        f"{place or 'a file that the target names as `known_hosts`'}: {line}"
     )
+
+
+def _shown(kind: str, key: str) -> str:
+    """A key's kind and fingerprint, as ssh shows them."""
+    with suppress(ValueError):
+        return f"{kind} SHA256:{base64.b64encode(hashlib.sha256(base64.b64decode(key)).digest()).decode().rstrip('=')}"
+    return kind

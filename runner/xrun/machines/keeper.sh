@@ -1,4 +1,4 @@
-# Makes a private folder, echoes lines as a sign of life, and removes the folder when its input ends.
+# Makes a private folder, echoes lines as a sign of life, and removes the folder when its input ends. Then it prints "!".
 # That happens however xrun goes away, so nothing is left even after a cut connection.
 umask 077
 case $xrun_parent in
@@ -15,7 +15,7 @@ else
     exit 1
 fi
 trap 'exit' HUP INT TERM PIPE
-trap 'trap "" HUP INT TERM PIPE; xrun_remove "$folder"' EXIT
+trap 'trap "" HUP INT TERM PIPE; xrun_remove "$folder"; echo "!"' EXIT
 tools=plain
 if command -v setsid >/dev/null && head --version 2>/dev/null | grep -q GNU; then tools=gnu; fi
 printf '\nxrun-ready %s %s %s %s\n' "$(uname -s)" "$(uname -m)" "$tools" "$folder"

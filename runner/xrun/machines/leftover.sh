@@ -1,7 +1,9 @@
 # Removes a work folder with the programs that still run in it, such as one that has left its session.
+# The folder's name is also the machine's mark. Programs that have dropped the mark are known by their working folder.
 # A process with a terminal is none of xrun's: it is a person who is looking around.
 xrun_remove() {
     cd / || exit
+    xrun_kill "@${1##*/}@"
     ls -ldq /proc/[0-9]*/cwd 2>/dev/null | while read -r line; do
         case $line in *" -> "*"/${1##*/}"*)
             process=${line#* /proc/}

@@ -8,16 +8,52 @@ import subprocess
 import threading
 import time
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path, PurePosixPath
 
 from xrun.cache import file_digest
 from xrun.errors import Cancelled, Unavailable
 from xrun.machines.base import REMOVE, Command, Content, Deadline, Ending, Link, Machine, Sink, plain_mode
+from xrun.machines.processes import MARK_VARIABLE, Marks, memory_watch, script, shell_with_functions
+from xrun.machines.signals import signal_reset
 from xrun.machines.slots import Slots
 
 # A make that started xrun must not steer the builds, nor a shell's QEMU settings the CPU model.
 _NOT_INHERITED = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "QEMU_CPU")
+_SCRIPT_ENVIRONMENT = {"PATH": f"{os.defpath}:{os.environ.get('PATH', '')}", "LC_ALL": "C"}
+
+
+class _MemoryWatch:
+    """Runs `xrun_await_excess` beside a command. It starts late, so that a short command costs nothing more."""
+
+    def __init__(self, limit: int | None, mark: str, pid: int) -> None:
+        self._limit, self._mark, self._pid = limit, mark, pid
+        self._began = time.monotonic()
+        self._watcher: subprocess.Popen[bytes] | None = None
+
+    def start_when_due(self) -> None:
+        """The caller comes by at least every 0.05 s."""
+        if not self._limit or self._watcher:
+            return
+        kibibytes, pause = memory_watch(self._limit)
+        if time.monotonic() + 0.05 >= self._began + pause:
+            self._watcher = subprocess.Popen(
+                shell_with_functions('xrun_await_excess "$@"', kibibytes, pause, self._mark, self._pid),
+                env=_SCRIPT_ENVIRONMENT | {MARK_VARIABLE: self._mark},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+
+    @property
+    def exceeded(self) -> bool:
+        return self._watcher is not None and self._watcher.poll() == 0
+
+    def close(self) -> None:
+        if self._watcher and self._watcher.poll() is None:
+            _kill_group(self._watcher)
+            self._watcher.wait(10)
 
 
 class LocalMachine(Machine):
@@ -29,9 +65,13 @@ class LocalMachine(Machine):
         work.mkdir(parents=True, exist_ok=True)
         self.work, self.store = PurePosixPath(work), PurePosixPath(store)
         self.environment = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+        # An xrun that was started by another keeps that one's mark on its programs too.
+        self._marks, self._outer_marks = Marks(), self.environment.pop(MARK_VARIABLE, "")
+        self._reset_signals = signal_reset()
         self._digests: dict[tuple[str, int, int, int], str] = {}
         self._reaper = subprocess.Popen(
-            ["/bin/sh", str(Path(__file__).with_name("reaper.sh"))],
+            shell_with_functions(script("reaper.sh"), self._marks.for_all),
+            env=_SCRIPT_ENVIRONMENT,
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -40,31 +80,40 @@ class LocalMachine(Machine):
         )
 
     def _execute(self, command: Command, stdout: Sink, stderr: Sink, deadline: Deadline) -> Ending:
+        mark = self._marks.for_command()
         try:
             process = subprocess.Popen(
                 command.argv,
                 cwd=command.cwd or self.work,
-                env=self.environment | dict(command.env),
+                env=self.environment | dict(command.env) | {MARK_VARIABLE: self._outer_marks + mark},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 bufsize=0,
                 start_new_session=True,
+                preexec_fn=self._reset_signals,
             )
         except OSError as error:
             return Ending(unstarted=f"cannot start {error.filename or command.argv[0]}: {error.strerror}")
         self._tell_reaper(f"+{process.pid}\n")
-        with process:
+        with process, closing(_MemoryWatch(command.memory, mark, process.pid)) as memory:
             try:
-                in_time = self._pump(process, stdout, stderr, deadline)
+                in_time = self._pump(process, stdout, stderr, deadline, memory)
             finally:
-                _end(process)
+                if process.poll() is None:
+                    _kill_all(mark, process.pid)
+                _kill_group(process)
                 self._tell_reaper(f"-{process.pid}\n")
+            if command.memory and memory.exceeded:
+                _kill_all(mark, process.pid)
+                return Ending(over_memory=command.memory)
         if not in_time:
             return Ending(timed_out=True)
         return Ending(signal=-process.returncode) if process.returncode < 0 else Ending(code=process.returncode)
 
-    def _pump(self, process: "subprocess.Popen[bytes]", stdout: Sink, stderr: Sink, deadline: Deadline) -> bool:
+    def _pump(
+        self, process: "subprocess.Popen[bytes]", stdout: Sink, stderr: Sink, deadline: Deadline, memory: _MemoryWatch
+    ) -> bool:
         assert process.stdout and process.stderr
         with selectors.PollSelector() as pipes:
             pipes.register(process.stdout, selectors.EVENT_READ, stdout)
@@ -73,8 +122,9 @@ class LocalMachine(Machine):
             while pipes.get_map() or process.poll() is None:
                 if self._stop.is_set():
                     raise Cancelled("interrupted")
-                if deadline.passed:
+                if deadline.passed or memory.exceeded:
                     return exited
+                memory.start_when_due()
                 if not pipes.get_map():
                     _await_exit(process, pause := min(pause * 2, 0.05))
                     continue
@@ -87,7 +137,7 @@ class LocalMachine(Machine):
                 if exited and not ready:  # something that it started still holds the pipes open
                     break
                 if not exited and (exited := process.poll() is not None):
-                    _end(process)
+                    _kill_group(process)
         return True
 
     def _tell_reaper(self, line: str) -> None:
@@ -181,14 +231,14 @@ def _write(path: Path, content: Content, touch: bool) -> None:
             os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
 
 
-def _end(process: "subprocess.Popen[bytes]") -> None:
-    """Kill the process and all that it started."""
-    cut_short = process.poll() is None
+def _kill_group(process: "subprocess.Popen[bytes]") -> None:
+    """A server that has left the group lives until the machine is closed, since later commands may need it."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
-    if cut_short and os.path.isdir("/proc"):
-        # Ninja and shells with job control give their children groups of their own, within the same session.
-        for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
-            with suppress(OSError):
-                if os.getsid(pid) == process.pid:
-                    os.kill(pid, signal.SIGKILL)
+
+
+def _kill_all(mark: str, pid: int) -> None:
+    """Kill a command and all that it started, whichever group or session they are in."""
+    with suppress(OSError, subprocess.TimeoutExpired):
+        argv = shell_with_functions('xrun_kill "$@"', mark, pid)
+        subprocess.run(argv, env=_SCRIPT_ENVIRONMENT, capture_output=True, timeout=10, start_new_session=True)

@@ -1,14 +1,14 @@
-# Ends xrun's children if xrun is killed outright. It reads "+GROUP" and "-GROUP" lines until its input closes.
-groups=" "
+# Ends all that xrun has started once its input closes, as it does even if xrun is killed outright.
+# $1 is the machine's mark. Until then it reads "+PID" when a command starts, and "-PID" when it has ended.
+running=" "
 while read -r line; do
-    group=${line#?}
+    pid=${line#?}
     case $line in
-    +*) groups="$groups$group " ;;
-    -*) groups="${groups%% $group *} ${groups#* $group }" ;;
+    +*) running="$running$pid " ;;
+    -*) running="${running%% $pid *} ${running#* $pid }" ;;
     esac
 done
-[ "$groups" = " " ] && exit
-for signal in TERM KILL; do
-    for group in $groups; do kill -s "$signal" -- "-$group"; done
-    [ "$signal" = TERM ] && { sleep 0.3 || sleep 1; }
-done
+xrun_find "$1" $running || exit
+kill -s TERM $xrun_found
+sleep 0.3 || sleep 1
+xrun_kill "$1" $running $xrun_found

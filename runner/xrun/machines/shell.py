@@ -10,13 +10,13 @@ import threading
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import IO, Protocol
 
 from xrun.errors import Cancelled, ConnectionLost, Unavailable
 from xrun.machines import archive
 from xrun.machines.base import CHORE_TIMEOUT, Capture, Command, Content, Deadline, Ending, Machine, Sink
+from xrun.machines.processes import MARK_VARIABLE, Marks, memory_watch, script
 from xrun.machines.slots import Slots
 
 ONE_REQUEST = 'IFS= read -r xrun_line && eval "$xrun_line"'
@@ -25,12 +25,6 @@ ONE_REQUEST = 'IFS= read -r xrun_line && eval "$xrun_line"'
 _MOST_PATHS = 500  # so that the answers fit into the stream's buffers while the paths are still being sent
 _UNSTARTED = "xrun-cannot-start: "
 _SILENT_SIGNALS = (2, 13)  # shells print no notice for SIGINT and SIGPIPE
-
-
-@cache
-def script(name: str) -> str:
-    """One of the scripts beside this file, less its comments: the far shell reads it a byte at a time."""
-    return re.sub(r"(?m)^\s*(#.*\n)?", "", Path(__file__).with_name(name).read_text())
 
 
 class Stream(Protocol):
@@ -92,14 +86,14 @@ class ShellMachine(Machine):
     def __init__(self, slots: Slots, stop: threading.Event) -> None:
         super().__init__(slots, stop)
         self._idle: list[Stream] = []
+        self._marks = Marks()
 
     @abstractmethod
     def _open(self) -> Stream:
         """Start `sh -c ONE_REQUEST`, and pass it through `_prepared`."""
 
     def _prepared(self, stream: Stream) -> Stream:
-        if self.keeps_shells:
-            self._send(stream, request(script("requests.sh")), None)
+        self._send(stream, request(script("requests.sh" if self.keeps_shells else "session.sh")), None)
         return stream
 
     @abstractmethod
@@ -123,7 +117,7 @@ class ShellMachine(Machine):
             first(chunk)
             stderr(chunk)
 
-        ending = self._converse("\n".join(lines), stdout, watch, deadline)
+        ending = self._converse("\n".join(lines), stdout, watch, deadline, memory=command.memory)
         if ending.code == 127 and first.text.startswith(_UNSTARTED):
             return Ending(unstarted=f"on {self.name}, cannot start {first.text.removeprefix(_UNSTARTED)}")
         if ending.signal == 9 and (why := self._why_lost(ask=True)):  # killed along with its machine
@@ -131,10 +125,21 @@ class ShellMachine(Machine):
         return ending
 
     def _converse(
-        self, code: str, stdout: Sink, stderr: Sink, deadline: Deadline, payload: IO[bytes] | None = None
+        self,
+        code: str,
+        stdout: Sink,
+        stderr: Sink,
+        deadline: Deadline,
+        payload: IO[bytes] | None = None,
+        memory: int | None = None,
     ) -> Ending:
         mark = f"~xrun:{secrets.token_hex(8)}~"
-        head = f"xrun_mark='{mark}' xrun_has_input={'yes' if payload else ''}\nxrun_command() {{\n{code}\n}}\n"
+        kibibytes, pause = memory_watch(memory) if memory else ("", "")
+        head = (
+            f"xrun_mark='{mark}' xrun_process_mark='{self._marks.for_command()}' xrun_memory={kibibytes} "
+            f"xrun_pause={pause} xrun_has_input={'yes' if payload else ''}\n"
+            f'xrun_command() {{\nexport {MARK_VARIABLE}="$xrun_process_mark"\n{code}\n}}\n'
+        )
         readers = {1: _Between(mark.encode(), stdout), 2: _Between(mark.encode(), stderr)}
         if self.lost:
             raise ConnectionLost(self.lost)
@@ -145,7 +150,7 @@ class ShellMachine(Machine):
         reusable = False
         try:
             announced = f"{mark}\n".encode() if self.keeps_shells else b""
-            self._send(stream, announced + request(head + script("supervise.sh")), payload)
+            self._send(stream, announced + request(head + script("processes.sh") + script("supervise.sh")), payload)
             while not (readers[1].done and readers[2].done):
                 if self._stop.is_set():
                     self._cut_short(stream, 1.0)
@@ -156,6 +161,9 @@ class ShellMachine(Machine):
                     return Ending(timed_out=True)
                 for number, chunk in self._receive(stream, readers[2]):
                     readers[number].feed(chunk)
+            if memory and readers[1].held.startswith(b"memory\n"):
+                self._cut_short(stream, 3.0)
+                return Ending(over_memory=memory)
             reusable = self.keeps_shells and not readers[1].held.startswith(b"137 killed")
         finally:
             if reusable:
@@ -191,7 +199,7 @@ class ShellMachine(Machine):
         return pieces
 
     def _cut_short(self, stream: Stream, patience: float) -> bool:
-        """Tug the lifeline. True once the far end has closed the stream, by which time the command has ended."""
+        """Ask the far shell to end the command. True once it has done so, and has closed the stream."""
         deadline = Deadline(patience)
         try:
             stream.send(b"\n\n")

@@ -2,55 +2,66 @@
 
 import json
 import re
-import secrets
-import select
 import shlex
+import shutil
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from pathlib import Path, PurePosixPath
 
-import paramiko
-
 from xrun.cache import write_whole
 from xrun.errors import ConnectionLost, Unavailable
-from xrun.machines.base import Deadline
-from xrun.machines.shell import ONE_REQUEST, ShellMachine, Stream, request, script
+from xrun.machines.base import Capture, Deadline
+from xrun.machines.openssh import OpenSshConnection
+from xrun.machines.processes import script
+from xrun.machines.shell import ShellMachine, Stream, request
 from xrun.machines.slots import Slots
-from xrun.machines.sshconfig import Destination, route
-from xrun.machines.sshlogin import SSH_ERRORS, connect, disconnect
+from xrun.machines.sshconfig import Destination, Hop, route
+from xrun.machines.sshconnection import Connection, await_greeting
+from xrun.machines.sshfailures import UnprotectedKey
 
 _CHANNELS = 8  # OpenSSH allows 10 at once; the keeper has one, and one may still be closing
+_ATTEMPTS = 8
 
 
-class _Channel:
-    def __init__(self, channel: paramiko.Channel, permit: threading.Semaphore | None) -> None:
-        self._channel, self._permit = channel, permit
+class _Permitted:
+    """A stream that gives its permit back when it is closed."""
+
+    def __init__(self, stream: Stream, permits: threading.Semaphore) -> None:
+        self._stream = stream
+        self._closing = ExitStack()
+        self._closing.callback(permits.release)
+        self._closing.callback(stream.close)
 
     def send(self, data: bytes) -> None:
-        self._channel.sendall(data)
+        self._stream.send(data)
 
     def end_input(self) -> None:
-        self._channel.shutdown_write()
+        self._stream.end_input()
 
     def receive(self, seconds: float) -> list[tuple[int, bytes]]:
-        channel = self._channel
-        if not channel.recv_ready() and not channel.recv_stderr_ready():
-            select.select([channel], [], [], seconds)
-        ended = channel.eof_received or channel.closed
-        pieces = [(1, channel.recv(1 << 20))] if channel.recv_ready() else []
-        pieces += [(2, channel.recv_stderr(1 << 20))] if channel.recv_stderr_ready() else []
-        if ended and not pieces:
-            raise EOFError
-        return pieces
+        return self._stream.receive(seconds)
 
     def close(self) -> None:
-        with suppress(*SSH_ERRORS):
-            self._channel.close()
-        if self._permit:
-            self._permit.release()
-            self._permit = None
+        self._closing.close()
+
+
+def _connect(hops: list[Hop], patience: float, stop: threading.Event) -> Connection:
+    def built_in() -> Connection:
+        from xrun.machines.builtinssh import BuiltInConnection  # paramiko is slow to import
+
+        return BuiltInConnection(hops, patience, stop)
+
+    if not shutil.which("ssh"):
+        return built_in()
+    try:
+        return OpenSshConnection(hops, patience, stop)
+    except UnprotectedKey:
+        # A CI job often writes its key with the usual permissions. `ssh` will not read it then, and paramiko will.
+        with suppress(Unavailable):
+            return built_in()
+        raise
 
 
 class SshMachine(ShellMachine):
@@ -63,12 +74,12 @@ class SshMachine(ShellMachine):
         self._permits = threading.Semaphore(_CHANNELS)
         self._closing = threading.Event()
         self._heard = time.monotonic()
-        self._transports = connect(hops, destination.patience, stop)
+        self._connection = _connect(hops, destination.patience, stop)
+        self._keeper = self._connection.first
         try:
-            self._keeper = self._channel(None)
             self.system, self.uname, tools, folder = self._start_keeper()
         except BaseException:
-            disconnect(self._transports)
+            self._connection.close()
             raise
         self.keeps_shells = tools == "gnu"
         self.work = PurePosixPath(folder)
@@ -83,12 +94,12 @@ class SshMachine(ShellMachine):
             raise
 
     def _start_keeper(self) -> list[str]:
-        settings = f"xrun_parent={shlex.quote(self._destination.workdir or '')} xrun_name=xrun.{secrets.token_hex(5)}\n"
+        settings = f"xrun_parent={shlex.quote(self._destination.workdir or '')} xrun_name={self._marks.name}\n"
         said, deadline = b"", Deadline(self._destination.patience)
-        with suppress(*SSH_ERRORS):
-            self._keeper.send(request(settings + script("leftover.sh") + script("keeper.sh")))
+        with suppress(OSError, EOFError):
+            self._keeper.send(request(settings + _removing_functions() + script("keeper.sh")))
             while not deadline.passed:
-                said += b"".join(chunk for _, chunk in self._keeper.receive(0.05))
+                said += b"".join(chunk for number, chunk in self._keeper.receive(0.05) if number == 1)
                 if ready := re.search(r"\nxrun-ready (.*)\n", said.decode(errors="surrogateescape")):
                     return ready[1].split(" ", 3)
         text = said.decode(errors="replace").rpartition("xrun-failed")[2].strip() or "its shell did not answer"
@@ -102,36 +113,38 @@ class SshMachine(ShellMachine):
                 if time.monotonic() - asked > min(1.0, patience / 5) and not self._closing.is_set():
                     asked = time.monotonic()
                     threading.Thread(target=self._ping, daemon=True).start()
-                if self._keeper.receive(0.1):
+                if answer := b"".join(chunk for number, chunk in self._keeper.receive(0.1) if number == 1):
                     self._heard = time.monotonic()
+                if b"!" in answer and self._closing.is_set():  # it has removed the folder
+                    self._note.unlink(missing_ok=True)
+                    return
             why = f"it has not answered for {patience:g} s"
-        except SSH_ERRORS:
-            if self._closing.is_set() and self._transports[-1].is_active():
-                self._note.unlink(missing_ok=True)
-                return
+        except (OSError, EOFError):
             why = "it was cut"
         self.lost = self.lost or f"lost the connection to {self.name}: {why}"
-        disconnect(self._transports)
+        self._connection.close()
 
     def _ping(self) -> None:
-        with suppress(*SSH_ERRORS):  # in a thread of its own, as a send on a frozen connection blocks
+        with suppress(OSError, EOFError):  # in a thread of its own, as a send on a frozen connection blocks
             self._keeper.send(b"\n")
 
-    def _channel(self, permit: threading.Semaphore | None) -> _Channel:
-        for attempt in range(5):
-            try:
-                channel = self._transports[-1].open_session(timeout=self._destination.patience)
-                channel.exec_command(f"exec sh -c {shlex.quote(ONE_REQUEST)}")
-                return _Channel(channel, permit)
-            except paramiko.ChannelException as error:
-                time.sleep(0.1 * 2**attempt)
-                failure = Unavailable(f"{self.name} refuses another session ({error.text}). Lower the target's `jobs`.")
-            except SSH_ERRORS:
-                failure = ConnectionLost(self._why_lost(ask=True) or f"{self.name} would not start a shell")
-                break
-        if permit:
-            permit.release()
-        raise failure
+    def _new_shell(self) -> Stream:
+        """It is tried several times. Dropbear may close a new session when the command of another ends just then."""
+        for attempt in range(_ATTEMPTS):
+            said = Capture(400)
+            with ExitStack() as cleanup:
+                try:
+                    stream = self._connection.open()
+                    cleanup.callback(stream.close)
+                    await_greeting(stream, 4 * self._destination.patience, self._stop, said)
+                    cleanup.pop_all()
+                    return stream
+                except (OSError, EOFError) as error:
+                    why = said.text.strip() or str(error) or "it was closed at once"
+            if lost := self._why_lost(ask=attempt > 1):
+                raise ConnectionLost(lost)
+            time.sleep(0.01 * 2**attempt)
+        raise Unavailable(f"{self.name} refuses another session ({why}). Lower the target's `jobs`.")
 
     def _open(self) -> Stream:
         while not self._permits.acquire(timeout=0.02):
@@ -139,12 +152,16 @@ class SshMachine(ShellMachine):
                 return self._idle.pop()
             if self.lost:
                 raise ConnectionLost(self.lost)
-        return self._prepared(self._channel(self._permits))
+        try:
+            return self._prepared(_Permitted(self._new_shell(), self._permits))
+        except BaseException:
+            self._permits.release()
+            raise
 
     def _why_lost(self, *, ask: bool) -> str:
         asked = time.monotonic()
         while ask and not self.lost and self._heard <= asked and not self._stop.is_set():
-            if not self._transports[-1].is_active() or time.monotonic() - asked > 2 * self._destination.patience:
+            if not self._connection.is_open or time.monotonic() - asked > 2 * self._destination.patience:
                 self.lost = f"lost the connection to {self.name}: it was cut"
             time.sleep(0.02)
         return self.lost
@@ -155,7 +172,7 @@ class SshMachine(ShellMachine):
         for note in notes:
             found = read_note(note)
             if found and found[0] == self._destination and note != self._note:
-                self.chore(script("leftover.sh") + 'xrun_remove "$1"', found[1])
+                self.chore(_removing_functions() + 'xrun_remove "$1"', found[1])
                 note.unlink(missing_ok=True)
                 removed += 1
         return removed
@@ -167,12 +184,18 @@ class SshMachine(ShellMachine):
                 threading.Thread(target=self._say_goodbye, daemon=True).start()
                 self._listener.join(1.5 if self._stop.is_set() else self._destination.patience)
             self.lost = self.lost or f"the connection to {self.name} is closed"
-            disconnect(self._transports)
+            self._connection.close()
+            self._listener.join(1)
+            self._keeper.close()
 
     def _say_goodbye(self) -> None:
         super().close()
-        with suppress(*SSH_ERRORS):
+        with suppress(OSError, EOFError):
             self._keeper.end_input()
+
+
+def _removing_functions() -> str:
+    return script("processes.sh") + script("leftover.sh")
 
 
 def read_note(note: Path) -> tuple[Destination, str] | None:

@@ -3,14 +3,28 @@
 import getpass
 import os
 import re
+import shlex
 import shutil
 import subprocess
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from xrun.errors import Unavailable
 
 _MOST_JUMPS = 8
+_PLAIN_SESSION = {
+    "remotecommand": "none",
+    "sessiontype": "default",
+    "stdinnull": "no",
+    "forkafterauthentication": "no",
+    "permitlocalcommand": "no",
+    "controlmaster": "false",
+    "controlpersist": "no",
+}
+"""Settings that are meant for a person's login, with the values under which a command simply runs."""
+_NEED_OPENSSH = ("CertificateFile", "KnownHostsCommand", "PKCS11Provider", "ProxyUseFdpass", "ControlPath")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,11 +52,57 @@ class Hop:
     agent: str
     known_hosts: tuple[Path, ...]
     proxy_command: str
-    login: tuple[str, ...]
-    """The `ssh` command that reaches it, for advice."""
+    alias: str
+    options: tuple[str, ...]
+    """What `ssh` must be given for it, apart from its jump hosts."""
+    settings: Mapping[str, list[str]]
+
+    def setting(self, name: str, default: str = "") -> str:
+        return _setting(self.settings, name, default)
+
+    @property
+    def can_learn_keys(self) -> bool:
+        """Whether `ssh` has a file in which to keep a host key that the user accepts."""
+        return self.setting("userknownhostsfile", os.devnull).split()[0] != os.devnull
+
+    @property
+    def beyond_paramiko(self) -> str:
+        """For the end of a message about a login without `ssh`: the host's settings that had no effect."""
+        unused = [name for name in _NEED_OPENSSH if self.setting(name.lower(), "no") != "no"]
+        unused += [f"the certificate {path}" for key in self.identities if (path := Path(f"{key}-cert.pub")).is_file()]
+        return f" Only OpenSSH's `ssh` supports {' and '.join(unused)}." if unused else ""
 
     def __str__(self) -> str:
         return f"{self.user}@{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
+
+
+def _setting(settings: Mapping[str, list[str]], name: str, default: str = "") -> str:
+    value = settings.get(name, [default])[0]
+    return default if value == "none" else value
+
+
+def ssh_command(hops: list[Hop], for_all: list[str], for_last: list[str]) -> list[str]:
+    """The command that reaches the last hop, ready for a remote command to be added. Of two options, the first holds.
+
+    The jump hosts become nested ProxyCommands, since `ssh -J` would not hand them the options.
+    """
+    *jumps, hop = hops
+    argv = ["ssh", *for_last, *for_all, *hop.options]
+    # An old ssh refuses an option that it does not know, so only those that are in use are turned off.
+    argv += [
+        f"-o{name}={value}" for name, value in _PLAIN_SESSION.items() if hop.settings.get(name, [value]) != [value]
+    ]
+    if hop.settings.keys() & {"localforward", "remoteforward", "dynamicforward"}:
+        argv.append("-oClearAllForwardings=yes")
+    if jumps:
+        proxy = shlex.join(ssh_command(jumps, for_all, ["-W", f"[{hop.host}]:{hop.port}"]))
+        argv.append(f"-oProxyCommand={proxy.replace('%', '%%')}")
+    return [*argv, "--", hop.alias]
+
+
+def _as_option(path: str) -> str:
+    """ssh splits the value of an option at spaces, and expands % in it."""
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", path).replace("%", "%%") + '"' if re.search(r"[^\w./-]", path) else path
 
 
 def split_address(address: str) -> tuple[str, str, str]:
@@ -63,12 +123,12 @@ def _route(destination: Destination, address: str, jump: str | None, depth: int)
     user, alias, port = split_address(address)
     options = ["-F", destination.ssh_config] if destination.ssh_config else []
     options += (["-l", user] if user else []) + (["-p", port] if port else [])
+    if destination.identity:
+        options.append(f"-oIdentityFile={_as_option(destination.identity)}")
+    if destination.known_hosts:
+        options += [f"-oUserKnownHostsFile={_as_option(destination.known_hosts)}", "-oGlobalKnownHostsFile=/dev/null"]
     settings = _ask_openssh(options, alias) if shutil.which("ssh") else _ask_paramiko(destination, alias, user, port)
-
-    def setting(name: str, default: str = "") -> str:
-        value = settings.get(name, [default])[0]
-        return default if value == "none" else value
-
+    setting = partial(_setting, settings)
     host, port, user = setting("hostname", alias), setting("port", "22"), setting("user", getpass.getuser())
     tokens = {"%": "%", "h": host, "p": port, "r": user, "n": alias, "d": str(Path.home()), "u": getpass.getuser()}
 
@@ -83,9 +143,7 @@ def _route(destination: Destination, address: str, jump: str | None, depth: int)
     known = [Path(destination.known_hosts)] if destination.known_hosts else map(path, re.split(r" (?=[/~])", listed))
     identities = [Path(destination.identity)] if destination.identity else []
     agent = settings.get("identityagent", ["SSH_AUTH_SOCK"])[0]
-    jump = jump or setting("proxyjump")
-    login = ["ssh", *options, *(["-J", jump] if jump else [])]
-    login += ["-o", f'UserKnownHostsFile="{destination.known_hosts}"'] if destination.known_hosts else []
+    jump = jump or expand(setting("proxyjump"))
     hop = Hop(
         host=host,
         port=int(port),
@@ -96,7 +154,9 @@ def _route(destination: Destination, address: str, jump: str | None, depth: int)
         agent={"none": "", "SSH_AUTH_SOCK": os.environ.get("SSH_AUTH_SOCK", "")}.get(agent, str(path(agent))),
         known_hosts=tuple(known),
         proxy_command="" if jump else expand(setting("proxycommand")),
-        login=(*login, alias),
+        alias=alias,
+        options=tuple(options),
+        settings=settings,
     )
     if not jump:
         return [hop]
@@ -127,7 +187,7 @@ def _ask_paramiko(destination: Destination, alias: str, user: str, port: str) ->
     path = Path(destination.ssh_config or Path.home() / ".ssh" / "config")
     text = path.read_text(errors="replace") if path.is_file() else ""
     if unread := re.search(r"(?im)^\s*(Include|Match)\b", text):
-        raise Unavailable(f"{path} uses {unread[1]}, which xrun reads through OpenSSH. Install the `ssh` client.")
+        raise Unavailable(f"{path} uses {unread[1]}, which xrun supports only through OpenSSH. Install `ssh`.")
     try:
         found = dict(paramiko.SSHConfig.from_text(text).lookup(alias))
     except paramiko.SSHException as error:

@@ -1,6 +1,8 @@
-"""From a route to a logged-in connection, with a message of its own for each way in which that fails."""
+"""From a route to a connection that paramiko has logged in, with a message for each way in which that fails."""
 
+import copy
 import logging
+import shlex
 import socket
 import threading
 import time
@@ -82,7 +84,7 @@ def _dial(hop: Hop, via: paramiko.Transport | None, patience: float) -> Any:
             channel = via.open_channel("direct-tcpip", (hop.host, hop.port), ("127.0.0.1", 0), timeout=patience)
             return _Tunnel(channel)
         if hop.proxy_command:
-            return paramiko.ProxyCommand(hop.proxy_command)
+            return paramiko.ProxyCommand(shlex.join(["sh", "-c", f"exec {hop.proxy_command}"]))
         connection = socket.create_connection((hop.host, hop.port), patience)
     except socket.gaierror as error:
         raise Unavailable(f"cannot find the host {hop.host}: {error.strerror}") from None
@@ -130,7 +132,7 @@ def _log_in(transport: paramiko.Transport, hop: Hop, patience: float) -> None:
                 return
     raise Unavailable(
         f"the login to {hop} was refused. Tried: {', '.join(tried) or 'nothing, for lack of a key'}. "
-        "Set `identity`, or add the key to your agent with ssh-add."
+        f"Set `identity` to a key without a passphrase that the host accepts for {hop.user}.{hop.beyond_paramiko}"
     )
 
 
@@ -151,7 +153,10 @@ def _keys(hop: Hop, passed_over: list[str], patience: float) -> Iterator[list[tu
                 public += candidate.read_text(errors="replace")
         if path.is_file() and path.suffix != ".pub":
             try:
-                keys.append((str(path), paramiko.PKey.from_path(path)))
+                keys.append((str(path), key := paramiko.PKey.from_path(path)))
+                if key.public_blob:  # it has found a certificate beside the key, which may have expired
+                    keys.append((f"{path} without its certificate", bare := copy.copy(key)))
+                    bare.public_blob = None
             except Exception:  # paramiko lets through whatever its cryptography library raises
                 passed_over.append(f"{path} (it has a passphrase, or cannot be read)")
     with ExitStack() as stack:

@@ -1,0 +1,71 @@
+"""A connection through paramiko, for a machine that has no `ssh`. It knows only the common settings."""
+
+import select
+import threading
+from contextlib import suppress
+
+import paramiko
+
+from xrun.errors import Unavailable
+from xrun.machines.base import Capture
+from xrun.machines.shell import Stream
+from xrun.machines.sshconfig import Hop
+from xrun.machines.sshconnection import SHELL_COMMAND, await_greeting
+from xrun.machines.sshlogin import SSH_ERRORS, connect, disconnect
+
+
+class _Channel:
+    def __init__(self, channel: paramiko.Channel) -> None:
+        self._channel = channel
+
+    def send(self, data: bytes) -> None:
+        self._channel.sendall(data)
+
+    def end_input(self) -> None:
+        self._channel.shutdown_write()
+
+    def receive(self, seconds: float) -> list[tuple[int, bytes]]:
+        channel = self._channel
+        if not channel.recv_ready() and not channel.recv_stderr_ready():
+            select.select([channel], [], [], seconds)
+        ended = channel.eof_received or channel.closed
+        pieces = [(1, channel.recv(1 << 20))] if channel.recv_ready() else []
+        pieces += [(2, channel.recv_stderr(1 << 20))] if channel.recv_stderr_ready() else []
+        if ended and not pieces:
+            raise EOFError
+        return pieces
+
+    def close(self) -> None:
+        with suppress(*SSH_ERRORS):
+            self._channel.close()
+
+
+class BuiltInConnection:
+    def __init__(self, hops: list[Hop], patience: float, stop: threading.Event) -> None:
+        self._patience = patience
+        self._transports = connect(hops, patience, stop)
+        said = Capture(400)
+        try:
+            self.first = self.open()
+            await_greeting(self.first, patience, stop, said)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, OSError | EOFError):
+                why = said.text.strip() or "it gave no answer"
+                raise Unavailable(f"{hops[-1]} took the login, but did not start `sh`: {why}") from None
+            raise
+
+    @property
+    def is_open(self) -> bool:
+        return self._transports[-1].is_active()
+
+    def open(self) -> Stream:
+        try:
+            channel = self._transports[-1].open_session(timeout=self._patience)
+            channel.exec_command(SHELL_COMMAND)
+        except paramiko.SSHException as error:
+            raise OSError(str(error)) from None
+        return _Channel(channel)
+
+    def close(self) -> None:
+        disconnect(self._transports)

@@ -1,0 +1,43 @@
+"""Programs start with the default handling of every signal and an empty signal mask, however xrun was started.
+
+A program inherits the signals that its parent ignores or blocks. `xrun &` in a script ignores SIGINT and SIGQUIT,
+and `nohup xrun` ignores SIGHUP.
+"""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from xrun.errors import Unavailable
+
+_RESET_BY_SUBPROCESS = {signal.SIGPIPE, signal.SIGXFSZ}
+
+
+@contextmanager
+def handling_ignored_signals() -> Iterator[None]:
+    """Catch the signals that are usually ignored, and do nothing about them. A handler is not inherited."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGCHLD):
+                if signal.getsignal(number) == signal.SIG_IGN:
+                    signal.signal(number, lambda *_: None)
+                    stack.callback(signal.signal, number, signal.SIG_IGN)
+        yield
+
+
+def signal_reset() -> Callable[[], None] | None:
+    """What a new process must do before it runs its program. None if nothing, which makes starts faster."""
+    ignored = {each for each in signal.valid_signals() if signal.getsignal(each) == signal.SIG_IGN}
+    if signal.SIGCHLD in ignored:
+        # The kernel then keeps no exit status, and Python reports 0 for every program.
+        raise Unavailable("this process ignores SIGCHLD, so xrun cannot learn how programs end. Restore its default.")
+    if ignored <= _RESET_BY_SUBPROCESS and not signal.pthread_sigmask(signal.SIG_BLOCK, ()):
+        return None
+
+    def reset() -> None:
+        for number in ignored:
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+    return reset

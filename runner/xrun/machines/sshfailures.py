@@ -1,0 +1,98 @@
+"""From the log of an `ssh -v` that did not get through, to a message. It advises a command only if that can help."""
+
+import re
+import shlex
+from pathlib import Path
+
+from xrun.errors import Unavailable
+from xrun.machines import hostkeys
+from xrun.machines.sshconfig import Hop, ssh_command
+
+_LOGGED_IN = re.compile(r"(?m)^Authenticated to .*$")
+_ONLY_PROGRESS = re.compile(r"debug\d: |OpenSSH_|Transferred: |Bytes per second|@@@|Warning: Permanently added")
+
+
+class UnprotectedKey(Unavailable):
+    """The login failed, and `ssh` had passed over a key file because other users can read it."""
+
+
+def login_failure(hops: list[Hop], log: str, patience: float, *, timed_out: bool) -> Unavailable:
+    *passed, log = _LOGGED_IN.split(log.replace("\r", ""))
+    route = hops[: len(passed) + 1]
+    hop = route[-1]
+    lines = [line.strip() for line in log.splitlines() if line.strip() and not _ONLY_PROGRESS.match(line)]
+    said = " ".join(lines[-4:])[-400:]
+    if len(passed) >= len(hops):
+        return Unavailable(f"{hop} took the login, but did not start `sh`: {said or 'it gave no answer'}")
+    # The words of a ProxyCommand's own `ssh` are about another host. They come before this one's key is seen.
+    if key := re.search(r"Server host (?:key|certificate): (\S+ SHA256:[^\s,]+)", log):
+        if denied := re.search(r"Permission denied \((.*)\)|Too many authentication failures", log):
+            kind = UnprotectedKey if "UNPROTECTED PRIVATE KEY FILE" in log else Unavailable
+            return kind(_login_refused(route, log, denied[1]))
+        if "Host key verification failed" in log:
+            return Unavailable(_host_key_refused(route, key[1], log, said))
+    direct = not hop.proxy_command and not passed
+    if direct and (unknown := re.search(r"Could not resolve hostname \S+: (.*)", log)):
+        return Unavailable(f"cannot find the host {hop.host}: {unknown[1]}")
+    if direct and "Connection refused" in said:
+        return Unavailable(f"{hop} refused the connection. Is its SSH server running?")
+    if timed_out or "timed out" in said:
+        return Unavailable(f"{hop} did not answer within {patience:g} s")
+    if unreached := re.search(r"open failed: (.*)", log):
+        return Unavailable(f"the jump host cannot reach {hop}: {unreached[1]}")
+    through = f" through `{hop.proxy_command}`" if hop.proxy_command else ""
+    return Unavailable(f"ssh cannot connect to {hop}{through}: {said or 'it gave no reason'}")
+
+
+def _host_key_refused(route: list[Hop], key: str, log: str, said: str) -> str:
+    hop = route[-1]
+    if "REVOKED HOST KEY" in log or " revoked by file " in log:
+        listed = [each for each in hostkeys.entries(hop) if each.marker == "@revoked" and each.shown == key]
+        place = f"{listed[0].file}:{listed[0].line}" if listed else hop.setting("revokedhostkeys", "known_hosts")
+        return f"the host key of {hop} ({key}) is revoked in {place}. The host needs a new key."
+    asking = ["-oBatchMode=no", "-oStrictHostKeyChecking=ask"]
+    accept = shlex.join([*ssh_command(route, [], asking), "true"])
+    old = re.search(r"(?m)^Offending \S+ key in (.+):(\d+)$", log)
+    if old and (name := re.search(r"ost key for (\S+) has changed", log)):
+        forget = shlex.join(["ssh-keygen", "-R", name[1], "-f", old[1]])
+        return (
+            f"the host key of {hop} has changed: it is now {key}, not the one in {old[1]}:{old[2]}. "
+            f"If you know why, replace it with: {forget} && {accept}"
+        )
+    if "host key is known for" not in log and said != "Host key verification failed.":
+        return f"ssh refuses the host key of {hop} ({key}): {said}"
+    unknown = f"the host key of {hop} ({key}) is unknown"
+    if invalid := re.search(r"Certificate invalid: .*", log):
+        unknown += f" ({invalid[0]})"
+    if not hop.can_learn_keys:
+        return f"{unknown}, and there is no file in which ssh could keep it. Give the target a `known_hosts` file."
+    return f"{unknown}. Check the fingerprint, and accept it with: {accept}"
+
+
+def _login_refused(route: list[Hop], log: str, methods: str | None) -> str:
+    hop = route[-1]
+    offered = re.findall(r"Offering public key: (.*?) ?\S+ SHA256:", log) + [
+        name for name in re.findall(r"Trying private key: (.*)", log) if Path(name).is_file()
+    ]
+    tried = ", ".join(name or "a key of the agent" for name in dict.fromkeys(offered)) or "nothing, for lack of a key"
+    refused = f"the login to {hop} was refused"
+    if methods is None:
+        return f"{refused} after too many keys. Tried: {tried}. Set `identity`, and `IdentitiesOnly yes` for the host."
+    if "publickey" not in methods or "partial success" in log:
+        return (
+            f"{refused}: it asks for {methods.replace(',', ' or ')}, and xrun answers no questions. "
+            "It can share a connection that you have opened, if the host has `ControlMaster` and `ControlPath` set."
+        )
+    if "no mutual signature algorithm" in log:
+        return (
+            f"{refused}: the host and ssh share no signature algorithm for the key. Tried: {tried}. "
+            "An old server may need `PubkeyAcceptedAlgorithms +ssh-rsa` in the SSH configuration."
+        )
+    if unread := re.search(r'Load key "(.*)": (.*)', log):
+        return f"{refused}. Tried: {tried}. ssh cannot use {unread[1]}: {unread[2]}."
+    # ssh names a key that the host would take, and then silently passes over it if it needs a passphrase.
+    accepted = re.search(r"Server accepts key: (.*?) \S+ SHA256:", log)
+    if accepted and Path(accepted[1]).is_file():
+        agent = "Add it to your agent" if hop.agent else "Start an agent that ssh may use for this host, and add it"
+        return f"{refused}: {accepted[1]} needs a passphrase. {agent} with: ssh-add {shlex.quote(accepted[1])}"
+    return f"{refused}. Tried: {tried}. Set `identity` to a key that the host accepts for {hop.user}."
