@@ -22,4 +22,5 @@ class WarningKind(StrEnum):
     UNMATCHED_GLOB = "unmatched-glob"
     BLANK_KEY = "blank-key"
     UNUSED_KNOWN = "unused-known"
+    UNSET_VARIABLE = "unset-variable"
     STORED_SECRET = "stored-secret"

@@ -133,3 +133,14 @@ def test_auto_takes_the_engine_where_the_tools_are_not_on_path(project, tmp_path
     project.xrun("init")
     run = project.matrix([NATIVE, "s390x"], mine={"kernels": "kernels"}).run()
     assert (run.code, [cell["backend"] for cell in run.results["cells"]]) == (0, ["local", "docker"])
+
+
+@pytest.mark.parametrize("config", ['{"credsStore": "absent"}', '{"credHelpers": {"registry.invalid": "absent"}}'])
+def test_a_missing_credential_helper_is_named(project, tmp_path, config):
+    (tmp_path / "config.json").write_text(config)
+    project.env["DOCKER_CONFIG"] = str(tmp_path)
+    with_a_sleeper(project, {"arch": NATIVE, "backend": "docker"}, overrides={"target": "there", "packages": "libz3-4"})
+    run = project.run()
+    said = run.case("there/debug", "first")["message"]
+    assert run.code == 3 and "docker-credential-absent not installed" in said and f"{tmp_path}/config.json" in said
+    assert "UserWarning" not in run.stderr

@@ -90,3 +90,37 @@ def test_a_hang_and_a_compile_error(project, bundled, fault):
     folder, script = bundled("s390x/debug", "run")
     mend(folder / "source/main.c", fault, "")
     assert script().returncode == 0
+
+
+def test_secrets_stay_out_or_are_named(project, tmp_path):
+    private = {
+        ".env": "A=made-up-1",
+        "deploy/.env.production": "A=made-up-2",
+        "deploy/server.pem": "-----BEGIN EC PRIVATE " + "KEY-----\nmade-up-3",
+        "deploy/credentials.json": '{"a": "made-up-4"}',
+        "settings.ini": "[db]\ndb_password = made-up-5",
+        ".aws/config": "made-up-6",
+        "notes": "made-up-7",
+    }
+    ordinary = {
+        "token.c": "int token;",
+        "secret_sharing.h": "#define PASSWORD_LENGTH 8",
+        "tokens.txt": "key: value\ntoken = word",
+        "public.pem": "-----BEGIN CERTIFICATE-----",
+        "ci.yml": "API_TOKEN: ${{ secrets.API_TOKEN }}\npersist-credentials: false",
+    }
+    project.write({"main.c": "int main(void) { return 3; }"} | private | ordinary)
+    (project.folder / ".netrc").symlink_to("notes")
+    other = command_suite(env={"OTHER_TOKEN": "made-up-8"})
+    project.matrix("host", tool=command_suite(env={"API_TOKEN": "in-the-script"}), other=other).run()
+    done = project.xrun("repro", project.out, "host/debug", "tool/run", "--bundle", folder := tmp_path / "bundle")
+    assert (
+        "was tried, and reproduces" in done.stdout and "Warning: reproduce.sh has the value of API_TOKEN" in done.stdout
+    )
+    assert {str(path.relative_to(folder / "source")) for path in (folder / "source").rglob("*")} == {
+        "main.c",
+        *ordinary,
+    }
+    assert not [path for path in folder.rglob("*") if path.is_file() and "made-up" in path.read_text()]
+    report = (folder / "REPORT.md").read_text()
+    assert all(f"  {name} (" in done.stdout and f"\n{name}\n" in report for name in [*private, ".netrc", "matrix.yaml"])

@@ -12,10 +12,17 @@ from xrun.reports.progress import progress
 from xrun.reports.terminal import Terminal, print_entry
 from xrun.reports.wording import Entry, one_line, plural
 from xrun.repro import gdb
-from xrun.repro.bundle import SCRIPT, check_empty, doubt_about, exact_commands, write_bundle
+from xrun.repro.bundle import (
+    SCRIPT,
+    check_empty,
+    doubt_about,
+    exact_commands,
+    for_strangers,
+    write_bundle,
+)
 from xrun.repro.reproduction import Reproduction, find_case, reproduce
 from xrun.repro.shrink import BUDGET, Shrinker, describe_inputs, non_zero_elements, same_way
-from xrun.repro.steps import steps_for
+from xrun.repro.steps import Steps, steps_for
 from xrun.rerun.inputs import call_of, with_calls
 from xrun.rerun.lab import Lab
 from xrun.rerun.stored import StoredRun
@@ -134,10 +141,26 @@ def _show(
     if bundle and not result.status.is_finding:
         terminal.prose("\nNo bundle was written, since the case does not fail.", style="yellow")
     elif bundle:
+        steps = for_strangers(steps, stored.matrix)
         write_bundle(found, steps, bundle, summary, inputs)
         sources = plural(sum(name.startswith("source/") for name in steps.files), "source file")
         terminal.prose(f"\nWrote {bundle}: REPORT.md, {SCRIPT} and {sources}. Read them before you send them.")
+        _tell_of_secrets(terminal, steps)
         if doubt := doubt_about(steps, bundle):
             terminal.prose(f"Its script did not reproduce the finding here: {doubt}", style="yellow")
         else:
             terminal.prose("Its script was tried, and reproduces the finding.")
+
+
+def _tell_of_secrets(terminal: Terminal, steps: Steps) -> None:
+    if steps.left_out:
+        terminal.prose("Left out, since they seem to hold keys or credentials (copy in any that the case needs):")
+    for name, why in steps.left_out.items():
+        terminal.line(f"  {one_line(name)} ({one_line(why)})")
+    if names := steps.secrets:
+        terminal.prose(
+            f"Warning: {SCRIPT} has the value of {', '.join(names)} from `env`, which seems to be a secret. "
+            "Name it under `pass_env` instead, and the bundle will only ask for it. "
+            "Or add allow: [stored-secret] to the matrix.",
+            style="yellow",
+        )

@@ -6,13 +6,14 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from pydantic import ByteSize
 
 from xrun.errors import Cancelled, Unavailable
 from xrun.machines.slots import Slots
+from xrun.passed import Passed, revealed
 
 CHORE_TIMEOUT = 600.0
 
@@ -44,7 +45,7 @@ class Command:
     argv: Sequence[str]
     cwd: PurePosixPath | None = None
     env: Mapping[str, str] = field(default_factory=dict)
-    """Added to the machine's own environment."""
+    """Added to the machine's own environment. A `Passed` is given its value as the command starts."""
     timeout: float = CHORE_TIMEOUT
     slots: int = 1
     """Its share of the `-j` budget; 0 for a chore."""
@@ -52,7 +53,8 @@ class Command:
     """The most bytes that it may use, together with all that it starts."""
 
     def __str__(self) -> str:
-        words = [f"{name}={shlex.quote(value)}" for name, value in self.env.items()] + [shlex.join(self.argv)]
+        words = [f"{name}={shlex.quote(value)}" for name, value in self.env.items() if not isinstance(value, Passed)]
+        words.append(shlex.join(self.argv))
         return (f"cd {shlex.quote(str(self.cwd))} && " if self.cwd else "") + " ".join(words)
 
 
@@ -169,7 +171,7 @@ class Machine(ABC):
                 raise Cancelled("interrupted")
             deadline = deadline or Deadline(command.timeout)
             deadline.restart()
-            return self._execute(command, stdout, stderr, deadline)
+            return self._execute(replace(command, env=revealed(command.env)), stdout, stderr, deadline)
 
     def run(self, command: Command, limit: int = 1 << 20) -> Finished:
         stdout, stderr = Capture(limit), Capture(limit)

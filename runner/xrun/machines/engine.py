@@ -2,11 +2,13 @@
 
 import io
 import logging
+import os
 import re
 import select
 import socket
 import struct
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -36,14 +38,26 @@ class Image:
     purpose: str
 
 
+class NoCredentials(Unavailable):
+    """The engine's client is set up with a credential helper that is missing or fails."""
+
+
 @contextmanager
 def _asking(what: str, kind: type[Unavailable] = Unavailable) -> Iterator[None]:
+    from docker.credentials import StoreError
     from docker.errors import DockerException
+    from docker.utils.config import find_config_file
     from urllib3.exceptions import HTTPError
 
     try:
         yield
-    except (DockerException, OSError, HTTPError) as error:  # the errors of `requests` are OSErrors
+    except (DockerException, StoreError, OSError, HTTPError) as error:  # the errors of `requests` are OSErrors
+        if helper := next((each for each in (error, error.__cause__) if isinstance(each, StoreError)), None):
+            config = os.fsdecode(find_config_file() or "config.json")
+            raise NoCredentials(
+                f"{what}: Docker's credential helper does not work: {str(helper).rstrip('.')}. Install or repair it, "
+                f"or remove it from `credsStore` or `credHelpers` in {config}."
+            ) from None
         said = str(getattr(error, "explanation", None) or error)
         if known := re.search(r"No such file or directory|Connection refused|Permission denied|[Tt]imed out", said):
             said = said if hasattr(error, "explanation") else known[0].lower()
@@ -55,6 +69,7 @@ class Engine:
         import docker
 
         logging.getLogger("docker").addHandler(logging.NullHandler())
+        warnings.filterwarnings("ignore", "docker-credential-")  # the error that follows says the same
         self._stop = stop
         with _asking("no container engine answers (is Docker running, and is DOCKER_HOST right?)"):
             self._api: Any = docker.from_env(timeout=patience, max_pool_size=64).api
@@ -118,13 +133,15 @@ class Engine:
 
         def read() -> None:
             try:
-                with _asking("the engine broke off"):
+                with _asking(what):
                     for event in start():
                         events.put(event)
                         if self._stop.is_set():
                             return
             except Unavailable as error:
-                events.put({"error": str(error).removeprefix("the engine broke off: ")})
+                events.put(error)
+            except (ValueError, KeyError) as error:
+                events.put(Unavailable(f"{what}: the engine or a credential helper gave an unreadable answer: {error}"))
             finally:
                 events.put(None)
 
@@ -136,6 +153,8 @@ class Engine:
             with suppress(Empty):
                 if (event := events.get(timeout=0.1)) is None:
                     return
+                if isinstance(event, Unavailable):
+                    raise event
                 if "error" in event:
                     telling = [line for line in said if re.match(r"E:|Err:|xrun:|.*not found", line)] or said
                     raise Unavailable(f"{what}: {' '.join([*telling[-3:], event['error'].strip()[-200:]])}")

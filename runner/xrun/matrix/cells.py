@@ -1,14 +1,17 @@
 """A checked matrix: its cells, and what each suite is in each of them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from xrun.arch import ARCHS, Arch, host_arch
 from xrun.globs import matches
 from xrun.matrix.model import Docker, Exclude, Known, Override, Profile, Suite, Target
+from xrun.passed import Passed
 
 DEFAULT_TIMEOUT = 60.0
+DEFAULT_MEMORY = 4 << 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +25,8 @@ class Cell:
     """An experiment's flags, which come after all others."""
     extra_for: tuple[str, ...] | None = None
     """The source files that get `extra_flags`; None for all of them, and for the link."""
+    passed: Mapping[str, Passed] = field(default_factory=dict, repr=False)
+    """The caller's values for every `pass_env` of the matrix. A local program inherits those of other cells too."""
 
     @property
     def name(self) -> str:
@@ -68,7 +73,11 @@ class Cell:
         return max(suite.timeout or 0, self.target.timeout or 0) or DEFAULT_TIMEOUT
 
     def env(self, suite: Suite | None = None) -> dict[str, str]:
-        return self.target.env | self.profile.env | (suite.env if suite else {})
+        """Within one section, `pass_env` wins if the caller has set the variable, so `env` can give its default."""
+        env: dict[str, str] = {}
+        for section in filter(None, (self.target, self.profile, suite)):
+            env |= section.env | {name: self.passed[name] for name in section.pass_env if name in self.passed}
+        return env
 
 
 def suite_in(cell: Cell, suite: Suite) -> Suite:

@@ -14,6 +14,7 @@ from xrun.matrix.cells import Cell, Matrix, is_excluded
 from xrun.matrix.document import Document, Where, parse, read_text
 from xrun.matrix.fields import SecretError, arch_name
 from xrun.matrix.model import BUILT_IN_PROFILES, Exclude, KeyMistake, MatrixFile, Override, Profile, Target
+from xrun.matrix.secrets import with_passed
 
 MAX_CELLS = 512
 
@@ -62,7 +63,7 @@ def load_matrix(path: Path, backend: str = "auto", text: str | None = None) -> M
     if wants_host and "host" not in targets and (host := host_arch()):
         everything = cross({"host": Target(arch=host.name)}) + everything
     _check_rules(document, spec, everything)
-    cells = kept(everything)
+    cells = with_passed(kept(everything), spec.suites.values())
     return Matrix(
         path=path,
         text=document.text,

@@ -229,7 +229,7 @@ class Adjustable(Flagged):
     timeout: f.Seconds | None = None
     """Seconds for one case."""
     memory: f.Size | None = None
-    """The most memory that one case may use, such as 8GiB."""
+    """The most memory that one case may use, such as 8GiB; by default 4GiB."""
 
 
 class Override(Adjustable):

@@ -1,10 +1,13 @@
-"""Which `env` values of a matrix look like secrets. A run folder and a bundle store them, and so must say so."""
+"""Secrets in a matrix. A run folder and a bundle store `env` values, and must say so; `pass_env` avoids that."""
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
-from xrun.matrix.cells import Matrix
-from xrun.matrix.model import Flagged
+from xrun.matrix.cells import Cell, Matrix, suite_in
+from xrun.matrix.model import Flagged, Suite
+from xrun.passed import Passed
 
 # These are a secret's name even inside a longer word, as in PGPASSWORD.
 _ANYWHERE = re.compile(r"PASSWORD|PASSWD|PASSPHRASE|SECRET|CREDENTIAL|(API|ACCESS|PRIVATE|LICEN[SC]E)_?KEY")
@@ -29,9 +32,28 @@ def secret_names_in(env: Mapping[str, str]) -> list[str]:
     return sorted(name for name, value in env.items() if looks_secret(name, value))
 
 
+def _sections(cells: Iterable[Cell], suites: Iterable[Suite]) -> list[Flagged]:
+    sections: list[Flagged] = [part for cell in cells for part in (cell.target, cell.profile)]
+    for suite in suites:
+        sections += [suite, *suite.overrides]
+    return sections
+
+
 def secret_names(matrix: Matrix) -> list[str]:
     """Among the `env` of all targets, profiles, suites and overrides, whether or not they are run."""
-    sections: list[Flagged] = [part for cell in matrix.cells for part in (cell.target, cell.profile)]
-    for suite in matrix.suites.values():
-        sections += [suite, *suite.overrides]
+    sections = _sections(matrix.cells, matrix.suites.values())
     return sorted({name for section in sections for name in secret_names_in(section.env)})
+
+
+def with_passed(cells: list[Cell], suites: Iterable[Suite]) -> list[Cell]:
+    """Read the caller's environment once. The values go with each cell, to a cluster's workers too."""
+    names = {name for section in _sections(cells, suites) for name in section.pass_env}
+    values = {name: os.environ[name] for name in sorted(names) if name in os.environ}
+    passed = {name: Passed(name, value, looks_secret(name, value)) for name, value in values.items()}
+    return [replace(cell, passed=passed) for cell in cells]
+
+
+def unset_names(cell: Cell, suite: Suite) -> set[str]:
+    """Those under `pass_env` that the caller has not set, and for which no `env` has a default."""
+    suite = suite_in(cell, suite)
+    return {*cell.target.pass_env, *cell.profile.pass_env, *suite.pass_env} - cell.env(suite).keys()

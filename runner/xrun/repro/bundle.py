@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -10,13 +11,17 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from xrun.arch import host_arch
 from xrun.errors import Mistake, XrunError
 from xrun.machines.base import Command, Content
+from xrun.matrix.cells import DEFAULT_MEMORY, Matrix
+from xrun.matrix.secrets import secret_names, secret_names_in
 from xrun.record.model import CellResult
 from xrun.reports.tables import probes
 from xrun.reports.wording import one_line, visible
+from xrun.repro.private import private_files
 from xrun.repro.reproduction import Reproduction
 from xrun.repro.steps import CC, CXX, LIBRARIES, RUN, Steps
 from xrun.repro.symptoms import symptoms
 from xrun.toolchains.tools import compilers_for, qemu_cpu, qemu_names
+from xrun.warning_kinds import WarningKind
 
 SCRIPT = "reproduce.sh"
 _PRIVATE_FACTS = ("host", "image", "tools", "backend")
@@ -100,6 +105,24 @@ def exact_commands(steps: Steps, folder: Path) -> list[str]:
     return lines
 
 
+def for_strangers(steps: Steps, matrix: Matrix) -> Steps:
+    """The same steps, less the files that seem to hold secrets."""
+    bench = steps.bench
+    sources = {name: content for name, content in steps.files.items() if name.startswith("source/")}
+    private = private_files(sources, bench.job.cell.passed.values())
+    if secret_names(matrix):  # the script has what it needs of the matrix, which may hold other suites' secrets too
+        own = (name for name, each in sources.items() if isinstance(each, Path) and each.name == matrix.path.name)
+        private |= dict.fromkeys(own, "its `env` seems to hold a secret")
+    env = {name: value for name, value in bench.job.cell.env(bench.suite).items() if name not in steps.passed}
+    is_meant = WarningKind.STORED_SECRET in (*matrix.allow, *bench.suite.allow)
+    return replace(
+        steps,
+        files={name: content for name, content in steps.files.items() if name not in private},
+        left_out={name.removeprefix("source/"): why for name, why in private.items()},
+        secrets=[] if is_meant else secret_names_in(env),
+    )
+
+
 def write_bundle(found: Reproduction, steps: Steps, folder: Path, summary: str, inputs: Sequence[str]) -> None:
     bench, result, cell = steps.bench, found.result, found.cell
     cells: list[CellResult] = [found.seen.facts, *([found.reference.facts] if found.reference else [])]
@@ -147,12 +170,15 @@ def doubt_about(steps: Steps, folder: Path) -> str:
         for name in (*steps.files, SCRIPT, "patterns.check")
         if (folder / name).exists()
     }
-    env = {**site.toolchain.env, **site.build_launcher.env, **_actual(steps)}
+    env = {**site.toolchain.env, **site.build_launcher.env, **_actual(steps), **steps.passed}
     env |= {"QEMU": "true"} if RUN[1:] in env else {}
     try:
         site.builder.put(copy, files)
         site.builder.put(copy / "source", {})
-        done = site.builder.run(Command(["sh", SCRIPT], copy, env, limit))
+        memory = max(bench.memory_limit, DEFAULT_MEMORY)  # the script also compiles
+        done = site.builder.run(Command(["sh", SCRIPT], copy, env, limit, memory=memory))
     except XrunError as error:
         return str(error)
+    if done.ending.code is None:
+        return f"it {done.ending}"
     return "" if done.ending.code == 1 else done.stdout.text.strip().rpartition("\n")[2] or done.complaint

@@ -10,6 +10,7 @@ from dataclasses import replace
 from xrun.errors import Mistake, Unavailable
 from xrun.machines.base import Command
 from xrun.matrix.cells import Cell
+from xrun.passed import revealed
 from xrun.record.model import CaseResult, Status
 from xrun.rerun.lab import Lab
 from xrun.running.debugger import debuggable
@@ -41,7 +42,7 @@ def debug(lab: Lab, cell: Cell, case: CaseResult, say: Callable[[str], None]) ->
     def hand_over(command: Command) -> None:
         if not stop_at and case.status is Status.TIMEOUT:
             say("It hangs: press Ctrl-C to stop it where it is.")
-        env = os.environ | dict(command.env) | {"XRUN_GDB_SESSION": "1", "XRUN_GDB_BREAK": stop_at}
+        env = os.environ | revealed(command.env) | {"XRUN_GDB_SESSION": "1", "XRUN_GDB_BREAK": stop_at}
         env["XRUN_GDB_FRAME"] = case.backtrace[0].function if case.backtrace else ""
         before = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is now GDB's
         try:

@@ -12,6 +12,7 @@ from xrun.build.tree import files_of
 from xrun.build.workspace import has_assertions
 from xrun.errors import XrunError
 from xrun.machines.base import Command, Content
+from xrun.passed import Passed
 from xrun.repro.reproduction import Reproduction
 from xrun.rerun.inputs import call_of, with_calls
 from xrun.suites.base import Bench, Hooks
@@ -37,6 +38,16 @@ class Steps:
     files: dict[str, Content] = field(default_factory=dict)
     roots: dict[str, str] = field(default_factory=dict)
     """Folders of this machine, and the variables that stand for them."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """The project's files that are not among `files`, each with the reason."""
+    secrets: list[str] = field(default_factory=list)
+    """The names of the `env` values in the commands that look like secrets."""
+
+    @property
+    def passed(self) -> dict[str, Passed]:
+        """The commands need these from the environment in which they are run."""
+        env = self.bench.job.cell.env(self.bench.suite)
+        return {name: value for name, value in env.items() if isinstance(value, Passed)}
 
     def words(self, words: Iterable[object]) -> str:
         return " ".join(self._word(str(word)) for word in words)
@@ -60,7 +71,7 @@ def steps_for(found: Reproduction) -> Steps:
     steps = Steps(bench, ['WORK=$(mktemp -d "$PWD/work.XXXXXX") && cp -R source "$WORK" && cd "$WORK/source"'])
     if site.libraries:
         steps.roots[str(site.libraries.root)] = LIBRARIES
-    if env := cell.env(bench.suite):
+    if env := {name: value for name, value in cell.env(bench.suite).items() if not isinstance(value, Passed)}:
         steps.build.append(f"export {steps.settings(env).strip()}")
     if isinstance(lab.plan, KernelPlan):
         _kernel(steps, lab.plan, found.result.case)

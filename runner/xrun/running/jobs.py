@@ -6,6 +6,7 @@ from xrun.build.probing import probe, quieted, unprobed
 from xrun.errors import Cancelled, ConnectionLost, Mistake, Unavailable, Unbuilt, XrunError
 from xrun.record.model import WHOLE_SUITE, CaseResult, CellResult, RaisedWarning, Status
 from xrun.running.debugger import Debugger
+from xrun.running.masking import Masker
 from xrun.session import Session
 from xrun.suites.base import Bench, Hooks, Job, Observation
 from xrun.toolchains.sites import site_for
@@ -41,6 +42,10 @@ def run_job(session: Session, job: Job, hooks: Hooks | None = None) -> JobResult
         break
     if (names := job.plan.cases(job.cell)) and not job.span:
         outcome.seen = {name: outcome.seen[name] for name in names if name in outcome.seen}
+    masker = Masker(job.cell.passed.values(), session.spool)
+    masker.record(outcome)
+    for observation in outcome.seen.values():
+        masker.observation(observation)
     return outcome
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from xrun.build.tree import files_of
 from xrun.globs import matches, matches_case
 from xrun.matrix.cells import Matrix
-from xrun.matrix.secrets import secret_names
+from xrun.matrix.secrets import secret_names, unset_names
 from xrun.record.model import RaisedWarning
 from xrun.record.unmatched import unmatched_glob
 from xrun.record.warnings import some_of
@@ -24,6 +24,7 @@ def early_warnings(
         unmatched_glob(f"{option} selects nothing beside the other filters and `exclude`")
         for option in schedule.idle_filters
     ]
+    found += _unset_variables(schedule)
     for plan in plans.values():
         found += _unmatched_files(session, plan)
         if selection.failed is None and not selection.exhaustive:
@@ -53,6 +54,17 @@ def _of_matrix(matrix: Matrix) -> Iterator[RaisedWarning]:
                 message=f"the rules under `exclude` leave the suite {name} no cell, so it compared nothing",
                 remedy=f"If that is meant, say so with the one rule {{suite: {name}}}.",
             )
+
+
+def _unset_variables(schedule: Schedule) -> Iterator[RaisedWarning]:
+    unset = {(job.plan.name, name) for job in schedule.jobs for name in unset_names(job.cell, job.plan.suite)}
+    for suite, name in sorted(unset):
+        yield RaisedWarning(
+            kind=WarningKind.UNSET_VARIABLE,
+            message=f"`pass_env` names {name}, which is not set",
+            remedy="Set it where xrun is started, or give it a default under `env`.",
+            suite=suite,
+        )
 
 
 def _unmatched_files(session: Session, plan: Plan) -> Iterator[RaisedWarning]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from xrun.build.probing import emulator_lines
@@ -10,7 +10,7 @@ from xrun.build.tree import Tree
 from xrun.errors import Unbuilt
 from xrun.globs import matches_case
 from xrun.machines.base import Command, Deadline, Ending, Sink
-from xrun.matrix.cells import Cell, suite_in
+from xrun.matrix.cells import DEFAULT_MEMORY, Cell, suite_in
 from xrun.matrix.model import Suite
 from xrun.record.model import CaseResult, CellResult, RaisedWarning, Status
 from xrun.session import Session
@@ -131,6 +131,10 @@ class Bench:
         """What a program printed, less what its emulator added."""
         return without_notices(text, self._emulator_lines)
 
+    @property
+    def memory_limit(self) -> int:
+        return int(self.suite.memory or DEFAULT_MEMORY)
+
     def pending(self, case: str) -> bool:
         """After a lost connection, the cases that had finished are not run again."""
         return self.job.wants(case) and case not in self.seen
@@ -157,8 +161,9 @@ class Bench:
             self.record(Observation(self.result(case, Status.UNBUILT, str(failure)), log=failure.log))
 
     def execute(self, command: Command, stdout: Sink, stderr: Sink, deadline: Deadline | None = None) -> Ending:
+        """Run a case's command, under the memory limit."""
         self.hooks.before_command(command)
-        return self.site.runner.stream(command, stdout, stderr, deadline)
+        return self.site.runner.stream(replace(command, memory=self.memory_limit), stdout, stderr, deadline)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -63,6 +63,8 @@ def blame(result: CaseResult, ending: Ending, printed: str, timeout: float) -> N
     result.exit_code, result.signal = ending.code, ending.signal_name
     if ending.timed_out:
         result.status, result.message = Status.TIMEOUT, f"still running at its limit of {timeout:g} s"
+    elif ending.over_memory:
+        result.status, result.message = Status.FAILED, f"{ending}; the suite's `memory` key sets the limit"
     elif cause := ending.unstarted or (ending.code and never_started(printed)):
         result.status, result.message = Status.ERROR, f"the program could not be started: {cause}"
     elif ending.signal:

@@ -11,7 +11,7 @@ from xrun.cache import key, owner_id, shipped
 from xrun.errors import Mistake, Unavailable
 from xrun.machines.base import Capture, Command, Content
 from xrun.machines.container import ContainerMachine
-from xrun.machines.engine import Engine, Image
+from xrun.machines.engine import Engine, Image, NoCredentials
 from xrun.matrix.cells import Cell
 from xrun.session import Session
 from xrun.toolchains import debian
@@ -117,6 +117,8 @@ def base_of(session: Session, cell: Cell) -> Image:
         try:
             with session.listener.task(task, "asking the registry"):
                 engine.pull(name, lambda line: session.listener.doing(task, line))
+        except NoCredentials:
+            raise
         except Unavailable as error:
             raise Unavailable(f"{error}. Without a registry, `xrun images bootstrap` makes a base image.") from None
         if found := engine.image(name):

@@ -11,6 +11,7 @@ from posixpath import join, normpath
 from typing import Any
 
 from xrun.build.flags import Flags
+from xrun.build.secrecy import dropped_if_it_holds_passed
 from xrun.build.tree import mirror
 from xrun.build.workspace import WIDEST_BUILD, Workspace, has_assertions, padded
 from xrun.cache import key
@@ -38,7 +39,7 @@ def built(bench: Bench, project: str) -> Iterator[Workspace]:
     )
     workspace = Workspace(padded(site, machine.store / f"cmake-{name[:16]}"), site, cell, suite)
     root = workspace.root
-    with bench.session.locked(site.backend == "docker", root):
+    with bench.session.locked(site.backend == "docker", root), dropped_if_it_holds_passed(machine, root, cell):
         sound = unseal(machine, root)
         if not sound:
             machine.remove(root)

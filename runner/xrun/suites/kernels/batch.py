@@ -78,15 +78,20 @@ class Batch:
         at = 0
         while at < len(cases):
             ranges, count = _ranges(cases[at : at + 1] if self.bench.job.isolate else cases[at:])
-            at += self._process(cases[at : at + count], [str(poison), *ranges], settle)
+            at += self._process(cases[at : at + count], poison, ranges, settle)
 
     def _process(
-        self, cases: Sequence[KernelCase], arguments: list[str], settle: Callable[[KernelCase, Observation], None]
+        self,
+        cases: Sequence[KernelCase],
+        poison: int,
+        ranges: list[str],
+        settle: Callable[[KernelCase, Observation], None],
     ) -> int:
         """Returns how many cases it settled."""
         bench, token, process = self.bench, secrets.token_hex(8), Process()
         timeout = bench.job.cell.timeout(bench.suite)
         deadline, printed = Deadline(max(timeout, 10)), PrintedReader(token.encode())
+        arguments = [str(poison), *ranges]
         if (span := bench.job.span) and (sweep := cases[0].sweep):
             arguments = [
                 *arguments,
@@ -118,6 +123,13 @@ class Batch:
                 raise Unavailable(
                     "the harness's reports were garbled on their way; the emulator must pass stdout on as it is"
                 )
+            if ending.over_memory and len(cases) > 1:
+                # Any of the cases so far may have used that memory, or all of them together. Each is run by itself.
+                suspects = cases[: len(process.done) + 1]
+                process.done.clear()
+                for case in suspects:
+                    self._run_all([case], poison, settle)
+                return len(suspects)
             self._blame(cases, process, ending, printed.by_case(), timeout)
         finally:
             texts = printed.by_case()
@@ -146,9 +158,9 @@ class Batch:
             unwritten = _UNSURE if self._may_hold_poison(case, argument, data) else ""
             outputs.append(Output(argument.name, kind.name, argument.shape, bench.session.spool.put(data), unwritten))
         wanted = self.paths.get(case.kernel, result.path)
-        objection = f"took the {result.path or 'unnamed'} path, where the target expects {wanted}" * (
-            wanted != result.path
-        )
+        objection = ""
+        if wanted != result.path:
+            objection = f"took the {result.path or 'unnamed'} path, where the target expects {wanted}"
         return Observation(result, ran=True, outputs=tuple(outputs), objection=objection)
 
     def _may_hold_poison(self, case: KernelCase, argument: Argument, data: bytes) -> bool:
@@ -177,6 +189,9 @@ class Batch:
             result.printed = printed
             if process.fault:
                 _describe_fault(result, case, process.fault)
+            elif ending.over_memory:
+                process.done.append(Observation(result, blocks=tuple(process.blocks)))
+                break
             elif result.status is Status.FAILED and not finished and "undefined behaviour" not in result.message:
                 result.message = f"{ending} in the middle of the case" if process.ready else result.message
             if finished or not process.ready:

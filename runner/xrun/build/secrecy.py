@@ -1,0 +1,32 @@
+"""Keeps the values of `pass_env` out of the cache, where a project's build has written them into its files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import PurePosixPath
+
+from xrun.errors import XrunError
+from xrun.machines.base import Command, Machine
+from xrun.matrix.cells import Cell
+from xrun.passed import Passed
+
+_SEARCH = 'printf "%s\\n" "$XRUN_SOUGHT" | LC_ALL=C grep -rqF -f - "$0"'
+_NOT_FOUND = 1
+
+
+@contextmanager
+def dropped_if_it_holds_passed(machine: Machine, folder: PurePosixPath, cell: Cell) -> Iterator[None]:
+    """Afterwards, remove the folder if one of its files has such a value. The caller holds the folder's lock."""
+    try:
+        yield
+    finally:
+        texts = [text for each in cell.passed.values() for text in each.telltale_texts if "\n" not in text]
+        if texts and not _is_free_of(machine, folder, texts):
+            with suppress(XrunError):
+                machine.remove(folder)
+
+
+def _is_free_of(machine: Machine, folder: PurePosixPath, texts: list[str]) -> bool:
+    env = {"XRUN_SOUGHT": Passed("XRUN_SOUGHT", "\n".join(texts), True)}
+    with suppress(XrunError):
+        return machine.run(Command(["sh", "-c", _SEARCH, str(folder)], env=env, slots=0)).ending.code == _NOT_FOUND
+    return False
