@@ -2,7 +2,6 @@
 
 import io
 import logging
-import os
 import re
 import select
 import socket
@@ -53,7 +52,7 @@ def _asking(what: str, kind: type[Unavailable] = Unavailable) -> Iterator[None]:
         yield
     except (DockerException, StoreError, OSError, HTTPError) as error:  # the errors of `requests` are OSErrors
         if helper := next((each for each in (error, error.__cause__) if isinstance(each, StoreError)), None):
-            config = os.fsdecode(find_config_file() or "config.json")
+            config = str(find_config_file() or "config.json")
             raise NoCredentials(
                 f"{what}: Docker's credential helper does not work: {str(helper).rstrip('.')}. Install or repair it, "
                 f"or remove it from `credsStore` or `credHelpers` in {config}."
