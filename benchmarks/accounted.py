@@ -1,4 +1,4 @@
-"""The xrun command, which on its way out writes down its children's CPU time and its own peak of memory."""
+"""The xrun command, which on its way out writes down the CPU time that was spent, and its own peak of memory."""
 
 import json
 import os
@@ -10,4 +10,6 @@ try:
     main()
 finally:
     kibibytes = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
-    Path("spent.json").write_text(json.dumps([os.times().children_user + os.times().children_system, kibibytes / 1024]))
+    times = os.times()
+    spent = [times.children_user + times.children_system, times.user + times.system, kibibytes / 1024]
+    Path("spent.json").write_text(json.dumps(spent))

@@ -51,6 +51,7 @@ def xrun(folder: Path, *options: object, env: Mapping[str, str] | None = None) -
 class Spent:
     seconds: float
     childrens_cpu: float
+    own_cpu: float
     mebibytes: float
     """The most that xrun's own process held."""
 

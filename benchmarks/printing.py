@@ -1,6 +1,5 @@
 """Comparing 30 MB of printed output, in the shapes that are hardest for it."""
 
-import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -55,9 +54,8 @@ def stdout(folder: Path) -> Iterator[Figure]:
         matrix = {"targets": "host", "profiles": profiles, "suites": {"printing": suite}}
         write(folder, {"main.c": _PROGRAM % (30_000_000 // shape.width, shape.printed), "matrix.yaml": matrix})
         runs = [spent(folder, status=shape.status) for _ in range(3)]
-        times = [run.seconds for run in runs]
-        yield against(f"30 MB in each of 2 cells: {shape.name}", times, 10)
+        yield against(f"CPU time for 30 MB: {shape.name}", [run.own_cpu + run.childrens_cpu for run in runs], 10)
         memory += [run.mebibytes for run in runs]
-        waits += [seconds_to_stop(folder, share * statistics.median(times)) for share in (0.3, 0.5)]
+        waits += [seconds_to_stop(folder, share * min(run.own_cpu for run in runs)) for share in (0.4, 0.8)]
     yield against("... the most memory in any of these", [max(memory)], 500, "MiB")
     yield against(f"... from Ctrl-C to exit, the worst of {len(waits)}", [max(waits)], 2)

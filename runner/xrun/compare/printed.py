@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from enum import IntEnum
+from functools import lru_cache
 
 import numpy as np
 
@@ -295,5 +296,9 @@ def _exact_value(text: str) -> Decimal:
         return Decimal(_with_e(text))
     digits, _, exponent = text.partition("p")
     power = int(exponent) - 4 * len(digits.partition(".")[2])
-    size = _EXACT.power(2, power) if power >= 0 else _EXACT.scaleb(_EXACT.power(5, -power), power)
-    return _EXACT.multiply(int(digits.replace(".", ""), 16), size)
+    return _EXACT.multiply(int(digits.replace(".", ""), 16), _power_of_two(power))
+
+
+@lru_cache(maxsize=1024)
+def _power_of_two(power: int) -> Decimal:
+    return _EXACT.power(2, power) if power >= 0 else _EXACT.scaleb(_EXACT.power(5, -power), power)
