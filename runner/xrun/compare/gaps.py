@@ -41,7 +41,7 @@ def gaps_between(got: Numbers, reference: Numbers) -> Gaps:
     settled = decimal | (short & got_hex & reference_hex & ordinary)
     if (long := np.flatnonzero(~settled & ordinary)).size:
         exact = map(_ROUNDED.subtract, exact_values(got[long]), exact_values(reference[long]))
-        absolute[long] = list(map(_float, exact))
+        absolute[long] = np.abs([float(gap) or _float(gap) for gap in exact])
     relative = np.where(absolute > 0, absolute / np.abs(y), 0.0)
     fits = np.ones(len(got), bool)
     extreme = np.flatnonzero(~settled & ~ordinary)

@@ -192,7 +192,7 @@ def _shapes(chunk: bytes) -> bytes:
     if b"\x1b[" in chunk:  # the m that ends a change of colour is no part of the next word
         chunk = _COLOUR.sub(lambda found: b" " * len(found[0]), chunk)
     shapes = chunk.translate(_SHAPES)
-    if b"0x" not in shapes:
+    if b"x" not in shapes or b"0x" not in shapes:  # among so many zeros, the search for x alone is much faster
         return shapes
     # After 0x, the letters from a to f are digits too.
     raw, shaped = np.frombuffer(chunk, np.uint8), np.frombuffer(shapes, np.uint8).copy()

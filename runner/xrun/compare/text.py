@@ -78,7 +78,8 @@ class _Cosine:
 
     def add(self, got: Array, reference: Array) -> None:
         both = np.array([got, reference])
-        both = both[:, np.isfinite(both).all(axis=0)]
+        if not (is_finite := np.isfinite(both)).all():
+            both = both[:, is_finite.all(axis=0)]
         if (largest := float(np.abs(both).max(initial=0.0))) > self._scale:
             self.sums *= (self._scale / largest) ** 2
             self._scale = largest
@@ -124,7 +125,7 @@ class _Tally:
             self.result.nonfinite += int(np.count_nonzero(bad[at]))
         ulps, has_ulps = np.zeros(len(got), np.uint64), np.zeros(len(got), bool)
         if (at := np.flatnonzero(differing & ~special & ~words)).size:
-            ours, theirs = got[at], reference[at]
+            ours, theirs = (got, reference) if at.size == len(got) else (got[at], reference[at])
             gaps = gaps_between(ours, theirs)
             self._add_largest(gaps, ours.offsets)
             bad[at] = self._are_beyond(ours, theirs, gaps, held_equal[at])
