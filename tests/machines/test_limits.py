@@ -9,6 +9,8 @@ import pytest
 
 from servers import NATIVE, SLEEPER, sleepers, unique_sleep
 from support import XRUN, command_suite, need, wait_until
+from xrun.errors import Mistake
+from xrun.matrix.load import load_matrix
 
 HUNGRY = """
     #include <stdio.h>
@@ -193,3 +195,10 @@ def test_a_passed_variable_that_is_not_set_is_a_warning(project):
     )
     run = project.run("--strict")
     assert run.code == 3 and "NO_SUCH_NAME, which is not set" in " ".join(run.stdout.split()), run
+
+
+@pytest.mark.parametrize("size", ["lots", "512", "0", "-1GiB"])
+def test_a_memory_limit_needs_a_unit(project, size):
+    project.matrix(NATIVE, tool=command_suite(memory=size))
+    with pytest.raises(Mistake, match="such as 512MiB"):
+        load_matrix(project.folder / "matrix.yaml")

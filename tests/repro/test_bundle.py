@@ -92,6 +92,19 @@ def test_a_hang_and_a_compile_error(project, bundled, fault):
     assert script().returncode == 0
 
 
+def test_too_much_memory(project, bundled):
+    source = """
+        #include <stdlib.h>
+        #include <string.h>
+        #include <unistd.h>
+        int main(void) { memset(malloc(200 << 20), 1, 200 << 20); sleep(30); }
+    """
+    project.write({"main.c": source}).matrix("s390x", tool=command_suite(memory="64MiB"))
+    folder, script = bundled("s390x/debug", "run")
+    mend(folder / "source/main.c", "memset(malloc(200 << 20), 1, 200 << 20); sleep(30);", "")
+    assert script().returncode == 0
+
+
 def test_secrets_stay_out_or_are_named(project, tmp_path):
     private = {
         ".env": "A=made-up-1",

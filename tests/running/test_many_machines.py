@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from servers import free_port, serving, sleepers, unique_sleep
-from support import FIXTURES, Project, need, wait_until
+from support import FIXTURES, Project, command_suite, need, wait_until
 
 pytestmark = pytest.mark.xdist_group("many")
 DASK = [sys.executable, "-m", "dask"]
@@ -127,6 +127,14 @@ def test_a_cluster_gives_the_plain_run(mixed, on_cluster, tmp_path):
     assert (run.code, run.digests) == (1, plain.digests), run
     assert all(list((tmp_path / name / "builds").glob("shipped-*")) for name in "ab")
     wait_until(lambda: not list(tmp_path.glob("[ab]/sessions/*")))
+
+
+def test_a_worker_gets_the_callers_passed_values(project, tmp_path):
+    project.write({"main.c": "int main(void) { return 0; }"}).env["API_TOKEN"] = "made-up-3b7a"
+    suite = command_suite(run='./program; echo "$API_TOKEN ${#API_TOKEN}"; false', pass_env="API_TOKEN")
+    with cluster(tmp_path, [project.folder], 0) as (address, *_):
+        run = project.matrix("host", tool=suite).run("--scheduler", address)
+    assert run.case("host/debug", "run")["printed"] == "${API_TOKEN} 12\n"
 
 
 def test_also_when_a_worker_is_killed_in_the_middle_of_a_job(mixed, on_cluster, tmp_path):

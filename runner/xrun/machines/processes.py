@@ -9,6 +9,8 @@ from pathlib import Path
 MARK_VARIABLE = "XRUN_PROCESS_MARK"
 """It differs for every command, so it is added only as a command starts, and is no part of any cache key."""
 
+FUNCTIONS = Path(__file__).with_name("processes.sh")
+
 _FASTEST_GROWTH = 8 << 30
 """Bytes a second that a program is taken to be able to fill."""
 
@@ -38,4 +40,4 @@ def script(name: str) -> str:
 
 def shell_with_functions(code: str, *arguments: object) -> list[str]:
     """The command that runs shell code here, with the functions of processes.sh."""
-    return ["/bin/sh", "-c", script("processes.sh") + code, "sh", *map(str, arguments)]
+    return ["/bin/sh", "-c", script(FUNCTIONS.name) + code, "sh", *map(str, arguments)]

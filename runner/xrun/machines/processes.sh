@@ -26,10 +26,11 @@ xrun_find() {
             set -- $xrun_row
             xrun_pid=$1
             # The program's name stands in brackets, and may have spaces. State, parent, group and session follow it.
-            while [ $# -gt 5 ]; do
+            while [ $# -gt 20 ]; do
                 case $1 in *")") break ;; esac
                 shift
             done
+            [ $# -gt 20 ] || continue # only a piece of a row, since a name may have a newline too
             case " $xrun_self $$$xrun_found" in *" $xrun_pid "*) continue ;; esac
             case $xrun_roots$xrun_found in *" $xrun_pid "* | *" $3 "* | *" $5 "*)
                 [ "$2" = Z ] || xrun_found="$xrun_found$xrun_pid "
@@ -51,14 +52,24 @@ xrun_kill() {
     return 0
 }
 
-# xrun_sum FILE NAME NAME sets xrun_total to the sum of two of the figures in that file of each process, in KiB.
+# xrun_sum FILE NAME NAME [FOLDER...] sets xrun_total to the sum of two figures, in KiB, from that file in each of
+# these folders of /proc.
 xrun_sum() {
-    xrun_files= xrun_total=0 xrun_word_before=
-    for xrun_pid in $xrun_found; do xrun_files="$xrun_files /proc/$xrun_pid/$1"; done
+    xrun_file=$1 xrun_first=$2 xrun_second=$3 xrun_files= xrun_total=0 xrun_word_before=
+    shift 3
+    for xrun_folder; do xrun_files="$xrun_files /proc/$xrun_folder/$xrun_file"; done
     for xrun_word in $(cat $xrun_files 2>/dev/null); do
-        case $xrun_word_before in "$2" | "$3") xrun_total=$((xrun_total + xrun_word)) ;; esac
+        case $xrun_word_before in "$xrun_first" | "$xrun_second") xrun_total=$((xrun_total + xrun_word)) ;; esac
         xrun_word_before=$xrun_word
     done
+}
+
+# xrun_may_exceed KIB FILE NAME NAME [FOLDER...] fails only if that sum is known, and is within the limit.
+xrun_may_exceed() {
+    xrun_most=$1
+    shift
+    xrun_sum "$@"
+    [ "$xrun_total" -gt "$xrun_most" ] || [ "$xrun_total" = 0 ]
 }
 
 # xrun_await_excess KIB SECONDS MARK [PID...] returns once the processes together use more than KIB of memory.
@@ -68,11 +79,12 @@ xrun_await_excess() {
     xrun_limit=$1 xrun_pause=$2
     shift 2
     while :; do
-        if xrun_find "$@" && xrun_sum status RssAnon: RssShmem: && [ "$xrun_total" -gt "$xrun_limit" ]; then
-            # That counted a page once for each forked process that shares it. The exact figure is slower to get,
-            # and kernels before 5.3 lack it.
-            xrun_sum smaps_rollup Pss_Anon: Pss_Shmem:
-            if [ "$xrun_total" -gt "$xrun_limit" ] || [ "$xrun_total" = 0 ]; then return 0; fi
+        # From the cheapest bound to the exact figure: the whole machine's memory, then that of the processes, and then
+        # the same with each page that forked processes share counted once. Kernels before 5.3 lack the last.
+        if xrun_may_exceed "$xrun_limit" meminfo AnonPages: Shmem: . && xrun_find "$@" &&
+            xrun_sum status RssAnon: RssShmem: $xrun_found && [ "$xrun_total" -gt "$xrun_limit" ] &&
+            xrun_may_exceed "$xrun_limit" smaps_rollup Pss_Anon: Pss_Shmem: $xrun_found; then
+            return 0
         fi
         sleep "$xrun_pause" || sleep 1
     done

@@ -3,11 +3,12 @@
 import re
 import shlex
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, ValidationInfo, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, ValidationInfo, WithJsonSchema, WrapValidator
 
 from xrun.arch import FEATURES, SPELLINGS, find_arch, host_arch
 from xrun.errors import did_you_mean
@@ -112,6 +113,14 @@ class SecretError(ValueError):
     """A mistake whose line must not be shown."""
 
 
+def _size(value: Any, parse: Callable[[Any], ByteSize]) -> ByteSize:
+    """A bare number is bytes, so a small one has surely lost its unit."""
+    with suppress(ValueError, OverflowError):
+        if (size := parse(value)) >= 1 << 20:
+            return size
+    raise ValueError(f"{value!r} is not a size of at least 1MiB. Write it with its unit, such as 512MiB or 8GiB.")
+
+
 def _environment(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: "" if text is None else text for name, text in value.items()}
@@ -150,7 +159,7 @@ Allowed = Annotated[
     BeforeValidator(_names),
     _ONE_OR_MANY,
 ]
-Size = Annotated[ByteSize, Field(gt=0)]
+Size = Annotated[ByteSize, WrapValidator(_size)]
 Environment = Annotated[
     dict[VariableName, str],
     BeforeValidator(_environment),

@@ -10,7 +10,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from xrun.arch import host_arch
 from xrun.errors import Mistake, XrunError
-from xrun.machines.base import Command, Content
+from xrun.machines.base import Command, Content, Ending, size_in_words
+from xrun.machines.processes import FUNCTIONS, memory_watch
 from xrun.matrix.cells import DEFAULT_MEMORY, Matrix
 from xrun.matrix.secrets import secret_names, secret_names_in
 from xrun.record.model import CellResult
@@ -129,12 +130,15 @@ def write_bundle(found: Reproduction, steps: Steps, folder: Path, summary: str, 
     compilers = compilers_for(cell.target, cell.arch, cross=cell.arch is not host_arch())
     defaults, programs = _defaults(steps), bench.job.plan.needs(cell).programs
     programs = tuple({"ninja": "make"}.get(name, name) if bench.suite.cmake else name for name in programs)
+    is_hungry = result.message.startswith(str(Ending(over_memory=bench.memory_limit)))
     context = {
         "title": f"{result.suite}: {result.case} {result.status} on {cell.name}",
         "status": result.status.value,
         "message": result.message,
         "exit_code": result.exit_code,
         "limit": f"{cell.timeout(bench.suite):g}",
+        "memory_watch": memory_watch(bench.memory_limit) if is_hungry else None,
+        "memory_limit": size_in_words(bench.memory_limit),
         "steps": steps,
         "defaults": defaults,
         "tools": [f'"${{{name}%% *}}"' for name in (CC[1:], "QEMU") if name in defaults] + list(programs),
@@ -154,6 +158,8 @@ def write_bundle(found: Reproduction, steps: Steps, folder: Path, summary: str, 
     files: dict[str, Content] = dict(steps.files)
     if result.check and bench.suite.check:
         files["patterns.check"] = bench.suite.check
+    if is_hungry:
+        files[FUNCTIONS.name] = FUNCTIONS
     for name in (SCRIPT, "REPORT.md"):
         files[name] = _templates().get_template(f"{name}.j2").render(context).encode(errors="backslashreplace")
     bench.session.local.put(PurePosixPath(folder.absolute()), files)
@@ -167,7 +173,7 @@ def doubt_about(steps: Steps, folder: Path) -> str:
     copy = site.builder.work / bench.session.unique("bundle")
     files = {
         name: steps.files.get(name, folder / name)
-        for name in (*steps.files, SCRIPT, "patterns.check")
+        for name in (*steps.files, SCRIPT, "patterns.check", FUNCTIONS.name)
         if (folder / name).exists()
     }
     env = {**site.toolchain.env, **site.build_launcher.env, **_actual(steps), **steps.passed}
@@ -175,7 +181,7 @@ def doubt_about(steps: Steps, folder: Path) -> str:
     try:
         site.builder.put(copy, files)
         site.builder.put(copy / "source", {})
-        memory = max(bench.memory_limit, DEFAULT_MEMORY)  # the script also compiles
+        memory = bench.memory_limit + DEFAULT_MEMORY  # the script also compiles, and may hold the case to its limit
         done = site.builder.run(Command(["sh", SCRIPT], copy, env, limit, memory=memory))
     except XrunError as error:
         return str(error)
