@@ -163,14 +163,8 @@ class RandomProject:
         # A tenth of the ranks shares a fixture: the first set it up, the last clean it up.
         fixture, place = divmod(rank, 10)
         role = "SETUP" if place < 2 else "CLEANUP" if place == 9 else "REQUIRED"
-        folders = [
-            "${CMAKE_BINARY_DIR}",
-            "${CMAKE_SOURCE_DIR}",
-            "one",
-            "nowhere",
-            "${CMAKE_BINARY_DIR}/made-early",
-            ".",
-        ]
+        folders = ["${CMAKE_BINARY_DIR}", "${CMAKE_SOURCE_DIR}", "${CMAKE_BINARY_DIR}/made-early"]
+        folders += ["one", "nowhere", ".", ""]
         choices = [
             (0.25, "PASS_REGULAR_EXPRESSION", patterns),
             (0.15, "FAIL_REGULAR_EXPRESSION", patterns),

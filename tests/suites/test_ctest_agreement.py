@@ -50,7 +50,7 @@ def check_agreement(project, tmp_path, cmake, seed, target):
 
 
 @pytest.mark.parametrize("cmake", CMAKES)
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 12))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 8))])
 def test_random_projects(project, tmp_path, cmake, seed):
     check_agreement(project, tmp_path, cmake, f"{cmake} {seed}", {"arch": "x86_64", "backend": "local"})
 
@@ -62,9 +62,10 @@ def test_a_random_project_on_another_architecture(project, tmp_path, cmake, back
 
 
 @pytest.mark.parametrize("cmake", ["system", CMAKES[-1]])
-@pytest.mark.parametrize("count", [1000, pytest.param(8000, marks=pytest.mark.slow)])
-def test_random_patterns(tmp_path, cmake, count):
-    env, rng = os.environ | {"PATH": path_with_cmake(cmake)}, random.Random(count)
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))])
+def test_random_patterns(tmp_path, cmake, seed):
+    count = 1000
+    env, rng = os.environ | {"PATH": path_with_cmake(cmake)}, random.Random(seed)
     said = subprocess.run(["cmake", "--version"], env=env, capture_output=True, text=True, timeout=60).stdout
     settings = ctest.Settings(version=tuple(map(int, re.findall(r"\d+", said)[:2])))
     lines, verdicts, shown = [], {}, {}

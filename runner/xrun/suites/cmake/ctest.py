@@ -110,8 +110,9 @@ class Test:
         return ("passed", "") if succeeded else ("failed", reason)
 
     def check_properties(self) -> None:
-        """CTest lists these two only if it accepts their values."""
-        for name in _SIGNAL_PROPERTIES:
+        if "WORKING_DIRECTORY" not in self.properties:
+            raise InvalidTest("its WORKING_DIRECTORY is empty")
+        for name in _SIGNAL_PROPERTIES:  # CTest lists these only if it accepts their values
             if self.settings.version >= (3, 27) and name in self.assigned and name not in self.properties:
                 raise InvalidTest(f"CTest does not accept its {name}")
 

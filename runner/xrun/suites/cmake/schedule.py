@@ -25,7 +25,8 @@ def run_custom_commands(stage: Stage, settings: Settings, lines: Iterable[str], 
     """Run the commands of CTEST_CUSTOM_PRE_TEST or CTEST_CUSTOM_POST_TEST, up to the first that fails."""
     for line in lines:
         stage.bench.doing(f"running {stage.tidy(line)}")
-        step = Test(name=WHOLE_SUITE, command=split_command(line), properties={}, settings=settings)
+        at_the_top = {"WORKING_DIRECTORY": "."}
+        step = Test(name=WHOLE_SUITE, command=split_command(line), properties=at_the_top, settings=settings)
         observation = _Turn(stage, step, _programs_yet_to_come(stage, tests)).observe()
         if not observation.ran and not stage.bench.job.debugger:  # GDB hides how a program ends
             status = Status.ERROR if observation.result.status is Status.ERROR else Status.FAILED
