@@ -184,4 +184,7 @@ class RandomProject:
             (0.03, "TIMEOUT_SIGNAL_GRACE_PERIOD", lambda: rng.choice([1, 100])),
             (0.05, rng.choice(["RUN_SERIAL", "PROCESSORS", "RESOURCE_LOCK", "LABELS", "MY_OWN"]), lambda: 1),
         ]
-        return [(key, make()) for chance, key, make in choices if rng.random() < chance]
+        chosen = {key: make() for chance, key, make in choices if rng.random() < chance}
+        if "DISABLED" in chosen:  # with a missing folder, CTest prints "Not Run" for it but counts no failure
+            chosen.pop("WORKING_DIRECTORY", None)
+        return chosen.items()

@@ -98,12 +98,12 @@ class Test:
         if ending.code == self.properties.get("SKIP_RETURN_CODE"):
             return "skipped", f"it exited with its SKIP_RETURN_CODE, {ending.code}"
         if pattern := self.finds("SKIP_REGULAR_EXPRESSION", output):
-            return "skipped", f"it printed its SKIP_REGULAR_EXPRESSION, {pattern}"
+            return "skipped", f"it printed its SKIP_REGULAR_EXPRESSION, {_on_one_line(pattern)}"
         required, reason = self.listed("PASS_REGULAR_EXPRESSION"), ""
         if required and self.finds("PASS_REGULAR_EXPRESSION", output) is None:
-            reason = f"it did not print its PASS_REGULAR_EXPRESSION, {' or '.join(required)}"
+            reason = f"it did not print its PASS_REGULAR_EXPRESSION, {_on_one_line(' or '.join(required))}"
         if pattern := self.finds("FAIL_REGULAR_EXPRESSION", output):
-            reason = f"it printed its FAIL_REGULAR_EXPRESSION, {pattern}"
+            reason = f"it printed its FAIL_REGULAR_EXPRESSION, {_on_one_line(pattern)}"
         succeeded = not reason and (ending.ok or bool(required))
         if self.properties.get("WILL_FAIL"):
             return ("failed", "it succeeded, and has WILL_FAIL") if succeeded else ("passed", "")
@@ -133,8 +133,13 @@ class Test:
                 try:
                     self._compiled(pattern)
                 except InvalidPattern as why:
-                    message = f"the {name} '{pattern}' never matches, since CMake cannot read it: {why}"
+                    message = f"the {name} '{_on_one_line(pattern)}' never matches, since CMake cannot read it: {why}"
                     yield RaisedWarning(kind=WarningKind.INVALID_TEST_PATTERN, message=message, suite=suite)
+
+
+def _on_one_line(pattern: str) -> str:
+    """As it is written in a CMakeLists.txt."""
+    return pattern.replace("\n", r"\n").replace("\r", r"\r")
 
 
 def as_ctest_reads(printed: bytes) -> bytes:
