@@ -131,3 +131,11 @@ def test_a_tunnel_closes_quietly_after_its_jump_host(sshd, monkeypatch):
         assert host.sock.closed
     finally:
         disconnect(transports)
+
+
+def test_a_whole_run_against_dropbear(project, dropbear):
+    project.xrun("init")
+    suites = {"mine": {"kernels": "kernels"}, "tool": command_suite()}
+    run = project.write({"main.c": SLEEPER}).matrix({"board": dropbear.target()}, **suites).run()
+    assert run.code == 0 and set(run.statuses("board/debug").values()) <= {"identical", "close"}, run
+    assert not dropbear.leftovers()
