@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+# xrun builds again when its environment changes.
+unexport ARGS
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 # The tests compare xrun with these versions of CTest too. Each has a folder of its own, which is not on PATH.
 CMAKES := $(VENV)/cmake/4.4.2 $(VENV)/cmake/4.5.1

@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from xrun.errors import Cancelled, Unavailable
+from xrun.errors import Cancelled, Mistake, Unavailable
 
 PACKAGE = Path(__file__).parent
 FOLDERS = ("builds", "tools", "apt", "runs", "history", "sessions", "locks")
 """All that xrun makes in the cache, which may be a folder that holds other things too."""
+
+DEFAULT_LIMIT = 10 << 30
 
 _LOCK_PATIENCE = 4 * 3600
 
@@ -23,6 +25,18 @@ def cache_root() -> Path:
     from platformdirs import user_cache_path
 
     return user_cache_path("xrun").resolve()
+
+
+def cache_limit() -> int:
+    """How many bytes of builds are kept between runs."""
+    if not (chosen := os.environ.get("XRUN_CACHE_LIMIT")):
+        return DEFAULT_LIMIT
+    from pydantic import ByteSize, TypeAdapter, ValidationError
+
+    try:
+        return TypeAdapter(ByteSize).validate_python(chosen)
+    except ValidationError:
+        raise Mistake(f"XRUN_CACHE_LIMIT must be a size such as 500MB or 20GiB, not '{chosen}'") from None
 
 
 def shipped(name: str) -> Path:

@@ -9,8 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from xrun import __version__
-from xrun.build.tree import contents_of
-from xrun.cache import digest, key, write_whole
+from xrun.cache import digest, write_whole
 from xrun.diagnose.cells import add_suspicions
 from xrun.errors import Cancelled, Mistake, Unavailable, did_you_mean
 from xrun.events import Listener
@@ -27,12 +26,11 @@ from xrun.running.coordinator import Coordinator
 from xrun.running.judge import Judge
 from xrun.running.preflight import early_warnings, sweeps_left_out
 from xrun.running.selection import Selection, by_job, nothing_selected, parse_shard, schedule
+from xrun.running.shard_sources import digest_of_sources, files_of_shard
 from xrun.session import Session
 from xrun.suites.base import Plan
 from xrun.suites.kernels.plan import KernelPlan
 from xrun.suites.planning import plan_suite
-
-_CODE = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".s", ".S", ".py")
 
 
 def load(run: str | os.PathLike[str] | None = None) -> Results:
@@ -148,7 +146,7 @@ def _run(
         SuiteResult(
             name=name,
             kind=plan.suite.kind,
-            sources=_sources(session, plan) if selection.shard else "",
+            sources=digest_of_sources(session, plan) if selection.shard else "",
             optional=list(plan.suite.optional),
             allow=list(plan.suite.allow),
             sweeps_left_out=sweeps_left_out(plan, selection),
@@ -201,6 +199,9 @@ def _run(
         for cell in matrix.cells
         if (facts := coordinator.facts.get(cell.name))
     ]
+    files, compiled = (
+        files_of_shard(session, plans, coordinator.compiled, matrix.path.parent) if selection.shard else ({}, [])
+    )
     return Results(
         version=FORMAT_VERSION,
         verdict=Verdict.ERROR,
@@ -222,6 +223,8 @@ def _run(
         matrix_digest=digest(matrix.text.encode()),
         matrix_cells=[cell.name for cell in matrix.cells],
         matrix_suites=list(matrix.suites),
+        files=files,
+        compiled=compiled,
         xrun=__version__,
         folder=folder,
     )
@@ -239,10 +242,3 @@ def _check_paths(matrix: Matrix, plans: Iterable[Plan]) -> None:
                     f"{matrix.path.name}: the target {cell.target_name} expects a path for '{glob}', "
                     f"but no kernel of that name has `path=`. {did_you_mean(glob, reporting)}"
                 )
-
-
-def _sources(session: Session, plan: Plan) -> str:
-    """Shards of one run must agree on this. A kernel suite depends on code alone, so logs beside it do no harm."""
-    contents = contents_of(session, plan.tree)
-    only_code = plan.suite.kind == "kernels" and not plan.suite.link
-    return key(sorted(item for item in contents.items() if not only_code or item[0].endswith(_CODE)))

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import count
 from typing import Any, Self, TypeVar
 
-from xrun.cache import cache_root, key, locked
+from xrun.cache import cache_limit, cache_root, key, locked
 from xrun.errors import Cancelled, ConnectionLost, Unavailable
 from xrun.events import Listener
 from xrun.machines.local import LocalMachine
@@ -39,7 +39,9 @@ class Session:
         self.folder = self.cache / "sessions" / self.id
         self.slots = Slots(self.jobs)
         self._results: dict[Hashable, Future[Any]] = {}
+        self.cache_limit = cache_limit()
         self._closers: list[Callable[[], None]] = []
+        self._last_tasks: list[Callable[[], None]] = []
         self._lock = threading.Lock()
         self._stack = ExitStack()
         self._serial = count()
@@ -51,6 +53,7 @@ class Session:
                 with locked(self.cache / "locks" / "sessions.lock"):
                     stack.callback(self._remove_folder)
                     stack.enter_context(locked(self.folder / "alive.lock"))
+                (self.folder / "began").touch()
                 self.spool = Spool(self.folder / "spool")
             except OSError as error:
                 raise Unavailable(
@@ -66,6 +69,7 @@ class Session:
             self.local = LocalMachine(self.folder / "work", self.cache / "builds", self.slots, self.stop)
             stack.callback(self.local.close)
             stack.callback(lambda: self.map(lambda close: close(), self._closers, len(self._closers)))
+            stack.callback(lambda: [task() for task in self._last_tasks])
             self._stack = stack.pop_all()
         return self
 
@@ -94,6 +98,10 @@ class Session:
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
+
+    def before_close(self, task: Callable[[], None]) -> None:
+        """For work that needs the machines to be still open."""
+        self._last_tasks.append(task)
 
     def at_close(self, close: Callable[[], None]) -> None:
         self._closers.append(close)

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from support import need, path_without
+from support import command_suite, need, path_without
 
 
 @pytest.fixture
@@ -42,3 +42,24 @@ def test_elsewhere_the_packages_and_the_docker_backend_are_named(bare):
     assert (run.code, doctor.code, run.red_cells()) == (3, 3, {"s390x/debug"})
     for text in (run.stdout, doctor.stdout):
         assert "g++-s390x-linux-gnu" in text and "--backend docker" in text
+
+
+@pytest.mark.xdist_group("packages")
+def test_strace_is_unpacked_too_so_that_builds_are_kept(bare, tmp_path):
+    need("apt-get", "s390x-linux-gnu-gcc")
+    project = bare("strace")
+    assert "Fetching strace" in project.run().stderr
+    objects = {path: path.stat().st_mtime_ns for path in (tmp_path / "cache/builds").glob("*/*.o")}
+    assert project.run().code == 0
+    assert objects and objects == {path: path.stat().st_mtime_ns for path in objects}
+
+
+@pytest.mark.xdist_group("packages")
+def test_of_several_alternatives_the_one_with_the_highest_priority_is_linked(project, shared_cache):
+    need("apt-get")
+    # Their priorities are 35, 10 and 70, so the order of their names would choose another.
+    packages = ["libatlas3-base", "libblas3", "libblis4-serial"]
+    project.write({"main.c": "int main(void) { return 0; }"})
+    assert project.matrix("host", p=command_suite(packages=packages, compare="status")).run().code == 0
+    (link,) = shared_cache.glob("tools/libatlas3-base-*/usr/lib/*/libblas.so.3")
+    assert link.resolve().parent.name == "blis-serial"

@@ -1,40 +1,107 @@
 # The compiler that a project's own build calls. The lines above say what the real one is, and which flags it gets.
 # The cell's flags are added where the build left them out, and those that the profile decides come last, so they win.
-printf '%s\n' "$*" >>"$xrun_log"
-links=maybe program=yes uses_shared= source= output=a.out before=
+# Each call leaves a file of notes, which calls.py reads.
+set -f
+links=maybe kind=program uses_shared= sources= output= before= is_trial= from_files= gets_extra=
+case $PWD in */CMakeScratch/* | */CMakeTmp* | */CompilerId* | */meson-private*) is_trial=yes ;; esac
 for word; do
     [ "$before" = -o ] && word=-o$word
     before=$word
+    case $word in conftest.* | -oconftest | */CMakeScratch/* | */CMakeTmp/* | */meson-private/*) is_trial=yes ;; esac
     case $word in
     -c | -E | -S | -M | -MM | -fsyntax-only | -o*.gch | -o*.pch) links=no ;;
-    -shared | -r) program= ;;
+    -shared) kind=library ;;
+    -r) kind=object ;;
     -o?*) output=${word#-o} && [ $links = maybe ] && links=yes ;;
     -*) ;;
-    *.c | *.cc | *.cpp | *.cxx | *.c++ | *.C | *.S | *.s) source=$word && [ $links = maybe ] && links=yes ;;
+    *.c | *.cc | *.cpp | *.cxx | *.c++ | *.C | *.S | *.s)
+        sources="$sources	$word"
+        xrun_gets_extra "$word" && gets_extra=yes
+        [ $links = maybe ] && links=yes
+        ;;
     *.so | *.so.[0-9]*) uses_shared=yes ;;
-    *.o | *.obj | *.a | @*) [ $links = maybe ] && links=yes ;;
+    *.o | *.obj | *.a) [ $links = maybe ] && links=yes ;;
+    @*)
+        [ -f "${word#@}" ] && from_files="$from_files $(tr -s '\n' ' ' <"${word#@}")"
+        [ $links = maybe ] && links=yes
+        ;;
     esac
 done
-if [ -z "$program" ]; then
+case "$from_files " in *" -c "*) links=no ;; esac
+if [ $kind != program ]; then
     for word; do
         shift
         [ "$word" = -static ] || set -- "$@" "$word"
     done
 fi
+
+# The build's own words are those that did not come from $CFLAGS or $LDFLAGS.
+own=" $*$from_files "
+for given in "$xrun_plain" "$xrun_link"; do
+    while [ -n "$given" ]; do
+        case $own in *" $given "*) own="${own%%" $given "*} ${own#*" $given "}" ;; *) break ;; esac
+    done
+done
+
+# A flag with which the build protects a file from the profile comes after the profile's.
+held= held_math= held_sanitizers=
+for word in $own; do
+    case $word in
+    -fno-fast-math | -fno-unsafe-math-optimizations | -fno-associative-math | -fno-reciprocal-math | \
+        -fno-finite-math-only | -fno-cx-limited-range | -fno-approx-func | -fsigned-zeros | -ftrapping-math | \
+        -frounding-math | -fmath-errno | -fhonor-* | -ffp-contract=off | -ffp-model=precise | -ffp-model=strict)
+        [ -z "$xrun_relaxes_math" ] || held_math="$held_math $word"
+        ;;
+    -ffast-math | -funsafe-math-optimizations | -ffp-model=fast) held_math= ;;
+    -ffp-contract=*) held_math=${held_math:+$held_math $word} ;;
+    -fno-sanitize=*) case $xrun_last in *-fsanitize=*) held_sanitizers="$held_sanitizers $word" ;; esac ;;
+    -fsanitize=*) held_sanitizers=${held_sanitizers:+$held_sanitizers $word} ;;
+    -fsigned-char | -funsigned-char) case $xrun_last in *signed-char*) held="$held $word" ;; esac ;;
+    -fwrapv) case $xrun_last in *-ftrapv* | *-fno-wrapv*) held="$held $word" ;; esac ;;
+    -fno-*) case " $xrun_last" in *" -f${word#-fno-}"*) held="$held $word" ;; esac ;;
+    -f*) case "$held " in *" -fno-${word#-f} "*) held="$held $word" ;; esac ;;
+    esac
+done
+held=$held$held_math$held_sanitizers
+
 case " $* " in
 *" $xrun_plain "*) ;;
 *) eval "set -- $xrun_plain \"\$@\"" ;;
 esac
-if [ $links = yes ] && [ -n "$program" ]; then
-    case $output in /*) ;; *) output=$PWD/$output ;; esac
-    printf 'xrun-linked %s\n' "$output" >>"${XRUN_STARTED:-$xrun_log}"
-    if [ -n "$xrun_static" ] && [ -n "$uses_shared" ]; then
-        printf 'xrun-not-static %s\n' "$output" >>"$xrun_log"
-        xrun_static=
-    fi
-    xrun_link="$xrun_link $xrun_static $xrun_stamp"
+# In a build system's trials of the compiler, nothing is noted.
+notes=/dev/null
+if [ -z "$is_trial" ]; then
+    [ -d "$xrun_root/calls" ] || mkdir -p "$xrun_root/calls"
+    notes=$xrun_root/calls/$$
+    while [ -e "$notes" ]; do notes=${notes}_; done
 fi
-if [ $links = yes ]; then eval "set -- \"\$@\" $xrun_link"; fi
-eval "set -- $xrun_quoted \"\$@\" $xrun_last"
-if xrun_gets_extra "$source"; then eval "set -- \"\$@\" $xrun_extra"; fi
-eval "exec $xrun_compiler \"\$@\""
+printf 'call\t%s\nown\t%s\nheld\t%s\nsources%s\n' "$PWD" "$own" "$held" "$sources" >"$notes"
+if [ $links = yes ]; then
+    output=${output:-a.out}
+    case $output in /*) ;; *) output=$PWD/$output ;; esac
+    eval "set -- \"\$@\" $xrun_link"
+    if [ $kind = program ]; then
+        [ -z "$XRUN_STARTED" ] || printf 'xrun-linked %s\n' "$output" >>"$XRUN_STARTED"
+        if [ -n "$uses_shared" ] && [ -n "$xrun_static" ]; then
+            printf 'not-static\n' >>"$notes"
+        else
+            set -- "$@" $xrun_static
+        fi
+    fi
+fi
+printf 'ordered\t%s\noutput\t%s\n' "$*$from_files" "$output" >>"$notes"
+eval "set -- $xrun_quoted \"\$@\" $xrun_last \$held"
+if [ -n "$gets_extra" ] || xrun_gets_extra; then eval "set -- \"\$@\" $xrun_extra"; fi
+if [ $links != yes ] || [ -n "$is_trial" ]; then eval "exec $xrun_compiler \"\$@\""; fi
+if [ -z "$xrun_stamp" ]; then
+    printf 'links\t%s\n' $kind >>"$notes"
+    eval "exec $xrun_compiler \"\$@\""
+fi
+
+# The build ID leads from the program back to these notes, wherever the build moves it.
+number=$(printf %s "${output#"$xrun_root"}" | cksum)
+number=$(printf %08x "${number%% *}")
+[ $kind = object ] || set -- "$@" "-Wl,--build-id=0x$xrun_stamp$number"
+printf 'links\t%s\t%s\n' $kind "$number" >>"$notes"
+inputs=$(eval "$xrun_compiler \"\$@\" -Wl,--trace,--trace") || exit
+printf '%s\n' "$inputs" | sh "$xrun_root/bin/xrun-inputs" "$notes"

@@ -1,28 +1,26 @@
-"""Incremental compiling and linking, by content.
+"""Compiles and links with xrun's own commands, and only what the rule in `freshness` does not take for done."""
 
-A ledger holds a checksum of each output and of all that it was made from. So a changed header is noticed whatever
-its time stamp, a damaged output is made again, and a host needs nothing but its compiler.
-"""
-
-import json
 import os
 import re
 import threading
-import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
-from posixpath import dirname, join
+from posixpath import join
 
+from xrun.build.activity import Activity
+from xrun.build.eviction import mark_used
+from xrun.build.freshness import Entry, Record
+from xrun.build.tracing import Tracer, circumstances, read_trace, tracer_on
 from xrun.cache import digest, key
 from xrun.errors import Unavailable, Unbuilt, XrunError
 from xrun.machines.base import Command, Finished
 from xrun.session import Session
 from xrun.toolchains.sites import Site
 
-_SEARCH_PATHS = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
-_ABSENT = "absent"
+_OF_THE_SYSTEM = re.compile(r"^(trace: |\()?/(usr/lib|lib)|/cc\w{6}[.\w]*\.o$")
+"""In a linker's trace: the distribution's files, and GCC's temporary ones."""
 _LINK_PAIRS = 'while [ $# != 0 ]; do ln -f "$1" "$2" 2>/dev/null || cp "$1" "$2" || exit; shift 2; done'
 _FIRST_ERROR = re.compile(
     r"(?im)^.*(\berror\b[: ]|undefined reference|multiple definition|cannot find|attempted static).*$"
@@ -74,12 +72,14 @@ class Build:
     ) -> None:
         self._session, self._site, self._machine = session, site, site.builder
         self.folder, self._cwd, self._env, self._timeout = folder, cwd, env, timeout
-        self._ledger: dict[str, dict[str, str]] = {}
+        mark_used(session, self._machine, folder)
+        self.record = Record(session, self._machine, folder)
+        self.used: dict[str, Entry] = {}
+        """The steps that were asked for and succeeded, now or earlier. A link's remarks are lines of its trace."""
         self.changed = False
-        self._now: dict[str, str] | None = None
-        with suppress(ValueError, AttributeError):
-            stored = json.loads(self._machine.read(folder / "ledger.json") or b"{}")
-            self._ledger = {name: entry for name, entry in stored.items() if isinstance(entry, dict)}
+        self._circumstances = circumstances(session, self._machine, env)
+        self._untraced = f"{self._circumstances} {session.id}"
+        """A step that could not be traced counts as done only until the run ends."""
 
     def generated(self, stem: str, suffix: str, text: bytes) -> tuple[str, dict[str, bytes]]:
         """The path that a generated file will have, and the `writes` of a step that reads it."""
@@ -88,79 +88,57 @@ class Build:
 
     def make(self, steps: Sequence[Step]) -> list[Made | Unbuilt]:
         outputs = [str(self.folder / (key(step.argv)[:16] + ("" if step.links else ".o"))) for step in steps]
-        by_output = dict(zip(outputs, steps, strict=True))
-        if self._now is None:  # for all steps at once, since each question to another machine is a round trip
-            self._now = self._machine.fingerprints({path for entry in self._ledger.values() for path in entry})
-        before = self._now
-        stale = [output for output in by_output if not self._is_fresh(output, before)]
-        failures = self._run({output: by_output[output] for output in stale}, before) if stale else {}
-        return [failures.get(output) or Made(PurePosixPath(output), self._ledger[output][output]) for output in outputs]
+        by_output, entries = dict(zip(outputs, steps, strict=True)), self.record.entries
+        outdated = self.record.outdated([self._circumstances, self._untraced], entries.keys() & by_output.keys())
+        due = {output: step for output, step in by_output.items() if output in outdated or output not in entries}
+        failures = self._run(due) if due else {}
+        self.used |= {output: entries[output] for output in by_output.keys() - failures.keys()}
+        return [failures.get(output) or Made(PurePosixPath(output), self._fingerprint(output)) for output in outputs]
 
-    def _is_fresh(self, output: str, now: dict[str, str]) -> bool:
-        entry = self._ledger.get(output, {})
-        return output in entry and all(now.get(path, _ABSENT) == known for path, known in entry.items())
+    def _fingerprint(self, output: str) -> str:
+        return dict(self.record.entries[output].made)[output].partition(" ")[0]
 
-    def _run(self, steps: dict[str, Step], before: dict[str, str]) -> dict[str, Unbuilt]:
-        self.changed, self._now = True, None
+    def _run(self, steps: dict[str, Step]) -> dict[str, Unbuilt]:
+        record, tracer = self.record, tracer_on(self._session, self._machine)
+        self.changed = True
+        mark_used(self._session, self._machine, self.folder, grown=True)
         for output in steps:
-            self._ledger.pop(output, None)
+            record.entries.pop(output, None)
+        self._machine.remove(*map(PurePosixPath, steps))
         self._machine.put(self.folder, {name: text for step in steps.values() for name, text in step.writes.items()})
-        began = time.time()
-        results = dict(
-            zip(steps, self._session.map(lambda output: self._one(output, steps[output]), steps), strict=True)
-        )
-        made = {output: inputs for output, inputs in results.items() if isinstance(inputs, list)}
-        rivals = {output: self._rivals(steps[output], inputs) for output, inputs in made.items()}
-        watched = {path for paths in (*made.values(), *rivals.values()) for path in paths}
-        inputs_now = self._machine.fingerprints(watched, since=began)
-        outputs_now = self._machine.fingerprints(made)
-        for output, inputs in made.items():
-            if output not in outputs_now:
+        began = record.survey.now()
+        ran = self._session.map(lambda output: self._one(output, steps[output], tracer), steps)
+        results = dict(zip(steps, ran, strict=True))
+        made = {output: result for output, result in results.items() if isinstance(result, tuple)}
+        activities = {output: activity for output, (activity, _) in made.items()}
+        record.note(activities, self._circumstances if tracer else self._untraced, began)
+        for output, (_, linked) in made.items():
+            if output not in dict(record.entries[output].made):
+                del record.entries[output]
                 raise Unavailable(f"{steps[output].argv[0]} succeeded, but wrote no output")
-            # A file that was edited during the build gets no checksum, so that the next run builds again.
-            entry = {path: now if (now := inputs_now.get(path, "")) == before.get(path, now) else "" for path in inputs}
-            absent = dict.fromkeys(rivals[output] - inputs_now.keys(), _ABSENT)
-            self._ledger[output] = absent | entry | {output: outputs_now[output]}
+            record.entries[output].remarks = linked
         return {output: failure for output, failure in results.items() if isinstance(failure, Unbuilt)}
 
-    def _rivals(self, step: Step, inputs: list[str]) -> set[str]:
-        """Where a new header could hide one that was found through `-I`."""
-        folders = [join(self._cwd, word[2:], "") for word in step.argv if word.startswith("-I")]
-        folders = [folder.replace("/./", "/") for folder in folders]
-        paths = [path.replace("/./", "/") for path in inputs]
-        names = {path.removeprefix(folder) for path in paths[1:] for folder in folders if path.startswith(folder)}
-        return {join(folder, name) for folder in (*folders, *map(dirname, paths[:1])) for name in names}
-
-    def _one(self, output: str, step: Step) -> list[str] | Unbuilt:
-        """The files that it read."""
-        listing = ["-Wl,--trace"] if step.links else ["-MD", "-MF", "-", "-MT", "xrun"]
-        command = Command([*step.argv, "-o", output, *listing], self._cwd, self._env, self._timeout)
-        done = self._machine.run(command)
+    def _one(self, output: str, step: Step, tracer: Tracer | None) -> tuple[Activity, list[str]] | Unbuilt:
+        """What it did, and what it linked."""
+        options = ["-Wl,--trace,--trace"] if step.links else self._site.toolchain.quick_lookup
+        command = Command([*step.argv, "-o", output, *options], self._cwd, self._env, self._timeout)
+        log = self._machine.work / self._session.unique("trace")
+        done = self._machine.run(replace(command, argv=tracer.around(command.argv, log)) if tracer else command)
         if not done.ending.ok:
             failure = build_failure(command, done, self._machine.name, done.stderr.text)
             if isinstance(failure, Unbuilt):
                 return failure
             raise failure
-        printed = os.fsdecode(done.stdout.data)
-        paths = _traced(printed) if step.links else _depended(printed)
-        paths = paths or [word for word in step.argv[1:] if word.endswith((".s", ".o"))]
-        return [join(self._cwd, path) for path in dict.fromkeys(paths)]
-
-    def save(self) -> None:
-        with suppress(XrunError):  # without its ledger, the folder is only built again
-            self._machine.put(self.folder, {"ledger.json": json.dumps(self._ledger).encode()})
-
-
-def _depended(rule: str) -> list[str]:
-    words = re.findall(r"(?:\\[ #]|\S)+", rule.partition("xrun:")[2].replace("\\\n", " "))
-    return [re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words if not word.endswith(":")]
-
-
-def _traced(trace: str) -> list[str]:
-    """Linkers write `file`, `archive(member)`, `(archive)member` or `-lname (file)`."""
-    forms = r"(?m)^(?:-l\S+ \((.+)\)|\((.+)\)\S+|(.+?\.a)\([^()]+\)|(.+))$"
-    paths = ("".join(groups) for groups in re.findall(forms, trace))
-    return [path for path in paths if ": mode " not in path and not path.endswith(".ltrans.o")]
+        if tracer:
+            activity = read_trace(self._machine, log).whole(str(self._cwd))
+            activity.failed = not activity.written  # the trace was lost
+        else:
+            named = {join(self._cwd, word) for word in step.argv[1:] if re.fullmatch(r"[^-].*\.\w+", word)}
+            activity = Activity(missed=named)  # for these, it is no contradiction if they do not exist
+        activity.written.add(output)
+        lines = dict.fromkeys(os.fsdecode(done.stdout.data).splitlines() if step.links else ())
+        return activity, [line for line in lines if not _OF_THE_SYSTEM.search(line)]
 
 
 @contextmanager
@@ -173,17 +151,15 @@ def building(
     timeout: float = 600,
 ) -> Iterator[Build]:
     """Hold a build folder. Cells that have the same toolchain and `purpose` share it."""
-    inherited = [os.environ.get(name) for name in _SEARCH_PATHS] if site.builder.is_local else []
-    folder = (
-        site.builder.store / key(site.toolchain.identity, purpose, cwd, sorted((env or {}).items()), inherited)[:16]
-    )
+    env = {**site.toolchain.env, **(env or {})}
+    folder = site.builder.store / key(site.toolchain.identity, purpose, cwd, sorted(env.items()))[:16]
     with session.locked(site.backend == "docker", folder):
-        build = Build(session, site, folder, cwd or folder, {**site.toolchain.env, **(env or {})}, timeout)
+        build = Build(session, site, folder, cwd or folder, env, timeout)
         try:
             yield build
         finally:
             if build.changed:
-                build.save()
+                build.record.save()
 
 
 def succeeded(result: Made | Unbuilt) -> Made:

@@ -1,23 +1,28 @@
-"""A suite's source tree: which files belong to it, and copies of it on a machine. It is never written to."""
+"""A suite's source tree: which files belong to it, and a snapshot of them. It is never written to."""
 
-import json
 import os
+import re
 import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from xrun.cache import FOLDERS, cache_root, key
+from xrun.build.folders import parents_of
+from xrun.cache import FOLDERS, cache_root, file_digest
 from xrun.errors import Mistake
 from xrun.globs import matches
-from xrun.machines.base import Content, Link, Machine
+from xrun.machines.base import Content, Link
 from xrun.record.folder import MARKER
 from xrun.session import Session
 
 MAX_FILES = 200_000
 _NEVER = {".git", ".hg", ".svn", "__pycache__"}
 _MARKS_OF_OUTPUT = (MARKER, "pyvenv.cfg", "CMakeCache.txt", "meson-private", "CACHEDIR.TAG")
+_SOURCE = re.compile(
+    r"(?i)(\.([chs]|[ch](c|h|pp|xx|\+\+)|[it]pp|tcc|in[cl]|asm|f(or|\d\d)?|cmake|mk)|(^|/)CMakeLists\.txt)$"
+)
+_MADE_BY_A_TOOL = re.compile(r"\.(o|lo|obj)$|^(config\.status|conda-meta|node_modules|site-packages)$")
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,8 @@ class Tree:
     """The folders and files that are taken, relative to the root."""
     globs: tuple[str, ...] = ()
     """If any are given, they pick the files, and git has no say."""
+    base: str = "."
+    """The suite's own folder, relative to the root."""
 
     def relative(self, path: Path) -> str:
         return str(path.relative_to(self.root)) if path.is_relative_to(self.root) else str(path)
@@ -39,7 +46,7 @@ def tree_around(base: Path, globs: tuple[str, ...], others: Iterable[Path] = ())
     prefix = "" if root == base else f"{base.relative_to(root)}/"
     parts = tuple(str(path.relative_to(root)) for path in paths)
     picked = (*(prefix + glob.removeprefix("./").rstrip("/") for glob in globs), *(p for p in parts[1:] if p != "."))
-    return Tree(root, parts, picked if globs else ())
+    return Tree(root, parts, picked if globs else (), parts[0])
 
 
 def files_of(session: Session, tree: Tree) -> dict[str, Content]:
@@ -77,7 +84,7 @@ def _files_under(top: Path, root: Path, *, use_git: bool, skipped: set[Path]) ->
     if not top.is_dir():
         yield top
         return
-    listed = _git_listing(top) if use_git else []
+    listed = _git_listing(top, "--cached", "--others") if use_git else []
     is_output: dict[Path, bool] = {top: False}
 
     def in_output(folder: Path) -> bool:
@@ -102,67 +109,66 @@ def _files_under(top: Path, root: Path, *, use_git: bool, skipped: set[Path]) ->
             yield from _files_under(path, root, use_git=use_git and (path / ".git").exists(), skipped=skipped)
 
 
-def _git_listing(folder: Path) -> list[Path]:
+def _git_listing(folder: Path, *options: str) -> list[Path]:
     """Empty outside a repository, and in a folder that its repository ignores as a whole."""
-    argv = ["git", "-c", "safe.directory=*", "-c", "core.fsmonitor=", "ls-files", "-z", "-co", "--exclude-standard"]
+    argv = ["git", "-c", "safe.directory=*", "-c", "core.fsmonitor=", "ls-files", "-z", "--exclude-standard", *options]
     with suppress(OSError, subprocess.SubprocessError):
         done = subprocess.run(argv, cwd=folder, capture_output=True, timeout=120, check=True, stdin=subprocess.DEVNULL)
         return [folder / os.fsdecode(name) for name in sorted(set(done.stdout.split(b"\0"))) if name and name != b"./"]
     return []
 
 
+def ignored_sources(session: Session, tree: Tree) -> list[str]:
+    """The source files that the tree lacks because git ignores them, apart from those in a tool's own folder."""
+
+    def find() -> list[str]:
+        taken = files_of(session, tree)
+        folders = {tree.root / parent for parent in {parent for name in taken for parent in parents_of(name)}}
+        tops = {tree.root / part for part in tree.parts} | {top for top in folders if os.path.exists(top / ".git")}
+        ignored = (path for top in tops for path in _git_listing(top, "--others", "--ignored", "--directory"))
+        names = {tree.relative(path) for each in ignored for path in _outside_tools_folders(each, tree.root)}
+        return sorted(name for name in names - taken.keys() if _SOURCE.search(name))
+
+    return [] if tree.globs else session.once(("ignored", tree), find)
+
+
+def _outside_tools_folders(path: Path, root: Path) -> list[Path]:
+    """The files under an ignored path. None if a tool has worked in it, as in an old build folder."""
+    above = (folder for folder in path.parents if folder.is_relative_to(root) and folder != root)
+    if path.name.startswith(".") or any(os.path.exists(each / mark) for each in above for mark in _MARKS_OF_OUTPUT):
+        return []
+    found = [path] if path.is_file() else []
+    for parent, folders, names in os.walk(path):
+        everything = (Path(parent).name, *folders, *names)
+        if Path(parent) == cache_root() or any(n in _MARKS_OF_OUTPUT or _MADE_BY_A_TOOL.search(n) for n in everything):
+            return []
+        folders[:] = [name for name in folders if name not in _NEVER]
+        found += [Path(parent, name) for name in names]
+    return found
+
+
+def snapshot(session: Session, tree: Tree) -> dict[str, Content]:
+    """The files as they were when the run first needed them, so that an edit does not reach only the later cells."""
+
+    def take() -> dict[str, Content]:
+        folder, taken = session.local.work / session.unique("snapshot"), dict[str, Content]()
+        for name, content in files_of(session, tree).items():
+            session.check()
+            if not isinstance(content, Path):
+                taken[name] = content
+            elif content.exists():  # an editor's own file may have gone already
+                session.local.put(folder, {name: content})
+                taken[name] = Path(folder, name)
+        return taken
+
+    return session.once(("snapshot", tree), take)
+
+
 def contents_of(session: Session, tree: Tree) -> dict[str, str]:
-    """A digest of each file."""
+    """A digest of each file of the snapshot."""
 
     def read() -> dict[str, str]:
-        files = files_of(session, tree)
-        found = session.local.fingerprints(str(path) for path in files.values() if isinstance(path, Path))
-        return {
-            name: found.get(str(path), "") if isinstance(path, Path) else repr(path) for name, path in files.items()
-        }
+        files = snapshot(session, tree)
+        return {name: file_digest(each) if isinstance(each, Path) else repr(each) for name, each in files.items()}
 
     return session.once(("contents", tree), read)
-
-
-@dataclass(frozen=True)
-class Update:
-    sent: tuple[str, ...] = ()
-    reshaped: bool = False
-    """Whether files were added or removed."""
-
-
-def mirror(session: Session, tree: Tree, machine: Machine, folder: PurePosixPath) -> Update:
-    """Bring a lasting copy up to date. Files that are sent get the present time, so that Ninja sees them as new."""
-    files, contents = files_of(session, tree), contents_of(session, tree)
-    ledger: dict[str, list[str]] = {}
-    with suppress(ValueError, TypeError, AttributeError):
-        stored = json.loads(machine.read(folder.with_suffix(".json")) or b"{}")
-        ledger = {name: [ours, theirs] for name, (ours, theirs) in stored.items()}
-    if not ledger:
-        machine.remove(folder)
-    there = machine.fingerprints(str(folder / name) for name in files if name in ledger)
-    stale = [name for name in files if ledger.get(name) != [contents[name], there.get(str(folder / name), "")]]
-    gone = [folder / name for name in ledger if name not in files]
-    if ledger and not stale and not gone:
-        return Update()
-    update = Update(tuple(stale), ledger.keys() != files.keys())
-    machine.remove(folder.with_suffix(".json"), *gone)
-    machine.put(folder, {name: files[name] for name in stale}, touch=True)
-    there = machine.fingerprints(str(folder / name) for name in files)
-    ledger = {name: [contents[name], there.get(str(folder / name), "")] for name in files}
-    machine.put(folder.parent, {folder.with_suffix(".json").name: json.dumps(ledger).encode()})
-    return update
-
-
-def readable_on(session: Session, tree: Tree, machine: Machine) -> PurePosixPath:
-    """The tree for a compiler, which only reads it: in place here, and as a mirror elsewhere."""
-    if machine.is_local:
-        return PurePosixPath(tree.root)
-    folder = machine.store / f"tree-{key(tree)[:12]}"
-
-    def update() -> None:
-        with session.locked(folder):
-            mirror(session, tree, machine, folder)
-
-    session.once((machine, folder), update)
-    return folder

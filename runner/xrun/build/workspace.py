@@ -6,8 +6,8 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from xrun.build.calls import INSPECT_INPUTS, Call, read_calls
 from xrun.build.flags import Flags, flags_of, library_flags, static_flag
-from xrun.machines.base import Content
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import Suite
 from xrun.toolchains.sites import Launcher, Site
@@ -16,9 +16,18 @@ WIDEST_BUILD = 16
 """The most slots that one build takes, so that on a large machine several cells build at once."""
 REAL_SUFFIX = ".xrun-real"
 STAMP = b"xrun-cell-linked"
-"""The build ID of each program that the cell's compiler links. It changes no code, and survives `strip`."""
+"""Starts the build ID of whatever the cell's compiler links. It changes no code, and survives `strip`."""
 _EMULATOR = Path(__file__).with_name("emulator.sh").read_text()
 _COMPILER = Path(__file__).with_name("compiler.sh").read_text()
+_SUPERVISOR = "bin/xrun-supervise"
+_IS_CHOSEN = (
+    '[ $# = 1 ] && set -- "$(realpath "$1")" && [ -f "$xrun_root/chosen/${1#"$(realpath "$xrun_root/source")/"}" ]'
+)
+"""An experiment's flags go to the sources that have a namesake in `chosen`, so another choice rebuilds only those."""
+_RELAXES_MATH = re.compile(
+    r"-Ofast|-f(fast-math|unsafe-math-optimizations|(associative|reciprocal)-math|finite-math-only|cx-limited-range"
+    r"|approx-func|fp-contract=(fast|on)|fp-model=fast|no-(signed-zeros|(trapping|rounding)-math|math-errno|honor-.*))"
+)
 _SHIPPED_LENGTH = 100
 """The length of a shipped workspace's path, so that the host's path can take its place in programs."""
 
@@ -27,8 +36,8 @@ def padded(site: Site, path: PurePosixPath) -> PurePosixPath:
     return path if site.runner is site.builder else PurePosixPath(str(path).ljust(_SHIPPED_LENGTH, "_"))
 
 
-def start_line(launcher: Launcher, program: str, name: str = "") -> str:
-    """Shell code that starts a target's program. `program` and `name` are shell words."""
+def start_line(launcher: Launcher, root: PurePosixPath, program: str, name: str = "") -> str:
+    """Shell code that starts a target's program. `program` and `name` are shell words, and `root` is the workspace."""
     words = [
         shlex.quote(word) + ('"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"' if word.startswith("LD_LIBRARY_PATH=") else "")
         for word in launcher.prefix
@@ -37,15 +46,21 @@ def start_line(launcher: Launcher, program: str, name: str = "") -> str:
     # The kernel will not run a file that is open for writing, though QEMU will. So a program that starts itself
     # again through /proc/self/exe cannot go on natively.
     held = f" 9>>{program}" if name and launcher.qemu else ""
-    return (
-        f'[ -z "$XRUN_STARTED" ] || printf "%s\\n" {program} >>"$XRUN_STARTED"\n'
-        '[ -z "$LD_DEBUG_OUTPUT" ] || unset LD_DEBUG LD_DEBUG_OUTPUT\n'
-        f'exec {" ".join([*words, program])} "$@"{held}\n'
-    )
+    command = f'{" ".join([*words, program])} "$@"{held}'
+    native_name = name if name and not launcher.prefix else '""'
+    lines = [
+        f'[ -z "$XRUN_STARTED" ] || printf "%s\\n" {program} >>"$XRUN_STARTED"',
+        'if [ -n "$XRUN_LOADED" ]; then export LD_DEBUG_OUTPUT="$XRUN_LOADED"',
+        'elif [ -n "$LD_DEBUG_OUTPUT" ]; then unset LD_DEBUG LD_DEBUG_OUTPUT; fi',
+        f'[ -n "$XRUN_ENDINGS"{native_name} ] || exec {command}',
+        'xrun_shell=/bin/sh; [ ! -x /bin/bash ] || xrun_shell="/bin/bash -p"',
+        f'exec $xrun_shell {shlex.quote(str(root / _SUPERVISOR))} {native_name} {program} "$*" {command}',
+    ]
+    return "\n".join([*lines, ""])
 
 
-def emulator_script(launcher: Launcher) -> bytes:
-    return os.fsencode(_EMULATOR + start_line(launcher, '"$program"'))
+def emulator_script(launcher: Launcher, root: PurePosixPath) -> bytes:
+    return os.fsencode(_EMULATOR + start_line(launcher, root, '"$program"'))
 
 
 def is_probe(text: str) -> bool:
@@ -56,6 +71,16 @@ def is_probe(text: str) -> bool:
 def has_assertions(flags: tuple[str, ...]) -> bool:
     said = [flag for flag in flags if re.fullmatch(r"-[DU]NDEBUG(=.*)?", flag)]
     return not said or said[-1].startswith("-U")
+
+
+def deciding_flags(flags: tuple[str, ...]) -> list[str]:
+    """The flags of a cell that come after the build's own."""
+    level = [flag for flag in flags if flag.startswith("-O")][-1:]
+    return [
+        *level,
+        *(flag for flag in flags if flag.startswith("-f")),
+        *(["-UNDEBUG"] if has_assertions(flags) else []),
+    ]
 
 
 @dataclass(frozen=True)
@@ -74,11 +99,6 @@ class Workspace:
         return self.root / "bin" / "xrun-emulator"
 
     @property
-    def calls(self) -> PurePosixPath:
-        """A log of the compiler's calls."""
-        return self.root / "calls.log"
-
-    @property
     def flags(self) -> Flags:
         flags = flags_of(self.cell, self.site, self.suite)
         return Flags(flags.c, flags.cxx, (*flags.link, *library_flags(self.suite)))
@@ -86,17 +106,18 @@ class Workspace:
     @property
     def stamps(self) -> bool:
         """An unknown compiler may not take the option."""
-        return bool(re.search(r"(?i)gcc|clang|^cc\b", self.site.toolchain.version))
+        return self.site.toolchain.is_gcc or self.site.toolchain.is_clang
 
     def compiler(self, *, cxx: bool) -> str:
         """Build systems look for `gcc` or `clang` in the name."""
         return "xrun-" + [["gcc", "g++"], ["clang", "clang++"]][self.site.toolchain.is_clang][cxx]
 
-    def tools(self) -> dict[str, Content]:
-        files: dict[str, Content] = {
-            f"bin/{self.compiler(cxx=cxx)}": self._compiler_script(cxx) for cxx in (False, True)
-        }
-        files["bin/xrun-emulator"] = emulator_script(self.site.build_launcher)
+    def tools(self) -> dict[str, bytes]:
+        files = {f"bin/{self.compiler(cxx=cxx)}": self._compiler_script(cxx) for cxx in (False, True)}
+        files |= {f"chosen/{name}": b"" for name in self.cell.extra_for or ()}
+        files["bin/xrun-inputs"] = INSPECT_INPUTS.encode()
+        files[_SUPERVISOR] = Path(__file__).with_name("supervise.sh").read_bytes()
+        files["bin/xrun-emulator"] = emulator_script(self.site.build_launcher, self.root)
         files["meson-cross.ini"] = os.fsencode(self._meson_cross_file())
         files["static.cmake"] = b"set(CMAKE_FIND_LIBRARY_SUFFIXES .a .so)\n"
         files["toolchain.cmake"] = os.fsencode(self._cmake_toolchain_file())
@@ -107,30 +128,26 @@ class Workspace:
         real = toolchain.cxx if cxx else toolchain.cc
         if not real:
             return b"#!/bin/sh\necho 'xrun-cannot: error: this target has no C++ compiler' >&2\nexit 1\n"
-        last = [flag for flag in flags if flag.startswith("-O")][-1:] + [
-            flag for flag in flags if flag.startswith("-f")
-        ]
-        settings = {
-            "log": [str(self.calls)],
-            "compiler": [*real, *["-Qunused-arguments"] * toolchain.is_clang],
+        own_options = ["-Qunused-arguments"] if toolchain.is_clang else [*toolchain.quick_lookup]
+        if self.stamps:  # so that an object which a compiler has signed is known to be another's
+            own_options.append("-fno-ident")
+        words = {
+            "compiler": [*real, *own_options],
             "plain": _plain(flags),
             "quoted": [] if _plain(flags) == list(flags) else flags,
-            "last": last + ["-UNDEBUG"] * has_assertions(flags),
+            "last": deciding_flags(flags),
             "extra": cell.extra_flags,
             "link": self.flags.link,
             "static": static_flag(self.site),
-            "stamp": [f"-Wl,--build-id=0x{STAMP.hex()}"] * self.stamps,
         }
-        lines = [
-            f"xrun_{name}={shlex.quote(words[0] if name == 'log' else shlex.join(words))}"
-            for name, words in settings.items()
-        ]
-        if cell.extra_for is None:
-            lines.append("xrun_gets_extra() { true; }")
-        else:
-            chosen = [f'[ "$1" -ef {shlex.quote(str(self.source / name))} ]' for name in cell.extra_for]
-            lines.append(f"xrun_gets_extra() {{ {' || '.join(chosen) or 'false'}; }}")
-        return os.fsencode("\n".join(["#!/bin/sh", *lines, _COMPILER]))
+        settings = {name: shlex.join(value) for name, value in words.items()} | {
+            "root": str(self.root),
+            "stamp": STAMP.hex() if self.stamps else "",
+            "relaxes_math": "yes" if any(map(_RELAXES_MATH.fullmatch, flags)) else "",
+        }
+        lines = [f"xrun_{name}={shlex.quote(value)}" for name, value in settings.items()]
+        test = "true" if cell.extra_for is None else _IS_CHOSEN
+        return os.fsencode("\n".join(["#!/bin/sh", *lines, f"xrun_gets_extra() {{ {test}; }}", _COMPILER]))
 
     def _meson_cross_file(self) -> str:
         def text(value: object) -> str:
@@ -186,8 +203,8 @@ class Workspace:
     def environment(self) -> dict[str, str]:
         """For a build. PATH is left to `with_tools_on_path`, as it builds on the machine's own."""
         site, cell, prefix = self.site, self.cell, self.site.toolchain.prefix
-        # A project may turn ccache on, which would tell the cells' compilers apart by their size and time alone.
-        env = {**site.toolchain.env, **site.build_launcher.env, "CCACHE_COMPILERCHECK": "content"}
+        # A project may turn ccache on, which would answer for the cell's compiler and can miss a new header.
+        env = {**site.toolchain.env, **site.build_launcher.env, "CCACHE_DISABLE": "1"}
         if site.libraries:
             env |= site.libraries.pkg_config
         elif site.toolchain.runtime:
@@ -221,23 +238,8 @@ class Workspace:
     def with_tools_on_path(self, script: str) -> list[str]:
         return ["sh", "-ec", f"PATH={shlex.quote(str(self.root / 'bin'))}:$PATH\n{script}"]
 
-    def log(self) -> list[str]:
-        """The compiler's calls for the project itself, and its remarks on them."""
-        lines = os.fsdecode(self.site.builder.read(self.calls) or b"").splitlines()
-        return [line for line in lines if not is_probe(line)]
-
-    def notes(self) -> list[str]:
-        """Where the build and the cell disagreed."""
-        called, flags = {word for line in self.log() for word in line.split()}, self.flags.c + self.flags.cxx
-        overruled = called & {"-DNDEBUG"} if has_assertions(flags) else set()
-        if any(flag.startswith("-O") for flag in flags):
-            overruled |= {flag for flag in called if flag.startswith("-O")} - set(flags)
-        notes = [f"the profile overrules the build's own {' '.join(sorted(overruled))}"] if overruled else []
-        if "-UNDEBUG" in called and not has_assertions(flags):  # tests that are made of assertions need them
-            notes.append("the build keeps assertions on in some files, with -UNDEBUG")
-        if "xrun-not-static" in called:
-            notes.append("programs that use a shared library are linked dynamically")
-        return notes
+    def calls(self) -> list[Call]:
+        return read_calls(self.site.builder, self.root)
 
     def hint(self, log: str) -> str:
         """For a failed build that may not be the code's fault."""

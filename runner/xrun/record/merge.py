@@ -4,12 +4,14 @@ import shutil
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import permutations
 from pathlib import Path
 
 from xrun.errors import Mistake
 from xrun.record import folder as run_folder
 from xrun.record.model import CaseResult, CellResult, Results
 from xrun.record.verdict import conclude
+from xrun.record.warnings import some_of
 
 _MUST_AGREE: dict[str, Callable[[Results], object]] = {
     "number of shards": lambda run: _shard(run)[1],
@@ -37,6 +39,14 @@ def _check(runs: list[Results]) -> None:
     for what, value in _MUST_AGREE.items():
         if odd := next((run for run in runs if value(run) != value(runs[0])), None):
             raise Mistake(f"{runs[0].folder} and {odd.folder} are not shards of one run: they differ in their {what}")
+    for run, other in permutations(runs, 2):
+        if names := [
+            name for name in run.compiled if other.files.get(name, run.files.get(name)) != run.files.get(name)
+        ]:
+            raise Mistake(
+                f"{run.folder} and {other.folder} are not shards of one run: they differ in their sources "
+                f"({some_of(names)})"
+            )
     count, seen = _shard(runs[0])[1], Counter(_shard(run)[0] for run in runs)
     if repeated := [index for index, times in seen.items() if times > 1]:
         raise Mistake(f"shard {repeated[0]}/{count} is repeated")
@@ -94,6 +104,8 @@ def merged(runs: list[Results], out: Path, *, strict: bool = False) -> Results:
         ],
         mistakes=list(dict.fromkeys(mistake for run in runs for mistake in run.mistakes)),
         raised=list(dict.fromkeys(warning for run in runs for warning in run.raised)),
+        files={},
+        compiled=[],
         strict=strict or any(run.strict for run in runs),
         started=min(run.started for run in runs),
         seconds=max(run.seconds for run in runs),

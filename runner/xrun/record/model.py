@@ -337,6 +337,10 @@ class Results:
     matrix_cells: list[str] = field(default_factory=list)
     """All the cells of the matrix, in order, whatever was selected."""
     matrix_suites: list[str] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
+    """In a shard: a digest of each of the suites' files, by its path from the matrix file's folder."""
+    compiled: list[str] = field(default_factory=list)
+    """Those of them that this shard's builds read."""
     backend: str = "auto"
     xrun: str = ""
     started: str = ""

@@ -88,7 +88,7 @@ def steps_for(found: Reproduction) -> Steps:
 def _take_tree(steps: Steps) -> None:
     bench = steps.bench
     files = files_of(bench.session, bench.job.plan.tree)
-    files = without_programs(files) if bench.suite.build or bench.suite.cmake else files
+    files = without_programs(files, bench) if bench.suite.build or bench.suite.cmake else files
     steps.files |= {f"source/{name}": content for name, content in files.items()}
 
 

@@ -39,6 +39,8 @@ class Coordinator:
         self._width = cluster[1] if cluster else session.jobs
         self._clustered = cluster is not None
         self.facts: dict[str, CellResult] = {}
+        self.compiled: dict[str, dict[str, str]] = {}
+        """By suite, what its jobs' builds read."""
         self._facts_lock = threading.Lock()
         self.mistakes: list[str] = []
 
@@ -119,6 +121,7 @@ class Coordinator:
         own_notes = [*outcome.facts.notes, *(f"{job.plan.name}: {note}" for note in outcome.notes)]
         ours = replace(outcome.facts, notes=own_notes, raised=outcome.raised)
         with self._facts_lock:
+            self.compiled.setdefault(job.plan.name, {}).update(outcome.compiled)
             known = self.facts.get(job.cell.name, ours)
             facts = known if known.compiler or not ours.compiler else ours
             self.facts[job.cell.name] = facts.with_remarks_of(known, ours)

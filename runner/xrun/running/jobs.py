@@ -20,6 +20,7 @@ class JobResult:
     seen: dict[str, Observation] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     raised: list[RaisedWarning] = field(default_factory=list)
+    compiled: dict[str, str] = field(default_factory=dict)
 
 
 def run_job(session: Session, job: Job, hooks: Hooks | None = None) -> JobResult:
@@ -70,6 +71,7 @@ def _attempt(session: Session, job: Job, outcome: JobResult, hooks: Hooks) -> No
         hooks=hooks,
         notes=outcome.notes,
         raised=outcome.raised,
+        compiled=outcome.compiled,
     )
     job.plan.observe(bench)
     if debugger:

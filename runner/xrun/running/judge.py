@@ -24,7 +24,9 @@ from xrun.record.verdict import covers
 from xrun.running.value_warnings import WeakOutputs, warn_of_values
 from xrun.spool import Spool
 from xrun.suites.base import Job, Observation, Output, Plan
+from xrun.suites.exits import other_exit
 from xrun.tolerance import EXACT, Tolerance
+from xrun.warning_kinds import WarningKind
 
 Candidates = Callable[[str], Iterator[tuple[str, Observation | None]]]
 """For a case: the reference cell and then each stand-in, by name, with what it saw."""
@@ -75,13 +77,16 @@ class Judge:
         suite = suite_in(job.cell, job.plan.suite)
         weak: WeakOutputs = {}
         for observation in observations:
-            result, pairs = observation.result, []
+            result, pairs, ended_otherwise = observation.result, [], False
             try:
                 if observation.ran:
                     pairs = self._decide(job.plan, suite, observation, candidates, weak)
+                    ended_otherwise = _compare_exits(observation, candidates)
                 if result.status.is_finding:
                     self._keep_data(job.plan, observation)
-                    self.excuse(result, partial(self._within, suite, pairs), bool(observation.objection))
+                    self.excuse(
+                        result, partial(self._within, suite, pairs), bool(observation.objection) or ended_otherwise
+                    )
             except Cancelled as interruption:
                 result.status, result.message = Status.ERROR, str(interruption)
         warn_of_values(job, observations, weak)
@@ -249,6 +254,24 @@ class Judge:
                 continue
             result.known = entry.reason
             return
+
+
+def _compare_exits(observation: Observation, candidates: Candidates) -> bool:
+    """True if a program in its script ended otherwise than in the reference cell, which makes the case a finding."""
+    result = observation.result
+    if not observation.exits or result.status is Status.ERROR:
+        return False
+    cell, theirs = next(
+        ((cell, seen) for cell, seen in candidates(result.case) if seen and seen.ran), ("", observation)
+    )
+    if not (problem := other_exit(observation.exits, theirs.exits, cell)):
+        return False
+    result.raised = [each for each in result.raised if each.kind != WarningKind.HIDDEN_FAILURE]
+    if result.status.is_finding:
+        result.message += f"; and {problem}"
+    else:
+        result.status, result.message = Status.FAILED, problem
+    return True
 
 
 def _object(result: CaseResult, objection: str) -> None:

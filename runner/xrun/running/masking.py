@@ -9,7 +9,7 @@ from xrun.passed import Passed
 from xrun.spool import Spool
 from xrun.suites.base import Observation, Output
 
-_FREE_TEXT = {"message", "printed", "assertion", "notes", "log", "objection", "error", "remedy", "damage"}
+_FREE_TEXT = {"message", "printed", "assertion", "notes", "log", "objection", "error", "remedy", "damage", "arguments"}
 """The fields that can quote a program. The others hold names, by which results are found."""
 
 
@@ -33,7 +33,7 @@ class Masker:
                 masked = [self.text(each) for each in value] if isinstance(value, list) else self.text(value)
                 object.__setattr__(record, field.name, masked)
             else:
-                for part in value if isinstance(value, list) else [value]:
+                for part in value if isinstance(value, list | tuple) else [value]:
                     self.record(part)
 
     def observation(self, seen: Observation) -> None:

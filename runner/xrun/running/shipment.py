@@ -6,10 +6,11 @@ import platform
 import shutil
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from xrun import __version__
-from xrun.build.tree import Tree, contents_of, files_of
+from xrun.build.eviction import mark_used
+from xrun.build.tree import Tree, contents_of, snapshot
 from xrun.cache import PACKAGE, file_digest, key
 from xrun.machines.base import Link, plain_mode
 from xrun.session import Session
@@ -47,7 +48,7 @@ def _read(path: Path) -> _File:
 
 
 def pack(session: Session, plan: Plan) -> bytes:
-    listed = files_of(session, plan.tree).items()
+    listed = snapshot(session, plan.tree).items()
     files = {
         name: _read(each) if isinstance(each, Path) else each for name, each in listed if not isinstance(each, bytes)
     }
@@ -61,11 +62,12 @@ def unpack(session: Session, packed: bytes) -> Plan:
     """The sources' folder is named by their content, so that a later run of the same ones finds its builds."""
     shipment: _Shipment = pickle.loads(packed)
     root = session.cache / "builds" / f"shipped-{shipment.name}"
+    mark_used(session, session.local, PurePosixPath(root), grown=True)
     with session.locked(root):
         if not _is_intact(root, shipment.files):
             shutil.rmtree(root, ignore_errors=True)
             _write(root, shipment.files)
-    plan = replace(shipment.plan, tree=Tree(root, globs=("*",)))
+    plan = replace(shipment.plan, tree=Tree(root, globs=("*",), base=shipment.plan.tree.base))
     if isinstance(plan, KernelPlan):
         plan = replace(plan, inputs_file=Path(session.local.work, session.unique("inputs")))
         plan.inputs_file.write_bytes(shipment.inputs)

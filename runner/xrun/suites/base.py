@@ -15,6 +15,7 @@ from xrun.matrix.model import Suite
 from xrun.record.model import CaseResult, CellResult, RaisedWarning, Status
 from xrun.session import Session
 from xrun.suites.endings import without_notices
+from xrun.suites.exits import ProgramExit
 from xrun.tolerance import EXACT, Tolerance
 from xrun.toolchains.sites import Launcher, Site
 from xrun.toolchains.tools import Needs
@@ -52,6 +53,8 @@ class Observation:
     log: str = ""
     objection: str = ""
     """Why it fails even if its numbers are right."""
+    exits: tuple[ProgramExit, ...] = ()
+    """Of the programs that its script started."""
     mistake: bool = False
     shared_process: bool = False
     """Whether other cases ran before it in its process."""
@@ -114,6 +117,8 @@ class Bench:
     hooks: Hooks
     notes: list[str] = field(default_factory=list)
     raised: list[RaisedWarning] = field(default_factory=list)
+    compiled: dict[str, str] = field(default_factory=dict)
+    """A digest of each of the user's files that the build read, by its path from the tree's root."""
 
     @cached_property
     def suite(self) -> Suite:

@@ -1,6 +1,7 @@
 """The ELF files that a build has made, and what each one is."""
 
 import re
+from collections.abc import Mapping
 from enum import Enum, auto
 from pathlib import PurePosixPath
 
@@ -31,17 +32,24 @@ class Binary(Enum):
         return self in (Binary.PROGRAM, Binary.STRAY)
 
 
-def binaries_in(machine: Machine, folder: PurePosixPath, workspace: Workspace, *tests: object) -> dict[str, Binary]:
-    """By relative path. `tests` are further tests for `find`."""
+def heads_in(machine: Machine, folder: PurePosixPath, *tests: object) -> dict[str, bytes]:
+    """The start of each file that may be a program or a library, by relative path. `tests` are for `find`."""
     printed = machine.chore(_HEADS, *tests, cwd=folder).encode(errors="surrogateescape")
     pieces = re.split(rb"(?m)^==> \./(.*) <==\n", printed)
+    return {name.decode(errors="surrogateescape"): head for name, head in zip(pieces[1::2], pieces[2::2], strict=True)}
+
+
+def kinds_of(heads: Mapping[str, bytes], workspace: Workspace) -> dict[str, Binary]:
     stamped = workspace.stamps and (workspace.suite.kind != "command" or bool(workspace.suite.build))
-    found = {}
-    for name, head in zip(pieces[1::2], pieces[2::2], strict=True):
-        path = name.decode(errors="surrogateescape")
-        if kind := _kind(path, head, workspace.cell.arch):
-            found[path] = Binary.STRAY if kind is Binary.PROGRAM and stamped and STAMP not in head else kind
-    return found
+    return {
+        path: Binary.STRAY if kind is Binary.PROGRAM and stamped and STAMP not in head else kind
+        for path, head in heads.items()
+        if (kind := _kind(path, head, workspace.cell.arch))
+    }
+
+
+def binaries_in(machine: Machine, folder: PurePosixPath, workspace: Workspace, *tests: object) -> dict[str, Binary]:
+    return kinds_of(heads_in(machine, folder, *tests), workspace)
 
 
 def _kind(path: str, head: bytes, arch: Arch) -> Binary | None:

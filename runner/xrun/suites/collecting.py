@@ -8,10 +8,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from xrun.machines.base import Capture, Command, Content, Deadline, Ending
-from xrun.record.model import Status
+from xrun.record.model import RaisedWarning, Status
 from xrun.suites import escapes
 from xrun.suites.base import PRINTED_LIMIT, Observation, Output
 from xrun.suites.endings import behind_a_shell, blame
+from xrun.suites.exits import ProgramExit, hidden_failures, tidied
+from xrun.suites.origins import made_by_another_compiler, prebuilt_warnings
 from xrun.suites.outputs import files_in, text_output
 from xrun.suites.patterns import file_check
 from xrun.suites.stage import Stage
@@ -26,8 +28,8 @@ class Launch:
     cwd: PurePosixPath
     env: Mapping[str, str] = field(default_factory=dict)
     timeout: float
-    direct: bool
-    """It is one of the target's programs, and not a script."""
+    direct: str
+    """The path of the target's program that it starts, unless it is a script."""
     slots: int = 1
     new_timeout: Callable[[str], float | None] | None = None
     """Given what has been printed, a limit that starts now in place of the first."""
@@ -53,6 +55,8 @@ class Attempt:
     started_target: bool
     doubt: str
     """Why its verdict cannot be trusted."""
+    exits: tuple[ProgramExit, ...]
+    raised: list[RaisedWarning]
 
 
 def _folder_for_test(stage: Stage, watched: bool) -> PurePosixPath:
@@ -83,7 +87,7 @@ def attempt(stage: Stage, launch: Launch) -> Attempt:
     env = {**stage.environment, "XRUN_OUT": str(folder / "out"), "XRUN_STARTED": str(folder / "started"), **launch.env}
     if "LD_LIBRARY_PATH" in launch.env and (packages := bench.launcher.env.get("LD_LIBRARY_PATH")):
         env["LD_LIBRARY_PATH"] += f":{packages}"
-    env |= escapes.watching(stage, folder) if watched else {}
+    env |= escapes.watching(stage, folder, env, direct=bool(launch.direct))
     stdout, stderr, both = Capture(STDOUT_LIMIT), Capture(1 << 16), Capture(STDOUT_LIMIT)
     deadline, new_timeout = Deadline(launch.timeout), launch.new_timeout
 
@@ -107,11 +111,12 @@ def attempt(stage: Stage, launch: Launch) -> Attempt:
         if not runner.is_local:
             runner.get(folder, here)
         trail, outputs = escapes.Trail.read(here), files_in(stage, here / "out")
-        doubt = escapes.stray_program(stage, trail)
+        outsiders = escapes.outsiders_tested(stage, trail, [launch.direct, *trail.started])
+        doubt = made_by_another_compiler(outsiders)
         if stage.guarded:
             emulated = replace(trail, started=[*trail.started, *launch.made_for_others])
             doubt = doubt or escapes.program_made_by_test(stage, emulated, folder / "began" if watched else None)
-            doubt = doubt or escapes.library_loaded_by_host(stage, here)
+            doubt = doubt or escapes.library_loaded_by_host(stage, trail)
     finally:
         if runner.is_local and _made_spare(here):
             stage.spare.append(folder)
@@ -129,8 +134,10 @@ def attempt(stage: Stage, launch: Launch) -> Attempt:
         seconds=seconds,
         timeout=deadline.seconds,
         files=outputs,
+        exits=tidied(trail.exits, stage.tidy),
+        raised=prebuilt_warnings(outsiders, bench.job.plan.name) + escapes.host_interpreters(stage, trail),
         started_target=bool(trail.started) or not watched,
-        doubt=doubt or escapes.thwarted(stage, both, stderr.text, ended_well=ending.ok, direct=launch.direct),
+        doubt=doubt or escapes.thwarted(stage, both, stderr.text, ended_well=ending.ok, direct=bool(launch.direct)),
     )
 
 
@@ -141,6 +148,7 @@ def observed(
     result, kept = bench.result(case), Capture(PRINTED_LIMIT)
     kept(printed.encode())
     result.seconds, result.printed = done.seconds, kept.text
+    result.raised += done.raised
     if doubt := done.doubt or (passed and done.stdout.dropped and (compares or pattern) and CUT_OFF):
         result.status, result.message = Status.ERROR, doubt
         return Observation(result)
@@ -148,7 +156,9 @@ def observed(
         blame(result, done.inner_ending, printed, done.timeout)
         return Observation(result)
     del printed  # it may be as large as the text that is made next
-    observation = Observation(result, ran=True, outputs=done.files)
+    observation = Observation(result, ran=True, outputs=done.files, exits=done.exits)
+    if done.ending.ok:
+        result.raised += hidden_failures(done.exits, bench.job.plan.name)
     text = stage.tidy(done.stdout.data.decode(errors="surrogateescape")) if compares or pattern else ""
     if compares:
         observation.outputs = (text_output(stage, "stdout", text), *done.files)

@@ -1,6 +1,5 @@
 """Command suites, for Make, Meson or anything else: one script builds, and each case is a command."""
 
-import os
 import re
 import shlex
 from contextlib import suppress
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from xrun.build.steps import build_failure
-from xrun.build.tree import files_of
+from xrun.build.tree import snapshot
 from xrun.build.workspace import WIDEST_BUILD, Workspace, padded
 from xrun.errors import Unavailable, Unbuilt, XrunError
 from xrun.machines.base import Command, Content
@@ -18,6 +17,7 @@ from xrun.suites.base import Bench, Observation, Plan
 from xrun.suites.binaries import Binary
 from xrun.suites.collecting import Launch, attempt, observed
 from xrun.suites.outputs import require_declared
+from xrun.suites.review import reviewed
 from xrun.suites.stage import Stage, staged, without_programs
 from xrun.toolchains.tools import Needs
 
@@ -62,15 +62,15 @@ class CommandPlan(Plan):
         workspace = Workspace(padded(site, root), site, bench.job.cell, suite)
         try:
             bench.doing("building")
-            files = files_of(bench.session, self.tree)
-            files = without_programs(files) if suite.build else files
+            files = snapshot(bench.session, self.tree)
+            files = without_programs(files, bench) if suite.build else files
             folder: dict[str, Content] = {"source": self.tree.root}
             copies = {f"source/{name}": content for name, content in files.items()}
             site.builder.put(workspace.root, workspace.tools() | folder | copies)
-            _build(bench, workspace)
+            with reviewed(bench, workspace):
+                _build(bench, workspace)
             with staged(bench, workspace) as stage:
                 _check_programs(stage)
-                bench.notes += workspace.notes()
                 for case, command in commands.items():
                     bench.doing(f"running {case}")
                     bench.record(self._run(stage, case, command))
@@ -82,7 +82,7 @@ class CommandPlan(Plan):
     def _run(self, stage: Stage, case: str, script: str) -> Observation:
         bench, suite = stage.bench, stage.bench.suite
         source = PurePosixPath(stage.there(stage.workspace.source))
-        direct = _starts_one_program(stage, source, script)
+        direct = _only_program(stage, source, script)
         env = {"XRUN_SOURCE": str(source)}
         if bench.site.runner is bench.site.builder:
             env |= stage.workspace.compiler_environment()
@@ -101,27 +101,29 @@ class CommandPlan(Plan):
         return observed(stage, case, done, passed=passed, compares=suite.compare != "status", pattern=pattern)
 
 
-def _starts_one_program(stage: Stage, source: PurePosixPath, script: str) -> bool:
-    """Then the shell can make way for it, and its exit status cannot be mistaken for a signal."""
+def _only_program(stage: Stage, source: PurePosixPath, script: str) -> str:
+    """If a script starts just one, the shell can make way for it, and its status cannot be mistaken for a signal."""
     if re.search(r"[;&|\n`(]", script.strip()):
-        return False
+        return ""
     with suppress(ValueError, IndexError):
-        return stage.is_program(source / re.sub(r"\$\{?XRUN_SOURCE\}?", ".", shlex.split(script)[0]))
-    return False
+        path = source / re.sub(r"\$\{?XRUN_SOURCE\}?", ".", shlex.split(script)[0])
+        return str(path) if stage.is_program(path) else ""
+    return ""
 
 
 def _check_programs(stage: Stage) -> None:
     workspace, kinds = stage.workspace, set(stage.binaries.values())
     if not workspace.suite.build:
         return
-    linked = [line.removeprefix("xrun-linked ") for line in workspace.log() if line.startswith("xrun-linked ")]
-    outside = [path for path in linked if not os.path.normpath(path).startswith((f"{workspace.root}/", "/dev/"))]
+    linked = [call.output for call in workspace.calls() if call.links == "program"]
+    outside = [path for path in linked if not path.startswith((f"{workspace.root}/", "/dev/"))]
     if outside and (left := workspace.site.builder.chore(_LEFT_ELSEWHERE, *outside[:200], cwd=workspace.root)):
         raise Unavailable(
             f"the build left the program {left.splitlines()[0]} outside its folder, where the cells overwrite each "
             "other's and xrun cannot ensure that it is emulated. Build inside $XRUN_SOURCE."
         )
-    if Binary.PROGRAM not in kinds and kinds & {Binary.STRAY, Binary.FOREIGN} and not linked:
+    made = any(each.made_by_build for found in stage.outsiders.values() for each in found) or Binary.FOREIGN in kinds
+    if Binary.PROGRAM not in kinds and made and not linked:
         raise Unavailable(
             "the build made its programs without $CC or $CXX, and so without this cell's compiler and flags. "
             "If a Makefile names its own, try `make CC=$CC CXX=$CXX AR=$AR`."

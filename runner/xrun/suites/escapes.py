@@ -1,47 +1,121 @@
-"""Signs that a test did not run the cell's code in the cell's way. Each makes its case an error, with advice."""
+"""Signs that a test did not run the cell's code in the cell's way. Most make its case an error, with advice."""
 
+import os
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from xrun.build.workspace import REAL_SUFFIX, is_probe
 from xrun.machines.base import Capture
-from xrun.suites.binaries import Binary, binaries_in
+from xrun.passed import revealed
+from xrun.record.model import RaisedWarning
+from xrun.suites.binaries import Binary, binaries_in, heads_in, kinds_of
 from xrun.suites.endings import never_started
-from xrun.suites.stage import Stage
+from xrun.suites.exits import ProgramExit, read_exits
+from xrun.suites.origins import Outsider
+from xrun.suites.stage import Stage, outsiders_in
+from xrun.warning_kinds import WarningKind
 
 _LOADED = re.compile(r"(?m)(?:calling init: |\bfile=)(.*/[^/\n]*?)(?: \[\d+\];.*)?$")
+_HOST_PROGRAM = re.compile(r"(?m)initialize program: (.*)$")
+_INTERPRETER = re.compile(
+    r"(python|pypy|perl|ruby|node(js)?|deno|bun|lua(jit)?|R|julia|octave(-cli|-gui)?|tclsh|php|java|guile|mono|dotnet)"
+    r"[-\d.]*[dt]?"
+)
 _READ_A_WRAPPER = re.compile(r"(?i)file format not recognized|not an ELF file|invalid ELF header")
 
 
 @dataclass(frozen=True)
 class Trail:
-    """What the wrappers and the compiler wrote down while one test ran."""
+    """What the wrappers, the compiler and the loader wrote down while one test ran."""
 
     started: list[str]
     linked: list[str]
+    exits: list[ProgramExit]
+    host_log: str
+    """The loader's, for the programs of the machine itself."""
+    target_log: str
 
     @classmethod
     def read(cls, folder: Path) -> "Trail":
         path = folder / "started"
         lines = path.read_text(errors="surrogateescape").splitlines() if path.is_file() else []
         linked = [line.removeprefix("xrun-linked ") for line in lines if line.startswith("xrun-linked ")]
-        return cls([line for line in lines if not line.startswith("xrun-linked ")], linked)
+        started = [line for line in lines if not line.startswith("xrun-linked ")]
+        exits = read_exits(folder / "endings")
+        host_log, target_log = (
+            "".join(log.read_text(errors="replace") for log in folder.glob(f"{name}.*")) for name in ("host", "target")
+        )
+        return cls(started + [each.program for each in exits], linked, exits, host_log, target_log)
 
 
-def watching(stage: Stage, folder: PurePosixPath) -> dict[str, str]:
-    """The environment in which the host's loader lists what it loads, should that be a library of the target's."""
-    return {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / "loaded")} if stage.libraries else {}
+def watching(stage: Stage, folder: PurePosixPath, env: Mapping[str, str], *, direct: bool) -> dict[str, str]:
+    """What is added to a test's environment `env`, so that it leaves a trail in `folder`."""
+    added: dict[str, str] = {}
+    if any(stage.binaries[path] is Binary.LIBRARY for path in stage.outsiders):  # it may be loaded as a plug-in
+        added |= {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / "target"), "XRUN_LOADED": str(folder / "target")}
+    if direct or stage.bench.job.debugger:
+        return added
+    added["XRUN_ENDINGS"] = str(folder / "endings")
+    if stage.guarded:
+        added |= {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / "host")}
+    elif stage.watcher:
+        given = {**(stage.bench.session.local.environment if stage.bench.site.runner.is_local else {}), **revealed(env)}
+        added |= {
+            "XRUN_PROGRAMS": f"{stage.root}/",
+            "LD_PRELOAD": f"{given.get('LD_PRELOAD', '')} {stage.watcher}".strip(),
+            "ASAN_OPTIONS": f"verify_asan_link_order=0:{given.get('ASAN_OPTIONS', '')}",
+        }
+    return added
 
 
-def stray_program(stage: Stage, trail: Trail) -> str:
-    for path in trail.started:
-        if stage.kind_of(stage.there(stage.as_built(path))) is Binary.STRAY:
-            return (
-                f"the build made {stage.tidy(path)} with a compiler of its own choice, and so without this cell's "
-                "flags. Let it use $CC and $CXX; in a nested CMake project, pass on CMAKE_TOOLCHAIN_FILE."
-            )
-    return ""
+def outsiders_tested(stage: Stage, trail: Trail, started: Iterable[str]) -> list[Outsider]:
+    """The code of another compiler's making in the programs that a test `started`, and in the libraries they loaded."""
+    paths = {os.path.normpath(stage.there(stage.as_built(path))) for path in started if path}
+    names = {path.removeprefix(f"{stage.root}/") for path in paths}
+    outsiders, workspace = stage.outsiders, stage.workspace
+    made_now = trail.linked or any(path.startswith(f"{stage.root}/") and not stage.kind_of(path) for path in paths)
+    if made_now and stage.root == workspace.root:
+        heads = heads_in(stage.bench.site.builder, stage.root)
+        outsiders = outsiders | outsiders_in(stage.bench, workspace, heads, kinds_of(heads, workspace))
+    # A program that was started by a relative path, or through a link, is known by its last name.
+    last_names = {PurePosixPath(name).name for name in names - stage.binaries.keys() if not name.startswith("/")}
+    loaded = _libraries_in(stage, trail.target_log)
+    return sorted(
+        {
+            each
+            for path, found in outsiders.items()
+            if path in names or (name := PurePosixPath(path).name) in last_names or _is_among(name, loaded)
+            for each in found
+        }
+    )
+
+
+def _libraries_in(stage: Stage, log: str) -> list[str]:
+    """The names of those that were loaded from the project's own folders."""
+    paths = dict.fromkeys(_LOADED.findall(log))
+    return [PurePosixPath(path).name for path in paths if path[0] != "/" or path.startswith(str(stage.root))]
+
+
+def _is_among(library: str, loaded: list[str]) -> bool:
+    return any(name.partition(".so")[0] == library.partition(".so")[0] for name in loaded)
+
+
+def host_interpreters(stage: Stage, trail: Trail) -> list[RaisedWarning]:
+    """What they compute or check says nothing of the target, though it may be only a check of its output."""
+    own = {PurePosixPath(path).name for path, kind in stage.binaries.items() if kind is Binary.FOREIGN}
+    names = {PurePosixPath(path).name for path in _HOST_PROGRAM.findall(trail.host_log)}
+    return [
+        RaisedWarning(
+            kind=WarningKind.HOST_INTERPRETER,
+            message=f"the test runs the host's {name}, and what that computes or checks is not tested on the target",
+            remedy="Do the checking in a program built with $CC, unless it only reads such a program's output.",
+            suite=stage.bench.job.plan.name,
+        )
+        for name in sorted(names)
+        if _INTERPRETER.fullmatch(name) or name in own
+    ]
 
 
 def program_made_by_test(stage: Stage, trail: Trail, since: PurePosixPath | None) -> str:
@@ -59,15 +133,13 @@ def program_made_by_test(stage: Stage, trail: Trail, since: PurePosixPath | None
     return ""
 
 
-def library_loaded_by_host(stage: Stage, folder: Path) -> str:
-    for log in folder.glob("loaded.*") if stage.libraries else ():
-        for path in _LOADED.findall(log.read_text(errors="replace")):
-            name = PurePosixPath(path).name
-            if name.partition(".so")[0] in stage.libraries and (path[0] != "/" or path.startswith(str(stage.root))):
-                return (
-                    f"a program of the host's loaded {name}, which so ran without the emulator. "
-                    "Call it from a program built for the target, or from a kernel suite."
-                )
+def library_loaded_by_host(stage: Stage, trail: Trail) -> str:
+    for name in _libraries_in(stage, trail.host_log) if stage.libraries else ():
+        if name.partition(".so")[0] in stage.libraries:
+            return (
+                f"a program of the host's loaded {name}, which so ran without the emulator. "
+                "Call it from a program built for the target, or from a kernel suite."
+            )
     return ""
 
 

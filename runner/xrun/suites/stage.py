@@ -13,15 +13,21 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+from posixpath import relpath
 
+from xrun.build.calls import CALLS
+from xrun.build.folders import move
+from xrun.build.freshness import RECORD
 from xrun.build.workspace import REAL_SUFFIX, Workspace, emulator_script, start_line
 from xrun.errors import Unavailable, XrunError
-from xrun.machines.base import Content, Link, Machine
+from xrun.machines.base import Content, Link
 from xrun.suites.base import Bench
-from xrun.suites.binaries import Binary, binaries_in
+from xrun.suites.binaries import Binary, heads_in, kinds_of
+from xrun.suites.exits import watcher_for
+from xrun.suites.origins import Origins, Outsider, is_prebuilt
 
-_MOVE_PAIRS = 'while [ $# != 0 ]; do mv -f -- "$1" "$2" || exit; shift 2; done'
-_NOT_SHIPPED = re.compile(r"^build/(.*/)?(CMakeFiles/|\.ninja_)|^(calls\.log|seal)$")
+_NOT_SHIPPED = re.compile(rf"^build/(.*/)?(CMakeFiles/|\.ninja_)|^({CALLS}/|{RECORD}$)")
+_DYNAMIC_LOADER = re.compile(rb"/ld(64|-[\w.-]+)?\.so\.\d")
 _REAL_NAME = re.compile(rf"(?<![^/\s'\"`])\.([^/\n]+?){re.escape(REAL_SUFFIX)}")
 
 
@@ -31,20 +37,6 @@ def real_path(path: str) -> str:
     return f"{folder}{slash}.{name}{REAL_SUFFIX}"
 
 
-def unwrap(machine: Machine, root: PurePosixPath, reals: list[str]) -> None:
-    _move(machine, root, {real: _REAL_NAME.sub(r"\1", real) for real in reals})
-
-
-def _move(machine: Machine, root: PurePosixPath, names: Mapping[str, str]) -> None:
-    if machine.is_local:  # a process for each would cost a tenth of what a small test does
-        for old, new in names.items():
-            os.replace(root / old, root / new)
-        return
-    words = [name for pair in names.items() for name in pair]
-    for start in range(0, len(words), 400):
-        machine.chore(_MOVE_PAIRS, *words[start : start + 400], cwd=root)
-
-
 @dataclass(frozen=True)
 class Stage:
     bench: Bench
@@ -52,6 +44,10 @@ class Stage:
     root: PurePosixPath
     """The workspace on the machine that runs."""
     binaries: dict[str, Binary]
+    outsiders: dict[str, list[Outsider]]
+    """For the programs and libraries that hold code which the cell's compiler did not make."""
+    watcher: PurePosixPath | None
+    """Notes how the programs end that a script starts, where they are not wrapped."""
     scratch: PurePosixPath
     """Holds a folder for each test."""
     spare: list[PurePosixPath] = field(default_factory=list)
@@ -97,30 +93,49 @@ class Stage:
 @contextmanager
 def staged(bench: Bench, workspace: Workspace) -> Iterator[Stage]:
     site, runner = bench.site, bench.site.runner
-    binaries = binaries_in(site.builder, workspace.root, workspace)
+    heads = heads_in(site.builder, workspace.root)
+    binaries = kinds_of(heads, workspace)
+    outsiders = outsiders_in(bench, workspace, heads, binaries)
     root = workspace.root if runner is site.builder else runner.work / bench.session.unique("w")
-    stage = Stage(bench, workspace, root, binaries, runner.work / bench.session.unique("cases"))
-    # A stray program is wrapped on real hardware too, to learn whether a test starts it.
-    wrapped = [
-        path for path, kind in binaries.items() if kind is Binary.STRAY or (stage.guarded and kind is Binary.PROGRAM)
-    ]
+    has_other_word_size = bool({"-m32", "-mx32", "-m31"}.intersection(workspace.flags.link))
+    watcher = None if bench.launcher.prefix or has_other_word_size else watcher_for(bench.session, site)
+    stage = Stage(bench, workspace, root, binaries, outsiders, watcher, runner.work / bench.session.unique("cases"))
+
+    def needs_wrapper(path: str) -> bool:
+        """On real hardware, it is there to learn whether a test starts the program, and how that ends."""
+        is_error = any(each.made_by_build for each in outsiders.get(path, ()))
+        return not watcher or is_error or not _DYNAMIC_LOADER.search(heads[path])
+
+    wrapped = [path for path, kind in binaries.items() if kind.is_target_program and needs_wrapper(path)]
     scripts: dict[str, Content] = {}
     for path in wrapped:
-        line = start_line(bench.launcher, shlex.quote(str(root / real_path(path))), '"$0"')
+        line = start_line(bench.launcher, root, shlex.quote(str(root / real_path(path))), '"$0"')
         scripts[path] = os.fsencode(f"#!/bin/sh\n{line}")
     if root != workspace.root or bench.launcher is not site.build_launcher:
-        scripts["bin/xrun-emulator"] = emulator_script(bench.launcher)
+        scripts["bin/xrun-emulator"] = emulator_script(bench.launcher, root)
     try:
         if root != workspace.root:
             _ship(bench, Path(workspace.root), root)
-        _move(runner, root, {path: real_path(path) for path in wrapped})
+        move(runner, root, {path: real_path(path) for path in wrapped})
         runner.put(root, scripts)
         yield stage
     finally:
-        with suppress(XrunError, OSError):  # if this fails, the next build unwraps them first
+        with suppress(XrunError, OSError):  # if this fails, the next build links them again
             runner.remove(stage.scratch, *[root] * (root != workspace.root))
             if root == workspace.root:
-                unwrap(runner, root, [real_path(path) for path in wrapped])
+                move(runner, root, {real_path(path): path for path in wrapped})
+
+
+def outsiders_in(
+    bench: Bench, workspace: Workspace, heads: Mapping[str, bytes], binaries: Mapping[str, Binary]
+) -> dict[str, list[Outsider]]:
+    if not workspace.stamps:
+        return {}
+    origins = Origins(bench, workspace.root, workspace.calls())
+    ours = (path for path, kind in binaries.items() if kind is not Binary.FOREIGN)
+    outsiders = {path: found for path in ours if (found := origins.of_file(f"{workspace.root}/{path}", heads[path]))}
+    bench.raised += origins.idle_globs()
+    return outsiders
 
 
 def _ship(bench: Bench, here: Path, there: PurePosixPath) -> None:
@@ -153,13 +168,23 @@ def _ship(bench: Bench, here: Path, there: PurePosixPath) -> None:
         shutil.rmtree(patched, ignore_errors=True)
 
 
-def without_programs(files: Mapping[str, Content]) -> dict[str, Content]:
-    """A tree less what an earlier build for the host left in it, which make would take for up to date."""
+def without_programs(files: Mapping[str, Content], bench: Bench) -> dict[str, Content]:
+    """A tree less what an earlier build for the host left in it, which make would take for up to date.
 
-    def is_built(content: Content) -> bool:
-        if not isinstance(content, Path) or not (content.suffix == ".o" or os.access(content, os.X_OK)):
+    An object that has no source of its name stays, and so does whatever `prebuilt` names.
+    """
+    sources = {PurePosixPath(name).stem for name in files if not name.endswith((".o", ".d", ".h", ".lo"))}
+
+    def is_built(name: str, content: Content) -> bool:
+        if not isinstance(content, Path) or is_prebuilt(bench.suite.prebuilt, relpath(name, bench.job.plan.tree.base)):
+            return False
+        if content.suffix == ".o":
+            could_be_built = not sources.isdisjoint([content.stem, *re.split(r"[.-]", content.stem)])
+        else:
+            could_be_built = os.access(content, os.X_OK)
+        if not could_be_built:
             return False
         with content.open("rb") as file:
             return file.read(4) == b"\x7fELF"
 
-    return {name: content for name, content in files.items() if not is_built(content)}
+    return {name: content for name, content in files.items() if not is_built(name, content)}

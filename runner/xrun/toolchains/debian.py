@@ -21,7 +21,9 @@ def can_unpack() -> bool:
 
 def folder_for(cache: Path, packages: tuple[str, ...], arch: str = "host") -> Path:
     release = Path("/etc/os-release").read_bytes() if os.path.exists("/etc/os-release") else b""
-    return cache / "tools" / f"{packages[0].partition('=')[0]}-{key(sorted(packages), arch, release)[:8]}"
+    # Libraries that an earlier version unpacked may link to another BLAS than Debian would choose.
+    name = key(sorted(packages), arch, release, *([] if arch == "host" else ["by priority"]))
+    return cache / "tools" / f"{packages[0].partition('=')[0]}-{name[:8]}"
 
 
 def is_unpacked(folder: Path) -> bool:

@@ -20,7 +20,7 @@ from xrun.toolchains.tools import PACKAGE_OF, Needs, compilers_for, find_program
 DEFAULT_BASE = "debian:bookworm-slim"
 BOOTSTRAPPED = "xrun-base"
 LIBRARIES_ROOT = "/opt/xrun/libraries"
-_COMMON = ("g++", "make", "cmake", "ninja-build", "pkg-config", "qemu-user")
+_COMMON = ("g++", "make", "cmake", "ninja-build", "pkg-config", "qemu-user", "strace")
 _SLIM = (
     '--aptopt=Acquire::Languages "none"',
     "--dpkgopt=force-unsafe-io",  # a layer is kept only if its whole step succeeded

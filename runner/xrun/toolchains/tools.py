@@ -105,6 +105,15 @@ class Toolchain:
     def is_clang(self) -> bool:
         return "clang" in self.version
 
+    @property
+    def is_gcc(self) -> bool:
+        return not self.is_clang and bool(re.search(r"(?i)gcc|^cc\b", self.version))
+
+    @property
+    def quick_lookup(self) -> tuple[str, ...]:
+        """Without this, GCC asks about every folder on the way to each header, which triples the cost of tracing."""
+        return ("-fno-canonical-system-headers",) if self.is_gcc else ()
+
 
 def inspect(
     machine: Machine,

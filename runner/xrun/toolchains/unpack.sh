@@ -53,13 +53,17 @@ for deb in "$state"/archives/*.deb; do
     fi
     echo "Unpacking $name"
     dpkg-deb --extract "$deb" "$into"
-    # The links that update-alternatives would make, such as libblas.so and cblas.h.
-    dpkg-deb --info "$deb" postinst 2>/dev/null | tr -d "\\\\\"'" | tr -s ' \t' '\n' |
-        awk '$0 == "--install" || $0 == "--slave" { getline link; getline; getline target; print link, target }' \
-            >>"$root/.alternatives"
+    # The links that update-alternatives would make, such as libblas.so and cblas.h: group, priority, package, link, file.
+    dpkg-deb --info "$deb" postinst 2>/dev/null | tr -d "\\\\\"'" | tr -s ' \t' '\n' | awk -v package="$name" '
+        $0 == "--install" { getline link; getline group; getline target; getline priority }
+        $0 == "--slave" { getline link; getline; getline target }
+        link != "" { print group, priority + 0, package, link, target; link = "" }' >>"$root/.alternatives"
 done
 rm -rf "$state/archives" "$root/usr/share/doc" "$root/usr/share/man" "$root/usr/share/locale"
 
+# In each group, the package with the highest priority provides all the links.
+LC_ALL=C sort -s -k1,1 -k2,2nr -k3,3 "$root/.alternatives" |
+    awk '!($1 in best) { best[$1] = $2 " " $3 } best[$1] == $2 " " $3 { print $4, $5 }' >"$root/.chosen"
 while read -r link target; do
     case $link in /usr/lib/* | /usr/include/* | /usr/bin/*)
         if [ -e "$root$target" ] && [ ! -e "$root$link" ] && [ -d "$root${link%/*}" ]; then
@@ -67,7 +71,7 @@ while read -r link target; do
         fi
         ;;
     esac
-done <"$root/.alternatives"
+done <"$root/.chosen"
 
 # Where /lib lies in /usr/lib, packages still refer to it by its old name.
 for tree in "$root" "$root/base"; do

@@ -70,7 +70,7 @@ class Launching:
             cwd=self.folder,
             env=env,
             timeout=self._timeout(),
-            direct=direct,
+            direct=start[-1] if direct else "",
             slots=slots or test.properties.get("PROCESSORS", 1),
             new_timeout=self._timeout_after_match if "TIMEOUT_AFTER_MATCH" in test.properties else None,
             one_stream=one_stream,
@@ -145,7 +145,7 @@ class Launching:
         lines = [f"export {name}={shlex.quote(value)}" for name, value in environment.fixed.items() if name in own]
         lines += environment.lines
         odd = [f"{name}={value}" for name, value in environment.odd.items()]
-        if odd and self.stage.guarded:
+        if odd and not self.stage.watcher:  # then a script stands in the program's place
             lines.append(self._through_the_emulator(odd))
         if direct and not (lines or odd or one_stream):
             return argv, env
@@ -162,7 +162,7 @@ class Launching:
         for entry in odd:
             if not self.stage.bench.launcher.qemu or "," in entry:
                 raise CannotLaunch(
-                    f"xrun cannot pass the variable {entry.partition('=')[0]} through the emulator. "
+                    f"xrun cannot pass the variable {entry.partition('=')[0]} to the program in this cell. "
                     "Give it a name of letters, digits and underscores."
                 )
         return f"export QEMU_SET_ENV={shlex.quote(','.join(odd))}"

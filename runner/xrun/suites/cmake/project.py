@@ -1,7 +1,6 @@
 """Configures and builds a CMake project for one cell, out of tree and incrementally."""
 
 import json
-import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -11,86 +10,88 @@ from posixpath import join, normpath
 from typing import Any
 
 from xrun.build.flags import Flags
+from xrun.build.incremental import BuildSystem, IncrementalBuild, Traced
+from xrun.build.kept import KeptFolder
 from xrun.build.secrecy import dropped_if_it_holds_passed
-from xrun.build.tree import mirror
 from xrun.build.workspace import WIDEST_BUILD, Workspace, has_assertions, padded
 from xrun.cache import key
 from xrun.errors import Unavailable, Unbuilt
-from xrun.machines.base import Content
 from xrun.suites.base import Bench
 from xrun.suites.cmake.listing import programs_of_tests
-from xrun.suites.cmake.seal import seal, unseal
 from xrun.suites.cmake.steps import run_step
+from xrun.suites.review import OTHER_FOLDER, reviewed
+from xrun.suites.sources import note_compiled
 
 CMAKE_PROGRAMS = ("cmake", "ctest", "ninja")
 _LINK_PROBE = "xrun_link_probe"
 _PROFILES_CHOICE = re.compile(r"-O\w*|-DNDEBUG(=.*)?")
-_READ_BY_CMAKE = re.compile(r"(^|/)CMakeLists\.txt$|\.cmake$")
+_SPECIAL_TO_CMAKE = re.compile(r'[;"\\\n|#$]')
+_NINJA = 'ninja -C build -d keeprsp -j "$0" "$1" && shift && { [ $# = 0 ] || ninja -C build -d keeprsp -j "$0" "$@"; }'
+"""The first target is finished before the others begin. Response files stay, as they are inputs of their steps."""
 
 
 @contextmanager
 def built(bench: Bench, project: str) -> Iterator[Workspace]:
     """Hold the project's workspace, with the build up to date."""
     site, cell, suite, machine = bench.site, bench.job.cell, bench.suite, bench.site.builder
+    if odd := _SPECIAL_TO_CMAKE.search(str(machine.store)):
+        raise Unavailable(f"CMake cannot work in {machine.store}, as its path has {odd[0]!r}. {OTHER_FOLDER}")
     draft = Workspace(machine.store, site, cell, suite)
-    settings = (site.toolchain.identity, draft.flags, site.linkage, site.build_launcher.prefix, cell.env(suite))
+    settings = (site.toolchain.identity, draft.flags, site.linkage, site.build_launcher.prefix, draft.environment())
     name = key(
         bench.job.plan.tree, project, suite.options, suite.link, settings, cell.extra_flags, cell.extra_for is None
     )
     workspace = Workspace(padded(site, machine.store / f"cmake-{name[:16]}"), site, cell, suite)
     root = workspace.root
     with bench.session.locked(site.backend == "docker", root), dropped_if_it_holds_passed(machine, root, cell):
-        sound = unseal(machine, root)
-        if not sound:
-            machine.remove(root)
-        update = mirror(bench.session, bench.job.plan.tree, machine, workspace.source)
-        _prepare(bench, workspace)
-        # Ninja would not see a new file that a glob matches, and CMake's cache would keep an option's old default.
-        if not sound or update.reshaped or any(map(_READ_BY_CMAKE.search, update.sent)):
-            machine.remove(root / "build/CMakeCache.txt")
-            _configure(bench, workspace, project)
-        try:
-            _build(bench, workspace)
-        except Unbuilt:
-            seal(machine, root)
+        folder = KeptFolder(bench.session, machine, root, bench.job.plan.tree)
+        folder.add(workspace.tools() | (_link_probe_files() if suite.link else {}))
+        build = IncrementalBuild(folder, _CMake(bench, workspace, project), workspace.environment())
+        with reviewed(bench, workspace):
+            try:
+                build.run()
+            except Unbuilt:
+                _check_compilers(workspace)
+                raise
             _check_compilers(workspace)
-            raise
-        seal(machine, root)
-        _check_compilers(workspace)
-        bench.notes += workspace.notes()
+        if build.used_network:
+            bench.notes.append("the steps of the build that use the network are repeated in every run")
+        note_compiled(bench, workspace.source, folder.record.entries.values())
         yield workspace
 
 
-def _build(bench: Bench, workspace: Workspace) -> None:
-    machine = bench.site.builder
-    with machine.slots.share(WIDEST_BUILD, bench.session.stop) as width:
-        bench.doing("building")
-        ninja = ["ninja", "-C", "build", "-j", str(width)]
-        run_step(bench, workspace, machine, [*ninja, _LINK_PROBE if bench.suite.link else "all"], 0)
-        tested = [] if bench.suite.link else programs_of_tests(workspace)
-        for start in range(0, len(tested), 1000):
-            run_step(bench, workspace, machine, [*ninja, *tested[start : start + 1000]], 0)
+class _CMake(BuildSystem):
+    own_files = ("build/.ninja_log", "build/.ninja_deps")
+
+    def __init__(self, bench: Bench, workspace: Workspace, project: str) -> None:
+        self._bench, self._workspace, self._project = bench, workspace, project
+
+    def configure(self, traced: Traced) -> None:
+        _configure(self._bench, self._workspace, self._project, traced)
+
+    def _targets(self) -> list[str]:
+        return [_LINK_PROBE] if self._bench.suite.link else ["all", *programs_of_tests(self._workspace)]
+
+    def commands(self) -> set[str]:
+        argv = ["ninja", "-C", "build", "-t", "commands", *self._targets()]
+        return set(run_step(self._bench, self._workspace, self._bench.site.builder, argv, 0).splitlines())
+
+    def make(self, traced: Traced) -> None:
+        bench, machine = self._bench, self._bench.site.builder
+        with machine.slots.share(WIDEST_BUILD, bench.session.stop) as width:
+            bench.doing("building")
+            run_step(bench, self._workspace, machine, ["sh", "-c", _NINJA, str(width), *self._targets()], 0, traced)
 
 
-def _prepare(bench: Bench, workspace: Workspace) -> None:
-    machine, root, cell = bench.site.builder, workspace.root, bench.job.cell
-    files = workspace.tools()
-    if bench.suite.link:
-        files |= {
-            "link.cmake": Path(__file__).with_name("link.cmake").read_bytes(),
-            "link.c": b"__attribute__((weak)) int main(void) { return 0; }\n",
-            "link.cpp": b"__attribute__((weak)) int main() { return 0; }\n",
-            "build/.cmake/api/v1/query/codemodel-v2": b"",
-        }
-    if cell.extra_for is not None:  # Ninja cannot see which files the compiler gives an experiment's flags
-        before = os.fsdecode(machine.read(root / "chosen") or b"").split("\n")
-        machine.chore('touch -c -- "$@" .', *filter(None, set(before) ^ set(cell.extra_for)), cwd=workspace.source)
-        files["chosen"] = os.fsencode("\n".join(cell.extra_for))
-    changed: dict[str, Content] = {name: text for name, text in files.items() if machine.read(root / name) != text}
-    machine.put(root, changed, touch=True)
+def _link_probe_files() -> dict[str, bytes]:
+    return {
+        "link.cmake": Path(__file__).with_name("link.cmake").read_bytes(),
+        "link.c": b"__attribute__((weak)) int main(void) { return 0; }\n",
+        "link.cpp": b"__attribute__((weak)) int main() { return 0; }\n",
+    }
 
 
-def _configure(bench: Bench, workspace: Workspace, project: str) -> None:
+def _configure(bench: Bench, workspace: Workspace, project: str, traced: Traced) -> None:
     """The build type only tells the project whether assertions are on. Its flags are empty: the profile gives them."""
     site, suite, root = bench.site, bench.suite, workspace.root
     types = ("DEBUG", "RELEASE", "RELWITHDEBINFO", "MINSIZEREL")
@@ -103,6 +104,7 @@ def _configure(bench: Bench, workspace: Workspace, project: str) -> None:
     argv += [f"-DCMAKE_{language}_FLAGS_{kind}=" for language in ("C", "CXX") for kind in types]
     argv += ["-DBUILD_SHARED_LIBS=OFF"] if site.linkage == "static" else []
     if suite.link:
+        site.builder.put(root, {"build/.cmake/api/v1/query/codemodel-v2": b""})
         argv += [
             f"-DCMAKE_PROJECT_INCLUDE={root / 'link.cmake'}",
             f"-DXRUN_LINK={';'.join(suite.link)}",
@@ -110,7 +112,7 @@ def _configure(bench: Bench, workspace: Workspace, project: str) -> None:
         ]
     bench.doing("configuring")
     machine = site.online() if suite.network and site.online else site.builder
-    run_step(bench, workspace, machine, [*argv, *suite.options], 1)
+    run_step(bench, workspace, machine, [*argv, *suite.options], 1, traced)
 
 
 def compile_commands(workspace: Workspace) -> list[dict[str, str]]:
@@ -131,15 +133,15 @@ def _check_compilers(workspace: Workspace) -> None:
 
 
 @contextmanager
-def linkable(bench: Bench, project: str) -> Iterator[tuple[Flags, PurePosixPath]]:
-    """Build the targets in `link`. Gives the flags that their users inherit, and the root of the sources."""
+def linkable(bench: Bench, project: str) -> Iterator[tuple[Flags, Workspace]]:
+    """Build the targets in `link`. Gives the flags that their users inherit, and the workspace."""
     with built(bench, project) as workspace:
         script = f'cat "$(ls -t .cmake/api/v1/reply/target-{_LINK_PROBE}-*.json | head -n 1)"'
         target = json.loads(bench.site.builder.chore(script, cwd=workspace.root / "build"))
         languages = {group["language"]: _compile_flags(group) for group in target["compileGroups"]}
         inherited = tuple(word for word in next(iter(languages.values())) if word.startswith(("-D", "-I")))
         link = (*_link_flags(workspace, target), *["-lstdc++"] * ("CXX" in languages))
-        yield Flags(languages.get("C", inherited), languages.get("CXX", inherited), link), workspace.source
+        yield Flags(languages.get("C", inherited), languages.get("CXX", inherited), link), workspace
 
 
 def _compile_flags(group: dict[str, Any]) -> tuple[str, ...]:

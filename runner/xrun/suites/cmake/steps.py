@@ -2,6 +2,7 @@
 
 import re
 
+from xrun.build.incremental import Traced
 from xrun.build.steps import build_failure
 from xrun.build.workspace import Workspace
 from xrun.errors import Mistake, Unavailable, Unbuilt
@@ -9,8 +10,10 @@ from xrun.machines.base import Command, Machine
 from xrun.suites.base import Bench
 
 
-def run_step(bench: Bench, workspace: Workspace, machine: Machine, argv: list[str], slots: int) -> str:
-    command = Command(argv, workspace.root, workspace.environment(), bench.suite.build_timeout, slots)
+def run_step(
+    bench: Bench, workspace: Workspace, machine: Machine, argv: list[str], slots: int, traced: Traced = list
+) -> str:
+    command = Command(traced(argv), workspace.root, workspace.environment(), bench.suite.build_timeout, slots)
     done = machine.run(command, limit=1 << 26)
     if done.ending.ok:
         return done.stdout.text
@@ -21,7 +24,8 @@ def run_step(bench: Bench, workspace: Workspace, machine: Machine, argv: list[st
         )
     if hint := workspace.hint(log):
         raise Unavailable(hint)
-    failure = build_failure(Command(argv, timeout=command.timeout), done, machine.name, log)
+    shown = ["ninja", "-C", "build"] if argv[0] == "sh" and argv[2].startswith("ninja") else argv
+    failure = build_failure(Command(shown, timeout=command.timeout), done, machine.name, log)
     if not isinstance(failure, Unbuilt):
         raise failure
     message = str(failure)

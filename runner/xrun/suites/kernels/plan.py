@@ -10,7 +10,8 @@ import numpy as np
 
 from xrun.api import Case, Declaration, Sweep
 from xrun.build.flags import CXX_SUFFIXES, Flags
-from xrun.build.tree import readable_on, tree_around
+from xrun.build.kept import readable_on
+from xrun.build.tree import tree_around
 from xrun.compare.types import TYPES, to_npy
 from xrun.errors import Mistake, Unbuilt
 from xrun.globs import matches
@@ -105,7 +106,8 @@ class KernelPlan(Plan):
                     bench.unbuilt((record.name for record in records), program)
                 elif isinstance(program, Exception):
                     for record in records:
-                        bench.record(Observation(bench.result(record.name, Status.ERROR, str(program)), mistake=True))
+                        result = bench.result(record.name, Status.ERROR, str(program))
+                        bench.record(Observation(result, mistake=isinstance(program, Mistake)))
                 else:
                     batches.setdefault(program, []).extend(records)
             count = sum(map(len, batches.values()))
@@ -119,8 +121,8 @@ class KernelPlan(Plan):
         if not self.suite.link:
             yield Commands(bench, Flags()), readable_on(bench.session, self.tree, bench.site.builder)
             return
-        with linkable(bench, self.project) as (flags, root):
-            yield Commands(bench, flags), root
+        with linkable(bench, self.project) as (flags, workspace):
+            yield Commands(bench, flags, workspace), workspace.source
 
     def _replaced(self, bench: Bench) -> dict[str, str]:
         kernels = self.kernels.values() if bench.job.as_reference else ()

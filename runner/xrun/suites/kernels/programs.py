@@ -6,8 +6,11 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
 
+from xrun.build.calls import inspect_link
+from xrun.build.eviction import mark_used
 from xrun.build.flags import CXX_SUFFIXES, Flags, extra_flags, flags_of, library_flags, static_flag
 from xrun.build.steps import Build, Made, Step, building, compile_own, install
+from xrun.build.workspace import Workspace
 from xrun.cache import key, write_whole
 from xrun.errors import Mistake, Unavailable, Unbuilt, XrunError
 from xrun.suites.base import Bench
@@ -15,6 +18,8 @@ from xrun.suites.kernels.fitting import misfit
 from xrun.suites.kernels.glue import as_mistake, called, glue
 from xrun.suites.kernels.model import Kernel, Recipe, SourceFile
 from xrun.suites.kernels.prototypes import CType, Prototype, read_prototypes
+from xrun.suites.origins import Origins, Outsider, made_by_another_compiler, prebuilt_warnings
+from xrun.suites.sources import note_compiled
 
 HARNESS = Path(__file__).with_name("harness.c")
 GLUE_FLAGS = ("-w", "-g", "-gz=none", "-gno-split-dwarf", "-fno-lto", "-fno-debug-types-section")
@@ -40,6 +45,7 @@ class Commands:
 
     bench: Bench
     project: Flags
+    workspace: Workspace | None = None
 
     def sources(self, recipe: Recipe) -> list[SourceFile]:
         return [each for each in recipe.sources if not each.archs or self.bench.job.cell.arch.name in each.archs]
@@ -116,9 +122,30 @@ def build_programs(
                 if not in_sources and not group.cxx and not group.recipe.language and site.toolchain.cxx:
                     again.append(Group(group.kernels, cxx=True))
             groups = again
+        note_compiled(bench, root, build.used.values(), build.record.changed_meanwhile)
         for (group, program), path in zip(made, install(session, site, [each for _, each in made]), strict=True):
-            programs |= _checked(bench, group, program, path)
+            outsiders = _outsiders(commands, root, build.used[str(program.path)].remarks)
+            bench.raised += prebuilt_warnings(outsiders, bench.job.plan.name)
+            if error := made_by_another_compiler(outsiders):
+                programs |= {kernel.name: Unavailable(error) for kernel in group.kernels}
+            else:
+                programs |= _checked(bench, group, program, path)
     return programs
+
+
+def _outsiders(commands: Commands, root: PurePosixPath, trace: list[str]) -> list[Outsider]:
+    """`trace` has what the linker said of the files that it took in."""
+    bench, workspace = commands.bench, commands.workspace
+    ours = (f"{bench.site.builder.store}/", f"{bench.session.cache}/tools/")
+    if not (lines := trace if workspace else [line for line in trace if not line.lstrip("(").startswith(ours)]):
+        return []
+    link = inspect_link(bench.site.builder, root, lines)
+    if workspace:
+        return Origins(bench, workspace.root, workspace.calls()).of_links([link]) if workspace.stamps else []
+    for each in link.inputs.values():  # on another machine, the tree is a copy
+        if PurePosixPath(each.file).is_relative_to(root):
+            each.file = str(bench.job.plan.tree.root / PurePosixPath(each.file).relative_to(root))
+    return Origins(bench, None, []).of_links([link])
 
 
 def _harness(commands: Commands) -> Made:
@@ -172,6 +199,7 @@ def _checked(bench: Bench, group: Group, program: Made, path: PurePosixPath) -> 
 def _prototypes(bench: Bench, program: Made) -> dict[int, Prototype]:
     """They are kept in the cache with a checksum, since reading them again costs more than running the cases."""
     path = bench.session.cache / "builds" / "prototypes" / f"{program.fingerprint}.json"
+    mark_used(bench.session, bench.session.local, PurePosixPath(path.parent))
     with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         checksum, stored = json.loads(path.read_bytes())
         if checksum == key(stored):
@@ -183,5 +211,6 @@ def _prototypes(bench: Bench, program: Made) -> dict[int, Prototype]:
             }
     prototypes = read_prototypes(bench.site.builder.read(program.path) or b"")
     stored = {str(index): asdict(prototype) for index, prototype in prototypes.items()}
+    mark_used(bench.session, bench.session.local, PurePosixPath(path.parent), grown=True)
     write_whole(path, json.dumps([key(stored), stored]))
     return prototypes

@@ -1,0 +1,194 @@
+"""Reads strace's log of a build: which paths its processes looked at, and which they wrote."""
+
+import codecs
+import os
+import re
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from posixpath import join
+
+_STRING = r'"((?:[^"\\]|\\.)*)"'
+_FOLDER = r"(?:AT_FDCWD|\d+)<((?:[^>\\]|\\.)*)>"
+_PATH = re.compile(rf"(?:{_FOLDER}(?:\(deleted\))?, )?{_STRING}")
+_CALL = re.compile(r"(\w+)\((.*)\) += (-?\d+)(?:<.*>| (E[A-Z0-9]+) .*)?")
+_SHELL_COMMAND = re.compile(rf'"/bin/sh", \["/bin/sh", "-c", {_STRING}\]')
+_CHANGES_A_PATH = re.compile(r"unlink|rmdir|mkdir|mknod|creat|truncate|[fl]?ch(mod|own)|f?utime|l?(set|remove)xattr")
+_OPENS_TO_WRITE = re.compile(r"\bO_(WRONLY|RDWR|CREAT)\b")
+_ADDRESS = re.compile(rb"(?<=[ (])0x[0-9a-f]+(?=[,) ])")
+"""Without them, most lines are like an earlier one and need not be parsed."""
+_NOT_FILES = re.compile(r"/(proc|sys|dev)(/|$)")
+
+
+class _Event(Enum):
+    FOUND = auto()
+    MISSED = auto()
+    READ = auto()
+    LISTED = auto()
+    WROTE = auto()
+    APPENDED = auto()
+    CHANGED_FOLDER = auto()
+    FORKED = auto()
+    RAN_SHELL_COMMAND = auto()
+    USED_NETWORK = auto()
+
+
+_Events = tuple[tuple[_Event, str], ...]
+
+
+@dataclass
+class Activity:
+    """What a command did, with all the processes that it started. Paths are absolute, and links are not resolved."""
+
+    found: set[str] = field(default_factory=set)
+    """Everything that it looked for and that was there."""
+    missed: set[str] = field(default_factory=set)
+    read: set[str] = field(default_factory=set)
+    """The part of `found` that it opened."""
+    listed: set[str] = field(default_factory=set)
+    written: set[str] = field(default_factory=set)
+    """Made, changed or removed."""
+    appended: set[str] = field(default_factory=set)
+    """The part of `written` that it opened to add to its end, as to a log."""
+    used_network: bool = False
+    failed: bool = False
+
+
+@dataclass
+class _Process:
+    events: list[tuple[_Event, str]] = field(default_factory=list)
+    succeeded: bool = False
+
+
+class TraceReader:
+    """Takes the log in pieces, since that of a large build does not fit into memory."""
+
+    def __init__(self) -> None:
+        self._unfinished_line = b""
+        self._parsed: dict[bytes, _Events] = {}
+        self._running: dict[bytes, _Process] = {}
+        self._by_id: dict[str, deque[_Process]] = defaultdict(deque)
+        """In a long build, several processes have the same id one after another."""
+        self._first_id = ""
+
+    def __call__(self, chunk: bytes) -> None:
+        *lines, self._unfinished_line = (self._unfinished_line + chunk).split(b"\n")
+        for line in lines:
+            process_id, _, call = line.partition(b" ")
+            if (process := self._running.get(process_id)) is None:
+                process = self._running[process_id] = _Process()
+                self._by_id[process_id.decode()].append(process)
+                self._first_id = self._first_id or process_id.decode()
+            if b'>, "", ' in call:  # a question about a file that is already open
+                continue
+            start, quote, end = call.rpartition(b'"')
+            call = start + quote + _ADDRESS.sub(b"", end)
+            if (events := self._parsed.get(call)) is None:
+                if call.lstrip().startswith(b"+++"):
+                    self._running.pop(process_id).succeeded = b"exited with 0" in call
+                    continue
+                events = self._parsed[call] = _events_of(call.decode().strip())
+            process.events += events
+
+    def whole(self, cwd: str) -> Activity:
+        return self._walk(cwd, None)
+
+    def by_command(self, cwd: str) -> tuple[Activity, dict[str, Activity]]:
+        """What a build tool did itself, and what each of the shell commands that it ran did."""
+        commands: dict[str, Activity] = {}
+        return self._walk(cwd, commands), commands
+
+    def _walk(self, cwd: str, commands: dict[str, Activity] | None) -> Activity:
+        top = Activity()
+        paths: dict[tuple[str, str], str] = {}
+        waiting = deque([(self._first_id, cwd, top)])
+        while waiting:
+            process_id, cwd, activity = waiting.popleft()
+            if not self._by_id[process_id]:
+                continue
+            process = self._by_id[process_id].popleft()
+            for event, text in process.events:
+                if event is _Event.FORKED:
+                    waiting.append((text, cwd, activity))
+                elif event is _Event.USED_NETWORK:
+                    activity.used_network = True
+                elif event is _Event.RAN_SHELL_COMMAND:
+                    if commands is not None and activity is top and process_id != self._first_id:
+                        activity = commands.setdefault(text, Activity())
+                        activity.failed |= not process.succeeded
+                else:
+                    if (path := paths.get((cwd, text))) is None:
+                        path = paths[cwd, text] = _absolute(cwd, text)
+                    if event is _Event.CHANGED_FOLDER:
+                        cwd = path or cwd
+                    if path:
+                        _add(activity, event, path)
+        return top
+
+
+def _absolute(cwd: str, text: str) -> str:
+    """Empty for what is no real file. `..` stays, since it may follow a link."""
+    path = re.sub(r"/(\.?/)+", "/", join(cwd, text, "")).removesuffix("/") or "/"
+    return "" if _NOT_FILES.match(path) else path
+
+
+def _add(activity: Activity, event: _Event, path: str) -> None:
+    if event in (_Event.WROTE, _Event.APPENDED):
+        activity.written.add(os.path.normpath(path))
+        if event is _Event.APPENDED:
+            activity.appended.add(os.path.normpath(path))
+    elif event is _Event.MISSED:
+        activity.missed.add(path)
+    elif event is _Event.LISTED:
+        activity.listed.add(path)
+    else:
+        activity.found.add(path)
+        if event is _Event.READ:
+            activity.read.add(path)
+
+
+def _unescaped(text: str) -> str:
+    return os.fsdecode(codecs.escape_decode(text.encode())[0]) if "\\" in text else text
+
+
+def _events_of(line: str) -> _Events:
+    if not (call := _CALL.fullmatch(line)):
+        return ()
+    name, arguments, result, error = call.groups()
+    if name in ("clone", "clone2", "clone3", "fork", "vfork"):
+        return () if error else ((_Event.FORKED, result),)
+    if name == "connect":
+        return ((_Event.USED_NETWORK, ""),) if "sa_family=AF_INET" in arguments else ()
+    if name == "fchdir" or name.startswith("getdents"):
+        folder = re.match(_FOLDER, arguments)
+        event = _Event.CHANGED_FOLDER if name == "fchdir" else _Event.LISTED
+        return ((event, _unescaped(folder[1])),) if folder and not error else ()
+    paths = [join(_unescaped(folder), _unescaped(path)) for folder, path in _PATH.findall(arguments)[:2]]
+    if not paths or not paths[0]:
+        return ()
+    if name.startswith(("rename", "link", "symlink")):
+        return _events_of_two_paths(name, paths, succeeded=not error)
+    return _events_of_one_path(name, arguments, paths[0], error)
+
+
+def _events_of_two_paths(name: str, paths: list[str], *, succeeded: bool) -> _Events:
+    if not succeeded:
+        return ()
+    if name.startswith("symlink"):
+        return ((_Event.WROTE, paths[-1]),)
+    return (_Event.WROTE if name.startswith("rename") else _Event.READ, paths[0]), (_Event.WROTE, paths[-1])
+
+
+def _events_of_one_path(name: str, arguments: str, path: str, error: str | None) -> _Events:
+    if error:
+        return ((_Event.MISSED if error in ("ENOENT", "ENOTDIR") else _Event.FOUND, path),)
+    if name == "chdir":
+        return ((_Event.CHANGED_FOLDER, path),)
+    if name.startswith("open"):
+        flags = arguments.rpartition('"')[2]
+        if "O_WRONLY" in flags and "O_APPEND" in flags:
+            return ((_Event.APPENDED, path),)
+        return ((_Event.WROTE if _OPENS_TO_WRITE.search(flags) and "O_TMPFILE" not in flags else _Event.READ, path),)
+    if name == "execve" and (command := _SHELL_COMMAND.match(arguments)):
+        return (_Event.RAN_SHELL_COMMAND, _unescaped(command[1])), (_Event.FOUND, path)
+    return ((_Event.WROTE if _CHANGES_A_PATH.match(name) else _Event.FOUND, path),)

@@ -1,0 +1,96 @@
+"""The calls that a project's build made of the cell's compiler, from the notes that compiler.sh leaves."""
+
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from posixpath import join, normpath
+
+from xrun.machines.base import Machine
+
+CALLS = "calls"
+"""The folder of the notes, in a workspace."""
+INSPECT_INPUTS = Path(__file__).with_name("inputs.sh").read_text()
+
+
+@dataclass
+class LinkInput:
+    """An object, a shared library or a member of an archive."""
+
+    file: str
+    member: str
+    is_elf: bool = False
+    is_old: bool = False
+    """Whether the file was there before the build began, to go by its time stamp."""
+    build_id: str = ""
+    comments: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Call:
+    """Paths are absolute."""
+
+    folder: str
+    own: list[str] = field(default_factory=list)
+    """The words that the build chose itself."""
+    held: list[str] = field(default_factory=list)
+    """Those of them that were put after the profile's flags."""
+    ordered: list[str] = field(default_factory=list)
+    """The build's words and the cell's, before the profile's are repeated."""
+    sources: list[str] = field(default_factory=list)
+    output: str = ""
+    links: str = ""
+    """`program`, `library`, `object` or nothing."""
+    number: str = ""
+    """The end of its output's build ID."""
+    wanted_static: bool = False
+    """Whether it was to be linked statically, and could not be."""
+    inputs: dict[str, LinkInput] = field(default_factory=dict)
+
+    def absolute(self, path: str) -> str:
+        return normpath(join(self.folder, path))
+
+
+def read_calls(machine: Machine, root: PurePosixPath) -> list[Call]:
+    return _parse(machine.chore('[ ! -d "$1" ] || find "$1" -type f -exec cat {} +', root / CALLS))
+
+
+def inspect_link(machine: Machine, cwd: PurePosixPath, trace: list[str]) -> Call:
+    """For a link that did not go through compiler.sh, from the lines that it printed for --trace."""
+    script = """
+        notes=$(mktemp) inspect=$1 && shift && printf 'call\\t%s\\n' "$PWD" >"$notes" &&
+        printf '%s\\n' "$@" | sh -c "$inspect" sh "$notes" >/dev/null && cat "$notes" && rm "$notes"
+    """
+    return _parse(machine.chore(script, INSPECT_INPUTS, *trace, cwd=cwd))[0]
+
+
+def _parse(notes: str) -> list[Call]:
+    calls: list[Call] = []
+    for line in notes.split("\n"):
+        name, *values = line.split("\t")
+        if name == "call" and values:
+            calls.append(Call(values[0]))
+        elif calls:
+            _add(calls[-1], name, values)
+    return calls
+
+
+def _add(call: Call, name: str, values: list[str]) -> None:
+    match name, values:
+        case "own" | "held" | "ordered", _:
+            setattr(call, name, " ".join(values).split())
+        case "sources", _:
+            call.sources = [call.absolute(path) for path in values]
+        case "output", [path] if path:
+            call.output = call.absolute(path)
+        case "links", [kind, *number]:
+            call.links, call.number = kind, "".join(number)
+        case "not-static", _:
+            call.wanted_static = True
+        case "input", [shown, file, age]:
+            member = shown.removeprefix(file)[1:-1]
+            call.inputs.setdefault(shown, LinkInput(call.absolute(file), member, is_old=age == "old"))
+        case "elf", [shown] if shown in call.inputs:
+            call.inputs[shown].is_elf = True
+        case "build-id", [shown, digits] if shown in call.inputs:
+            call.inputs[shown].build_id = digits
+        case "comment", [shown, text] if shown in call.inputs:
+            call.inputs[shown].comments.append(text)

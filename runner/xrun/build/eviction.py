@@ -1,0 +1,67 @@
+"""Keeps a machine's store of builds within its size limit, by removing the folders that were used longest ago."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from xrun.cache import is_held, locked
+from xrun.errors import XrunError
+from xrun.machines.base import Machine
+from xrun.session import Session
+
+_USAGE = "usage"
+"""Holds a file for each folder. Its time is that of the last use, and its text the size in KiB, if that is known."""
+_SCRIPT = Path(__file__).with_name("usage.sh").read_text()
+
+
+def mark_used(session: Session, machine: Machine, folder: PurePosixPath, *, grown: bool = False) -> None:
+    """`folder` lies directly in the machine's store. One that may have `grown` is measured again."""
+    if machine.store.is_relative_to(machine.work):  # the whole store goes with the run
+        return
+    note = machine.store / _USAGE / folder.name
+
+    def mark() -> None:
+        if machine.is_local:
+            os.makedirs(note.parent, exist_ok=True)
+            with open(note, "w" if grown else "a"):
+                os.utime(note)
+        else:
+            machine.chore('mkdir -p "${1%/*}" && ' + (': >"$1"' if grown else 'touch "$1"'), note)
+
+    session.once(("used", machine, note, grown), mark)
+    session.once(("evicts", machine), lambda: session.before_close(lambda: _evict(session, machine)))
+
+
+def _evict(session: Session, machine: Machine) -> None:
+    """The run is over, so its own builds may go too. Whatever another run may be using stays."""
+    with suppress(XrunError, OSError):  # the next run tries again
+        if sum(size for _, size, _ in _folders(machine)) <= session.cache_limit:
+            return
+        # While this lock is held, no run can start.
+        with locked(session.cache / "locks" / "sessions.lock"):
+            oldest_run = _seconds_of_oldest_run(session)
+            folders = _folders(machine)
+            excess = sum(size for _, size, _ in folders) - session.cache_limit
+            for age, size, name in sorted(folders, reverse=True):
+                if excess > 0 and age > oldest_run:
+                    machine.remove(machine.store / name, machine.store / _USAGE / name)
+                    excess -= size
+
+
+def _seconds_of_oldest_run(session: Session) -> float:
+    """How long the oldest other run has been going, with a margin for coarse clocks. Negative if there is none."""
+    others = [folder for folder in session.cache.glob("sessions/*") if folder != session.folder]
+    beginnings = [folder / "began" for folder in others if is_held(folder / "alive.lock")]
+    return max((time.time() - (path.stat().st_mtime if path.exists() else 0) + 2 for path in beginnings), default=-1)
+
+
+def _folders(machine: Machine) -> list[tuple[float, int, str]]:
+    """For each, the seconds since its last use, its size in bytes and its name."""
+    now, *lines = machine.chore(_SCRIPT, machine.store, _USAGE).splitlines()
+    sizes, times = dict[str, int](), dict[str, int]()
+    for line in lines:
+        kind, value, name = line.split(" ", 2)
+        if value.isdigit():
+            (sizes if kind == "size" else times)[name] = int(value)
+    return [(int(now) - times[name], size * 1024, name) for name, size in sizes.items() if name in times]

@@ -1,0 +1,33 @@
+# Reads what a linker printed for --trace, and adds the objects and libraries that it took in to the notes $1.
+# They are inspected at once, since the build may remove them. Whatever else the linker printed is passed on.
+notes=$1 previous=
+set --
+while IFS= read -r line; do
+    name=${line#trace: }
+    case $name in
+    \(*\)?*) file=${name%\)*} && file=${file#\(} && name="$file(${name##*\)})" ;;
+    -l*\ \(*\)) file=${name#*\(} && file=${file%\)} && name=$file ;;
+    *\)) file=${name%\(*} ;;
+    *) file=$name ;;
+    esac
+    if [ ! -f "$file" ]; then
+        case $file in '' | *.o) ;; *) printf '%s\n' "$line" ;; esac
+        continue
+    fi
+    case $file in /usr/local/*) ;; /usr/lib* | /lib/* | /lib64/* | /usr/*-linux-*) continue ;; esac
+    if [ "$file" -ot "$0" ]; then age=old; else age=new; fi
+    printf 'input\t%s\t%s\t%s\n' "$name" "$file" $age >>"$notes"
+    [ "$file" != "$previous" ] || continue
+    previous=$file
+    set -- "$@" "$file"
+done
+[ $# != 0 ] || exit 0
+# With several files, readelf names each. A compiler signs an object in .comment, unless it is given -fno-ident.
+inspected=$(LC_ALL=C readelf -h -n -p .comment -- /dev/null "$@" 2>/dev/null | awk -v notes="$notes" '
+    BEGIN { while ((getline line <notes) > 0) { split(line, part, "\t"); if (part[1] == "input") taken[part[2]] } }
+    /^File: / { name = substr($0, 7) }
+    !(name in taken) { next }
+    /^ *Magic:/ { print "elf\t" name }
+    /Build ID: / { print "build-id\t" name "\t" $NF }
+    /^ *\[ *[0-9a-f]+\]  / { sub(/^ *\[ *[0-9a-f]+\]  /, ""); print "comment\t" name "\t" $0 }')
+printf '%s\n' "$inspected" >>"$notes"

@@ -1,0 +1,98 @@
+"""A copy of the sources that is kept from run to run, with the outputs of the build steps that its record lists."""
+
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path, PurePosixPath
+
+from xrun.build.eviction import mark_used
+from xrun.build.folders import everything_in, parents_of
+from xrun.build.freshness import RECORD, Record
+from xrun.build.tree import Tree, contents_of, snapshot
+from xrun.cache import digest, key
+from xrun.errors import Unavailable
+from xrun.machines.base import Machine
+from xrun.session import Session
+
+
+class KeptFolder:
+    """The caller holds its lock. Names are relative to `root`, and the sources lie in `source`."""
+
+    def __init__(self, session: Session, machine: Machine, root: PurePosixPath, tree: Tree) -> None:
+        self.session, self.machine, self.root = session, machine, root
+        mark_used(session, machine, root)
+        self.record = Record(session, machine, root)
+        self.files = {f"source/{name}": content for name, content in snapshot(session, tree).items()}
+        self._digests = {f"source/{name}": known for name, known in contents_of(session, tree).items()}
+        for name, content in self.files.items():
+            if isinstance(content, Path) and content.stat().st_mode & 0o100:
+                self._digests[name] += " executable"
+
+    def add(self, files: Mapping[str, bytes]) -> None:
+        """Files of xrun's own that go beside the sources."""
+        self.files |= files
+        self._digests |= {name: digest(text) for name, text in files.items()}
+
+    def path(self, name: str) -> str:
+        return f"{self.root}/{name}"
+
+    def names(self, paths: Iterable[str]) -> set[str]:
+        """Of the paths that lie in the folder."""
+        prefix = f"{self.root}/"
+        return {path.removeprefix(prefix) for path in paths if path.startswith(prefix)}
+
+    def strays(self, spared: Collection[str] = ()) -> set[str]:
+        """What is neither a copied file nor a step's output. An earlier run's test may have written it."""
+        outputs = self.names(path for entry in self.record.entries.values() for path, _ in entry.made)
+        wanted = {*outputs, *self.files, *spared, RECORD}
+        folders = {parent for name in wanted for parent in parents_of(name)}
+        present = everything_in(self.machine, self.root)
+        return present.keys() - wanted - {name for name in folders if present.get(name)}
+
+    def remove_strays(self, spared: Collection[str] = ()) -> None:
+        strays = self.strays(spared)
+        self.machine.remove(*(self.root / name for name in strays if name.rpartition("/")[0] not in strays))
+
+    def clear(self) -> None:
+        self.machine.remove(self.root)
+        self.record.entries.clear()
+        self.record.copies.clear()
+
+    def restore(self, spared: Collection[str] = ()) -> set[str]:
+        """Remove the strays and bring the copies up to date. Returns the names that were copied."""
+        try:
+            return self._restore(spared)
+        except Unavailable:  # a test may have left the folder in any state
+            self.clear()
+            return self._restore(spared)
+
+    def _restore(self, spared: Collection[str]) -> set[str]:
+        record = self.record
+        self.remove_strays(spared)
+        now = self._copies(record.copies.keys() & self.files.keys())
+        intact = {name: copy for name, copy in now.items() if copy == record.copies[name]}
+        stale = {name: content for name, content in self.files.items() if name not in intact}
+        if stale:
+            mark_used(self.session, self.machine, self.root, grown=True)
+            self.machine.remove(*(self.root / name for name in stale if name in record.copies))
+            self.machine.put(self.root, stale, touch=True)
+        record.copies = intact | self._copies(stale)
+        return set(stale)
+
+    def _copies(self, names: Collection[str]) -> dict[str, list[str]]:
+        now = self.record.survey.states([self.path(name) for name in names])
+        return {name: [self._digests[name], now[self.path(name)].text] for name in names}
+
+
+def readable_on(session: Session, tree: Tree, machine: Machine) -> PurePosixPath:
+    """The tree for a compiler, which only reads it: in place here, and as a copy elsewhere."""
+    if machine.is_local:
+        return PurePosixPath(tree.root)
+    root = machine.store / f"sources-{key(tree)[:12]}"
+
+    def update() -> None:
+        with session.locked(root):
+            folder = KeptFolder(session, machine, root, tree)
+            if folder.restore():
+                folder.record.save()
+
+    session.once((machine, root), update)
+    return root / "source"

@@ -1,0 +1,37 @@
+# supervise.sh NAME PROGRAM ARGUMENTS COMMAND...: runs the COMMAND that starts a program for the target.
+# If $XRUN_ENDINGS names a file, it notes there how the program ended, which the calling script might hide.
+# A NAME that is not empty is what the program takes itself to be called, where the shell can arrange that.
+xrun_name=$1 xrun_program=$2 xrun_arguments=$3 xrun_log=$XRUN_ENDINGS
+shift 3
+unset XRUN_ENDINGS # how the program's own children end is its own business
+xrun_start() {
+    if [ -n "$xrun_name" ] && (exec -a sh /bin/sh -c :) 2>/dev/null; then exec -a "$xrun_name" "$@"; fi
+    exec "$@"
+}
+[ -n "$xrun_log" ] || xrun_start "$@"
+
+printf 'began\t%s\t%s\t%s\0' $$ "$xrun_program" "$xrun_arguments" >>"$xrun_log"
+# The calling shell reports a crash, so this one's stderr is closed and the program's goes around it.
+if [ -n "$BASH_VERSION" ]; then
+    # Only bash can wait in a way that lets it pass signals on, and still leave the program its default handling of them.
+    (trap - INT QUIT && xrun_start "$@") <&0 &
+    xrun_child=$!
+    exec >/dev/null 2>&1 </dev/null
+    for xrun_signal in HUP INT QUIT TERM USR1 USR2 ALRM; do
+        trap "xrun_woken=yes; kill -s $xrun_signal $xrun_child" $xrun_signal
+    done
+    xrun_woken=yes
+    while [ -n "$xrun_woken" ]; do
+        xrun_woken=
+        wait $xrun_child
+        xrun_status=$?
+    done
+    trap - HUP INT QUIT TERM USR1 USR2 ALRM
+else
+    exec 8>&2 2>/dev/null
+    (xrun_start "$@" 2>&8 8>&-)
+    xrun_status=$?
+fi
+printf 'ended\t%s\t%s\0' $$ $xrun_status >>"$xrun_log"
+if [ $xrun_status -gt 128 ] && [ $xrun_status -le 143 ]; then kill -$((xrun_status - 128)) $$; fi
+exit $xrun_status

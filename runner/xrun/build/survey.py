@@ -1,0 +1,110 @@
+"""The present state of paths on a machine, in a form that can be stored and compared."""
+
+import os
+import stat
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from xrun.cache import key
+from xrun.machines.base import Machine
+from xrun.session import Session
+
+ABSENT = "absent"
+FOLDER = "folder"
+LISTING = "/."
+"""A folder's path with this ending stands for the names in it."""
+
+_SCRIPT = Path(__file__).with_name("survey.sh").read_text()
+_COARSEST_FILE_CLOCK = 2.0
+
+
+class _Status(NamedTuple):
+    mode: int
+    changed: float
+    version: str
+    """Differs after any change of the file. Unlike the time of modification, it cannot be set back."""
+
+
+class State(NamedTuple):
+    text: str
+    """Equal texts mean equal contents, whatever the time stamps."""
+    changed: float = 0
+
+
+@dataclass
+class _Findings:
+    statuses: dict[str, _Status]
+    """Links are followed."""
+    links: dict[str, str]
+    listings: dict[str, str]
+
+
+class Survey:
+    def __init__(self, session: Session, machine: Machine) -> None:
+        self._session, self._machine = session, machine
+        self.digests: dict[tuple[str, str], str] = session.once(("digests", machine), dict)
+        """By path and version, so that a compiler of 30 MB is not read in every run."""
+        self.versions: dict[str, str] = {}
+
+    def now(self) -> float:
+        """By the machine's own clock."""
+        return time.time() if self._machine.is_local else float(self._machine.chore("date +%s"))
+
+    def states(self, paths: Collection[str]) -> dict[str, State]:
+        found = self._here(paths) if self._machine.is_local else self._there(paths)
+        files = {path: status for path, status in found.statuses.items() if stat.S_ISREG(status.mode)}
+        unknown = [path for path, status in files.items() if (path, status.version) not in self.digests]
+        digests = self._machine.fingerprints(unknown)
+        store, settled = f"{self._machine.store}/", time.time() - _COARSEST_FILE_CLOCK
+        for path, digest in digests.items():
+            if files[path].changed < settled or path.startswith(store):
+                self.digests[path, files[path].version] = digest
+        self.versions |= {path: status.version for path, status in files.items()}
+        states = {}
+        for path in paths:
+            text, changed = ABSENT, 0.0
+            if path in found.listings:
+                text, changed = found.listings[path], found.statuses[path].changed if path in found.statuses else 0
+            elif path in files:
+                text = digests.get(path) or self.digests.get((path, files[path].version), "unreadable")
+                text, changed = f"{text} executable" if files[path].mode & 0o100 else text, files[path].changed
+            elif path in found.statuses:
+                text = FOLDER if stat.S_ISDIR(found.statuses[path].mode) else "special"
+            states[path] = State(
+                f"{text} behind a link to {found.links[path]}" if path in found.links else text, changed
+            )
+        return states
+
+    def _here(self, paths: Collection[str]) -> _Findings:
+        found = _Findings({}, {}, {})
+        for path in paths:
+            try:
+                status = link = os.lstat(path)
+                if stat.S_ISLNK(status.st_mode):
+                    found.links[path] = os.readlink(path)
+                    status = os.stat(path)
+                version = f"{status.st_size} {status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns}"
+                found.statuses[path] = _Status(status.st_mode, max(status.st_ctime, link.st_ctime), version)
+                if path.endswith(LISTING):
+                    found.listings[path] = key(sorted(os.listdir(path)))
+            except OSError:
+                continue
+        return found
+
+    def _there(self, paths: Collection[str]) -> _Findings:
+        found, name = _Findings({}, {}, {}), self._session.unique("paths")
+        if not paths:
+            return found
+        self._machine.put(self._machine.work, {name: b"\0".join(map(os.fsencode, paths))})
+        for line in self._machine.chore(_SCRIPT, name).split("\n"):
+            match line.split("\t"):
+                case ["status", mode, changed, version, path]:
+                    found.statuses[path] = _Status(int(mode, 16), float(changed), version)
+                case ["link", path, target]:
+                    found.links[path] = target
+                case ["listing", path, digest]:
+                    found.listings[path] = digest
+        return found

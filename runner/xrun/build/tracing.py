@@ -1,0 +1,112 @@
+"""Runs a build command under strace, so that xrun learns everything that the result depends on."""
+
+import os
+import re
+import shlex
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from xrun.build.activity import TraceReader
+from xrun.cache import key, write_whole
+from xrun.errors import Unavailable
+from xrun.machines.base import Command, Machine
+from xrun.machines.local import LocalMachine
+from xrun.session import Session
+from xrun.toolchains import debian, host
+
+_OPTIONS = (
+    "-D",  # or strace would wait for a server that the build leaves running
+    *("-f", "-q", "-y", "--seccomp-bpf", "-s", "1000000"),
+    *("-e", "trace=%file,%process,fchdir,?getdents,getdents64,connect"),
+    *("-e", "verbose=execve,connect,?openat2"),
+    *("-e", "signal=none"),
+    *("-e", "status=successful,failed"),  # this keeps the lines of processes that run side by side whole
+)
+_OF_THE_TERMINAL = re.compile(
+    r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|HOSTNAME|STY|WINDOW(ID)?|GPG_TTY|SSH_(CLIENT|CONNECTION|TTY)|TMUX(_PANE)?"
+    r"|(TERM|ITERM|XDG)_SESSION_ID|WT_SESSION|WSL_INTEROP|(VSCODE|KITTY|KONSOLE|ALACRITTY|WEZTERM|GNOME_TERMINAL)_\w+"
+    r"|MAKE_TERM(OUT|ERR)|MAKEOVERRIDES|INVOCATION_ID|JOURNAL_STREAM|PYTEST_(CURRENT_TEST|XDIST_\w+)|XRUN_CACHE_LIMIT"
+)
+"""These differ from one terminal to the next. A traced build does not get them, so they cannot change its result."""
+_DESCRIBE_MACHINE = "grep -E '^(flags|Features|model name|CPU part|isa)' /proc/cpuinfo | sort -u; umask"
+_SECONDS_BETWEEN_FETCHES = 86400
+
+
+@dataclass(frozen=True)
+class Tracer:
+    strace: tuple[str, ...]
+    preparation: str
+    """Shell code that runs before the command."""
+
+    def around(self, argv: Sequence[str], log: PurePosixPath) -> list[str]:
+        return [*self.strace, *_OPTIONS, "-o", str(log), "sh", "-c", f'{self.preparation}\nexec "$@"', "sh", *argv]
+
+
+def read_trace(machine: Machine, log: PurePosixPath) -> TraceReader:
+    """This removes the log."""
+    reader = TraceReader()
+    if machine.is_local:
+        with suppress(FileNotFoundError), open(log, "rb") as file:
+            os.unlink(log)
+            while chunk := file.read(1 << 20):
+                reader(chunk)
+    else:
+        machine.stream(Command(["sh", "-c", 'cat "$0"; rm -f "$0"', str(log)], slots=0), reader, lambda _: None)
+    return reader
+
+
+def _own_environment(session: Session, machine: Machine) -> Mapping[str, str]:
+    if isinstance(machine, LocalMachine):
+        return machine.environment
+    return session.once(("environment", machine), lambda: dict(re.findall(r"(?m)^(\w+)=(.*)", machine.chore("env"))))
+
+
+def circumstances(session: Session, machine: Machine, env: Mapping[str, str]) -> str:
+    """A digest of what a build learns without opening a file: its environment, and the CPU for `-march=native`."""
+    described = session.once(("described", machine), lambda: machine.chore(_DESCRIBE_MACHINE))
+    variables = {**_own_environment(session, machine), **env}
+    variables.pop("SSH_AUTH_SOCK", None)  # a step that uses the network is run again in any case
+    variables.pop("XRUN_PROCESS_MARK", None)  # it is another for each command
+    return key(sorted(item for item in variables.items() if not _OF_THE_TERMINAL.fullmatch(item[0])), described)
+
+
+def tracer_on(session: Session, machine: Machine) -> Tracer | None:
+    """None where builds cannot be traced, or would not outlast the run."""
+    if machine.store.is_relative_to(machine.work):
+        return None
+    return session.once(("tracer", machine), lambda: _working_tracer(session, machine))
+
+
+def _working_tracer(session: Session, machine: Machine) -> Tracer | None:
+    hidden = filter(_OF_THE_TERMINAL.fullmatch, _own_environment(session, machine))
+    # LeakSanitizer cannot work in a traced process, and would fail a build that lists its tests by running them.
+    preparation = f'unset {" ".join(hidden) or "_"}; export LSAN_OPTIONS="detect_leaks=0:$LSAN_OPTIONS"'
+    strace: tuple[str, ...] = ("strace",)
+    if machine.is_local and not shutil.which("strace") and (root := _fetch_strace(session)):
+        strace = (str(root / "usr/bin/strace"),)
+        if libraries := host.with_tools({}, root).get("LD_LIBRARY_PATH"):
+            strace = ("sh", "-c", f'LD_LIBRARY_PATH={shlex.quote(libraries)}:$LD_LIBRARY_PATH exec "$0" "$@"', *strace)
+    tracer, log, sought = Tracer(strace, preparation), machine.work / session.unique("trace"), "/xrun-looks-for-this"
+    done = machine.run(Command(tracer.around(["sh", "-c", f"(test ! -e {sought}); :"], log), timeout=30, slots=0))
+    if done.ending.ok and sought in read_trace(machine, log).whole("/").missed:
+        return tracer
+    session.listener.note(
+        f"Builds on {machine.name} are not kept for the next run, because strace does not work there: {done.complaint}"
+    )
+    return None
+
+
+def _fetch_strace(session: Session) -> Path | None:
+    """A run works without it, so a machine that is offline is not made to wait for it each time."""
+    failed = session.cache / "tools" / "strace-was-not-fetched"
+    if not debian.can_unpack() or (failed.exists() and time.time() - failed.stat().st_mtime < _SECONDS_BETWEEN_FETCHES):
+        return None
+    try:
+        return debian.unpacked(session, ("strace",))
+    except Unavailable as error:
+        write_whole(failed, str(error))
+        return None

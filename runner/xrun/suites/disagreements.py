@@ -1,0 +1,114 @@
+"""Where a project's build and the cell ask for different flags: who prevailed, and whether the cell is still tested."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from xrun.build.calls import Call
+from xrun.build.workspace import Workspace, deciding_flags, has_assertions
+from xrun.machines.base import Command
+from xrun.record.warnings import some_of
+from xrun.suites.base import Bench
+from xrun.warning_kinds import WarningKind
+
+_FAST_MATH = re.compile(
+    r"-f(unsafe-math-optimizations|(associative|reciprocal)-math|finite-math-only|no-(signed-zeros|math-errno))"
+)
+_CHOOSES_CPU = re.compile(r"-m(?!tune=|llvm).+")
+_NAMES_A_CPU = re.compile(r"__(?!riscv|loongarch)[a-z0-9_]+")
+"""Such as `__haswell__`, which a better CPU does not define."""
+
+
+def report_disagreements(bench: Bench, workspace: Workspace, calls: list[Call]) -> None:
+    """Also after a failed build, which an overruled flag may explain."""
+    flags = tuple(dict.fromkeys(workspace.flags.c + workspace.flags.cxx))
+    compiles = [call for call in calls if call.sources]
+    last = {_setting(flag): flag for each in (workspace.flags.cxx, workspace.flags.c) for flag in deciding_flags(each)}
+    overruled = {word for call in calls for word in call.own if word not in call.held and _loses(word, last)}
+    linking = {_setting(flag): flag for flag in workspace.flags.link if _CHOOSES_CPU.fullmatch(flag)}
+    if overruled := overruled | {word for call in compiles if call.links for word in call.own if _loses(word, linking)}:
+        bench.notes.append(f"the profile overrules the build's own {' '.join(sorted(overruled))}")
+    if not has_assertions(flags) and any("-UNDEBUG" in call.own for call in calls):
+        bench.notes.append("the build keeps assertions on in some files, with -UNDEBUG")
+    if any(call.wanted_static for call in calls):
+        bench.notes.append("programs that use a shared library are linked dynamically")
+    for word in sorted({word for call in compiles for word in call.held}):
+        holders = [call for call in compiles if word in call.held]
+        bench.notes.append(f"the build's own {word} holds for {_files(workspace, holders)}")
+        if len(holders) == len(compiles) and (undone := _undone_by(word, flags)):
+            message = f"the build undoes the profile's {undone} in every file, with {word}"
+            bench.warn(WarningKind.OVERRULED_FLAG, message, "Turn that off in the build, or `exclude` the profile.")
+    for message in _undone_cpu_flags(bench, workspace, compiles):
+        remedy = "Make the build leave the choice of CPU to $CFLAGS, or pass it the same one."
+        bench.warn(WarningKind.OTHER_MARCH, message, remedy)
+
+
+def _files(workspace: Workspace, calls: list[Call]) -> str:
+    return some_of(sorted({workspace.tidy(path) for call in calls for path in call.sources}), 3)
+
+
+def _setting(flag: str) -> str:
+    """Two flags with the same setting contradict each other. Sanitizers add up, so each is a setting of its own."""
+    if flag.startswith("-O"):
+        return "-O"
+    if re.fullmatch(r"-[DU]NDEBUG(=.*)?", flag):
+        return "NDEBUG"
+    name = re.sub(r"^(-[fm])(no-)?(un(?=signed-char))?", r"\1", flag)
+    return name if name.startswith("-fsanitize=") else name.partition("=")[0]
+
+
+def _loses(word: str, last: dict[str, str]) -> bool:
+    if _FAST_MATH.fullmatch(word) and last.get("-ffast-math") == "-fno-fast-math":
+        return True
+    return last.get(_setting(word), word) != word
+
+
+def _undone_by(word: str, flags: Sequence[str]) -> str:
+    """The flag of the cell that has no effect left, if there is one."""
+    if word.startswith("-fno-sanitize="):
+        off = set(word.partition("=")[2].split(","))
+        sanitizers = (flag for flag in flags if flag.startswith("-fsanitize="))
+        return next((flag for flag in sanitizers if "all" in off or flag.partition("=")[2].split(",")[0] in off), "")
+    return next((flag for flag in flags if flag != word and _setting(flag) == _setting(word)), "")
+
+
+def _undone_cpu_flags(bench: Bench, workspace: Workspace, compiles: list[Call]) -> Iterator[str]:
+    """The compiler's own macros tell what a flag brings, so a build may well ask for more than the target does."""
+    ours = tuple(filter(_CHOOSES_CPU.fullmatch, workspace.flags.c))
+    by_flags: dict[tuple[str, ...], list[Call]] = {}
+    for call in compiles if ours else ():
+        if any(_CHOOSES_CPU.fullmatch(word) and word not in ours for word in call.own):
+            by_flags.setdefault(tuple(filter(_CHOOSES_CPU.fullmatch, call.ordered)), []).append(call)
+    for theirs, calls in by_flags.items():
+        plain, wanted, got = (_macros(bench, flags) for flags in ((), ours, theirs))
+        if not (plain and wanted and got):
+            continue
+        chosen = {name for name in plain.keys() | wanted.keys() if plain.get(name) != wanted.get(name)}
+        lost = sorted(name for name in chosen if _is_undone(plain.get(name), wanted.get(name), got.get(name)))
+        if not lost and len(calls) == len(compiles) and any(flag.startswith(("-march=", "-mcpu=")) for flag in ours):
+            lost = sorted(
+                name for name in got if got[name] != wanted.get(name)
+            )  # no file is built for the target's CPU
+        if lost:
+            own = " ".join(word for word in dict.fromkeys(theirs) if word not in ours)
+            yield (
+                f"the build's own {own} undoes the target's {' '.join(ours)} for {_files(workspace, calls)}, "
+                f"which changes {some_of(lost, 3)}"
+            )
+
+
+def _is_undone(plain: str | None, wanted: str | None, got: str | None) -> bool:
+    if got == wanted:
+        return False
+    is_level = wanted and got and wanted.isdigit() and got.isdigit()
+    return got in (plain, None) or bool(is_level and int(got or 0) < int(wanted or 0))
+
+
+def _macros(bench: Bench, flags: tuple[str, ...]) -> dict[str, str]:
+    toolchain, machine = bench.site.toolchain, bench.site.builder
+
+    def ask() -> dict[str, str]:
+        argv = [*toolchain.cc, *flags, "-dM", "-E", "-x", "c", "/dev/null"]
+        defined = re.findall(r"(?m)^#define (\w+) (.*)", machine.run(Command(argv, env=toolchain.env)).stdout.text)
+        return {name: value for name, value in defined if not _NAMES_A_CPU.fullmatch(name)}
+
+    return bench.session.once(("macros", machine, toolchain.cc, flags), ask)

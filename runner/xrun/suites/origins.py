@@ -1,0 +1,199 @@
+"""Finds the code in a program that the cell's compiler did not make, and so did not get the cell's flags."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from posixpath import basename, normpath, relpath
+
+from xrun.build.calls import Call, LinkInput
+from xrun.build.tree import contents_of
+from xrun.build.workspace import STAMP
+from xrun.cache import digest
+from xrun.globs import matches
+from xrun.machines.base import Command
+from xrun.record.model import RaisedWarning
+from xrun.record.unmatched import unmatched_glob
+from xrun.record.warnings import some_of
+from xrun.suites.base import Bench
+from xrun.warning_kinds import WarningKind
+
+_NO_COMPILER = re.compile(r"(?i)assembler|[ny]asm|linker|^mold\b")
+"""Signatures of tools that have no use for a profile's flags."""
+_SYSTEM = re.compile(r"/(usr/(?!local/)|lib\w*/)")
+
+
+@dataclass(frozen=True, order=True)
+class Outsider:
+    """An object, library or program that the cell's compiler did not make."""
+
+    name: str
+    """As the user knows it, relative to the suite's sources."""
+    made_by_build: bool
+    member: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.member} in {self.name}" if self.member else self.name
+
+
+class Origins:
+    def __init__(self, bench: Bench, root: PurePosixPath | None, calls: list[Call]) -> None:
+        """`root` is the workspace in which the `calls` were made, if there is one."""
+        self._bench, self._root, self._machine, self._tree = bench, root, bench.site.builder, bench.job.plan.tree
+        self._links: dict[str, list[Call]] = {}
+        for call in calls:
+            self._links.setdefault(call.number, []).append(call)
+        self._outputs = {call.output for call in calls}
+        self._output_names = {basename(call.output) for call in calls} | {
+            f"{PurePosixPath(source).stem}.o" for call in calls if not call.output for source in call.sources
+        }
+        self._assembled = {
+            basename(call.output) or f"{PurePosixPath(source).stem}.o": source
+            for call in calls
+            for source in call.sources
+            if source.endswith((".s", ".S"))
+        }
+        self._originals: dict[str, str] = {}
+        self._names_seen: set[str] = set()
+
+    def of_file(self, path: str, head: bytes) -> list[Outsider]:
+        """For a program or shared library in the workspace, which starts with `head`."""
+        if (start := head.find(STAMP)) < 0:
+            original = self._original(path)
+            return self._unexcused([Outsider(original or self._name(path), not original)])
+        return self.of_links(self._links.get(head[start + len(STAMP) :][:4].hex(), []))
+
+    def of_links(self, links: list[Call]) -> list[Outsider]:
+        found: list[Outsider] = []
+        waiting, seen = list(links), {call.number for call in links}
+        while waiting:
+            call = waiting.pop()
+            found += self._compiled_elsewhere(call.sources)
+            for each in call.inputs.values():
+                if (number := each.build_id.removeprefix(STAMP.hex())) == each.build_id:
+                    found += self._of_input(each)
+                elif not self._is_inside(each.file) and each.file not in self._outputs:  # from another build by xrun
+                    found.append(Outsider(self._name(each.file), False))
+                elif number not in seen:
+                    seen.add(number)
+                    waiting += self._links.get(number, [])
+        return self._unexcused(found)
+
+    def _of_input(self, each: LinkInput) -> Iterator[Outsider]:
+        name = each.member or basename(each.file)
+        if not each.is_elf and not name.endswith((".o", ".obj", ".bc")):  # an archive as a whole, or a linker script
+            return
+        # Clang's objects for link-time optimisation are not ELF, and are known only by their names.
+        signed = not all(map(_NO_COMPILER.search, each.comments)) if each.is_elf else name not in self._output_names
+        if not self._is_inside(each.file):
+            if each.file not in self._outputs and not self._is_of_toolchain(each.file):
+                if each.is_old or not self._root:
+                    yield Outsider(self._name(each.file), False)
+                elif signed:
+                    yield Outsider(self._name(each.file), True, each.member)
+        elif (signed or self._has_namesake_in_tree(each.file)) and (original := self._original(each.file)):
+            yield Outsider(original, False)
+        elif signed and name in self._assembled:
+            yield from self._compiled_elsewhere([self._assembled[name]], signed=True)
+        elif signed or (re.search(r"\.so(\.\d+)*$", name) and each.is_elf):
+            yield Outsider(self._name(each.file), not each.is_old, each.member)
+
+    def _compiled_elsewhere(self, sources: Iterable[str], *, signed: bool = False) -> Iterator[Outsider]:
+        """Assembly code that the build had another compiler write. What came with the tree is a source like any."""
+        for path in sources:
+            if path.endswith((".s", ".S")) and not self._has_namesake_in_tree(path):
+                text = self._machine.read(PurePosixPath(path)) or b""
+                if signed or re.search(rb'(?m)^\s*\.ident\s+"', text):
+                    yield Outsider(self._name(path), True)
+
+    def _is_inside(self, path: str) -> bool:
+        return bool(self._root) and path.startswith(f"{self._root}/")
+
+    def _is_of_toolchain(self, path: str) -> bool:
+        """Whether it belongs to the compiler, the distribution, the suite's `packages` or xrun itself."""
+        site, path = self._bench.site, normpath(path)
+        roots = (self._machine.store, self._bench.session.cache / "tools", self._bench.job.cell.target.sysroot)
+        folders = tuple(f"{root}/" for root in (*roots, site.libraries and site.libraries.root) if root)
+        return bool(_SYSTEM.match(path)) or path.startswith(folders) or path.startswith(self._compilers_folders())
+
+    def _compilers_folders(self) -> tuple[str, ...]:
+        toolchain, machine = self._bench.site.toolchain, self._machine
+
+        def ask() -> tuple[str, ...]:
+            env = {**toolchain.env, "LIBRARY_PATH": "/usr/lib", "LC_ALL": "C"}
+            printed = machine.run(Command([*toolchain.cc, "-print-search-dirs"], env=env, slots=0)).stdout.text
+            lines = re.findall(r"(?m)^libraries: =?(.*)", printed)
+            return tuple(f"{normpath(folder)}/" for line in lines for folder in line.split(":") if folder)
+
+        return self._bench.session.once(("search folders", machine, toolchain.cc), ask)
+
+    @cached_property
+    def _contents(self) -> Mapping[str, str]:
+        return contents_of(self._bench.session, self._tree)
+
+    def _has_namesake_in_tree(self, path: str) -> bool:
+        return self._is_inside(path) and path.removeprefix(f"{self._root}/source/") in self._contents
+
+    def _original(self, path: str) -> str:
+        """The tree's file that has its content, since the build may have copied that or made a new one in its place."""
+        if path not in self._originals:
+            content = self._machine.read(PurePosixPath(path))
+            known = "" if content is None else digest(content)
+            names = [
+                self._name(f"{self._root}/source/{name}") for name, each in self._contents.items() if each == known
+            ]
+            self._originals[path] = self._name(path) if self._name(path) in names else next(iter(names), "")
+        return self._originals[path]
+
+    def _name(self, path: str) -> str:
+        base = self._tree.root / self._tree.base
+        if self._root and path.startswith(f"{self._root}/source/"):
+            return relpath(self._tree.root / path.removeprefix(f"{self._root}/source/"), base)
+        if self._is_inside(path):
+            return path.removeprefix(f"{self._root}/")
+        return relpath(path, base) if Path(path).is_relative_to(self._tree.root) else path
+
+    def _unexcused(self, outsiders: list[Outsider]) -> list[Outsider]:
+        self._names_seen.update(each.name for each in outsiders)
+        return sorted({each for each in outsiders if not is_prebuilt(self._bench.suite.prebuilt, each.name)})
+
+    def idle_globs(self) -> list[RaisedWarning]:
+        """For those under `prebuilt` that match neither a file of the tree nor an outsider so far."""
+        if not (globs := self._bench.suite.prebuilt):
+            return []
+        names = self._names_seen | {relpath(name, self._tree.base) for name in self._contents}
+        return [
+            unmatched_glob(f"'{glob}' under `prebuilt` matches no file", glob, (), self._bench.job.plan.name)
+            for glob in globs
+            if not any(is_prebuilt([glob], name) for name in names)
+        ]
+
+
+def is_prebuilt(globs: Iterable[str], name: str) -> bool:
+    """A glob for a folder stands for all that is in it."""
+    globs = [glob.removeprefix("./").rstrip("/") for glob in globs]
+    return matches(name, [*globs, *(f"{glob}/*" for glob in globs)])
+
+
+def made_by_another_compiler(outsiders: Iterable[Outsider]) -> str:
+    """The message of an error, if one is due."""
+    if not (names := [str(each) for each in outsiders if each.made_by_build]):
+        return ""
+    return (
+        f"the build made {some_of(names, 3)} with a compiler of its own choice, and so without this cell's flags. "
+        "Let it use $CC and $CXX; in a nested CMake project, pass on CMAKE_TOOLCHAIN_FILE. "
+        "To test such a file as it is, name it under `prebuilt`."
+    )
+
+
+def prebuilt_warnings(outsiders: Iterable[Outsider], suite: str) -> list[RaisedWarning]:
+    return [
+        RaisedWarning(
+            kind=WarningKind.PREBUILT,
+            message=f"{name} was built beforehand, so the cell's compiler and flags do not reach that code",
+            remedy="Build it with $CC as well, or name it under `prebuilt`.",
+            suite=suite,
+        )
+        for name in sorted({each.name for each in outsiders if not each.made_by_build})
+    ]

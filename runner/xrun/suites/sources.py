@@ -1,0 +1,84 @@
+"""Which of the user's files a cell was built from, and which were left out."""
+
+import re
+from collections.abc import Collection, Iterable
+from pathlib import PurePosixPath
+from posixpath import normpath, relpath
+
+from xrun.build.folders import everything_in
+from xrun.build.freshness import Entry
+from xrun.build.tree import contents_of, ignored_sources
+from xrun.errors import Unavailable
+from xrun.record.warnings import some_of
+from xrun.suites.base import Bench
+from xrun.warning_kinds import WarningKind
+
+ANY_FILE = ""
+"""Stands among the compiled files when a build could not be traced."""
+
+_OF_THE_MACHINE = re.compile(r"/(usr/(?!local/include/)|lib\w*/|s?bin/|etc/|run/|var/(cache|lib)/)")
+_IN_HIDDEN_FOLDER = re.compile(r"(^|/)\.[^/]*/")
+_DIGEST = re.compile(r"[0-9a-f]{20}")
+
+
+def note_compiled(bench: Bench, source: PurePosixPath, steps: Collection[Entry], changed: Iterable[str] = ()) -> None:
+    """Keep a digest of each file that the steps read, so that cells and shards can be held to the same sources.
+
+    `source` is where the tree lies on the builder, and `changed` the paths that were written while a step read them.
+    """
+    tree, found = bench.job.plan.tree, _users_files(bench, source, steps)
+    first_seen: dict[str, str] = bench.session.once(("first seen", tree), dict)
+    edited = {name for name, digest in found.items() if first_seen.setdefault(name, digest) != digest}
+    edited |= found.keys() & {relpath(path, tree.root) for path in changed}
+    if edited:
+        raise Unavailable(
+            f"{some_of(sorted(edited), 3)} changed during the run, so the cells would not test the same code. "
+            "Run it again."
+        )
+    bench.compiled |= found
+    if not any(step.read for step in steps):
+        bench.compiled[ANY_FILE] = ""
+
+
+def _users_files(bench: Bench, source: PurePosixPath, steps: Collection[Entry]) -> dict[str, str]:
+    """By path from the tree's root."""
+    tree, is_local, cache = bench.job.plan.tree, bench.site.builder.is_local, f"{bench.session.cache}/"
+    in_place = is_local and source == PurePosixPath(tree.root)
+    made_by_builds: set[str] = bench.session.once("made by builds", set)
+    made_by_builds.update(path for step in steps for path, _ in step.made if not path.startswith(cache))
+    found = {}
+    for raw_path, state in set().union(*(step.read for step in steps)):
+        path, digest = normpath(raw_path), state.partition(" ")[0]
+        name = path.removeprefix(f"{source}/")
+        if name != path and not in_place:
+            found[name] = contents_of(bench.session, tree).get(name, "")
+        elif path in made_by_builds or _IN_HIDDEN_FOLDER.search(name):  # such as the files of a compiler cache
+            continue
+        elif name != path:
+            found[name] = digest
+        elif is_local and not path.startswith(cache) and _is_source_beside(path, state):
+            found[relpath(path, tree.root)] = digest
+    return {name: digest for name, digest in found.items() if _DIGEST.fullmatch(digest)}
+
+
+def _is_source_beside(path: str, state: str) -> bool:
+    """Outside the tree, tools and the machine's own files may differ from one shard's machine to the next."""
+    is_tool = "executable" in state or re.search(r"\.(so(\.\d+)*|pyc?|json|cmake)$", path)
+    return not is_tool and not _OF_THE_MACHINE.match(path)
+
+
+def warn_of_ignored_sources(bench: Bench, source: PurePosixPath) -> None:
+    """After the build, which may have made them anew."""
+    if not (ignored := ignored_sources(bench.session, bench.job.plan.tree)):
+        return
+    present = everything_in(bench.site.builder, source.parent)
+    made = {PurePosixPath(name).name for name in present if not name.startswith(f"{source.name}/")}
+    lacking = [
+        name for name in ignored if f"{source.name}/{name}" not in present and PurePosixPath(name).name not in made
+    ]
+    if lacking:
+        bench.warn(
+            WarningKind.GIT_IGNORED,
+            f"the build did not get {some_of(lacking, 3)}, which git ignores",
+            "List the files that the suite needs under `files`.",
+        )
