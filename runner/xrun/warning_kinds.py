@@ -10,6 +10,8 @@ class WarningKind(StrEnum):
     GIT_IGNORED = "git-ignored"
     HOST_INTERPRETER = "host-interpreter"
     HIDDEN_FAILURE = "hidden-failure"
+    PROGRAM_NOT_RUN = "program-not-run"
+    OTHER_COPY = "other-copy"
     UNKNOWN_TEST_PROPERTY = "unknown-test-property"
     INVALID_TEST_PATTERN = "invalid-test-pattern"
     ALL_NAN = "all-nan"

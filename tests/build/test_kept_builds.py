@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from support import command_suite, need, path_without
+from support import XRUN, Project, command_suite, need, path_without
 
 HEAD = "cmake_minimum_required(VERSION 3.18)\nproject(p C)\nenable_testing()\n"
 TWO_FILES = HEAD + "add_executable(t main.c other.c)\nadd_test(NAME t COMMAND t)\n"
@@ -120,6 +120,24 @@ def test_a_header_that_hides_another_is_noticed_on_every_backend(project, backen
     project.matrix({"x86_64": backend.target()}, k={"kernels": ".", "flags": "-Ilate"})
     assert project.run().code == 0
     assert project.write({"one.def": "#define ONE 2"}).run().statuses("x86_64/debug") == {"one": "differs"}
+
+
+def test_another_run_does_not_take_away_the_harness_that_this_one_links(project, tmp_path):
+    """Just before the link, a run with another environment begins to make the harness again, and cannot finish."""
+    other = Project(tmp_path / "other/project").write(ONE | {"one.def": "#define ONE 1"})
+    compiler = f"""
+        #!/bin/sh
+        case "$OTHER $*" in
+        yes*harness-*) touch {tmp_path}/interfered; exit 1 ;;
+        " "*builds/*.o\\ *builds/*.o\\ *) OTHER=yes {" ".join(XRUN)} {other.folder}/matrix.yaml >/dev/null 2>&1 ;;
+        esac
+        exec gcc "$@"
+    """
+    project.write(ONE | {"one.def": "#define ONE 1", "cc": compiler})
+    for each in (project, other):
+        each.matrix({"host": {"compiler": str(project.folder / "cc")}}, k={"kernels": "."})
+    run = project.run()
+    assert run.code == 0 and (tmp_path / "interfered").exists(), run
 
 
 def test_all_cells_get_the_sources_as_they_were_at_the_start(project):

@@ -104,6 +104,53 @@ def test_a_native_program_stays_what_it_is(project):
     assert run.case("host/asan", "run")["message"] == HIDDEN and "printed" not in run.case("host/asan", "run")
 
 
+def test_a_program_that_the_script_does_not_start(project):
+    project.write({"t.c": PROGRAM, "u.c": "#ifdef __s390x__\n#error\n#endif\nint main(void) { return 0; }"})
+    suites = {
+        "unbuilt": ("for name in t u; do $CC $name.c -o test_$name || :; done", "for t in ./test_*; do $t pass; done"),
+        "installed": ("$CC t.c -o seq", "seq 1"),
+        "other_names": ("$CC t.c -o $XRUN_ARCH", "./$XRUN_ARCH pass | cat"),
+    }
+    suites = {name: {"build": build, "run": run, "compare": "status"} for name, (build, run) in suites.items()}
+    run = project.matrix(["host", "s390x"], **suites).run()
+    assert "started no program built for s390x" in run.case("s390x/debug", "run", "installed")["message"]
+    assert sorted(line.partition(". ")[0] for line in run.results["warnings"]) == [
+        "Warning: installed: run in host/debug: the command started none of the programs that the build made",
+        "Warning: unbuilt: run in s390x/debug: the script did not start test_u, as it does in host/debug",
+    ]
+
+
+def test_a_sanitizers_report_fails_a_case_that_exits_0(project):
+    kernel = """
+        from xrun import Case, kernel
+
+        @kernel(sources="add.c", header="add.h", returns="int32")
+        def add(rng):
+            yield Case("small", {"x": 1})
+            yield Case("large", {"x": 2**31 - 1})
+    """
+    text = """
+        cmake_minimum_required(VERSION 3.18)
+        project(p C)
+        enable_testing()
+        add_executable(leaks leaks.c)
+        add_test(leaks leaks)
+        set_tests_properties(leaks PROPERTIES PASS_REGULAR_EXPRESSION done)
+    """
+    leaks = (
+        '#include <stdio.h>\n#include <stdlib.h>\nint main(void) { for (int i = 9; i--;) malloc(8); perror("done"); }'
+    )
+    project.write({"k/k.py": kernel, "k/add.h": "int add(int x);", "k/add.c": "int add(int x) { return x + 1; }"})
+    project.write({"t.c": "int add(int);\nint main(void) { return !add(2147483647); }", "leaks.c": leaks})
+    suites = {"kernel": {"kernels": "k"}, "command": {"build": "$CC t.c k/add.c -o t", "run": "./t"}}
+    profiles = {"debug": None, "watched": {"flags": "-g -fsanitize=undefined,address"}}
+    run = project.write({"CMakeLists.txt": text}).matrix("host", profiles, **suites, cmake={"cmake": "."}).run()
+    expected = {"add[small]": "identical", "add[large]": "failed", "run": "failed", "leaks": "failed"}
+    assert run.statuses("host/watched") == expected and run.red_cells() == {"host/watched"}, run
+    assert "add.c:1: undefined behaviour: signed integer overflow" in run.case("host/watched", "add[large]")["message"]
+    assert "AddressSanitizer: 72 byte(s) leaked" in run.case("host/watched", "leaks")["message"]
+
+
 def test_an_interpreter_of_the_host(project):
     project.write({"t.c": PROGRAM, "check": "#!/usr/bin/perl\nexit 0;", "checker.c": "int main(void) { return 0; }"})
     scripts = {"script": "./t pass && ./check", "own": "./t pass && ./checker", "plain": "./t pass | sort | awk 1"}

@@ -20,6 +20,8 @@ BUILDS = {
     "removed and moved": (f"gcc -c core.c && {LINK} && rm core.o && strip t && mv t u && cp u t", "core.o"),
     "in an archive": ("gcc -c core.c && ar rc libc1.a core.o && $CC main.c -L. -lc1 -o t", "core.o in libc1.a"),
     "partly linked": ("gcc -c core.c -o a.o && $CC -c unused.c && ld -r a.o unused.o -o core.o && " + LINK, "core.o"),
+    "unsigned": ("gcc -fno-ident -c core.c && ar rc libc1.a core.o && $CC main.c -L. -lc1 -o t", "core.o in libc1.a"),
+    "without its signature": (f"gcc -c core.c && objcopy -R .comment core.o && {LINK}", "core.o"),
     "as assembly": ("gcc -S core.c && $CC main.c core.s -o t", "core.s"),
     "for link-time optimisation": (f"gcc -flto -c core.c && {LINK} -flto", "core.o"),
     "elsewhere": ('gcc -c core.c -o "$AWAY/core.o" && $CC main.c "$AWAY/core.o" -o t', "core.o"),
@@ -27,6 +29,7 @@ BUILDS = {
     "in a library": ("gcc -fPIC -c core.c && $CC -shared core.o -o libc1.so && $CC main.c ./libc1.so -o t", "core.o"),
     "a plug-in": ("gcc -shared -fPIC core.c -o plugin.so && $CC loads.c -o t", "plugin.so"),
     "all with the cell's": (f"$CC -c core.c && objcopy -g core.o && {LINK}", ""),
+    "renamed": ("$CC -c core.c -o a.o && ld -r a.o -o core.o && " + LINK, ""),
     "a tool of the build": ("gcc -c core.c && $CC main.c core.o -o tool && $CC alone.c -o t", ""),
     "a member that is not used": ("gcc -c unused.c && $CC -c core.c && ar rc x.a *.o && $CC main.c x.a -o t", ""),
     "data and assembly": ("ld -r -b binary core.c -o a.o && as /dev/null -o b.o && $CC alone.c a.o b.o -o t", ""),
@@ -165,6 +168,31 @@ def test_a_flag_that_protects_a_file_holds(project):
         warning.startswith("Warning: everywhere")
         and "undoes the profile's -fsanitize=undefined in every file" in warning
     )
+
+
+def test_a_project_that_turns_assertions_off_itself(project, backend):
+    main = "#include <assert.h>\nint main(void) { assert(0); }"
+    project.write({"main.c": main, "own.c": "#define NDEBUG\n" + main, "config.h": "#define NDEBUG 1"})
+    suites = {
+        "source": suite("$CC -c own.c && ar rc x.a own.o && $CC x.a -s -o t"),
+        "header": suite("$CC -pedantic -Wall -Werror -include config.h main.c -o t"),
+        "flag": suite("$CC -flto -Wp,-DNDEBUG main.c -o t"),
+    }
+    run = project.matrix({"here": backend.target()}, ["debug", "release"], **suites).run("-t", "here")
+    assert run.code == 0 and len(run.results["warnings"]) == 3 and "release" not in warnings(run), run
+    assert warnings(run).count("assertions are off in main.c") == 2 and "assertions are off in own.c" in warnings(run)
+
+
+def test_a_test_that_loads_an_installed_copy_of_the_library(project, tmp_path):
+    text = "add_library(core SHARED core.c)\nadd_executable(t main.c)\ntarget_link_libraries(t core)\nadd_test(t t)"
+    project.write(FILES | {"CMakeLists.txt": HEAD + text})
+    shell(project, f"gcc -shared -fPIC core.c -o {tmp_path}/libcore.so && gcc main.c -L{tmp_path} -lcore -o ../tool")
+    build = "$CC -shared -fPIC core.c -o libcore.so && $CC main.c -L. -lcore -o t"
+    own = suite(build, run=f"{tmp_path}/tool && LD_LIBRARY_PATH=. ./t")
+    project.matrix("host", cmake={"cmake": "."}, make=suite(build), own=own).env["LD_LIBRARY_PATH"] = str(tmp_path)
+    run = project.run()
+    assert run.code == 0 and warnings(run).count(f"loads {tmp_path}/libcore.so, and not") == 2, run
+    assert "Warning: own" not in warnings(run)
 
 
 def test_what_is_overruled_is_reported_when_the_build_fails(project):

@@ -43,6 +43,8 @@ class Call:
     """The end of its output's build ID."""
     wanted_static: bool = False
     """Whether it was to be linked statically, and could not be."""
+    without_assertions: list[str] = field(default_factory=list)
+    """The sources of its output that define NDEBUG against the cell's wish, as their compiler was given them."""
     inputs: dict[str, LinkInput] = field(default_factory=dict)
 
     def absolute(self, path: str) -> str:
@@ -83,6 +85,8 @@ def _add(call: Call, name: str, values: list[str]) -> None:
             call.output = call.absolute(path)
         case "links", [kind, *number]:
             call.links, call.number = kind, "".join(number)
+        case "without-assertions", [source]:
+            call.without_assertions.append(source)
         case "not-static", _:
             call.wanted_static = True
         case "input", [shown, file, age]:

@@ -92,6 +92,10 @@ fi
 printf 'ordered\t%s\noutput\t%s\n' "$*$from_files" "$output" >>"$notes"
 eval "set -- $xrun_quoted \"\$@\" $xrun_last \$held"
 if [ -n "$gets_extra" ] || xrun_gets_extra; then eval "set -- \"\$@\" $xrun_extra"; fi
+case "$own|$xrun_last|$xrun_stamp" in
+*" -nostdinc "* | *"|") ;;
+*"-UNDEBUG|"*) set -- "$@" -isystem "$xrun_root/include" ;;
+esac
 if [ $links != yes ] || [ -n "$is_trial" ]; then eval "exec $xrun_compiler \"\$@\""; fi
 if [ -z "$xrun_stamp" ]; then
     printf 'links\t%s\n' $kind >>"$notes"
@@ -104,4 +108,4 @@ number=$(printf %08x "${number%% *}")
 [ $kind = object ] || set -- "$@" "-Wl,--build-id=0x$xrun_stamp$number"
 printf 'links\t%s\t%s\n' $kind "$number" >>"$notes"
 inputs=$(eval "$xrun_compiler \"\$@\" -Wl,--trace,--trace") || exit
-printf '%s\n' "$inputs" | sh "$xrun_root/bin/xrun-inputs" "$notes"
+printf '%s\n' "$inputs" | sh "$xrun_root/bin/xrun-inputs" "$notes" "$output"

@@ -1,7 +1,8 @@
 # Reads what a linker printed for --trace, and adds the objects and libraries that it took in to the notes $1.
 # They are inspected at once, since the build may remove them. Whatever else the linker printed is passed on.
+# $2 may name the linker's output, in which assert.h may have left its marks.
 notes=$1 previous=
-set --
+shift
 while IFS= read -r line; do
     name=${line#trace: }
     case $name in
@@ -26,6 +27,7 @@ done
 inspected=$(LC_ALL=C readelf -h -n -p .comment -- /dev/null "$@" 2>/dev/null | awk -v notes="$notes" '
     BEGIN { while ((getline line <notes) > 0) { split(line, part, "\t"); if (part[1] == "input") taken[part[2]] } }
     /^File: / { name = substr($0, 7) }
+    sub(/.*  xrun-without-assertions /, "") { if (!(name in taken)) print "without-assertions\t" $0; next }
     !(name in taken) { next }
     /^ *Magic:/ { print "elf\t" name }
     /Build ID: / { print "build-id\t" name "\t" $NF }

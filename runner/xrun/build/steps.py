@@ -95,6 +95,15 @@ class Build:
         self.used |= {output: entries[output] for output in by_output.keys() - failures.keys()}
         return [failures.get(output) or Made(PurePosixPath(output), self._fingerprint(output)) for output in outputs]
 
+    def lasting(self, made: Made) -> Made:
+        """An object under a name that can be used without the lock, while another run makes the object again."""
+        path, outputs = self.folder / f"{made.fingerprint}.o", self.record.entries[str(made.path)].made
+        if str(path) not in dict(outputs):
+            self._machine.chore(_LINK_PAIRS, made.path, path)
+            outputs.append((str(path), dict(outputs)[str(made.path)]))
+            self.changed = True
+        return replace(made, path=path)
+
     def _fingerprint(self, output: str) -> str:
         return dict(self.record.entries[output].made)[output].partition(" ")[0]
 
@@ -172,7 +181,8 @@ def compile_own(session: Session, site: Site, name: str, text: bytes, flags: tup
     """One C file of xrun's own, for programs to link. All cells with this toolchain and these flags share it."""
     with building(session, site, (name, flags)) as build:
         source, writes = build.generated(name, ".c", text)
-        return build.make([Step((*site.toolchain.cc, *flags, "-c", source), writes=writes)])[0]
+        (made,) = build.make([Step((*site.toolchain.cc, *flags, "-c", source), writes=writes)])
+        return build.lasting(made) if isinstance(made, Made) else made
 
 
 def install(session: Session, site: Site, programs: Sequence[Made]) -> list[PurePosixPath]:

@@ -25,6 +25,10 @@ if [ -n "$BASH_VERSION" ]; then
         xrun_woken=
         wait $xrun_child
         xrun_status=$?
+        # That is 143 for both exit(143) and SIGTERM. Only after the first is the job still listed with the number.
+        if [ $xrun_status -gt 128 ] && jobs %1 >"$xrun_log.$$" && read -r xrun_job <"$xrun_log.$$"; then
+            case $xrun_job in *" $xrun_status "*) xrun_exited=yes ;; esac
+        fi
     done
     trap - HUP INT QUIT TERM USR1 USR2 ALRM
 else
@@ -33,5 +37,7 @@ else
     xrun_status=$?
 fi
 printf 'ended\t%s\t%s\0' $$ $xrun_status >>"$xrun_log"
-if [ $xrun_status -gt 128 ] && [ $xrun_status -le 143 ]; then kill -$((xrun_status - 128)) $$; fi
+if [ -z "$xrun_exited" ] && [ $xrun_status -gt 128 ] && [ $xrun_status -le 143 ]; then
+    kill -$((xrun_status - 128)) $$
+fi
 exit $xrun_status

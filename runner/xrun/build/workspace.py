@@ -116,6 +116,7 @@ class Workspace:
         files = {f"bin/{self.compiler(cxx=cxx)}": self._compiler_script(cxx) for cxx in (False, True)}
         files |= {f"chosen/{name}": b"" for name in self.cell.extra_for or ()}
         files["bin/xrun-inputs"] = INSPECT_INPUTS.encode()
+        files["include/assert.h"] = Path(__file__).with_name("assert.h").read_bytes()
         files[_SUPERVISOR] = Path(__file__).with_name("supervise.sh").read_bytes()
         files["bin/xrun-emulator"] = emulator_script(self.site.build_launcher, self.root)
         files["meson-cross.ini"] = os.fsencode(self._meson_cross_file())

@@ -81,8 +81,10 @@ xrun_await_excess() {
     while :; do
         # From the cheapest bound to the exact figure: the whole machine's memory, then that of the processes, and then
         # the same with each page that forked processes share counted once. Kernels before 5.3 lack the last.
+        # That is read twice, because a process that forks or ends during one reading has its pages counted again.
         if xrun_may_exceed "$xrun_limit" meminfo AnonPages: Shmem: . && xrun_find "$@" &&
             xrun_sum status RssAnon: RssShmem: $xrun_found && [ "$xrun_total" -gt "$xrun_limit" ] &&
+            xrun_may_exceed "$xrun_limit" smaps_rollup Pss_Anon: Pss_Shmem: $xrun_found && xrun_find "$@" &&
             xrun_may_exceed "$xrun_limit" smaps_rollup Pss_Anon: Pss_Shmem: $xrun_found; then
             return 0
         fi

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from xrun.build.flags import flags_of
 from xrun.build.probing import emulator_lines
 from xrun.build.tree import Tree
 from xrun.errors import Unbuilt
@@ -14,7 +15,7 @@ from xrun.matrix.cells import DEFAULT_MEMORY, Cell, suite_in
 from xrun.matrix.model import Suite
 from xrun.record.model import CaseResult, CellResult, RaisedWarning, Status
 from xrun.session import Session
-from xrun.suites.endings import without_notices
+from xrun.suites.endings import sanitizer_report, without_notices
 from xrun.suites.exits import ProgramExit
 from xrun.tolerance import EXACT, Tolerance
 from xrun.toolchains.sites import Launcher, Site
@@ -135,6 +136,17 @@ class Bench:
     def own_output(self, text: str) -> str:
         """What a program printed, less what its emulator added."""
         return without_notices(text, self._emulator_lines)
+
+    @cached_property
+    def _has_sanitizer(self) -> bool:
+        flags = flags_of(self.job.cell, self.site, self.suite)
+        return any(flag.startswith("-fsanitize=") for flag in flags.c + flags.cxx)
+
+    def heed_sanitizer(self, observation: Observation, printed: str) -> None:
+        """A report by one of the cell's sanitizers fails a case, even if the program went on and exited 0."""
+        if observation.ran and self._has_sanitizer and (report := sanitizer_report(printed)):
+            observation.ran, observation.outputs = False, ()
+            observation.result.status, observation.result.message = Status.FAILED, report
 
     @property
     def memory_limit(self) -> int:

@@ -135,7 +135,11 @@ def attempt(stage: Stage, launch: Launch) -> Attempt:
         timeout=deadline.seconds,
         files=outputs,
         exits=tidied(trail.exits, stage.tidy),
-        raised=prebuilt_warnings(outsiders, bench.job.plan.name) + escapes.host_interpreters(stage, trail),
+        raised=[
+            *prebuilt_warnings(outsiders, bench.job.plan.name),
+            *escapes.host_interpreters(stage, trail),
+            *escapes.other_copies(stage, trail),
+        ],
         started_target=bool(trail.started) or not watched,
         doubt=doubt or escapes.thwarted(stage, both, stderr.text, ended_well=ending.ok, direct=bool(launch.direct)),
     )
@@ -155,8 +159,11 @@ def observed(
     if not passed:
         blame(result, done.inner_ending, printed, done.timeout)
         return Observation(result)
-    del printed  # it may be as large as the text that is made next
     observation = Observation(result, ran=True, outputs=done.files, exits=done.exits)
+    bench.heed_sanitizer(observation, printed)
+    del printed  # it may be as large as the text that is made next
+    if not observation.ran:
+        return observation
     if done.ending.ok:
         result.raised += hidden_failures(done.exits, bench.job.plan.name)
     text = stage.tidy(done.stdout.data.decode(errors="surrogateescape")) if compares or pattern else ""

@@ -16,6 +16,7 @@ from xrun.record.model import Status
 from xrun.suites.base import Bench, Observation, Plan
 from xrun.suites.binaries import Binary
 from xrun.suites.collecting import Launch, attempt, observed
+from xrun.suites.exits import none_started
 from xrun.suites.outputs import require_declared
 from xrun.suites.review import reviewed
 from xrun.suites.stage import Stage, staged, without_programs
@@ -97,6 +98,8 @@ class CommandPlan(Plan):
                 f"the command started no program built for {bench.facts.arch}. Build it with $CC, inside $XRUN_SOURCE."
             )
             return Observation(bench.result(case, Status.ERROR, message))
+        if passed and suite.build and not (direct or done.exits or stage.libraries or bench.job.debugger):
+            done.raised.append(none_started(self.name))
         pattern = self.patterns[suite.check] if suite.check else None
         return observed(stage, case, done, passed=passed, compares=suite.compare != "status", pattern=pattern)
 
@@ -106,8 +109,9 @@ def _only_program(stage: Stage, source: PurePosixPath, script: str) -> str:
     if re.search(r"[;&|\n`(]", script.strip()):
         return ""
     with suppress(ValueError, IndexError):
-        path = source / re.sub(r"\$\{?XRUN_SOURCE\}?", ".", shlex.split(script)[0])
-        return str(path) if stage.is_program(path) else ""
+        word = re.sub(r"\$\{?XRUN_SOURCE\}?", ".", shlex.split(script)[0])
+        if "/" in word and stage.is_program(source / word):  # a bare name is looked up on PATH
+            return str(source / word)
     return ""
 
 

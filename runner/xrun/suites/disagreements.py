@@ -29,6 +29,9 @@ def report_disagreements(bench: Bench, workspace: Workspace, calls: list[Call]) 
         bench.notes.append(f"the profile overrules the build's own {' '.join(sorted(overruled))}")
     if not has_assertions(flags) and any("-UNDEBUG" in call.own for call in calls):
         bench.notes.append("the build keeps assertions on in some files, with -UNDEBUG")
+    if sources := sorted({workspace.tidy(source) for call in calls for source in call.without_assertions}):
+        message = f"the project defines NDEBUG itself, so assertions are off in {some_of(sources, 3)}"
+        bench.warn(WarningKind.OVERRULED_FLAG, message, "Turn on the project's own switch for debug builds.")
     if any(call.wanted_static for call in calls):
         bench.notes.append("programs that use a shared library are linked dynamically")
     for word in sorted({word for call in compiles for word in call.held}):

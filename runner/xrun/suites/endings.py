@@ -10,7 +10,8 @@ _ASSERTIONS = (
     re.compile(r"(?m)^(?:[^\s:]*: )?(?P<place>[^:\n]+:\d+): .{0,400}?: (?P<text>Assertion [`'].*' failed)"),
     re.compile(r"(?m)^Assertion failed: (?P<text>.*) \((?P<place>[^:\n]+: .*: \d+)\)"),
 )
-SANITIZER_REPORT = re.compile(r"(?m)^(?P<place>[^:\n]+:\d+)(?::\d+)?: runtime error: (?P<text>.*)")
+_UNDEFINED_BEHAVIOUR = re.compile(r"(?m)^(?P<place>[^:\n]+:\d+)(?::\d+)?: runtime error: (?P<text>.*)")
+_SANITIZER_SUMMARY = re.compile(r"SUMMARY: (\w+Sanitizer: .*)")
 _EXCEPTION = re.compile(r"terminate called after throwing an instance of '(.*)'(?:\n\s*what\(\):\s*(.*))?")
 _QEMU_NOTICE = re.compile(r"qemu: uncaught target signal (\d+) .*\n?")
 _SHELL_NOTICES = {
@@ -74,18 +75,20 @@ def blame(result: CaseResult, ending: Ending, printed: str, timeout: float) -> N
         result.message = ": ".join(filter(None, [result.signal, result.assertion or _crash_detail(result, printed)]))
     else:
         result.status = Status.FAILED
-        result.message = _sanitizer_report(printed) or ": ".join(filter(None, [str(ending), _telling_line(printed)]))
+        result.message = sanitizer_report(printed) or ": ".join(filter(None, [str(ending), _telling_line(printed)]))
 
 
-def _sanitizer_report(printed: str) -> str:
-    found = SANITIZER_REPORT.search(printed)
-    return f"{found['place']}: undefined behaviour: {found['text']}" if found else ""
+def sanitizer_report(printed: str) -> str:
+    """The first one, in a line."""
+    if ": runtime error: " in printed and (found := _UNDEFINED_BEHAVIOUR.search(printed)):
+        return f"{found['place']}: undefined behaviour: {found['text']}"
+    return found[1] if (found := _SANITIZER_SUMMARY.search(printed)) else ""
 
 
 def _crash_detail(result: CaseResult, printed: str) -> str:
     if thrown := _EXCEPTION.search(printed):
         return f"uncaught {thrown[1]}" + (f": {thrown[2]}" if thrown[2] else "")
-    return _sanitizer_report(printed) or _MEANINGS.get(result.signal) or _telling_line(printed)
+    return sanitizer_report(printed) or _MEANINGS.get(result.signal) or _telling_line(printed)
 
 
 def _telling_line(printed: str) -> str:

@@ -18,7 +18,8 @@ from xrun.suites.stage import Stage, outsiders_in
 from xrun.warning_kinds import WarningKind
 
 _LOADED = re.compile(r"(?m)(?:calling init: |\bfile=)(.*/[^/\n]*?)(?: \[\d+\];.*)?$")
-_HOST_PROGRAM = re.compile(r"(?m)initialize program: (.*)$")
+_INITIALISED = re.compile(r"(?m)calling init: (.+)$")
+_PROGRAM = re.compile(r"(?m)initialize program: (.*)$")
 _INTERPRETER = re.compile(
     r"(python|pypy|perl|ruby|node(js)?|deno|bun|lua(jit)?|R|julia|octave(-cli|-gui)?|tclsh|php|java|guile|mono|dotnet)"
     r"[-\d.]*[dt]?"
@@ -53,7 +54,7 @@ class Trail:
 def watching(stage: Stage, folder: PurePosixPath, env: Mapping[str, str], *, direct: bool) -> dict[str, str]:
     """What is added to a test's environment `env`, so that it leaves a trail in `folder`."""
     added: dict[str, str] = {}
-    if any(stage.binaries[path] is Binary.LIBRARY for path in stage.outsiders):  # it may be loaded as a plug-in
+    if stage.libraries:
         added |= {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / "target"), "XRUN_LOADED": str(folder / "target")}
     if direct or stage.bench.job.debugger:
         return added
@@ -105,7 +106,7 @@ def _is_among(library: str, loaded: list[str]) -> bool:
 def host_interpreters(stage: Stage, trail: Trail) -> list[RaisedWarning]:
     """What they compute or check says nothing of the target, though it may be only a check of its output."""
     own = {PurePosixPath(path).name for path, kind in stage.binaries.items() if kind is Binary.FOREIGN}
-    names = {PurePosixPath(path).name for path in _HOST_PROGRAM.findall(trail.host_log)}
+    names = {PurePosixPath(path).name for path in _PROGRAM.findall(trail.host_log)}
     return [
         RaisedWarning(
             kind=WarningKind.HOST_INTERPRETER,
@@ -116,6 +117,34 @@ def host_interpreters(stage: Stage, trail: Trail) -> list[RaisedWarning]:
         for name in sorted(names)
         if _INTERPRETER.fullmatch(name) or name in own
     ]
+
+
+def other_copies(stage: Stage, trail: Trail) -> list[RaisedWarning]:
+    """The libraries that one of the project's programs took from elsewhere, though the build made one of that name."""
+    if not trail.target_log:
+        return []
+    programs = {PurePosixPath(path).name for path, kind in stage.binaries.items() if kind.is_target_program}
+    *starts, _ = _PROGRAM.split(stage.as_built(trail.target_log))
+    found: set[str] = set()
+    for loading, program in zip(starts[::2], starts[1::2], strict=True):
+        if PurePosixPath(program).name in programs:
+            loaded = {path: PurePosixPath(path).name.partition(".so")[0] for path in _INITIALISED.findall(loading)}
+            own = {name for path, name in loaded.items() if path[0] != "/" or _lies_in(path, stage.workspace.root)}
+            found |= {path for path, name in loaded.items() if name in stage.libraries and name not in own}
+    return [
+        RaisedWarning(
+            kind=WarningKind.OTHER_COPY,
+            message=f"the test loads {path}, and not the library of that name that the build made",
+            remedy="Link with -Wl,-rpath, and see that LD_LIBRARY_PATH does not lead to another copy.",
+            suite=stage.bench.job.plan.name,
+        )
+        for path in sorted(found)
+    ]
+
+
+def _lies_in(path: str, folder: PurePosixPath) -> bool:
+    """A link may lie on the way to the folder, so its own name has to do."""
+    return folder.name in PurePosixPath(path).parts
 
 
 def program_made_by_test(stage: Stage, trail: Trail, since: PurePosixPath | None) -> str:

@@ -6,10 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+from posixpath import basename
 
 from xrun.build.steps import Made, Step, building, install
 from xrun.machines.base import Command, Ending
 from xrun.record.model import RaisedWarning
+from xrun.record.warnings import some_of
 from xrun.session import Session
 from xrun.toolchains.sites import Site
 from xrun.warning_kinds import WarningKind
@@ -68,6 +70,27 @@ def hidden_failures(exits: Iterable[ProgramExit], suite: str) -> list[RaisedWarn
         )
         for program, how in sorted(failed)
     ]
+
+
+def none_started(suite: str) -> RaisedWarning:
+    return RaisedWarning(
+        kind=WarningKind.PROGRAM_NOT_RUN,
+        message="the command started none of the programs that the build made",
+        remedy="Start a program by its path, as in ./NAME; a bare name finds an installed copy.",
+        suite=suite,
+    )
+
+
+def not_started(
+    ours: Sequence[ProgramExit], theirs: Sequence[ProgramExit], reference: str, suite: str
+) -> list[RaisedWarning]:
+    """If a script starts fewer programs than in the reference cell. As many under other names are fine."""
+    here, there = ({basename(each.program) for each in exits} for exits in (ours, theirs))
+    if len(here) >= len(there):
+        return []
+    message = f"the script did not start {some_of(sorted(there - here), 3)}, as it does in {reference}"
+    remedy = "See whether the build has passed over a failure."
+    return [RaisedWarning(kind=WarningKind.PROGRAM_NOT_RUN, message=message, remedy=remedy, suite=suite)]
 
 
 def other_exit(ours: Sequence[ProgramExit], theirs: Sequence[ProgramExit], reference: str) -> str:

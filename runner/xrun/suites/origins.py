@@ -21,6 +21,11 @@ from xrun.warning_kinds import WarningKind
 
 _NO_COMPILER = re.compile(r"(?i)assembler|[ny]asm|linker|^mold\b")
 """Signatures of tools that have no use for a profile's flags."""
+_NAMED_SOURCES = """
+    LC_ALL=C readelf -sW -- "$1" 2>/dev/null |
+        awk '/^File: / { part = substr($0, 7) } $4 == "FILE" { print part "\\t" $8 }'
+"""
+_COMPILED_LANGUAGE = re.compile(r"\.(c|cc|cpp|cxx|C)$")
 _SYSTEM = re.compile(r"/(usr/(?!local/)|lib\w*/)")
 
 
@@ -54,6 +59,8 @@ class Origins:
             for source in call.sources
             if source.endswith((".s", ".S"))
         }
+        self._source_names = {basename(source) for call in calls for source in call.sources}
+        self._sources_named: dict[str, list[str]] = {}
         self._originals: dict[str, str] = {}
         self._names_seen: set[str] = set()
 
@@ -86,6 +93,8 @@ class Origins:
             return
         # Clang's objects for link-time optimisation are not ELF, and are known only by their names.
         signed = not all(map(_NO_COMPILER.search, each.comments)) if each.is_elf else name not in self._output_names
+        if self._root and not signed and name not in self._output_names and not _SYSTEM.match(each.file):
+            signed = self._names_another_source(each)
         if not self._is_inside(each.file):
             if each.file not in self._outputs and not self._is_of_toolchain(each.file):
                 if each.is_old or not self._root:
@@ -98,6 +107,14 @@ class Origins:
             yield from self._compiled_elsewhere([self._assembled[name]], signed=True)
         elif signed or (re.search(r"\.so(\.\d+)*$", name) and each.is_elf):
             yield Outsider(self._name(each.file), not each.is_old, each.member)
+
+    def _names_another_source(self, each: LinkInput) -> bool:
+        """Even without a signature, an object has its source file's name among its symbols."""
+        if each.file not in self._sources_named:
+            self._sources_named[each.file] = self._machine.chore(_NAMED_SOURCES, each.file).splitlines()
+        prefix = f"{each.file}({each.member})\t" if each.member else "\t"
+        named = (line.removeprefix(prefix) for line in self._sources_named[each.file] if line.startswith(prefix))
+        return any(_COMPILED_LANGUAGE.search(name) and basename(name) not in self._source_names for name in named)
 
     def _compiled_elsewhere(self, sources: Iterable[str], *, signed: bool = False) -> Iterator[Outsider]:
         """Assembly code that the build had another compiler write. What came with the tree is a source like any."""

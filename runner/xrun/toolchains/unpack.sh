@@ -55,9 +55,18 @@ for deb in "$state"/archives/*.deb; do
     dpkg-deb --extract "$deb" "$into"
     # The links that update-alternatives would make, such as libblas.so and cblas.h: group, priority, package, link, file.
     dpkg-deb --info "$deb" postinst 2>/dev/null | tr -d "\\\\\"'" | tr -s ' \t' '\n' | awk -v package="$name" '
+        function expanded(word,    name) {
+            while (match(word, /\$[{]?[A-Za-z_][A-Za-z_0-9]*[}]?/)) {
+                name = substr(word, RSTART, RLENGTH); gsub(/[${}]/, "", name)
+                word = substr(word, 1, RSTART - 1) variables[name] substr(word, RSTART + RLENGTH)
+            }
+            return word
+        }
+        /^[A-Za-z_][A-Za-z_0-9]*=/ { variables[substr($0, 1, index($0, "=") - 1)] = expanded(substr($0, index($0, "=") + 1)) }
         $0 == "--install" { getline link; getline group; getline target; getline priority }
         $0 == "--slave" { getline link; getline; getline target }
-        link != "" { print group, priority + 0, package, link, target; link = "" }' >>"$root/.alternatives"
+        link != "" { print expanded(group), expanded(priority) + 0, package, expanded(link), expanded(target); link = "" }
+    ' >>"$root/.alternatives"
 done
 rm -rf "$state/archives" "$root/usr/share/doc" "$root/usr/share/man" "$root/usr/share/locale"
 

@@ -12,7 +12,7 @@ from xrun.suites.base import Observation
 from xrun.suites.cmake.ctest import InvalidTest, Settings, Test, split_command
 from xrun.suites.cmake.launching import CannotLaunch, Launching
 from xrun.suites.collecting import CUT_OFF, Attempt, attempt, observed
-from xrun.suites.endings import SANITIZER_REPORT
+from xrun.suites.endings import sanitizer_report
 from xrun.suites.stage import Stage
 
 _UNSTEADY = (
@@ -158,7 +158,7 @@ class _Turn:
     def _verdict(self, done: Attempt) -> tuple[str, str]:
         stage, test = self._stage, self._test
         printed = stage.bench.own_output(stage.as_built(done.both.data.decode(errors="surrogateescape")))
-        if not done.ending.ok and SANITIZER_REPORT.search(printed):  # neither WILL_FAIL nor a pattern means this
+        if not done.ending.ok and sanitizer_report(printed):  # neither WILL_FAIL nor a pattern means this
             return "failed", ""
         # A script that expects a failure may well mean a crash. One that just exits 0 has more likely hidden it.
         expects_failure = test.properties.get("WILL_FAIL") or test.listed("PASS_REGULAR_EXPRESSION")

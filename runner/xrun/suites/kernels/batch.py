@@ -135,6 +135,7 @@ class Batch:
             texts = printed.by_case()
             for index, observation in enumerate(process.done):
                 observation.result.printed = observation.result.printed or bench.own_output(texts.get(index, ""))
+                bench.heed_sanitizer(observation, observation.result.printed)
                 observation.shared_process = index > 0 and process.ready
                 settle(cases[index], observation)
         return len(process.done)
