@@ -50,10 +50,38 @@ def test_only_what_an_edit_reaches_is_built_again(project):
     assert "CompilerId" not in built.log.read_text()
     project.write({"other.c": "int other(void) { return 1; }"})
     assert built.run() == (1, ["other"])
+    assert "CompilerId" not in built.log.read_text()
     project.write({"CMakeLists.txt": "slip(\n" + TWO_FILES})
     assert built.run() == (1, [])
     project.write({"CMakeLists.txt": TWO_FILES + "add_executable(u third.c)", "third.c": "int main(void) {}"})
     assert built.run() == (1, ["third"])
+
+
+def test_steps_that_run_side_by_side_lose_none_of_their_inputs(project):
+    names = [f"part{index:02}" for index in range(30)]
+    text = TWO_FILES + f"target_sources(t PRIVATE {'.c '.join(names)}.c)"
+    parts = {f"{name}.c": '#include "common.h"' for name in names}
+    built = Logged(project, parts | {"common.h": "", "CMakeLists.txt": text})
+    assert built.run() == (0, ["main", "other", *names])
+    project.write({"common.h": "/* edited */", "CMakeLists.txt": text + "\n"})
+    assert built.run() == (0, names)
+    project.write({"CMakeLists.txt": text})
+    assert built.run() == (0, [])
+
+
+@pytest.mark.parametrize(
+    "asks",
+    [
+        "file(\n  SIZE ${CMAKE_SOURCE_DIR}/data size)",
+        "execute_process(COMMAND stat --printf %s ${CMAKE_SOURCE_DIR}/data OUTPUT_VARIABLE size)",
+    ],
+)
+def test_a_size_that_is_taken_while_configuring_is_an_input(project, asks):
+    text = f"{TWO_FILES}{asks}\ntarget_compile_definitions(t PRIVATE SIZE=${{size}})"
+    built = Logged(project, {"CMakeLists.txt": text, "data": "", "other.c": "int other(void) { return SIZE; }"})
+    assert built.run()[0] == 0
+    project.write({"data": "x"})
+    assert built.run()[0] == 1
 
 
 def test_a_program_that_the_project_no_longer_has_is_gone(project):

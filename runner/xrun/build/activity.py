@@ -11,7 +11,11 @@ from posixpath import join
 _STRING = r'"((?:[^"\\]|\\.)*)"'
 _FOLDER = r"(?:AT_FDCWD|\d+)<((?:[^>\\]|\\.)*)>"
 _PATH = re.compile(rf"(?:{_FOLDER}(?:\(deleted\))?, )?{_STRING}")
-_CALL = re.compile(r"(\w+)\((.*)\) += (-?\d+)(?:<.*>| (E[A-Z0-9]+) .*)?")
+_CALL = re.compile(r"(\w+)\((.*)\) += (-?\d+)(?:<.*| (E[A-Z0-9]+) .*)?")
+_NEVER_RETURNED = re.compile(r".*\) += \?( .*)?|--- .* ---")
+_PAUSED = b" <unfinished ...>"
+_RESUMED = re.compile(rb" *<\.\.\. \S+ resumed>")
+"""strace breaks a call's line in two when another process has something to report in between."""
 _SHELL_COMMAND = re.compile(rf'"/bin/sh", \["/bin/sh", "-c", {_STRING}\]')
 _CHANGES_A_PATH = re.compile(r"unlink|rmdir|mkdir|mknod|creat|truncate|[fl]?ch(mod|own)|f?utime|l?(set|remove)xattr")
 _OPENS_TO_WRITE = re.compile(r"\bO_(WRONLY|RDWR|CREAT)\b")
@@ -31,6 +35,7 @@ class _Event(Enum):
     FORKED = auto()
     RAN_SHELL_COMMAND = auto()
     USED_NETWORK = auto()
+    NOT_UNDERSTOOD = auto()
 
 
 _Events = tuple[tuple[_Event, str], ...]
@@ -45,6 +50,8 @@ class Activity:
     missed: set[str] = field(default_factory=set)
     read: set[str] = field(default_factory=set)
     """The part of `found` that it opened."""
+    found_by_children: set[str] = field(default_factory=set)
+    """The part of `found` that a process other than the first one looked at."""
     listed: set[str] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
     """Made, changed or removed."""
@@ -52,12 +59,16 @@ class Activity:
     """The part of `written` that it opened to add to its end, as to a log."""
     used_network: bool = False
     failed: bool = False
+    """It did not succeed, or its trace is not whole."""
+    sizes_matter: bool = True
+    """False if its first process is known to ask only what kind of file a path is, unless it opens that."""
 
 
 @dataclass
 class _Process:
     events: list[tuple[_Event, str]] = field(default_factory=list)
     succeeded: bool = False
+    paused_call: bytes = b""
 
 
 class TraceReader:
@@ -79,6 +90,11 @@ class TraceReader:
                 process = self._running[process_id] = _Process()
                 self._by_id[process_id.decode()].append(process)
                 self._first_id = self._first_id or process_id.decode()
+            if call.endswith(_PAUSED):
+                process.paused_call = call.removesuffix(_PAUSED)
+                continue
+            if process.paused_call and (resumed := _RESUMED.match(call)):
+                call, process.paused_call = process.paused_call + call[resumed.end() :], b""
             if b'>, "", ' in call:  # a question about a file that is already open
                 continue
             start, quote, end = call.rpartition(b'"')
@@ -112,6 +128,8 @@ class TraceReader:
                     waiting.append((text, cwd, activity))
                 elif event is _Event.USED_NETWORK:
                     activity.used_network = True
+                elif event is _Event.NOT_UNDERSTOOD:
+                    activity.failed = True
                 elif event is _Event.RAN_SHELL_COMMAND:
                     if commands is not None and activity is top and process_id != self._first_id:
                         activity = commands.setdefault(text, Activity())
@@ -123,6 +141,12 @@ class TraceReader:
                         cwd = path or cwd
                     if path:
                         _add(activity, event, path)
+                    if event is _Event.FOUND and process_id != self._first_id:
+                        activity.found_by_children.add(path)
+        # A process whose parent is not known may belong to any of the commands.
+        top.failed |= any(self._by_id.values())
+        for activity in commands.values() if commands else ():
+            activity.failed |= top.failed
         return top
 
 
@@ -153,7 +177,7 @@ def _unescaped(text: str) -> str:
 
 def _events_of(line: str) -> _Events:
     if not (call := _CALL.fullmatch(line)):
-        return ()
+        return () if _NEVER_RETURNED.fullmatch(line) else ((_Event.NOT_UNDERSTOOD, ""),)
     name, arguments, result, error = call.groups()
     if name in ("clone", "clone2", "clone3", "fork", "vfork"):
         return () if error else ((_Event.FORKED, result),)

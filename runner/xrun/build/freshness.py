@@ -23,7 +23,7 @@ RECORD = "record.json"
 DOUBTFUL = ""
 """The circumstances of a step that is never taken for done."""
 
-_FORMAT = b"1"
+_FORMAT = b"2"
 
 Fact = tuple[str, str]
 """A path and its state."""
@@ -91,7 +91,7 @@ class Record:
         alike = {name: entry for name, entry in entries.items() if entry.circumstances in circumstances}
         facts: set[Fact] = set().union(*(entry.facts for entry in alike.values()))
         now = self.survey.states({path for path, _ in facts})
-        untrue = {(path, state) for path, state in facts if now[path].text != state}
+        untrue = {(path, state) for path, state in facts if state not in (now[path].text, now[path].kind)}
         return {name for name, entry in entries.items() if name not in alike or not untrue.isdisjoint(entry.facts)}
 
     def note(self, activities: Mapping[str, Activity], circumstances: str, began: float) -> None:
@@ -114,9 +114,11 @@ class Record:
             changed |= {path for path in missed if self._has_changed(path, now[path], began, FOLDER)}
             self.changed_meanwhile |= changed
             sound = not (activity.failed or activity.used_network or changed)
+            kind_only = set() if activity.sizes_matter else found - activity.read - activity.found_by_children
+            saw = (found - activity.read) | missed | listings
             self.entries[name] = Entry(
                 circumstances if sound else DOUBTFUL,
-                saw=[facts[path] for path in (found - activity.read) | missed | listings],
+                saw=[(path, now[path].kind) if path in kind_only else facts[path] for path in saw],
                 read=[facts[path] for path in found & activity.read],
                 made=[facts[path] for path in own - logs if now[path].text != ABSENT or self._was_copied(path)],
             )

@@ -36,6 +36,10 @@ class BuildSystem(ABC):
     def configure(self, traced: Traced) -> None: ...
 
     @abstractmethod
+    def asks_for_sizes(self, read: Collection[str]) -> bool:
+        """Whether configuring, which `read` these paths, may have taken the size of a file that it did not open."""
+
+    @abstractmethod
     def commands(self) -> Collection[str]:
         """All that `make` would run in an empty folder."""
 
@@ -115,7 +119,8 @@ class IncrementalBuild:
         # It began without a build folder, so what it looked for there says nothing about the next run.
         in_sources = {path for path in activity.missed if normpath(path).startswith(folder.path("source/"))}
         activity.missed = in_sources | {path for path in activity.missed if not path.startswith(folder.path(""))}
-        activity.failed = not activity.written  # the trace was lost
+        activity.failed |= not activity.written  # the trace was lost
+        activity.sizes_matter = self._system.asks_for_sizes(activity.read)
         activity.written = (activity.written | set(map(folder.path, made))) - set(
             map(folder.path, self._system.own_files)
         )

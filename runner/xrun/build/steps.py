@@ -141,7 +141,7 @@ class Build:
             raise failure
         if tracer:
             activity = read_trace(self._machine, log).whole(str(self._cwd))
-            activity.failed = not activity.written  # the trace was lost
+            activity.failed |= not activity.written  # the trace was lost
         else:
             named = {join(self._cwd, word) for word in step.argv[1:] if re.fullmatch(r"[^-].*\.\w+", word)}
             activity = Activity(missed=named)  # for these, it is no contradiction if they do not exist

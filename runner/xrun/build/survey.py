@@ -1,6 +1,7 @@
 """The present state of paths on a machine, in a form that can be stored and compared."""
 
 import os
+import re
 import stat
 import time
 from collections.abc import Collection
@@ -19,6 +20,7 @@ LISTING = "/."
 
 _SCRIPT = Path(__file__).with_name("survey.sh").read_text()
 _COARSEST_FILE_CLOCK = 2.0
+_DIGEST = re.compile(r"^[0-9a-f]{20,}")
 
 
 class _Status(NamedTuple):
@@ -32,6 +34,11 @@ class State(NamedTuple):
     text: str
     """Equal texts mean equal contents, whatever the time stamps."""
     changed: float = 0
+
+    @property
+    def kind(self) -> str:
+        """The text less a file's content."""
+        return _DIGEST.sub("file", self.text)
 
 
 @dataclass

@@ -21,10 +21,9 @@ from xrun.toolchains import debian, host
 _OPTIONS = (
     "-D",  # or strace would wait for a server that the build leaves running
     *("-f", "-q", "-y", "--seccomp-bpf", "-s", "1000000"),
-    *("-e", "trace=%file,%process,fchdir,?getdents,getdents64,connect"),
+    *("-e", "trace=%file,clone,?clone3,?fork,?vfork,fchdir,?getdents,getdents64,connect"),
     *("-e", "verbose=execve,connect,?openat2"),
     *("-e", "signal=none"),
-    *("-e", "status=successful,failed"),  # this keeps the lines of processes that run side by side whole
 )
 _OF_THE_TERMINAL = re.compile(
     r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|HOSTNAME|STY|WINDOW(ID)?|GPG_TTY|SSH_(CLIENT|CONNECTION|TTY)|TMUX(_PANE)?"

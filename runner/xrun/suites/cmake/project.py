@@ -1,9 +1,10 @@
 """Configures and builds a CMake project for one cell, out of tree and incrementally."""
 
 import json
+import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from posixpath import join, normpath
@@ -28,6 +29,7 @@ _PROFILES_CHOICE = re.compile(r"-O\w*|-DNDEBUG(=.*)?")
 _SPECIAL_TO_CMAKE = re.compile(r'[;"\\\n|#$]')
 _NINJA = 'ninja -C build -d keeprsp -j "$0" "$1" && shift && { [ $# = 0 ] || ninja -C build -d keeprsp -j "$0" "$@"; }'
 """The first target is finished before the others begin. Response files stay, as they are inputs of their steps."""
+_COUNT_SIZE_COMMANDS = r"""xargs -0 cat <"$1" 2>/dev/null | tr -d ' \t\r\n"' | grep -aci 'file(SIZE'; rm "$1" """
 
 
 @contextmanager
@@ -68,6 +70,12 @@ class _CMake(BuildSystem):
 
     def configure(self, traced: Traced) -> None:
         _configure(self._bench, self._workspace, self._project, traced)
+
+    def asks_for_sizes(self, read: Collection[str]) -> bool:
+        machine, name = self._bench.site.builder, self._bench.session.unique("scripts")
+        scripts = (os.fsencode(path) for path in read if not re.search(r"\.so(\.\d+)*$", path))
+        machine.put(machine.work, {name: b"\0".join(scripts)})
+        return machine.chore(_COUNT_SIZE_COMMANDS, name).strip() != "0"
 
     def _targets(self) -> list[str]:
         return [_LINK_PROBE] if self._bench.suite.link else ["all", *programs_of_tests(self._workspace)]
