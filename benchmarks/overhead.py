@@ -65,9 +65,10 @@ def builds(folder: Path) -> Iterator[Figure]:
 def cmake(folder: Path) -> Iterator[Figure]:
     for libraries in (8, 32):
         yield _cmake(folder / str(libraries), libraries)
+    yield _cmake(folder / "untraced", 32, kept=False)
 
 
-def _cmake(folder: Path, libraries: int) -> Figure:
+def _cmake(folder: Path, libraries: int, *, kept: bool = True) -> Figure:
     """Each library has four source files of the bundled kernels, and ten tests."""
     shutil.copytree(ROOT / "kernels", folder / "project/kernels")
     text = Path(__file__).with_name("project.cmake").read_text().replace("@LIBRARIES@", str(libraries))
@@ -85,10 +86,10 @@ def _cmake(folder: Path, libraries: int) -> Figure:
 
     def ours() -> float:
         shutil.rmtree(folder / "cache", ignore_errors=True)
-        return xrun(folder, env={"XRUN_CACHE": str(folder / "cache")})
+        return xrun(folder, env={"XRUN_CACHE": str(folder / "cache")} | ({} if kept else {"XRUN_CACHE_LIMIT": "0"}))
 
     work = f"CMake suite of {libraries} libraries on 3 cells, cold / cmake, ninja and ctest by hand"
-    return side_by_side(work, ours, lambda: shell(script, folder), 1.1, 3)
+    return side_by_side(work if kept else "... with `XRUN_CACHE_LIMIT=0`", ours, lambda: shell(script, folder), 1.1, 3)
 
 
 def backends(folder: Path) -> Iterator[Figure]:

@@ -41,7 +41,11 @@ def _run_command(arguments: list[str]) -> int | str | None:
             file=sys.stderr,
         )
         return Exit.ERROR
-    except Exception:
+    except Exception as error:
+        if isinstance(error, UnicodeEncodeError) and sys.getfilesystemencoding() != "utf-8":
+            text = ascii(error.object[max(0, error.start - 20) : error.end + 20])
+            print(f"xrun: this locale cannot express {text}. Set LC_ALL=C.UTF-8 or PYTHONUTF8=1.", file=sys.stderr)
+            return Exit.ERROR
         # Python would exit 1, which here means that the code under test is at fault.
         sys.excepthook(*sys.exc_info())
         print("xrun: this is a bug in xrun, and says nothing of your code.", file=sys.stderr)

@@ -206,7 +206,7 @@ def test_the_builds_that_were_used_longest_ago_make_room(project, tmp_path):
     assert built.run()[0] == 0
     assert [(builds / name).exists() for name in ("newer", "older", "oldest")] == [True, False, False]
     project.env["XRUN_CACHE_LIMIT"] = "0"
-    assert built.run() == (0, [])
+    assert built.run() == (0, ["main", "other"])
     assert os.listdir(builds) == ["usage"]
     project.env["XRUN_CACHE_LIMIT"] = "much"
     refused = project.run()

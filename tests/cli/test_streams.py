@@ -56,3 +56,9 @@ def test_a_full_pipe_that_does_not_block_loses_nothing():
         os.close(writing)
         text = b"".join(iter(lambda: pipe.read(1), b""))
     assert process.returncode == 0 and json.loads(text)["title"] == "xrun matrix"
+
+
+def test_a_command_that_the_locale_cannot_express(project):
+    project.env |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    run = project.matrix("host", p={"build": "echo Zoë", "run": "true"}).run()
+    assert run.code == 3 and "Set LC_ALL=C.UTF-8" in run.stderr and "Traceback" not in run.stderr, run

@@ -51,7 +51,7 @@ class IncrementalBuild:
     def __init__(self, folder: KeptFolder, system: BuildSystem, env: Mapping[str, str]) -> None:
         self._folder, self._system, self._record, self._machine = folder, system, folder.record, folder.machine
         self._circumstances = circumstances(folder.session, folder.machine, env)
-        self._tracer = tracer_on(folder.session, folder.machine)
+        self._tracer = tracer_on(folder.session, folder.machine) if folder.session.cache_limit else None
         self._log = folder.root / "trace.log"
         self.used_network = False
 
