@@ -113,9 +113,12 @@ class RandomProject:
         else:
             only = rng.choice(["Debug", "Release", "debug Release", "Nightly"])
             added = f"add_test(NAME {name} COMMAND {command} {f'CONFIGURATIONS {only}' if rng.random() < 0.1 else ''})"
-        return f"{added}\n" + "".join(
-            f'set_property(TEST {name} PROPERTY {key} "{value}")\n' for key, value in self._properties(number)
-        )
+        properties = dict(self._properties(number))
+        if command.startswith("../") and properties.get("WORKING_DIRECTORY") == "one":
+            # From a relative folder, CTest 4.4.2 takes ../actor for /actor. 3.25 and 4.5.1 find the program.
+            properties["WORKING_DIRECTORY"] = "${CMAKE_BINARY_DIR}/one"
+        lines = (f'set_property(TEST {name} PROPERTY {key} "{value}")\n' for key, value in properties.items())
+        return f"{added}\n" + "".join(lines)
 
     def _program(self):
         build = "${CMAKE_BINARY_DIR}"

@@ -3,6 +3,7 @@
 import select
 import threading
 from contextlib import suppress
+from weakref import WeakSet
 
 import paramiko
 
@@ -15,8 +16,8 @@ from xrun.machines.sshlogin import SSH_ERRORS, connect, disconnect
 
 
 class _Channel:
-    def __init__(self, channel: paramiko.Channel) -> None:
-        self._channel = channel
+    def __init__(self, channel: paramiko.Channel, own_login: list[paramiko.Transport]) -> None:
+        self._channel, self._own_login = channel, own_login
 
     def send(self, data: bytes) -> None:
         self._channel.sendall(data)
@@ -38,15 +39,18 @@ class _Channel:
     def close(self) -> None:
         with suppress(*SSH_ERRORS):
             self._channel.close()
+        disconnect(self._own_login)
 
 
 class BuiltInConnection:
     def __init__(self, hops: list[Hop], patience: float, stop: threading.Event) -> None:
-        self._patience = patience
+        self._hops, self._patience, self._stop = hops, patience, stop
+        self._channels: WeakSet[_Channel] = WeakSet()
+        self._lock, self._logging_in = threading.Lock(), threading.Lock()
         self._transports = connect(hops, patience, stop)
         said = Capture(400)
         try:
-            self.first = self.open()
+            self.first = self._session_on(self._transports, [])
             await_greeting(self.first, patience, stop, said)
         except BaseException as error:
             self.close()
@@ -60,12 +64,37 @@ class BuiltInConnection:
         return self._transports[-1].is_active()
 
     def open(self) -> Stream:
+        """With Dropbear, each session gets a login of its own.
+
+        It may close a new session when another one ends, and drops the whole connection over paramiko's late answer.
+        """
+        if "dropbear" not in self._transports[-1].remote_version:
+            return self._session_on(self._transports, [])
+        with self._logging_in:  # it takes only a few logins at a time
+            if not self.is_open:
+                raise EOFError
+            try:
+                transports = connect(self._hops, self._patience, self._stop)
+            except Unavailable as error:
+                raise OSError(str(error)) from None
+        return self._session_on(transports, transports)
+
+    def _session_on(self, transports: list[paramiko.Transport], own_login: list[paramiko.Transport]) -> Stream:
         try:
-            channel = self._transports[-1].open_session(timeout=self._patience)
+            channel = transports[-1].open_session(timeout=self._patience)
             channel.exec_command(SHELL_COMMAND)
-        except paramiko.SSHException as error:
+        except SSH_ERRORS as error:
+            disconnect(own_login)
             raise OSError(str(error)) from None
-        return _Channel(channel)
+        stream = _Channel(channel, own_login)
+        if own_login:
+            with self._lock:
+                self._channels.add(stream)
+        return stream
 
     def close(self) -> None:
         disconnect(self._transports)
+        with self._lock:
+            channels = list(self._channels)
+        for channel in channels:
+            channel.close()
