@@ -33,7 +33,7 @@ def test_a_description_may_leave_every_word_of_xrun_to_a_helper(project):
 
 
 def test_linked_folders_are_searched_once(project, tmp_path):
-    project.write({"own/a.py": DESCRIPTION, "../shared/b.py": DESCRIPTION, "../shared/tool.py": "kernel = 1"})
-    for name, target in {"again": "own", "linked": tmp_path / "shared", "up": "..", "own/loop": ".."}.items():
+    project.write({"own/a.py": DESCRIPTION, "../common/b.py": DESCRIPTION, "../common/tool.py": "kernel = 1"})
+    for name, target in {"again": "own", "linked": tmp_path / "common", "up": "..", "own/loop": ".."}.items():
         (project.folder / name).symlink_to(target)
     assert found(project) == ["own/a.py", "linked/b.py"]

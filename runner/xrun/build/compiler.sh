@@ -92,10 +92,10 @@ fi
 printf 'ordered\t%s\noutput\t%s\n' "$*$from_files" "$output" >>"$notes"
 eval "set -- $xrun_quoted \"\$@\" $xrun_last \$held"
 if [ -n "$gets_extra" ] || xrun_gets_extra; then eval "set -- \"\$@\" $xrun_extra"; fi
-case "$own|$xrun_last|$xrun_stamp" in
-*" -nostdinc "* | *"|") ;;
-*"-UNDEBUG|"*) set -- "$@" -isystem "$xrun_root/include" ;;
-esac
+# With GCC and Clang, a cell that has assertions gets xrun's assert.h, which notices a project's own NDEBUG.
+if [ -n "$xrun_stamp" ] && [ "${xrun_last##* }" = -UNDEBUG ]; then
+    case $own in *" -nostdinc "*) ;; *) set -- "$@" -isystem "$xrun_root/include" ;; esac
+fi
 if [ $links != yes ] || [ -n "$is_trial" ]; then eval "exec $xrun_compiler \"\$@\""; fi
 if [ -z "$xrun_stamp" ]; then
     printf 'links\t%s\n' $kind >>"$notes"

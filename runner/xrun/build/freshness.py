@@ -91,7 +91,7 @@ class Record:
         alike = {name: entry for name, entry in entries.items() if entry.circumstances in circumstances}
         facts: set[Fact] = set().union(*(entry.facts for entry in alike.values()))
         now = self.survey.states({path for path, _ in facts})
-        untrue = {(path, state) for path, state in facts if state not in (now[path].text, now[path].kind)}
+        untrue = {(path, state) for path, state in facts if state != now[path].text and state != now[path].kind}
         return {name for name, entry in entries.items() if name not in alike or not untrue.isdisjoint(entry.facts)}
 
     def note(self, activities: Mapping[str, Activity], circumstances: str, began: float) -> None:

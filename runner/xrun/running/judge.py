@@ -24,7 +24,7 @@ from xrun.record.verdict import covers
 from xrun.running.value_warnings import WeakOutputs, warn_of_values
 from xrun.spool import Spool
 from xrun.suites.base import Job, Observation, Output, Plan
-from xrun.suites.exits import not_started, other_exit
+from xrun.suites.exits import fewer_started, other_exit
 from xrun.tolerance import EXACT, Tolerance
 from xrun.warning_kinds import WarningKind
 
@@ -264,7 +264,7 @@ def _compare_exits(observation: Observation, candidates: Candidates) -> bool:
     cell, theirs = next(
         ((cell, seen) for cell, seen in candidates(result.case) if seen and seen.ran), ("", observation)
     )
-    result.raised += not_started(observation.exits, theirs.exits, cell, result.suite)
+    result.raised += fewer_started(observation.exits, theirs.exits, cell, result.suite)
     if not (problem := other_exit(observation.exits, theirs.exits, cell)):
         return False
     result.raised = [each for each in result.raised if each.kind != WarningKind.HIDDEN_FAILURE]

@@ -81,7 +81,7 @@ def none_started(suite: str) -> RaisedWarning:
     )
 
 
-def not_started(
+def fewer_started(
     ours: Sequence[ProgramExit], theirs: Sequence[ProgramExit], reference: str, suite: str
 ) -> list[RaisedWarning]:
     """If a script starts fewer programs than in the reference cell. As many under other names are fine."""
