@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from xrun.api import Case, Const, InOut, Out, Source, Sweep, kernel
     from xrun.errors import Mistake
+    from xrun.pipeline import load, run
     from xrun.record.model import Results, Status
-    from xrun.runs import load, run
     from xrun.tolerance import Tolerance
 
 __version__ = "0.1.0"
@@ -35,8 +35,8 @@ _HOMES = {
     "Results": "record.model",
     "Status": "record.model",
     "Tolerance": "tolerance",
-    "load": "runs",
-    "run": "runs",
+    "load": "pipeline",
+    "run": "pipeline",
 }
 
 

@@ -291,7 +291,7 @@ def test_fingerprints_follow_content(machine, folder):
 def test_many_threads_share_it_within_its_cap(machine, folder):
     def work(number):
         script = 'mkdir "$1"; set -- "$1" *; sleep 0.05; rmdir "$1"; echo "$1 $(($# - 1))"'
-        machine.chore("sleep 0.05")  # these are not capped, and outnumber an SSH server's sessions
+        machine.run_script("sleep 0.05")  # these are not capped, and outnumber an SSH server's sessions
         return tuple(map(int, sh(machine, script, number, cwd=folder).stdout.text.split()))
 
     with ThreadPoolExecutor(24) as pool:

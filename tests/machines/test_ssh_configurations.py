@@ -52,7 +52,7 @@ class Host:
         """What a command there prints, or else why it cannot be run."""
         try:
             with closing(SshMachine(destination, Slots(1), threading.Event(), self.folder)) as machine:
-                return machine.chore("printf works")
+                return machine.run_script("printf works")
         except Unavailable as error:
             return str(error)
 

@@ -7,7 +7,7 @@ import pytest
 
 from support import need
 from xrun.errors import Mistake
-from xrun.suites.directives import first_mismatch, read_directives
+from xrun.suites.project.directives import first_mismatch, read_directives
 
 LLVM = "FileCheck-14"
 TABLE = [

@@ -25,7 +25,7 @@ class LinkInput:
 
 
 @dataclass
-class Call:
+class CompilerCall:
     """Paths are absolute."""
 
     folder: str
@@ -51,31 +51,31 @@ class Call:
         return normpath(join(self.folder, path))
 
 
-def read_calls(machine: Machine, root: PurePosixPath) -> list[Call]:
-    return _parse(machine.chore('[ ! -d "$1" ] || find "$1" -type f -exec cat {} +', root / CALLS))
+def read_calls(machine: Machine, root: PurePosixPath) -> list[CompilerCall]:
+    return _parse(machine.run_script('[ ! -d "$1" ] || find "$1" -type f -exec cat {} +', root / CALLS))
 
 
-def inspect_link(machine: Machine, cwd: PurePosixPath, trace: list[str]) -> Call:
+def inspect_link(machine: Machine, cwd: PurePosixPath, trace: list[str]) -> CompilerCall:
     """For a link that did not go through compiler.sh, from the lines that it printed for --trace."""
     script = """
         notes=$(mktemp) inspect=$1 && shift && printf 'call\\t%s\\n' "$PWD" >"$notes" &&
         printf '%s\\n' "$@" | sh -c "$inspect" sh "$notes" >/dev/null && cat "$notes" && rm "$notes"
     """
-    return _parse(machine.chore(script, INSPECT_INPUTS, *trace, cwd=cwd))[0]
+    return _parse(machine.run_script(script, INSPECT_INPUTS, *trace, cwd=cwd))[0]
 
 
-def _parse(notes: str) -> list[Call]:
-    calls: list[Call] = []
+def _parse(notes: str) -> list[CompilerCall]:
+    calls: list[CompilerCall] = []
     for line in notes.split("\n"):
         name, *values = line.split("\t")
         if name == "call" and values:
-            calls.append(Call(values[0]))
+            calls.append(CompilerCall(values[0]))
         elif calls:
             _add(calls[-1], name, values)
     return calls
 
 
-def _add(call: Call, name: str, values: list[str]) -> None:
+def _add(call: CompilerCall, name: str, values: list[str]) -> None:
     match name, values:
         case "own" | "held" | "ordered", _:
             setattr(call, name, " ".join(values).split())

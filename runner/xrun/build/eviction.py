@@ -27,7 +27,7 @@ def mark_used(session: Session, machine: Machine, folder: PurePosixPath, *, grow
             with open(note, "w" if grown else "a"):
                 os.utime(note)
         else:
-            machine.chore('mkdir -p "${1%/*}" && ' + (': >"$1"' if grown else 'touch "$1"'), note)
+            machine.run_script('mkdir -p "${1%/*}" && ' + (': >"$1"' if grown else 'touch "$1"'), note)
 
     session.once(("used", machine, note, grown), mark)
     session.once(("evicts", machine), lambda: session.before_close(lambda: _evict(session, machine)))
@@ -58,7 +58,7 @@ def _seconds_of_oldest_run(session: Session) -> float:
 
 def _folders(machine: Machine) -> list[tuple[float, int, str]]:
     """For each, the seconds since its last use, its size in bytes and its name."""
-    now, *lines = machine.chore(_SCRIPT, machine.store, _USAGE).splitlines()
+    now, *lines = machine.run_script(_SCRIPT, machine.store, _USAGE).splitlines()
     sizes, times = dict[str, int](), dict[str, int]()
     for line in lines:
         kind, value, name = line.split(" ", 2)

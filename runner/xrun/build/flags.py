@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import Flagged, Suite
-from xrun.toolchains.sites import Site
+from xrun.toolchains.sites import CellSetup
 
 CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C")
 
@@ -19,11 +19,11 @@ class Flags:
         return self.cxx if cxx else self.c
 
 
-def flags_of(cell: Cell, site: Site, suite: Flagged | None = None) -> Flags:
+def flags_of(cell: Cell, setup: CellSetup, suite: Flagged | None = None) -> Flags:
     """Without the experiment's flags; see `extra_flags`."""
     levels = [cell.target, cell.profile, *([suite] if suite else [])]
-    includes = site.libraries.compile_flags if site.libraries else ()
-    folders = site.libraries.link_flags if site.libraries else ()
+    includes = setup.libraries.compile_flags if setup.libraries else ()
+    folders = setup.libraries.link_flags if setup.libraries else ()
     return Flags(
         c=(*(flag for level in levels for flag in level.flags + level.cflags), *includes),
         cxx=(*(flag for level in levels for flag in level.flags + level.cxxflags), *includes),
@@ -40,5 +40,5 @@ def library_flags(suite: Suite) -> tuple[str, ...]:
     return tuple(f"-l{name.removeprefix('-l')}" for name in suite.libs)
 
 
-def static_flag(site: Site) -> tuple[str, ...]:
-    return ("-static",) if site.linkage == "static" else ()
+def static_flag(setup: CellSetup) -> tuple[str, ...]:
+    return ("-static",) if setup.linkage == "static" else ()

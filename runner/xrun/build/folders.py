@@ -16,7 +16,7 @@ done"""
 
 def everything_in(machine: Machine, root: PurePosixPath) -> dict[str, bool]:
     """By relative path, whether it is a folder. Links are not followed."""
-    paths = (path.removeprefix("./") for path in machine.chore(_LIST, root).split("\0"))
+    paths = (path.removeprefix("./") for path in machine.run_script(_LIST, root).split("\0"))
     return {path.removesuffix("/"): path.endswith("/") for path in paths if path}
 
 
@@ -36,4 +36,4 @@ def move(machine: Machine, root: PurePosixPath, names: Mapping[str, str]) -> Non
         return
     words = [f"./{name}" for pair in names.items() for name in pair]
     for start in range(0, len(words), 400):
-        machine.chore(_MOVE_PAIRS, *words[start : start + 400], cwd=root)
+        machine.run_script(_MOVE_PAIRS, *words[start : start + 400], cwd=root)

@@ -30,7 +30,7 @@ Fact = tuple[str, str]
 
 
 @dataclass
-class Entry:
+class RecordedStep:
     circumstances: str
     saw: list[Fact] = field(default_factory=list)
     """What it looked at or for, without opening it."""
@@ -50,7 +50,7 @@ class Record:
     def __init__(self, session: Session, machine: Machine, folder: PurePosixPath) -> None:
         self._machine, self._folder = machine, folder
         self.survey = Survey(session, machine)
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, RecordedStep] = {}
         self.copies: dict[str, list[str]] = {}
         """By name in the folder, the digest of what was copied there and the state of the copy."""
         self.changed_meanwhile: set[str] = set()
@@ -64,7 +64,7 @@ class Record:
         facts: list[Fact] = [(path, state) for path, state in stored["facts"]]
         for name, (circumstances, *numbers, remarks) in stored["entries"].items():
             saw, read, made = ([facts[number] for number in each] for each in numbers)
-            self.entries[name] = Entry(circumstances, saw, read, made, remarks)
+            self.entries[name] = RecordedStep(circumstances, saw, read, made, remarks)
         self.copies = stored["copies"]
         self.survey.digests.update({(path, version): known for path, version, known in stored["digests"]})
 
@@ -116,7 +116,7 @@ class Record:
             sound = not (activity.failed or activity.used_network or changed)
             kind_only = set() if activity.sizes_matter else found - activity.read - activity.found_by_children
             saw = (found - activity.read) | missed | listings
-            self.entries[name] = Entry(
+            self.entries[name] = RecordedStep(
                 circumstances if sound else DOUBTFUL,
                 saw=[(path, now[path].kind) if path in kind_only else facts[path] for path in saw],
                 read=[facts[path] for path in found & activity.read],

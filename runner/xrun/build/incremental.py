@@ -11,7 +11,7 @@ from posixpath import normpath
 from xrun.build.activity import Activity, TraceReader
 from xrun.build.eviction import mark_used
 from xrun.build.folders import everything_in, move, parents_of
-from xrun.build.freshness import DOUBTFUL, RECORD, Entry, Fact
+from xrun.build.freshness import DOUBTFUL, RECORD, Fact, RecordedStep
 from xrun.build.kept import KeptFolder
 from xrun.build.tracing import circumstances, read_trace, tracer_on
 from xrun.errors import Unbuilt
@@ -131,7 +131,9 @@ class IncrementalBuild:
         facts = set[Fact]().union(*(entry.read for name, entry in self._record.entries.items() if name != CONFIGURE))
         names = sorted(renewed & self._folder.names(normpath(path) for path, _ in facts)) if renewed else []
         for start in range(0, len(names), 400):
-            self._machine.chore(f'touch -c -t {_LONG_AGO} -- "$@"', *names[start : start + 400], cwd=self._folder.root)
+            self._machine.run_script(
+                f'touch -c -t {_LONG_AGO} -- "$@"', *names[start : start + 400], cwd=self._folder.root
+            )
 
     def _take_stock(self, trace: TraceReader, new: dict[str, Activity], began: float, *, changed: bool) -> bool:
         """Record the steps that ran. False if one that was kept turns out to be outdated."""
@@ -178,7 +180,7 @@ class IncrementalBuild:
         return outdated
 
 
-def _with_dependents(entries: Mapping[str, Entry], outdated: set[str]) -> set[str]:
+def _with_dependents(entries: Mapping[str, RecordedStep], outdated: set[str]) -> set[str]:
     """Also the steps that used or changed an outdated step's output, or wrote into a folder that it made."""
     outdated, added = set(outdated), outdated
     while added:

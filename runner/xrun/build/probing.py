@@ -13,7 +13,7 @@ from xrun.machines.base import Command, Finished
 from xrun.matrix.cells import Cell
 from xrun.record.model import CellResult
 from xrun.session import Session
-from xrun.toolchains.sites import Site
+from xrun.toolchains.sites import CellSetup
 from xrun.toolchains.tools import first_line
 
 
@@ -32,70 +32,77 @@ def unprobed(cell: Cell) -> CellResult:
     )
 
 
-def probe(session: Session, cell: Cell, site: Site) -> CellResult:
+def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
     """The cell's facts. Their `error` says so if the cell is not what it claims to be."""
-    return session.once(("probe", repr(cell), site), lambda: _probe(session, cell, site))
+    return session.once(("probe", repr(cell), setup), lambda: _probe(session, cell, setup))
 
 
-def quieted(session: Session, cell: Cell, site: Site) -> Site:
-    """The site, with an option that keeps QEMU from warning about its CPU model at the start of every program.
+def quieted(session: Session, cell: Cell, setup: CellSetup) -> CellSetup:
+    """The setup, with an option that keeps QEMU from warning about its CPU model at the start of every program.
 
     That reaches what no filter does, such as a script that looks at a program's stderr. The probe shows whether
     an option helps, and that it changes nothing else.
     """
 
-    def find() -> Site:
-        loud, prefix = _run(session, cell, site), site.launcher.prefix
+    def find() -> CellSetup:
+        loud, prefix = _run(session, cell, setup), setup.launcher.prefix
         models = [model for option, model in pairwise(prefix) if option == "-cpu"]
         # x86 has a switch for its warnings about features. RISC-V's remarks go to QEMU's log.
         for option in [*(("-cpu", f"{model},check=off") for model in models[-1:]), ("-D", "/dev/null")]:
-            trial = replace(site, launcher=replace(site.launcher, prefix=prefix + option))
-            if site.build_launcher is site.launcher:
+            trial = replace(setup, launcher=replace(setup.launcher, prefix=prefix + option))
+            if setup.build_launcher is setup.launcher:
                 trial = replace(trial, build_launcher=trial.launcher)
             done = _run(session, cell, trial)
             if done.ending.ok and done.stdout.data == loud.stdout.data and len(done.log) < len(loud.log):
                 return trial
-        return site
+        return setup
 
-    if not site.launcher.qemu or not emulator_lines(session, cell, site):
-        return site
-    return session.once(("quieted", repr(cell), site), find)
+    if not setup.launcher.qemu or not emulator_lines(session, cell, setup):
+        return setup
+    return session.once(("quieted", repr(cell), setup), find)
 
 
-def emulator_lines(session: Session, cell: Cell, site: Site) -> tuple[str, ...]:
+def emulator_lines(session: Session, cell: Cell, setup: CellSetup) -> tuple[str, ...]:
     """What the emulator prints for this CPU, whatever the program. The probe itself writes nothing to stderr."""
-    lines = _run(session, cell, site).stderr.text.splitlines(keepends=True) if site.launcher.prefix else []
+    lines = _run(session, cell, setup).stderr.text.splitlines(keepends=True) if setup.launcher.prefix else []
     return tuple(sorted({line for line in lines if line.strip()}, key=len, reverse=True))
 
 
-def _run(session: Session, cell: Cell, site: Site) -> Finished:
+def _run(session: Session, cell: Cell, setup: CellSetup) -> Finished:
     def start() -> Finished:
-        launcher, machine = site.launcher, site.runner
-        alike = (site.builder, machine, site.toolchain.identity, site.linkage, flags_of(cell, site), extra_flags(cell))
-        program = session.once((*alike, repr(cell.env())), lambda: _build(session, cell, site))
+        launcher, machine = setup.launcher, setup.runner
+        alike = (
+            setup.builder,
+            machine,
+            setup.toolchain.identity,
+            setup.linkage,
+            flags_of(cell, setup),
+            extra_flags(cell),
+        )
+        program = session.once((*alike, repr(cell.env())), lambda: _build(session, cell, setup))
         env, timeout = {**launcher.env, **cell.env()}, max(60, cell.target.timeout or 0)
         return machine.run(Command([*launcher.prefix, str(program)], env=env, timeout=timeout))
 
-    return session.once(("probe's output", repr(cell), site), start)
+    return session.once(("probe's output", repr(cell), setup), start)
 
 
-def _build(session: Session, cell: Cell, site: Site) -> PurePosixPath:
-    flags, cc, extra = flags_of(cell, site), site.toolchain.cc, extra_flags(cell)
-    with building(session, site, ("probe", flags, extra), env=cell.env()) as build:
+def _build(session: Session, cell: Cell, setup: CellSetup) -> PurePosixPath:
+    flags, cc, extra = flags_of(cell, setup), setup.toolchain.cc, extra_flags(cell)
+    with building(session, setup, ("probe", flags, extra), env=cell.env()) as build:
         source, writes = build.generated("probe", ".c", (PACKAGE / "toolchains" / "probe.c").read_bytes())
         try:
             # Flags may name files beside the suite's sources, which are not in reach here.
             own = re.sub(r"\0-(include|imacros)\0[^\0]*", "", "\0" + "\0".join(flags.c)).split("\0")[1:]
             compiling = Step((*cc, *filter(None, own), *extra, "-std=gnu11", "-w", "-c", source), writes=writes)
             compiled = succeeded(build.make([compiling])[0])
-            linking = Step((*cc, str(compiled.path), *flags.link, *extra, *static_flag(site)), links=True)
-            return install(session, site, [succeeded(build.make([linking])[0])])[0]
+            linking = Step((*cc, str(compiled.path), *flags.link, *extra, *static_flag(setup)), links=True)
+            return install(session, setup, [succeeded(build.make([linking])[0])])[0]
         except Unbuilt as failure:
             raise Unavailable(f"the probe does not build with this cell's compiler and flags: {failure}") from None
 
 
-def _probe(session: Session, cell: Cell, site: Site) -> CellResult:
-    launcher, machine, done = site.launcher, site.runner, _run(session, cell, site)
+def _probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
+    launcher, machine, done = setup.launcher, setup.runner, _run(session, cell, setup)
     pairs = [line.partition("=")[::2] for line in done.stdout.text.splitlines()]
     seen = dict(pairs)
     if not done.ending.ok or "end" not in seen:
@@ -112,7 +119,7 @@ def _probe(session: Session, cell: Cell, site: Site) -> CellResult:
     lacking = [found[1] for line in warnings if (found := re.search(r"support requested feature: \S+\.(\S+)", line))]
     facts = replace(
         unprobed(cell),
-        backend=site.backend,
+        backend=setup.backend,
         byte_order=seen["byte_order"],
         assertions="ndebug" not in seen,
         optimised="optimised" in seen,
@@ -123,14 +130,14 @@ def _probe(session: Session, cell: Cell, site: Site) -> CellResult:
         features=[value for name, value in pairs if name == "feature"],
         vector_bits=int(seen["vector_bits"]),
         sve_bits=int(seen.get("sve_bits", 0)) or None,
-        compiler=site.toolchain.version,
+        compiler=setup.toolchain.version,
         libc=seen["libc"],
         emulator=emulator,
-        tools=site.toolchain.origin,
-        linkage=site.linkage,
-        image=site.image,
-        image_digest=site.image_digest,
-        host=machine.name if site.backend == "ssh" else "",
+        tools=setup.toolchain.origin,
+        linkage=setup.linkage,
+        image=setup.image,
+        image_digest=setup.image_digest,
+        host=machine.name if setup.backend == "ssh" else "",
         notes=[f"QEMU does not emulate these features of {cell.cpu}: {', '.join(lacking)}"]
         if lacking
         else warnings[:3],

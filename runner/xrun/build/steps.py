@@ -11,13 +11,13 @@ from posixpath import join
 
 from xrun.build.activity import Activity
 from xrun.build.eviction import mark_used
-from xrun.build.freshness import Entry, Record
+from xrun.build.freshness import Record, RecordedStep
 from xrun.build.tracing import Tracer, circumstances, read_trace, tracer_on
 from xrun.cache import digest, key
 from xrun.errors import Unavailable, Unbuilt, XrunError
 from xrun.machines.base import Command, Finished
 from xrun.session import Session
-from xrun.toolchains.sites import Site
+from xrun.toolchains.sites import CellSetup
 
 _OF_THE_SYSTEM = re.compile(r"^(trace: |\()?/(usr/lib|lib)|/cc\w{6}[.\w]*\.o$")
 """In a linker's trace: the distribution's files, and GCC's temporary ones."""
@@ -64,17 +64,17 @@ class Build:
     def __init__(
         self,
         session: Session,
-        site: Site,
+        setup: CellSetup,
         folder: PurePosixPath,
         cwd: PurePosixPath,
         env: dict[str, str],
         timeout: float,
     ) -> None:
-        self._session, self._site, self._machine = session, site, site.builder
+        self._session, self._setup, self._machine = session, setup, setup.builder
         self.folder, self._cwd, self._env, self._timeout = folder, cwd, env, timeout
         mark_used(session, self._machine, folder)
         self.record = Record(session, self._machine, folder)
-        self.used: dict[str, Entry] = {}
+        self.used: dict[str, RecordedStep] = {}
         """The steps that were asked for and succeeded, now or earlier. A link's remarks are lines of its trace."""
         self.changed = False
         self._circumstances = circumstances(session, self._machine, env)
@@ -99,7 +99,7 @@ class Build:
         """An object under a name that can be used without the lock, while another run makes the object again."""
         path, outputs = self.folder / f"{made.fingerprint}.o", self.record.entries[str(made.path)].made
         if str(path) not in dict(outputs):
-            self._machine.chore(_LINK_PAIRS, made.path, path)
+            self._machine.run_script(_LINK_PAIRS, made.path, path)
             outputs.append((str(path), dict(outputs)[str(made.path)]))
             self.changed = True
         return replace(made, path=path)
@@ -130,7 +130,7 @@ class Build:
 
     def _one(self, output: str, step: Step, tracer: Tracer | None) -> tuple[Activity, list[str]] | Unbuilt:
         """What it did, and what it linked."""
-        options = ["-Wl,--trace,--trace"] if step.links else self._site.toolchain.quick_lookup
+        options = ["-Wl,--trace,--trace"] if step.links else self._setup.toolchain.quick_lookup
         command = Command([*step.argv, "-o", output, *options], self._cwd, self._env, self._timeout)
         log = self._machine.work / self._session.unique("trace")
         done = self._machine.run(replace(command, argv=tracer.around(command.argv, log)) if tracer else command)
@@ -153,17 +153,17 @@ class Build:
 @contextmanager
 def building(
     session: Session,
-    site: Site,
+    setup: CellSetup,
     purpose: object,
     cwd: PurePosixPath | None = None,
     env: Mapping[str, str] | None = None,
     timeout: float = 600,
 ) -> Iterator[Build]:
     """Hold a build folder. Cells that have the same toolchain and `purpose` share it."""
-    env = {**site.toolchain.env, **(env or {})}
-    folder = site.builder.store / key(site.toolchain.identity, purpose, cwd, sorted(env.items()))[:16]
-    with session.locked(site.backend == "docker", folder):
-        build = Build(session, site, folder, cwd or folder, env, timeout)
+    env = {**setup.toolchain.env, **(env or {})}
+    folder = setup.builder.store / key(setup.toolchain.identity, purpose, cwd, sorted(env.items()))[:16]
+    with session.locked(setup.backend == "docker", folder):
+        build = Build(session, setup, folder, cwd or folder, env, timeout)
         try:
             yield build
         finally:
@@ -177,22 +177,22 @@ def succeeded(result: Made | Unbuilt) -> Made:
     return result
 
 
-def compile_own(session: Session, site: Site, name: str, text: bytes, flags: tuple[str, ...]) -> Made | Unbuilt:
+def compile_own(session: Session, setup: CellSetup, name: str, text: bytes, flags: tuple[str, ...]) -> Made | Unbuilt:
     """One C file of xrun's own, for programs to link. All cells with this toolchain and these flags share it."""
-    with building(session, site, (name, flags)) as build:
+    with building(session, setup, (name, flags)) as build:
         source, writes = build.generated(name, ".c", text)
-        (made,) = build.make([Step((*site.toolchain.cc, *flags, "-c", source), writes=writes)])
+        (made,) = build.make([Step((*setup.toolchain.cc, *flags, "-c", source), writes=writes)])
         return build.lasting(made) if isinstance(made, Made) else made
 
 
-def install(session: Session, site: Site, programs: Sequence[Made]) -> list[PurePosixPath]:
+def install(session: Session, setup: CellSetup, programs: Sequence[Made]) -> list[PurePosixPath]:
     """Give the runner its own copies, while the build folder is still held: another run may build there next."""
-    runner, names = site.runner, [f"program-{program.fingerprint}" for program in programs]
+    runner, names = setup.runner, [f"program-{program.fingerprint}" for program in programs]
     lock, installed = session.once(("installed", runner), lambda: (threading.Lock(), set[str]()))
     with lock:
         new = {name: program.path for name, program in zip(names, programs, strict=True) if name not in installed}
-        if new and runner is site.builder:
-            runner.chore(_LINK_PAIRS, *(word for name, path in new.items() for word in (path, name)))
+        if new and runner is setup.builder:
+            runner.run_script(_LINK_PAIRS, *(word for name, path in new.items() for word in (path, name)))
         elif new:
             runner.put(runner.work, {name: Path(path) for name, path in new.items()})
         installed.update(new)

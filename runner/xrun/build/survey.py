@@ -58,7 +58,7 @@ class Survey:
 
     def now(self) -> float:
         """By the machine's own clock."""
-        return time.time() if self._machine.is_local else float(self._machine.chore("date +%s"))
+        return time.time() if self._machine.is_local else float(self._machine.run_script("date +%s"))
 
     def states(self, paths: Collection[str]) -> dict[str, State]:
         found = self._here(paths) if self._machine.is_local else self._there(paths)
@@ -106,7 +106,7 @@ class Survey:
         if not paths:
             return found
         self._machine.put(self._machine.work, {name: b"\0".join(map(os.fsencode, paths))})
-        for line in self._machine.chore(_SCRIPT, name).split("\n"):
+        for line in self._machine.run_script(_SCRIPT, name).split("\n"):
             match line.split("\t"):
                 case ["status", mode, changed, version, path]:
                     found.statuses[path] = _Status(int(mode, 16), float(changed), version)

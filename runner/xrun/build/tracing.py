@@ -61,12 +61,14 @@ def read_trace(machine: Machine, log: PurePosixPath) -> TraceReader:
 def _own_environment(session: Session, machine: Machine) -> Mapping[str, str]:
     if isinstance(machine, LocalMachine):
         return machine.environment
-    return session.once(("environment", machine), lambda: dict(re.findall(r"(?m)^(\w+)=(.*)", machine.chore("env"))))
+    return session.once(
+        ("environment", machine), lambda: dict(re.findall(r"(?m)^(\w+)=(.*)", machine.run_script("env")))
+    )
 
 
 def circumstances(session: Session, machine: Machine, env: Mapping[str, str]) -> str:
     """A digest of what a build learns without opening a file: its environment, and the CPU for `-march=native`."""
-    described = session.once(("described", machine), lambda: machine.chore(_DESCRIBE_MACHINE))
+    described = session.once(("described", machine), lambda: machine.run_script(_DESCRIBE_MACHINE))
     variables = {**_own_environment(session, machine), **env}
     variables.pop("SSH_AUTH_SOCK", None)  # a step that uses the network is run again in any case
     variables.pop("XRUN_PROCESS_MARK", None)  # it is another for each command

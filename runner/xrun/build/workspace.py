@@ -6,11 +6,11 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from xrun.build.calls import INSPECT_INPUTS, Call, read_calls
+from xrun.build.calls import INSPECT_INPUTS, CompilerCall, read_calls
 from xrun.build.flags import Flags, flags_of, library_flags, static_flag
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import Suite
-from xrun.toolchains.sites import Launcher, Site
+from xrun.toolchains.sites import CellSetup, Launcher
 
 WIDEST_BUILD = 16
 """The most slots that one build takes, so that on a large machine several cells build at once."""
@@ -32,8 +32,8 @@ _SHIPPED_LENGTH = 100
 """The length of a shipped workspace's path, so that the host's path can take its place in programs."""
 
 
-def padded(site: Site, path: PurePosixPath) -> PurePosixPath:
-    return path if site.runner is site.builder else PurePosixPath(str(path).ljust(_SHIPPED_LENGTH, "_"))
+def padded(setup: CellSetup, path: PurePosixPath) -> PurePosixPath:
+    return path if setup.runner is setup.builder else PurePosixPath(str(path).ljust(_SHIPPED_LENGTH, "_"))
 
 
 def start_line(launcher: Launcher, root: PurePosixPath, program: str, name: str = "") -> str:
@@ -84,9 +84,9 @@ def deciding_flags(flags: tuple[str, ...]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Workspace:
+class BuildWorkspace:
     root: PurePosixPath
-    site: Site
+    setup: CellSetup
     cell: Cell
     suite: Suite
 
@@ -100,17 +100,17 @@ class Workspace:
 
     @property
     def flags(self) -> Flags:
-        flags = flags_of(self.cell, self.site, self.suite)
+        flags = flags_of(self.cell, self.setup, self.suite)
         return Flags(flags.c, flags.cxx, (*flags.link, *library_flags(self.suite)))
 
     @property
     def stamps(self) -> bool:
         """An unknown compiler may not take the option."""
-        return self.site.toolchain.is_gcc or self.site.toolchain.is_clang
+        return self.setup.toolchain.is_gcc or self.setup.toolchain.is_clang
 
     def compiler(self, *, cxx: bool) -> str:
         """Build systems look for `gcc` or `clang` in the name."""
-        return "xrun-" + [["gcc", "g++"], ["clang", "clang++"]][self.site.toolchain.is_clang][cxx]
+        return "xrun-" + [["gcc", "g++"], ["clang", "clang++"]][self.setup.toolchain.is_clang][cxx]
 
     def tools(self) -> dict[str, bytes]:
         files = {f"bin/{self.compiler(cxx=cxx)}": self._compiler_script(cxx) for cxx in (False, True)}
@@ -118,14 +118,14 @@ class Workspace:
         files["bin/xrun-inputs"] = INSPECT_INPUTS.encode()
         files["include/assert.h"] = Path(__file__).with_name("assert.h").read_bytes()
         files[_SUPERVISOR] = Path(__file__).with_name("supervise.sh").read_bytes()
-        files["bin/xrun-emulator"] = emulator_script(self.site.build_launcher, self.root)
+        files["bin/xrun-emulator"] = emulator_script(self.setup.build_launcher, self.root)
         files["meson-cross.ini"] = os.fsencode(self._meson_cross_file())
         files["static.cmake"] = b"set(CMAKE_FIND_LIBRARY_SUFFIXES .a .so)\n"
         files["toolchain.cmake"] = os.fsencode(self._cmake_toolchain_file())
         return files
 
     def _compiler_script(self, cxx: bool) -> bytes:
-        toolchain, cell, flags = self.site.toolchain, self.cell, self.flags.compile(cxx=cxx)
+        toolchain, cell, flags = self.setup.toolchain, self.cell, self.flags.compile(cxx=cxx)
         real = toolchain.cxx if cxx else toolchain.cc
         if not real:
             return b"#!/bin/sh\necho 'xrun-cannot: error: this target has no C++ compiler' >&2\nexit 1\n"
@@ -139,7 +139,7 @@ class Workspace:
             "last": deciding_flags(flags),
             "extra": cell.extra_flags,
             "link": self.flags.link,
-            "static": static_flag(self.site),
+            "static": static_flag(self.setup),
         }
         settings = {name: shlex.join(value) for name, value in words.items()} | {
             "root": str(self.root),
@@ -154,7 +154,7 @@ class Workspace:
         def text(value: object) -> str:
             return "'" + str(value).replace("\\", "\\\\").replace("'", "\\'") + "'"
 
-        arch, prefix = self.cell.arch, self.site.toolchain.prefix
+        arch, prefix = self.cell.arch, self.setup.toolchain.prefix
         binaries = {
             "c": self.root / "bin" / self.compiler(cxx=False),
             "cpp": self.root / "bin" / self.compiler(cxx=True),
@@ -171,8 +171,8 @@ class Workspace:
         )
 
     def _cmake_toolchain_file(self) -> str:
-        site, toolchain = self.site, self.site.toolchain
-        roots = [str(path) for path in (site.libraries and site.libraries.root, self.cell.target.sysroot) if path]
+        setup, toolchain = self.setup, self.setup.toolchain
+        roots = [str(path) for path in (setup.libraries and setup.libraries.root, self.cell.target.sysroot) if path]
         settings: dict[str, object] = {
             "CMAKE_C_COMPILER": self.root / "bin" / self.compiler(cxx=False),
             "CMAKE_CXX_COMPILER": self.root / "bin" / self.compiler(cxx=True),
@@ -183,9 +183,9 @@ class Workspace:
             ),
             "_CMAKE_TOOLCHAIN_PREFIX": toolchain.prefix,
         }
-        if site.linkage == "static":  # CMake sets the suffixes after it has read this file
+        if setup.linkage == "static":  # CMake sets the suffixes after it has read this file
             settings["CMAKE_USER_MAKE_RULES_OVERRIDE"] = self.root / "static.cmake"
-        if site.build_launcher.prefix:
+        if setup.build_launcher.prefix:
             settings |= {
                 "CMAKE_SYSTEM_NAME": "Linux",
                 "CMAKE_SYSTEM_PROCESSOR": self.cell.arch.uname,
@@ -203,14 +203,14 @@ class Workspace:
 
     def environment(self) -> dict[str, str]:
         """For a build. PATH is left to `with_tools_on_path`, as it builds on the machine's own."""
-        site, cell, prefix = self.site, self.cell, self.site.toolchain.prefix
+        setup, cell, prefix = self.setup, self.cell, self.setup.toolchain.prefix
         # A project may turn ccache on, which would answer for the cell's compiler and can miss a new header.
-        env = {**site.toolchain.env, **site.build_launcher.env, "CCACHE_DISABLE": "1"}
-        if site.libraries:
-            env |= site.libraries.pkg_config
-        elif site.toolchain.runtime:
+        env = {**setup.toolchain.env, **setup.build_launcher.env, "CCACHE_DISABLE": "1"}
+        if setup.libraries:
+            env |= setup.libraries.pkg_config
+        elif setup.toolchain.runtime:
             env["PKG_CONFIG_LIBDIR"] = (
-                f"{site.toolchain.runtime}/lib/pkgconfig:/usr/lib/{cell.arch.multiarch}/pkgconfig:/usr/share/pkgconfig"
+                f"{setup.toolchain.runtime}/lib/pkgconfig:/usr/lib/{cell.arch.multiarch}/pkgconfig:/usr/share/pkgconfig"
             )
         return env | self.names() | {"AR": f"{prefix}ar", "RANLIB": f"{prefix}ranlib"} | cell.env(self.suite)
 
@@ -239,12 +239,12 @@ class Workspace:
     def with_tools_on_path(self, script: str) -> list[str]:
         return ["sh", "-ec", f"PATH={shlex.quote(str(self.root / 'bin'))}:$PATH\n{script}"]
 
-    def calls(self) -> list[Call]:
-        return read_calls(self.site.builder, self.root)
+    def calls(self) -> list[CompilerCall]:
+        return read_calls(self.setup.builder, self.root)
 
     def hint(self, log: str) -> str:
         """For a failed build that may not be the code's fault."""
-        if self.site.build_launcher.prefix and (found := re.search(r"(?m)^.*Exec format error.*$", log)):
+        if self.setup.build_launcher.prefix and (found := re.search(r"(?m)^.*Exec format error.*$", log)):
             return (
                 f"the build starts a program that it made for {self.cell.arch.name} ({found[0].strip()[:200]}). "
                 "Start it through $XRUN_EMULATOR; in CMake, name its target as the COMMAND."

@@ -101,12 +101,12 @@ def run(
 ) -> None:
     """Run a matrix. `xrun MATRIX` does the same."""
     _load_numpy_quietly()
-    from xrun import runs
+    from xrun import pipeline
     from xrun.cli.stored import show
     from xrun.reports.progress import progress
 
     with progress() as listener:
-        results = runs.run(
+        results = pipeline.run(
             matrix, out=out, target=target or (), profile=profile or (), suite=suite or (), k=k or (), jobs=jobs,
             seed=seed, backend=backend, failed=failed, fail_fast=fail_fast, shard=shard, scheduler=scheduler,
             exhaustive=exhaustive, strict=strict, listener=listener,

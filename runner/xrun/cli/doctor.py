@@ -13,7 +13,7 @@ from xrun.matrix.load import load_matrix
 from xrun.reports.terminal import Terminal
 from xrun.session import Session
 from xrun.toolchains import debian, host, images
-from xrun.toolchains.sites import host_of, site_for
+from xrun.toolchains.sites import host_of, setup_for
 from xrun.toolchains.tools import Needs, qemu_names
 
 _STYLES = {"ready": "green", "to fetch": "yellow", "lacking": "red"}
@@ -50,7 +50,7 @@ def _examine_target(session: Session, cell: Cell) -> tuple[str, str]:
             if lacking := _lacking_here(session, cell):
                 return _advice(session, cell, lacking)
             cell = cell if cell.target.ssh else cell.with_target(backend="local")
-        facts = probe(session, cell, site_for(session, cell, Needs()))
+        facts = probe(session, cell, setup_for(session, cell, Needs()))
     except Unavailable as error:
         return "lacking", str(error)
     if facts.error:
@@ -64,7 +64,7 @@ def _image_to_build(session: Session, cell: Cell) -> str:
     name = images.base_name(cell, engine)
     if (base := engine.image(name)) is None:
         return f"the first run pulls {name} and builds an image on it. With no registry: xrun images bootstrap"
-    if engine.image(images.recipe_for(cell, Needs(), name).tag(base)) is None:
+    if engine.image(images.spec_for(cell, Needs(), name).tag(base)) is None:
         return f"the first run builds an image on {name}, unless that has the tools. To do it now: xrun images build"
     return ""
 

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from xrun.errors import Exit, Mistake, did_you_mean
+from xrun.experiments.stored import StoredRun
 from xrun.explain.findings import explain
 from xrun.globs import matches, matches_case
 from xrun.record import folder as run_folder
@@ -14,7 +15,6 @@ from xrun.reports.files import write_reports
 from xrun.reports.progress import progress
 from xrun.reports.terminal import Terminal
 from xrun.reports.wording import frame_line, one_line, plural
-from xrun.rerun.stored import StoredRun
 from xrun.session import Session
 
 _HEADINGS = {"supports": "also seen", "inconclusive": "inconclusive", "not-tried": "could not try"}

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from xrun.errors import Mistake, Unavailable
+from xrun.jobs.selection import Selection
 from xrun.matrix.cells import Cell
 from xrun.matrix.load import load_matrix
 from xrun.reports.progress import progress
 from xrun.reports.terminal import Terminal
-from xrun.running.selection import Selection
 from xrun.session import Session
 from xrun.suites.planning import plan_suite
 from xrun.toolchains import images
@@ -42,7 +42,7 @@ def print_dockerfiles(path: Path, targets: tuple[str, ...]) -> None:
         except Unavailable:
             engine = None
         for cell, needs in _wanted(session, path, targets):
-            users.setdefault(images.recipe_for(cell, needs, images.base_name(cell, engine)).dockerfile(), {})[
+            users.setdefault(images.spec_for(cell, needs, images.base_name(cell, engine)).dockerfile(), {})[
                 cell.target_name
             ] = None
     print("\n".join(f"# For {', '.join(names)}\n{text}" for text, names in users.items()), end="")

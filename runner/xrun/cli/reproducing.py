@@ -7,6 +7,10 @@ from pathlib import Path
 
 from xrun.cache import key
 from xrun.errors import Exit, Mistake, XrunError
+from xrun.experiments.backtraces import backtrace
+from xrun.experiments.inputs import call_of, with_calls
+from xrun.experiments.rerunner import Rerunner
+from xrun.experiments.stored import StoredRun
 from xrun.record.model import WHOLE_SUITE, CaseResult, Results, Status
 from xrun.reports.progress import progress
 from xrun.reports.terminal import Terminal, print_entry
@@ -23,10 +27,6 @@ from xrun.repro.bundle import (
 from xrun.repro.reproduction import Reproduction, find_case, reproduce
 from xrun.repro.shrink import BUDGET, Shrinker, describe_inputs, non_zero_elements, same_way
 from xrun.repro.steps import Steps, steps_for
-from xrun.rerun.inputs import call_of, with_calls
-from xrun.rerun.lab import Lab
-from xrun.rerun.stored import StoredRun
-from xrun.rerun.tracing import backtrace
 from xrun.session import Session
 from xrun.suites.kernels.plan import KernelPlan
 
@@ -43,12 +43,12 @@ def repro(
     if shrink and not case.kernel:
         raise Mistake(f"--shrink is for kernel suites, whose inputs xrun makes; '{case.suite}' is not one")
     with Session() as session:
-        lab = Lab(session, stored.plan(session, case.suite, [case]), stored.matrix.reference.name)
+        rerunner = Rerunner(session, stored.plan(session, case.suite, [case]), stored.matrix.reference.name)
         kept = session.cache / "builds" / f"repro-{key(str(stored.folder.resolve()), case.key)[:8]}"
         with session.locked(kept):
             shutil.rmtree(kept, ignore_errors=True)
             with progress() as session.listener:
-                found = reproduce(lab, stored.cell(cell), stored.reference_for(case), case.case, kept)
+                found = reproduce(rerunner, stored.cell(cell), stored.reference_for(case), case.case, kept)
                 notes: list[str] = []
                 if shrink and found.result.status.is_finding:
                     found = _shrunk(stored, case, found, kept, notes)
@@ -57,7 +57,7 @@ def repro(
                 terminal.prose(note)
             _show(terminal, stored, case, found, kept, bundle)
         if debug and found.result.status not in (Status.UNBUILT, Status.ERROR, Status.SKIPPED):
-            gdb.debug(found.lab, found.cell, found.result, terminal.prose)
+            gdb.debug(found.rerunner, found.cell, found.result, terminal.prose)
     status = found.result.status
     return Exit.FINDINGS if status.is_finding else Exit.ERROR if status in (Status.ERROR, Status.SKIPPED) else Exit.OK
 
@@ -70,26 +70,28 @@ def _complete(found: Reproduction, stored: CaseResult) -> None:
         result.suspected += [each for each in stored.suspected if each.basis in ("matrix", "ending")]
     if result.status is Status.CRASHED:
         try:
-            result.backtrace = backtrace(found.lab, found.cell, result.case)
+            result.backtrace = backtrace(found.rerunner, found.cell, result.case)
         except XrunError as error:
-            found.lab.session.check()
+            found.rerunner.session.check()
             result.notes.append(f"no backtrace: {error}")
 
 
 def _shrunk(stored: StoredRun, case: CaseResult, found: Reproduction, kept: Path, notes: list[str]) -> Reproduction:
-    lab, cell = found.lab, found.cell
-    session, plan, whole = lab.session, lab.plan, stored.whole_plan(lab.session, case.suite)
+    rerunner, cell = found.rerunner, found.cell
+    session, plan, whole = rerunner.session, rerunner.plan, stored.whole_plan(rerunner.session, case.suite)
     assert isinstance(plan, KernelPlan) and isinstance(whole, KernelPlan)
     if found.result.status is Status.UNBUILT:
         return found
     if found.result.status is Status.TIMEOUT:  # each candidate that hangs would take the whole limit
         cell = cell.with_target(timeout=min(cell.timeout(plan.suite), 3))
     own_reference = found.reference.cell if found.reference else None
-    shrinker = Shrinker(lab, cell, own_reference)
+    shrinker = Shrinker(rerunner, cell, own_reference)
     with session.listener.task("shrinking", "looking for a smaller case"):
         call = shrinker.smallest(whole, call_of(plan, case.case), found.result)
     notes.append(f"The smallest case of {case.kernel} that fails in this way is {call.record.name}.")
-    smallest = reproduce(lab.with_plan(with_calls(session, plan, [call])), cell, own_reference, call.record.name, kept)
+    smallest = reproduce(
+        rerunner.with_plan(with_calls(session, plan, [call])), cell, own_reference, call.record.name, kept
+    )
     if not same_way(smallest.result, found.result):
         notes[-1] = f"No smaller case of {case.kernel} fails in this way by itself."
         call, smallest = call_of(plan, case.case), found
@@ -100,7 +102,7 @@ def _shrunk(stored: StoredRun, case: CaseResult, found: Reproduction, kept: Path
         notes.append("Its inputs stay as they are: `expect` holds only for them, and no cell differs from this one.")
         return smallest
     result = reproduce(
-        lab.with_plan(with_calls(session, plan, [simplest])), cell, shrinker.reference, call.record.name, kept
+        rerunner.with_plan(with_calls(session, plan, [simplest])), cell, shrinker.reference, call.record.name, kept
     )
     if not result.result.status.is_finding:
         notes.append("Its inputs stay as they are: simpler ones fail only after other calls in the same process.")
@@ -128,13 +130,13 @@ def _show(
         terminal.prose(f"In the run, its status was `{case.status}`.", style="yellow")
     if result.status in (Status.ERROR, Status.SKIPPED) or (result.case == WHOLE_SUITE and not result.status.is_finding):
         return
-    steps, plan = steps_for(found), found.lab.plan
+    steps, plan = steps_for(found), found.rerunner.plan
     inputs = describe_inputs(call_of(plan, result.case)) if isinstance(plan, KernelPlan) else []
     summary = _described(replace(stored.results, folder=None), result)
     write_bundle(found, steps, kept, summary, inputs)
-    site = steps.bench.site
-    place = f", with the tools of the image {site.image}" if site.image else ""
-    place += f"; the run itself started the program on {site.runner.name}" if site.backend == "ssh" else ""
+    setup = steps.context.setup
+    place = f", with the tools of the image {setup.image}" if setup.image else ""
+    place += f"; the run itself started the program on {setup.runner.name}" if setup.backend == "ssh" else ""
     terminal.line(f"\nThe commands{one_line(place)}:")
     for line in exact_commands(steps, kept):
         terminal.line(f"  {line}")

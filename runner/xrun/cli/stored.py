@@ -29,7 +29,7 @@ def report_again(run: Path | None) -> None:
 
 
 def merge_runs(runs: list[Path], out: Path, *, strict: bool) -> int:
-    from xrun.diagnose.cells import add_suspicions
+    from xrun.clues.cells import add_suspicions
 
     if any(run_folder.is_same_run(out, run) for run in runs):
         raise Mistake(f"--out {out} is one of the shards; give it a new folder")

@@ -10,13 +10,13 @@ from xrun.suites.kernels.plan import KernelPlan
 
 def _candidates(q: Inquiry) -> list[str]:
     """A kernel's first header stands for the inline code that its caller compiles."""
-    plan, files = q.lab.plan, []
+    plan, files = q.rerunner.plan, []
     if isinstance(plan, KernelPlan):
         recipe = plan.kernels[q.case.kernel].recipe
         files = [each.path for each in recipe.sources if not each.archs or q.facts.arch in each.archs]
         files += recipe.headers[:1]
     if plan.suite.cmake:
-        files += [name for name in files_of(q.lab.session, plan.tree) if name.endswith((".c", *CXX_SUFFIXES))]
+        files += [name for name in files_of(q.rerunner.session, plan.tree) if name.endswith((".c", *CXX_SUFFIXES))]
     return list(dict.fromkeys(files))
 
 

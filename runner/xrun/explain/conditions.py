@@ -47,7 +47,7 @@ def optimised(q: Inquiry) -> bool:
 def may_optimise(q: Inquiry) -> bool:
     """On either side. A kernel may have an -O of its own, and clang fuses and folds without one."""
     sides = [q.facts, *([q.reference.facts] if q.reference else [])]
-    return q.lab.plan.suite.kind == "kernels" or any(each.optimised or "clang" in each.compiler for each in sides)
+    return q.rerunner.plan.suite.kind == "kernels" or any(each.optimised or "clang" in each.compiler for each in sides)
 
 
 def may_fuse(q: Inquiry) -> bool:

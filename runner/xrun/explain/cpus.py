@@ -3,11 +3,11 @@
 import re
 
 from xrun.arch import host_arch
-from xrun.explain.inquiry import CannotTry, Inquiry, Outcome, Weight
+from xrun.experiments.rerunner import Rerun
+from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Weight
 from xrun.explain.placebo import depends_on_layout
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import Expect
-from xrun.rerun.lab import Seen
 
 _X86 = ("Nehalem", "SandyBridge", "max,-avx2", "max,-fma", "max")
 MODELS = {
@@ -40,15 +40,15 @@ def on_this_cpu(q: Inquiry) -> Cell | None:
     return cell.with_target(cpu=None, emulator=(), expect=Expect())
 
 
-def _apart(having: Seen, lacking: Seen) -> list[str]:
+def _apart(having: Rerun, lacking: Rerun) -> list[str]:
     return [name for name in having.facts.features if name not in lacking.facts.features]
 
 
-def _model(seen: Seen) -> str:
+def _model(seen: Rerun) -> str:
     return seen.cell.cpu or "this CPU"
 
 
-def _nearest(firsts: list[Seen], seconds: list[Seen]) -> tuple[Seen, Seen, str]:
+def _nearest(firsts: list[Rerun], seconds: list[Rerun]) -> tuple[Rerun, Rerun, str]:
     """The pair of CPUs that are most alike, and what the first has or lacks."""
     pairs = [(a, b) for a in firsts for b in seconds]
     a, b = min(pairs, key=lambda pair: len(_apart(*pair)) + len(_apart(*reversed(pair))) or 100)
@@ -56,26 +56,26 @@ def _nearest(firsts: list[Seen], seconds: list[Seen]) -> tuple[Seen, Seen, str]:
     return a, b, f"{word} {' or '.join(features)}" if features else f"like {_model(a)}"
 
 
-def _on_models(q: Inquiry, cell: Cell) -> list[Seen]:
+def _on_models(q: Inquiry, cell: Cell) -> list[Rerun]:
     return [seen for model in MODELS[cell.arch.name] if (seen := q.attempt(under_qemu(cell, model)))]
 
 
-def newest_cpu(q: Inquiry) -> Outcome:
+def newest_cpu(q: Inquiry) -> Evidence:
     cells = [under_qemu(q.cell, MODELS[q.cell.arch.name][-1]), *filter(None, [on_this_cpu(q)])]
     tried = [seen for cell in cells if (seen := q.attempt(cell))]
     if not tried:
         raise CannotTry(f"there is no other {q.facts.arch} CPU to run it on")
     if not (newer := next((seen for seen in tried if seen.result.signal != "SIGILL"), None)):
-        return Outcome(Weight.INCONCLUSIVE, "it is illegal on every CPU at hand, so it may be a deliberate trap")
+        return Evidence(Weight.INCONCLUSIVE, "it is illegal on every CPU at hand, so it may be a deliberate trap")
     working = [seen for seen in _on_models(q, q.cell) if seen.result.signal != "SIGILL"] or [newer]
     oldest = _nearest(working, [q.baseline])[0]
     lacks = f"; {_model(q.baseline)} lacks {', '.join(more)}" if (more := _apart(oldest, q.baseline)) else ""
     frame = next((each for each in q.case.backtrace if each.file), None)
     source = f"{frame.file}:{frame.line}" if frame else ""
-    return Outcome(Weight.CONFIRMED, f"the same program runs on {_model(oldest)}{lacks}", source=source)
+    return Evidence(Weight.CONFIRMED, f"the same program runs on {_model(oldest)}{lacks}", source=source)
 
 
-def vector_lengths(q: Inquiry) -> Outcome:
+def vector_lengths(q: Inquiry) -> Evidence:
     """A real host's own length is tried as well, to see that QEMU stands for it."""
     sve, own = q.facts.arch == "aarch64", q.facts.vector_bits
     model = re.sub(r",(sve\d+|sve-\w[\w-]*|vlen)=\w+", "", q.cell.cpu) or MODELS[q.facts.arch][-1]
@@ -85,22 +85,22 @@ def vector_lengths(q: Inquiry) -> Outcome:
         for bits in dict.fromkeys((*_WIDTHS, own))
     }
     if not q.fails_alike(control := q.run(cells.pop(own))):
-        return Outcome(Weight.INCONCLUSIVE, f"it does not fail in the same way on {_model(control)}")
+        return Evidence(Weight.INCONCLUSIVE, f"it does not fail in the same way on {_model(control)}")
     others = {bits: q.run(cell) for bits, cell in cells.items()}
     if passing := [str(bits) for bits, seen in others.items() if q.passes(seen)]:
-        return Outcome(
+        return Evidence(
             Weight.CONFIRMED, f"the same program fails with {own}-bit vectors, and passes with {' and '.join(passing)}"
         )
     if all(seen.is_same_as(control) for seen in others.values()):
-        return Outcome(Weight.RULED_OUT, f"the result is the same with {' and '.join(map(str, others))} bits")
-    return Outcome(Weight.SUPPORTS, "the result changes with the vector length, though it is right at none")
+        return Evidence(Weight.RULED_OUT, f"the result is the same with {' and '.join(map(str, others))} bits")
+    return Evidence(Weight.SUPPORTS, "the result changes with the vector length, though it is right at none")
 
 
-def _separated(q: Inquiry, tried: list[Seen]) -> tuple[list[Seen], list[Seen]]:
+def _separated(q: Inquiry, tried: list[Rerun]) -> tuple[list[Rerun], list[Rerun]]:
     return [seen for seen in tried if q.fails_alike(seen)], [seen for seen in tried if q.passes(seen)]
 
 
-def other_models(q: Inquiry) -> Outcome:
+def other_models(q: Inquiry) -> Evidence:
     """Both sides of the comparison run under QEMU, so that the emulator itself is not what differs."""
     tried = _on_models(q, q.cell)
     failing, passing = _separated(q, tried + [q.baseline] * bool(q.cell.cpu and not q.cell.target.ssh))
@@ -109,18 +109,18 @@ def other_models(q: Inquiry) -> Outcome:
     if failing and passing:
         bad, good, trait = _nearest(failing, passing)
         detail = f"the same program fails on {_model(bad)} and passes on {_model(good)}: it takes a CPU {trait}"
-        return Outcome(Weight.INCONCLUSIVE if depends_on_layout(q) else Weight.CONFIRMED, detail)
+        return Evidence(Weight.INCONCLUSIVE if depends_on_layout(q) else Weight.CONFIRMED, detail)
     if passing:
         _, good, trait = _nearest([q.baseline], passing)
-        return Outcome(
+        return Evidence(
             Weight.SUPPORTS, f"the same program passes under QEMU's {_model(good)}; it may take a CPU {trait}"
         )
     if all(seen.is_same_as(q.baseline) or seen.result.signal == "SIGILL" for seen in tried):
-        return Outcome(Weight.RULED_OUT, f"nothing changes on {len(tried)} models")
-    return Outcome(Weight.INCONCLUSIVE, "the result changes with the model, and is right on none")
+        return Evidence(Weight.RULED_OUT, f"nothing changes on {len(tried)} models")
+    return Evidence(Weight.INCONCLUSIVE, "the result changes with the model, and is right on none")
 
 
-def reference_models(q: Inquiry) -> Outcome:
+def reference_models(q: Inquiry) -> Evidence:
     """The reference may be the one that takes a path of its own."""
     assert q.reference
     name, tried = q.reference.cell.name, _on_models(q, q.reference.cell)
@@ -128,33 +128,33 @@ def reference_models(q: Inquiry) -> Outcome:
     if not tried:
         raise CannotTry(f"{name} runs on none of QEMU's models")
     if not agreeing:
-        return Outcome(Weight.RULED_OUT, f"{name} gives this result on none of {len(tried)} models")
+        return Evidence(Weight.RULED_OUT, f"{name} gives this result on none of {len(tried)} models")
     if not as_before:
-        return Outcome(Weight.INCONCLUSIVE, f"{name} gives this result under QEMU, whatever the model")
+        return Evidence(Weight.INCONCLUSIVE, f"{name} gives this result under QEMU, whatever the model")
     own, other, trait = _nearest(as_before, agreeing)
     detail = f"the reference is the odd one out: on {_model(other)}, {name} gives this cell's result"
-    return Outcome(Weight.CONFIRMED, f"{detail}. It gives its own only on a CPU {trait}, such as {_model(own)}")
+    return Evidence(Weight.CONFIRMED, f"{detail}. It gives its own only on a CPU {trait}, such as {_model(own)}")
 
 
-def without_emulator(q: Inquiry) -> Outcome:
+def without_emulator(q: Inquiry) -> Evidence:
     native = on_this_cpu(q)
     assert native
     if not q.passes(seen := q.run(native)):
-        return Outcome(Weight.RULED_OUT, "it fails on this CPU too")
+        return Evidence(Weight.RULED_OUT, "it fails on this CPU too")
     detail = "the same program passes on this CPU, and on none of QEMU's models"
     if any(map(q.passes, _on_models(q, q.cell))):
-        return Outcome(Weight.INCONCLUSIVE, "the same program passes on this CPU, and on some of QEMU's models too")
+        return Evidence(Weight.INCONCLUSIVE, "the same program passes on this CPU, and on some of QEMU's models too")
     newest = q.attempt(under_qemu(q.cell, MODELS[q.cell.arch.name][-1]))
     same_path = seen.result.path and seen.result.path == q.baseline.result.path
     if same_path or (newest and not _apart(seen, newest)):
-        return Outcome(Weight.CONFIRMED, detail)
-    return Outcome(Weight.SUPPORTS, f"{detail}; but this CPU has features that they lack")
+        return Evidence(Weight.CONFIRMED, detail)
+    return Evidence(Weight.SUPPORTS, f"{detail}; but this CPU has features that they lack")
 
 
-def host_against_qemu(q: Inquiry) -> Outcome:
+def host_against_qemu(q: Inquiry) -> Evidence:
     seen = q.run(under_qemu(q.cell, q.cell.cpu or q.cell.arch.cpu))
     if not q.passes(seen):
-        return Outcome(Weight.RULED_OUT, "it fails under QEMU here too, so the host is not needed to study it")
+        return Evidence(Weight.RULED_OUT, "it fails under QEMU here too, so the host is not needed to study it")
     if q.cell.emulated:
-        return Outcome(Weight.SUPPORTS, "the same program passes under this machine's QEMU", "emulator")
-    return Outcome(Weight.SUPPORTS, f"the same program passes under QEMU, so it takes {q.facts.host}'s own CPU")
+        return Evidence(Weight.SUPPORTS, "the same program passes under this machine's QEMU", "emulator")
+    return Evidence(Weight.SUPPORTS, f"the same program passes under QEMU, so it takes {q.facts.host}'s own CPU")

@@ -4,10 +4,10 @@ import threading
 from collections.abc import Sequence
 
 from xrun.errors import Mistake
+from xrun.experiments.rerunner import Rerunner
+from xrun.experiments.stored import StoredRun
 from xrun.explain.study import study
 from xrun.record.model import CaseResult, Explanation, Status
-from xrun.rerun.lab import Lab
-from xrun.rerun.stored import StoredRun
 from xrun.session import Session
 
 
@@ -19,18 +19,18 @@ def explain(session: Session, stored: StoredRun, findings: Sequence[CaseResult],
             _unexplained(case, f"it does not build, so there is nothing to run: {case.message}")
         else:
             groups.setdefault((case.suite, case.cell), []).append(case)
-    labs = _labs(session, stored, list(groups.values()))
-    session.listener.planned(len(labs))
+    rerunners = _rerunners(session, stored, list(groups.values()))
+    session.listener.planned(len(rerunners))
 
-    def one(item: tuple[Lab, list[CaseResult]]) -> None:
-        lab, cases = item
-        study(stored, lab, cases)
+    def one(item: tuple[Rerunner, list[CaseResult]]) -> None:
+        rerunner, cases = item
+        study(stored, rerunner, cases)
         session.listener.finished(f"{cases[0].cell} {cases[0].suite}", cases)
 
     timer = threading.Timer(min(budget, threading.TIMEOUT_MAX), session.stop.set)
     timer.start()
     try:
-        session.map(one, labs)
+        session.map(one, rerunners)
     finally:
         timer.cancel()
 
@@ -39,8 +39,10 @@ def _unexplained(case: CaseResult, why: str) -> None:
     case.explanation = Explanation(cause="unknown", confidence="suspected", evidence=why)
 
 
-def _labs(session: Session, stored: StoredRun, groups: list[list[CaseResult]]) -> list[tuple[Lab, list[CaseResult]]]:
-    """Cells share a lab, and so its builds and results, as long as they agree on each case's inputs."""
+def _rerunners(
+    session: Session, stored: StoredRun, groups: list[list[CaseResult]]
+) -> list[tuple[Rerunner, list[CaseResult]]]:
+    """Cells share a rerunner, and so its builds and results, as long as they agree on each case's inputs."""
     shared: list[dict[tuple[str, str], CaseResult]] = []
     members: list[list[list[CaseResult]]] = []
     for cases in groups:
@@ -53,7 +55,7 @@ def _labs(session: Session, stored: StoredRun, groups: list[list[CaseResult]]) -
         else:
             shared.append(own)
             members.append([cases])
-    labs = []
+    rerunners = []
     for known, joined in zip(shared, members, strict=True):
         suite, usable = joined[0][0].suite, []
         stored.plan(session, suite, [])  # a mistake in the suite itself ends the command
@@ -64,7 +66,7 @@ def _labs(session: Session, stored: StoredRun, groups: list[list[CaseResult]]) -
             except Mistake as mistake:
                 for other in (other for cases in joined for other in cases if other.case == case.case):
                     _unexplained(other, str(mistake))
-        lab = Lab(session, stored.plan(session, suite, usable), stored.matrix.reference.name)
+        rerunner = Rerunner(session, stored.plan(session, suite, usable), stored.matrix.reference.name)
         names = {case.case for case in usable}
-        labs += [(lab, kept) for cases in joined if (kept := [case for case in cases if case.case in names])]
-    return labs
+        rerunners += [(rerunner, kept) for cases in joined if (kept := [case for case in cases if case.case in names])]
+    return rerunners

@@ -6,10 +6,10 @@ from enum import StrEnum
 from functools import cached_property
 
 from xrun.errors import Cancelled, XrunError
+from xrun.experiments.rerunner import Rerun, Rerunner, is_fine
 from xrun.matrix.cells import Cell, suite_in
 from xrun.record.model import CaseResult, CellResult, Status
-from xrun.rerun.lab import Lab, Seen, is_fine
-from xrun.toolchains.sites import Site, site_for
+from xrun.toolchains.sites import CellSetup, setup_for
 
 
 class Weight(StrEnum):
@@ -23,7 +23,7 @@ class Weight(StrEnum):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Evidence:
     weight: Weight
     detail: str
     cause: str = ""
@@ -42,20 +42,20 @@ class Experiment:
     name: str
     cause: str
     applies: Callable[["Inquiry"], object]
-    test: Callable[["Inquiry"], Outcome]
+    test: Callable[["Inquiry"], Evidence]
     decisive: bool = False
     """Whether its cause is out of the question once it has failed. Others test only one way to that cause."""
 
 
-def within_reach(q: "Inquiry", outcome: Outcome) -> Outcome:
+def within_reach(q: "Inquiry", evidence: Evidence) -> Evidence:
     """An experiment that works by rebuilding can rule nothing out in a library that comes as a package."""
-    if outcome.weight is Weight.RULED_OUT and q.uses_packages:
+    if evidence.weight is Weight.RULED_OUT and q.uses_packages:
         detail = "nothing shows in the suite's own code, but flags do not reach a packaged library"
-        return Outcome(Weight.INCONCLUSIVE, detail)
-    return outcome
+        return Evidence(Weight.INCONCLUSIVE, detail)
+    return evidence
 
 
-def in_own_code(test: Callable[["Inquiry"], Outcome]) -> Callable[["Inquiry"], Outcome]:
+def in_own_code(test: Callable[["Inquiry"], Evidence]) -> Callable[["Inquiry"], Evidence]:
     return lambda q: within_reach(q, test(q))
 
 
@@ -70,7 +70,7 @@ def with_env(cell: Cell, **env: str) -> Cell:
 
 @dataclass(frozen=True, kw_only=True)
 class Inquiry:
-    lab: Lab
+    rerunner: Rerunner
     case: CaseResult
     cell: Cell
     reference_cell: Cell | None
@@ -80,28 +80,28 @@ class Inquiry:
     """The cases that are being studied with it."""
     repeat: int = 0
 
-    def run(self, cell: Cell) -> Seen:
-        return self.checked(self.lab.see(cell, self.case.case, self.along(), self.repeat))
+    def run(self, cell: Cell) -> Rerun:
+        return self.checked(self.rerunner.see(cell, self.case.case, self.along(), self.repeat))
 
-    def checked(self, seen: Seen) -> Seen:
+    def checked(self, seen: Rerun) -> Rerun:
         if not seen.ran and seen.result.status in (Status.ERROR, Status.UNBUILT, Status.SKIPPED):
-            if self.lab.session.stop.is_set():
+            if self.rerunner.session.stop.is_set():
                 raise Cancelled("interrupted")
             prefix = "it does not build: " if seen.result.status is Status.UNBUILT else ""
             raise CannotTry(f"{seen.cell.target_name}: {prefix}{seen.result.message}")
         return seen
 
-    def attempt(self, cell: Cell) -> Seen | None:
+    def attempt(self, cell: Cell) -> Rerun | None:
         try:
             return self.run(cell)
         except CannotTry:
             return None
 
-    def site(self, cell: Cell) -> Site:
-        return site_for(self.lab.session, cell, self.lab.plan.needs(cell))
+    def setup(self, cell: Cell) -> CellSetup:
+        return setup_for(self.rerunner.session, cell, self.rerunner.plan.needs(cell))
 
     @cached_property
-    def baseline(self) -> Seen:
+    def baseline(self) -> Rerun:
         return self.run(self.cell)
 
     @property
@@ -109,25 +109,25 @@ class Inquiry:
         return self.baseline.facts
 
     @cached_property
-    def reference(self) -> Seen | None:
+    def reference(self) -> Rerun | None:
         if self.reference_cell is None:
             return None
-        return self.checked(self.lab.see(self.reference_cell, self.case.case, self.along()))
+        return self.checked(self.rerunner.see(self.reference_cell, self.case.case, self.along()))
 
     @cached_property
-    def good(self) -> Seen | None:
-        seen = self.lab.see(self.good_cell, self.case.case, self.along()) if self.good_cell else None
+    def good(self) -> Rerun | None:
+        seen = self.rerunner.see(self.good_cell, self.case.case, self.along()) if self.good_cell else None
         return seen if seen and seen.ran else None
 
-    def passes(self, seen: Seen, reference: Seen | None = None) -> bool:
+    def passes(self, seen: Rerun, reference: Rerun | None = None) -> bool:
         reference = reference or self.reference
-        return seen.ran and is_fine(self.lab.judged(seen, reference))
+        return seen.ran and is_fine(self.rerunner.judged(seen, reference))
 
-    def mismatches(self, seen: Seen) -> int:
-        return sum(each.mismatched for each in self.lab.judged(seen, self.reference).outputs)
+    def mismatches(self, seen: Rerun) -> int:
+        return sum(each.mismatched for each in self.rerunner.judged(seen, self.reference).outputs)
 
-    def fails_alike(self, seen: Seen) -> bool:
-        return not self.passes(seen) and self.lab.alike(seen, self.baseline)
+    def fails_alike(self, seen: Rerun) -> bool:
+        return not self.passes(seen) and self.rerunner.alike(seen, self.baseline)
 
     def differs_in(self, fact: str) -> bool:
         """Whether the probes leave this open as a cause."""
@@ -143,7 +143,7 @@ class Inquiry:
 
     @property
     def uses_packages(self) -> bool:
-        return bool(suite_in(self.cell, self.lab.plan.suite).packages)
+        return bool(suite_in(self.cell, self.rerunner.plan.suite).packages)
 
     @property
     def goes(self) -> str:

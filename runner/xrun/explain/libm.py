@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from xrun.compare.types import Array
+from xrun.experiments.rerunner import Rerun
 from xrun.explain import shims
-from xrun.explain.inquiry import Inquiry, Outcome, Weight, with_env, with_flags
+from xrun.explain.inquiry import Evidence, Inquiry, Weight, with_env, with_flags
 from xrun.matrix.cells import Cell
-from xrun.rerun.lab import Seen
 
 _UNARY = "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp10 exp2 expm1 j0 j1 lgamma log log10 log1p "
 _UNARY += "log2 sin sinh tan tanh tgamma y0 y1"
@@ -31,15 +31,15 @@ def _wrapped(q: Inquiry, cell: Cell) -> Cell:
     return with_flags(cell, *(f"-fno-builtin-{name}" for name, _, _ in _FUNCTIONS), linking)
 
 
-def _observe(q: Inquiry, cell: Cell, replay: Array | None = None) -> tuple[Seen, Array]:
+def _observe(q: Inquiry, cell: Cell, replay: Array | None = None) -> tuple[Rerun, Array]:
     """The case alone, and its distinct calls in order of their arguments."""
-    session, runner, case = q.lab.session, q.site(cell).runner, q.case.case
-    folder = session.once(("libm folder", q.lab, cell.name), lambda: runner.work / session.unique("libm"))
-    wrapped = session.once(("libm", q.lab, cell.name), lambda: with_env(_wrapped(q, cell), XRUN_LIBM=str(folder)))
+    session, runner, case = q.rerunner.session, q.setup(cell).runner, q.case.case
+    folder = session.once(("libm folder", q.rerunner, cell.name), lambda: runner.work / session.unique("libm"))
+    wrapped = session.once(("libm", q.rerunner, cell.name), lambda: with_env(_wrapped(q, cell), XRUN_LIBM=str(folder)))
     with session.once(("libm lock", folder), threading.Lock):
         runner.remove(folder)
         runner.put(folder, {} if replay is None else {"replay": replay.tobytes()})
-        seen = q.checked(q.lab.afresh(wrapped, [case])[case])
+        seen = q.checked(q.rerunner.afresh(wrapped, [case])[case])
         data = runner.read(folder / "record") or b""
     calls = np.frombuffer(data, _CALL, len(data) // _CALL.itemsize)
     return seen, calls[np.unique(calls["key"], return_index=True)[1]]
@@ -54,26 +54,28 @@ def _describe(keys: Array, ours: Array, theirs: Array, other: str) -> str:
     return f"{len(keys):,} calls of {', '.join(names)} give other results: {example}" if len(keys) > 1 else example
 
 
-def borrowed_answers(q: Inquiry) -> Outcome:
+def borrowed_answers(q: Inquiry) -> Evidence:
     assert q.good
     good = q.good.cell
     ours, our_calls = _observe(q, q.cell)
     if not our_calls.size:
         weight = Weight.INCONCLUSIVE if q.uses_packages else Weight.RULED_OUT
-        return Outcome(weight, "the suite's own code calls none of its inexact functions")
-    theirs, their_calls = q.lab.session.once(("libm calls", q.lab, good.name, q.case.case), lambda: _observe(q, good))
+        return Evidence(weight, "the suite's own code calls none of its inexact functions")
+    theirs, their_calls = q.rerunner.session.once(
+        ("libm calls", q.rerunner, good.name, q.case.case), lambda: _observe(q, good)
+    )
     reference = theirs if q.reference and q.reference.cell.name == good.name and theirs.ran else None
     if q.passes(ours, reference):
-        return Outcome(Weight.SUPPORTS, f"when every call goes to libm, and the compiler computes none, {q.goes}")
+        return Evidence(Weight.SUPPORTS, f"when every call goes to libm, and the compiler computes none, {q.goes}")
     keys, here, there = np.intersect1d(our_calls["key"], their_calls["key"], assume_unique=True, return_indices=True)
     a, b = our_calls["result"][here], their_calls["result"][there]
     if not (unequal := a != b).any():
-        return Outcome(Weight.RULED_OUT, f"for the same arguments, it gives the same results as on {good.name}")
+        return Evidence(Weight.RULED_OUT, f"for the same arguments, it gives the same results as on {good.name}")
     a, b = (bits[unequal].astype(">u8").view(">f8") for bits in (a, b))
     differences = _describe(keys[unequal], a, b, good.name)
     replayed = _observe(q, q.cell, their_calls)[0]
     if not q.passes(replayed, reference):
         weight = Weight.RULED_OUT if replayed.is_same_as(ours) else Weight.SUPPORTS
-        return Outcome(weight, f"{differences}; but with {good.name}'s results it still fails")
+        return Evidence(weight, f"{differences}; but with {good.name}'s results it still fails")
     cause = "nan-bits" if (np.isnan(a) & np.isnan(b)).all() else "signed-zero" if (a == b).all() else "libm"
-    return Outcome(Weight.CONFIRMED, f"{differences}; when libm gives that cell's results, {q.goes}", cause)
+    return Evidence(Weight.CONFIRMED, f"{differences}; when libm gives that cell's results, {q.goes}", cause)

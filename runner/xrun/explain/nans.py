@@ -3,18 +3,18 @@
 from pathlib import Path
 
 from xrun.explain import shims
-from xrun.explain.inquiry import Inquiry, Outcome, Weight, with_flags
+from xrun.explain.inquiry import Evidence, Inquiry, Weight, with_flags
 from xrun.explain.twins import twin
 
 
-def made_on_x86(q: Inquiry) -> Outcome:
+def made_on_x86(q: Inquiry) -> Evidence:
     """No flag changes the NaN that a CPU makes, so this can only support the cause."""
     assert q.good
     shim = shims.compiled(q, q.good.cell, "nans", Path(__file__).with_name("nans.c").read_bytes())
     if q.run(with_flags(q.good.cell, f"-Wl,{shim},-lm")).result.signal != "SIGFPE":
-        return Outcome(Weight.RULED_OUT, f"no operation makes a NaN on {q.good.cell.name}")
+        return Evidence(Weight.RULED_OUT, f"no operation makes a NaN on {q.good.cell.name}")
     other = "s390x" if q.facts.arch == "aarch64" else "aarch64"
     if not q.fails_alike(q.run(twin(q, other))):
-        return Outcome(Weight.INCONCLUSIVE, f"it makes a NaN, but {other} makes the same one and has another result")
+        return Evidence(Weight.INCONCLUSIVE, f"it makes a NaN, but {other} makes the same one and has another result")
     detail = f"it makes a NaN, whose sign bit is set on x86 and clear elsewhere, and {other} fails in the same way"
-    return Outcome(Weight.SUPPORTS, detail)
+    return Evidence(Weight.SUPPORTS, detail)

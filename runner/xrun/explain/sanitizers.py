@@ -7,12 +7,12 @@ together with the symptom that such a fault has.
 import re
 from dataclasses import dataclass
 
+from xrun.experiments.rerunner import Rerun
 from xrun.explain.cpus import on_this_cpu
-from xrun.explain.inquiry import CannotTry, Inquiry, Outcome, Weight, with_env, with_flags
+from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Weight, with_env, with_flags
 from xrun.explain.placebo import depends_on_layout
 from xrun.matrix.cells import Cell
 from xrun.record.model import Status
-from xrun.rerun.lab import Seen
 
 _CHECKS = (
     ("misaligned address", "alignment", "misaligned-access"),
@@ -31,7 +31,7 @@ _ENDS |= {"0", "-1", str(2**31), str(2**63)}
 
 
 @dataclass(frozen=True)
-class Report:
+class SanitizerReport:
     cause: str
     place: str
     text: str
@@ -40,31 +40,31 @@ class Report:
         return ": ".join(filter(None, [self.place, re.sub(r" 0x[0-9a-f]+", "", self.text)]))
 
 
-def _said(seen: Seen) -> str:
+def _said(seen: Rerun) -> str:
     return f"{seen.result.printed}\n{seen.result.message}"
 
 
-def _ubsan_reports(q: Inquiry, cell: Cell) -> list[Report]:
+def _ubsan_reports(q: Inquiry, cell: Cell) -> list[SanitizerReport]:
     """The first of each kind. A report ends the program, so the next build leaves that check out."""
-    reports: list[Report] = []
+    reports: list[SanitizerReport] = []
     flags = ["-fsanitize=undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
     while found := _UBSAN.search(_said(q.run(with_flags(cell, *flags)))):
         check, cause = next((row[1:] for row in _CHECKS if re.search(row[0], found["text"])), ("", "unknown"))
-        reports.append(Report(cause, found["place"], found["text"]))
+        reports.append(SanitizerReport(cause, found["place"], found["text"]))
         if not check or f"-fno-sanitize={check}" in flags:
             break
         flags.append(f"-fno-sanitize={check}")
     return reports
 
 
-def undefined_behaviour(q: Inquiry) -> list[Report]:
+def undefined_behaviour(q: Inquiry) -> list[SanitizerReport]:
     try:
         return _ubsan_reports(q, q.cell)
     except CannotTry:
         return []
 
 
-def _shows(q: Inquiry, report: Report) -> str:
+def _shows(q: Inquiry, report: SanitizerReport) -> str:
     """The symptom that ties a report to the finding, if there is one."""
     case = q.case
     if report.cause == "misaligned-access":
@@ -84,7 +84,7 @@ def _shows(q: Inquiry, report: Report) -> str:
     return ""
 
 
-def ubsan(q: Inquiry) -> Outcome:
+def ubsan(q: Inquiry) -> Evidence:
     try:
         reports, where = _ubsan_reports(q, q.cell), ""
     except CannotTry:  # as on riscv64, which has no UBSan library before GCC 13
@@ -93,13 +93,13 @@ def ubsan(q: Inquiry) -> Outcome:
         reports, where = _ubsan_reports(q, q.good.cell), f" on {q.good.cell.name}"
     for report in reports:
         if symptom := _shows(q, report):
-            return Outcome(Weight.CONFIRMED, f"UBSan{where}: {report}; {symptom}", report.cause, report.place)
+            return Evidence(Weight.CONFIRMED, f"UBSan{where}: {report}; {symptom}", report.cause, report.place)
     # Without its signal, a misaligned access is harmless.
     if other := next((each for each in reports if each.cause != "misaligned-access"), None):
-        return Outcome(Weight.SUPPORTS, f"UBSan{where}: {other}", other.cause, other.place)
+        return Evidence(Weight.SUPPORTS, f"UBSan{where}: {other}", other.cause, other.place)
     if reports:
-        return Outcome(Weight.INCONCLUSIVE, f"UBSan{where}: {reports[0]}, which does not fit the symptom")
-    return Outcome(Weight.RULED_OUT, f"it reports nothing{where}")
+        return Evidence(Weight.INCONCLUSIVE, f"UBSan{where}: {reports[0]}, which does not fit the symptom")
+    return Evidence(Weight.RULED_OUT, f"it reports nothing{where}")
 
 
 def _has_asan(cell: Cell) -> bool:
@@ -107,45 +107,45 @@ def _has_asan(cell: Cell) -> bool:
     return not cell.emulated or (cell.arch.name == "aarch64" and not cell.target.emulator)
 
 
-def _asan_report(q: Inquiry, cell: Cell) -> Report | None:
+def _asan_report(q: Inquiry, cell: Cell) -> SanitizerReport | None:
     cell = with_flags(cell.with_target(linkage="dynamic"), "-fsanitize=address", "-g")
     said = _said(q.run(with_env(cell, ASAN_OPTIONS="detect_leaks=0:print_legend=0:handle_segv=0")))
     if not (found := _ASAN.search(said)):
         return None
     frame = _ASAN_FRAME.search(said)
-    return Report("out-of-bounds", frame["place"] if frame else "", found["text"])
+    return SanitizerReport("out-of-bounds", frame["place"] if frame else "", found["text"])
 
 
-def asan(q: Inquiry) -> Outcome:
+def asan(q: Inquiry) -> Evidence:
     cell = next((each for each in (q.cell, q.good_cell) if each and _has_asan(each)), None)
     if cell is None:
         raise CannotTry(f"it does not work on {q.facts.arch} under an emulator")
     where = "" if cell is q.cell else f" on {cell.name}"
     if not (report := _asan_report(q, cell)):
-        return Outcome(Weight.RULED_OUT, f"it reports nothing{where}")
+        return Evidence(Weight.RULED_OUT, f"it reports nothing{where}")
     detail = f"AddressSanitizer{where}: {report}"
     if symptom := _shows(q, report):
-        return Outcome(Weight.CONFIRMED, f"{detail}; {symptom}", source=report.place)
-    return Outcome(Weight.SUPPORTS, detail, source=report.place)
+        return Evidence(Weight.CONFIRMED, f"{detail}; {symptom}", source=report.place)
+    return Evidence(Weight.SUPPORTS, detail, source=report.place)
 
 
-def guard_page(q: Inquiry) -> Outcome:
+def guard_page(q: Inquiry) -> Evidence:
     """QEMU faults on some masked loads that are legal, so the real CPU has the last word where it can."""
     crossed = q.baseline.result.message.removeprefix(f"{q.case.signal}: ")
     if (native := on_this_cpu(q)) and (seen := q.attempt(native)) and q.passes(seen):
-        return Outcome(Weight.SUPPORTS, f"under the emulator it {crossed}, but on this CPU it passes", "emulator")
+        return Evidence(Weight.SUPPORTS, f"under the emulator it {crossed}, but on this CPU it passes", "emulator")
     frame = next((each for each in q.case.backtrace if each.file and not each.file.startswith(("/usr", "../"))), None)
     source = f"{frame.file}:{frame.line}" if frame else ""
-    return Outcome(Weight.CONFIRMED, f"the guard around the buffer was hit: it {crossed}", source=source)
+    return Evidence(Weight.CONFIRMED, f"the guard around the buffer was hit: it {crossed}", source=source)
 
 
-def second_poison(q: Inquiry) -> Outcome:
-    outputs = [each for each in q.lab.judged(q.baseline, q.reference).outputs if each.problem]
+def second_poison(q: Inquiry) -> Evidence:
+    outputs = [each for each in q.rerunner.judged(q.baseline, q.reference).outputs if each.problem]
     unwritten = next((each for each in outputs if each.unwritten), None)
     if unwritten is None or q.case.status is not Status.DIFFERS:
-        return Outcome(Weight.RULED_OUT, "every element was written")
+        return Evidence(Weight.RULED_OUT, "every element was written")
     detail = (
         f"{unwritten.unwritten:,} elements of '{unwritten.name}' keep whatever the buffer is filled with beforehand"
     )
     whole = all(each.unwritten == each.mismatched for each in outputs)
-    return Outcome(Weight.CONFIRMED if whole else Weight.SUPPORTS, detail)
+    return Evidence(Weight.CONFIRMED if whole else Weight.SUPPORTS, detail)

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from xrun.errors import Cancelled, XrunError
+from xrun.experiments.backtraces import backtrace
+from xrun.experiments.rerunner import Rerunner
+from xrun.experiments.stored import StoredRun
 from xrun.explain.bisect import guilty_files
-from xrun.explain.inquiry import Experiment, Inquiry, Outcome, Weight
+from xrun.explain.inquiry import Evidence, Experiment, Inquiry, Weight
 from xrun.explain.table import EXPERIMENTS
 from xrun.record.model import CaseResult, Explanation, Status, Trial
-from xrun.rerun.lab import Lab
-from xrun.rerun.stored import StoredRun
-from xrun.rerun.tracing import backtrace
 
 REPEATS = 2
 """A cause is confirmed only if the case fails, and the experiment mends it, this many times more."""
@@ -22,10 +22,10 @@ _PLAIN_TO_SEE = ("nan-bits", "signed-zero")
 @dataclass
 class _Study:
     inquiry: Inquiry
-    tried: list[tuple[Experiment, Outcome]] = field(default_factory=list)
+    tried: list[tuple[Experiment, Evidence]] = field(default_factory=list)
     others: list[Trial] = field(default_factory=list)
     """What was done beside the table's experiments."""
-    confirmed: Outcome | None = None
+    confirmed: Evidence | None = None
     obstacle: str = ""
     """Why no experiment can tell anything."""
 
@@ -34,32 +34,32 @@ class _Study:
         return not self.confirmed and not self.obstacle
 
 
-def study(stored: StoredRun, lab: Lab, findings: Sequence[CaseResult]) -> None:
+def study(stored: StoredRun, rerunner: Rerunner, findings: Sequence[CaseResult]) -> None:
     """Gives each finding its explanation. One experiment is done for all of them before the next, in one build."""
     studies: list[_Study] = []
 
     def along() -> list[str]:
         return [each.inquiry.case.case for each in studies if each.is_open]
 
-    studies += [_Study(_inquiry(stored, lab, case, along)) for case in findings]
+    studies += [_Study(_inquiry(stored, rerunner, case, along)) for case in findings]
     for each in studies:
         each.obstacle = _obstacle(each.inquiry)
     _trace([each for each in studies if each.is_open and each.inquiry.case.status is Status.CRASHED])
     for experiment in EXPERIMENTS:
         for each in (each for each in studies if each.is_open):
-            with lab.session.listener.task(f"{findings[0].cell} {lab.plan.name}:", experiment.name):
+            with rerunner.session.listener.task(f"{findings[0].cell} {rerunner.plan.name}:", experiment.name):
                 _try(each, experiment)
     for each in studies:
         each.inquiry.case.explanation = _conclusion(each)
 
 
-def _inquiry(stored: StoredRun, lab: Lab, case: CaseResult, along: Callable[[], list[str]]) -> Inquiry:
+def _inquiry(stored: StoredRun, rerunner: Rerunner, case: CaseResult, along: Callable[[], list[str]]) -> Inquiry:
     cell, good = stored.cell(case.cell), stored.passing_cell(case)
     if case.status is Status.TIMEOUT and good:  # every experiment that fails would take the whole limit
         took = max(each.seconds for each in stored.results.cases if each.key == (good.name, *case.key[1:]))
-        cell = cell.with_target(timeout=min(cell.timeout(lab.plan.suite), 3 + 100 * took))
+        cell = cell.with_target(timeout=min(cell.timeout(rerunner.plan.suite), 3 + 100 * took))
     return Inquiry(
-        lab=lab, case=case, cell=cell, reference_cell=stored.reference_for(case), good_cell=good, along=along
+        rerunner=rerunner, case=case, cell=cell, reference_cell=stored.reference_for(case), good_cell=good, along=along
     )
 
 
@@ -84,7 +84,7 @@ def _trace(crashes: list[_Study]) -> None:
     for first, *_ in list(ways.values())[:MOST_BACKTRACES]:
         q = first.inquiry
         try:
-            q.case.backtrace = q.case.backtrace or backtrace(q.lab, q.cell, q.case.case)
+            q.case.backtrace = q.case.backtrace or backtrace(q.rerunner, q.cell, q.case.case)
         except XrunError as error:
             first.others.append(Trial(experiment="a backtrace", outcome=Weight.NOT_TRIED, detail=str(error)))
 
@@ -94,18 +94,18 @@ def _try(each: _Study, experiment: Experiment) -> None:
     try:
         if not experiment.applies(q):
             return
-        q.lab.session.check()
-        outcome = experiment.test(q)
-        if outcome.weight is Weight.CONFIRMED and not _holds_again(q, experiment):
-            outcome = Outcome(Weight.INCONCLUSIVE, f"{outcome.detail}, but not every time")
+        q.rerunner.session.check()
+        evidence = experiment.test(q)
+        if evidence.weight is Weight.CONFIRMED and not _holds_again(q, experiment):
+            evidence = Evidence(Weight.INCONCLUSIVE, f"{evidence.detail}, but not every time")
     except Cancelled:
-        outcome = Outcome(Weight.NOT_TRIED, "no time was left")
+        evidence = Evidence(Weight.NOT_TRIED, "no time was left")
     except XrunError as error:
-        outcome = Outcome(Weight.NOT_TRIED, str(error))
-    outcome = replace(outcome, cause=outcome.cause or experiment.cause)
-    each.tried.append((experiment, outcome))
-    if outcome.weight is Weight.CONFIRMED:
-        each.confirmed = _located(each, outcome)
+        evidence = Evidence(Weight.NOT_TRIED, str(error))
+    evidence = replace(evidence, cause=evidence.cause or experiment.cause)
+    each.tried.append((experiment, evidence))
+    if evidence.weight is Weight.CONFIRMED:
+        each.confirmed = _located(each, evidence)
 
 
 def _holds_again(q: Inquiry, experiment: Experiment) -> bool:
@@ -113,27 +113,28 @@ def _holds_again(q: Inquiry, experiment: Experiment) -> bool:
     return all(not q.passes(each.baseline) and experiment.test(each).weight is Weight.CONFIRMED for each in again)
 
 
-def _located(each: _Study, outcome: Outcome) -> Outcome:
+def _located(each: _Study, evidence: Evidence) -> Evidence:
     q = each.inquiry
-    if outcome.source or not outcome.cure or q.lab.plan.suite.kind == "command":
-        return outcome
+    if evidence.source or not evidence.cure or q.rerunner.plan.suite.kind == "command":
+        return evidence
     try:
-        files = guilty_files(q, outcome.cure)
+        files = guilty_files(q, evidence.cure)
     except XrunError as error:
         each.others.append(Trial(experiment="one file at a time", outcome=Weight.NOT_TRIED, detail=str(error)))
-        return outcome
+        return evidence
     if not files:
-        return outcome
+        return evidence
     return replace(
-        outcome,
-        detail=f"{outcome.detail}. Only {' and '.join(files)} need{'s' * (len(files) == 1)} it",
+        evidence,
+        detail=f"{evidence.detail}. Only {' and '.join(files)} need{'s' * (len(files) == 1)} it",
         source=files[0],
     )
 
 
 def _conclusion(each: _Study) -> Explanation:
     trials = [
-        Trial(experiment=row.name, outcome=outcome.weight.value, detail=outcome.detail) for row, outcome in each.tried
+        Trial(experiment=row.name, outcome=evidence.weight.value, detail=evidence.detail)
+        for row, evidence in each.tried
     ]
     best = each.confirmed or _likeliest(each)
     return Explanation(
@@ -145,16 +146,16 @@ def _conclusion(each: _Study) -> Explanation:
     )
 
 
-def _likeliest(each: _Study) -> Outcome:
+def _likeliest(each: _Study) -> Evidence:
     """What no experiment has ruled out: what one supports, else a pattern."""
-    excluded = {row.cause for row, outcome in each.tried if row.decisive and outcome.weight is Weight.RULED_OUT}
-    supported = [outcome for _, outcome in each.tried if outcome.weight is Weight.SUPPORTS]
-    patterns = [Outcome(Weight.SUPPORTS, found.evidence, found.cause) for found in each.inquiry.case.suspected]
+    excluded = {row.cause for row, evidence in each.tried if row.decisive and evidence.weight is Weight.RULED_OUT}
+    supported = [evidence for _, evidence in each.tried if evidence.weight is Weight.SUPPORTS]
+    patterns = [Evidence(Weight.SUPPORTS, found.evidence, found.cause) for found in each.inquiry.case.suspected]
     candidates = [found for found in patterns if found.cause in _PLAIN_TO_SEE] + supported + patterns
     candidates = [found for found in candidates if found in supported or found.cause not in excluded]
     best = next((found for found in candidates if found.cause != "unknown"), None)
     if each.obstacle:
-        return Outcome(
+        return Evidence(
             Weight.SUPPORTS,
             "; ".join([*([best.detail] if best else []), each.obstacle]),
             best.cause if best else "unknown",
@@ -162,10 +163,10 @@ def _likeliest(each: _Study) -> Outcome:
     if best is None:
         clues = [found.detail for found in candidates[:2]]
         source = next((found.source for found in candidates if found.source), "")
-        return Outcome(Weight.SUPPORTS, "; ".join(["no experiment found the cause", *clues]), "unknown", source)
+        return Evidence(Weight.SUPPORTS, "; ".join(["no experiment found the cause", *clues]), "unknown", source)
     untested = [
-        f"it could not be tested ({outcome.detail})"
-        for row, outcome in each.tried
-        if row.cause == best.cause and outcome.weight is Weight.NOT_TRIED
+        f"it could not be tested ({evidence.detail})"
+        for row, evidence in each.tried
+        if row.cause == best.cause and evidence.weight is Weight.NOT_TRIED
     ]
     return replace(best, detail="; ".join([best.detail, *untested[:1]]))

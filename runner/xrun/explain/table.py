@@ -6,7 +6,7 @@ order, and another CPU model also changes what libm computes.
 
 from xrun.explain import conditions as when
 from xrun.explain import cpus, flags, libm, nans, sanitizers, twins
-from xrun.explain.flags import Flags, unless_by_chance
+from xrun.explain.flags import WithFlags, unless_by_chance
 from xrun.explain.inquiry import Experiment as Row
 from xrun.explain.inquiry import in_own_code
 
@@ -16,11 +16,11 @@ EXPERIMENTS = (
     Row("filled heap blocks", "uninitialised", when.always, flags.heap_blocks),
     Row("the other sign of char", "char-signedness", when.other_char, flags.char_sign, decisive=True),
     Row("no flushing at start-up", "flush-to-zero", when.numeric, flags.start_up_flushing),
-    Row("-ffp-contract=off", "fma-contraction", when.may_fuse, Flags("-ffp-contract=off"), decisive=True),
-    Row("-fsigned-zeros", "signed-zero", when.zeros_differ, Flags("-fsigned-zeros")),
+    Row("-ffp-contract=off", "fma-contraction", when.may_fuse, WithFlags("-ffp-contract=off"), decisive=True),
+    Row("-fsigned-zeros", "signed-zero", when.zeros_differ, WithFlags("-fsigned-zeros")),
     Row("-fno-fast-math", "fast-math", when.numeric, flags.fast_math, decisive=True),
     Row("-fexcess-precision=standard", "excess-precision", when.on_x87, flags.standard_precision),
-    Row("SSE in place of the x87", "excess-precision", when.on_x87, Flags("-msse2", "-mfpmath=sse", both=False)),
+    Row("SSE in place of the x87", "excess-precision", when.on_x87, WithFlags("-msse2", "-mfpmath=sse", both=False)),
     Row("the passing cell's libm results", "libm", when.numeric_and_passes_elsewhere, libm.borrowed_answers),
     Row("ppc64 against ppc64le", "byte-order", when.other_byte_order, twins.byte_order, decisive=True),
     Row("this long double in the passing cell", "long-double", when.other_long_double, in_own_code(twins.long_double)),

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from xrun.explain.inquiry import CannotTry, Inquiry, Outcome, Weight, with_flags
+from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Weight, with_flags
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import Target
 
@@ -37,39 +37,39 @@ def twin(q: Inquiry, arch: str, *flags: str) -> Cell:
     return with_flags(cell, "-ffp-contract=off", "-fsigned-char" if signed else "-funsigned-char", *flags)
 
 
-def _against_twins(q: Inquiry, like: str, unlike: tuple[str, ...], trait: str) -> Outcome:
+def _against_twins(q: Inquiry, like: str, unlike: tuple[str, ...], trait: str) -> Evidence:
     """`like` shares the trait with the failing cell, and those in `unlike` do not."""
     if q.passes(same := q.run(twin(q, like))):
-        return Outcome(Weight.RULED_OUT, f"{like}, which is {trait} too, passes")
+        return Evidence(Weight.RULED_OUT, f"{like}, which is {trait} too, passes")
     for arch in unlike:
         if not q.passes(other := q.run(twin(q, arch))):
-            weight = Weight.RULED_OUT if q.lab.alike(other, same) else Weight.INCONCLUSIVE
-            return Outcome(weight, f"{arch} fails too, and is not {trait}")
+            weight = Weight.RULED_OUT if q.rerunner.alike(other, same) else Weight.INCONCLUSIVE
+            return Evidence(weight, f"{arch} fails too, and is not {trait}")
     passing = f"{' and '.join(unlike)} pass{'es' * (len(unlike) == 1)}"
     if q.fails_alike(same):
-        return Outcome(Weight.CONFIRMED, f"{trait} {like} fails in the same way, while {passing}")
-    return Outcome(Weight.SUPPORTS, f"{trait} {like} fails too, though in another way, while {passing}")
+        return Evidence(Weight.CONFIRMED, f"{trait} {like} fails in the same way, while {passing}")
+    return Evidence(Weight.SUPPORTS, f"{trait} {like} fails too, though in another way, while {passing}")
 
 
-def byte_order(q: Inquiry) -> Outcome:
+def byte_order(q: Inquiry) -> Evidence:
     if q.uses_packages:
         raise CannotTry(
             "the distribution has no packages for big-endian ppc64, and a packaged library cannot be rebuilt"
         )
     like, unlike = ("ppc64", "ppc64le") if q.facts.byte_order == "big" else ("ppc64le", "ppc64")
-    outcome = _against_twins(q, like, (unlike,), f"{q.facts.byte_order}-endian")
-    if outcome.weight is Weight.CONFIRMED:
-        return replace(outcome, detail=f"{outcome.detail}; the two differ in byte order alone")
-    return outcome
+    evidence = _against_twins(q, like, (unlike,), f"{q.facts.byte_order}-endian")
+    if evidence.weight is Weight.CONFIRMED:
+        return replace(evidence, detail=f"{evidence.detail}; the two differ in byte order alone")
+    return evidence
 
 
-def word_size(q: Inquiry) -> Outcome:
+def word_size(q: Inquiry) -> Evidence:
     """x86_64 and aarch64 often have code of their own that their 32-bit twins lack, hence a third architecture."""
     like, unlike = ("i686", "x86_64") if q.facts.arch == "armv7" else ("armv7", "aarch64")
     return _against_twins(q, like, (unlike, "ppc64le"), "32-bit")
 
 
-def long_double(q: Inquiry) -> Outcome:
+def long_double(q: Inquiry) -> Evidence:
     """The C library keeps its own format on x86, so this holds only for code that passes it no long double."""
     assert q.good
     ours, name = q.facts.long_double, q.good.cell.name
@@ -77,14 +77,14 @@ def long_double(q: Inquiry) -> Outcome:
         raise CannotTry(f"no flag gives {name} the {ours} format")
     seen = q.run(with_flags(q.good.cell, _LONG_DOUBLE[ours]))
     if seen.is_same_as(q.good):
-        return Outcome(Weight.RULED_OUT, f"nothing changes on {name} with {_LONG_DOUBLE[ours]}")
+        return Evidence(Weight.RULED_OUT, f"nothing changes on {name} with {_LONG_DOUBLE[ours]}")
     if not q.fails_alike(seen):
-        return Outcome(Weight.INCONCLUSIVE, f"the result on {name} changes, but not to this one")
+        return Evidence(Weight.INCONCLUSIVE, f"the result on {name} changes, but not to this one")
     detail = f"long double is {ours} here; with {_LONG_DOUBLE[ours]}, {name} fails in the same way"
-    return Outcome(Weight.CONFIRMED if seen.observation.outputs else Weight.SUPPORTS, detail)
+    return Evidence(Weight.CONFIRMED if seen.observation.outputs else Weight.SUPPORTS, detail)
 
 
-def long_double_twins(q: Inquiry) -> Outcome:
+def long_double_twins(q: Inquiry) -> Evidence:
     """On POWER the C library follows the compiler into all formats but the x87's."""
     if q.uses_packages:
         raise CannotTry("a packaged library cannot be rebuilt with another long double")
@@ -99,10 +99,10 @@ def long_double_twins(q: Inquiry) -> Outcome:
     unlike = theirs if theirs in formats else "binary128" if ours != "binary128" else "double"
     same, other = (q.run(twin(q, "ppc64le", *formats[name])) for name in (ours, unlike))
     if same.is_same_as(other):
-        return Outcome(Weight.RULED_OUT, f"on ppc64le, {ours} and {unlike} give the same result")
+        return Evidence(Weight.RULED_OUT, f"on ppc64le, {ours} and {unlike} give the same result")
     if not q.fails_alike(same):
-        return Outcome(Weight.INCONCLUSIVE, "the result depends on the format, but this one does not come of it")
+        return Evidence(Weight.INCONCLUSIVE, "the result depends on the format, but this one does not come of it")
     detail = f"long double is {ours} here; ppc64le fails in the same way with that format"
     if q.passes(other):
-        return Outcome(Weight.CONFIRMED, f"{detail}, and passes with {unlike}")
-    return Outcome(Weight.SUPPORTS, f"{detail}, and gives another result with {unlike}")
+        return Evidence(Weight.CONFIRMED, f"{detail}, and passes with {unlike}")
+    return Evidence(Weight.SUPPORTS, f"{detail}, and gives another result with {unlike}")

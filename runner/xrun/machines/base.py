@@ -15,7 +15,7 @@ from xrun.errors import Cancelled, Unavailable
 from xrun.machines.slots import Slots
 from xrun.passed import Passed, revealed
 
-CHORE_TIMEOUT = 600.0
+DEFAULT_COMMAND_TIMEOUT = 600.0
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Command:
     cwd: PurePosixPath | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     """Added to the machine's own environment. A `Passed` is given its value as the command starts."""
-    timeout: float = CHORE_TIMEOUT
+    timeout: float = DEFAULT_COMMAND_TIMEOUT
     slots: int = 1
     """Its share of the `-j` budget; 0 for a chore."""
     memory: int | None = None
@@ -177,7 +177,7 @@ class Machine(ABC):
         stdout, stderr = Capture(limit), Capture(limit)
         return Finished(self.stream(command, stdout, stderr), stdout, stderr)
 
-    def chore(
+    def run_script(
         self, script: str, *arguments: object, cwd: PurePosixPath | None = None, env: Mapping[str, str] | None = None
     ) -> str:
         """Run a small shell script of xrun's own, which must succeed, and return what it printed."""
@@ -189,7 +189,7 @@ class Machine(ABC):
 
     def remove(self, *paths: PurePosixPath) -> None:
         for start in range(0, len(paths), 200):
-            self.chore(REMOVE, *paths[start : start + 200])
+            self.run_script(REMOVE, *paths[start : start + 200])
 
     @abstractmethod
     def _execute(self, command: Command, stdout: Sink, stderr: Sink, deadline: Deadline) -> Ending: ...

@@ -39,7 +39,7 @@ class ContainerMachine(ShellMachine):
             engine.remove_container(self.id)
             raise
         try:
-            self.chore('mkdir -p "$@"', self.work, self.store, cwd=PurePosixPath("/"))
+            self.run_script('mkdir -p "$@"', self.work, self.store, cwd=PurePosixPath("/"))
         except BaseException as error:
             self.close()
             if isinstance(error, Unavailable):

@@ -18,7 +18,7 @@ from xrun.machines.sshconfig import Hop
 
 
 @dataclass(frozen=True)
-class Entry:
+class KnownHost:
     marker: str
     kind: str
     key: str
@@ -30,7 +30,7 @@ class Entry:
         return _shown(self.kind, self.key)
 
 
-def entries(hop: Hop) -> Iterator[Entry]:
+def entries(hop: Hop) -> Iterator[KnownHost]:
     for file in hop.known_hosts:
         try:
             lines = file.read_text(errors="replace").splitlines()
@@ -40,7 +40,7 @@ def entries(hop: Hop) -> Iterator[Entry]:
             words = line.split()
             marker = words.pop(0) if line.lstrip().startswith("@") else ""
             if len(words) >= 3 and not words[0].startswith("#") and _names_host(words[0], hop.key_name.lower()):
-                yield Entry(marker, words[1], words[2], file, number)
+                yield KnownHost(marker, words[1], words[2], file, number)
 
 
 def _names_host(hosts: str, name: str) -> bool:

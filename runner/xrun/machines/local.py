@@ -189,7 +189,7 @@ class LocalMachine(Machine):
             with suppress(OSError):
                 os.unlink(path)
             if os.path.lexists(path):
-                self.chore(REMOVE, path)
+                self.run_script(REMOVE, path)
 
     def close(self) -> None:
         assert self._reaper.stdin

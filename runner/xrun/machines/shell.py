@@ -15,7 +15,7 @@ from typing import IO, Protocol
 
 from xrun.errors import Cancelled, ConnectionLost, Unavailable
 from xrun.machines import archive
-from xrun.machines.base import CHORE_TIMEOUT, Capture, Command, Content, Deadline, Ending, Machine, Sink
+from xrun.machines.base import DEFAULT_COMMAND_TIMEOUT, Capture, Command, Content, Deadline, Ending, Machine, Sink
 from xrun.machines.processes import MARK_VARIABLE, Marks, memory_watch, script
 from xrun.machines.slots import Slots
 
@@ -211,7 +211,7 @@ class ShellMachine(Machine):
         return False
 
     def _transfer(self, what: str, script: str, stdout: Sink, payload: IO[bytes] | None = None) -> None:
-        deadline, stderr = Deadline(CHORE_TIMEOUT), Capture(1000)
+        deadline, stderr = Deadline(DEFAULT_COMMAND_TIMEOUT), Capture(1000)
         if payload:
             # The input is taken whole even if the script fails, so that none of it is read as the next request.
             source = f"head -c {payload.tell()} | " if self.keeps_shells else ""

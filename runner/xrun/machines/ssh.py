@@ -172,7 +172,7 @@ class SshMachine(ShellMachine):
         for note in notes:
             found = read_note(note)
             if found and found[0] == self._destination and note != self._note:
-                self.chore(_removing_functions() + 'xrun_remove "$1"', found[1])
+                self.run_script(_removing_functions() + 'xrun_remove "$1"', found[1])
                 note.unlink(missing_ok=True)
                 removed += 1
         return removed

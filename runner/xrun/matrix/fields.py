@@ -131,7 +131,7 @@ def _environment(value: Any) -> Any:
 
 
 Words = Annotated[tuple[str, ...], BeforeValidator(split_words), _ONE_OR_MANY]
-Flags = Annotated[Words, AfterValidator(_whole_flags)]
+FlagList = Annotated[Words, AfterValidator(_whole_flags)]
 Globs = Annotated[tuple[str, ...], BeforeValidator(listed), _ONE_OR_MANY]
 Regex = Annotated[str, AfterValidator(_regex)]
 Regexes = Annotated[tuple[Regex, ...], BeforeValidator(listed), _ONE_OR_MANY]

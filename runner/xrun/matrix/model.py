@@ -58,13 +58,13 @@ class Section(BaseModel):
 
 
 class Flagged(Section):
-    flags: f.Flags = ()
+    flags: f.FlagList = ()
     """Flags for C, C++ and the link."""
-    cflags: f.Flags = ()
+    cflags: f.FlagList = ()
     """Flags for C only."""
-    cxxflags: f.Flags = ()
+    cxxflags: f.FlagList = ()
     """Flags for C++ only."""
-    ldflags: f.Flags = ()
+    ldflags: f.FlagList = ()
     """Flags for the link only."""
     env: f.Environment = Field(default_factory=dict)
     """Environment variables."""

@@ -52,7 +52,7 @@ def _templates() -> Environment:
 
 def _defaults(steps: Steps) -> dict[str, str]:
     """The tools by their usual names, as shell words."""
-    cell, text = steps.bench.job.cell, "\n".join([*steps.build, steps.run])
+    cell, text = steps.context.job.cell, "\n".join([*steps.build, steps.run])
     arch, target = cell.arch, cell.target
     cross = arch is not host_arch()
     compilers = compilers_for(target, arch, cross=cross)
@@ -60,7 +60,9 @@ def _defaults(steps: Steps) -> dict[str, str]:
     commands = ((CC, compilers.cc), (CXX, compilers.cxx))
     found = {name[1:]: shlex.quote(" ".join([*words, *sysroot])) for name, words in commands if name in text}
     folders = (
-        [f"${LIBRARIES}/{each}/{arch.multiarch}" for each in ("usr/lib", "lib")] if steps.bench.site.libraries else []
+        [f"${LIBRARIES}/{each}/{arch.multiarch}" for each in ("usr/lib", "lib")]
+        if steps.context.setup.libraries
+        else []
     )
     if folders:
         found[LIBRARIES] = "''"
@@ -81,11 +83,11 @@ def _defaults(steps: Steps) -> dict[str, str]:
 
 def _actual(steps: Steps) -> dict[str, str]:
     """The tools that the run used on the machine that built."""
-    site = steps.bench.site
-    launcher = site.launcher if site.runner is site.builder else site.build_launcher
-    found = {CC[1:]: " ".join(site.toolchain.cc), CXX[1:]: " ".join(site.toolchain.cxx)}
-    if site.libraries:
-        found[LIBRARIES] = str(site.libraries.root)
+    setup = steps.context.setup
+    launcher = setup.launcher if setup.runner is setup.builder else setup.build_launcher
+    found = {CC[1:]: " ".join(setup.toolchain.cc), CXX[1:]: " ".join(setup.toolchain.cxx)}
+    if setup.libraries:
+        found[LIBRARIES] = str(setup.libraries.root)
     if launcher.prefix:
         found[RUN[1:]] = " ".join(launcher.prefix)
     return found
@@ -93,8 +95,8 @@ def _actual(steps: Steps) -> dict[str, str]:
 
 def exact_commands(steps: Steps, folder: Path) -> list[str]:
     """The steps with this run's own tools in them, to paste into a shell."""
-    site, actual = steps.bench.site, _actual(steps)
-    env = {**site.toolchain.env, **site.launcher.env}
+    setup, actual = steps.context.setup, _actual(steps)
+    env = {**setup.toolchain.env, **setup.launcher.env}
     lines = [f"cd {shlex.quote(str(folder))}"]
     lines += [f"export {shlex.join(f'{name}={value}' for name, value in env.items())}"] if env else []
     lines += [f"{LIBRARIES}={shlex.quote(actual[LIBRARIES])}"] if LIBRARIES in actual else []
@@ -108,14 +110,14 @@ def exact_commands(steps: Steps, folder: Path) -> list[str]:
 
 def for_strangers(steps: Steps, matrix: Matrix) -> Steps:
     """The same steps, less the files that seem to hold secrets."""
-    bench = steps.bench
+    context = steps.context
     sources = {name: content for name, content in steps.files.items() if name.startswith("source/")}
-    private = private_files(sources, bench.job.cell.passed.values())
+    private = private_files(sources, context.job.cell.passed.values())
     if secret_names(matrix):  # the script has what it needs of the matrix, which may hold other suites' secrets too
         own = (name for name, each in sources.items() if isinstance(each, Path) and each.name == matrix.path.name)
         private |= dict.fromkeys(own, "its `env` seems to hold a secret")
-    env = {name: value for name, value in bench.job.cell.env(bench.suite).items() if name not in steps.passed}
-    is_meant = WarningKind.STORED_SECRET in (*matrix.allow, *bench.suite.allow)
+    env = {name: value for name, value in context.job.cell.env(context.suite).items() if name not in steps.passed}
+    is_meant = WarningKind.STORED_SECRET in (*matrix.allow, *context.suite.allow)
     return replace(
         steps,
         files={name: content for name, content in steps.files.items() if name not in private},
@@ -125,24 +127,24 @@ def for_strangers(steps: Steps, matrix: Matrix) -> Steps:
 
 
 def write_bundle(found: Reproduction, steps: Steps, folder: Path, summary: str, inputs: Sequence[str]) -> None:
-    bench, result, cell = steps.bench, found.result, found.cell
+    context, result, cell = steps.context, found.result, found.cell
     cells: list[CellResult] = [found.seen.facts, *([found.reference.facts] if found.reference else [])]
     compilers = compilers_for(cell.target, cell.arch, cross=cell.arch is not host_arch())
-    defaults, programs = _defaults(steps), bench.job.plan.needs(cell).programs
-    programs = tuple({"ninja": "make"}.get(name, name) if bench.suite.cmake else name for name in programs)
-    is_hungry = result.message.startswith(str(Ending(over_memory=bench.memory_limit)))
-    context = {
+    defaults, programs = _defaults(steps), context.job.plan.needs(cell).programs
+    programs = tuple({"ninja": "make"}.get(name, name) if context.suite.cmake else name for name in programs)
+    is_hungry = result.message.startswith(str(Ending(over_memory=context.memory_limit)))
+    values = {
         "title": f"{result.suite}: {result.case} {result.status} on {cell.name}",
         "status": result.status.value,
         "message": result.message,
         "exit_code": result.exit_code,
-        "limit": f"{cell.timeout(bench.suite):g}",
-        "memory_watch": memory_watch(bench.memory_limit) if is_hungry else None,
-        "memory_limit": size_in_words(bench.memory_limit),
+        "limit": f"{cell.timeout(context.suite):g}",
+        "memory_watch": memory_watch(context.memory_limit) if is_hungry else None,
+        "memory_limit": size_in_words(context.memory_limit),
         "steps": steps,
         "defaults": defaults,
         "tools": [f'"${{{name}%% *}}"' for name in (CC[1:], "QEMU") if name in defaults] + list(programs),
-        "symptoms": symptoms(found, ignores_text=bool(bench.suite.ignore)),
+        "symptoms": symptoms(found, ignores_text=bool(context.suite.ignore)),
         "exact": not any(each.tolerance or each.unwritten for each in result.outputs),
         "patterns": result.check == "unmatched",
         "summary": summary,
@@ -152,37 +154,37 @@ def write_bundle(found: Reproduction, steps: Steps, folder: Path, summary: str, 
             name: row for name, row in probes(cells).items() if not name.lower().startswith(_PRIVATE_FACTS)
         },
         "packages": [*compilers.packages, *["qemu-user"] * ("QEMU" in defaults), *sorted(set(programs) - {"ctest"})],
-        "libraries": bench.suite.packages,
+        "libraries": context.suite.packages,
         "debian": cell.arch.debian,
     }
     files: dict[str, Content] = dict(steps.files)
-    if result.check and bench.suite.check:
-        files["patterns.check"] = bench.suite.check
+    if result.check and context.suite.check:
+        files["patterns.check"] = context.suite.check
     if is_hungry:
         files[FUNCTIONS.name] = FUNCTIONS
     for name in (SCRIPT, "REPORT.md"):
-        files[name] = _templates().get_template(f"{name}.j2").render(context).encode(errors="backslashreplace")
-    bench.session.local.put(PurePosixPath(folder.absolute()), files)
+        files[name] = _templates().get_template(f"{name}.j2").render(values).encode(errors="backslashreplace")
+    context.session.local.put(PurePosixPath(folder.absolute()), files)
     (folder / "source").mkdir(exist_ok=True)
 
 
 def doubt_about(steps: Steps, folder: Path) -> str:
     """Runs the script in a copy. Empty if it reproduces the finding."""
-    bench = steps.bench
-    site, limit = bench.site, bench.suite.build_timeout + bench.job.cell.timeout(bench.suite)
-    copy = site.builder.work / bench.session.unique("bundle")
+    context = steps.context
+    setup, limit = context.setup, context.suite.build_timeout + context.job.cell.timeout(context.suite)
+    copy = setup.builder.work / context.session.unique("bundle")
     files = {
         name: steps.files.get(name, folder / name)
         for name in (*steps.files, SCRIPT, "patterns.check", FUNCTIONS.name)
         if (folder / name).exists()
     }
-    env = {**site.toolchain.env, **site.build_launcher.env, **_actual(steps), **steps.passed}
+    env = {**setup.toolchain.env, **setup.build_launcher.env, **_actual(steps), **steps.passed}
     env |= {"QEMU": "true"} if RUN[1:] in env else {}
     try:
-        site.builder.put(copy, files)
-        site.builder.put(copy / "source", {})
-        memory = bench.memory_limit + DEFAULT_MEMORY  # the script also compiles, and may hold the case to its limit
-        done = site.builder.run(Command(["sh", SCRIPT], copy, env, limit, memory=memory))
+        setup.builder.put(copy, files)
+        setup.builder.put(copy / "source", {})
+        memory = context.memory_limit + DEFAULT_MEMORY  # the script also compiles, and may hold the case to its limit
+        done = setup.builder.run(Command(["sh", SCRIPT], copy, env, limit, memory=memory))
     except XrunError as error:
         return str(error)
     if done.ending.code is None:

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from xrun.errors import Mistake, Unavailable
+from xrun.experiments.rerunner import Rerunner
+from xrun.jobs.debugger import debuggable
 from xrun.machines.base import Command
 from xrun.matrix.cells import Cell
 from xrun.passed import revealed
 from xrun.record.model import CaseResult, Status
-from xrun.rerun.lab import Lab
-from xrun.running.debugger import debuggable
 from xrun.suites.base import Hooks
 from xrun.suites.kernels.glue import called
 from xrun.suites.kernels.plan import KernelPlan
@@ -24,20 +24,20 @@ def check_terminal() -> None:
         raise Mistake("--gdb needs a terminal. Without one, `xrun explain` prints the backtrace.")
 
 
-def _breakpoint(lab: Lab, cell: Cell, case: CaseResult) -> str:
+def _breakpoint(rerunner: Rerunner, cell: Cell, case: CaseResult) -> str:
     """A wrong number has no moment of fault, so the session starts where the code under test does."""
     if case.status in (Status.CRASHED, Status.TIMEOUT):
         return ""
-    if isinstance(lab.plan, KernelPlan):
-        return called(lab.plan.kernels[case.kernel], as_reference=lab.job(cell, ()).as_reference)
+    if isinstance(rerunner.plan, KernelPlan):
+        return called(rerunner.plan.kernels[case.kernel], as_reference=rerunner.job(cell, ()).as_reference)
     return "main"
 
 
-def debug(lab: Lab, cell: Cell, case: CaseResult, say: Callable[[str], None]) -> None:
+def debug(rerunner: Rerunner, cell: Cell, case: CaseResult, say: Callable[[str], None]) -> None:
     if cell.backend in ("docker", "ssh"):
         say(f"GDB needs this terminal, so the case is built and run here, and not on the {cell.backend} backend.")
     cell = debuggable(cell).with_target(image=None, backend="local")
-    stop_at, sessions = _breakpoint(lab, cell, case), []
+    stop_at, sessions = _breakpoint(rerunner, cell, case), []
 
     def hand_over(command: Command) -> None:
         if not stop_at and case.status is Status.TIMEOUT:
@@ -51,8 +51,8 @@ def debug(lab: Lab, cell: Cell, case: CaseResult, say: Callable[[str], None]) ->
         finally:
             signal.signal(signal.SIGINT, before)
 
-    seen = lab.execute(
-        replace(lab.job(cell, [case.case]), debugger="interactive"), Hooks(before_command=hand_over)
+    seen = rerunner.execute(
+        replace(rerunner.job(cell, [case.case]), debugger="interactive"), Hooks(before_command=hand_over)
     ).seen
     if not sessions:
         raise Unavailable(

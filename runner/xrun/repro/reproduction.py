@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from xrun.errors import Cancelled, Mistake, did_you_mean
+from xrun.experiments.rerunner import Rerun, Rerunner
+from xrun.jobs.judge import Judge
 from xrun.machines.base import Command
 from xrun.matrix.cells import Cell
 from xrun.record.model import CaseResult, Results
-from xrun.rerun.lab import Lab, Seen
-from xrun.running.judge import Judge
 from xrun.suites.base import Hooks
 
 
@@ -31,9 +31,9 @@ def find_case(results: Results, cell: str, name: str) -> CaseResult:
 
 @dataclass(frozen=True)
 class Reproduction:
-    lab: Lab
-    seen: Seen
-    reference: Seen | None
+    rerunner: Rerunner
+    seen: Rerun
+    reference: Rerun | None
     result: CaseResult
     commands: list[Command]
     """What was started for it, its fixtures first."""
@@ -43,7 +43,7 @@ class Reproduction:
         return self.seen.cell
 
 
-def reproduce(lab: Lab, cell: Cell, reference_cell: Cell | None, case: str, data: Path) -> Reproduction:
+def reproduce(rerunner: Rerunner, cell: Cell, reference_cell: Cell | None, case: str, data: Path) -> Reproduction:
     """A finding's inputs and outputs are kept in the folder `data`."""
     started: list[Command] = []
     commands: list[Command] = []
@@ -52,12 +52,12 @@ def reproduce(lab: Lab, cell: Cell, reference_cell: Cell | None, case: str, data
         if result.case == case:
             commands[:] = started
 
-    def run(each: Cell) -> Seen:
+    def run(each: Cell) -> Rerun:
         hooks = Hooks(before_command=started.append, after_case=after) if each is cell else None
-        return lab.afresh(each, [case], hooks)[case]
+        return rerunner.afresh(each, [case], hooks)[case]
 
-    seen, *reference = lab.session.map(run, [cell, *filter(None, [reference_cell])])
-    if lab.session.stop.is_set():
+    seen, *reference = rerunner.session.map(run, [cell, *filter(None, [reference_cell])])
+    if rerunner.session.stop.is_set():
         raise Cancelled("interrupted")
-    result = lab.judged(seen, next(iter(reference), None), Judge(lab.session.spool, data))
-    return Reproduction(lab, seen, next(iter(reference), None), result, commands)
+    result = rerunner.judged(seen, next(iter(reference), None), Judge(rerunner.session.spool, data))
+    return Reproduction(rerunner, seen, next(iter(reference), None), result, commands)

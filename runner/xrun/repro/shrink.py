@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from xrun.compare.types import TYPES, Array, ElementType, rounded
+from xrun.experiments.inputs import Call, call_of, with_calls
+from xrun.experiments.rerunner import Rerunner
 from xrun.matrix.cells import Cell
 from xrun.record.model import CaseResult, Status
-from xrun.rerun.inputs import Call, call_of, with_calls
-from xrun.rerun.lab import Lab
 from xrun.suites.kernels.model import Argument, KernelCase, Role
 from xrun.suites.kernels.plan import KernelPlan
 
@@ -44,7 +44,7 @@ def same_way(result: CaseResult, first: CaseResult) -> bool:
 
 @dataclass
 class Shrinker:
-    lab: Lab
+    rerunner: Rerunner
     cell: Cell
     reference: Cell | None
     ran_out: bool = False
@@ -54,15 +54,19 @@ class Shrinker:
 
     def results(self, calls: Sequence[Call]) -> list[CaseResult | None]:
         """Each call against the reference cell. None where the reference itself fails: that input is not valid."""
-        session, plan = self.lab.session, self.lab.plan
+        session, plan = self.rerunner.session, self.rerunner.plan
         assert isinstance(plan, KernelPlan)
         names = [f"{call.record.name}#{index}" for index, call in enumerate(calls)]
         named = (replace(call, record=replace(call.record, name=name)) for call, name in zip(calls, names, strict=True))
-        lab = self.lab.with_plan(made := with_calls(session, plan, named), isolates=False)
-        ours, *theirs = session.map(lambda cell: lab.afresh(cell, names), [self.cell, *filter(None, [self.reference])])
+        rerunner = self.rerunner.with_plan(made := with_calls(session, plan, named), isolates=False)
+        ours, *theirs = session.map(
+            lambda cell: rerunner.afresh(cell, names), [self.cell, *filter(None, [self.reference])]
+        )
         session.check()
         results = [
-            lab.judged(ours[name], theirs[0][name] if theirs else None) if not theirs or theirs[0][name].ran else None
+            rerunner.judged(ours[name], theirs[0][name] if theirs else None)
+            if not theirs or theirs[0][name].ran
+            else None
             for name in names
         ]
         made.inputs_file.unlink()

@@ -11,18 +11,18 @@ from xrun.build.flags import CXX_SUFFIXES, Flags, flags_of, library_flags, stati
 from xrun.build.tree import files_of
 from xrun.build.workspace import has_assertions
 from xrun.errors import XrunError
+from xrun.experiments.inputs import call_of, with_calls
 from xrun.machines.base import Command, Content
 from xrun.passed import Passed
 from xrun.repro.reproduction import Reproduction
-from xrun.rerun.inputs import call_of, with_calls
-from xrun.suites.base import Bench, Hooks
+from xrun.suites.base import Hooks, JobContext
 from xrun.suites.cmake.plan import CMakePlan
 from xrun.suites.kernels.glue import glue
 from xrun.suites.kernels.model import Kernel
 from xrun.suites.kernels.plan import KernelPlan
 from xrun.suites.kernels.programs import HARNESS, Commands, Group, build_programs
-from xrun.suites.stage import without_programs
-from xrun.toolchains.sites import site_for
+from xrun.suites.project.built import without_programs
+from xrun.toolchains.sites import setup_for
 
 CC, CXX, RUN = "$TARGET_CC", "$TARGET_CXX", "$RUN"
 """They stand unquoted in the commands, for the compilers and the emulator with their options."""
@@ -32,7 +32,7 @@ _PLAIN_BUILD = re.compile(r"(\s*\$\{?C(C\}? .*\$\{?CFLAGS|XX\}? .*\$\{?CXXFLAGS)
 
 @dataclass
 class Steps:
-    bench: Bench
+    context: JobContext
     build: list[str] = field(default_factory=list)
     run: str = ""
     files: dict[str, Content] = field(default_factory=dict)
@@ -46,7 +46,7 @@ class Steps:
     @property
     def passed(self) -> dict[str, Passed]:
         """The commands need these from the environment in which they are run."""
-        env = self.bench.job.cell.env(self.bench.suite)
+        env = self.context.job.cell.env(self.context.suite)
         return {name: value for name, value in env.items() if isinstance(value, Passed)}
 
     def words(self, words: Iterable[object]) -> str:
@@ -62,23 +62,29 @@ class Steps:
 
 
 def steps_for(found: Reproduction) -> Steps:
-    lab, cell = found.lab, found.cell
-    site = site_for(lab.session, cell, lab.plan.needs(cell))
-    job = lab.job(cell, [found.result.case])
-    bench = Bench(
-        session=lab.session, job=job, site=site, facts=found.seen.facts, launcher=site.launcher, seen={}, hooks=Hooks()
+    rerunner, cell = found.rerunner, found.cell
+    setup = setup_for(rerunner.session, cell, rerunner.plan.needs(cell))
+    job = rerunner.job(cell, [found.result.case])
+    context = JobContext(
+        session=rerunner.session,
+        job=job,
+        setup=setup,
+        facts=found.seen.facts,
+        launcher=setup.launcher,
+        seen={},
+        hooks=Hooks(),
     )
-    steps = Steps(bench, ['WORK=$(mktemp -d "$PWD/work.XXXXXX") && cp -R source "$WORK" && cd "$WORK/source"'])
-    if site.libraries:
-        steps.roots[str(site.libraries.root)] = LIBRARIES
-    if env := {name: value for name, value in cell.env(bench.suite).items() if not isinstance(value, Passed)}:
+    steps = Steps(context, ['WORK=$(mktemp -d "$PWD/work.XXXXXX") && cp -R source "$WORK" && cd "$WORK/source"'])
+    if setup.libraries:
+        steps.roots[str(setup.libraries.root)] = LIBRARIES
+    if env := {name: value for name, value in cell.env(context.suite).items() if not isinstance(value, Passed)}:
         steps.build.append(f"export {steps.settings(env).strip()}")
-    if isinstance(lab.plan, KernelPlan):
-        _kernel(steps, lab.plan, found.result.case)
+    if isinstance(rerunner.plan, KernelPlan):
+        _kernel(steps, rerunner.plan, found.result.case)
     else:
         _take_tree(steps)
-        if isinstance(lab.plan, CMakePlan):
-            _cmake(steps, lab.plan.project)
+        if isinstance(rerunner.plan, CMakePlan):
+            _cmake(steps, rerunner.plan.project)
             _ctest(steps, found.commands)
         else:
             _command(steps, found.result.case)
@@ -86,40 +92,40 @@ def steps_for(found: Reproduction) -> Steps:
 
 
 def _take_tree(steps: Steps) -> None:
-    bench = steps.bench
-    files = files_of(bench.session, bench.job.plan.tree)
-    files = without_programs(files, bench) if bench.suite.build or bench.suite.cmake else files
+    context = steps.context
+    files = files_of(context.session, context.job.plan.tree)
+    files = without_programs(files, context) if context.suite.build or context.suite.cmake else files
     steps.files |= {f"source/{name}": content for name, content in files.items()}
 
 
-def _flags(bench: Bench) -> Flags:
-    flags = flags_of(bench.job.cell, bench.site, bench.suite)
-    return Flags(flags.c, flags.cxx, (*flags.link, *static_flag(bench.site), *library_flags(bench.suite)))
+def _flags(context: JobContext) -> Flags:
+    flags = flags_of(context.job.cell, context.setup, context.suite)
+    return Flags(flags.c, flags.cxx, (*flags.link, *static_flag(context.setup), *library_flags(context.suite)))
 
 
 def _use_tools(steps: Steps) -> None:
     """A project's own build gets compilers that put the profile's flags last, as they were in the run."""
-    bench, flags = steps.bench, _flags(steps.bench)
-    arch, prefix = bench.job.cell.arch, bench.site.toolchain.prefix
+    context, flags = steps.context, _flags(steps.context)
+    arch, prefix = context.job.cell.arch, context.setup.toolchain.prefix
     steps.files["tools.sh"] = Path(__file__).with_name("tools.sh")
     steps.build.append('. "$WORK/../tools.sh"')
     for name, compiler, own in (("cc", CC, flags.c), ("c++", CXX, flags.cxx)):
         last = [flag for flag in own if flag.startswith(("-O", "-f"))] + ["-UNDEBUG"] * has_assertions(own)
         linking = [flag for flag in flags.link if flag not in own]
         steps.build.append(f'compiler {name} "{compiler}" {steps.words(own)} -- {steps.words([*last, *linking])}')
-    target = [arch.uname, arch.meson, arch.byte_order, prefix] if bench.launcher.prefix or prefix else []
+    target = [arch.uname, arch.meson, arch.byte_order, prefix] if context.launcher.prefix or prefix else []
     steps.build.append(f'describe_target "{RUN}" {steps.words(target)}'.strip())
 
 
 def _cmake(steps: Steps, project: str, targets: tuple[str, ...] = ()) -> None:
-    bench = steps.bench
+    context = steps.context
     _use_tools(steps)
-    kind = "Debug" if has_assertions(_flags(bench).c) else "Release"
-    options = [f"-DCMAKE_BUILD_TYPE={kind}", *["-DBUILD_SHARED_LIBS=OFF"] * (bench.site.linkage == "static")]
+    kind = "Debug" if has_assertions(_flags(context).c) else "Release"
+    options = [f"-DCMAKE_BUILD_TYPE={kind}", *["-DBUILD_SHARED_LIBS=OFF"] * (context.setup.linkage == "static")]
     options += [f"-DCMAKE_{language}_FLAGS_{kind.upper()}=" for language in ("C", "CXX")]
     steps.build += [
         f'cmake -S {steps.words([project])} -B ../build -DCMAKE_TOOLCHAIN_FILE="$XRUN_CMAKE_TOOLCHAIN_FILE" '
-        + steps.words([*options, *bench.suite.options]),
+        + steps.words([*options, *context.suite.options]),
         f"cmake --build ../build --parallel 2 {steps.words(['--target', *targets] if targets else [])}".strip(),
     ]
 
@@ -137,9 +143,13 @@ def _ctest(steps: Steps, commands: list[Command]) -> None:
 
 
 def _command(steps: Steps, case: str) -> None:
-    bench, flags = steps.bench, _flags(steps.bench)
-    build, run = (bench.suite.build or "").strip(), (bench.suite.run or {})[case].strip()
-    names = {"XRUN_CELL": bench.cell_name, "XRUN_ARCH": bench.facts.arch, "XRUN_TRIPLET": bench.job.cell.arch.triplet}
+    context, flags = steps.context, _flags(steps.context)
+    build, run = (context.suite.build or "").strip(), (context.suite.run or {})[case].strip()
+    names = {
+        "XRUN_CELL": context.cell_name,
+        "XRUN_ARCH": context.facts.arch,
+        "XRUN_TRIPLET": context.job.cell.arch.triplet,
+    }
     flagged = {"CFLAGS": flags.c, "CXXFLAGS": flags.cxx, "LDFLAGS": flags.link}
     named = {name: value for name, value in names.items() if name in build + run}
     simple_flags = all(shlex.quote(flag) == flag for each in flagged.values() for flag in each)
@@ -161,9 +171,9 @@ def _command(steps: Steps, case: str) -> None:
 
 
 def _kernel(steps: Steps, plan: KernelPlan, case: str) -> None:
-    bench, kernel = steps.bench, plan.kernels[plan.record(case).kernel]
+    context, kernel = steps.context, plan.kernels[plan.record(case).kernel]
     recipe = kernel.recipe
-    with plan.prepared(bench) as (commands, root):
+    with plan.prepared(context) as (commands, root):
         cxx = _glue_is_cxx(commands, kernel, root)
         source = f"caller.{'cpp' if cxx else 'c'}"
         units = [(f"../../{source}", commands.compile(recipe, "", ("-w", "-I."), cxx=cxx), cxx)]
@@ -183,9 +193,9 @@ def _kernel(steps: Steps, plan: KernelPlan, case: str) -> None:
         linker = CXX if any(unit[2] for unit in units) else CC
         steps.build.append(f"{linker} {objects} {steps.words(commands.link(recipe))} -o ../program")
     steps.files |= {
-        source: glue([kernel], as_reference=bench.job.as_reference),
+        source: glue([kernel], as_reference=context.job.as_reference),
         "harness.c": HARNESS,
-        "inputs.bin": with_calls(bench.session, plan, [call_of(plan, case)]).inputs_file,
+        "inputs.bin": with_calls(context.session, plan, [call_of(plan, case)]).inputs_file,
         **{f"inputs/{name.replace('/', '_')}.npy": npy for name, (_, npy) in plan.inputs(case).items()},
     }
     steps.run = f"XRUN_TEXT=1 {RUN} ../program ../../inputs.bin {'0' * 16} 0 0+1"
@@ -199,19 +209,19 @@ def _preprocess(
     commands: Commands, root: PurePosixPath, unit: str | bytes, flags: Iterable[str], cxx: bool
 ) -> str | None:
     """What the compiler prints for a file or a text; None if it refuses."""
-    bench = commands.bench
-    builder = bench.site.builder
+    context = commands.context
+    builder = context.setup.builder
     if isinstance(unit, bytes):
-        builder.put(builder.work, {(name := bench.session.unique("unit") + (".cpp" if cxx else ".c")): unit})
+        builder.put(builder.work, {(name := context.session.unique("unit") + (".cpp" if cxx else ".c")): unit})
         unit = str(builder.work / name)
-    env = {**bench.site.toolchain.env, **bench.job.cell.env(bench.suite)}
-    done = builder.run(Command([*commands.compiler(cxx=cxx), *flags, unit], root, env, bench.suite.build_timeout))
+    env = {**context.setup.toolchain.env, **context.job.cell.env(context.suite)}
+    done = builder.run(Command([*commands.compiler(cxx=cxx), *flags, unit], root, env, context.suite.build_timeout))
     return done.stdout.text if done.ending.ok else None
 
 
 def _glue_is_cxx(commands: Commands, kernel: Kernel, root: PurePosixPath) -> bool:
     """As in the run: C, unless the description says otherwise or only C++ builds."""
-    if kernel.recipe.language or not commands.bench.site.toolchain.cxx:
+    if kernel.recipe.language or not commands.context.setup.toolchain.cxx:
         return kernel.recipe.language == "c++"
     built = build_programs(
         commands, [Group((replace(kernel, recipe=replace(kernel.recipe, language="c")),), False)], root
@@ -225,7 +235,7 @@ def _take_needed(
     steps: Steps, commands: Commands, root: PurePosixPath, units: list[tuple[str | bytes, tuple[str, ...], bool]]
 ) -> None:
     """Only the files that the compiler reads, since a bundle is for strangers."""
-    tree = steps.bench.job.plan.tree
+    tree = steps.context.job.plan.tree
     for unit, flags, cxx in units:
         rule = _preprocess(commands, root, unit, (*flags, "-MM", "-MG", "-MT", "x"), cxx) or ""
         listed = [word.replace("\\ ", " ") for word in re.findall(r"(?:\\ |\S)+", rule.replace("\\\n", " "))[1:]]

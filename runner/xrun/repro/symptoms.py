@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from xrun.compare.types import TYPES
+from xrun.experiments.rerunner import Rerun
 from xrun.record.model import Element, OutputResult
 from xrun.repro.reproduction import Reproduction
-from xrun.rerun.lab import Seen
 from xrun.suites.kernels.plan import KernelPlan
 
 _MOST = 8
@@ -28,8 +28,8 @@ class Symptom:
 def symptoms(found: Reproduction, *, ignores_text: bool) -> list[Symptom]:
     listed: list[Symptom] = []
     for output in (each for each in found.result.outputs if each.problem):
-        if isinstance(found.lab.plan, KernelPlan):
-            listed += _in_kernel(found, found.lab.plan, output)
+        if isinstance(found.rerunner.plan, KernelPlan):
+            listed += _in_kernel(found, found.rerunner.plan, output)
         elif output.dtype == "text":
             listed += _in_text(found, output, ignores_text)
         else:
@@ -61,9 +61,9 @@ def _in_kernel(found: Reproduction, plan: KernelPlan, output: OutputResult) -> I
 
 
 def _in_text(found: Reproduction, output: OutputResult, ignores_text: bool) -> Iterator[Symptom]:
-    def lines(side: Seen) -> list[str]:
+    def lines(side: Rerun) -> list[str]:
         digests = [each.digest for each in side.observation.outputs if each.name == output.name]
-        return found.lab.session.spool.get(digests[0]).decode(errors="replace").split("\n") if digests else []
+        return found.rerunner.session.spool.get(digests[0]).decode(errors="replace").split("\n") if digests else []
 
     def pattern(side: list[str], number: int) -> str:
         """Where `ignore` has cut text out, anything may stand between the words."""

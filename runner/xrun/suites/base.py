@@ -18,7 +18,7 @@ from xrun.session import Session
 from xrun.suites.endings import sanitizer_report, without_notices
 from xrun.suites.exits import ProgramExit
 from xrun.tolerance import EXACT, Tolerance
-from xrun.toolchains.sites import Launcher, Site
+from xrun.toolchains.sites import CellSetup, Launcher
 from xrun.toolchains.tools import Needs
 from xrun.warning_kinds import WarningKind
 
@@ -52,7 +52,7 @@ class Observation:
     ran: bool = False
     outputs: tuple[Output, ...] = ()
     log: str = ""
-    objection: str = ""
+    failed_check: str = ""
     """Why it fails even if its numbers are right."""
     exits: tuple[ProgramExit, ...] = ()
     """Of the programs that its script started."""
@@ -106,12 +106,12 @@ class Hooks:
 
 
 @dataclass(kw_only=True)
-class Bench:
+class JobContext:
     """All that a plan needs to run one job."""
 
     session: Session
     job: Job
-    site: Site
+    setup: CellSetup
     facts: CellResult
     launcher: Launcher
     seen: dict[str, Observation]
@@ -131,7 +131,7 @@ class Bench:
 
     @cached_property
     def _emulator_lines(self) -> tuple[str, ...]:
-        return emulator_lines(self.session, self.job.cell, self.site)
+        return emulator_lines(self.session, self.job.cell, self.setup)
 
     def own_output(self, text: str) -> str:
         """What a program printed, less what its emulator added."""
@@ -139,7 +139,7 @@ class Bench:
 
     @cached_property
     def _has_sanitizer(self) -> bool:
-        flags = flags_of(self.job.cell, self.site, self.suite)
+        flags = flags_of(self.job.cell, self.setup, self.suite)
         return any(flag.startswith("-fsanitize=") for flag in flags.c + flags.cxx)
 
     def heed_sanitizer(self, observation: Observation, printed: str) -> None:
@@ -180,7 +180,7 @@ class Bench:
     def execute(self, command: Command, stdout: Sink, stderr: Sink, deadline: Deadline | None = None) -> Ending:
         """Run a case's command, under the memory limit."""
         self.hooks.before_command(command)
-        return self.site.runner.stream(replace(command, memory=self.memory_limit), stdout, stderr, deadline)
+        return self.setup.runner.stream(replace(command, memory=self.memory_limit), stdout, stderr, deadline)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -199,7 +199,7 @@ class Plan(ABC):
     def needs(self, cell: Cell) -> Needs: ...
 
     @abstractmethod
-    def observe(self, bench: Bench) -> None:
+    def observe(self, context: JobContext) -> None:
         """Build, and record each pending case as it ends."""
 
     @abstractmethod

@@ -8,18 +8,18 @@ from pathlib import Path, PurePosixPath
 
 from xrun.build.steps import build_failure
 from xrun.build.tree import snapshot
-from xrun.build.workspace import WIDEST_BUILD, Workspace, padded
+from xrun.build.workspace import WIDEST_BUILD, BuildWorkspace, padded
 from xrun.errors import Unavailable, Unbuilt, XrunError
 from xrun.machines.base import Command, Content
 from xrun.matrix.cells import Cell, suite_in
 from xrun.record.model import Status
-from xrun.suites.base import Bench, Observation, Plan
-from xrun.suites.binaries import Binary
-from xrun.suites.collecting import Launch, attempt, observed
+from xrun.suites.base import JobContext, Observation, Plan
 from xrun.suites.exits import none_started
-from xrun.suites.outputs import require_declared
-from xrun.suites.review import reviewed
-from xrun.suites.stage import Stage, staged, without_programs
+from xrun.suites.project.binaries import Binary
+from xrun.suites.project.built import BuiltProject, ready_to_test, without_programs
+from xrun.suites.project.collecting import Launch, observed, run_test
+from xrun.suites.project.outputs import require_declared
+from xrun.suites.project.review import reviewed
 from xrun.toolchains.tools import Needs
 
 _BUILD_TOOLS = ("make", "cmake", "ninja", "meson")
@@ -51,82 +51,81 @@ class CommandPlan(Plan):
     def needs_reference(self, case: str | None) -> bool:
         return True
 
-    def observe(self, bench: Bench) -> None:
+    def observe(self, context: JobContext) -> None:
         """xrun cannot know what a script reads, so each run builds anew in a fresh copy."""
-        site, suite = bench.site, bench.suite
-        commands = {case: command for case, command in (suite.run or {}).items() if bench.pending(case)}
+        setup, suite = context.setup, context.suite
+        commands = {case: command for case, command in (suite.run or {}).items() if context.pending(case)}
         if not commands:
             return
-        name = bench.session.unique("command")
+        name = context.session.unique("command")
         # Only the store is shared with the builder's twin that has the network.
-        root = site.builder.store / f"{name}-{bench.session.id}" if suite.network else site.builder.work / name
-        workspace = Workspace(padded(site, root), site, bench.job.cell, suite)
+        root = setup.builder.store / f"{name}-{context.session.id}" if suite.network else setup.builder.work / name
+        workspace = BuildWorkspace(padded(setup, root), setup, context.job.cell, suite)
         try:
-            bench.doing("building")
-            files = snapshot(bench.session, self.tree)
-            files = without_programs(files, bench) if suite.build else files
+            context.doing("building")
+            files = snapshot(context.session, self.tree)
+            files = without_programs(files, context) if suite.build else files
             folder: dict[str, Content] = {"source": self.tree.root}
             copies = {f"source/{name}": content for name, content in files.items()}
-            site.builder.put(workspace.root, workspace.tools() | folder | copies)
-            with reviewed(bench, workspace):
-                _build(bench, workspace)
-            with staged(bench, workspace) as stage:
-                _check_programs(stage)
+            setup.builder.put(workspace.root, workspace.tools() | folder | copies)
+            with reviewed(context, workspace):
+                _build(context, workspace)
+            with ready_to_test(context, workspace) as project:
+                _check_programs(project)
                 for case, command in commands.items():
-                    bench.doing(f"running {case}")
-                    bench.record(self._run(stage, case, command))
-            require_declared(bench, list(suite.run or ()))
+                    context.doing(f"running {case}")
+                    context.record(self._run(project, case, command))
+            require_declared(context, list(suite.run or ()))
         finally:
             with suppress(XrunError):
-                site.builder.remove(workspace.root)
+                setup.builder.remove(workspace.root)
 
-    def _run(self, stage: Stage, case: str, script: str) -> Observation:
-        bench, suite = stage.bench, stage.bench.suite
-        source = PurePosixPath(stage.there(stage.workspace.source))
-        direct = _only_program(stage, source, script)
+    def _run(self, project: BuiltProject, case: str, script: str) -> Observation:
+        context, suite = project.context, project.context.suite
+        source = PurePosixPath(project.there(project.workspace.source))
+        direct = _only_program(project, source, script)
         env = {"XRUN_SOURCE": str(source)}
-        if bench.site.runner is bench.site.builder:
-            env |= stage.workspace.compiler_environment()
+        if context.setup.runner is context.setup.builder:
+            env |= project.workspace.compiler_environment()
         argv = [
-            stage.there(word) for word in stage.workspace.with_tools_on_path(f"exec {script}" if direct else script)
+            project.there(word) for word in project.workspace.with_tools_on_path(f"exec {script}" if direct else script)
         ]
-        timeout = bench.job.cell.timeout(suite)
-        done = attempt(stage, Launch(argv=argv, cwd=source, env=env, timeout=timeout, direct=direct))
+        timeout = context.job.cell.timeout(suite)
+        done = run_test(project, Launch(argv=argv, cwd=source, env=env, timeout=timeout, direct=direct))
         passed = done.inner_ending.ok
-        if passed and not done.started_target and not done.doubt and not bench.job.debugger:
-            message = (
-                f"the command started no program built for {bench.facts.arch}. Build it with $CC, inside $XRUN_SOURCE."
-            )
-            return Observation(bench.result(case, Status.ERROR, message))
-        if passed and suite.build and not (direct or done.exits or stage.libraries or bench.job.debugger):
+        if passed and not done.started_target and not done.error and not context.job.debugger:
+            arch = context.facts.arch
+            message = f"the command started no program built for {arch}. Build it with $CC, inside $XRUN_SOURCE."
+            return Observation(context.result(case, Status.ERROR, message))
+        if passed and suite.build and not (direct or done.exits or project.libraries or context.job.debugger):
             done.raised.append(none_started(self.name))
         pattern = self.patterns[suite.check] if suite.check else None
-        return observed(stage, case, done, passed=passed, compares=suite.compare != "status", pattern=pattern)
+        return observed(project, case, done, passed=passed, compares=suite.compare != "status", pattern=pattern)
 
 
-def _only_program(stage: Stage, source: PurePosixPath, script: str) -> str:
+def _only_program(project: BuiltProject, source: PurePosixPath, script: str) -> str:
     """If a script starts just one, the shell can make way for it, and its status cannot be mistaken for a signal."""
     if re.search(r"[;&|\n`(]", script.strip()):
         return ""
     with suppress(ValueError, IndexError):
         word = re.sub(r"\$\{?XRUN_SOURCE\}?", ".", shlex.split(script)[0])
-        if "/" in word and stage.is_program(source / word):  # a bare name is looked up on PATH
+        if "/" in word and project.is_program(source / word):  # a bare name is looked up on PATH
             return str(source / word)
     return ""
 
 
-def _check_programs(stage: Stage) -> None:
-    workspace, kinds = stage.workspace, set(stage.binaries.values())
+def _check_programs(project: BuiltProject) -> None:
+    workspace, kinds = project.workspace, set(project.binaries.values())
     if not workspace.suite.build:
         return
     linked = [call.output for call in workspace.calls() if call.links == "program"]
     outside = [path for path in linked if not path.startswith((f"{workspace.root}/", "/dev/"))]
-    if outside and (left := workspace.site.builder.chore(_LEFT_ELSEWHERE, *outside[:200], cwd=workspace.root)):
+    if outside and (left := workspace.setup.builder.run_script(_LEFT_ELSEWHERE, *outside[:200], cwd=workspace.root)):
         raise Unavailable(
             f"the build left the program {left.splitlines()[0]} outside its folder, where the cells overwrite each "
             "other's and xrun cannot ensure that it is emulated. Build inside $XRUN_SOURCE."
         )
-    made = any(each.made_by_build for found in stage.outsiders.values() for each in found) or Binary.FOREIGN in kinds
+    made = any(each.made_by_build for found in project.outsiders.values() for each in found) or Binary.FOREIGN in kinds
     if Binary.PROGRAM not in kinds and made and not linked:
         raise Unavailable(
             "the build made its programs without $CC or $CXX, and so without this cell's compiler and flags. "
@@ -134,13 +133,13 @@ def _check_programs(stage: Stage) -> None:
         )
 
 
-def _build(bench: Bench, workspace: Workspace) -> None:
-    site, suite = bench.site, bench.suite
+def _build(context: JobContext, workspace: BuildWorkspace) -> None:
+    setup, suite = context.setup, context.suite
     if not suite.build:
         return
-    machine = site.online() if suite.network and site.online else site.builder
+    machine = setup.online() if suite.network and setup.online else setup.builder
     env = workspace.compiler_environment() | {"XRUN_SOURCE": str(workspace.source)} | workspace.environment()
-    with machine.slots.share(WIDEST_BUILD if "XRUN_JOBS" in suite.build else 1, bench.session.stop) as width:
+    with machine.slots.share(WIDEST_BUILD if "XRUN_JOBS" in suite.build else 1, context.session.stop) as width:
         argv, env["XRUN_JOBS"] = workspace.with_tools_on_path(suite.build), str(width)
         command = Command(argv, workspace.source, env, suite.build_timeout, slots=0)
         done = machine.run(command)

@@ -5,15 +5,12 @@ import signal
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from posixpath import basename
 
-from xrun.build.steps import Made, Step, building, install
-from xrun.machines.base import Command, Ending
+from xrun.machines.base import Ending
 from xrun.record.model import RaisedWarning
 from xrun.record.warnings import some_of
-from xrun.session import Session
-from xrun.toolchains.sites import Site
 from xrun.warning_kinds import WarningKind
 
 _CLOSED_PIPE = 128 + signal.SIGPIPE
@@ -126,23 +123,3 @@ def tidied(exits: Iterable[ProgramExit], tidy: Callable[[str], str]) -> tuple[Pr
     return tuple(
         ProgramExit(tidy(each.program).removeprefix("./"), tidy(each.arguments), each.status) for each in exits
     )
-
-
-def watcher_for(session: Session, site: Site) -> PurePosixPath | None:
-    """The library of watcher.c, if the cell's compiler can make one that this machine's own shell accepts."""
-
-    def make() -> PurePosixPath | None:
-        with building(session, site, "watcher") as build:
-            source, writes = build.generated("watcher", ".c", Path(__file__).with_name("watcher.c").read_bytes())
-            argv = (*site.toolchain.cc, "-shared", "-fPIC", "-O1", "-w", source, "-ldl")
-            if not isinstance(made := build.make([Step(argv, links=True, writes=writes)])[0], Made):
-                return None
-            (library,) = install(session, site, [made])
-        log = site.runner.work / session.unique("endings")
-        env = {"LD_PRELOAD": str(library), "XRUN_ENDINGS": str(log), "XRUN_PROGRAMS": str(log)}
-        done = site.runner.run(Command(["sh", "-c", '(exit 7); cat "$XRUN_ENDINGS"'], env=env, timeout=30, slots=0))
-        return library if "\t7\0" in done.stdout.text and not done.stderr.data else None
-
-    if site.runner is not site.builder or site.launcher.prefix or site.toolchain.runtime:
-        return None
-    return session.once(("watcher", site.runner, site.toolchain.identity), make)

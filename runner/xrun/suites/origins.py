@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from posixpath import basename, normpath, relpath
 
-from xrun.build.calls import Call, LinkInput
+from xrun.build.calls import CompilerCall, LinkInput
 from xrun.build.tree import contents_of
 from xrun.build.workspace import STAMP
 from xrun.cache import digest
@@ -16,7 +16,7 @@ from xrun.machines.base import Command
 from xrun.record.model import RaisedWarning
 from xrun.record.unmatched import unmatched_glob
 from xrun.record.warnings import some_of
-from xrun.suites.base import Bench
+from xrun.suites.base import JobContext
 from xrun.warning_kinds import WarningKind
 
 _NO_COMPILER = re.compile(r"(?i)assembler|[ny]asm|linker|^mold\b")
@@ -43,10 +43,15 @@ class Outsider:
 
 
 class Origins:
-    def __init__(self, bench: Bench, root: PurePosixPath | None, calls: list[Call]) -> None:
+    def __init__(self, context: JobContext, root: PurePosixPath | None, calls: list[CompilerCall]) -> None:
         """`root` is the workspace in which the `calls` were made, if there is one."""
-        self._bench, self._root, self._machine, self._tree = bench, root, bench.site.builder, bench.job.plan.tree
-        self._links: dict[str, list[Call]] = {}
+        self._context, self._root, self._machine, self._tree = (
+            context,
+            root,
+            context.setup.builder,
+            context.job.plan.tree,
+        )
+        self._links: dict[str, list[CompilerCall]] = {}
         for call in calls:
             self._links.setdefault(call.number, []).append(call)
         self._outputs = {call.output for call in calls}
@@ -71,7 +76,7 @@ class Origins:
             return self._unexcused([Outsider(original or self._name(path), not original)])
         return self.of_links(self._links.get(head[start + len(STAMP) :][:4].hex(), []))
 
-    def of_links(self, links: list[Call]) -> list[Outsider]:
+    def of_links(self, links: list[CompilerCall]) -> list[Outsider]:
         found: list[Outsider] = []
         waiting, seen = list(links), {call.number for call in links}
         while waiting:
@@ -111,7 +116,7 @@ class Origins:
     def _names_another_source(self, each: LinkInput) -> bool:
         """Even without a signature, an object has its source file's name among its symbols."""
         if each.file not in self._sources_named:
-            self._sources_named[each.file] = self._machine.chore(_NAMED_SOURCES, each.file).splitlines()
+            self._sources_named[each.file] = self._machine.run_script(_NAMED_SOURCES, each.file).splitlines()
         prefix = f"{each.file}({each.member})\t" if each.member else "\t"
         named = (line.removeprefix(prefix) for line in self._sources_named[each.file] if line.startswith(prefix))
         return any(_COMPILED_LANGUAGE.search(name) and basename(name) not in self._source_names for name in named)
@@ -129,13 +134,13 @@ class Origins:
 
     def _is_of_toolchain(self, path: str) -> bool:
         """Whether it belongs to the compiler, the distribution, the suite's `packages` or xrun itself."""
-        site, path = self._bench.site, normpath(path)
-        roots = (self._machine.store, self._bench.session.cache / "tools", self._bench.job.cell.target.sysroot)
-        folders = tuple(f"{root}/" for root in (*roots, site.libraries and site.libraries.root) if root)
+        setup, path = self._context.setup, normpath(path)
+        roots = (self._machine.store, self._context.session.cache / "tools", self._context.job.cell.target.sysroot)
+        folders = tuple(f"{root}/" for root in (*roots, setup.libraries and setup.libraries.root) if root)
         return bool(_SYSTEM.match(path)) or path.startswith(folders) or path.startswith(self._compilers_folders())
 
     def _compilers_folders(self) -> tuple[str, ...]:
-        toolchain, machine = self._bench.site.toolchain, self._machine
+        toolchain, machine = self._context.setup.toolchain, self._machine
 
         def ask() -> tuple[str, ...]:
             env = {**toolchain.env, "LIBRARY_PATH": "/usr/lib", "LC_ALL": "C"}
@@ -143,11 +148,11 @@ class Origins:
             lines = re.findall(r"(?m)^libraries: =?(.*)", printed)
             return tuple(f"{normpath(folder)}/" for line in lines for folder in line.split(":") if folder)
 
-        return self._bench.session.once(("search folders", machine, toolchain.cc), ask)
+        return self._context.session.once(("search folders", machine, toolchain.cc), ask)
 
     @cached_property
     def _contents(self) -> Mapping[str, str]:
-        return contents_of(self._bench.session, self._tree)
+        return contents_of(self._context.session, self._tree)
 
     def _has_namesake_in_tree(self, path: str) -> bool:
         return self._is_inside(path) and path.removeprefix(f"{self._root}/source/") in self._contents
@@ -173,15 +178,15 @@ class Origins:
 
     def _unexcused(self, outsiders: list[Outsider]) -> list[Outsider]:
         self._names_seen.update(each.name for each in outsiders)
-        return sorted({each for each in outsiders if not is_prebuilt(self._bench.suite.prebuilt, each.name)})
+        return sorted({each for each in outsiders if not is_prebuilt(self._context.suite.prebuilt, each.name)})
 
     def idle_globs(self) -> list[RaisedWarning]:
         """For those under `prebuilt` that match neither a file of the tree nor an outsider so far."""
-        if not (globs := self._bench.suite.prebuilt):
+        if not (globs := self._context.suite.prebuilt):
             return []
         names = self._names_seen | {relpath(name, self._tree.base) for name in self._contents}
         return [
-            unmatched_glob(f"'{glob}' under `prebuilt` matches no file", glob, (), self._bench.job.plan.name)
+            unmatched_glob(f"'{glob}' under `prebuilt` matches no file", glob, (), self._context.job.plan.name)
             for glob in globs
             if not any(is_prebuilt([glob], name) for name in names)
         ]

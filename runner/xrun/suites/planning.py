@@ -10,7 +10,7 @@ from xrun.suites.base import Plan
 from xrun.suites.cmake.plan import CMakePlan
 from xrun.suites.command import CommandPlan
 from xrun.suites.kernels.plan import plan_kernels
-from xrun.suites.patterns import check_patterns
+from xrun.suites.project.patterns import check_patterns
 
 
 def plan_suite(session: Session, name: str, suite: Suite, matrix_folder: Path, seed: int) -> Plan:

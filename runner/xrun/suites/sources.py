@@ -6,11 +6,11 @@ from pathlib import PurePosixPath
 from posixpath import normpath, relpath
 
 from xrun.build.folders import everything_in
-from xrun.build.freshness import Entry
+from xrun.build.freshness import RecordedStep
 from xrun.build.tree import contents_of, ignored_sources
 from xrun.errors import Unavailable
 from xrun.record.warnings import some_of
-from xrun.suites.base import Bench
+from xrun.suites.base import JobContext
 from xrun.warning_kinds import WarningKind
 
 ANY_FILE = ""
@@ -21,13 +21,15 @@ _IN_HIDDEN_FOLDER = re.compile(r"(^|/)\.[^/]*/")
 _DIGEST = re.compile(r"[0-9a-f]{20}")
 
 
-def note_compiled(bench: Bench, source: PurePosixPath, steps: Collection[Entry], changed: Iterable[str] = ()) -> None:
+def note_compiled(
+    context: JobContext, source: PurePosixPath, steps: Collection[RecordedStep], changed: Iterable[str] = ()
+) -> None:
     """Keep a digest of each file that the steps read, so that cells and shards can be held to the same sources.
 
     `source` is where the tree lies on the builder, and `changed` the paths that were written while a step read them.
     """
-    tree, found = bench.job.plan.tree, _users_files(bench, source, steps)
-    first_seen: dict[str, str] = bench.session.once(("first seen", tree), dict)
+    tree, found = context.job.plan.tree, _users_files(context, source, steps)
+    first_seen: dict[str, str] = context.session.once(("first seen", tree), dict)
     edited = {name for name, digest in found.items() if first_seen.setdefault(name, digest) != digest}
     edited |= found.keys() & {relpath(path, tree.root) for path in changed}
     if edited:
@@ -35,23 +37,23 @@ def note_compiled(bench: Bench, source: PurePosixPath, steps: Collection[Entry],
             f"{some_of(sorted(edited), 3)} changed during the run, so the cells would not test the same code. "
             "Run it again."
         )
-    bench.compiled |= found
+    context.compiled |= found
     if not any(step.read for step in steps):
-        bench.compiled[ANY_FILE] = ""
+        context.compiled[ANY_FILE] = ""
 
 
-def _users_files(bench: Bench, source: PurePosixPath, steps: Collection[Entry]) -> dict[str, str]:
+def _users_files(context: JobContext, source: PurePosixPath, steps: Collection[RecordedStep]) -> dict[str, str]:
     """By path from the tree's root."""
-    tree, is_local, cache = bench.job.plan.tree, bench.site.builder.is_local, f"{bench.session.cache}/"
+    tree, is_local, cache = context.job.plan.tree, context.setup.builder.is_local, f"{context.session.cache}/"
     in_place = is_local and source == PurePosixPath(tree.root)
-    made_by_builds: set[str] = bench.session.once("made by builds", set)
+    made_by_builds: set[str] = context.session.once("made by builds", set)
     made_by_builds.update(path for step in steps for path, _ in step.made if not path.startswith(cache))
     found = {}
     for raw_path, state in set().union(*(step.read for step in steps)):
         path, digest = normpath(raw_path), state.partition(" ")[0]
         name = path.removeprefix(f"{source}/")
         if name != path and not in_place:
-            found[name] = contents_of(bench.session, tree).get(name, "")
+            found[name] = contents_of(context.session, tree).get(name, "")
         elif path in made_by_builds or _IN_HIDDEN_FOLDER.search(name):  # such as the files of a compiler cache
             continue
         elif name != path:
@@ -67,17 +69,17 @@ def _is_source_beside(path: str, state: str) -> bool:
     return not is_tool and not _OF_THE_MACHINE.match(path)
 
 
-def warn_of_ignored_sources(bench: Bench, source: PurePosixPath) -> None:
+def warn_of_ignored_sources(context: JobContext, source: PurePosixPath) -> None:
     """After the build, which may have made them anew."""
-    if not (ignored := ignored_sources(bench.session, bench.job.plan.tree)):
+    if not (ignored := ignored_sources(context.session, context.job.plan.tree)):
         return
-    present = everything_in(bench.site.builder, source.parent)
+    present = everything_in(context.setup.builder, source.parent)
     made = {PurePosixPath(name).name for name in present if not name.startswith(f"{source.name}/")}
     lacking = [
         name for name in ignored if f"{source.name}/{name}" not in present and PurePosixPath(name).name not in made
     ]
     if lacking:
-        bench.warn(
+        context.warn(
             WarningKind.GIT_IGNORED,
             f"the build did not get {some_of(lacking, 3)}, which git ignores",
             "List the files that the suite needs under `files`.",

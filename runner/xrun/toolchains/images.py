@@ -29,7 +29,7 @@ _SLIM = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
+class ImageSpec:
     base: str
     arch: str
     debian_arch: str
@@ -67,11 +67,11 @@ def base_name(cell: Cell, engine: Engine | None) -> str:
     return own if engine and engine.image(own) else DEFAULT_BASE
 
 
-def recipe_for(cell: Cell, needs: Needs, base: str) -> Recipe:
+def spec_for(cell: Cell, needs: Needs, base: str) -> ImageSpec:
     compilers = compilers_for(cell.target, cell.arch, cross=cell.arch is not host_arch()).packages
     tools = [PACKAGE_OF.get(name, name) for name in needs.programs] + list(needs.build_packages)
     layers = [tuple(dict.fromkeys(name for name in layer if name not in _COMMON)) for layer in (compilers, tools)]
-    return Recipe(
+    return ImageSpec(
         base=base,
         arch=cell.arch.name,
         debian_arch=cell.arch.debian,
@@ -130,10 +130,10 @@ def base_of(session: Session, cell: Cell) -> Image:
 
 def image_for(session: Session, cell: Cell, needs: Needs) -> Image:
     engine, base = engine_of(session), base_of(session, cell)
-    recipe = recipe_for(cell, needs, base.tag)
+    spec = spec_for(cell, needs, base.tag)
 
     def find_or_build() -> Image:
-        tag = recipe.tag(base)
+        tag = spec.tag(base)
         if found := engine.image(tag):
             return found
         if _has_tools(session, base, cell, needs):
@@ -144,14 +144,14 @@ def image_for(session: Session, cell: Cell, needs: Needs) -> Image:
                 session.listener.note(
                     f"Building the image {tag} from {base.tag}, on the {network} network. This happens once."
                 )
-                context: dict[str, Content] = dict(recipe.context())
+                context: dict[str, Content] = dict(spec.context())
                 with session.listener.task(task, "starting"):
                     engine.build(tag, context, network, lambda line: session.listener.doing(task, line))
         if found := engine.image(tag):
             return found
         raise Unavailable(f"the image build of {tag} ended without an image")
 
-    return session.once(("image", recipe, needs, cell.target.compiler, bool(cell.cpu)), find_or_build)
+    return session.once(("image", spec, needs, cell.target.compiler, bool(cell.cpu)), find_or_build)
 
 
 def _has_tools(session: Session, base: Image, cell: Cell, needs: Needs) -> bool:

@@ -1,4 +1,4 @@
-"""A cell's site: the machine that builds, the machine that runs, and the tools on each."""
+"""A cell's setup: the machine that builds, the machine that runs, and the tools on each."""
 
 import threading
 from collections.abc import Callable, Mapping
@@ -35,7 +35,7 @@ class Launcher:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Site:
+class CellSetup:
     backend: str
     builder: Machine
     runner: Machine
@@ -55,11 +55,11 @@ class Site:
         return not self.builder.lost and not self.runner.lost
 
 
-def site_for(session: Session, cell: Cell, needs: Needs) -> Site:
-    def make() -> Site:
+def setup_for(session: Session, cell: Cell, needs: Needs) -> CellSetup:
+    def make() -> CellSetup:
         return {"local": _local, "docker": _docker, "ssh": _ssh}[choose_backend(session, cell)](session, cell, needs)
 
-    return session.once(("site", repr(cell.target), repr(cell.docker), needs), make, lambda site: site.usable)
+    return session.once(("setup", repr(cell.target), repr(cell.docker), needs), make, lambda setup: setup.usable)
 
 
 def choose_backend(session: Session, cell: Cell) -> str:
@@ -99,7 +99,7 @@ def _launcher(cell: Cell, qemu: str, runtime: str, libraries: Libraries | None, 
     return Launcher(tuple(prefix), env, qemu=True)
 
 
-def _local(session: Session, cell: Cell, needs: Needs, *, runs: bool = True) -> Site:
+def _local(session: Session, cell: Cell, needs: Needs, *, runs: bool = True) -> CellSetup:
     toolchain = host.toolchain(session, cell.target, needs)
     env, qemu = host.with_needs(session, needs, toolchain.env), ""
     if runs and cell.emulated and not cell.target.emulator:
@@ -108,7 +108,7 @@ def _local(session: Session, cell: Cell, needs: Needs, *, runs: bool = True) -> 
     if needs.packages:
         libraries = Libraries(PurePosixPath(debian.unpacked(session, needs.packages, cell.arch.debian)), cell.arch)
     launcher = _launcher(cell, qemu, toolchain.runtime, libraries, env) if runs else Launcher()
-    return Site(
+    return CellSetup(
         backend="local",
         builder=session.local,
         runner=session.local,
@@ -131,14 +131,14 @@ def _toolchain_on(session: Session, machine: Machine, cell: Cell, *, cross: bool
     return found
 
 
-def _docker(session: Session, cell: Cell, needs: Needs) -> Site:
+def _docker(session: Session, cell: Cell, needs: Needs) -> CellSetup:
     image = images.image_for(session, cell, needs)
     machine = images.container_of(session, image)
     toolchain = _toolchain_on(session, machine, cell, cross=cell.arch is not host_arch(), origin="image")
     qemu = next(iter(find_programs(machine, qemu_names(cell.arch)).values()), "") if cell.cpu else ""
     libraries = Libraries(PurePosixPath(images.LIBRARIES_ROOT), cell.arch) if needs.packages else None
     launcher = _launcher(cell, qemu, toolchain.runtime, libraries, {})
-    return Site(
+    return CellSetup(
         backend="docker",
         builder=machine,
         runner=machine,
@@ -181,7 +181,7 @@ def host_of(session: Session, target: Target) -> "SshMachine":
     return session.once(("host", destination), connect, lambda machine: not machine.lost)
 
 
-def _ssh(session: Session, cell: Cell, needs: Needs) -> Site:
+def _ssh(session: Session, cell: Cell, needs: Needs) -> CellSetup:
     target, machine = cell.target, host_of(session, cell.target)
     foreign = find_arch(machine.uname) is not cell.arch
     if machine.system != "Linux":
@@ -203,7 +203,7 @@ def _ssh(session: Session, cell: Cell, needs: Needs) -> Site:
             raise Unavailable(f"`build: remote` needs {' and '.join(sorted(lacking))} on {machine.name}")
         toolchain = _toolchain_on(session, machine, cell, cross=foreign, origin="host")
         launcher = _launcher(cell, "", toolchain.runtime, shipped, {})
-        return Site(
+        return CellSetup(
             backend="ssh",
             builder=machine,
             runner=machine,
@@ -214,8 +214,8 @@ def _ssh(session: Session, cell: Cell, needs: Needs) -> Site:
             libraries=shipped,
         )
     here = cell.with_target(ssh=None, emulator=(), backend="local")
-    site = _local(session, here, needs, runs=needs.runs_while_building)
+    setup = _local(session, here, needs, runs=needs.runs_while_building)
     launcher = _launcher(cell, "", "", None, {})
     if shipped:
         launcher = Launcher(launcher.prefix + shipped.loader(root))
-    return replace(site, backend="ssh", runner=machine, linkage=linkage, launcher=launcher)
+    return replace(setup, backend="ssh", runner=machine, linkage=linkage, launcher=launcher)

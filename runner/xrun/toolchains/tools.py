@@ -78,7 +78,7 @@ def qemu_cpu(cpu: str) -> str:
 
 def find_programs(machine: Machine, names: Sequence[str], env: Mapping[str, str] | None = None) -> dict[str, str]:
     script = 'for name; do path=$(command -v "$name") && [ -x "$path" ] && printf %s "$path"; echo; done'
-    paths = machine.chore(script, *names, env=env).split("\n")
+    paths = machine.run_script(script, *names, env=env).split("\n")
     return {name: path for name, path in zip(names, paths, strict=False) if path}
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from xrun.machines.base import Machine
-from xrun.suites.binaries import Binary, binaries_in
 from xrun.suites.cmake.ctest import InvalidTest, Test, as_ctest_reads
 from xrun.suites.cmake.environment import environment_of
-from xrun.suites.collecting import Launch
-from xrun.suites.stage import Stage
+from xrun.suites.project.binaries import Binary, binaries_in
+from xrun.suites.project.built import BuiltProject
+from xrun.suites.project.collecting import Launch
 
 _LOCATE = Path(__file__).with_name("locate.sh").read_text()
 _TO_THE_END = Path(__file__).with_name("to_the_end.sh").read_text()
@@ -29,42 +29,44 @@ class CannotLaunch(Exception):
     """CTest would start the test, but xrun cannot do so in this cell. The message says what to do."""
 
 
-def install_cmake_stand_in(stage: Stage) -> None:
-    if stage.bench.site.runner is not stage.bench.site.builder:
-        stage.bench.site.runner.put(stage.root, {"bin/xrun-cmake": Path(__file__).with_name("cmake.sh").read_bytes()})
+def install_cmake_stand_in(project: BuiltProject) -> None:
+    if project.context.setup.runner is not project.context.setup.builder:
+        project.context.setup.runner.put(
+            project.root, {"bin/xrun-cmake": Path(__file__).with_name("cmake.sh").read_bytes()}
+        )
 
 
 @dataclass(frozen=True)
 class Launching:
-    stage: Stage
+    project: BuiltProject
     test: Test
 
     @property
     def folder(self) -> PurePosixPath:
         """CTest takes a relative one from the top of the build."""
-        return self.stage.root / "build" / self.stage.there(self.test.properties.get("WORKING_DIRECTORY", ""))
+        return self.project.root / "build" / self.project.there(self.test.properties.get("WORKING_DIRECTORY", ""))
 
     def command(self) -> list[str]:
         """Without what the project puts before a target's program in order to emulate it."""
-        stage, site = self.stage, self.stage.bench.site
-        argv = _without_googletest_script([stage.there(word) for word in self.test.command]) or [""]
+        project, setup = self.project, self.project.context.setup
+        argv = _without_googletest_script([project.there(word) for word in self.test.command]) or [""]
         name = PurePosixPath(argv[0]).name
-        if name == "xrun-emulator" and len(argv) > 1 and stage.is_program(self.folder / argv[1]):
+        if name == "xrun-emulator" and len(argv) > 1 and project.is_program(self.folder / argv[1]):
             return argv[1:]
         if name.startswith("qemu-"):  # the project's own emulator would not have the cell's CPU
-            return next((argv[at:] for at, word in enumerate(argv) if stage.is_program(self.folder / word)), argv)
-        if name == "cmake" and site.runner is not site.builder:
-            return [str(stage.root / "bin/xrun-cmake"), *argv[1:]]
+            return next((argv[at:] for at, word in enumerate(argv) if project.is_program(self.folder / word)), argv)
+        if name == "cmake" and setup.runner is not setup.builder:
+            return [str(project.root / "bin/xrun-cmake"), *argv[1:]]
         return argv
 
     def launch(self, *, one_stream: bool, made_for_others: frozenset[str]) -> Launch:
         """Raises `InvalidTest` or `CannotLaunch` if it is not to be started."""
-        test, bench = self.test, self.stage.bench
+        test, context = self.test, self.project.context
         test.check_properties()
         program, *arguments = self.command()
         start, direct = self._start(program)
         argv, env = self._with_environment([*start, *arguments], direct=direct, one_stream=one_stream)
-        slots = bench.site.runner.slots.total if test.properties.get("RUN_SERIAL") else 0
+        slots = context.setup.runner.slots.total if test.properties.get("RUN_SERIAL") else 0
         return Launch(
             argv=argv,
             cwd=self.folder,
@@ -79,58 +81,60 @@ class Launching:
 
     def _start(self, program: str) -> tuple[list[str], bool]:
         """The words that start the program, and whether it is one of the target's."""
-        stage, path = self.stage, self.folder / program
+        project, path = self.project, self.folder / program
         # The usual test needs no checks: it starts a program that was built, from a folder above it.
-        if stage.is_program(path) and path.is_relative_to(self.folder) and not self.test.listed("REQUIRED_FILES"):
+        if project.is_program(path) and path.is_relative_to(self.folder) and not self.test.listed("REQUIRED_FILES"):
             return [str(path)], True
         form, found = self.locate(program)
-        if stage.is_program(found):
+        if project.is_program(found):
             return [found], True
-        kind = stage.kind_of(found)
-        if kind is None and form == "binary" and PurePosixPath(found).is_relative_to(stage.root):
+        kind = project.kind_of(found)
+        if kind is None and form == "binary" and PurePosixPath(found).is_relative_to(project.root):
             kind = self._kind_of_new(found)
         if kind is Binary.FOREIGN:
             raise CannotLaunch(
-                f"{stage.tidy(found)} was not built for {stage.bench.facts.arch}. "
+                f"{project.tidy(found)} was not built for {project.context.facts.arch}. "
                 "In a nested CMake project, pass on CMAKE_TOOLCHAIN_FILE; or leave the test out with `tests`."
             )
         if kind is Binary.STRAY:
             raise CannotLaunch(
-                f"an earlier test made {stage.tidy(found)} without this cell's compiler and flags. "
+                f"an earlier test made {project.tidy(found)} without this cell's compiler and flags. "
                 "Let it use CMAKE_C_COMPILER; in a nested CMake project, pass on CMAKE_TOOLCHAIN_FILE."
             )
         if kind is Binary.PROGRAM:
-            return [stage.there(stage.workspace.emulator), found], True
+            return [project.there(project.workspace.emulator), found], True
         return [found], False
 
     def _kind_of_new(self, path: str) -> Binary | None:
         """Of a program that was not there when the build ended."""
-        stage, program = self.stage, PurePosixPath(path)
+        project, program = self.project, PurePosixPath(path)
         name = re.sub(r"[][*?\\]", r"\\\g<0>", program.name)
-        return binaries_in(stage.bench.site.runner, program.parent, stage.workspace, "-name", name).get(program.name)
+        return binaries_in(project.context.setup.runner, program.parent, project.workspace, "-name", name).get(
+            program.name
+        )
 
     def locate(self, program: str) -> tuple[str, str]:
         """`binary` or `script`, and the program's path."""
-        stage, site = self.stage, self.stage.bench.site
-        required = [stage.there(name) for name in self.test.listed("REQUIRED_FILES")]
-        outcome, path = self._ask(site.runner, self.folder, program, required)
-        elsewhere = site.runner is not site.builder and not program.startswith(f"{stage.root}/")
-        if outcome == "no-program" and elsewhere and self._ask(site.builder, "/", program, [])[0] != outcome:
+        project, setup = self.project, self.project.context.setup
+        required = [project.there(name) for name in self.test.listed("REQUIRED_FILES")]
+        outcome, path = self._ask(setup.runner, self.folder, program, required)
+        elsewhere = setup.runner is not setup.builder and not program.startswith(f"{project.root}/")
+        if outcome == "no-program" and elsewhere and self._ask(setup.builder, "/", program, [])[0] != outcome:
             raise CannotLaunch(
-                f"the test runs {program}, which {site.runner.name} lacks. "
+                f"the test runs {program}, which {setup.runner.name} lacks. "
                 "Install it there, or leave the test out with `tests`."
             )
         if outcome in _NOT_RUN:
-            raise InvalidTest(_NOT_RUN[outcome].format(stage.tidy(path)))
+            raise InvalidTest(_NOT_RUN[outcome].format(project.tidy(path)))
         return outcome, path
 
     def _ask(self, machine: Machine, folder: object, program: str, required: list[str]) -> tuple[str, str]:
-        stage = self.stage
-        env = stage.workspace.environment() if machine is stage.bench.site.builder else stage.environment
+        project = self.project
+        env = project.workspace.environment() if machine is project.context.setup.builder else project.environment
         # The project's scripts may change CTest's own PATH. The test's ENVIRONMENT comes too late to count.
-        changes = environment_of(replace(self.test, properties={}), stage.there)
+        changes = environment_of(replace(self.test, properties={}), project.there)
         script, configuration = "\n".join([*changes.lines, _LOCATE]), self.test.settings.configuration
-        printed = machine.chore(script, folder, configuration, program, *required, env=env | changes.fixed)
+        printed = machine.run_script(script, folder, configuration, program, *required, env=env | changes.fixed)
         return printed.partition(" ")[::2]
 
     def _with_environment(self, argv: list[str], *, direct: bool, one_stream: bool) -> tuple[list[str], dict[str, str]]:
@@ -138,14 +142,14 @@ class Launching:
 
         The test's own variables are set by the shell, so that one such as LD_PRELOAD does not apply to it.
         """
-        environment = environment_of(self.test, self.stage.there)
+        environment = environment_of(self.test, self.project.there)
         own = {each.partition("=")[0] for name in _ENVIRONMENT for each in self.test.listed(name)}
         own -= {"LD_LIBRARY_PATH"}  # the folders of the suite's packages are yet to be added to it
         env = {name: value for name, value in environment.fixed.items() if name not in own}
         lines = [f"export {name}={shlex.quote(value)}" for name, value in environment.fixed.items() if name in own]
         lines += environment.lines
         odd = [f"{name}={value}" for name, value in environment.odd.items()]
-        if odd and not self.stage.watcher:  # then a script stands in the program's place
+        if odd and not self.project.watcher:  # then a script stands in the program's place
             lines.append(self._through_the_emulator(odd))
         if direct and not (lines or odd or one_stream):
             return argv, env
@@ -160,7 +164,7 @@ class Launching:
     def _through_the_emulator(self, odd: list[str]) -> str:
         """The script that starts the emulator would drop these, so QEMU is asked to set them."""
         for entry in odd:
-            if not self.stage.bench.launcher.qemu or "," in entry:
+            if not self.project.context.launcher.qemu or "," in entry:
                 raise CannotLaunch(
                     f"xrun cannot pass the variable {entry.partition('=')[0]} to the program in this cell. "
                     "Give it a name of letters, digits and underscores."
@@ -168,21 +172,21 @@ class Launching:
         return f"export QEMU_SET_ENV={shlex.quote(','.join(odd))}"
 
     def _timeout(self) -> float:
-        bench = self.stage.bench
+        context = self.project.context
         own = self.test.properties.get("TIMEOUT", -1)
-        if own < 0 and not bench.suite.timeout:
+        if own < 0 and not context.suite.timeout:
             own = self.test.settings.timeout
-        return self._raised(own) if own > 0 and not bench.job.debugger else bench.job.cell.timeout(bench.suite)
+        return self._raised(own) if own > 0 and not context.job.debugger else context.job.cell.timeout(context.suite)
 
     def _timeout_after_match(self, printed: str) -> float | None:
-        whole_lines = self.stage.as_built(printed[: printed.rfind("\n") + 1])
+        whole_lines = self.project.as_built(printed[: printed.rfind("\n") + 1])
         if self.test.finds("TIMEOUT_AFTER_MATCH", as_ctest_reads(whole_lines.encode())) is None:
             return None
         return self._raised(self.test.properties["TIMEOUT_AFTER_MATCH"]["timeout"])
 
     def _raised(self, limit: float) -> float:
         """The project chose its limits for real hardware, so a slow target may raise them."""
-        return max(limit, self.stage.bench.job.cell.target.timeout or 0)
+        return max(limit, self.project.context.job.cell.target.timeout or 0)
 
 
 def _without_googletest_script(argv: list[str]) -> list[str]:

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from xrun.build.workspace import Workspace
+from xrun.build.workspace import BuildWorkspace
 from xrun.errors import Unavailable
-from xrun.suites.base import Bench
+from xrun.suites.base import JobContext
 from xrun.suites.cmake.ctest import Settings, Test
 from xrun.suites.cmake.steps import run_step
 
@@ -36,10 +36,10 @@ class Listing:
     tests: list[Test]
 
 
-def programs_of_tests(workspace: Workspace) -> list[str]:
+def programs_of_tests(workspace: BuildWorkspace) -> list[str]:
     """Many projects keep them out of `all`, for a `check` target to build."""
     folder = workspace.root / "build"
-    printed = workspace.site.builder.chore(_PROGRAMS_AND_TESTS, cwd=folder, env=workspace.site.toolchain.env)
+    printed = workspace.setup.builder.run_script(_PROGRAMS_AND_TESTS, cwd=folder, env=workspace.setup.toolchain.env)
     programs = re.findall(r"(?m)^(.*): \w+?_EXECUTABLE_LINKER__(\S*)_[^_\s]*$", printed)
     paths = set(re.findall(re.escape(f"{folder}/") + r'([^"\n]*)"', printed))
     commands = {found["program"].removeprefix("./") for found in _ADD_TEST.finditer(printed)}
@@ -57,12 +57,12 @@ def _target_of(rule: str) -> str:
     return re.sub(r"\.([0-9a-f]{2})", lambda found: chr(int(found[1], 16)), rule.removesuffix("_unscanned"))
 
 
-def list_tests(bench: Bench, workspace: Workspace) -> Listing:
-    machine, build = bench.site.builder, workspace.root / "build"
-    scratch = machine.work / bench.session.unique("listing")
+def list_tests(context: JobContext, workspace: BuildWorkspace) -> Listing:
+    machine, build = context.setup.builder, workspace.root / "build"
+    scratch = machine.work / context.session.unique("listing")
     machine.put(scratch, {"CTestTestfile.cmake": Path(__file__).with_name("listing.cmake")})
     script = Path(__file__).with_name("listing.sh").read_text()
-    printed = run_step(bench, workspace, machine, ["sh", "-c", script, "sh", str(scratch), str(build)], 1)
+    printed = run_step(context, workspace, machine, ["sh", "-c", script, "sh", str(scratch), str(build)], 1)
     try:
         listed, recorded, real_build, timeouts, conditional = printed.rsplit("\nxrun-section\n", 4)
         # A project's own scripts may print before the list.

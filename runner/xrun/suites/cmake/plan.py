@@ -7,14 +7,14 @@ from pathlib import Path
 from xrun.errors import Unavailable
 from xrun.matrix.cells import Cell, suite_in
 from xrun.record.model import CaseResult, Status
-from xrun.suites.base import Bench, Observation, Plan
+from xrun.suites.base import JobContext, Observation, Plan
 from xrun.suites.cmake.ctest import Test, in_order
 from xrun.suites.cmake.launching import install_cmake_stand_in
 from xrun.suites.cmake.listing import list_tests
 from xrun.suites.cmake.project import CMAKE_PROGRAMS, built
-from xrun.suites.cmake.schedule import Schedule, run_custom_commands
-from xrun.suites.outputs import require_declared
-from xrun.suites.stage import staged
+from xrun.suites.cmake.schedule import CTestScheduler, run_custom_commands
+from xrun.suites.project.built import ready_to_test
+from xrun.suites.project.outputs import require_declared
 from xrun.toolchains.tools import Needs
 
 
@@ -42,44 +42,46 @@ class CMakePlan(Plan):
         """Even when the tests judge themselves, the reference cell says which tests there should be."""
         return True
 
-    def observe(self, bench: Bench) -> None:
-        with built(bench, self.project) as workspace:
-            listing = list_tests(bench, workspace)
+    def observe(self, context: JobContext) -> None:
+        with built(context, self.project) as workspace:
+            listing = list_tests(context, workspace)
             settings = listing.settings
-            with staged(bench, workspace) as stage:
-                install_cmake_stand_in(stage)
-                if failure := run_custom_commands(stage, settings, settings.pre_test, listing.tests):
-                    _record_failure(bench, failure, "no test was run, as the CTEST_CUSTOM_PRE_TEST command")
+            with ready_to_test(context, workspace) as project:
+                install_cmake_stand_in(project)
+                if failure := run_custom_commands(project, settings, settings.pre_test, listing.tests):
+                    _record_failure(context, failure, "no test was run, as the CTEST_CUSTOM_PRE_TEST command")
                     return
-                if settings.pre_test and stage.root == workspace.root and not bench.job.debugger:
-                    listing = list_tests(bench, workspace)  # as in CTest, those commands may have added tests
-                picked = _picked(bench, listing.tests)
-                pattern = self.patterns[bench.suite.check] if bench.suite.check else None
-                schedule = Schedule(stage, in_order(listing.tests, set(filter(bench.pending, picked))), pattern)
+                if settings.pre_test and project.root == workspace.root and not context.job.debugger:
+                    listing = list_tests(context, workspace)  # as in CTest, those commands may have added tests
+                picked = _picked(context, listing.tests)
+                pattern = self.patterns[context.suite.check] if context.suite.check else None
+                schedule = CTestScheduler(
+                    project, in_order(listing.tests, set(filter(context.pending, picked))), pattern
+                )
                 schedule.run()
-                if failure := run_custom_commands(stage, settings, settings.post_test, []):
-                    _record_failure(bench, failure, "the CTEST_CUSTOM_POST_TEST command")
-        require_declared(bench, picked)
+                if failure := run_custom_commands(project, settings, settings.post_test, []):
+                    _record_failure(context, failure, "the CTEST_CUSTOM_POST_TEST command")
+        require_declared(context, picked)
         whole = set(picked) <= {test.name for test in schedule.tests}
         if whole and not schedule.started_target:
-            for seen in (seen for seen in bench.seen.values() if seen.ran):
+            for seen in (seen for seen in context.seen.values() if seen.ran):
                 seen.ran, seen.result.status = False, Status.ERROR
                 seen.result.message = (
-                    f"no test started a program built for {bench.facts.arch}, so nothing of it was tested"
+                    f"no test started a program built for {context.facts.arch}, so nothing of it was tested"
                 )
 
 
-def _picked(bench: Bench, tests: list[Test]) -> list[str]:
+def _picked(context: JobContext, tests: list[Test]) -> list[str]:
     if not tests:
         raise Unavailable(
             "the project has no tests. Does it lack enable_testing(), or need an option such as "
             "-DBUILD_TESTING=ON under `options`?"
         )
-    picked = [test.name for test in tests if re.search(bench.suite.tests or "", test.name)]
+    picked = [test.name for test in tests if re.search(context.suite.tests or "", test.name)]
     if not picked:
-        raise Unavailable(f"`tests: {bench.suite.tests}` matches none of the project's {len(tests)} tests")
+        raise Unavailable(f"`tests: {context.suite.tests}` matches none of the project's {len(tests)} tests")
     return picked
 
 
-def _record_failure(bench: Bench, failure: CaseResult, subject: str) -> None:
-    bench.record(Observation(replace(failure, message=f"{subject} {failure.message}")))
+def _record_failure(context: JobContext, failure: CaseResult, subject: str) -> None:
+    context.record(Observation(replace(failure, message=f"{subject} {failure.message}")))

@@ -14,13 +14,13 @@ from xrun.build.flags import Flags
 from xrun.build.incremental import BuildSystem, IncrementalBuild, Traced
 from xrun.build.kept import KeptFolder
 from xrun.build.secrecy import dropped_if_it_holds_passed
-from xrun.build.workspace import WIDEST_BUILD, Workspace, has_assertions, padded
+from xrun.build.workspace import WIDEST_BUILD, BuildWorkspace, has_assertions, padded
 from xrun.cache import key
 from xrun.errors import Unavailable, Unbuilt
-from xrun.suites.base import Bench
+from xrun.suites.base import JobContext
 from xrun.suites.cmake.listing import programs_of_tests
 from xrun.suites.cmake.steps import run_step
-from xrun.suites.review import OTHER_FOLDER, reviewed
+from xrun.suites.project.review import OTHER_FOLDER, reviewed
 from xrun.suites.sources import note_compiled
 
 CMAKE_PROGRAMS = ("cmake", "ctest", "ninja")
@@ -33,23 +33,23 @@ _COUNT_SIZE_COMMANDS = r"""xargs -0 cat <"$1" 2>/dev/null | tr -d ' \t\r\n"' | g
 
 
 @contextmanager
-def built(bench: Bench, project: str) -> Iterator[Workspace]:
+def built(context: JobContext, project: str) -> Iterator[BuildWorkspace]:
     """Hold the project's workspace, with the build up to date."""
-    site, cell, suite, machine = bench.site, bench.job.cell, bench.suite, bench.site.builder
+    setup, cell, suite, machine = context.setup, context.job.cell, context.suite, context.setup.builder
     if odd := _SPECIAL_TO_CMAKE.search(str(machine.store)):
         raise Unavailable(f"CMake cannot work in {machine.store}, as its path has {odd[0]!r}. {OTHER_FOLDER}")
-    draft = Workspace(machine.store, site, cell, suite)
-    settings = (site.toolchain.identity, draft.flags, site.linkage, site.build_launcher.prefix, draft.environment())
+    draft = BuildWorkspace(machine.store, setup, cell, suite)
+    settings = (setup.toolchain.identity, draft.flags, setup.linkage, setup.build_launcher.prefix, draft.environment())
     name = key(
-        bench.job.plan.tree, project, suite.options, suite.link, settings, cell.extra_flags, cell.extra_for is None
+        context.job.plan.tree, project, suite.options, suite.link, settings, cell.extra_flags, cell.extra_for is None
     )
-    workspace = Workspace(padded(site, machine.store / f"cmake-{name[:16]}"), site, cell, suite)
+    workspace = BuildWorkspace(padded(setup, machine.store / f"cmake-{name[:16]}"), setup, cell, suite)
     root = workspace.root
-    with bench.session.locked(site.backend == "docker", root), dropped_if_it_holds_passed(machine, root, cell):
-        folder = KeptFolder(bench.session, machine, root, bench.job.plan.tree)
+    with context.session.locked(setup.backend == "docker", root), dropped_if_it_holds_passed(machine, root, cell):
+        folder = KeptFolder(context.session, machine, root, context.job.plan.tree)
         folder.add(workspace.tools() | (_link_probe_files() if suite.link else {}))
-        build = IncrementalBuild(folder, _CMake(bench, workspace, project), workspace.environment())
-        with reviewed(bench, workspace):
+        build = IncrementalBuild(folder, _CMake(context, workspace, project), workspace.environment())
+        with reviewed(context, workspace):
             try:
                 build.run()
             except Unbuilt:
@@ -57,38 +57,38 @@ def built(bench: Bench, project: str) -> Iterator[Workspace]:
                 raise
             _check_compilers(workspace)
         if build.used_network:
-            bench.notes.append("the steps of the build that use the network are repeated in every run")
-        note_compiled(bench, workspace.source, folder.record.entries.values())
+            context.notes.append("the steps of the build that use the network are repeated in every run")
+        note_compiled(context, workspace.source, folder.record.entries.values())
         yield workspace
 
 
 class _CMake(BuildSystem):
     own_files = ("build/.ninja_log", "build/.ninja_deps")
 
-    def __init__(self, bench: Bench, workspace: Workspace, project: str) -> None:
-        self._bench, self._workspace, self._project = bench, workspace, project
+    def __init__(self, context: JobContext, workspace: BuildWorkspace, project: str) -> None:
+        self._context, self._workspace, self._project = context, workspace, project
 
     def configure(self, traced: Traced) -> None:
-        _configure(self._bench, self._workspace, self._project, traced)
+        _configure(self._context, self._workspace, self._project, traced)
 
     def asks_for_sizes(self, read: Collection[str]) -> bool:
-        machine, name = self._bench.site.builder, self._bench.session.unique("scripts")
+        machine, name = self._context.setup.builder, self._context.session.unique("scripts")
         scripts = (os.fsencode(path) for path in read if not re.search(r"\.so(\.\d+)*$", path))
         machine.put(machine.work, {name: b"\0".join(scripts)})
-        return machine.chore(_COUNT_SIZE_COMMANDS, name).strip() != "0"
+        return machine.run_script(_COUNT_SIZE_COMMANDS, name).strip() != "0"
 
     def _targets(self) -> list[str]:
-        return [_LINK_PROBE] if self._bench.suite.link else ["all", *programs_of_tests(self._workspace)]
+        return [_LINK_PROBE] if self._context.suite.link else ["all", *programs_of_tests(self._workspace)]
 
     def commands(self) -> set[str]:
         argv = ["ninja", "-C", "build", "-t", "commands", *self._targets()]
-        return set(run_step(self._bench, self._workspace, self._bench.site.builder, argv, 0).splitlines())
+        return set(run_step(self._context, self._workspace, self._context.setup.builder, argv, 0).splitlines())
 
     def make(self, traced: Traced) -> None:
-        bench, machine = self._bench, self._bench.site.builder
-        with machine.slots.share(WIDEST_BUILD, bench.session.stop) as width:
-            bench.doing("building")
-            run_step(bench, self._workspace, machine, ["sh", "-c", _NINJA, str(width), *self._targets()], 0, traced)
+        context, machine = self._context, self._context.setup.builder
+        with machine.slots.share(WIDEST_BUILD, context.session.stop) as width:
+            context.doing("building")
+            run_step(context, self._workspace, machine, ["sh", "-c", _NINJA, str(width), *self._targets()], 0, traced)
 
 
 def _link_probe_files() -> dict[str, bytes]:
@@ -99,38 +99,37 @@ def _link_probe_files() -> dict[str, bytes]:
     }
 
 
-def _configure(bench: Bench, workspace: Workspace, project: str, traced: Traced) -> None:
+def _configure(context: JobContext, workspace: BuildWorkspace, project: str, traced: Traced) -> None:
     """The build type only tells the project whether assertions are on. Its flags are empty: the profile gives them."""
-    site, suite, root = bench.site, bench.suite, workspace.root
+    setup, suite, root = context.setup, context.suite, workspace.root
+    build_type = "Debug" if has_assertions(workspace.flags.c + context.job.cell.extra_flags) else "Release"
     types = ("DEBUG", "RELEASE", "RELWITHDEBINFO", "MINSIZEREL")
     argv = ["cmake", "-S", normpath(workspace.source / project), "-B", str(root / "build")]
     argv += ["-G", "Ninja", "--no-warn-unused-cli"]
     argv += [f"-DCMAKE_TOOLCHAIN_FILE={root / 'toolchain.cmake'}", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
-    argv += [
-        f"-DCMAKE_BUILD_TYPE={'Debug' if has_assertions(workspace.flags.c + bench.job.cell.extra_flags) else 'Release'}"
-    ]
+    argv += [f"-DCMAKE_BUILD_TYPE={build_type}"]
     argv += [f"-DCMAKE_{language}_FLAGS_{kind}=" for language in ("C", "CXX") for kind in types]
-    argv += ["-DBUILD_SHARED_LIBS=OFF"] if site.linkage == "static" else []
+    argv += ["-DBUILD_SHARED_LIBS=OFF"] if setup.linkage == "static" else []
     if suite.link:
-        site.builder.put(root, {"build/.cmake/api/v1/query/codemodel-v2": b""})
+        setup.builder.put(root, {"build/.cmake/api/v1/query/codemodel-v2": b""})
         argv += [
             f"-DCMAKE_PROJECT_INCLUDE={root / 'link.cmake'}",
             f"-DXRUN_LINK={';'.join(suite.link)}",
             f"-DXRUN_FOLDER={root}",
         ]
-    bench.doing("configuring")
-    machine = site.online() if suite.network and site.online else site.builder
-    run_step(bench, workspace, machine, [*argv, *suite.options], 1, traced)
+    context.doing("configuring")
+    machine = setup.online() if suite.network and setup.online else setup.builder
+    run_step(context, workspace, machine, [*argv, *suite.options], 1, traced)
 
 
-def compile_commands(workspace: Workspace) -> list[dict[str, str]]:
+def compile_commands(workspace: BuildWorkspace) -> list[dict[str, str]]:
     listed: list[dict[str, str]] = json.loads(
-        workspace.site.builder.read(workspace.root / "build/compile_commands.json") or b"[]"
+        workspace.setup.builder.read(workspace.root / "build/compile_commands.json") or b"[]"
     )
     return listed
 
 
-def _check_compilers(workspace: Workspace) -> None:
+def _check_compilers(workspace: BuildWorkspace) -> None:
     for entry in compile_commands(workspace):
         if entry["file"].endswith((".c", ".cc", ".cpp", ".cxx")) and "/bin/xrun-" not in entry["command"]:
             raise Unavailable(
@@ -141,11 +140,11 @@ def _check_compilers(workspace: Workspace) -> None:
 
 
 @contextmanager
-def linkable(bench: Bench, project: str) -> Iterator[tuple[Flags, Workspace]]:
+def linkable(context: JobContext, project: str) -> Iterator[tuple[Flags, BuildWorkspace]]:
     """Build the targets in `link`. Gives the flags that their users inherit, and the workspace."""
-    with built(bench, project) as workspace:
+    with built(context, project) as workspace:
         script = f'cat "$(ls -t .cmake/api/v1/reply/target-{_LINK_PROBE}-*.json | head -n 1)"'
-        target = json.loads(bench.site.builder.chore(script, cwd=workspace.root / "build"))
+        target = json.loads(context.setup.builder.run_script(script, cwd=workspace.root / "build"))
         languages = {group["language"]: _compile_flags(group) for group in target["compileGroups"]}
         inherited = tuple(word for word in next(iter(languages.values())) if word.startswith(("-D", "-I")))
         link = (*_link_flags(workspace, target), *["-lstdc++"] * ("CXX" in languages))
@@ -159,7 +158,7 @@ def _compile_flags(group: dict[str, Any]) -> tuple[str, ...]:
     return tuple(word for word in words if not _PROFILES_CHOICE.fullmatch(word))
 
 
-def _link_flags(workspace: Workspace, target: dict[str, Any]) -> list[str]:
+def _link_flags(workspace: BuildWorkspace, target: dict[str, Any]) -> list[str]:
     folder = workspace.root / "build"
     words = [each["path"] for each in target["sources"] if each["path"].endswith(".o")]  # of OBJECT libraries
     for part in target["link"]["commandFragments"]:
@@ -167,7 +166,7 @@ def _link_flags(workspace: Workspace, target: dict[str, Any]) -> list[str]:
             is_file = part["role"] == "libraries" and not word.startswith("-")
             words += [] if _PROFILES_CHOICE.fullmatch(word) else [join(folder, word) if is_file else word]
     shared = [word for word in words if re.search(r"\.so(\.\d+)*$", word) and word.startswith(str(folder))]
-    if shared and workspace.site.runner is not workspace.site.builder:
+    if shared and workspace.setup.runner is not workspace.setup.builder:
         raise Unavailable(
             f"{PurePosixPath(shared[0]).name} is a shared library, which stays on this machine. "
             "Link a static one, or give the target `build: remote`."

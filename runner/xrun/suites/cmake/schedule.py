@@ -11,9 +11,9 @@ from xrun.record.model import WHOLE_SUITE, CaseResult, Status
 from xrun.suites.base import Observation
 from xrun.suites.cmake.ctest import InvalidTest, Settings, Test, split_command
 from xrun.suites.cmake.launching import CannotLaunch, Launching
-from xrun.suites.collecting import CUT_OFF, Attempt, attempt, observed
 from xrun.suites.endings import sanitizer_report
-from xrun.suites.stage import Stage
+from xrun.suites.project.built import BuiltProject
+from xrun.suites.project.collecting import CUT_OFF, FinishedTest, observed, run_test
 
 _UNSTEADY = (
     "it was run twice, for its stdout alone and for both streams in their order, and the verdicts differ. "
@@ -21,33 +21,35 @@ _UNSTEADY = (
 )
 
 
-def run_custom_commands(stage: Stage, settings: Settings, lines: Iterable[str], tests: list[Test]) -> CaseResult | None:
+def run_custom_commands(
+    project: BuiltProject, settings: Settings, lines: Iterable[str], tests: list[Test]
+) -> CaseResult | None:
     """Run the commands of CTEST_CUSTOM_PRE_TEST or CTEST_CUSTOM_POST_TEST, up to the first that fails."""
     for line in lines:
-        stage.bench.doing(f"running {stage.tidy(line)}")
+        project.context.doing(f"running {project.tidy(line)}")
         at_the_top = {"WORKING_DIRECTORY": "."}
         step = Test(name=WHOLE_SUITE, command=split_command(line), properties=at_the_top, settings=settings)
-        observation = _Turn(stage, step, _programs_yet_to_come(stage, tests)).observe()
-        if not observation.ran and not stage.bench.job.debugger:  # GDB hides how a program ends
+        observation = _Turn(project, step, _programs_yet_to_come(project, tests)).observe()
+        if not observation.ran and not project.context.job.debugger:  # GDB hides how a program ends
             status = Status.ERROR if observation.result.status is Status.ERROR else Status.FAILED
-            message = f"`{stage.tidy(line)}` failed: {observation.result.message.removeprefix('not run: ')}"
+            message = f"`{project.tidy(line)}` failed: {observation.result.message.removeprefix('not run: ')}"
             return replace(observation.result, status=status, message=message)
     return None
 
 
-def _programs_yet_to_come(stage: Stage, tests: Iterable[Test]) -> frozenset[str]:
+def _programs_yet_to_come(project: BuiltProject, tests: Iterable[Test]) -> frozenset[str]:
     """The names of the programs that these tests start, and that the build did not make."""
     paths: list[PurePosixPath] = []
-    for launching in (Launching(stage, test) for test in tests):
+    for launching in (Launching(project, test) for test in tests):
         words = [word for word in launching.command() if not word.endswith("/xrun-emulator")]
         paths += [launching.folder / word for word in words[:1]]
-    return frozenset(path.name for path in paths) - {PurePosixPath(path).name for path in stage.binaries}
+    return frozenset(path.name for path in paths) - {PurePosixPath(path).name for path in project.binaries}
 
 
-class Schedule:
-    def __init__(self, stage: Stage, tests: list[Test], pattern: bytes | None) -> None:
-        self._stage, self._bench, self._pattern = stage, stage.bench, pattern
-        self._runner = stage.bench.site.runner
+class CTestScheduler:
+    def __init__(self, project: BuiltProject, tests: list[Test], pattern: bytes | None) -> None:
+        self._project, self._context, self._pattern = project, project.context, pattern
+        self._runner = project.context.setup.runner
         self.tests = tests
         self.started_target = False
         self._ended = {test.name: threading.Event() for test in tests}
@@ -59,15 +61,15 @@ class Schedule:
         self._given_up = False
 
     def run(self) -> None:
-        bench = self._bench
+        context = self._context
         # A thread takes the tests in their order, so whatever one waits for is already under way.
-        width = self._runner.slots.total if bench.suite.parallel and not bench.job.debugger else 1
-        bench.session.map(self._in_turn, enumerate(self.tests, 1), width)
+        width = self._runner.slots.total if context.suite.parallel and not context.job.debugger else 1
+        context.session.map(self._in_turn, enumerate(self.tests, 1), width)
         for test in self.tests:
-            bench.seen[test.name] = bench.seen.pop(test.name)
+            context.seen[test.name] = context.seen.pop(test.name)
 
     def _in_turn(self, numbered: tuple[int, Test]) -> None:
-        bench, (number, test) = self._bench, numbered
+        context, (number, test) = self._context, numbered
         try:
             for name in test.after:
                 self._ended[name].wait()
@@ -75,12 +77,12 @@ class Schedule:
                 return
             with ExitStack() as locks:  # they hold across cells, which share the machine's ports and files
                 for name in sorted(set(test.listed("RESOURCE_LOCK"))):
-                    locks.enter_context(bench.session.locked("resource", self._runner.name, name))
-                bench.doing(f"test {number} of {len(self.tests)}")
+                    locks.enter_context(context.session.locked("resource", self._runner.name, name))
+                context.doing(f"test {number} of {len(self.tests)}")
                 observation = self._observe(test)
             if observation.result.status.is_finding or observation.result.status is Status.ERROR:
                 self._broken_fixtures |= dict.fromkeys(test.listed("FIXTURES_SETUP"), observation)
-            bench.record(observation)
+            context.record(observation)
         except BaseException:
             self._given_up = True
             raise
@@ -88,18 +90,18 @@ class Schedule:
             self._ended[test.name].set()
 
     def _observe(self, test: Test) -> Observation:
-        bench = self._bench
+        context = self._context
         if test.left_out:
-            return Observation(bench.result(test.name, Status.SKIPPED, test.left_out))
+            return Observation(context.result(test.name, Status.SKIPPED, test.left_out))
         for fixture in test.listed("FIXTURES_REQUIRED"):
             if setup := self._broken_fixtures.get(fixture):
                 status = Status.ERROR if setup.result.status is Status.ERROR else Status.FAILED
                 message = f"not run: its fixture {fixture} was not set up, as {setup.result.case} did not pass"
-                return Observation(bench.result(test.name, status, message))
-        turn = _Turn(self._stage, test, _programs_yet_to_come(self._stage, self._followers[test.name]))
-        observation = turn.observe(compares=bench.suite.compare == "stdout", pattern=self._pattern)
+                return Observation(context.result(test.name, status, message))
+        turn = _Turn(self._project, test, _programs_yet_to_come(self._project, self._followers[test.name]))
+        observation = turn.observe(compares=context.suite.compare == "stdout", pattern=self._pattern)
         self.started_target |= turn.started_target
-        observation.result.raised += test.warnings(bench.job.plan.name)
+        observation.result.raised += test.warnings(context.job.plan.name)
         if observation.ran and not turn.started_target:
             observation.result.notes.append("it started no program built for the target")
         return observation
@@ -108,56 +110,56 @@ class Schedule:
 class _Turn:
     """Runs one test, and gives it CTest's verdict."""
 
-    def __init__(self, stage: Stage, test: Test, made_for_others: frozenset[str]) -> None:
-        self._stage, self._test, self._made_for_others = stage, test, made_for_others
+    def __init__(self, project: BuiltProject, test: Test, made_for_others: frozenset[str]) -> None:
+        self._project, self._test, self._made_for_others = project, test, made_for_others
         self.started_target = False
 
     def observe(self, *, compares: bool = False, pattern: bytes | None = None) -> Observation:
-        bench, name = self._stage.bench, self._test.name
+        context, name = self._project.context, self._test.name
         try:
             return self._observe(compares, pattern)
         except InvalidTest as why:
-            return Observation(bench.result(name, Status.FAILED, f"not run: {why}"))
+            return Observation(context.result(name, Status.FAILED, f"not run: {why}"))
         except CannotLaunch as why:
-            return Observation(bench.result(name, Status.ERROR, str(why)))
+            return Observation(context.result(name, Status.ERROR, str(why)))
 
     def _observe(self, compares: bool, pattern: bytes | None) -> Observation:
-        stage, bench, test = self._stage, self._stage.bench, self._test
+        project, context, test = self._project, self._project.context, self._test
         # CTest's patterns see both streams in the order of writing, which only a single pipe preserves.
-        needs_order = test.has_patterns and not bench.job.debugger
+        needs_order = test.has_patterns and not context.job.debugger
         needs_stdout = compares or pattern is not None
         done = self._attempt(one_stream=needs_order and not needs_stdout)
         if done.both.dropped and test.has_patterns:
-            return Observation(bench.result(test.name, Status.ERROR, CUT_OFF))
+            return Observation(context.result(test.name, Status.ERROR, CUT_OFF))
         verdict, reason = self._verdict(done)
         if needs_order and needs_stdout and _order_is_unknown(done):
             again = self._attempt(one_stream=True)
             in_order = self._verdict(again)
             same_run = again.ending == done.ending and Counter(again.both.data) == Counter(done.both.data)
             if in_order[0] != verdict and not same_run:
-                return Observation(bench.result(test.name, Status.ERROR, _UNSTEADY))
+                return Observation(context.result(test.name, Status.ERROR, _UNSTEADY))
             verdict, reason = in_order
-        if verdict == "skipped" and not done.doubt:
-            return Observation(bench.result(test.name, Status.SKIPPED, reason))
-        observation = observed(stage, test.name, done, passed=verdict == "passed", compares=compares, pattern=pattern)
+        if verdict == "skipped" and not done.error:
+            return Observation(context.result(test.name, Status.SKIPPED, reason))
+        observation = observed(project, test.name, done, passed=verdict == "passed", compares=compares, pattern=pattern)
         result = observation.result
         if reason and result.status is Status.FAILED:
             result.message = reason
-        if observation.ran and not observation.objection and not compares:
+        if observation.ran and not observation.failed_check and not compares:
             result.printed = ""
         return observation
 
-    def _attempt(self, *, one_stream: bool) -> Attempt:
-        launching = Launching(self._stage, self._test)
-        done = attempt(self._stage, launching.launch(one_stream=one_stream, made_for_others=self._made_for_others))
+    def _attempt(self, *, one_stream: bool) -> FinishedTest:
+        launching = Launching(self._project, self._test)
+        done = run_test(self._project, launching.launch(one_stream=one_stream, made_for_others=self._made_for_others))
         if done.ending.unstarted:  # this raises the reason, if an earlier test has removed its folder or its program
             launching.locate(launching.command()[0])
         self.started_target |= done.started_target
         return done
 
-    def _verdict(self, done: Attempt) -> tuple[str, str]:
-        stage, test = self._stage, self._test
-        printed = stage.bench.own_output(stage.as_built(done.both.data.decode(errors="surrogateescape")))
+    def _verdict(self, done: FinishedTest) -> tuple[str, str]:
+        project, test = self._project, self._test
+        printed = project.context.own_output(project.as_built(done.both.data.decode(errors="surrogateescape")))
         if not done.ending.ok and sanitizer_report(printed):  # neither WILL_FAIL nor a pattern means this
             return "failed", ""
         # A script that expects a failure may well mean a crash. One that just exits 0 has more likely hidden it.
@@ -166,6 +168,6 @@ class _Turn:
         return test.verdict(ending, printed.encode(errors="surrogateescape"))
 
 
-def _order_is_unknown(done: Attempt) -> bool:
+def _order_is_unknown(done: FinishedTest) -> bool:
     """Whether a test that ran to its end wrote to both of its separate streams."""
-    return done.ending.code is not None and not done.doubt and 0 < len(done.stdout.data) < len(done.both.data)
+    return done.ending.code is not None and not done.error and 0 < len(done.stdout.data) < len(done.both.data)

@@ -4,23 +4,23 @@ import re
 
 from xrun.build.incremental import Traced
 from xrun.build.steps import build_failure
-from xrun.build.workspace import Workspace
+from xrun.build.workspace import BuildWorkspace
 from xrun.errors import Mistake, Unavailable, Unbuilt
 from xrun.machines.base import Command, Machine
-from xrun.suites.base import Bench
+from xrun.suites.base import JobContext
 
 
 def run_step(
-    bench: Bench, workspace: Workspace, machine: Machine, argv: list[str], slots: int, traced: Traced = list
+    context: JobContext, workspace: BuildWorkspace, machine: Machine, argv: list[str], slots: int, traced: Traced = list
 ) -> str:
-    command = Command(traced(argv), workspace.root, workspace.environment(), bench.suite.build_timeout, slots)
+    command = Command(traced(argv), workspace.root, workspace.environment(), context.suite.build_timeout, slots)
     done = machine.run(command, limit=1 << 26)
     if done.ending.ok:
         return done.stdout.text
     log = workspace.tidy(done.log[-1_000_000:])
     if missing := re.search(r"xrun-no-target:(\S+)", log):
         raise Mistake(
-            f"suite '{bench.job.plan.name}': `link` names '{missing[1]}', which is not a target of the CMake project"
+            f"suite '{context.job.plan.name}': `link` names '{missing[1]}', which is not a target of the CMake project"
         )
     if hint := workspace.hint(log):
         raise Unavailable(hint)
@@ -37,8 +37,13 @@ def run_step(
         lacking = re.search(r"(?:No package|Package) '(.+?)'.* found", log)
         message = message.rstrip(".") + (f" ({lacking[1]})" if lacking else "")
         message += ". The suite's `packages` can bring a library, and its `build_packages` a tool."
-    elif "undefined reference" in message and bench.site.build_launcher.prefix:
+    elif "undefined reference" in message and context.setup.build_launcher.prefix:
         message += ". Some projects leave a library out when they are cross-compiled; the suite's `libs` adds it."
-    elif bench.site.online and not bench.suite.network and re.search(r"(?i)download|clone|resolve host", log) and said:
+    elif (
+        context.setup.online
+        and not context.suite.network
+        and re.search(r"(?i)download|clone|resolve host", log)
+        and said
+    ):
         message += " Containers have no network, unless the suite has `network: true`."
     raise Unbuilt(message, workspace.tidy(failure.log))

@@ -14,10 +14,10 @@ from xrun.compare.types import TYPES
 from xrun.errors import Unavailable
 from xrun.machines.base import Command, Deadline, Ending
 from xrun.record.model import CaseResult, Status
-from xrun.suites.base import Bench, Observation, Output
+from xrun.suites.base import JobContext, Observation, Output
 from xrun.suites.endings import blame
+from xrun.suites.kernels.messages import Message, MessageReader, PrintedReader, Tag
 from xrun.suites.kernels.model import Argument, KernelCase, Role, poisons
-from xrun.suites.kernels.reports import PrintedReader, Report, ReportReader, Tag
 
 _MOST_RANGES = 2000  # in one command line
 _UNSURE = "?"
@@ -29,14 +29,14 @@ class Process:
 
     ready: bool = False
     done: list[Observation] = field(default_factory=list)
-    fault: Report | None = None
+    fault: Message | None = None
     blocks: list[tuple[int, int | bytes]] = field(default_factory=list)
     stopped_at: int | None = None
 
 
 @dataclass(frozen=True)
 class Batch:
-    bench: Bench
+    context: JobContext
     program: PurePosixPath
     inputs: PurePosixPath
     paths: dict[str, str]
@@ -46,27 +46,27 @@ class Batch:
 
     def run(self, cases: Sequence[KernelCase]) -> None:
         """Outputs that still hold their poison are run again with another, to tell them from a true result."""
-        bench, unsure = self.bench, {}
+        context, unsure = self.context, {}
 
         def settle(case: KernelCase, observation: Observation) -> None:
             if observation.ran and any(output.unwritten == _UNSURE for output in observation.outputs):
                 unsure[case.name] = observation
             else:
-                bench.record(observation)
+                context.record(observation)
 
         def confirm(case: KernelCase, second: Observation) -> None:
             first = unsure[case.name]
             if second.ran:
                 first.outputs = tuple(map(self._with_unwritten, case.outputs, first.outputs, second.outputs))
-            bench.record(first if second.ran else second)
+            context.record(first if second.ran else second)
 
-        self._run_all(cases, bench.job.span.poison if bench.job.span else 0, settle)
+        self._run_all(cases, context.job.span.poison if context.job.span else 0, settle)
         self._run_all([case for case in cases if case.name in unsure], 1, confirm)
 
     def _with_unwritten(self, argument: Argument, first: Output, second: Output) -> Output:
         if not first.unwritten:
             return first
-        kind, spool = TYPES[argument.dtype], self.bench.session.spool
+        kind, spool = TYPES[argument.dtype], self.context.session.spool
         before, after = (kind.bits(spool.get(output.digest)) for output in (first, second))
         stale = (before != after) & (kind.is_integer or before == poisons(kind)[0])
         flags = stale.reshape(-1, kind.parts).any(axis=1)
@@ -77,7 +77,7 @@ class Batch:
     ) -> None:
         at = 0
         while at < len(cases):
-            ranges, count = _ranges(cases[at : at + 1] if self.bench.job.isolate else cases[at:])
+            ranges, count = _ranges(cases[at : at + 1] if self.context.job.isolate else cases[at:])
             at += self._process(cases[at : at + count], poison, ranges, settle)
 
     def _process(
@@ -88,11 +88,11 @@ class Batch:
         settle: Callable[[KernelCase, Observation], None],
     ) -> int:
         """Returns how many cases it settled."""
-        bench, token, process = self.bench, secrets.token_hex(8), Process()
-        timeout = bench.job.cell.timeout(bench.suite)
+        context, token, process = self.context, secrets.token_hex(8), Process()
+        timeout = context.job.cell.timeout(context.suite)
         deadline, printed = Deadline(max(timeout, 10)), PrintedReader(token.encode())
         arguments = [str(poison), *ranges]
-        if (span := bench.job.span) and (sweep := cases[0].sweep):
+        if (span := context.job.span) and (sweep := cases[0].sweep):
             arguments = [
                 *arguments,
                 "fetch" if span.fetch else "digest",
@@ -101,24 +101,26 @@ class Batch:
                 str(sweep.block),
             ]
 
-        def handle(report: Report) -> None:
-            if report.tag == Tag.DONE and len(process.done) < len(cases):
-                process.done.append(self._observation(cases[len(process.done)], report, process))
-            elif report.tag == Tag.BLOCK:
-                process.blocks.append((report.a, report.data or report.b))
-            elif report.tag == Tag.STOPPED_AT:
-                process.stopped_at = report.a
-            elif report.tag == Tag.READY:
+        def handle(message: Message) -> None:
+            if message.tag == Tag.DONE and len(process.done) < len(cases):
+                process.done.append(self._observation(cases[len(process.done)], message, process))
+            elif message.tag == Tag.BLOCK:
+                process.blocks.append((message.a, message.data or message.b))
+            elif message.tag == Tag.STOPPED_AT:
+                process.stopped_at = message.a
+            elif message.tag == Tag.READY:
                 process.ready, deadline.seconds = True, timeout
             else:
-                process.fault = report
+                process.fault = message
             deadline.restart()
 
-        reader = ReportReader(token.encode(), handle, printed.keep)
-        argv = [*bench.launcher.prefix, str(self.program), str(self.inputs), token, *arguments]
-        command = Command(argv, bench.site.runner.work, {**bench.launcher.env, **bench.job.cell.env(bench.suite)})
+        reader = MessageReader(token.encode(), handle, printed.keep)
+        argv = [*context.launcher.prefix, str(self.program), str(self.inputs), token, *arguments]
+        command = Command(
+            argv, context.setup.runner.work, {**context.launcher.env, **context.job.cell.env(context.suite)}
+        )
         try:
-            ending = bench.execute(command, reader, printed, deadline)
+            ending = context.execute(command, reader, printed, deadline)
             if reader.garbled and not process.fault and ending.ok:
                 raise Unavailable(
                     "the harness's reports were garbled on their way; the emulator must pass stdout on as it is"
@@ -134,38 +136,38 @@ class Batch:
         finally:
             texts = printed.by_case()
             for index, observation in enumerate(process.done):
-                observation.result.printed = observation.result.printed or bench.own_output(texts.get(index, ""))
-                bench.heed_sanitizer(observation, observation.result.printed)
+                observation.result.printed = observation.result.printed or context.own_output(texts.get(index, ""))
+                context.heed_sanitizer(observation, observation.result.printed)
                 observation.shared_process = index > 0 and process.ready
                 settle(cases[index], observation)
         return len(process.done)
 
-    def _observation(self, case: KernelCase, report: Report, process: Process) -> Observation:
-        bench, result, at = self.bench, self.bench.result(case.name), report.b
+    def _observation(self, case: KernelCase, message: Message, process: Process) -> Observation:
+        context, result, at = self.context, self.context.result(case.name), message.b
         if case.sweep:
             return Observation(result, ran=True, blocks=tuple(process.blocks))
-        result.seconds, result.path = round(report.c / 1e9, 3), report.data[:at].decode(errors="replace")
+        result.seconds, result.path = round(message.c / 1e9, 3), message.data[:at].decode(errors="replace")
         if case.kernel in self.replaced:
             result.called_reference = True
             result.notes.append(f"as the reference, this cell called {self.replaced[case.kernel]} instead")
-        if report.a:
+        if message.a:
             result.notes.append("it left the rounding mode changed; xrun restored it for the next case")
         outputs = []
         for argument in case.outputs:
-            kind, data = TYPES[argument.dtype], report.data[at : at + argument.size]
+            kind, data = TYPES[argument.dtype], message.data[at : at + argument.size]
             at += argument.size
             if argument.order == "F":
                 data = np.frombuffer(data, f"V{kind.size}").reshape(argument.shape, order="F").tobytes("C")
             unwritten = _UNSURE if self._may_hold_poison(case, argument, data) else ""
-            outputs.append(Output(argument.name, kind.name, argument.shape, bench.session.spool.put(data), unwritten))
+            outputs.append(Output(argument.name, kind.name, argument.shape, context.session.spool.put(data), unwritten))
         wanted = self.paths.get(case.kernel, result.path)
-        objection = ""
+        failed_check = ""
         if wanted != result.path:
-            objection = f"took the {result.path or 'unnamed'} path, where the target expects {wanted}"
-        return Observation(result, ran=True, outputs=tuple(outputs), objection=objection)
+            failed_check = f"took the {result.path or 'unnamed'} path, where the target expects {wanted}"
+        return Observation(result, ran=True, outputs=tuple(outputs), failed_check=failed_check)
 
     def _may_hold_poison(self, case: KernelCase, argument: Argument, data: bytes) -> bool:
-        kind, job = TYPES[argument.dtype], self.bench.job
+        kind, job = TYPES[argument.dtype], self.context.job
         if argument.role is not Role.OUT or argument.name == "return" or job.debugger:
             return False
         # Integers have no NaN, so `y += ...` gives the same wrong sum in every cell. The reference looks for that.
@@ -180,12 +182,12 @@ class Batch:
         if finished and ending.ok:
             return
         printed = "".join(text for index, text in texts.items() if index >= len(process.done) - finished)
-        printed = self.bench.own_output(printed)
+        printed = self.context.own_output(printed)
         if finished:
             process.done.pop()
         # What fails before main fails for every case.
         for case in cases[len(process.done) : len(process.done) + 1 if process.ready else None]:
-            result = self.bench.result(case.name)
+            result = self.context.result(case.name)
             blame(result, ending, printed, timeout)
             result.printed = printed
             if process.fault:
@@ -214,7 +216,7 @@ def _ranges(cases: Sequence[KernelCase]) -> tuple[list[str], int]:
     return [f"{offset}+{count}" for offset, count in runs], sum(count for _, count in runs)
 
 
-def _describe_fault(result: CaseResult, case: KernelCase, fault: Report) -> None:
+def _describe_fault(result: CaseResult, case: KernelCase, fault: Message) -> None:
     argument, offset = case.arguments[fault.a], fault.b
     size = TYPES[argument.dtype].size
     where = f"{-offset} bytes before the start" if offset < 0 else f"{offset - argument.size} bytes past the end"

@@ -19,7 +19,7 @@ from xrun.matrix.cells import Cell, suite_in
 from xrun.matrix.model import Suite
 from xrun.record.model import Status
 from xrun.session import Session
-from xrun.suites.base import Bench, Observation, Plan
+from xrun.suites.base import JobContext, Observation, Plan
 from xrun.suites.cmake.project import CMAKE_PROGRAMS, linkable
 from xrun.suites.kernels.batch import Batch
 from xrun.suites.kernels.descriptions import checked, declarations, importable, paths_named, users_code
@@ -81,74 +81,76 @@ class KernelPlan(Plan):
             if each.name in values
         }
 
-    def observe(self, bench: Bench) -> None:
+    def observe(self, context: JobContext) -> None:
         pending: dict[str, list[KernelCase]] = {}
-        for record in (self.sweeps if bench.job.span else self.records).values():
-            if not bench.pending(record.name):
+        for record in (self.sweeps if context.job.span else self.records).values():
+            if not context.pending(record.name):
                 continue
-            if reason := _skipped(self.kernels[record.kernel], bench):
-                bench.record(Observation(bench.result(record.name, Status.SKIPPED, reason)))
+            if reason := _skipped(self.kernels[record.kernel], context):
+                context.record(Observation(context.result(record.name, Status.SKIPPED, reason)))
             else:
                 pending.setdefault(record.kernel, []).append(record)
         if not pending:
             return
         # Groups do not depend on the filter, so that a filtered run builds nothing new.
-        groups = groups_of([kernel for kernel in self.kernels.values() if not _skipped(kernel, bench)])
+        groups = groups_of([kernel for kernel in self.kernels.values() if not _skipped(kernel, context)])
         groups = [group for group in groups if any(kernel.name in pending for kernel in group.kernels)]
-        replaced = self._replaced(bench)
-        bench.doing("building")
-        with self.prepared(bench) as (commands, root):
+        replaced = self._replaced(context)
+        context.doing("building")
+        with self.prepared(context) as (commands, root):
             programs = build_programs(commands, groups, root)
             batches: dict[PurePosixPath, list[KernelCase]] = {}
             for name, records in pending.items():
                 program = programs[name]
                 if isinstance(program, Unbuilt):
-                    bench.unbuilt((record.name for record in records), program)
+                    context.unbuilt((record.name for record in records), program)
                 elif isinstance(program, Exception):
                     for record in records:
-                        result = bench.result(record.name, Status.ERROR, str(program))
-                        bench.record(Observation(result, mistake=isinstance(program, Mistake)))
+                        result = context.result(record.name, Status.ERROR, str(program))
+                        context.record(Observation(result, mistake=isinstance(program, Mistake)))
                 else:
                     batches.setdefault(program, []).extend(records)
             count = sum(map(len, batches.values()))
-            bench.doing(f"running {count:,} case{'s' * (count != 1)}")
+            context.doing(f"running {count:,} case{'s' * (count != 1)}")
             for program, records in batches.items():
-                Batch(bench, program, self._inputs_on_runner(bench), self._paths(bench), replaced).run(records)
+                Batch(context, program, self._inputs_on_runner(context), self._paths(context), replaced).run(records)
 
     @contextmanager
-    def prepared(self, bench: Bench) -> Iterator[tuple[Commands, PurePosixPath]]:
+    def prepared(self, context: JobContext) -> Iterator[tuple[Commands, PurePosixPath]]:
         """The flags to build with and the root of the sources, with a linked project built and held."""
         if not self.suite.link:
-            yield Commands(bench, Flags()), readable_on(bench.session, self.tree, bench.site.builder)
+            yield Commands(context, Flags()), readable_on(context.session, self.tree, context.setup.builder)
             return
-        with linkable(bench, self.project) as (flags, workspace):
-            yield Commands(bench, flags, workspace), workspace.source
+        with linkable(context, self.project) as (flags, workspace):
+            yield Commands(context, flags, workspace), workspace.source
 
-    def _replaced(self, bench: Bench) -> dict[str, str]:
-        kernels = self.kernels.values() if bench.job.as_reference else ()
+    def _replaced(self, context: JobContext) -> dict[str, str]:
+        kernels = self.kernels.values() if context.job.as_reference else ()
         return {kernel.name: kernel.reference for kernel in kernels if kernel.reference}
 
-    def _paths(self, bench: Bench) -> dict[str, str]:
-        replaced = self._replaced(bench)
+    def _paths(self, context: JobContext) -> dict[str, str]:
+        replaced = self._replaced(context)
         named = [name for name, kernel in self.kernels.items() if kernel.path and name not in replaced]
-        expected = bench.job.cell.target.expect.paths
+        expected = context.job.cell.target.expect.paths
         return {name: path for glob, path in expected.items() for name in named if matches(name, [glob])}
 
-    def _inputs_on_runner(self, bench: Bench) -> PurePosixPath:
-        runner = bench.site.runner
+    def _inputs_on_runner(self, context: JobContext) -> PurePosixPath:
+        runner = context.setup.runner
         if runner.is_local:
             return PurePosixPath(self.inputs_file)
         name = self.inputs_file.name
-        bench.session.once((runner, self.inputs_file), lambda: runner.put(runner.work, {name: self.inputs_file}))
+        context.session.once((runner, self.inputs_file), lambda: runner.put(runner.work, {name: self.inputs_file}))
         return runner.work / name
 
 
-def _skipped(kernel: Kernel, bench: Bench) -> str:
-    if kernel.reference and bench.job.as_reference:  # the plain function stands in, so that the others have a reference
+def _skipped(kernel: Kernel, context: JobContext) -> str:
+    if (
+        kernel.reference and context.job.as_reference
+    ):  # the plain function stands in, so that the others have a reference
         return ""
-    if kernel.archs and bench.facts.arch not in kernel.archs:
+    if kernel.archs and context.facts.arch not in kernel.archs:
         return f"only for {', '.join(kernel.archs)}"
-    lacking = [feature for feature in kernel.needs if feature not in bench.facts.features]
+    lacking = [feature for feature in kernel.needs if feature not in context.facts.features]
     return f"needs {', '.join(lacking)}, which this CPU lacks" if lacking else ""
 
 

@@ -10,10 +10,10 @@ from xrun.build.calls import inspect_link
 from xrun.build.eviction import mark_used
 from xrun.build.flags import CXX_SUFFIXES, Flags, extra_flags, flags_of, library_flags, static_flag
 from xrun.build.steps import Build, Made, Step, building, compile_own, install
-from xrun.build.workspace import Workspace
+from xrun.build.workspace import BuildWorkspace
 from xrun.cache import key, write_whole
 from xrun.errors import Mistake, Unavailable, Unbuilt, XrunError
-from xrun.suites.base import Bench
+from xrun.suites.base import JobContext
 from xrun.suites.kernels.fitting import misfit
 from xrun.suites.kernels.glue import as_mistake, called, glue
 from xrun.suites.kernels.model import Kernel, Recipe, SourceFile
@@ -43,15 +43,15 @@ class Group:
 class Commands:
     """The flags of one cell's kernel builds, with those of a linked CMake project."""
 
-    bench: Bench
+    context: JobContext
     project: Flags
-    workspace: Workspace | None = None
+    workspace: BuildWorkspace | None = None
 
     def sources(self, recipe: Recipe) -> list[SourceFile]:
-        return [each for each in recipe.sources if not each.archs or self.bench.job.cell.arch.name in each.archs]
+        return [each for each in recipe.sources if not each.archs or self.context.job.cell.arch.name in each.archs]
 
     def compiler(self, *, cxx: bool) -> tuple[str, ...]:
-        toolchain = self.bench.site.toolchain
+        toolchain = self.context.setup.toolchain
         if cxx and not toolchain.cxx:
             raise Unavailable(
                 f"there is no C++ compiler to go with {toolchain.cc[0]}. Install it, or set the target's `cxx`."
@@ -59,8 +59,8 @@ class Commands:
         return toolchain.cxx if cxx else toolchain.cc
 
     def compile(self, recipe: Recipe, name: str, own: Sequence[str], *, cxx: bool) -> tuple[str, ...]:
-        bench = self.bench
-        flags = flags_of(bench.job.cell, bench.site, bench.suite).compile(cxx=cxx)
+        context = self.context
+        flags = flags_of(context.job.cell, context.setup, context.suite).compile(cxx=cxx)
         includes = [f"-I{folder}" for folder in recipe.include_dirs]
         return (
             *self.project.compile(cxx=cxx),
@@ -68,20 +68,24 @@ class Commands:
             *includes,
             *recipe.flags,
             *own,
-            *extra_flags(bench.job.cell, name),
+            *extra_flags(context.job.cell, name),
         )
 
     def harness(self) -> tuple[str, ...]:
         """Only the flags that choose the ABI, so that the harness works however the kernels are built."""
-        cell = self.bench.job.cell
-        flags = flags_of(cell, self.bench.site, self.bench.suite).c
+        cell = self.context.job.cell
+        flags = flags_of(cell, self.context.setup, self.context.suite).c
         return (*(flag for flag in flags if flag.startswith(("-m", "--sysroot=", "--target=", "-fPI"))), "-O2", "-w")
 
     def link(self, recipe: Recipe) -> tuple[str, ...]:
-        bench = self.bench
-        flags = (*flags_of(bench.job.cell, bench.site, bench.suite).link, *recipe.flags, *extra_flags(bench.job.cell))
-        libraries = (*self.project.link, *library_flags(bench.suite), "-lm")
-        return tuple(flag for flag in (*flags, *static_flag(bench.site), *libraries) if flag not in _STRIPPING)
+        context = self.context
+        flags = (
+            *flags_of(context.job.cell, context.setup, context.suite).link,
+            *recipe.flags,
+            *extra_flags(context.job.cell),
+        )
+        libraries = (*self.project.link, *library_flags(context.suite), "-lm")
+        return tuple(flag for flag in (*flags, *static_flag(context.setup), *libraries) if flag not in _STRIPPING)
 
     def links_as_cxx(self, group: Group) -> bool:
         return group.cxx or any(each.path.endswith(CXX_SUFFIXES) for each in self.sources(group.recipe))
@@ -98,12 +102,12 @@ def build_programs(
     commands: Commands, groups: list[Group], root: PurePosixPath
 ) -> dict[str, PurePosixPath | XrunError]:
     """By kernel, its program on the runner, or why it has none."""
-    bench = commands.bench
-    session, site, cell = bench.session, bench.site, bench.job.cell
+    context = commands.context
+    session, setup, cell = context.session, context.setup, context.job.cell
     programs: dict[str, PurePosixPath | XrunError] = {}
-    harness = session.once((site.builder, site.toolchain.identity, commands.harness()), lambda: _harness(commands))
-    purpose = ("kernels", flags_of(cell, site, bench.suite), cell.extra_flags)
-    with building(session, site, purpose, root, cell.env(bench.suite), bench.suite.build_timeout) as build:
+    harness = session.once((setup.builder, setup.toolchain.identity, commands.harness()), lambda: _harness(commands))
+    purpose = ("kernels", flags_of(cell, setup, context.suite), cell.extra_flags)
+    with building(session, setup, purpose, root, cell.env(context.suite), context.suite.build_timeout) as build:
         first_failures: dict[str, XrunError] = {}
         made: list[tuple[Group, Made]] = []
         while groups:
@@ -117,40 +121,40 @@ def build_programs(
                     again += [Group((kernel,), group.cxx) for kernel in group.kernels]
                     continue
                 for kernel in group.kernels:
-                    mistake = as_mistake(kernel, failure, as_reference=bench.job.as_reference)
+                    mistake = as_mistake(kernel, failure, as_reference=context.job.as_reference)
                     programs[kernel.name] = first_failures.setdefault(kernel.name, mistake or failure)
-                if not in_sources and not group.cxx and not group.recipe.language and site.toolchain.cxx:
+                if not in_sources and not group.cxx and not group.recipe.language and setup.toolchain.cxx:
                     again.append(Group(group.kernels, cxx=True))
             groups = again
-        note_compiled(bench, root, build.used.values(), build.record.changed_meanwhile)
-        for (group, program), path in zip(made, install(session, site, [each for _, each in made]), strict=True):
+        note_compiled(context, root, build.used.values(), build.record.changed_meanwhile)
+        for (group, program), path in zip(made, install(session, setup, [each for _, each in made]), strict=True):
             outsiders = _outsiders(commands, root, build.used[str(program.path)].remarks)
-            bench.raised += prebuilt_warnings(outsiders, bench.job.plan.name)
+            context.raised += prebuilt_warnings(outsiders, context.job.plan.name)
             if error := made_by_another_compiler(outsiders):
                 programs |= {kernel.name: Unavailable(error) for kernel in group.kernels}
             else:
-                programs |= _checked(bench, group, program, path)
+                programs |= _checked(context, group, program, path)
     return programs
 
 
 def _outsiders(commands: Commands, root: PurePosixPath, trace: list[str]) -> list[Outsider]:
     """`trace` has what the linker said of the files that it took in."""
-    bench, workspace = commands.bench, commands.workspace
-    ours = (f"{bench.site.builder.store}/", f"{bench.session.cache}/tools/")
+    context, workspace = commands.context, commands.workspace
+    ours = (f"{context.setup.builder.store}/", f"{context.session.cache}/tools/")
     if not (lines := trace if workspace else [line for line in trace if not line.lstrip("(").startswith(ours)]):
         return []
-    link = inspect_link(bench.site.builder, root, lines)
+    link = inspect_link(context.setup.builder, root, lines)
     if workspace:
-        return Origins(bench, workspace.root, workspace.calls()).of_links([link]) if workspace.stamps else []
+        return Origins(context, workspace.root, workspace.calls()).of_links([link]) if workspace.stamps else []
     for each in link.inputs.values():  # on another machine, the tree is a copy
         if PurePosixPath(each.file).is_relative_to(root):
-            each.file = str(bench.job.plan.tree.root / PurePosixPath(each.file).relative_to(root))
-    return Origins(bench, None, []).of_links([link])
+            each.file = str(context.job.plan.tree.root / PurePosixPath(each.file).relative_to(root))
+    return Origins(context, None, []).of_links([link])
 
 
 def _harness(commands: Commands) -> Made:
-    bench = commands.bench
-    harness = compile_own(bench.session, bench.site, "harness", HARNESS.read_bytes(), commands.harness())
+    context = commands.context
+    harness = compile_own(context.session, context.setup, "harness", HARNESS.read_bytes(), commands.harness())
     if isinstance(harness, Unbuilt):
         raise Unavailable(f"the harness does not compile for this cell: {harness}")
     return harness
@@ -160,7 +164,7 @@ def _make(commands: Commands, build: Build, groups: list[Group], harness: Made) 
     """Each group's program, or its failure and whether that lies in the user's own source files."""
     compiles: list[list[Step]] = []
     for group in groups:
-        text = glue(group.kernels, as_reference=commands.bench.job.as_reference)
+        text = glue(group.kernels, as_reference=commands.context.job.as_reference)
         source, writes = build.generated("glue", ".cpp" if group.cxx else ".c", text)
         flags = commands.compile(group.recipe, group.recipe.headers[0], (), cxx=group.cxx)
         steps = [Step((*commands.compiler(cxx=group.cxx), *flags, *GLUE_FLAGS, "-c", source), writes=writes)]
@@ -185,21 +189,23 @@ def _make(commands: Commands, build: Build, groups: list[Group], harness: Made) 
     return [results[index] for index in range(len(groups))]
 
 
-def _checked(bench: Bench, group: Group, program: Made, path: PurePosixPath) -> dict[str, PurePosixPath | Mistake]:
-    prototypes = _prototypes(bench, program)
+def _checked(
+    context: JobContext, group: Group, program: Made, path: PurePosixPath
+) -> dict[str, PurePosixPath | Mistake]:
+    prototypes = _prototypes(context, program)
     checked: dict[str, PurePosixPath | Mistake] = {}
     for index, kernel in enumerate(group.kernels):
         if index not in prototypes:
             raise Unavailable(f"the debug information has no prototype for {kernel.name}")
-        function = called(kernel, as_reference=bench.job.as_reference)
-        checked[kernel.name] = misfit(kernel, function, prototypes[index], bench.job.cell.arch.name) or path
+        function = called(kernel, as_reference=context.job.as_reference)
+        checked[kernel.name] = misfit(kernel, function, prototypes[index], context.job.cell.arch.name) or path
     return checked
 
 
-def _prototypes(bench: Bench, program: Made) -> dict[int, Prototype]:
+def _prototypes(context: JobContext, program: Made) -> dict[int, Prototype]:
     """They are kept in the cache with a checksum, since reading them again costs more than running the cases."""
-    path = bench.session.cache / "builds" / "prototypes" / f"{program.fingerprint}.json"
-    mark_used(bench.session, bench.session.local, PurePosixPath(path.parent))
+    path = context.session.cache / "builds" / "prototypes" / f"{program.fingerprint}.json"
+    mark_used(context.session, context.session.local, PurePosixPath(path.parent))
     with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         checksum, stored = json.loads(path.read_bytes())
         if checksum == key(stored):
@@ -209,8 +215,8 @@ def _prototypes(bench: Bench, program: Made) -> dict[int, Prototype]:
                 )
                 for index, each in stored.items()
             }
-    prototypes = read_prototypes(bench.site.builder.read(program.path) or b"")
+    prototypes = read_prototypes(context.setup.builder.read(program.path) or b"")
     stored = {str(index): asdict(prototype) for index, prototype in prototypes.items()}
-    mark_used(bench.session, bench.session.local, PurePosixPath(path.parent), grown=True)
+    mark_used(context.session, context.session.local, PurePosixPath(path.parent), grown=True)
     write_whole(path, json.dumps([key(stored), stored]))
     return prototypes

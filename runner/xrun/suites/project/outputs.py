@@ -10,23 +10,23 @@ from xrun.compare.types import TYPES, Array, ElementType, bits_of, type_of
 from xrun.errors import Mistake
 from xrun.globs import matches
 from xrun.record.model import Status
-from xrun.suites.base import Bench, Output
-from xrun.suites.patterns import after_ignore
-from xrun.suites.stage import Stage
+from xrun.suites.base import JobContext, Output
+from xrun.suites.project.built import BuiltProject
+from xrun.suites.project.patterns import after_ignore
 
 
-def text_output(stage: Stage, name: str, text: str) -> Output:
-    kept, lost = after_ignore(stage.bench, text)
-    return Output(name, "text", (), stage.bench.session.spool.put(kept), ignored=lost)
+def text_output(project: BuiltProject, name: str, text: str) -> Output:
+    kept, lost = after_ignore(project.context, text)
+    return Output(name, "text", (), project.context.session.spool.put(kept), ignored=lost)
 
 
-def files_in(stage: Stage, folder: Path) -> tuple[Output, ...]:
+def files_in(project: BuiltProject, folder: Path) -> tuple[Output, ...]:
     outputs = []
     for path in sorted(folder.rglob("*")):
         name = str(path.relative_to(folder))
         if not path.is_symlink():
             if path.is_file():
-                outputs.append(_file(stage, name, path.read_bytes()))
+                outputs.append(_file(project, name, path.read_bytes()))
         elif not _leads_into(path, folder):  # what it leads to would otherwise go uncompared
             damage = "it is a link that leads to no file in $XRUN_OUT; copy the file there"
             outputs.append(Output(name, "uint8", (0,), "", damage=damage))
@@ -37,10 +37,10 @@ def _leads_into(link: Path, folder: Path) -> bool:
     return os.path.exists(link) and link.resolve().is_relative_to(folder.resolve())
 
 
-def _file(stage: Stage, name: str, data: bytes) -> Output:
-    bench = stage.bench
-    put, order = bench.session.spool.put, ">" if bench.facts.byte_order == "big" else "<"
-    declared = next((TYPES[dtype] for glob, dtype in bench.suite.outputs.items() if matches(name, [glob])), None)
+def _file(project: BuiltProject, name: str, data: bytes) -> Output:
+    context = project.context
+    put, order = context.session.spool.put, ">" if context.facts.byte_order == "big" else "<"
+    declared = next((TYPES[dtype] for glob, dtype in context.suite.outputs.items() if matches(name, [glob])), None)
     name = name if name != "stdout" else "./stdout"
     try:
         if name.endswith(".npy"):
@@ -52,7 +52,7 @@ def _file(stage: Stage, name: str, data: bytes) -> Output:
     except ValueError as damage:
         return Output(name, "uint8", (len(data),), put(data), damage=str(damage))
     if b"\0" not in data and (text := data.decode(errors="ignore")).encode() == data:
-        return text_output(stage, name, stage.tidy(text))
+        return text_output(project, name, project.tidy(text))
     return Output(name, "uint8", (len(data),), put(data), exact=True)
 
 
@@ -87,15 +87,15 @@ def _raw(data: bytes, declared: ElementType, order: str) -> bytes:
     return np.frombuffer(data, f"{order}u{declared.unit}").astype(declared.bits_type).tobytes()
 
 
-def require_declared(bench: Bench, cases: list[str]) -> None:
+def require_declared(context: JobContext, cases: list[str]) -> None:
     """Some case must write each of the suite's `outputs`. Else every cell could agree by writing nothing.
 
     Among several cases, only the reference is held to that: it then says which case owes which file.
     """
-    seen = [bench.seen.get(case) for case in cases]
+    seen = [context.seen.get(case) for case in cases]
     ran = [each for each in seen if each and each.ran]
     whole = all(each and (each.ran or each.result.status is Status.SKIPPED) for each in seen)
-    if ran and whole and (len(ran) == 1 or bench.job.as_reference):
+    if ran and whole and (len(ran) == 1 or context.job.as_reference):
         names = [output.name for each in ran for output in each.outputs]
-        absent = [glob for glob in bench.suite.outputs if not any(matches(name, [glob]) for name in names)]
+        absent = [glob for glob in context.suite.outputs if not any(matches(name, [glob]) for name in names)]
         ran[-1].outputs += tuple(Output(glob, "uint8", (0,), "", damage="no such file was written") for glob in absent)

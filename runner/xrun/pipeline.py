@@ -10,10 +10,15 @@ from pathlib import Path
 
 from xrun import __version__
 from xrun.cache import digest, write_whole
-from xrun.diagnose.cells import add_suspicions
+from xrun.clues.cells import add_suspicions
 from xrun.errors import Cancelled, Mistake, Unavailable, did_you_mean
 from xrun.events import Listener
 from xrun.globs import matches
+from xrun.jobs.coordinator import Coordinator
+from xrun.jobs.judge import Judge
+from xrun.jobs.preflight import early_warnings, sweeps_left_out
+from xrun.jobs.selection import Selection, by_job, nothing_selected, parse_shard, schedule
+from xrun.jobs.shard_sources import digest_of_sources, files_of_shard
 from xrun.matrix.cells import Matrix
 from xrun.matrix.load import load_matrix
 from xrun.matrix.model import BACKENDS
@@ -22,11 +27,6 @@ from xrun.record import folder as run_folder
 from xrun.record.model import FORMAT_VERSION, KnownResult, Results, Status, SuiteResult, Verdict
 from xrun.record.verdict import conclude
 from xrun.reports.files import replacing_run, write_reports
-from xrun.running.coordinator import Coordinator
-from xrun.running.judge import Judge
-from xrun.running.preflight import early_warnings, sweeps_left_out
-from xrun.running.selection import Selection, by_job, nothing_selected, parse_shard, schedule
-from xrun.running.shard_sources import digest_of_sources, files_of_shard
 from xrun.session import Session
 from xrun.suites.base import Plan
 from xrun.suites.kernels.plan import KernelPlan
@@ -169,7 +169,7 @@ def _run(
     with ExitStack() as stack:
         cluster = None
         if scheduler:
-            from xrun.running.cluster import connected
+            from xrun.jobs.cluster import connected
 
             cluster = stack.enter_context(connected(session, scheduler))
         if session.interrupted:

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from pathlib import PurePosixPath
 
 from xrun.arch import Arch
-from xrun.build.workspace import REAL_SUFFIX, STAMP, Workspace
+from xrun.build.workspace import REAL_SUFFIX, STAMP, BuildWorkspace
 from xrun.machines.base import Machine
 
 # One process reads all the heads. The stamp is a note, and linkers put those in the first page.
@@ -34,12 +34,12 @@ class Binary(Enum):
 
 def heads_in(machine: Machine, folder: PurePosixPath, *tests: object) -> dict[str, bytes]:
     """The start of each file that may be a program or a library, by relative path. `tests` are for `find`."""
-    printed = machine.chore(_HEADS, *tests, cwd=folder).encode(errors="surrogateescape")
+    printed = machine.run_script(_HEADS, *tests, cwd=folder).encode(errors="surrogateescape")
     pieces = re.split(rb"(?m)^==> \./(.*) <==\n", printed)
     return {name.decode(errors="surrogateescape"): head for name, head in zip(pieces[1::2], pieces[2::2], strict=True)}
 
 
-def kinds_of(heads: Mapping[str, bytes], workspace: Workspace) -> dict[str, Binary]:
+def kinds_of(heads: Mapping[str, bytes], workspace: BuildWorkspace) -> dict[str, Binary]:
     stamped = workspace.stamps and (workspace.suite.kind != "command" or bool(workspace.suite.build))
     return {
         path: Binary.STRAY if kind is Binary.PROGRAM and stamped and STAMP not in head else kind
@@ -48,7 +48,9 @@ def kinds_of(heads: Mapping[str, bytes], workspace: Workspace) -> dict[str, Bina
     }
 
 
-def binaries_in(machine: Machine, folder: PurePosixPath, workspace: Workspace, *tests: object) -> dict[str, Binary]:
+def binaries_in(
+    machine: Machine, folder: PurePosixPath, workspace: BuildWorkspace, *tests: object
+) -> dict[str, Binary]:
     return kinds_of(heads_in(machine, folder, *tests), workspace)
 
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from xrun.build.tree import files_of
 from xrun.globs import matches, matches_case
+from xrun.jobs.selection import Schedule, Selection
 from xrun.matrix.cells import Matrix
 from xrun.matrix.secrets import secret_names, unset_names
 from xrun.record.model import RaisedWarning
 from xrun.record.unmatched import unmatched_glob
 from xrun.record.warnings import some_of
-from xrun.running.selection import Schedule, Selection
 from xrun.session import Session
 from xrun.suites.base import Plan
 from xrun.suites.kernels.plan import KernelPlan

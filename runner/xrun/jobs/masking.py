@@ -9,7 +9,18 @@ from xrun.passed import Passed
 from xrun.spool import Spool
 from xrun.suites.base import Observation, Output
 
-_FREE_TEXT = {"message", "printed", "assertion", "notes", "log", "objection", "error", "remedy", "damage", "arguments"}
+_FREE_TEXT = {
+    "message",
+    "printed",
+    "assertion",
+    "notes",
+    "log",
+    "failed_check",
+    "error",
+    "remedy",
+    "damage",
+    "arguments",
+}
 """The fields that can quote a program. The others hold names, by which results are found."""
 
 

@@ -7,10 +7,10 @@ import pytest
 from ml_dtypes import bfloat16
 
 from xrun import Tolerance
+from xrun.clues.positions import from_positions
+from xrun.clues.values import from_printed, from_values
 from xrun.compare.arrays import compare_arrays
 from xrun.compare.types import bits_of, type_of
-from xrun.diagnose.positions import from_positions
-from xrun.diagnose.values import from_printed, from_values
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((12, 19)).astype(np.float32)

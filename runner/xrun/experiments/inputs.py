@@ -8,9 +8,9 @@ import numpy as np
 
 from xrun.compare.types import TYPES, Array, bits_of
 from xrun.errors import Mistake
+from xrun.jobs.sweeps import one_call
 from xrun.record.folder import kept_file
 from xrun.record.model import WHOLE_SUITE, CaseResult, SavedArray
-from xrun.running.sweeps import one_call
 from xrun.session import Session
 from xrun.suites.kernels.inputs import HEADER, read_case, write_arguments
 from xrun.suites.kernels.model import KernelCase

@@ -9,19 +9,19 @@ from pathlib import Path
 
 import numpy as np
 
+from xrun.clues.positions import from_positions
+from xrun.clues.values import from_printed, from_values
 from xrun.compare.arrays import compare_arrays, same_bits
 from xrun.compare.text import compare_text, same_text
 from xrun.compare.types import TYPES, to_npy
 from xrun.compare.weakness import Weakness, weakness_of_array, weakness_of_text
-from xrun.diagnose.positions import from_positions
-from xrun.diagnose.values import from_printed, from_values
 from xrun.errors import Cancelled
+from xrun.jobs.value_warnings import WeakOutputs, warn_of_values
 from xrun.matrix.cells import suite_in
 from xrun.matrix.model import Suite
 from xrun.record.folder import keep
 from xrun.record.model import CaseResult, KnownResult, OutputResult, SavedArray, Status, Suspicion
 from xrun.record.verdict import covers
-from xrun.running.value_warnings import WeakOutputs, warn_of_values
 from xrun.spool import Spool
 from xrun.suites.base import Job, Observation, Output, Plan
 from xrun.suites.exits import fewer_started, other_exit
@@ -85,7 +85,7 @@ class Judge:
                 if result.status.is_finding:
                     self._keep_data(job.plan, observation)
                     self.excuse(
-                        result, partial(self._within, suite, pairs), bool(observation.objection) or ended_otherwise
+                        result, partial(self._within, suite, pairs), bool(observation.failed_check) or ended_otherwise
                     )
             except Cancelled as interruption:
                 result.status, result.message = Status.ERROR, str(interruption)
@@ -147,8 +147,8 @@ class Judge:
             result.status = Status.IDENTICAL if equal else Status.CLOSE
         if result.check:
             result.numbers = result.status.value
-        if observation.objection:
-            _object(result, observation.objection)
+        if observation.failed_check:
+            _add_failed_check(result, observation.failed_check)
         return pairs or []
 
     def _compare_once(self, plan: Plan, suite: Suite, case: str, pair: Pair) -> _Judged:
@@ -241,10 +241,10 @@ class Judge:
     def _within(self, suite: Suite, pairs: list[Pair], tolerance: Tolerance) -> bool:
         return not any(self._compare(suite, pair, tolerance, None).result.problem for pair in pairs)
 
-    def excuse(self, result: CaseResult, within: Callable[[Tolerance], bool], objected: bool = False) -> None:
+    def excuse(self, result: CaseResult, within: Callable[[Tolerance], bool], has_failed_check: bool = False) -> None:
         """A case that fails in two ways needs an entry for both."""
         entries = [entry for entry in self.known if covers(entry, result)]
-        if objected and not any(Status.FAILED in entry.status for entry in entries):
+        if has_failed_check and not any(Status.FAILED in entry.status for entry in entries):
             return
         for entry in entries:
             if result.status not in entry.status:
@@ -275,16 +275,18 @@ def _compare_exits(observation: Observation, candidates: Candidates) -> bool:
     return True
 
 
-def _object(result: CaseResult, objection: str) -> None:
+def _add_failed_check(result: CaseResult, failed_check: str) -> None:
     if result.status is Status.DIFFERS:
-        result.message += f"; and the pattern does not match: {objection}" if result.check else f"; and it {objection}"
+        result.message += (
+            f"; and the pattern does not match: {failed_check}" if result.check else f"; and it {failed_check}"
+        )
         return
     if result.check:
         agree = result.status.is_pass and bool(result.outputs)
-        objection = (
-            f"{'the numbers agree, the pattern does not' if agree else 'the pattern does not match'}: {objection}"
+        failed_check = (
+            f"{'the numbers agree, the pattern does not' if agree else 'the pattern does not match'}: {failed_check}"
         )
-    result.status, result.message = Status.FAILED, objection
+    result.status, result.message = Status.FAILED, failed_check
 
 
 def _unlike(pair: Pair) -> OutputResult:

@@ -13,8 +13,8 @@ from typing import Any
 
 from xrun.build.probing import unprobed
 from xrun.errors import Mistake, Unavailable, XrunError
-from xrun.running.jobs import JobResult, give_up
-from xrun.running.shipment import identity, pack
+from xrun.jobs.execution import JobResult, give_up
+from xrun.jobs.shipment import identity, pack
 from xrun.session import Session
 from xrun.suites.base import Job, Plan
 
@@ -31,7 +31,7 @@ def _on_worker() -> Callable[..., Any]:
     def call(name: str, *arguments: object) -> Any:
         from importlib import import_module
 
-        return getattr(import_module("xrun.running.worker"), name)(*arguments)
+        return getattr(import_module("xrun.jobs.worker"), name)(*arguments)
 
     return call
 
@@ -49,9 +49,9 @@ class _Cluster:
             if isinstance(answer, str):
                 raise Unavailable(answer)
         except XrunError as error:
-            outcome = JobResult(unprobed(job.cell))
-            give_up(job, outcome, error)
-            return outcome
+            job_result = JobResult(unprobed(job.cell))
+            give_up(job, job_result, error)
+            return job_result
         returned: tuple[JobResult, list[bytes]] = pickle.loads(answer)
         for data in returned[1]:
             self._session.spool.put(data)

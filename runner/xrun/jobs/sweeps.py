@@ -8,15 +8,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from xrun.cache import key
+from xrun.clues.values import from_values
 from xrun.compare.arrays import WORST_KEPT, compare_arrays, same_bits
 from xrun.compare.types import TYPES, Array, to_npy
 from xrun.compare.verdict import settle
-from xrun.diagnose.values import from_values
+from xrun.jobs.execution import JobResult
+from xrun.jobs.judge import Judge
 from xrun.matrix.cells import suite_in
 from xrun.record.model import CaseResult, OutputResult, SavedArray, Status
 from xrun.record.verdict import covers
-from xrun.running.jobs import JobResult
-from xrun.running.judge import Judge
 from xrun.session import Session
 from xrun.suites.base import Job, Observation, Span
 from xrun.suites.kernels.model import Argument, KernelCase, Role, poisons

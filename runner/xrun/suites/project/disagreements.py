@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from xrun.build.calls import Call
-from xrun.build.workspace import Workspace, deciding_flags, has_assertions
+from xrun.build.calls import CompilerCall
+from xrun.build.workspace import BuildWorkspace, deciding_flags, has_assertions
 from xrun.machines.base import Command
 from xrun.record.warnings import some_of
-from xrun.suites.base import Bench
+from xrun.suites.base import JobContext
 from xrun.warning_kinds import WarningKind
 
 _FAST_MATH = re.compile(
@@ -18,7 +18,7 @@ _NAMES_A_CPU = re.compile(r"__(?!riscv|loongarch)[a-z0-9_]+")
 """Such as `__haswell__`, which a better CPU does not define."""
 
 
-def report_disagreements(bench: Bench, workspace: Workspace, calls: list[Call]) -> None:
+def report_disagreements(context: JobContext, workspace: BuildWorkspace, calls: list[CompilerCall]) -> None:
     """Also after a failed build, which an overruled flag may explain."""
     flags = tuple(dict.fromkeys(workspace.flags.c + workspace.flags.cxx))
     compiles = [call for call in calls if call.sources]
@@ -26,26 +26,26 @@ def report_disagreements(bench: Bench, workspace: Workspace, calls: list[Call]) 
     overruled = {word for call in calls for word in call.own if word not in call.held and _loses(word, last)}
     linking = {_setting(flag): flag for flag in workspace.flags.link if _CHOOSES_CPU.fullmatch(flag)}
     if overruled := overruled | {word for call in compiles if call.links for word in call.own if _loses(word, linking)}:
-        bench.notes.append(f"the profile overrules the build's own {' '.join(sorted(overruled))}")
+        context.notes.append(f"the profile overrules the build's own {' '.join(sorted(overruled))}")
     if not has_assertions(flags) and any("-UNDEBUG" in call.own for call in calls):
-        bench.notes.append("the build keeps assertions on in some files, with -UNDEBUG")
+        context.notes.append("the build keeps assertions on in some files, with -UNDEBUG")
     if sources := sorted({workspace.tidy(source) for call in calls for source in call.without_assertions}):
         message = f"the project defines NDEBUG itself, so assertions are off in {some_of(sources, 3)}"
-        bench.warn(WarningKind.OVERRULED_FLAG, message, "Turn on the project's own switch for debug builds.")
+        context.warn(WarningKind.OVERRULED_FLAG, message, "Turn on the project's own switch for debug builds.")
     if any(call.wanted_static for call in calls):
-        bench.notes.append("programs that use a shared library are linked dynamically")
+        context.notes.append("programs that use a shared library are linked dynamically")
     for word in sorted({word for call in compiles for word in call.held}):
         holders = [call for call in compiles if word in call.held]
-        bench.notes.append(f"the build's own {word} holds for {_files(workspace, holders)}")
+        context.notes.append(f"the build's own {word} holds for {_files(workspace, holders)}")
         if len(holders) == len(compiles) and (undone := _undone_by(word, flags)):
             message = f"the build undoes the profile's {undone} in every file, with {word}"
-            bench.warn(WarningKind.OVERRULED_FLAG, message, "Turn that off in the build, or `exclude` the profile.")
-    for message in _undone_cpu_flags(bench, workspace, compiles):
+            context.warn(WarningKind.OVERRULED_FLAG, message, "Turn that off in the build, or `exclude` the profile.")
+    for message in _undone_cpu_flags(context, workspace, compiles):
         remedy = "Make the build leave the choice of CPU to $CFLAGS, or pass it the same one."
-        bench.warn(WarningKind.OTHER_MARCH, message, remedy)
+        context.warn(WarningKind.OTHER_MARCH, message, remedy)
 
 
-def _files(workspace: Workspace, calls: list[Call]) -> str:
+def _files(workspace: BuildWorkspace, calls: list[CompilerCall]) -> str:
     return some_of(sorted({workspace.tidy(path) for call in calls for path in call.sources}), 3)
 
 
@@ -74,15 +74,15 @@ def _undone_by(word: str, flags: Sequence[str]) -> str:
     return next((flag for flag in flags if flag != word and _setting(flag) == _setting(word)), "")
 
 
-def _undone_cpu_flags(bench: Bench, workspace: Workspace, compiles: list[Call]) -> Iterator[str]:
+def _undone_cpu_flags(context: JobContext, workspace: BuildWorkspace, compiles: list[CompilerCall]) -> Iterator[str]:
     """The compiler's own macros tell what a flag brings, so a build may well ask for more than the target does."""
     ours = tuple(filter(_CHOOSES_CPU.fullmatch, workspace.flags.c))
-    by_flags: dict[tuple[str, ...], list[Call]] = {}
+    by_flags: dict[tuple[str, ...], list[CompilerCall]] = {}
     for call in compiles if ours else ():
         if any(_CHOOSES_CPU.fullmatch(word) and word not in ours for word in call.own):
             by_flags.setdefault(tuple(filter(_CHOOSES_CPU.fullmatch, call.ordered)), []).append(call)
     for theirs, calls in by_flags.items():
-        plain, wanted, got = (_macros(bench, flags) for flags in ((), ours, theirs))
+        plain, wanted, got = (_macros(context, flags) for flags in ((), ours, theirs))
         if not (plain and wanted and got):
             continue
         chosen = {name for name in plain.keys() | wanted.keys() if plain.get(name) != wanted.get(name)}
@@ -106,12 +106,12 @@ def _is_undone(plain: str | None, wanted: str | None, got: str | None) -> bool:
     return got in (plain, None) or bool(is_level and int(got or 0) < int(wanted or 0))
 
 
-def _macros(bench: Bench, flags: tuple[str, ...]) -> dict[str, str]:
-    toolchain, machine = bench.site.toolchain, bench.site.builder
+def _macros(context: JobContext, flags: tuple[str, ...]) -> dict[str, str]:
+    toolchain, machine = context.setup.toolchain, context.setup.builder
 
     def ask() -> dict[str, str]:
         argv = [*toolchain.cc, *flags, "-dM", "-E", "-x", "c", "/dev/null"]
         defined = re.findall(r"(?m)^#define (\w+) (.*)", machine.run(Command(argv, env=toolchain.env)).stdout.text)
         return {name: value for name, value in defined if not _NAMES_A_CPU.fullmatch(name)}
 
-    return bench.session.once(("macros", machine, toolchain.cc, flags), ask)
+    return context.session.once(("macros", machine, toolchain.cc, flags), ask)

@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import Path
 
 from xrun.errors import Mistake
+from xrun.experiments.inputs import with_saved_inputs
 from xrun.matrix.cells import Cell, Matrix
 from xrun.matrix.load import load_matrix
 from xrun.record import folder as run_folder
 from xrun.record import history
 from xrun.record.model import CaseResult, CellResult, Results, Status
-from xrun.rerun.inputs import with_saved_inputs
 from xrun.session import Session
 from xrun.suites.base import Plan
 from xrun.suites.kernels.plan import KernelPlan

@@ -12,7 +12,7 @@ from xrun.matrix.cells import Cell
 from xrun.record.model import Frame
 from xrun.session import Session
 from xrun.suites.base import Job, Observation
-from xrun.toolchains.sites import Launcher, Site
+from xrun.toolchains.sites import CellSetup, Launcher
 from xrun.toolchains.tools import Needs
 
 _FRAME = re.compile(r"(?m)^#(\d+)\s+(?:0x\w+ in )?(.+?) \(.*?\)(?: at (.+):(\d+)| from .*)?$")
@@ -37,34 +37,34 @@ def debuggable(cell: Cell) -> Cell:
 
 
 class Debugger:
-    def __init__(self, session: Session, job: Job, site: Site) -> None:
-        self._job, self._site = job, site
-        self._folder = site.runner.work / session.unique("debug")
+    def __init__(self, session: Session, job: Job, setup: CellSetup) -> None:
+        self._job, self._setup = job, setup
+        self._folder = setup.runner.work / session.unique("debug")
 
     @staticmethod
     def with_needs(job: Job, needs: Needs) -> Needs:
         return replace(needs, programs=(*needs.programs, gdb_for(job.cell))) if job.debugger else needs
 
     def launcher(self) -> Launcher:
-        site, usual = self._site, self._site.launcher
+        setup, usual = self._setup, self._setup.launcher
         if usual.prefix and not usual.qemu:
             raise Unavailable("GDB can follow a program natively or under QEMU, but not under this emulator")
         settings = {
             "gdb": gdb_for(self._job.cell),
             "emulated": "yes" if usual.qemu else "",
-            "sysroot": site.toolchain.runtime or "/",
-            "libraries": ":".join(site.libraries.folders if site.libraries else ()),
+            "sysroot": setup.toolchain.runtime or "/",
+            "libraries": ":".join(setup.libraries.folders if setup.libraries else ()),
             "trace": str(self._folder / "trace") if self._job.debugger == "backtrace" else "",
         }
         lines = [f"xrun_{name}={shlex.quote(value)}" for name, value in settings.items()]
         lines.append(f'xrun_qemu() {{ exec {shlex.join(usual.prefix)} "$@"; }}')
         script = "\n".join(["#!/bin/sh", *lines, Path(__file__).with_name("debug.sh").read_text()])
-        site.runner.put(self._folder, {"debug": os.fsencode(script)})
+        setup.runner.put(self._folder, {"debug": os.fsencode(script)})
         return Launcher((str(self._folder / "debug"),), usual.env)
 
     def add_backtraces(self, seen: dict[str, Observation]) -> None:
         """A debugger's job has one case."""
-        frames = parse_backtrace((self._site.runner.read(self._folder / "trace") or b"").decode(errors="replace"))
+        frames = parse_backtrace((self._setup.runner.read(self._folder / "trace") or b"").decode(errors="replace"))
         for observation in seen.values():
             observation.result.backtrace = frames
 

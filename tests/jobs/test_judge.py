@@ -11,9 +11,9 @@ from xrun import Tolerance
 from xrun.compare.ignoring import what_is_lost, without
 from xrun.compare.types import TYPES, bits_of, to_npy
 from xrun.errors import Cancelled
+from xrun.jobs.judge import Judge
 from xrun.matrix.load import load_matrix
 from xrun.record.model import CaseResult, KnownResult, Status
-from xrun.running.judge import Judge
 from xrun.spool import Spool
 from xrun.suites.base import Job, Observation, Output, Plan
 
@@ -44,7 +44,7 @@ class GivenPlan(Plan):
     def needs(self, cell):
         raise AssertionError("the judge builds nothing")
 
-    def observe(self, bench):
+    def observe(self, context):
         raise AssertionError("the judge runs nothing")
 
     def needs_reference(self, case):
@@ -91,14 +91,14 @@ class Judging:
             self._matrices[name] = load_matrix(self._project.folder / "matrix.yaml")
         return self._matrices[name]
 
-    def all(self, cases, references, *, kind="command", keys=None, cell=TESTED, judge=None, objection="", **plan):
+    def all(self, cases, references, *, kind="command", keys=None, cell=TESTED, judge=None, failed_check="", **plan):
         matrix = self._matrix(kind, keys or {})
         suite = matrix.suites["s"]
         expect = {name: self.output(name, value).digest for name, value in plan.pop("expect", {}).items()}
         plan = GivenPlan(name="s", suite=suite, tree=None, expect=expect, **{"names": list(cases)} | plan)
         observations = [self._observed(cell, *each, suite.ignore) for each in cases.items()]
         for observation in observations:
-            observation.objection = objection
+            observation.failed_check = failed_check
 
         def candidates(case):
             return ((name, self._observed(name, case, seen[case], suite.ignore)) for name, seen in references.items())
@@ -202,7 +202,7 @@ def entry(*statuses, **tolerance):
 
 
 @pytest.mark.parametrize(
-    ("got", "objection", "entries", "excused"),
+    ("got", "failed_check", "entries", "excused"),
     [
         ({"y": [1.5]}, "", [entry("differs")], True),
         ({"y": [1.5]}, "", [entry("differs", atol=1)], True),
@@ -217,8 +217,8 @@ def entry(*statuses, **tolerance):
         ({"y": [1.5]}, "took another path", [entry("failed"), entry("differs")], True),
     ],
 )
-def test_known_entries_excuse_only_what_they_describe(judging, got, objection, entries, excused):
-    result = judging.one(got, {"y": [1]}, objection=objection, judge=Judge(judging.spool, known=tuple(entries)))
+def test_known_entries_excuse_only_what_they_describe(judging, got, failed_check, entries, excused):
+    result = judging.one(got, {"y": [1]}, failed_check=failed_check, judge=Judge(judging.spool, known=tuple(entries)))
     assert result.status.is_finding and bool(result.known) == excused
 
 

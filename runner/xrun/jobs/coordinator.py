@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from xrun.jobs.debugger import debuggable, gdb_for
+from xrun.jobs.execution import JobResult, run_job
+from xrun.jobs.judge import Judge
+from xrun.jobs.selection import Schedule, Selection, sweeps_of
+from xrun.jobs.sweeps import Sweeper
 from xrun.record.model import WHOLE_SUITE, CaseResult, CellResult, Status
 from xrun.record.verdict import covers
-from xrun.running.debugger import debuggable, gdb_for
-from xrun.running.jobs import JobResult, run_job
-from xrun.running.judge import Judge
-from xrun.running.selection import Schedule, Selection, sweeps_of
-from xrun.running.sweeps import Sweeper
 from xrun.session import Session
 from xrun.suites.base import Hooks, Job, Observation
 
@@ -88,17 +88,17 @@ class Coordinator:
             yield job.cell.name, self._observed(job).seen.get(case)
 
     def _judged(self, job: Job) -> list[CaseResult]:
-        outcome = self._observed(job)
-        observations = list(outcome.seen.values())
+        job_result = self._observed(job)
+        observations = list(job_result.seen.values())
         cases = self._judge.judge(job, observations, partial(self._candidates, job.plan.name))
         if (
             job.only
             and job.plan.cases(job.cell) is None
-            and WHOLE_SUITE not in outcome.seen
+            and WHOLE_SUITE not in job_result.seen
             and not self._is_reference(job)
         ):
             gone = "missing: an earlier run had this case, and this cell does not have it now"
-            lacking = sorted(job.only - outcome.seen.keys())
+            lacking = sorted(job.only - job_result.seen.keys())
             cases += [
                 CaseResult(cell=job.cell.name, suite=job.plan.name, case=n, status=Status.ERROR, message=gone)
                 for n in lacking
@@ -107,21 +107,21 @@ class Coordinator:
             self._stop_at(case)
         if findings := [each for each in observations if each.result.status.is_finding]:
             self._recheck(job, findings)
-            self._trace(job, outcome, findings)
+            self._trace(job, job_result, findings)
             self._session.listener.doing(job.name, None)
         self.mistakes += [each.result.message for each in observations if each.mistake]
-        self._add_facts(job, outcome)
+        self._add_facts(job, job_result)
         self._session.listener.finished(job.name, cases)
         if not self._is_reference(job):
-            outcome.seen = {}
+            job_result.seen = {}
         return cases
 
-    def _add_facts(self, job: Job, outcome: JobResult) -> None:
+    def _add_facts(self, job: Job, job_result: JobResult) -> None:
         """A cell's jobs end in any order, and in several threads."""
-        own_notes = [*outcome.facts.notes, *(f"{job.plan.name}: {note}" for note in outcome.notes)]
-        ours = replace(outcome.facts, notes=own_notes, raised=outcome.raised)
+        own_notes = [*job_result.facts.notes, *(f"{job.plan.name}: {note}" for note in job_result.notes)]
+        ours = replace(job_result.facts, notes=own_notes, raised=job_result.raised)
         with self._facts_lock:
-            self.compiled.setdefault(job.plan.name, {}).update(outcome.compiled)
+            self.compiled.setdefault(job.plan.name, {}).update(job_result.compiled)
             known = self.facts.get(job.cell.name, ours)
             facts = known if known.compiler or not ours.compiler else ours
             self.facts[job.cell.name] = facts.with_remarks_of(known, ours)
@@ -144,13 +144,13 @@ class Coordinator:
                     "order-dependent: it passes in a process of its own, so an earlier case leaves something behind"
                 )
 
-    def _trace(self, job: Job, outcome: JobResult, findings: list[Observation]) -> None:
+    def _trace(self, job: Job, job_result: JobResult, findings: list[Observation]) -> None:
         """Only where it costs about a second: GDB is at hand, and nothing large has to be built again."""
         cell = debuggable(job.cell)
         cheap = (job.plan.suite.kind == "kernels" and not job.plan.suite.link) or (
             cell == job.cell and job.plan.suite.kind == "cmake"
         )
-        if self._clustered or outcome.facts.backend != "local" or not cheap or not shutil.which(gdb_for(cell)):
+        if self._clustered or job_result.facts.backend != "local" or not cheap or not shutil.which(gdb_for(cell)):
             return
         crashes: dict[tuple[str, str], CaseResult] = {}
         for result in (

@@ -9,7 +9,7 @@ from xrun.compare import ignoring
 from xrun.errors import Mistake, Unavailable
 from xrun.machines.base import Command
 from xrun.matrix.model import Suite
-from xrun.suites.base import Bench
+from xrun.suites.base import JobContext
 from xrun.warning_kinds import WarningKind
 
 _SECONDS = 120
@@ -21,7 +21,7 @@ def check_patterns(suite: Suite) -> dict[Path, bytes]:
     """The suite's FileCheck files, read and checked before anything is built."""
     patterns: dict[Path, bytes] = {}
     for path in {path for part in (suite, *suite.overrides) if (path := part.check)}:
-        from xrun.suites.directives import read_directives
+        from xrun.suites.project.directives import read_directives
 
         try:
             patterns[path] = path.read_bytes()
@@ -31,32 +31,32 @@ def check_patterns(suite: Suite) -> dict[Path, bytes]:
     return patterns
 
 
-def file_check(bench: Bench, pattern: bytes, text: str) -> str:
+def file_check(context: JobContext, pattern: bytes, text: str) -> str:
     """What did not match."""
-    assert bench.suite.check
-    mismatch = _applied(bench, "xrun.suites.directives", bench.suite.check.name, pattern, text)
+    assert context.suite.check
+    mismatch = _applied(context, "xrun.suites.project.directives", context.suite.check.name, pattern, text)
     if not mismatch and (not text or text.isspace()):
-        bench.warn(WarningKind.EMPTY_OUTPUT, "a case printed nothing, so its CHECK-NOT patterns had nothing to find")
+        context.warn(WarningKind.EMPTY_OUTPUT, "a case printed nothing, so its CHECK-NOT patterns had nothing to find")
     return mismatch.decode(errors="replace")
 
 
-def after_ignore(bench: Bench, text: str) -> tuple[bytes, str]:
+def after_ignore(context: JobContext, text: str) -> tuple[bytes, str]:
     """The text less what `ignore` matches, and what `ignoring.what_is_lost` says of that."""
-    patterns = bench.suite.ignore
+    patterns = context.suite.ignore
     if not patterns or len(text) <= _SHORT_TEXT:
         kept = ignoring.without(text, patterns)
         return kept, ignoring.what_is_lost(text, kept, patterns)
-    lost, _, kept = _applied(bench, ignoring.__name__, "ignore", json.dumps(patterns).encode(), text).partition(b"\n")
+    lost, _, kept = _applied(context, ignoring.__name__, "ignore", json.dumps(patterns).encode(), text).partition(b"\n")
     return kept, lost.decode()
 
 
-def _applied(bench: Bench, module: str, name: str, patterns: bytes, text: str) -> bytes:
+def _applied(context: JobContext, module: str, name: str, patterns: bytes, text: str) -> bytes:
     """Run a module on a file of patterns and a file of text, and give what it prints.
 
     A thread cannot be stopped while it matches a regular expression, so a slow one would hold up even Ctrl-C.
     """
-    local = bench.session.local
-    folder = Path(local.work, bench.session.unique("patterns"))
+    local = context.session.local
+    folder = Path(local.work, context.session.unique("patterns"))
     patterns_file, text_file = folder / "patterns" / name, folder / "text"
     write_whole(patterns_file, patterns)
     write_whole(text_file, text.encode(errors="surrogateescape"))

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from xrun.experiments.inputs import without_expect
+from xrun.jobs.execution import JobResult, run_job
+from xrun.jobs.judge import Judge
 from xrun.matrix.cells import Cell
 from xrun.record.model import WHOLE_SUITE, CaseResult, CellResult, Status
-from xrun.rerun.inputs import without_expect
-from xrun.running.jobs import JobResult, run_job
-from xrun.running.judge import Judge
 from xrun.session import Session
 from xrun.suites.base import Hooks, Job, Observation, Plan
 from xrun.suites.kernels.plan import KernelPlan
@@ -20,7 +20,7 @@ _MOST_ISOLATED = 32
 
 
 @dataclass(frozen=True)
-class Seen:
+class Rerun:
     """One case as it ran in one cell."""
 
     cell: Cell
@@ -40,11 +40,11 @@ class Seen:
         """How it ended, less what differs from one architecture or run to the next."""
         result = self.result
         if self.ran:
-            return ("ran", bool(self.observation.objection))
+            return ("ran", bool(self.observation.failed_check))
         said = result.message if result.status is Status.FAILED else ""
         return (result.status, result.signal, result.assertion, result.buffer, said)
 
-    def is_same_as(self, other: "Seen") -> bool:
+    def is_same_as(self, other: "Rerun") -> bool:
         """Bit for bit."""
         return (self.ending, self.observation.outputs) == (other.ending, other.observation.outputs)
 
@@ -52,18 +52,18 @@ class Seen:
 @dataclass
 class _Variant:
     lock: threading.Lock = field(default_factory=threading.Lock)
-    seen: dict[str, Seen] = field(default_factory=dict)
+    seen: dict[str, Rerun] = field(default_factory=dict)
 
 
-class Lab:
+class Rerunner:
     def __init__(self, session: Session, plan: Plan, reference: str, *, isolates: bool = True) -> None:
         """`reference` names the cell that calls a kernel's `reference=` function."""
         self._isolates = isolates
         self.session, self.plan, self._reference = session, plan, reference
         self._judge = Judge(session.spool, check_stop=session.check_interrupted)
 
-    def with_plan(self, plan: Plan, *, isolates: bool = True) -> "Lab":
-        return Lab(self.session, plan, self._reference, isolates=isolates)
+    def with_plan(self, plan: Plan, *, isolates: bool = True) -> "Rerunner":
+        return Rerunner(self.session, plan, self._reference, isolates=isolates)
 
     def job(self, cell: Cell, cases: Iterable[str]) -> Job:
         names = frozenset(cases)
@@ -81,18 +81,18 @@ class Lab:
         finally:
             self.session.listener.doing(job.name, None)
 
-    def afresh(self, cell: Cell, cases: Iterable[str], hooks: Hooks | None = None) -> dict[str, Seen]:
+    def afresh(self, cell: Cell, cases: Iterable[str], hooks: Hooks | None = None) -> dict[str, Rerun]:
         names = list(cases)
-        outcome = self.execute(self.job(cell, names), hooks)
+        job_result = self.execute(self.job(cell, names), hooks)
 
         def observation(name: str) -> Observation:
             gone = CaseResult(cell=cell.name, suite=self.plan.name, case=name, status=Status.ERROR)
             gone.message = "this cell has no such case"
-            return outcome.seen.get(name) or outcome.seen.get(WHOLE_SUITE) or Observation(gone)
+            return job_result.seen.get(name) or job_result.seen.get(WHOLE_SUITE) or Observation(gone)
 
-        return {name: Seen(cell, outcome.facts, observation(name)) for name in names}
+        return {name: Rerun(cell, job_result.facts, observation(name)) for name in names}
 
-    def see(self, cell: Cell, case: str, along: Iterable[str] = (), repeat: int = 0) -> Seen:
+    def see(self, cell: Cell, case: str, along: Iterable[str] = (), repeat: int = 0) -> Rerun:
         """`along` are cases that will be asked for too, and so share the build. Each `repeat` runs anew."""
         variant = self.session.once((self, repr(cell), repeat), _Variant)
         with variant.lock:
@@ -100,11 +100,11 @@ class Lab:
                 variant.seen |= self.afresh(cell, {case, *along} - variant.seen.keys())
             return variant.seen[case]
 
-    def judged(self, seen: Seen, reference: Seen | None, judge: Judge | None = None) -> CaseResult:
+    def judged(self, seen: Rerun, reference: Rerun | None, judge: Judge | None = None) -> CaseResult:
         """Its result as a run would give it. With no reference, it is held against `expect` alone."""
         return self._judged(self.plan, seen, reference or seen, judge or self._judge, own=reference is None)
 
-    def alike(self, seen: Seen, other: Seen) -> bool:
+    def alike(self, seen: Rerun, other: Rerun) -> bool:
         """Whether they end in the same way, with outputs that are within tolerance of each other."""
         if seen.ending != other.ending or seen.is_same_as(other):
             return seen.is_same_as(other)
@@ -115,7 +115,7 @@ class Lab:
     def _plain_plan(self) -> Plan:
         return without_expect(self.plan) if isinstance(self.plan, KernelPlan) else self.plan
 
-    def _judged(self, plan: Plan, seen: Seen, reference: Seen, judge: Judge, *, own: bool) -> CaseResult:
+    def _judged(self, plan: Plan, seen: Rerun, reference: Rerun, judge: Judge, *, own: bool) -> CaseResult:
         observation = replace(seen.observation, result=copy.deepcopy(seen.result))
         # The judge takes a cell of the same name for the reference itself, and an experiment keeps its cell's name.
         name = reference.cell.name + " as it was" * (not own and reference.cell.name == seen.cell.name)

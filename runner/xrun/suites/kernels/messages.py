@@ -1,4 +1,4 @@
-"""Reads the two streams of a harness process: its reports, and what its kernels print."""
+"""Reads the two streams of a harness process: its messages, and what its kernels print."""
 
 import struct
 from collections.abc import Callable
@@ -21,7 +21,7 @@ class Tag(IntEnum):
 
 
 @dataclass(slots=True)
-class Report:
+class Message:
     tag: int
     a: int
     b: int
@@ -29,10 +29,10 @@ class Report:
     data: bytes
 
 
-class ReportReader:
-    """A report counts only once it has come whole, with its end mark."""
+class MessageReader:
+    """A message counts only once it has come whole, with its end mark."""
 
-    def __init__(self, token: bytes, handle: Callable[[Report], None], stray: Callable[[bytes], None]) -> None:
+    def __init__(self, token: bytes, handle: Callable[[Message], None], stray: Callable[[bytes], None]) -> None:
         self._token, self._handle, self._stray = token, handle, stray
         self._held = bytearray()
         self._needed = 0
@@ -44,7 +44,7 @@ class ReportReader:
         at = 0
         while not self.garbled and len(held) - at >= self._needed:
             start = held.find(token, at)
-            # Text between reports is from a static constructor, or from an emulator's banner.
+            # Text between messages is from a static constructor, or from an emulator's banner.
             if (text_end := max(at, len(held) - width + 1) if start < 0 else start) > at:
                 self._stray(bytes(held[at:text_end]))
                 at = text_end
@@ -57,7 +57,7 @@ class ReportReader:
                 break
             self.garbled = held[body + size : body + size + width] != token
             if not self.garbled:
-                self._handle(Report(tag, a, b, c, bytes(memoryview(held)[body : body + size])))
+                self._handle(Message(tag, a, b, c, bytes(memoryview(held)[body : body + size])))
             at, self._needed = body + size + width, 0
         del held[: len(held) if self.garbled else at]
 

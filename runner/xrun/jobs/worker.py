@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from xrun.errors import XrunError
-from xrun.running.jobs import run_job
-from xrun.running.shipment import identity, unpack
+from xrun.jobs.execution import run_job
+from xrun.jobs.shipment import identity, unpack
 from xrun.session import Session
 from xrun.suites.base import Job
 

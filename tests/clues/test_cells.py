@@ -3,7 +3,7 @@
 import pytest
 
 from xrun.arch import ARCHS
-from xrun.diagnose.cells import add_suspicions
+from xrun.clues.cells import add_suspicions
 from xrun.record.model import CaseResult, CellResult, OutputResult, Results, Status, Verdict
 
 CPUS = {

@@ -18,13 +18,13 @@ from posixpath import relpath
 from xrun.build.calls import CALLS
 from xrun.build.folders import move
 from xrun.build.freshness import RECORD
-from xrun.build.workspace import REAL_SUFFIX, Workspace, emulator_script, start_line
+from xrun.build.workspace import REAL_SUFFIX, BuildWorkspace, emulator_script, start_line
 from xrun.errors import Unavailable, XrunError
 from xrun.machines.base import Content, Link
-from xrun.suites.base import Bench
-from xrun.suites.binaries import Binary, heads_in, kinds_of
-from xrun.suites.exits import watcher_for
+from xrun.suites.base import JobContext
 from xrun.suites.origins import Origins, Outsider, is_prebuilt
+from xrun.suites.project.binaries import Binary, heads_in, kinds_of
+from xrun.suites.project.watcher import watcher_for
 
 _NOT_SHIPPED = re.compile(rf"^build/(.*/)?(CMakeFiles/|\.ninja_)|^({CALLS}/|{RECORD}$)")
 _DYNAMIC_LOADER = re.compile(rb"/ld(64|-[\w.-]+)?\.so\.\d")
@@ -38,9 +38,9 @@ def real_path(path: str) -> str:
 
 
 @dataclass(frozen=True)
-class Stage:
-    bench: Bench
-    workspace: Workspace
+class BuiltProject:
+    context: JobContext
+    workspace: BuildWorkspace
     root: PurePosixPath
     """The workspace on the machine that runs."""
     binaries: dict[str, Binary]
@@ -55,7 +55,7 @@ class Stage:
 
     @property
     def guarded(self) -> bool:
-        return bool(self.bench.launcher.prefix)
+        return bool(self.context.launcher.prefix)
 
     @cached_property
     def libraries(self) -> set[str]:
@@ -75,7 +75,7 @@ class Stage:
     @cached_property
     def environment(self) -> dict[str, str]:
         names = {name: self.there(value) for name, value in self.workspace.names().items()}
-        return {**self.bench.launcher.env, **names, **self.bench.job.cell.env(self.bench.suite)}
+        return {**self.context.launcher.env, **names, **self.context.job.cell.env(self.context.suite)}
 
     def as_built(self, text: str) -> str:
         """With the paths that the build knew."""
@@ -87,19 +87,21 @@ class Stage:
         """The same text in every cell, though each works in a folder of its own."""
         if str(self.scratch) in text:
             text = re.sub(re.escape(str(self.scratch)) + r"/case-\d+/out", "$XRUN_OUT", text)
-        return self.workspace.tidy(self.as_built(self.bench.own_output(text)))
+        return self.workspace.tidy(self.as_built(self.context.own_output(text)))
 
 
 @contextmanager
-def staged(bench: Bench, workspace: Workspace) -> Iterator[Stage]:
-    site, runner = bench.site, bench.site.runner
-    heads = heads_in(site.builder, workspace.root)
+def ready_to_test(context: JobContext, workspace: BuildWorkspace) -> Iterator[BuiltProject]:
+    setup, runner = context.setup, context.setup.runner
+    heads = heads_in(setup.builder, workspace.root)
     binaries = kinds_of(heads, workspace)
-    outsiders = outsiders_in(bench, workspace, heads, binaries)
-    root = workspace.root if runner is site.builder else runner.work / bench.session.unique("w")
+    outsiders = outsiders_in(context, workspace, heads, binaries)
+    root = workspace.root if runner is setup.builder else runner.work / context.session.unique("w")
     has_other_word_size = bool({"-m32", "-mx32", "-m31"}.intersection(workspace.flags.link))
-    watcher = None if bench.launcher.prefix or has_other_word_size else watcher_for(bench.session, site)
-    stage = Stage(bench, workspace, root, binaries, outsiders, watcher, runner.work / bench.session.unique("cases"))
+    watcher = None if context.launcher.prefix or has_other_word_size else watcher_for(context.session, setup)
+    project = BuiltProject(
+        context, workspace, root, binaries, outsiders, watcher, runner.work / context.session.unique("cases")
+    )
 
     def needs_wrapper(path: str) -> bool:
         """On real hardware, it is there to learn whether a test starts the program, and how that ends."""
@@ -109,44 +111,44 @@ def staged(bench: Bench, workspace: Workspace) -> Iterator[Stage]:
     wrapped = [path for path, kind in binaries.items() if kind.is_target_program and needs_wrapper(path)]
     scripts: dict[str, Content] = {}
     for path in wrapped:
-        line = start_line(bench.launcher, root, shlex.quote(str(root / real_path(path))), '"$0"')
+        line = start_line(context.launcher, root, shlex.quote(str(root / real_path(path))), '"$0"')
         scripts[path] = os.fsencode(f"#!/bin/sh\n{line}")
-    if root != workspace.root or bench.launcher is not site.build_launcher:
-        scripts["bin/xrun-emulator"] = emulator_script(bench.launcher, root)
+    if root != workspace.root or context.launcher is not setup.build_launcher:
+        scripts["bin/xrun-emulator"] = emulator_script(context.launcher, root)
     try:
         if root != workspace.root:
-            _ship(bench, Path(workspace.root), root)
+            _ship(context, Path(workspace.root), root)
         move(runner, root, {path: real_path(path) for path in wrapped})
         runner.put(root, scripts)
-        yield stage
+        yield project
     finally:
         with suppress(XrunError, OSError):  # if this fails, the next build links them again
-            runner.remove(stage.scratch, *[root] * (root != workspace.root))
+            runner.remove(project.scratch, *[root] * (root != workspace.root))
             if root == workspace.root:
                 move(runner, root, {real_path(path): path for path in wrapped})
 
 
 def outsiders_in(
-    bench: Bench, workspace: Workspace, heads: Mapping[str, bytes], binaries: Mapping[str, Binary]
+    context: JobContext, workspace: BuildWorkspace, heads: Mapping[str, bytes], binaries: Mapping[str, Binary]
 ) -> dict[str, list[Outsider]]:
     if not workspace.stamps:
         return {}
-    origins = Origins(bench, workspace.root, workspace.calls())
+    origins = Origins(context, workspace.root, workspace.calls())
     ours = (path for path, kind in binaries.items() if kind is not Binary.FOREIGN)
     outsiders = {path: found for path in ours if (found := origins.of_file(f"{workspace.root}/{path}", heads[path]))}
-    bench.raised += origins.idle_globs()
+    context.raised += origins.idle_globs()
     return outsiders
 
 
-def _ship(bench: Bench, here: Path, there: PurePosixPath) -> None:
+def _ship(context: JobContext, here: Path, there: PurePosixPath) -> None:
     """Programs and scripts know the workspace's path. The host's is written over it, padded with slashes."""
     old = os.fsencode(here)
     new = os.fsencode(there).ljust(len(old), b"/")
     if len(new) > len(old):
         raise Unavailable(
-            f"the work folder's path on {bench.site.runner.name} is too long. Give the target a shorter `workdir`."
+            f"the work folder's path on {context.setup.runner.name} is too long. Give the target a shorter `workdir`."
         )
-    patched = Path(bench.session.local.work, bench.session.unique("patched"))
+    patched = Path(context.session.local.work, context.session.unique("patched"))
     files: dict[str, Content] = {}
     for parent, folders, names in os.walk(here):
         for path in (Path(parent, name) for name in (*folders, *names)):
@@ -163,12 +165,12 @@ def _ship(bench: Bench, here: Path, there: PurePosixPath) -> None:
             elif path.is_file() or path.is_dir():
                 files[name] = path
     try:
-        bench.site.runner.put(there, files)
+        context.setup.runner.put(there, files)
     finally:
         shutil.rmtree(patched, ignore_errors=True)
 
 
-def without_programs(files: Mapping[str, Content], bench: Bench) -> dict[str, Content]:
+def without_programs(files: Mapping[str, Content], context: JobContext) -> dict[str, Content]:
     """A tree less what an earlier build for the host left in it, which make would take for up to date.
 
     An object that has no source of its name stays, and so does whatever `prebuilt` names.
@@ -176,7 +178,9 @@ def without_programs(files: Mapping[str, Content], bench: Bench) -> dict[str, Co
     sources = {PurePosixPath(name).stem for name in files if not name.endswith((".o", ".d", ".h", ".lo"))}
 
     def is_built(name: str, content: Content) -> bool:
-        if not isinstance(content, Path) or is_prebuilt(bench.suite.prebuilt, relpath(name, bench.job.plan.tree.base)):
+        if not isinstance(content, Path) or is_prebuilt(
+            context.suite.prebuilt, relpath(name, context.job.plan.tree.base)
+        ):
             return False
         if content.suffix == ".o":
             could_be_built = not sources.isdisjoint([content.stem, *re.split(r"[.-]", content.stem)])
