@@ -36,10 +36,8 @@ def _run_command(arguments: list[str]) -> int | str | None:
     except KeyboardInterrupt:
         return Exit.INTERRUPTED
     except OSError as error:
-        print(
-            f"xrun: {f'{os.fsdecode(error.filename)}: ' if error.filename else ''}{error.strerror or error}",
-            file=sys.stderr,
-        )
+        where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        print(f"xrun: {where}{error.strerror or error}", file=sys.stderr)
         return Exit.ERROR
     except Exception as error:
         if isinstance(error, UnicodeEncodeError) and sys.getfilesystemencoding() != "utf-8":

@@ -28,7 +28,8 @@ class Link:
 Content = Path | bytes | Link
 """A file or an empty folder to copy, or bytes to write. Bytes that start with `#!` become executable."""
 
-Sink = Callable[[bytes], None]
+Sink = Callable[[bytes], object]
+"""Receives a command's output, one chunk at a time. What it returns is ignored."""
 
 
 def plain_mode(mode: int) -> int:

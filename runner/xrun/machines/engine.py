@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -109,11 +110,8 @@ class Engine:
         archive.pack(files, context)
         context.seek(0)
         options = {"custom_context": True, "rm": True, "forcerm": True, "decode": True, "timeout": _BUILD_TIMEOUT}
-        self._follow(
-            "the image build failed",
-            lambda: self._api.build(fileobj=context, tag=tag, network_mode=network, **options),
-            progress,
-        )
+        start = partial(self._api.build, fileobj=context, tag=tag, network_mode=network, **options)
+        self._follow("the image build failed", start, progress)
 
     def import_root(self, tar: Path, tag: str, purpose: str) -> None:
         changes = [f'LABEL {IMAGE_LABEL}="{purpose}"', 'CMD ["sh"]']

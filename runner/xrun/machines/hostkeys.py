@@ -54,15 +54,17 @@ def _names_host(hosts: str, name: str) -> bool:
     return matches(name, patterns) and not matches(name, [each[1:] for each in patterns if each.startswith("!")])
 
 
+def revoked_message(hop: Hop, key: str, place: str) -> str:
+    return f"the host key of {hop} ({key}) is revoked in {place}. The host needs a new key."
+
+
 def verify(hop: Hop, kind: str, blob: bytes) -> None:
     """For paramiko. There may be no `ssh` here, so the advice is a line for known_hosts, and no command."""
     key = base64.b64encode(blob).decode()
     shown, known = _shown(kind, key), list(entries(hop))
     for entry in known:
         if entry.marker == "@revoked" and entry.key == key:
-            raise Unavailable(
-                f"the host key of {hop} ({shown}) is revoked in {entry.file}:{entry.line}. The host needs a new key."
-            )
+            raise Unavailable(revoked_message(hop, shown, f"{entry.file}:{entry.line}"))
     plain = [entry for entry in known if not entry.marker]
     if not plain:  # as with ssh, a line without a port then serves for every port
         plain = [entry for entry in entries(replace(hop, key_name=hop.host)) if not entry.marker and entry.key == key]

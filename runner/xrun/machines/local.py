@@ -3,7 +3,6 @@
 import os
 import selectors
 import shutil
-import signal
 import subprocess
 import threading
 import time
@@ -14,13 +13,22 @@ from pathlib import Path, PurePosixPath
 from xrun.cache import file_digest
 from xrun.errors import Cancelled, Unavailable
 from xrun.machines.base import REMOVE, Command, Content, Deadline, Ending, Link, Machine, Sink, plain_mode
-from xrun.machines.processes import MARK_VARIABLE, Marks, memory_watch, script, shell_with_functions
-from xrun.machines.signals import signal_reset
+from xrun.machines.processes import MARK_VARIABLE, Marks, memory_watch, script
+from xrun.machines.signals import kill_group, signal_reset, terminate
 from xrun.machines.slots import Slots
 
 # A make that started xrun must not steer the builds, nor a shell's QEMU settings the CPU model.
 _NOT_INHERITED = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "QEMU_CPU")
 _SCRIPT_ENVIRONMENT = {"PATH": f"{os.defpath}:{os.environ.get('PATH', '')}", "LC_ALL": "C"}
+
+
+def _start_helper(
+    code: str, *arguments: object, mark: str = "", stdin: int = subprocess.DEVNULL
+) -> subprocess.Popen[bytes]:
+    """Start shell code that can call the functions of processes.sh. With a `mark`, it counts as part of a command."""
+    argv = ["/bin/sh", "-c", script("processes.sh") + code, "sh", *map(str, arguments)]
+    env, null = _SCRIPT_ENVIRONMENT | {MARK_VARIABLE: mark}, subprocess.DEVNULL
+    return subprocess.Popen(argv, env=env, stdin=stdin, stdout=null, stderr=null, bufsize=0, start_new_session=True)
 
 
 class _MemoryWatch:
@@ -37,23 +45,16 @@ class _MemoryWatch:
             return
         kibibytes, pause = memory_watch(self._limit)
         if time.monotonic() + 0.05 >= self._began + pause:
-            self._watcher = subprocess.Popen(
-                shell_with_functions('xrun_await_excess "$@"', kibibytes, pause, self._mark, self._pid),
-                env=_SCRIPT_ENVIRONMENT | {MARK_VARIABLE: self._mark},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
+            arguments = (kibibytes, pause, self._mark, self._pid)
+            self._watcher = _start_helper('xrun_await_excess "$@"', *arguments, mark=self._mark)
 
     @property
     def exceeded(self) -> bool:
         return self._watcher is not None and self._watcher.poll() == 0
 
     def close(self) -> None:
-        if self._watcher and self._watcher.poll() is None:
-            _kill_group(self._watcher)
-            self._watcher.wait(10)
+        if self._watcher:
+            terminate(self._watcher)
 
 
 class LocalMachine(Machine):
@@ -69,15 +70,7 @@ class LocalMachine(Machine):
         self._marks, self._outer_marks = Marks(), self.environment.pop(MARK_VARIABLE, "")
         self._reset_signals = signal_reset()
         self._digests: dict[tuple[str, int, int, int], str] = {}
-        self._reaper = subprocess.Popen(
-            shell_with_functions(script("reaper.sh"), self._marks.for_all),
-            env=_SCRIPT_ENVIRONMENT,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            bufsize=0,
-            start_new_session=True,
-        )
+        self._reaper = _start_helper(script("reaper.sh"), self._marks.for_all, stdin=subprocess.PIPE)
 
     def _execute(self, command: Command, stdout: Sink, stderr: Sink, deadline: Deadline) -> Ending:
         mark = self._marks.for_command()
@@ -102,7 +95,7 @@ class LocalMachine(Machine):
             finally:
                 if process.poll() is None:
                     _kill_all(mark, process.pid)
-                _kill_group(process)
+                kill_group(process)
                 self._tell_reaper(f"-{process.pid}\n")
             if command.memory and memory.exceeded:
                 _kill_all(mark, process.pid)
@@ -112,7 +105,7 @@ class LocalMachine(Machine):
         return Ending(signal=-process.returncode) if process.returncode < 0 else Ending(code=process.returncode)
 
     def _pump(
-        self, process: "subprocess.Popen[bytes]", stdout: Sink, stderr: Sink, deadline: Deadline, memory: _MemoryWatch
+        self, process: subprocess.Popen[bytes], stdout: Sink, stderr: Sink, deadline: Deadline, memory: _MemoryWatch
     ) -> bool:
         assert process.stdout and process.stderr
         with selectors.PollSelector() as pipes:
@@ -137,7 +130,7 @@ class LocalMachine(Machine):
                 if exited and not ready:  # something that it started still holds the pipes open
                     break
                 if not exited and (exited := process.poll() is not None):
-                    _kill_group(process)
+                    kill_group(process)
         return True
 
     def _tell_reaper(self, line: str) -> None:
@@ -198,7 +191,7 @@ class LocalMachine(Machine):
             self._reaper.wait(5)
 
 
-def _await_exit(process: "subprocess.Popen[bytes]", pause: float) -> None:
+def _await_exit(process: subprocess.Popen[bytes], pause: float) -> None:
     """For a short while. Where the system can tell of the exit at once, no time is lost in polling."""
     try:
         descriptor = os.pidfd_open(process.pid)
@@ -231,14 +224,10 @@ def _write(path: Path, content: Content, touch: bool) -> None:
             os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
 
 
-def _kill_group(process: "subprocess.Popen[bytes]") -> None:
-    """A server that has left the group lives until the machine is closed, since later commands may need it."""
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
-
-
 def _kill_all(mark: str, pid: int) -> None:
     """Kill a command and all that it started, whichever group or session they are in."""
-    with suppress(OSError, subprocess.TimeoutExpired):
-        argv = shell_with_functions('xrun_kill "$@"', mark, pid)
-        subprocess.run(argv, env=_SCRIPT_ENVIRONMENT, capture_output=True, timeout=10, start_new_session=True)
+    with suppress(OSError):
+        helper = _start_helper('xrun_kill "$@"', mark, pid)
+        with suppress(subprocess.TimeoutExpired):
+            helper.wait(10)
+        terminate(helper)

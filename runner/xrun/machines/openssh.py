@@ -1,10 +1,8 @@
 """A connection through the user's own `ssh`, so that whatever works there works here."""
 
 import math
-import os
 import selectors
 import shutil
-import signal
 import socket
 import subprocess
 import tempfile
@@ -15,6 +13,7 @@ from weakref import WeakSet
 from xrun.errors import Unavailable
 from xrun.machines.base import Capture
 from xrun.machines.shell import Stream
+from xrun.machines.signals import terminate
 from xrun.machines.sshconfig import Hop, ssh_command
 from xrun.machines.sshconnection import SHELL_COMMAND, await_greeting
 from xrun.machines.sshfailures import login_failure
@@ -60,11 +59,7 @@ class _Client:
         for each in self._sockets:
             with suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
-        if self.process.poll() is None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, signal.SIGKILL)
-            with suppress(subprocess.TimeoutExpired):
-                self.process.wait(5)
+        terminate(self.process)
 
     def close(self) -> None:
         self.cut()

@@ -36,8 +36,3 @@ def memory_watch(limit: int) -> tuple[int, float]:
 def script(name: str) -> str:
     """One of the scripts beside this file, less its comments: a far shell reads it a byte at a time."""
     return re.sub(r"(?m)^\s*(#.*\n)?", "", Path(__file__).with_name(name).read_text())
-
-
-def shell_with_functions(code: str, *arguments: object) -> list[str]:
-    """The command that runs shell code here, with the functions of processes.sh."""
-    return ["/bin/sh", "-c", script(FUNCTIONS.name) + code, "sh", *map(str, arguments)]

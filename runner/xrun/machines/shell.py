@@ -92,6 +92,10 @@ class ShellMachine(Machine):
     def _open(self) -> Stream:
         """Start `sh -c ONE_REQUEST`, and pass it through `_prepared`."""
 
+    def _discard(self, stream: Stream) -> None:
+        """Close a stream that `_open` returned. This is called exactly once for each."""
+        stream.close()
+
     def _prepared(self, stream: Stream) -> Stream:
         self._send(stream, request(script("requests.sh" if self.keeps_shells else "session.sh")), None)
         return stream
@@ -169,7 +173,7 @@ class ShellMachine(Machine):
             if reusable:
                 self._idle.append(stream)
             else:
-                stream.close()
+                self._discard(stream)
         status, _, how = readers[1].held.partition(b"\n")[0].decode(errors="replace").partition(" ")
         if not status.isdigit():
             raise ConnectionLost(self._why_lost(ask=True) or f"the shell on {self.name} was killed from outside")
@@ -178,14 +182,12 @@ class ShellMachine(Machine):
         return Ending(signal=signal) if by_signal else Ending(code=int(status))
 
     def _send(self, stream: Stream, line: bytes, payload: IO[bytes] | None) -> None:
-        try:
+        with suppress(OSError, EOFError):  # the caller reads from the stream next, and finds out why it broke
             stream.send(line)
             while payload and (chunk := payload.read(1 << 18)) and not self._stop.is_set():
                 stream.send(chunk)
             if payload and not self.keeps_shells:
                 stream.end_input()
-        except (OSError, EOFError):
-            return  # reading from it tells why
 
     def _receive(self, stream: Stream, stderr: _Between) -> list[tuple[int, bytes]]:
         try:
@@ -214,7 +216,7 @@ class ShellMachine(Machine):
         deadline, stderr = Deadline(DEFAULT_COMMAND_TIMEOUT), Capture(1000)
         if payload:
             # The input is taken whole even if the script fails, so that none of it is read as the next request.
-            source = f"head -c {payload.tell()} | " if self.keeps_shells else ""
+            source = f"head -c {payload.seek(0, os.SEEK_END)} | " if self.keeps_shells else ""
             script = f"{source}{{ ( {script} ); status=$?; cat >/dev/null; exit $status; }}"
             payload.seek(0)
         ending = self._converse(script, stdout, stderr, deadline, payload)
@@ -233,19 +235,14 @@ class ShellMachine(Machine):
             try:
                 archive.pack(files, payload)
             except OSError as error:
-                raise Unavailable(
-                    f"cannot pack {error.filename or 'files'} for {self.name}: {error.strerror}"
-                ) from None
+                what = error.filename or "files"
+                raise Unavailable(f"cannot pack {what} for {self.name}: {error.strerror}") from None
             script = f"mkdir -p {place} && cd {place} && tar -x{'m' if touch else ''}f -"
             self._transfer("copy files to", script, lambda _: None, payload)
 
     def get(self, folder: PurePosixPath, into: Path) -> None:
         with tempfile.SpooledTemporaryFile(1 << 24) as received:
-
-            def keep(chunk: bytes) -> None:
-                received.write(chunk)
-
-            self._transfer("copy files from", f"cd {shlex.quote(str(folder))} && tar -cf - .", keep)
+            self._transfer("copy files from", f"cd {shlex.quote(str(folder))} && tar -cf - .", received.write)
             received.seek(0)
             archive.unpack(received, into, self.name)
 
@@ -258,8 +255,7 @@ class ShellMachine(Machine):
         printed, names = bytearray(), list(map(os.fsencode, paths))
         code = "xargs -0 cksum 2>/dev/null; [ $? -lt 126 ] || { echo 'it needs xargs and cksum' >&2; exit 1; }"
         for start in range(0, len(names), _MOST_PATHS):
-            payload = io.BytesIO()
-            payload.write(b"\0".join(names[start : start + _MOST_PATHS]))
+            payload = io.BytesIO(b"\0".join(names[start : start + _MOST_PATHS]))
             self._transfer("take checksums on", code, printed.extend, payload)
         lines = (line.split(" ", 2) for line in os.fsdecode(bytes(printed)).split("\n"))
         return {line[2]: f"{line[0]}-{line[1]}" for line in lines if len(line) == 3}
@@ -267,4 +263,4 @@ class ShellMachine(Machine):
     def close(self) -> None:
         while self._idle:
             with suppress(OSError, EOFError):
-                self._idle.pop().close()
+                self._discard(self._idle.pop())

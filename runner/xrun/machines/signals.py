@@ -4,10 +4,12 @@ A program inherits the signals that its parent ignores or blocks. `xrun &` in a 
 and `nohup xrun` ignores SIGHUP.
 """
 
+import os
 import signal
+import subprocess
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from xrun.errors import Unavailable
 
@@ -41,3 +43,21 @@ def signal_reset() -> Callable[[], None] | None:
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
     return reset
+
+
+def kill_group(process: subprocess.Popen[bytes]) -> None:
+    """Kill the process group that `process` leads.
+
+    A server that has left the group survives this on purpose, since later commands may need it. It is killed when the
+    machine is closed.
+    """
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+def terminate(process: subprocess.Popen[bytes]) -> None:
+    """If the process is still running, kill its group and wait for it to exit."""
+    if process.poll() is None:
+        kill_group(process)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(5)

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from xrun.errors import Cancelled
 
@@ -19,30 +19,27 @@ class Slots:
         self._queue: deque[object] = deque()
         self._changed = threading.Condition()
 
-    @contextmanager
-    def take(self, wanted: int, stop: threading.Event) -> Iterator[None]:
-        wanted = min(wanted, self.total)
-        with self._holding(wanted and self._acquire(wanted, stop)):
-            yield
+    def take(self, wanted: int, stop: threading.Event) -> AbstractContextManager[int]:
+        """Wait for `wanted` slots, or for all of them if there are fewer, and hold them for a `with` block."""
+        return self.share(wanted, stop, timeout=math.inf)
 
     @contextmanager
-    def share(self, most: int, stop: threading.Event, patience: float = 1.0) -> Iterator[int]:
-        """As many slots as come free in good time, and at least one, so that a build does not wait for a long test."""
-        taken = self._acquire(min(most, self.total), stop, patience)
-        with self._holding(taken):
-            yield taken
+    def share(self, most: int, stop: threading.Event, timeout: float = 1.0) -> Iterator[int]:
+        """Hold up to `most` slots, and yield their number.
 
-    @contextmanager
-    def _holding(self, taken: int) -> Iterator[None]:
+        After `timeout` seconds it settles for those that are free, as long as there is one. That way a parallel build
+        does not have to wait for a long test to finish.
+        """
+        taken = self._acquire(min(most, self.total), stop, timeout) if most else 0
         try:
-            yield
+            yield taken
         finally:
             with self._changed:
                 self._free += taken
                 self._changed.notify_all()
 
-    def _acquire(self, wanted: int, stop: threading.Event, patience: float = math.inf) -> int:
-        ticket, end = object(), time.monotonic() + patience
+    def _acquire(self, wanted: int, stop: threading.Event, timeout: float) -> int:
+        ticket, end = object(), time.monotonic() + timeout
         with self._changed:
             self._queue.append(ticket)
             try:

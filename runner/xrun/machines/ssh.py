@@ -25,28 +25,6 @@ _CHANNELS = 8  # OpenSSH allows 10 at once; the keeper has one, and one may stil
 _ATTEMPTS = 8
 
 
-class _Permitted:
-    """A stream that gives its permit back when it is closed."""
-
-    def __init__(self, stream: Stream, permits: threading.Semaphore) -> None:
-        self._stream = stream
-        self._closing = ExitStack()
-        self._closing.callback(permits.release)
-        self._closing.callback(stream.close)
-
-    def send(self, data: bytes) -> None:
-        self._stream.send(data)
-
-    def end_input(self) -> None:
-        self._stream.end_input()
-
-    def receive(self, seconds: float) -> list[tuple[int, bytes]]:
-        return self._stream.receive(seconds)
-
-    def close(self) -> None:
-        self._closing.close()
-
-
 def _connect(hops: list[Hop], patience: float, stop: threading.Event) -> Connection:
     def built_in() -> Connection:
         from xrun.machines.builtinssh import BuiltInConnection  # paramiko is slow to import
@@ -153,10 +131,16 @@ class SshMachine(ShellMachine):
             if self.lost:
                 raise ConnectionLost(self.lost)
         try:
-            return self._prepared(_Permitted(self._new_shell(), self._permits))
+            return self._prepared(self._new_shell())
         except BaseException:
             self._permits.release()
             raise
+
+    def _discard(self, stream: Stream) -> None:
+        try:
+            stream.close()
+        finally:
+            self._permits.release()
 
     def _why_lost(self, *, ask: bool) -> str:
         asked = time.monotonic()

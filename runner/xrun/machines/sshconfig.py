@@ -89,9 +89,8 @@ def ssh_command(hops: list[Hop], for_all: list[str], for_last: list[str]) -> lis
     *jumps, hop = hops
     argv = ["ssh", *for_last, *for_all, *hop.options]
     # An old ssh refuses an option that it does not know, so only those that are in use are turned off.
-    argv += [
-        f"-o{name}={value}" for name, value in _PLAIN_SESSION.items() if hop.settings.get(name, [value]) != [value]
-    ]
+    in_use = [name for name, value in _PLAIN_SESSION.items() if hop.settings.get(name, [value]) != [value]]
+    argv += [f"-o{name}={_PLAIN_SESSION[name]}" for name in in_use]
     if hop.settings.keys() & {"localforward", "remoteforward", "dynamicforward"}:
         argv.append("-oClearAllForwardings=yes")
     if jumps:
@@ -165,10 +164,9 @@ def _route(destination: Destination, address: str, jump: str | None, depth: int)
 
 
 def _ask_openssh(options: list[str], alias: str) -> dict[str, list[str]]:
+    argv = ["ssh", "-G", *options, "--", alias]
     try:
-        done = subprocess.run(
-            ["ssh", "-G", *options, "--", alias], capture_output=True, timeout=20, stdin=subprocess.DEVNULL
-        )
+        done = subprocess.run(argv, capture_output=True, timeout=20, stdin=subprocess.DEVNULL)
     except (OSError, subprocess.TimeoutExpired) as error:
         raise Unavailable(f"cannot read the SSH configuration of {alias}: {error}") from None
     if done.returncode:

@@ -49,7 +49,7 @@ def _host_key_refused(route: list[Hop], key: str, log: str, said: str) -> str:
     if "REVOKED HOST KEY" in log or " revoked by file " in log:
         listed = [each for each in hostkeys.entries(hop) if each.marker == "@revoked" and each.shown == key]
         place = f"{listed[0].file}:{listed[0].line}" if listed else hop.setting("revokedhostkeys", "known_hosts")
-        return f"the host key of {hop} ({key}) is revoked in {place}. The host needs a new key."
+        return hostkeys.revoked_message(hop, key, place)
     asking = ["-oBatchMode=no", "-oStrictHostKeyChecking=ask"]
     accept = shlex.join([*ssh_command(route, [], asking), "true"])
     old = re.search(r"(?m)^Offending \S+ key in (.+):(\d+)$", log)

@@ -15,6 +15,7 @@ from paramiko.agent import AgentSSH
 
 from xrun.errors import Cancelled, Unavailable
 from xrun.machines import hostkeys
+from xrun.machines.base import Deadline
 from xrun.machines.sshconfig import Hop
 
 # Otherwise paramiko's thread prints its own tracebacks.
@@ -44,8 +45,8 @@ def connect(hops: list[Hop], patience: float, stop: threading.Event) -> list[par
     # In a thread, because a name look-up or a connect cannot be interrupted.
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
-    end = time.monotonic() + 4 * patience * len(hops)
-    while thread.is_alive() and not stop.is_set() and time.monotonic() < end:
+    deadline = Deadline(4 * patience * len(hops))
+    while thread.is_alive() and not stop.is_set() and not deadline.passed:
         thread.join(0.05)
     if thread.is_alive() or failures or stop.is_set():
         disconnect(transports)
@@ -65,7 +66,10 @@ def disconnect(transports: list[paramiko.Transport]) -> None:
 
 
 class _Tunnel:
-    """A channel in the place of a socket. paramiko's thread closes it, and would print a traceback if that failed."""
+    """A jump host's channel, used as the socket of the next hop.
+
+    paramiko closes that socket in its own thread, and would print a traceback if closing failed.
+    """
 
     def __init__(self, channel: paramiko.Channel) -> None:
         self._channel = channel
@@ -74,7 +78,7 @@ class _Tunnel:
         return getattr(self._channel, name)
 
     def close(self) -> None:
-        with suppress(*SSH_ERRORS):  # the jump host may have gone first
+        with suppress(*SSH_ERRORS):  # the connection to the jump host may already be closed
             self._channel.close()
 
 
@@ -165,10 +169,7 @@ def _keys(hop: Hop, passed_over: list[str], patience: float) -> Iterator[list[tu
                 connection = stack.enter_context(socket.socket(socket.AF_UNIX))
                 connection.settimeout(patience)
                 connection.connect(hop.agent)
-                offered = [
-                    key
-                    for key in _Agent(connection).get_keys()
-                    if not hop.identities_only or key.get_base64() in public
-                ]
-                keys += [(f"agent key {key.fingerprint}", key) for key in offered]
+                for key in _Agent(connection).get_keys():
+                    if not hop.identities_only or key.get_base64() in public:
+                        keys.append((f"agent key {key.fingerprint}", key))
         yield keys

@@ -100,11 +100,8 @@ class Live(_Progress):
         filled = 24 * self._done // (self._total or 1)
         bar = f"[{'#' * filled}{'.' * (24 - filled)}] {self._done}/{self._total} jobs, " if self._total else ""
         found = f"{self._findings:,} findings, " if self._findings else ""
-        return Text(
-            "\n".join([f"{bar}{found}{time.monotonic() - self._started:.0f} s", *lines]),
-            no_wrap=True,
-            overflow="ellipsis",
-        )
+        heading = f"{bar}{found}{time.monotonic() - self._started:.0f} s"
+        return Text("\n".join([heading, *lines]), no_wrap=True, overflow="ellipsis")
 
 
 @contextmanager
