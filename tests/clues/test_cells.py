@@ -10,6 +10,10 @@ CPUS = {
     "sve128": {"sve_bits": 128, "features": ["sve"]},
     "sve256": {"sve_bits": 256, "features": ["sve"]},
     "bf16": {"features": ["bf16"]},
+    "4k": {"traits": {"page_size": "4096", "cores": "2"}},
+    "16k": {"traits": {"page_size": "16384", "cores": "2"}},
+    "64k": {"traits": {"page_size": "65536", "cores": "2"}},
+    "sve512": {"sve_bits": 512, "features": ["sve"], "traits": {"page_size": "65536"}},
 }
 
 
@@ -63,6 +67,26 @@ def suspicion(bad, good, status=Status.DIFFERS, against="expect", digest=str):
 def test_what_the_cells_support(bad, good, cause, words):
     found = suspicion(bad, good)
     assert found[0] == cause and words in found[1], found
+
+
+@pytest.mark.parametrize(
+    ("bad", "good", "evidence"),
+    [
+        ("64k", "4k 16k", "only where page_size is 65536 rather than 4096 and 16384; it passes on 4k and 16k"),
+        ("64k sve512", "x86_64", "only on 64k and sve512 where page_size is 65536 rather than unreported"),
+        ("64k 16k", "4k", "only on 64k and 16k"),
+    ],
+)
+def test_a_trait_that_only_the_failing_cells_share(bad, good, evidence):
+    assert suspicion(bad, good) == ("unknown", evidence)
+
+
+def test_a_trait_that_a_passing_cell_has_too_is_no_clue():
+    assert suspicion("64k", "4k sve512") == ("unknown", "only on 64k")
+
+
+def test_a_known_cause_comes_before_a_trait():
+    assert suspicion("sve512", "sve128")[0] == "vector-length"
 
 
 def test_a_crash_with_assertions_only():

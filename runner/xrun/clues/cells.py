@@ -7,7 +7,7 @@ from xrun.record.model import CaseResult, CellResult, Results, Status, Suspicion
 
 Cells = Sequence[CellResult]
 
-_TRAITS: tuple[tuple[str, str, Callable[[CellResult], bool]], ...] = (
+_KNOWN_CAUSES: tuple[tuple[str, str, Callable[[CellResult], bool]], ...] = (
     ("byte-order", "big-endian", lambda cell: cell.byte_order == "big"),
     ("word-size", "32-bit", lambda cell: cell.word_size == 32),
 )
@@ -96,13 +96,15 @@ def _separations(case: CaseResult, bad: Cells, good: Cells) -> Iterator[tuple[st
         verb = "passes" if len({cell.profile for cell in siblings}) == 1 else "pass"
         if bad_profiles.isdisjoint(cell.profile for cell in siblings):
             cause, trait = _profile_trait(case, bad, siblings)
-            yield cause, f"only {trait}{place}; {passing} {verb}"
+            yield cause, f"only {trait}{place}{_differing_traits(bad, siblings)}; {passing} {verb}"
         return
     if relatives := [cell for cell in peers if cell.arch in {each.arch for each in bad}]:
         yield from _cpu_trait(bad, relatives)
     archs = {cell.arch for cell in bad}
     traits = [
-        (cause, trait) for cause, trait, has in _TRAITS if all(map(has, bad)) and peers and not any(map(has, peers))
+        (cause, trait)
+        for cause, trait, has in _KNOWN_CAUSES
+        if all(map(has, bad)) and peers and not any(map(has, peers))
     ]
     twinned = any(len(twins & archs) == 1 and twins <= archs | {cell.arch for cell in peers} for twins in _TWINS)
     if len(traits) == 1 and (len(archs) > 1 or twinned):
@@ -117,7 +119,7 @@ def _separations(case: CaseResult, bad: Cells, good: Cells) -> Iterator[tuple[st
             f"only on {bad[0].arch} ({trait}), but one architecture does not set that apart from its other traits",
         )
     elif peers:
-        yield "unknown", f"only{place}"
+        yield "unknown", f"only{place}{_differing_traits(bad, peers)}"
 
 
 def _profile_trait(case: CaseResult, bad: Cells, good: Cells) -> tuple[str, str]:
@@ -156,3 +158,18 @@ def _cpu_trait(bad: Cells, good: Cells) -> Iterator[tuple[str, str]]:
         if features:
             which = features[0] if len(features) == 1 else f"a feature among {', '.join(features)}"
             yield "cpu-feature", f"only on CPUs {word} {which}; {passing} passes"
+    if traits := _differing_traits(bad, good):
+        yield "unknown", f"only{traits}; it passes on {passing}"
+
+
+def _differing_traits(bad: Cells, good: Cells) -> str:
+    """Describe each entry of `traits` that all failing cells share and no passing cell has.
+
+    The result is a clause with a leading space, such as " where page_size is 65536 rather than 4096", or is empty.
+    """
+    clauses = [
+        f"{name} is {value} rather than {_names(cell.traits.get(name, 'unreported') for cell in good)}"
+        for name, value in sorted(bad[0].traits.items())
+        if all(cell.traits.get(name) == value for cell in bad) and all(cell.traits.get(name) != value for cell in good)
+    ]
+    return f" where {', and '.join(clauses)}" if clauses else ""

@@ -24,7 +24,7 @@ _ALWAYS_WRITTEN: dict[type, set[str]] = {
     CaseResult: {"message", "outputs"},
     OutputResult: {"mismatched", "max_abs", "max_rel", "max_ulp", "cosine"},
     KnownResult: {"state"},
-    CellResult: {f.name for f in fields(CellResult)},
+    CellResult: {f.name for f in fields(CellResult)} - {"traits"},
     Results: {f.name for f in fields(Results)},
 }
 

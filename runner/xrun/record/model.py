@@ -263,6 +263,12 @@ class CellResult:
     """Warnings about a suite as a whole in this cell, such as about its build."""
     expected_paths: list[str] = field(default_factory=list)
     """The globs of its target's `expect.paths`."""
+    traits: dict[str, str] = field(default_factory=dict)
+    """Whatever the probe reported that has no field of its own, such as `page_size`."""
+
+    def trait(self, name: str) -> Any:
+        """Return the field of this name if there is one, else the entry of `traits`, else None."""
+        return getattr(self, name) if name in self.__dataclass_fields__ else self.traits.get(name)
 
     def with_remarks_of(self, *cells: "CellResult") -> "CellResult":
         """With the notes and warnings of these records of the same cell, each once."""

@@ -55,7 +55,7 @@ def _beside_cases(results: Results) -> list[tuple[str, str]]:
 
 def _properties(results: Results, cell_name: str) -> Iterator[str]:
     cell = next(cell for cell in results.cells if cell.name == cell_name)
-    stated = {
+    stated = cell.traits | {
         "emulated": str(cell.emulated).lower(),
         "backend": cell.backend,
         "compiler": cell.compiler,
@@ -65,7 +65,7 @@ def _properties(results: Results, cell_name: str) -> Iterator[str]:
         "partial": " ".join(wording.caveats(results)),
     }
     yield "  <properties>"
-    yield from (f'   <property name="{name}" value={_attribute(value)}/>' for name, value in stated.items() if value)
+    yield from (f"   <property name={_attribute(k)} value={_attribute(v)}/>" for k, v in stated.items() if v)
     yield "  </properties>"
 
 

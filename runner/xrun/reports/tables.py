@@ -89,6 +89,9 @@ _PROBES: dict[str, Callable[[CellResult], str]] = {
 
 
 def probes(cells: list[CellResult]) -> dict[str, list[str]]:
-    """Each fact that some cell has, with its value in every cell."""
+    """Return a row for each fact that some cell has: its label, and its value in every cell. Traits come last."""
     facts = {name: [read(cell) for cell in cells] for name, read in _PROBES.items()}
+    for name in sorted({name for cell in cells for name in cell.traits}):
+        label = name.replace("_", " ").capitalize()
+        facts[f"{label} ({name})" if label in facts else label] = [cell.traits.get(name, "") for cell in cells]
     return {name: values for name, values in facts.items() if any(values)}
