@@ -222,8 +222,9 @@ def frame_line(frame: Frame) -> str:
 
 
 def repro_line(results: Results, case: CaseResult, run: str = "") -> str:
-    """The case is named with its suite only where that is needed."""
-    alone = len(results.suites) <= 1 or (case.kernel and sum(suite.kind == "kernels" for suite in results.suites) == 1)
+    """Return the command that reproduces a case. It names the suite only where the case alone could be ambiguous."""
+    kinds = {suite.name: suite.kind for suite in results.suites}
+    alone = len(kinds) <= 1 or (case.kernel and list(kinds.values()).count(kinds.get(case.suite, "")) == 1)
     name = case.case if alone and case.case != WHOLE_SUITE else f"{case.suite}/{case.case}"
     return shlex.join(["xrun", "repro", *filter(None, [run]), case.cell, name])
 
