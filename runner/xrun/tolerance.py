@@ -60,7 +60,7 @@ def describe(stated: dict[str, Any]) -> str:
     parts = [f"{key}={stated[key]:.6g}" for key in ("ulp", "atol", "rtol", "cosine") if key in stated]
     if stated.get("atol_per_element"):
         parts = [part.replace("atol=", "atol up to ") for part in parts]
-    return ", ".join(parts + ["nan_bits"] * bool(stated.get("nan_bits"))) or "none"
+    return ", ".join([*parts, "nan_bits"] if stated.get("nan_bits") else parts) or "none"
 
 
 def _bound(name: str, value: Any) -> float:

@@ -1,9 +1,8 @@
 """What sets the cells where a case fails apart from those where it passes. It uses the record alone."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from xrun.record.model import CaseResult, CellResult, Results, Status, Suspicion
+from xrun.record.model import CaseResult, CellResult, Results, Status, Suspicion, grouped
 
 Cells = Sequence[CellResult]
 
@@ -17,19 +16,15 @@ _TWINS = ({"ppc64", "ppc64le"},)
 def add_suspicions(results: Results) -> None:
     facts = {cell.name: cell for cell in results.cells}
     failing = {(case.suite, case.case) for case in results.cases if case.status.is_finding}
-    across: dict[tuple[str, str], list[CaseResult]] = defaultdict(list)
-    for case in results.cases:
-        if (case.suite, case.case) in failing:
-            across[case.suite, case.case].append(case)
-    for cases in across.values():
+    related = (case for case in results.cases if (case.suite, case.case) in failing)
+    for cases in grouped(related, lambda case: (case.suite, case.case)).values():
         good = [facts[case.cell] for case in cases if case.status.is_pass or case.status is Status.REFERENCE]
         for case in (case for case in cases if case.status.is_finding and case.status is not Status.UNBUILT):
             bad = [facts[other.cell] for other in cases if other.status is case.status]
             found = [*_odd_one_out(case, cases, facts, results.reference)] or [*_separations(case, bad, good)]
             kept = [each for each in case.suspected if each.basis in ("values", "positions")]
-            case.suspected = (
-                _from_ending(case) + kept + [Suspicion(cause=c, basis="matrix", evidence=e) for c, e in found[:1]]
-            )
+            from_matrix = [Suspicion(cause=cause, basis="matrix", evidence=evidence) for cause, evidence in found[:1]]
+            case.suspected = _from_ending(case) + kept + from_matrix
 
 
 def _from_ending(case: CaseResult) -> list[Suspicion]:
@@ -56,37 +51,24 @@ def _odd_one_out(
         return
     host = facts[reference].target
     others = [each for each in cases if facts[each.cell].target != host and each.outputs]
+    if not others:
+        return
+    targets = _names(facts[each.cell].target for each in others)
     against = {output.against for output in case.outputs if output.problem}
-    if (
-        against == {"expect"}
-        and facts[case.cell].target == host
-        and others
-        and all(each.status.is_pass for each in others)
-    ):
-        yield (
-            "unknown",
-            f"the host is the odd one out: {_names(facts[each.cell].target for each in others)} all meet `expect`",
-        )
-    alike = {tuple(output.digest for output in each.outputs) for each in others}
-    if (
-        "expect" not in against
-        and case in others
-        and len(alike) == 1
-        and len({facts[each.cell].arch for each in others}) > 1
-    ):
-        agreeing = _names(facts[each.cell].target for each in others)
-        yield (
-            "unknown",
-            f"the host is the odd one out: {agreeing} agree bit for bit, so the reference may be the wrong one",
-        )
+    if against == {"expect"} and facts[case.cell].target == host and all(each.status.is_pass for each in others):
+        yield "unknown", f"the host is the odd one out: {targets} all meet `expect`"
+    versions = {tuple(output.digest for output in each.outputs) for each in others}
+    archs = {facts[each.cell].arch for each in others}
+    if "expect" not in against and case in others and len(versions) == 1 and len(archs) > 1:
+        agreement = f"{targets} agree bit for bit, so the reference may be the wrong one"
+        yield "unknown", f"the host is the odd one out: {agreement}"
 
 
 def _separations(case: CaseResult, bad: Cells, good: Cells) -> Iterator[tuple[str, str]]:
     """Each comparison is between cells that are alike in all else, as far as the matrix has such cells."""
     if not good:
-        yield from [("unknown", "it fails in every cell, so look at the code or the tolerance before the targets")] * (
-            len(bad) > 1
-        )
+        if len(bad) > 1:
+            yield "unknown", "it fails in every cell, so look at the code or the tolerance before the targets"
         return
     bad_targets, bad_profiles = {cell.target for cell in bad}, {cell.profile for cell in bad}
     peers = [cell for cell in good if cell.profile in bad_profiles and cell.target not in bad_targets]
@@ -98,35 +80,25 @@ def _separations(case: CaseResult, bad: Cells, good: Cells) -> Iterator[tuple[st
             cause, trait = _profile_trait(case, bad, siblings)
             yield cause, f"only {trait}{place}{_differing_traits(bad, siblings)}; {passing} {verb}"
         return
-    if relatives := [cell for cell in peers if cell.arch in {each.arch for each in bad}]:
-        yield from _cpu_trait(bad, relatives)
+    if not peers:
+        return
     archs = {cell.arch for cell in bad}
-    traits = [
-        (cause, trait)
-        for cause, trait, has in _KNOWN_CAUSES
-        if all(map(has, bad)) and peers and not any(map(has, peers))
-    ]
+    if relatives := [cell for cell in peers if cell.arch in archs]:
+        yield from _cpu_trait(bad, relatives)
+    causes = [(cause, word) for cause, word, has in _KNOWN_CAUSES if all(map(has, bad)) and not any(map(has, peers))]
     twinned = any(len(twins & archs) == 1 and twins <= archs | {cell.arch for cell in peers} for twins in _TWINS)
-    if len(traits) == 1 and (len(archs) > 1 or twinned):
-        yield (
-            traits[0][0],
-            f"only {traits[0][1]}: {_names(cell.arch for cell in bad)} fail, and the others pass",
-        )
-    elif traits and len(archs) == 1:
-        trait = traits[0][1]
-        yield (
-            "unknown",
-            f"only on {bad[0].arch} ({trait}), but one architecture does not set that apart from its other traits",
-        )
-    elif peers:
+    if len(causes) == 1 and (len(archs) > 1 or twinned):
+        yield causes[0][0], f"only {causes[0][1]}: {_names(cell.arch for cell in bad)} fail, and the others pass"
+    elif causes and len(archs) == 1:
+        caveat = "but one architecture does not set that apart from its other traits"
+        yield "unknown", f"only on {bad[0].arch} ({causes[0][1]}), {caveat}"
+    else:
         yield "unknown", f"only{place}{_differing_traits(bad, peers)}"
 
 
 def _profile_trait(case: CaseResult, bad: Cells, good: Cells) -> tuple[str, str]:
     def only(name: str, value: bool) -> bool:
-        return all(getattr(cell, name) is value for cell in bad) and all(
-            getattr(cell, name) is not value for cell in good
-        )
+        return all(cell.trait(name) is value for cell in bad) and all(cell.trait(name) is not value for cell in good)
 
     if only("fast_math", True):
         return "fast-math", "with -ffast-math"
@@ -135,11 +107,9 @@ def _profile_trait(case: CaseResult, bad: Cells, good: Cells) -> tuple[str, str]
             return "assertion" if case.status is Status.CRASHED else "assert-side-effect", "with assertions"
         return "unknown", "unoptimised and with assertions"
     if only("assertions", False):
-        return (
-            ("unknown", "optimised and without assertions")
-            if only("optimised", True)
-            else ("assert-side-effect", "without assertions")
-        )
+        if only("optimised", True):
+            return "unknown", "optimised and without assertions"
+        return "assert-side-effect", "without assertions"
     return "unknown", "optimised" if only("optimised", True) else f"in {_names(cell.profile for cell in bad)}"
 
 
@@ -150,12 +120,8 @@ def _cpu_trait(bad: Cells, good: Cells) -> Iterator[tuple[str, str]]:
         widths = [_names([str(bits) for bits in sorted(each) if bits]) for each in (failing, fine)]
         yield "vector-length", f"only with {widths[0]}-bit vectors; it passes with {widths[1]}"
     for word, having, lacking in (("with", bad, good), ("without", good, bad)):
-        features = [
-            name
-            for name in having[0].features
-            if all(name in c.features for c in having) and not any(name in c.features for c in lacking)
-        ]
-        if features:
+        common = [name for name in having[0].features if all(name in cell.features for cell in having)]
+        if features := [name for name in common if not any(name in cell.features for cell in lacking)]:
             which = features[0] if len(features) == 1 else f"a feature among {', '.join(features)}"
             yield "cpu-feature", f"only on CPUs {word} {which}; {passing} passes"
     if traits := _differing_traits(bad, good):

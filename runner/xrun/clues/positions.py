@@ -26,10 +26,8 @@ def _patterns(flags: Array) -> Iterator[tuple[str, str]]:
     rows, columns = np.flatnonzero(flags.any(axis=1)), np.flatnonzero(flags.any(axis=0))
     count, noun = int(flags.sum()), "elements" if height == 1 else "columns"
     if height > 2 and rows.tolist() == [height - 1] and count >= min(width, max(2, width // 2)):
-        yield (
-            "out-of-bounds",
-            f"only the last row ({height - 1}) is wrong, as when a load runs past the end of an input",
-        )
+        evidence = f"only the last row ({height - 1}) is wrong, as when a load runs past the end of an input"
+        yield "out-of-bounds", evidence
     for lanes in (2, 4, 8, 16, 32, 64):
         tail = width % lanes
         if width > lanes and tail and columns[0] == width - tail and count >= 0.6 * tail * height:
@@ -37,11 +35,8 @@ def _patterns(flags: Array) -> Iterator[tuple[str, str]]:
     if count >= 4 and columns.size >= 0.3 * width and np.unique(columns % 2).size == 1 and width >= 4:
         yield "unknown", f"only every other lane is wrong (the {'odd' if columns[0] % 2 else 'even'} {noun})"
     for name, places, length in ((noun, columns, width), ("rows", rows, height)):
-        if (
-            length >= 4
-            and count >= max(4, 0.35 * flags.size)
-            and (places[0] >= length // 2 or places[-1] < (length + 1) // 2)
-        ):
+        in_one_half = places[0] >= length // 2 or places[-1] < (length + 1) // 2
+        if length >= 4 and count >= max(4, 0.35 * flags.size) and in_one_half:
             yield "unknown", f"only the {'second' if places[0] else 'first'} half of the {name} is wrong"
     for lanes in (4, 8, 16, 32, 64):
         halves = np.unique(columns % lanes // (lanes // 2))

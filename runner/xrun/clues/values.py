@@ -65,17 +65,13 @@ def _wrong_half(s: _Sample) -> Iterator[tuple[str, str]]:
     if s.kind.unit != 2:
         return
     for name, (dtype, npy) in s.inputs().items():
-        if (
-            TYPES[dtype].size == 4
-            and (source := np.load(io.BytesIO(npy)).reshape(-1).view("<u4")).size == s.all_got.size
-        ):
+        source = np.load(io.BytesIO(npy)).reshape(-1).view("<u4") if TYPES[dtype].size == 4 else None
+        if source is not None and source.size == s.all_got.size:
             low, high = source[s.at].astype(np.uint16), (source[s.at] >> 16).astype(np.uint16)
             rounded_low = (s.got == low) | (s.got == low + np.uint16(0x7FFF)) | (s.got == low + np.uint16(0x8000))
             if s.mostly(rounded_low & (s.due - high <= 1)):
-                yield (
-                    "byte-order",
-                    f"each value comes from the low half of its input in '{name}', not from the high half",
-                )
+                evidence = f"each value comes from the low half of its input in '{name}', not from the high half"
+                yield "byte-order", evidence
             # Converted once more, it keeps only a bit or two of that half. Then it is a step function of it.
             steps = np.flatnonzero(np.diff(s.got[np.argsort(low, kind="stable")]))
             if low.size >= 64 and 1 <= steps.size <= 4 and np.abs(steps / low.size - 0.5).min() < 0.3:
@@ -131,29 +127,24 @@ def _arrangement(s: _Sample) -> Iterator[tuple[str, str]]:
 
 def _rounding(s: _Sample) -> Iterator[tuple[str, str]]:
     got, due = s.values
-    if s.mostly(
-        (np.abs(got) < np.abs(due)) & ((np.abs(got - due) == 1) if s.kind.is_integer else (s.due - s.got == 1)), 6
-    ):
+    one_step = np.abs(got - due) == 1 if s.kind.is_integer else s.due - s.got == 1
+    if s.mostly((np.abs(got) < np.abs(due)) & one_step, 6):
         yield "unknown", "each is one step nearer to zero, as from truncating instead of rounding"
     if s.kind.is_integer or not np.isfinite(got - due).all():
         return
     if s.mostly(np.maximum(s.got, s.due) - np.minimum(s.got, s.due) <= 4):
-        yield (
-            "unknown",
-            "only the last bits differ, as from fused multiply-adds, another order of summing, or another libm",
-        )
+        usual_causes = "fused multiply-adds, another order of summing, or another libm"
+        yield "unknown", f"only the last bits differ, as from {usual_causes}"
     scale = np.maximum(np.abs(due), np.median(np.abs(due)))
     error = float((np.abs(got - due) / scale).max()) if scale.all() else 1.0
     for name, bits in (("float32", 24), ("float16", 11), ("bfloat16", 8)):
-        coarse = s.kind.mantissa >= bits + 8 and s.mostly(s.got % (1 << (s.kind.mantissa + 1 - bits)) == 0)
-        spread = (
-            s.kind.mantissa >= bits + 8 and s.got.size >= max(8, s.all_got.size // 2) and error >= 2.0 ** -(bits + 1)
-        )
-        if (coarse or spread) and error <= 2.0 ** -(bits - (1.5 if bits == 11 else 3)) and error >= 2.0 ** -(bits + 4):
-            yield (
-                "reduced-precision",
-                f"the errors, up to {error:.2g} of the values, are the size of rounding to {name}",
-            )
+        if s.kind.mantissa < bits + 8:
+            continue
+        coarse = s.mostly(s.got % (1 << (s.kind.mantissa + 1 - bits)) == 0)
+        spread = s.got.size >= max(8, s.all_got.size // 2) and error >= 2.0 ** -(bits + 1)
+        if (coarse or spread) and 2.0 ** -(bits + 4) <= error <= 2.0 ** -(bits - (1.5 if bits == 11 else 3)):
+            evidence = f"the errors, up to {error:.2g} of the values, are the size of rounding to {name}"
+            yield "reduced-precision", evidence
 
 
 def _first_pattern(sample: _Sample) -> list[Suspicion]:
@@ -173,13 +164,8 @@ def from_values(
 ) -> list[Suspicion]:
     result = comparison.result
     if result.unwritten:
-        return [
-            Suspicion(
-                cause="uninitialised",
-                basis="values",
-                evidence="elements still hold what the buffer held before the call",
-            )
-        ]
+        evidence = "elements still hold what the buffer held before the call"
+        return [Suspicion(cause="uninitialised", basis="values", evidence=evidence)]
     if comparison.mask:
         start = comparison.mask.first()
         at = start + np.flatnonzero(comparison.mask.flags(start, min(result.size, start + _LOOKED_AT)))
@@ -193,31 +179,26 @@ def from_values(
 def from_printed(pairs: list[tuple[str, str]]) -> list[Suspicion]:
     """Printed numbers have no type, so each type that could have printed them is tried."""
     words = [word for pair in pairs for word in pair]
+
+    def all_match(pattern: str) -> bool:
+        return bool(words) and all(re.fullmatch(pattern, word) for word in words)
+
     readings: list[tuple[str, Array]] = []
-    for digits, names in ((4, ["bfloat16"]), (8, ["float32"]), (16, ["float64"])):
-        if (
-            words
-            and all(re.fullmatch(rf"(0x)?[0-9a-fA-F]{{{digits}}}", word) for word in words)
-            and re.search(r"(^| )0|[a-fA-F]", " ".join(words))
-        ):
-            readings += [(name, np.array([int(word, 16) for word in words], TYPES[name].bits_type)) for name in names]
-    if words and not readings and all(re.fullmatch(r"-?\d{1,19}", word) for word in words):
+    for digits, name in ((4, "bfloat16"), (8, "float32"), (16, "float64")):
+        if all_match(rf"(0x)?[0-9a-fA-F]{{{digits}}}") and re.search(r"(^| )0|[a-fA-F]", " ".join(words)):
+            readings.append((name, np.array([int(word, 16) for word in words], TYPES[name].bits_type)))
+    if not readings and all_match(r"-?\d{1,19}"):
         numbers = [int(word) for word in words]
         for name in ("int32", "int64"):
             if all(np.iinfo(name).min <= number <= np.iinfo(name).max for number in numbers):
                 readings.append((name, np.array(numbers, name).view(TYPES[name].bits_type)))
                 break
-    if (
-        words
-        and all(re.fullmatch(r"(?i)[-+]?(\d*\.?\d+(e[-+]\d+)?|nan|inf)", word) for word in words)
-        and not all(map(str.isdigit, words))
-    ):
+    if all_match(r"(?i)[-+]?(\d*\.?\d+(e[-+]\d+)?|nan|inf)") and not all(map(str.isdigit, words)):
+        floats = np.array([float(word) for word in words])
         with np.errstate(all="ignore"):
-            floats = np.array([float(word) for word in words])
-            fits = ((floats.astype("f4") == 0) == (floats == 0)).all() and (
-                np.isinf(floats.astype("f4")) == np.isinf(floats)
-            ).all()
-            readings.append(("float32", floats.astype("<f4").view("<u4")) if fits else ("float64", floats.view("<u8")))
+            singles = floats.astype("<f4")
+        fits = ((singles == 0) == (floats == 0)).all() and (np.isinf(singles) == np.isinf(floats)).all()
+        readings.append(("float32", singles.view("<u4")) if fits else ("float64", floats.view("<u8")))
     for name, bits in readings:
         at = np.flatnonzero(bits[::2] != bits[1::2])
         found = _first_pattern(_Sample(TYPES[name], bits[::2], bits[1::2], at)) if at.size else []

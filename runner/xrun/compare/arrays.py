@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -53,7 +54,6 @@ def keep_freed_memory() -> None:
 
 
 def same_bits(kind: ElementType, shape: tuple[int, ...], tolerance: Tolerance) -> OutputResult:
-    stated = tolerance.to_json()
     return OutputResult(
         name="",
         dtype=kind.name,
@@ -63,7 +63,7 @@ def same_bits(kind: ElementType, shape: tuple[int, ...], tolerance: Tolerance) -
         max_rel=0.0,
         max_ulp=0,
         cosine=1.0,
-        tolerance=stated,
+        tolerance=tolerance.to_json(),
         used=0.0 if tolerance.bounds_elements else None,
     )
 
@@ -119,9 +119,9 @@ class _Tally:
             bad, badness = bad if kind.parts == 1 else bad[::2] | bad[1::2], apart.ulp
         else:
             bad, badness = self._beyond(start, apart, relative)
-        for forced, rank in ((apart.special, np.inf), (unwritten, np.inf)):
+        for forced in (apart.special, unwritten):
             if forced is not None and forced.any():
-                bad, badness = forced if bad is None else bad | forced, np.where(forced, rank, badness)
+                bad, badness = forced if bad is None else bad | forced, np.where(forced, np.inf, badness)
         self._nonfinite += 0 if apart.special is None else int(np.count_nonzero(apart.special))
         self._unwritten += 0 if unwritten is None else int(np.count_nonzero(unwritten))
         if bad is not None and (count := int(np.count_nonzero(bad))):
@@ -147,12 +147,8 @@ class _Tally:
             if self._kind.parts == 1:
                 relative[overflowed] = np.abs(apart.got[overflowed] / apart.reference[overflowed] - 1)
             at = int(relative.argmax())
-        most = int(apart.ulp.argmax())
-        found = (
-            ("max_abs", apart.absolute, int(apart.absolute.argmax())),
-            ("max_rel", relative, at),
-            ("max_ulp", apart.ulp, most),
-        )
+        most, most_abs = int(apart.ulp.argmax()), int(apart.absolute.argmax())
+        found = (("max_abs", apart.absolute, most_abs), ("max_rel", relative, at), ("max_ulp", apart.ulp, most))
         for name, errors, index in found:
             if (error := errors[index].item()) > self._largest.get(name, (0, 0))[0]:
                 self._largest[name] = (error, start + index)
@@ -198,11 +194,7 @@ class _Tally:
         self._worst = sorted(self._worst + [(float(ranks[i]), start + int(indices[i])) for i in best])[:WORST_KEPT]
 
     def _index(self, flat: int) -> list[int]:
-        index: list[int] = []
-        for length in reversed(self._shape):
-            flat, rest = divmod(flat, length)
-            index.insert(0, rest)
-        return index
+        return [int(each) for each in np.unravel_index(flat, self._shape)]
 
     def _element(self, flat: int) -> Element:
         kind = self._kind
@@ -228,9 +220,7 @@ class _Tally:
         result.used = finite(self._used) if self._tolerance.bounds_elements else None
         settle(result, self._tolerance, beside_zero=self._beside_zero)
         if result.problem:
-            result.histogram = [
-                more - fewer for more, fewer in zip(self._at_least, [*self._at_least[1:], 0], strict=True)
-            ]
+            result.histogram = [more - fewer for more, fewer in pairwise([*self._at_least, 0])]
             shown = [flat for _, flat in self._worst] or [self._largest["max_abs"][1]]
             result.worst = [self._element(flat) for flat in shown]
             result.heat_map = self.mask.heat_map(self._shape) if self.mask else None

@@ -17,6 +17,7 @@ from xrun.tolerance import Tolerance
 MOST_LINES = 1000
 """Once the text of this many lines differs, the rest is not looked at."""
 _MOST_PAIRS = 1000
+_WORD = re.compile(r"[-+]?\w+(\.\w+|(?<=\d[eEdD])[-+]\d+)*")
 _END, _LINE_BREAK = "(the output ends here)", "(a line break)"
 _WHOLE_NUMBERS = "whole numbers must be equal; if these are floats, give the suite `integers: tolerant`"
 
@@ -216,21 +217,14 @@ def _word_before(data: bytes, offset: int) -> int:
 def _differing_words(got: bytes, reference: bytes, got_at: int, reference_at: int) -> tuple[int, str, str]:
     """Where the text differs, with the word on each side, since that is what the reader looks for."""
     back = min(_word_before(got, got_at), _word_before(reference, reference_at))
-    starts = got_at - back, reference_at - back
-    lines = [
-        data[start : start + 200].partition(b"\n")[0].decode(errors="backslashreplace")
-        for data, start in zip((got, reference), starts, strict=True)
-    ]
-    words = [
-        word[0] if (word := re.match(r"[-+]?\w+(\.\w+|(?<=\d[eEdD])[-+]\d+)*", line)) else line[:40] for line in lines
-    ]
+    lines = [_rest_of_line(got, got_at - back), _rest_of_line(reference, reference_at - back)]
+    words = [word[0] if (word := _WORD.match(line)) else line[:40] for line in lines]
     shown = words if words[0] != words[1] else lines
-    return starts[0], shown[0] or "(nothing)", shown[1] or "(nothing)"
+    return got_at - back, shown[0] or "(nothing)", shown[1] or "(nothing)"
 
 
-def _rest(data: bytes, offset: int) -> str:
-    """What one output has after the other has ended."""
-    return data[offset : offset + 200].partition(b"\n")[0].decode(errors="backslashreplace") or _LINE_BREAK
+def _rest_of_line(data: bytes, offset: int) -> str:
+    return data[offset : offset + 200].partition(b"\n")[0].decode(errors="backslashreplace")
 
 
 def compare_text(
@@ -260,7 +254,8 @@ def compare_text(
         got_at, reference_at = ours.offset, theirs.offset
         got_left, reference_left = len(got) - got_at, len(reference) - reference_at
         if min(got_left, reference_left) <= 0:
-            words = (_END, _rest(reference, reference_at)) if got_left < reference_left else (_rest(got, got_at), _END)
+            rest = _rest_of_line(reference, reference_at) if got_left < reference_left else _rest_of_line(got, got_at)
+            words = (_END, rest or _LINE_BREAK) if got_left < reference_left else (rest or _LINE_BREAK, _END)
             tally.text(min(got_at, len(got)), *words)
             break
         tally.text(*_differing_words(got, reference, got_at, reference_at))

@@ -66,12 +66,8 @@ class ElementType:
         values = self.values(bits)
         if self.is_integer:
             return str(int(values[0])), digits
-        texts = [f"{float(value):.6g}" if self.is_narrow else _shortest(value) for value in values]
+        texts = [f"{float(value):.6g}" if self.is_narrow else str(value).removesuffix(".0") for value in values]
         return texts[0] if len(texts) == 1 else f"{texts[0]}{'' if texts[1][0] == '-' else '+'}{texts[1]}j", digits
-
-
-def _shortest(value: Any) -> str:
-    return str(value).removesuffix(".0")
 
 
 @cache
@@ -139,22 +135,16 @@ def rounded(values: Any, to: ElementType) -> Array:
         if to.is_integer:
             array = array.astype(np.float64) if array.dtype.kind not in "iubO" and array.itemsize < 8 else array
             info = np.iinfo(to.name)
-            ends = (
-                [end.item() if hasattr(end, "item") else end for end in (array.min(), array.max())]
-                if array.size
-                else []
-            )
+            extremes = (array.min(), array.max()) if array.size else ()
+            ends = [end.item() if hasattr(end, "item") else end for end in extremes]
             if not all(info.min <= end <= info.max for end in ends) or (array != array.astype(to.name)).any():
                 raise Mistake(f"its values are not all whole numbers that fit {to.name}")
         if to.in_numpy:
             return bits_of(array.astype(to.name))
         import ml_dtypes
 
-        return bits_of(
-            _round_to_odd(array.astype(np.longdouble if array.dtype.kind in "iu" else array.dtype)).astype(
-                getattr(ml_dtypes, to.name)
-            )
-        )
+        wide = array.astype(np.longdouble if array.dtype.kind in "iu" else array.dtype)
+        return bits_of(_round_to_odd(wide).astype(getattr(ml_dtypes, to.name)))
 
 
 def _round_to_odd(array: Array) -> Array:

@@ -47,15 +47,14 @@ def settle(result: OutputResult, tolerance: Tolerance, *, beside_zero: bool, nou
     if result.mismatched > result.unwritten:
         special = f", {result.nonfinite:,} by NaN or infinity" if result.nonfinite and not result.unwritten else ""
         problems.append(f"{result.mismatched:,} of {result.size:,} {noun} differ{special}")
-    result.problem = "; ".join(problems + [cosine] * bool(cosine))
+    result.problem = "; ".join([*problems, cosine] if cosine else problems)
     if not result.problem or result.nonfinite or result.unwritten or result.max_abs is None:
         return
     passing: list[dict[str, Any]] = [] if result.max_ulp is None else [{"ulp": result.max_ulp}]
     # Each is raised past the roundings of the division and the product, so that it does pass.
     if result.max_abs < sys.float_info.max:
-        passing.append(
-            {"atol": math.nextafter(result.max_abs, math.inf) if result.max_abs >= 2**53 else result.max_abs}
-        )
+        atol = math.nextafter(result.max_abs, math.inf) if result.max_abs >= 2**53 else result.max_abs
+        passing.append({"atol": atol})
     # A ratio near the ends of float64's range is not exact, and could be too small.
     if not beside_zero and result.max_rel is not None and (1e-300 < result.max_rel < 1e300 or not result.max_abs):
         passing.append({"rtol": result.max_rel * (1 + 2**-50)})

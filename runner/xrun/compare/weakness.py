@@ -66,9 +66,8 @@ def weakness_of_array(kind: ElementType, shape: tuple[int, ...], bits: Array, to
             steps = sizes.astype(np.uint64) if kind.is_integer else piece << 1 >> 1
             if kind.parts == 2:
                 sizes, steps = np.hypot(sizes[::2], sizes[1::2]), np.maximum(steps[::2], steps[1::2])
-        if survey.finds_sound(
-            sizes, (tolerance.atol or 0.0) if bounds is None else bounds[start : start + step], steps
-        ):
+        atol = (tolerance.atol or 0.0) if bounds is None else bounds[start : start + step]
+        if survey.finds_sound(sizes, atol, steps):
             return None
         start, step = start + step, _PIECE
     weakness = survey.weakness()

@@ -1,9 +1,9 @@
 """What a run really compared, suite by suite, cell by cell and kernel by kernel."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
-from xrun.record.model import CaseResult, RaisedWarning, Results, Status
+from xrun.record.model import CaseResult, RaisedWarning, Results, Status, grouped
 from xrun.record.warnings import some_of
 from xrun.warning_kinds import WarningKind
 
@@ -35,14 +35,14 @@ def gaps(results: Results) -> Iterator[tuple[RaisedWarning, str]]:
     """A warning for each part of the run that compared nothing, with its cell if it is about one."""
     whole = "shard" not in results.selection
     explained = {cell.name for cell in results.cells if cell.error}
-    by_suite = _grouped(results.cases, lambda case: case.suite)
+    by_suite = grouped(results.cases, lambda case: case.suite)
     for suite in results.suites:
         cases = by_suite.get(suite.name, [])
         if whole and cases and compared_nothing(cases):
             message = f"this suite compared nothing in any cell ({why_nothing(cases)})"
             yield _warning(suite.name, message, "Add a cell that can test it, or leave it out with `exclude`."), ""
             continue
-        for cell, own in _grouped(cases, lambda case: case.cell).items():
+        for cell, own in grouped(cases, lambda case: case.cell).items():
             if cell in suite.jobs and cell not in explained and compared_nothing(own) and not _is_reference(own):
                 remedy = "If it is not meant to run there, leave it out with `exclude`."
                 yield _warning(suite.name, f"this suite compared nothing ({why_nothing(own)})", remedy), cell
@@ -62,16 +62,9 @@ def _idle_kernels(results: Results, cases: list[CaseResult]) -> list[str]:
     other_cells = bool(results.selection.keys() & {"target", "profile"}) and "case" not in results.selection
     return [
         kernel
-        for kernel, own in _grouped(cases, lambda case: case.kernel).items()
+        for kernel, own in grouped(cases, lambda case: case.kernel).items()
         if kernel and compared_nothing(own) and not (other_cells and any(c.status is Status.SKIPPED for c in own))
     ]
-
-
-def _grouped(cases: list[CaseResult], name_of: Callable[[CaseResult], str]) -> dict[str, list[CaseResult]]:
-    groups: dict[str, list[CaseResult]] = {}
-    for case in cases:
-        groups.setdefault(name_of(case), []).append(case)
-    return groups
 
 
 def _warning(suite: str, message: str, remedy: str) -> RaisedWarning:

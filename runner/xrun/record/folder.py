@@ -125,9 +125,8 @@ def read(folder: Path) -> Results:
             failed = (folder / "summary.md").exists()
             why = "its command failed; see summary.md" if failed else "it is still going, or was killed before it ended"
             raise Mistake(f"the run {folder} has no {RESULTS}: {why}")
-        raise Mistake(
-            f"{folder} is not an xrun run: " + (f"it has no {RESULTS}" if folder.is_dir() else "no such folder")
-        )
+        why = f"it has no {RESULTS}" if folder.is_dir() else "no such folder"
+        raise Mistake(f"{folder} is not an xrun run: {why}")
     try:
         data = json.loads(path.read_bytes(), parse_constant=_refuse)
     except (OSError, ValueError, RecursionError) as error:
@@ -161,9 +160,8 @@ def _flaw(results: Results) -> str:
         for output in case.outputs:
             if not all(map(_is_tolerance, (output.tolerance, *output.would_pass))):
                 return f"the case {case.case!r} has a tolerance that is not made of numbers"
-            if (heat := output.heat_map) and not (
-                min(heat.height, heat.width, heat.tile_height, heat.tile_width) > 0 and heat.counts
-            ):
+            heat = output.heat_map
+            if heat and (min(heat.height, heat.width, heat.tile_height, heat.tile_width) <= 0 or not heat.counts):
                 return f"the case {case.case!r} has an empty heat map"
     return ""
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from xrun.errors import Mistake
 from xrun.record import folder as run_folder
-from xrun.record.model import CaseResult, CellResult, Results
+from xrun.record.model import CaseResult, CellResult, Results, grouped
 from xrun.record.verdict import conclude
 from xrun.record.warnings import some_of
 
@@ -19,12 +19,13 @@ _MUST_AGREE: dict[str, Callable[[Results], object]] = {
     "matrix file": lambda run: run.matrix_digest,
     "version of xrun": lambda run: run.xrun,
     "reference cell": lambda run: run.reference,
-    "selection": lambda run: (
-        {name: value for name, value in run.selection.items() if name != "shard"},
-        run.exhaustive,
-    ),
+    "selection": lambda run: (_filters(run), run.exhaustive),
     "sources": lambda run: {suite.name: suite.sources for suite in run.suites},
 }
+
+
+def _filters(run: Results) -> dict[str, object]:
+    return {name: value for name, value in run.selection.items() if name != "shard"}
 
 
 def _shard(run: Results) -> tuple[int, int]:
@@ -36,17 +37,16 @@ def _shard(run: Results) -> tuple[int, int]:
 
 
 def _check(runs: list[Results]) -> None:
+    def mismatch(run: Results, other: Results, what: str) -> Mistake:
+        return Mistake(f"{run.folder} and {other.folder} are not shards of one run: they differ in their {what}")
+
     for what, value in _MUST_AGREE.items():
         if odd := next((run for run in runs if value(run) != value(runs[0])), None):
-            raise Mistake(f"{runs[0].folder} and {odd.folder} are not shards of one run: they differ in their {what}")
+            raise mismatch(runs[0], odd, what)
     for run, other in permutations(runs, 2):
-        if names := [
-            name for name in run.compiled if other.files.get(name, run.files.get(name)) != run.files.get(name)
-        ]:
-            raise Mistake(
-                f"{run.folder} and {other.folder} are not shards of one run: they differ in their sources "
-                f"({some_of(names)})"
-            )
+        shared = [name for name in run.compiled if name in other.files]
+        if names := [name for name in shared if other.files[name] != run.files.get(name)]:
+            raise mismatch(run, other, f"sources ({some_of(names)})")
     count, seen = _shard(runs[0])[1], Counter(_shard(run)[0] for run in runs)
     if repeated := [index for index, times in seen.items() if times > 1]:
         raise Mistake(f"shard {repeated[0]}/{count} is repeated")
@@ -55,11 +55,8 @@ def _check(runs: list[Results]) -> None:
 
 
 def _files(case: CaseResult) -> list[str]:
-    arrays = [
-        *case.inputs.values(),
-        *(saved for output in case.outputs for saved in (output.got, output.reference) if saved),
-    ]
-    return [name for name in (case.log, *(saved.file for saved in arrays)) if name]
+    outputs = [saved for output in case.outputs for saved in (output.got, output.reference) if saved]
+    return [name for name in (case.log, *(saved.file for saved in (*case.inputs.values(), *outputs))) if name]
 
 
 def merged(runs: list[Results], out: Path, *, strict: bool = False) -> Results:
@@ -70,9 +67,7 @@ def merged(runs: list[Results], out: Path, *, strict: bool = False) -> Results:
     cells: dict[str, CellResult] = {}
     for run in runs:
         own = {(suite.name, cell) for suite in run.suites for cell in suite.jobs}
-        found: dict[tuple[str, str], list[CaseResult]] = {}
-        for case in run.cases:
-            found.setdefault((case.suite, case.cell), []).append(case)
+        found = grouped(run.cases, lambda case: (case.suite, case.cell))
         jobs |= {job: (run, cases) for job, cases in found.items() if job in own or job not in jobs}
         for cell in run.cells:
             first = cells.get(cell.name, cell)
@@ -93,7 +88,7 @@ def merged(runs: list[Results], out: Path, *, strict: bool = False) -> Results:
     order = list(dict.fromkeys([*runs[0].matrix_cells, *cells]))
     results = replace(
         runs[0],
-        selection={name: value for name, value in runs[0].selection.items() if name != "shard"},
+        selection=_filters(runs[0]),
         complete=all(run.complete for run in runs),
         stopped=max(run.stopped for run in runs),
         cells=[cells[name] for name in order if name in cells],

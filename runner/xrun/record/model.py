@@ -4,10 +4,11 @@ Stored runs must open in every later release: add fields with defaults, and neve
 """
 
 from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 FORMAT_VERSION = 1
 WHOLE_SUITE = "(all)"
@@ -365,3 +366,15 @@ class Results:
 
     def counts(self) -> Counter[Status]:
         return Counter(case.status for case in self.cases)
+
+
+_Item = TypeVar("_Item")
+_Key = TypeVar("_Key")
+
+
+def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    """Group records, such as cases, by a key. The groups and their members keep the order in which they came."""
+    groups: dict[_Key, list[_Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups

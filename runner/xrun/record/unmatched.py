@@ -17,9 +17,8 @@ def unmatched(results: Results) -> Iterator[RaisedWarning]:
         if suite.optional:
             names = {case.case for case in results.cases if case.suite == suite.name} | set(suite.sweeps_left_out)
             for glob in _without_case(suite.optional, names):
-                yield unmatched_glob(
-                    f"'{glob}' under `optional` matches no case", glob, _offered(glob, names), suite.name
-                )
+                message = f"'{glob}' under `optional` matches no case"
+                yield unmatched_glob(message, glob, _offered(glob, names), suite.name)
     for entry in results.known:
         yield from _of_known(results, entry)
     if not results.selection:
@@ -45,12 +44,10 @@ def _offered(glob: str, names: set[str]) -> list[str]:
 
 def _unchecked_paths(results: Results) -> Iterator[RaisedWarning]:
     """A target can expect a path of a kernel that is skipped or excluded there, and so is never held to it."""
-    tried: dict[str, set[str]] = {cell.name: set() for cell in results.cells}
-    for case in results.cases:
-        if case.kernel and case.status is not Status.SKIPPED and not case.called_reference:
-            tried[case.cell].add(case.kernel)
+    targets = {cell.name: cell.target for cell in results.cells}
+    ran = [case for case in results.cases if case.kernel and case.status is not Status.SKIPPED]
     for target, globs in {cell.target: cell.expected_paths for cell in results.cells}.items():
-        kernels = {kernel for cell in results.cells if cell.target == target for kernel in tried[cell.name]}
+        kernels = {case.kernel for case in ran if targets[case.cell] == target and not case.called_reference}
         for glob in globs:
             if not any(matches(kernel, [glob]) for kernel in kernels):
                 yield unmatched_glob(f"the target {target} expects a path for '{glob}', but no such kernel ran there")

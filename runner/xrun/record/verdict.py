@@ -1,12 +1,11 @@
 """From judged cases to a verdict. It uses the record alone, so merged shards conclude as one machine would."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 from xrun.errors import Exit
 from xrun.globs import matches, matches_case
 from xrun.record.comparisons import compared_nothing, gaps, why_nothing
-from xrun.record.model import WHOLE_SUITE, CaseResult, KnownResult, RaisedWarning, Results, Status, Verdict
+from xrun.record.model import WHOLE_SUITE, CaseResult, KnownResult, RaisedWarning, Results, Status, Verdict, grouped
 from xrun.record.unmatched import unmatched, unused_known
 from xrun.record.warnings import warning_lines
 
@@ -34,7 +33,8 @@ def conclude(results: Results, problems: Iterable[str] = ()) -> None:
     results.problems = list(problems)
     if "failed" not in results.selection:
         _add_missing(results)
-    _check_cells(results, whole_cells=not shard)
+    if not shard:
+        _check_cells(results)
     if nothing := compared_nothing(results.cases):
         results.problems.append(_nothing_compared(results.cases))
     warnings = _settle_known(results, decisive=decisive)
@@ -75,14 +75,11 @@ def why_undecided(results: Results) -> str:
 
 
 def _add_missing(results: Results) -> None:
-    jobs: dict[tuple[str, str], list[CaseResult]] = defaultdict(list)
-    for case in results.cases:
-        if not case.missing:
-            jobs[case.suite, case.cell].append(case)
+    jobs = grouped((case for case in results.cases if not case.missing), lambda case: (case.suite, case.cell))
     results.cases = []
     for suite in results.suites:
         names = [cell.name for cell in results.cells if cell.name in suite.jobs or (suite.name, cell.name) in jobs]
-        ran = [(name, jobs[suite.name, name]) for name in names]
+        ran = [(name, jobs.get((suite.name, name), [])) for name in names]
         first_seen = {case.case: cell for cell, cases in reversed(ran) for case in cases if case.case != WHOLE_SUITE}
         for cell, cases in ran:
             results.cases += cases
@@ -98,12 +95,12 @@ def _add_missing(results: Results) -> None:
                 )
 
 
-def _check_cells(results: Results, *, whole_cells: bool) -> None:
-    statuses: dict[str, set[Status]] = defaultdict(set)
-    for case in results.cases:
-        statuses[case.cell].add(case.status)
+def _check_cells(results: Results) -> None:
+    """Record a problem for each selected cell that skipped every case. A shard sees too few of its cases to tell."""
+    only_skipped = {case.cell for case in results.cases}
+    only_skipped -= {case.cell for case in results.cases if case.status is not Status.SKIPPED}
     for cell in results.cells:
-        if whole_cells and statuses[cell.name] == {Status.SKIPPED} and not cell.brought_along:
+        if cell.name in only_skipped and not cell.brought_along:
             cell.error = _ALL_SKIPPED
             results.problems.append(f"{cell.name}: {cell.error}")
 

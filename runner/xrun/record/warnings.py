@@ -1,7 +1,7 @@
 """From the warnings that a run raised to the lines that its reports show."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from xrun.record.model import CaseResult, RaisedWarning, Results
 
@@ -9,12 +9,8 @@ MOST_OF_A_KIND = 10
 """Lines for one kind of warning in one suite. One more line counts the rest."""
 
 
-@dataclass
-class _Places:
-    """Where a warning was raised. The dictionaries serve as ordered sets."""
-
-    cells: dict[str, None] = field(default_factory=dict)
-    cases: dict[str, None] = field(default_factory=dict)
+_Places = list[tuple[str, CaseResult | None]]
+"""Where a warning was raised: each time, the name of the cell (or "") and the case (or None)."""
 
 
 def some_of(names: Iterable[str], most: int = 4) -> str:
@@ -32,19 +28,14 @@ def warning_lines(results: Results, concluded: Iterable[tuple[RaisedWarning, str
     allowed = {suite.name: suite.allow for suite in results.suites}
     grouped: dict[tuple[str, str], dict[RaisedWarning, _Places]] = {}
     for warning, cell, case in _raised(results, concluded):
-        if warning.kind in results.allow or warning.kind in allowed.get(warning.suite, ()):
-            continue
-        places = grouped.setdefault((warning.kind, warning.suite), {}).setdefault(warning, _Places())
-        if cell:
-            places.cells[cell] = None
-        if case:
-            places.cases[case.case] = None
+        if warning.kind not in results.allow and warning.kind not in allowed.get(warning.suite, ()):
+            grouped.setdefault((warning.kind, warning.suite), {}).setdefault(warning, []).append((cell, case))
     lines = []
     for (kind, suite), alike in grouped.items():
         lines += [_line(warning, places) for warning, places in list(alike.items())[:MOST_OF_A_KIND]]
         if len(alike) > MOST_OF_A_KIND:
             rest = f"there are {len(alike) - MOST_OF_A_KIND:,} more of the kind above"
-            lines.append(_line(RaisedWarning(kind=kind, message=rest, suite=suite), _Places()))
+            lines.append(_line(RaisedWarning(kind=kind, message=rest, suite=suite), []))
     return lines
 
 
@@ -64,9 +55,10 @@ def _raised(
 
 
 def _line(warning: RaisedWarning, places: _Places) -> str:
-    place = ": ".join(filter(None, [warning.suite, some_of(places.cases, 3)]))
-    if places.cells:
-        place = f"{place} in {some_of(places.cells)}".lstrip()
+    cases = dict.fromkeys(case.case for _, case in places if case)
+    place = ": ".join(filter(None, [warning.suite, some_of(cases, 3)]))
+    if cells := dict.fromkeys(cell for cell, _ in places if cell):
+        place = f"{place} in {some_of(cells)}".lstrip()
     allow = f"add `allow: [{warning.kind}]` to the {'suite' if warning.suite else 'matrix'}."
     advice = f"{_with_stop(warning.remedy)} Or {allow}" if warning.remedy else f"If that is meant, {allow}"
     line = ": ".join(filter(None, ["Warning", place, f"{_with_stop(warning.message)} {advice}"]))
