@@ -6,7 +6,7 @@ from pathlib import Path
 
 from xrun.errors import Exit
 from xrun.record import folder as run_folder
-from xrun.record.model import WHOLE_SUITE
+from xrun.record.model import WHOLE_SUITE, grouped
 from xrun.reports.changes import KINDS, Change, Difference, compare_runs
 from xrun.reports.terminal import Terminal
 from xrun.reports.wording import listed, one_line, plural, shortened
@@ -38,12 +38,10 @@ def _print(terminal: Terminal, found: Difference, status: Exit) -> None:
             terminal.prose(f"{title} ({len(changes):,})", style="red" if regression else "bold")
             _print_changes(terminal, changes)
             terminal.line()
-    tools: dict[tuple[str, str, str], list[str]] = {}
-    for change in found.tools:
-        tools.setdefault((change.what, change.old, change.new), []).append(change.cell)
-    if tools:
+    if found.tools:
         terminal.prose("Tools and machines", style="bold")
-        for (what, old, new), cells in tools.items():
+        for (what, old, new), alike in grouped(found.tools, lambda each: (each.what, each.old, each.new)).items():
+            cells = [change.cell for change in alike]
             place = f" (in {listed(cells)})" if any(cells) else ""
             terminal.prose(one_line(f"{what}: {old or 'none'} -> {new or 'none'}{place}"), 2)
         terminal.line()
@@ -61,10 +59,9 @@ def _print(terminal: Terminal, found: Difference, status: Exit) -> None:
 
 def _print_changes(terminal: Terminal, changes: list[Change]) -> None:
     """Cells in which a case changed alike share a line."""
-    alike: dict[tuple[str, str, str], list[str]] = {}
-    for change in changes:
-        alike.setdefault((change.suite, change.case, change.detail), []).append(change.cell)
-    for (suite, case, detail), cells in list(alike.items())[:_MOST_LINES]:
+    alike = grouped(changes, lambda change: (change.suite, change.case, change.detail))
+    for (suite, case, detail), group in list(alike.items())[:_MOST_LINES]:
+        cells = [change.cell for change in group]
         name = "the whole cell" if not suite else suite if case == WHOLE_SUITE else f"{suite}: {case}"
         line = f"{name}{' in' if suite else ''} {listed(cells)}{detail and f' - {shortened(detail, 300)}'}"
         terminal.prose(one_line(line), 2)

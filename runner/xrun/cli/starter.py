@@ -20,10 +20,8 @@ def write_starter(folder: Path) -> None:
         files = {"matrix.yaml": (_FILES / "cmake.yaml").read_text().replace("@OPTIONS@", turned_on)}
     else:
         files = {"matrix.yaml": (_FILES / "kernels.yaml").read_text()}
-        files |= {
-            f"kernels/{name.removesuffix('.in')}": (_FILES / name).read_text()
-            for name in ("scale.c", "scale.h", "scale.py.in")
-        }
+        for name in ("scale.c", "scale.h", "scale.py.in"):
+            files[f"kernels/{name.removesuffix('.in')}"] = (_FILES / name).read_text()
     if taken := [name for name in files if (folder / name).exists() or (folder / name).is_symlink()]:
         raise Mistake(f"{folder / taken[0]} exists already, so nothing was written")
     try:

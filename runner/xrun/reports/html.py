@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path, PurePath
 from urllib.parse import quote, urlencode
 
-from xrun.record.model import WHOLE_SUITE, Results
+from xrun.record.model import Results
 from xrun.reports import tables, wording
 from xrun.reports.payload import payload
 from xrun.reports.squares import squares
@@ -59,7 +59,7 @@ def html_report(results: Results) -> str:
         wording=wording,
         link=_link,
         runs_of=_runs_of,
-        whole_suite=WHOLE_SUITE,
+        known_state=tables.known_state,
         title=PurePath(results.matrix).name,
         headline=wording.headline(results).partition(": "),
         targets=_runs_of([cell.name.partition("/")[0] for cell in results.cells]),

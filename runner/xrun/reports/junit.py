@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 
-from xrun.record.model import CaseResult, Results, Status, Verdict
+from xrun.record.model import CaseResult, Results, Status, Verdict, grouped
 from xrun.reports import wording
 from xrun.reports.terminal import entry_text
 from xrun.reports.wording import Entry, visible
@@ -70,13 +70,10 @@ def _properties(results: Results, cell_name: str) -> Iterator[str]:
 
 
 def junit_report(results: Results) -> str:
-    jobs: dict[tuple[str, str], list[CaseResult]] = {}
-    for case in results.cases:
-        jobs.setdefault((case.cell, case.suite), []).append(case)
     lines: list[str] = []
     total: Counter[str] = Counter()
     detailed = 0
-    for (cell, suite), cases in jobs.items():
+    for (cell, suite), cases in grouped(results.cases, lambda case: (case.cell, case.suite)).items():
         outcomes = list(map(_outcome, cases))
         total += (counts := Counter(outcomes))
         seconds = sum(case.seconds for case in cases)

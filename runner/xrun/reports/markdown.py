@@ -55,11 +55,8 @@ def _blocks(results: Results) -> Iterator[str]:
         opening, options, closing = re.split(r"(?s)\((.*)\)", caveat) if "(" in caveat else (caveat, "", "")
         yield f"> **Partial run.** {opening}{options and f'({_code(options)})'}{closing}"
     warnings = [text.removeprefix("Warning: ") for text in wording.warnings(results)]
-    for label, texts in (
-        ("**Mistake:**", results.mistakes),
-        ("**Problem:**", results.problems),
-        ("Warning:", warnings),
-    ):
+    labelled = {"**Mistake:**": results.mistakes, "**Problem:**": results.problems, "Warning:": warnings}
+    for label, texts in labelled.items():
         yield from (f"{label} {_code(text, 800)}" for text in texts[:_MOST_LINES])
         if len(texts) > _MOST_LINES:
             yield f"And {len(texts) - _MOST_LINES:,} more in `report.html`."
@@ -71,7 +68,7 @@ def _blocks(results: Results) -> Iterator[str]:
         yield f"{_ticks(text, 3)}text\n{text}\n{_ticks(text, 3)}"
     if len(found) > _MOST_ENTRIES:
         yield f"And {plural(len(found) - _MOST_ENTRIES, 'more finding')} in `report.html`."
-    if any(case.status.is_finding and not case.known for case in results.cases):
+    if results.findings:
         yield "`RUN` is the run folder. Its `report.html` has every case."
 
 

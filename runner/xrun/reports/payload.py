@@ -3,6 +3,7 @@
 import base64
 import json
 import zlib
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from itertools import islice, zip_longest
 from typing import Any
@@ -69,32 +70,26 @@ class _Details:
         return self.shared[text]
 
     def _output(self, output: OutputResult) -> int:
-        return self._share(
-            plain(output)
-            | {
-                "max_ulp": None if output.max_ulp is None else f"{output.max_ulp:,}",
-                "worst": [
-                    plain(each) | {"ulp": None if each.ulp is None else f"{each.ulp:,}"} for each in output.worst
-                ],
-                "advice": wording.tolerance_advice(output),
-                "lines": _lines(self._results, output),
-            }
-        )
+        shown = {
+            "max_ulp": None if output.max_ulp is None else f"{output.max_ulp:,}",
+            "worst": [plain(each) | {"ulp": None if each.ulp is None else f"{each.ulp:,}"} for each in output.worst],
+            "advice": wording.tolerance_advice(output),
+            "lines": _lines(self._results, output),
+        }
+        return self._share(plain(output) | shown)
 
     def of(self, case: CaseResult) -> int:
         if case.log and case.log not in self._logs:
             self._logs[case.log] = self._share(_read(self._results, case.log, _LOG_CHARACTERS))
-        return self._share(
-            plain(case)
-            | {
-                "message": shortened(case.message, 4000),
-                "printed": shortened(case.printed, 20_000),
-                "outputs": [self._output(output) for output in case.outputs if output.problem],
-                "log_text": self._logs.get(case.log),
-                "suspected": wording.suspicions(case),
-                "repro": wording.repro_line(self._results, case).removeprefix("xrun repro "),
-            }
-        )
+        shown = {
+            "message": shortened(case.message, 4000),
+            "printed": shortened(case.printed, 20_000),
+            "outputs": [self._output(output) for output in case.outputs if output.problem],
+            "log_text": self._logs.get(case.log),
+            "suspected": wording.suspicions(case),
+            "repro": wording.repro_line(self._results, case).removeprefix("xrun repro "),
+        }
+        return self._share(plain(case) | shown)
 
 
 def _by_turns(entries: list[Entry]) -> Iterator[CaseResult]:
@@ -123,7 +118,7 @@ def _encoded(results: Results, rows: dict[str, dict[str, list[CaseResult]]], ent
     names, texts, outputs, tolerances = _Table(), _Table(), _Table(), _Table()
     cases: list[tuple[object, ...]] = []
     for row, by_cell in rows.items():
-        versions: dict[str, _Table] = {}
+        versions: dict[str, _Table] = defaultdict(_Table)
         for cell, own in by_cell.items():
             for case in own:
                 summaries = [
@@ -133,8 +128,6 @@ def _encoded(results: Results, rows: dict[str, dict[str, list[CaseResult]]], ent
                     ]
                     for o in (() if lean else case.outputs)
                 ]  # fmt: skip
-                if (seen := versions.get(case.case)) is None:
-                    seen = versions[case.case] = _Table()
                 cases.append(
                     (
                         names[row, case.suite, case.case],
@@ -142,7 +135,7 @@ def _encoded(results: Results, rows: dict[str, dict[str, list[CaseResult]]], ent
                         texts["known" if case.known else case.status],
                         texts[case.message[: 60 if lean else 300]],
                         summaries,
-                        seen[tuple([o.digest for o in case.outputs])] if case.outputs else -1,
+                        versions[case.case][tuple([o.digest for o in case.outputs])] if case.outputs else -1,
                         texts[case.path],
                         texts["\n".join(case.notes)[:1000] if case.notes else ""],
                         detailed.get(id(case), -1),

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from xrun.record.model import CaseResult, CellResult, Status
+from xrun.record.model import CaseResult, CellResult, KnownResult
+from xrun.reports.wording import plural
 
 
 @dataclass(frozen=True)
@@ -30,26 +31,28 @@ def margins(row: dict[str, list[CaseResult]]) -> dict[str, Margin]:
         if not bits:
             continue
         for number, group in enumerate(groups):  # noqa: B007
-            if group == bits or (
-                (common := group.keys() & bits.keys()) and all(group[name] == bits[name] for name in common)
-            ):
+            common = group.keys() & bits.keys()
+            if common and all(group[name] == bits[name] for name in common):
                 group |= bits
                 break
         else:
             number = len(groups)
             groups.append(bits)
-        shares = [
-            output.used
-            for case in cases
-            if case.status is Status.CLOSE or case.status is Status.IDENTICAL
-            for output in case.outputs
-            if output.used is not None
-        ]
+        passing = [case for case in cases if case.status.is_pass]
+        shares = [output.used for case in passing for output in case.outputs if output.used is not None]
         outputs = [output for case in cases for output in case.outputs if output.against] if not shares else []
         bound = "cosine" if any("cosine" in each.tolerance for each in outputs) else "exact" if outputs else "reference"
         fails = any(case.status.is_finding for case in cases)
         found[cell] = Margin(letter(number), max(shares, default=None), fails, bound)
     return found
+
+
+def known_state(entry: KnownResult) -> str:
+    return {
+        "excused": f"excuses {plural(entry.excused, 'finding')}",
+        "now-passes": "now passes, so remove it",
+        "exceeded": "its cases fail in another way",
+    }.get(entry.state, "matches no finding")
 
 
 def _yes_no(value: bool | None, yes: str = "yes", no: str = "no") -> str:

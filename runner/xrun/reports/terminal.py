@@ -57,17 +57,11 @@ class Terminal:
 
     def prose(self, text: str, indent: int = 0, style: str = "") -> None:
         """Text that may come from a program or a user. In a pipe, lines stay whole for grep."""
+        width = self.width - indent
+        wrapper = textwrap.TextWrapper(width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
         for line in visible(text).split("\n"):
-            pad = " " * indent
-            wrapped = (
-                textwrap.wrap(
-                    line, self.width - indent, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
-                )
-                if self._wraps
-                else [line]
-            )
-            for part in wrapped:
-                self.line(pad + (self.paint(part, style) if style else part))
+            for part in wrapper.wrap(line) if self._wraps else [line]:
+                self.line(" " * indent + (self.paint(part, style) if style else part))
 
     def table(self, rows: list[list[str]], indent: int = 0) -> None:
         rows = [[one_line(text) for text in row] for row in rows]
@@ -143,22 +137,13 @@ def _print_grid(terminal: Terminal, results: Results) -> None:
         blocks[-1].append((title, cells))
     for block in blocks:
         columns = [column for _, cells in block for column in cells]
+        targets = "".join(title.ljust(sum(width for _, width in cells)) for title, cells in block)
+        profiles = "cases  ".rjust(left) + "".join(_profile(cell).ljust(width) for cell, width in columns)
         terminal.line()
-        terminal.line(
-            " " * left
-            + terminal.paint("".join(title.ljust(sum(w for _, w in cells)) for title, cells in block).rstrip(), "bold")
-        )
-        terminal.line(
-            terminal.paint(
-                ("cases  ".rjust(left) + "".join(_profile(cell).ljust(width) for cell, width in columns)).rstrip(),
-                "dim",
-            )
-        )
+        terminal.line(" " * left + terminal.paint(targets.rstrip(), "bold"))
+        terminal.line(terminal.paint(profiles.rstrip(), "dim"))
         for name, row in marks.items():
-            painted = (
-                terminal.paint(row[cell.name][0], row[cell.name][1]) + " " * (width - len(row[cell.name][0]))
-                for cell, width in columns
-            )
+            painted = (terminal.paint(*row[c.name]) + " " * (width - len(row[c.name][0])) for c, width in columns)
             title = _row_title(name)
             terminal.line(f"{title}{sizes[name]:>{left - len(title) - 2}}  {''.join(painted)}")
     shown = "|".join(text for row in marks.values() for text, _ in row.values())
@@ -238,17 +223,10 @@ def _print_output(terminal: Terminal, output: OutputResult) -> None:
         rows = [[":".join(map(str, each.index)), each.got[:40], each.reference[:40]] for each in output.worst[:4]]
         terminal.table([["line", "got", against], *rows], 4)
     elif output.dtype != "text" and output.worst:
-        rows = [
-            [
-                f"{output.name}{each.index or ''}",
-                each.got,
-                each.got_bits,
-                each.reference,
-                each.reference_bits,
-                "-" if each.ulp is None else f"{each.ulp:,}",
-            ]
-            for each in output.worst[:3]
-        ]
+        rows = []
+        for each in output.worst[:3]:
+            place, ulp = f"{output.name}{each.index or ''}", "-" if each.ulp is None else f"{each.ulp:,}"
+            rows.append([place, each.got, each.got_bits, each.reference, each.reference_bits, ulp])
         terminal.table([[output.dtype, "got", "bits", against, "bits", "ULP"], *rows], 4)
     for line in filter(None, (wording.metrics(output), wording.tolerance_advice(output))):
         terminal.prose(line, 2)

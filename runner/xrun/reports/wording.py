@@ -9,17 +9,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import cached_property
 from typing import Any
 
-from xrun.record.model import (
-    FINDINGS,
-    WHOLE_SUITE,
-    CaseResult,
-    Frame,
-    KnownResult,
-    OutputResult,
-    Results,
-    Status,
-    Verdict,
-)
+from xrun.record.model import FINDINGS, WHOLE_SUITE, CaseResult, Frame, OutputResult, Results, Status, Verdict, grouped
 from xrun.tolerance import describe
 
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff\ufffe\uffff]")
@@ -40,9 +30,9 @@ def plural(count: int, noun: str) -> str:
 
 
 def listed(names: list[str], most: int = 8) -> str:
-    return (
-        ", ".join(names) if len(names) <= most else f"{', '.join(names[: most - 1])} and {len(names) - most + 1} more"
-    )
+    if len(names) <= most:
+        return ", ".join(names)
+    return f"{', '.join(names[: most - 1])} and {len(names) - most + 1} more"
 
 
 def shortened(text: str, most: int) -> str:
@@ -68,14 +58,6 @@ def tone(status: str) -> str:
 
 def case_title(case: CaseResult) -> str:
     return case.suite if case.case == WHOLE_SUITE else f"{case.suite}: {case.case}"
-
-
-def known_state(entry: KnownResult) -> str:
-    return {
-        "excused": f"excuses {plural(entry.excused, 'finding')}",
-        "now-passes": "now passes, so remove it",
-        "exceeded": "its cases fail in another way",
-    }.get(entry.state, "matches no finding")
 
 
 def headline(results: Results) -> str:
@@ -127,11 +109,8 @@ def caveats(results: Results) -> list[str]:
     options = []
     for name, value in results.selection.items():
         flag = flags.get(name, f"--{name}")
-        options += (
-            [flag]
-            if value is True
-            else [f"{flag} {shlex.quote(str(each))}" for each in (value if isinstance(value, list) else [value])]
-        )
+        values = value if isinstance(value, list) else [value]
+        options += [flag] if value is True else [f"{flag} {shlex.quote(str(each))}" for each in values]
     said = []
     if options:
         said.append(f"This run is filtered ({' '.join(options)}), so it says nothing of the rest of the matrix.")
@@ -148,12 +127,10 @@ def metrics(output: OutputResult) -> str:
     if not output.max_abs:
         return ""
     parts = [f"abs {output.max_abs:.3g}{at('max_abs')}"]
-    parts += [f"rel {output.max_rel:.3g}{at('max_rel')}"] if output.max_rel else []
-    parts += (
-        [f"{output.max_ulp:,} ULP{at('max_ulp')}"]
-        if output.max_ulp and (output.dtype != "text" or output.max_ulp < 10**6)
-        else []
-    )
+    if output.max_rel:
+        parts.append(f"rel {output.max_rel:.3g}{at('max_rel')}")
+    if output.max_ulp and (output.dtype != "text" or output.max_ulp < 10**6):
+        parts.append(f"{output.max_ulp:,} ULP{at('max_ulp')}")
     telling = output.cosine is not None and output.size > 1 and round(output.cosine, 9) != 1
     cosine = f"; cosine {output.cosine:.9g}" if telling else ""
     return f"largest errors: {', '.join(parts)}{cosine}"
@@ -170,12 +147,8 @@ def _outward(bounds: dict[str, Any]) -> str:
 
 def tolerance_advice(output: OutputResult) -> str:
     stated = f"tolerance: {describe(output.tolerance)}"
-    passing = [
-        bounds
-        for bounds in output.would_pass
-        if len(bounds) == 1 and (output.dtype != "text" or bounds.get("ulp", 0) < 10**6)
-    ]
-    if passing:
+    single = [bounds for bounds in output.would_pass if len(bounds) == 1]
+    if passing := [bounds for bounds in single if output.dtype != "text" or bounds.get("ulp", 0) < 10**6]:
         gross = (output.max_rel or 0) >= 0.5 and output.cosine is not None and output.cosine < 0.99
         warning = ", but an error this large is not rounding" if gross else ""
         return f"{stated}; the smallest that would pass: {' or '.join(map(_outward, passing))}{warning}"
@@ -319,18 +292,11 @@ def notes(results: Results) -> Iterator[str]:
             cells.setdefault(note, []).append(cell.name)
     for note, names in cells.items():
         yield f"{note} ({', '.join(names) if len(names) < 4 else plural(len(names), 'cell')})"
-    noted = {
-        (note, case.case): None
-        for case in results.cases
-        if case.notes and not case.status.is_finding
-        for note in case.notes
-    }
+    with_notes = (case for case in results.cases if case.notes and not case.status.is_finding)
+    noted = {(note, case.case): None for case in with_notes for note in case.notes}
     counts, first = Counter(note for note, _ in noted), dict(reversed(noted))
     for note, count in counts.most_common(5):
         yield f"{first[note]}{f' and {count - 1:,} more' if count > 1 else ''}: {note}"
-    sweeps: dict[tuple[str, str], list[str]] = {}
-    for case in results.cases:
-        if case.status.is_pass and case.message:
-            sweeps.setdefault((case.case, case.message), []).append(case.cell)
-    for (name, message), names in sweeps.items():
-        yield f"{name}: {message} in {', '.join(names)}"
+    sweeps = (case for case in results.cases if case.status.is_pass and case.message)
+    for (name, message), cases in grouped(sweeps, lambda case: (case.case, case.message)).items():
+        yield f"{name}: {message} in {', '.join(case.cell for case in cases)}"
