@@ -2,13 +2,18 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-# xrun builds again when its environment changes.
+# Keep ARGS out of xrun's environment, because xrun rebuilds everything when a variable changes.
 unexport ARGS
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 # The tests compare xrun with these versions of CTest too. Each has a folder of its own, which is not on PATH.
 CMAKES := $(VENV)/cmake/4.4.2 $(VENV)/cmake/4.5.1
+# The lock file pins every Python package. pip installs from it as constraints, so it adds no package by itself.
+LOCK := constraints.txt
+# As variables, the constraints also reach the build backend: older pips use the first for that, and newer the second.
+INSTALL := PIP_CONSTRAINT=$(LOCK) PIP_BUILD_CONSTRAINT=$(LOCK) $(BIN)/pip install --quiet
+UV := $(VENV)/uv/0.13.15
 
-.PHONY: run test test-all lint bench
+.PHONY: run test test-all lint bench lock
 
 run: $(VENV)/installed
 	$(BIN)/xrun matrix.yaml $(ARGS)
@@ -31,17 +36,28 @@ bench: $(VENV)/installed-dev
 	sh tests/install-tools.sh
 	$(BIN)/python benchmarks/bench.py $(ARGS)
 
+# Moves every pin to the newest release. ARGS=--no-upgrade changes only the pins that pyproject.toml forces to change.
+lock: $(UV)
+	$(BIN)/python .ci/build-requirements.py >$(VENV)/build-requirements.in
+	$(UV)/bin/uv pip compile pyproject.toml $(VENV)/build-requirements.in --all-extras --universal \
+		--python-version 3.11 --quiet --no-annotate --custom-compile-command 'make lock' \
+		--output-file $(LOCK) $(or $(ARGS),--upgrade)
+
 $(BIN)/pip:
 	sh .ci/make-venv.sh $(PYTHON) $(VENV)
 
-$(VENV)/installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable .
+$(VENV)/installed: pyproject.toml $(LOCK) | $(BIN)/pip
+	$(INSTALL) --editable .
 	touch $@
 
-$(VENV)/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev]'
+$(VENV)/installed-dev: pyproject.toml $(LOCK) | $(BIN)/pip
+	$(INSTALL) --editable '.[dev]'
 	touch $@ $(VENV)/installed
 
 $(VENV)/cmake/%: | $(BIN)/pip
 	$(BIN)/pip install --quiet --upgrade --target $@.partial cmake==$*
+	mv $@.partial $@
+
+$(VENV)/uv/%: | $(BIN)/pip
+	$(BIN)/pip install --quiet --upgrade --target $@.partial uv==$*
 	mv $@.partial $@
