@@ -13,7 +13,7 @@ LOCK := constraints.txt
 INSTALL := PIP_CONSTRAINT=$(LOCK) PIP_BUILD_CONSTRAINT=$(LOCK) $(BIN)/pip install --quiet
 UV := $(VENV)/uv/0.13.15
 
-.PHONY: run test test-all lint bench lock
+.PHONY: run test test-fast test-all lint bench lock
 
 run: $(VENV)/installed
 	$(BIN)/xrun matrix.yaml $(ARGS)
@@ -21,6 +21,9 @@ run: $(VENV)/installed
 test: $(VENV)/installed-dev $(CMAKES)
 	sh tests/install-tools.sh
 	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-fast: $(VENV)/installed-dev
+	$(PYTEST) --fast -m 'not slow' -rfE $(ARGS)
 
 test-all: $(VENV)/installed-dev $(CMAKES)
 	sh tests/install-tools.sh

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the real compilers, emulators and servers that the tests use, where they are missing.
-# Without root or apt it only names them; the tests that need them then skip, or fail under CI=true.
+# Without root or apt it only lists them; the tests that need them then skip, or fail under CI=true.
 set -eu
 native=$(uname -m | tr _ -)
 packages="g++ make cmake ninja-build meson clang pkg-config git qemu-user-static gdb-multiarch libgtest-dev googletest

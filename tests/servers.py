@@ -19,18 +19,19 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support import XRUN, command_suite, need, unavailable, wait_until
+from support import XRUN, command_suite, need, skip_if_excluded, unavailable, wait_until
 
 BASE_IMAGE = "xrun-base:bookworm"
 NATIVE = platform.machine()
 
 on_docker = pytest.mark.xdist_group("docker")
-"""For every test that uses the engine, so that one worker owns it and each image is built once."""
+"""Mark every test that uses the engine with this, so that one worker owns the engine and builds each image once."""
 
 BACKENDS = ["local", pytest.param("docker", marks=on_docker), "ssh"]
 
 
 def server_program(name):
+    skip_if_excluded(name)
     return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin") or unavailable(f"needs {name}")
 
 
@@ -52,7 +53,7 @@ def serving(argv, log, answers, env=None):
 
 
 def unique_sleep():
-    """An argument for `sleep` by which that one process is known, here, in a container or behind sshd."""
+    """A unique argument for `sleep`, which identifies that process whether it runs here, in a container or over SSH."""
     return f"600.{secrets.randbelow(10**9):09}"
 
 
@@ -74,7 +75,7 @@ def no_servers_of_the_user(tmp_path_factory):
 class Dockerd:
     def __init__(self, host):
         self.host = host
-        # Naming the base keeps xrun from ever turning to a registry.
+        # Naming the base image stops xrun from pulling one from a registry.
         self.env = {"DOCKER_HOST": host, "XRUN_IMAGE": BASE_IMAGE, "XRUN_DOCKER_NETWORK": "host"}
 
     @property
@@ -90,7 +91,7 @@ class Dockerd:
             return self.api.ping()
 
     def containers(self, cache):
-        """Those of the runs that use this cache."""
+        """The ids of the containers that belong to runs with this cache."""
         owner = cache / "locks" / "owner"
         labelled = {"label": f"xrun.owner={owner.read_text() if owner.exists() else 'none'}"}
         return [each["Id"] for each in self.api.containers(all=True, filters=labelled)]
@@ -122,6 +123,7 @@ def started_dockerd():
 
 @contextmanager
 def some_dockerd():
+    skip_if_excluded("dockerd")
     if host := os.environ.get("XRUN_TEST_DOCKER_HOST"):
         assert Dockerd(host).answers(), f"XRUN_TEST_DOCKER_HOST is {host}, which does not answer"
         yield Dockerd(host)
@@ -150,7 +152,7 @@ def dockerd(bare_dockerd, shared_cache):
 
 
 def make_key(path, kind="ed25519", passphrase=""):
-    """Returns the public key, as known_hosts and authorized_keys have it."""
+    """Returns the public key, in the form that known_hosts and authorized_keys use."""
     subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", passphrase, "-C", "", "-f", path], check=True, timeout=60)
     return Path(f"{path}.pub").read_text().strip()
 
@@ -167,7 +169,7 @@ def has_ipv6():
 
 
 class Sshd:
-    """It lets the current user in, with a key of its own, to a home and a temporary folder of its own."""
+    """An SSH server that accepts the current user. It has its own key, home folder and temporary folder."""
 
     def __init__(self, folder):
         self.folder, self.port, self.user = folder, free_port(), getpass.getuser()
@@ -215,7 +217,7 @@ def started_sshd(folder, prefix=(), env=None, **options):
         "SetEnv": " ".join(f"{name}={value}" for name, value in variables.items()),
     } | options
     argv = [*prefix, program, "-D", "-e", "-f", "/dev/null", "-p", str(server.port), "-h", folder / "host_key"]
-    argv += [f"-oListenAddress={address}" for address in ["127.0.0.1", *["::1"] * has_ipv6()]]
+    argv += [f"-oListenAddress={address}" for address in ["127.0.0.1", *(["::1"] if has_ipv6() else [])]]
     argv += [f"-o{name}={value}" for name, value in settings.items()]
     with serving(argv, server.log, lambda: "listening on 127.0.0.1" in server.log.read_text()) as server.process:
         yield server
@@ -284,7 +286,7 @@ def backend(request):
 
 @pytest.fixture(scope="module", params=BACKENDS)
 def module_backend(request):
-    """The same, for a run that a module's tests share."""
+    """Like `backend`, for a run that a module's tests share."""
     yield from _backend(request)
 
 
@@ -296,7 +298,7 @@ SLEEPER = """
 
 
 def with_a_sleeper(project, target, **keys):
-    """A matrix whose target passes one case, and then sleeps in a grandchild. Returns the argument of that `sleep`."""
+    """Writes a matrix whose target passes one case, then sleeps in a grandchild process. Returns `sleep`'s argument."""
     seconds = unique_sleep()
     commands = {"first": "./program", "sleeps": './program "sleep ${NAP:-0}"', "last": "./program"}
     targets = {"here": {"arch": NATIVE}, "there": target | {"env": {"NAP": seconds}}}

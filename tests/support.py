@@ -13,9 +13,20 @@ from pathlib import Path
 
 import pytest
 
+from xrun.arch import ARCHS, host_arch
+
 ROOT = Path(__file__).parent.parent
 FIXTURES = Path(__file__).parent / "fixtures"
 XRUN = [sys.executable, "-m", "xrun"]
+
+CROSS_TOOLS_AND_SERVERS = {
+    *(f"{arch.triplet}-{tool}" for arch in ARCHS.values() if arch is not host_arch() for tool in ("gcc", "g++")),
+    *(f"qemu-{arch.qemu}{suffix}" for arch in ARCHS.values() for suffix in ("", "-static")),
+    *("gdb-multiarch", "dockerd", "sshd", "dropbear", "chromium"),
+}
+
+excluded_programs = set()
+"""The programs that this test run must not use. `--fast` fills it; see conftest.py."""
 
 
 def command_suite(source="main.c", **keys):
@@ -23,19 +34,26 @@ def command_suite(source="main.c", **keys):
 
 
 def unavailable(reason):
-    """Skip a test whose real component is missing. In CI that would hide it, so there it fails."""
+    """Skip a test whose real component is missing. In CI the test fails instead, since a skip would go unnoticed."""
     if os.environ.get("CI") == "true":
         pytest.fail(reason)
     pytest.skip(reason)
 
 
+def skip_if_excluded(*programs):
+    if excluded_programs.intersection(programs):
+        pytest.skip("needs a cross tool or a server, which `make test-fast` does not use")
+
+
 def need(*programs):
+    """Declare the programs that a test uses. `make test-fast` skips the test if one is a cross tool or a server."""
+    skip_if_excluded(*programs)
     if lacking := [name for name in programs if not shutil.which(name)]:
         unavailable(f"needs {', '.join(lacking)} on PATH")
 
 
 def path_without(folder, *words):
-    """A PATH that has the system's programs, but for those with one of these words in their name."""
+    """A PATH that has the system's programs, except those with one of these words in their name."""
     (tools := folder / "bin").mkdir()
     for path in Path("/usr/bin").iterdir():
         if not any(word in path.name for word in words):
@@ -45,7 +63,7 @@ def path_without(folder, *words):
 
 @contextmanager
 def small_disk(folder):
-    """Mounts a file system on the folder, and gives the function that sets its size."""
+    """Mounts a tmpfs on the folder, and yields a function that sets its size."""
 
     def mount(*options):
         return subprocess.run(["mount", *options, folder], capture_output=True, timeout=30).returncode == 0
