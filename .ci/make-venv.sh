@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes the virtual environment $2 with the Python $1.
+# Creates a virtual environment. Usage: make-venv.sh PYTHON FOLDER
 set -eu
 python=$1 venv=$2
 "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11) and "xrun needs Python 3.11 or later: make PYTHON=...")'

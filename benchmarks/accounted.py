@@ -1,4 +1,4 @@
-"""The xrun command, which on its way out writes down the CPU time that was spent, and its own peak of memory."""
+"""Runs the xrun command, and then writes the CPU time and xrun's own peak memory to spent.json."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Timing whole commands, each beside its baseline."""
+"""Helpers that time whole commands and compare them with a baseline."""
 
 import json
 import os
@@ -29,7 +29,7 @@ class Figure:
 
 
 def seconds(argv: Sequence[object], cwd: Path, env: Mapping[str, str] | None = None, status: int = 0) -> float:
-    """Of a command that must exit with this status."""
+    """Runs a command, which must exit with `status`, and returns its wall time."""
     began = time.perf_counter()
     done = subprocess.run(
         list(map(str, argv)), cwd=cwd, env={**os.environ, **(env or {})}, capture_output=True, timeout=_DEADLINE
@@ -53,7 +53,7 @@ class Spent:
     childrens_cpu: float
     own_cpu: float
     mebibytes: float
-    """The most that xrun's own process held."""
+    """The peak memory of xrun's own process."""
 
 
 def spent(folder: Path, env: Mapping[str, str] | None = None, status: int = 0) -> Spent:
@@ -84,5 +84,5 @@ def medians(work: str, pairs: list[tuple[float, float]], most: float | None, uni
 def side_by_side(
     work: str, ours: Callable[[], float], baseline: Callable[[], float], most: float | None, times: int = 5
 ) -> Figure:
-    """In turns, so that both meet the same weather."""
+    """Times the two alternately, so that changes in the machine's speed affect both alike."""
     return medians(work, [(ours(), baseline()) for _ in range(times)], most)

@@ -1,4 +1,4 @@
-/* One case as a program of its own, as a CTest test would have it. */
+/* One case as a program of its own, which is how a CTest test would run it. */
 #include <stdlib.h>
 
 #include "kernels/scale.h"

@@ -81,7 +81,7 @@ def _cmake(folder: Path, libraries: int, *, kept: bool = True) -> Figure:
     for arch in archs:
         cross = f"-DCMAKE_SYSTEM_NAME=Linux '-DCMAKE_CROSSCOMPILING_EMULATOR={';'.join(emulator(arch))}'"
         script += f"cmake -S project -B by-hand/{arch} -G Ninja -DCMAKE_C_COMPILER={compiler(arch)} "
-        script += f"'-DCMAKE_C_FLAGS=-O2 -DNDEBUG' {cross * (arch in CROSS)}\n"
+        script += f"'-DCMAKE_C_FLAGS=-O2 -DNDEBUG' {cross if arch in CROSS else ''}\n"
         script += f"ninja -C by-hand/{arch} -j{CORES}; ctest --test-dir by-hand/{arch} -j{CORES}\n"
 
     def ours() -> float:
@@ -93,7 +93,7 @@ def _cmake(folder: Path, libraries: int, *, kept: bool = True) -> Figure:
 
 
 def backends(folder: Path) -> Iterator[Figure]:
-    """It starts the servers as the tests do."""
+    """Compares the SSH and container backends with a local run. The servers are started as in the tests."""
     sys.path.append(str(ROOT / "tests"))
     import yaml
 

@@ -1,4 +1,4 @@
-"""Many cases, large arrays, many cells and whole sweeps."""
+"""Benchmarks of scale: many cases, large arrays, many cells and exhaustive sweeps."""
 
 import shutil
 import time
@@ -19,7 +19,7 @@ _PROFILES = {"debug": "-O0 -g", "release": "-O2 -DNDEBUG"}
 
 
 def project_of(folder: Path, cases: int, size: int, targets: object = _ARCHS) -> Path:
-    """A built project. Each of its cases has inputs of its own."""
+    """Writes a project in which each case has its own inputs, and runs it once so that it is built."""
     shutil.copytree(_HERE / "kernels", folder / "kernels")
     source = folder / "kernels/scale.py"
     source.write_text(source.read_text().replace("CASES, SIZE = 1, 1", f"CASES, SIZE = {cases}, {size}"))

@@ -1,4 +1,4 @@
-"""How long a person waits, against the limits that xrun sets itself."""
+"""Benchmarks of responsiveness: opening a report and stopping a run, each against a fixed limit."""
 
 import shutil
 import signal
@@ -35,7 +35,7 @@ def report(folder: Path) -> Iterator[Figure]:
 
 
 def seconds_to_stop(folder: Path, delay: float, *options: str) -> float:
-    """From a Ctrl-C, which comes after `delay` seconds, to xrun's exit."""
+    """Sends Ctrl-C after `delay` seconds, and returns how long xrun then takes to exit."""
     argv = [XRUN, "matrix.yaml", *options, "--out", "run"]
     process = subprocess.Popen(argv, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     time.sleep(delay)

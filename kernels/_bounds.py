@@ -13,19 +13,19 @@ MIN_SUBNORMAL = 2.0**-149
 
 
 def gamma(roundings: int, unit: float = U) -> float:
-    """The largest relative error of a value that is rounded so many times, by at most `unit` each time."""
+    """The largest relative error of a value that is rounded `roundings` times, by at most `unit` each time."""
     return roundings * unit / (1 - roundings * unit)
 
 
 def magnitude(a: NDArray, b: NDArray) -> NDArray:
-    """|a| @ |b|. A sum's error grows with its terms, however much of them cancels."""
+    """Returns |a| @ |b|. A sum's error grows with the size of its terms, even when they cancel."""
     return np.abs(a, dtype=np.float64) @ np.abs(b, dtype=np.float64)
 
 
 def product_tolerance(a: NDArray, b: NDArray) -> Tolerance | None:
-    """For a @ b in float32, summed in any order, with or without FMA, and free of underflow."""
+    """The error bound for a @ b in float32, summed in any order, with or without FMA, if nothing underflows."""
     k = a.shape[-1]
     if k <= 1:
-        return None  # A lone product is correctly rounded.
-    # A term meets one multiplication and at most k - 1 additions, and the reference is rounded once.
+        return None  # A single product is correctly rounded.
+    # A term passes through one multiplication and at most k - 1 additions, and the reference is rounded once.
     return Tolerance(atol=gamma(k + 1) * magnitude(a, b))

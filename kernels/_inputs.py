@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 
 Shape = tuple[int, int, int]
 
-# (m, k, n). Both k and n lie below, at and above 4, 8, 16 and 64: the floats in 128, 256, 512 and 2048 bits.
+# (m, k, n). Both k and n take values below, at and above 4, 8, 16 and 64, which are the numbers of floats in
+# vectors of 128, 256, 512 and 2048 bits.
 SHAPES: list[Shape] = [
     (1, 1, 1),
     (2, 3, 3),
@@ -38,7 +39,7 @@ def normal(rng: Generator, *shape: int) -> NDArray:
 def small_integers(rng: Generator, *shape: int) -> NDArray:
     """Floats from -8 to 8 whose products and sums stay whole and below 2**24, so no order of summing rounds.
 
-    None is 0, so every term that is dropped changes the result.
+    No value is 0, so a kernel that drops any term gets a different result.
     """
     return (rng.integers(1, 9, shape) * rng.choice([-1, 1], shape)).astype(np.float32)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from xrun import Case, Out, kernel
 
-CASES, SIZE = 1, 1  # the benchmark writes its own here
+CASES, SIZE = 1, 1  # the benchmark replaces these values in its copy of the file
 
 
 @kernel(sources=["scale.c"], header="scale.h")

@@ -1,4 +1,4 @@
-/* A toy tensor compiler. It prints the program that it makes of `x times weights`, and then that program's result. */
+/* A toy tensor compiler. It prints the program that it generates for `x times weights`, and then its result. */
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>

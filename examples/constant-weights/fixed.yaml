@@ -6,4 +6,4 @@ suites:
     build: $CC $CFLAGS compile.c -o compile $LDFLAGS
     run: ./compile ramp
     check: weights.check      # sees all of stdout
-    ignore: ["^%.*"]          # the program's listing is left to the pattern; its result is compared
+    ignore: ["^%.*"]          # only the pattern checks the listing; the result is compared as numbers

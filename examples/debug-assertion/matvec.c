@@ -1,4 +1,4 @@
-/* A library that asks each of its implementations in turn whether it takes a problem. */
+/* A library that asks each of its implementations in turn whether it supports a problem. */
 #include "matvec.h"
 
 #include <assert.h>
@@ -19,7 +19,7 @@ struct problem {
 static bool neon_accepts(const struct problem *p)
 {
 #ifndef FIXED
-    assert(p->type == F32); /* The bug: declining is the right answer for any other type. */
+    assert(p->type == F32); /* The bug: for any other type, this should answer no instead of asserting. */
 #endif
     return p->type == F32 && p->k % 4 == 0;
 }

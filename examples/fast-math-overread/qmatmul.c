@@ -27,7 +27,7 @@ __attribute__((target("arch=armv8.2-a+bf16"))) static float dot_bf16(size_t k, c
         memcpy(group, row + p, (k - p < 4 ? k - p : 4) * sizeof *group);
 #else
         /* The bug: only the column is padded to a multiple of four. Its zeros cancel what is read of the next
-         * row, but after the last row there is none. */
+         * row, but the last row has no next row, so the load runs past the matrix. */
         const float *group = row + p;
 #endif
         sums = vbfdot_f32(sums, vcvt_bf16_f32(vld1q_f32(group)), vcvt_bf16_f32(vld1q_f32(column + p)));

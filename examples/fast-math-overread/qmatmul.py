@@ -5,7 +5,7 @@ from xrun import Case, Out, kernel
 
 @kernel(sources=["qmatmul.c"], header="qmatmul.h")
 def qmatmul(rng):
-    # Bytes are exact in bfloat16, their sums in float32, and the scale is a power of two. So no path rounds
+    # Bytes are exact in bfloat16, their sums are exact in float32, and the scale is a power of two. So no path rounds
     # before the last step, and there is no tolerance.
     scale = 2.0**-9
     for m, k, n in ((299, 12, 13), (299, 13, 13), (299, 16, 13)):

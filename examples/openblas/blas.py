@@ -9,7 +9,7 @@ LONGEST_SUM = 256
 
 
 def operands(rng, *shapes):
-    """A name, the arrays, and their own tolerance, if the suite's is not to apply."""
+    """Yields each case's name, its arrays, and its tolerance, which is None to use the suite's."""
     # Sums of small integers are exact in any order.
     yield "integers", [rng.integers(1, 9, shape).astype(np.float32) for shape in shapes], Tolerance()
     # With positive terms nothing cancels, so the error has a bound relative to the result.

@@ -1,4 +1,4 @@
-/* Floats as integers. Whole words are copied, never halves, so byte order does not matter. Floats go by
+/* Floats as integers. Whole words are copied, never halves, so byte order does not matter. Floats are passed by
    pointer because loading one into an x87 register would quieten a signalling NaN. */
 #ifndef FLOAT_BITS_H
 #define FLOAT_BITS_H
@@ -19,14 +19,14 @@ static inline uint32_t load_bits(const float *x)
 
 static inline void store_bits(float *y, uint32_t bits) { memcpy(y, &bits, sizeof bits); }
 
-/* value / 2^shift to the nearest integer, ties to even. Just under a half is added; an odd quotient adds the
-   rest, so that only its ties carry. */
+/* value / 2^shift to the nearest integer, ties to even. It adds just under a half before shifting, and one more if
+   the quotient is odd, so a tie rounds up only from an odd quotient. */
 static inline uint32_t shift_to_nearest_even(uint32_t value, unsigned shift)
 {
     return (value + (1u << (shift - 1)) - 1 + (value >> shift & 1)) >> shift;
 }
 
-/* A bfloat16 is the upper half of a float. NaN is set apart, or its payload could round to infinity or to 0. */
+/* A bfloat16 is the upper half of a float. NaN is handled separately, since rounding could make it infinity or 0. */
 static inline uint16_t bf16_from_bits(uint32_t bits)
 {
     if ((bits & ~F32_SIGN) > F32_INFINITY)

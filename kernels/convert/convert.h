@@ -21,7 +21,7 @@ void e4m3fn_to_f32(size_t n, const uint8_t *x, float *y);
 void e5m2_from_f32(size_t n, const float *x, uint8_t *y);
 void e5m2_to_f32(size_t n, const uint8_t *x, float *y);
 
-/* y = a + b, where a is bfloat16 and the addition is a float's. */
+/* y = a + b, where a is bfloat16 and the addition is done in float. */
 void bf16_add_f32(size_t n, const uint16_t *a, const float *b, float *y);
 
 #endif

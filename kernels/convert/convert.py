@@ -1,4 +1,4 @@
-"""Conversions, checked against those of NumPy and ml_dtypes. Each input has one right answer: no tolerances."""
+"""Conversions, checked against those of NumPy and ml_dtypes. Each has one right answer, so none has a tolerance."""
 
 from collections.abc import Iterator
 
@@ -13,12 +13,13 @@ from xrun import Case, Out, Sweep, kernel
 convert = kernel(sources=["bf16.c", "minifloat.c"], header="convert.h", include_dirs=["../common"])
 
 LENGTHS = (1, 7, 33)
-# Quiet and signalling. Truncation turns the first into infinity, and rounding carries the last into the sign.
+# Quiet and signalling NaNs. Naive truncation turns the first into infinity, and naive rounding of the last carries
+# into the sign bit.
 NANS = np.array([0x7F800001, 0x7F80FFFF, 0x7FA00000, 0x7FBFFFFF, 0x7FC00000, 0x7FFFFFFF], np.uint32)
 
 
 def cast(x: NDArray, dtype: DTypeLike) -> NDArray:
-    with np.errstate(all="ignore"):  # Overflow and signalling NaNs are meant.
+    with np.errstate(all="ignore"):  # Overflow and signalling NaNs are intended here.
         return x.astype(dtype)
 
 

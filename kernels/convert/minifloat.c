@@ -22,7 +22,7 @@ static inline uint32_t narrow_magnitude(const struct format *f, uint32_t bits)
         const uint32_t code = shift_to_nearest_even(bits - (rebias << 23), dropped);
         return code > f->largest ? f->overflow : code;
     }
-    /* A subnormal loses one more bit for each binade below the normal range. Past 24, less than half is left. */
+    /* A subnormal loses one more bit for each binade below the normal range. A shift past 24 rounds to zero. */
     const unsigned shift = dropped + rebias + 1 - exponent;
     return shift > 24 ? 0 : shift_to_nearest_even((bits & 0x7fffff) | 0x800000, shift);
 }

@@ -1,7 +1,7 @@
 """The target's own libm, checked against float64.
 
 C promises no accuracy for these functions, so the tolerances are the errors that glibc lists for them in its
-libm-test-ulps files. It does fix their results at zeros, infinities and NaN, and those cases have no tolerance.
+libm-test-ulps files. C does specify their results at zeros, infinities and NaN, so those cases have no tolerance.
 """
 
 import math
@@ -36,20 +36,20 @@ def binades(rng: Generator, lowest: int, highest: int) -> NDArray:
 
 @libm
 def exp_f32(rng: Generator) -> Iterator[Case]:
-    # One rounding of an approximation that is held in double: it can miss only by taking the other neighbour.
+    # glibc computes an approximation in double and rounds it once, so the result is off by at most one float.
     typical, wide, underflow = (rng.uniform(*ends, COUNT) for ends in ((-5, 5), (-87, 88), (-104, -87)))
     yield from cases(np.exp, Tolerance(ulp=1), typical=typical, wide=wide, underflow=underflow)
 
 
 @libm
 def log_f32(rng: Generator) -> Iterator[Case]:
-    # As for exp. Near 1 the result is tiny, and must still be accurate.
+    # The bound is the same as for exp. Near 1 the result is tiny, and must still be accurate.
     yield from cases(np.log, Tolerance(ulp=1), near_one=rng.uniform(0.99, 1.01, COUNT), wide=binades(rng, -149, 127))
 
 
 @libm
 def sin_f32(rng: Generator) -> Iterator[Case]:
-    # As for exp. Large arguments and multiples of pi test the range reduction.
+    # The bound is the same as for exp. Large arguments and multiples of pi test the range reduction.
     roots = with_neighbours(np.float32(np.pi * np.arange(1, 65)))
     typical = rng.uniform(-7, 7, COUNT)
     yield from cases(np.sin, Tolerance(ulp=1), typical=typical, wide=binades(rng, -30, 127), roots=roots)
@@ -57,19 +57,19 @@ def sin_f32(rng: Generator) -> Iterator[Case]:
 
 @libm
 def tanh_f32(rng: Generator) -> Iterator[Case]:
-    # Computed in float from expm1f, whose error the addition and the division that follow add to.
+    # glibc computes this in float from expm1f. An addition and a division follow, and each adds to the error.
     yield from cases(np.tanh, Tolerance(ulp=2), typical=rng.uniform(-4, 4, COUNT), wide=binades(rng, -60, 6))
 
 
 @libm
 def erf_f32(rng: Generator) -> Iterator[Case]:
-    # A leading term plus a small correction, so the last addition's rounding is most of the error.
+    # glibc adds a small correction to a leading term, so most of the error is the rounding of that addition.
     erf = np.vectorize(math.erf)
     yield from cases(erf, Tolerance(ulp=1), typical=rng.uniform(-4, 4, COUNT), wide=binades(rng, -60, 6))
 
 
 @libm
 def sqrt_f32(rng: Generator) -> Iterator[Case]:
-    # IEEE 754 requires the correctly rounded root, and a detour through float64 does not change it.
+    # IEEE 754 requires the correctly rounded root, and computing it in float64 first does not change it.
     squares = with_neighbours(np.arange(1, 129, dtype=np.float32) ** 2)
     yield from cases(np.sqrt, None, squares=squares, wide=binades(rng, -149, 127))

@@ -105,7 +105,7 @@ static int matmul_bfmmla(size_t m, size_t k, size_t n, const float *a, const flo
 {
     const size_t tiles = divide_up(k, TILE_DEPTH), strip = tiles * TILE;
     const size_t a_size = divide_up(m, TILE_LINES) * strip, b_size = divide_up(n, TILE_LINES) * strip;
-    uint16_t *const a_tiles = calloc(a_size + b_size + 1, sizeof *a_tiles); /* A size of 0 may give NULL. */
+    uint16_t *const a_tiles = calloc(a_size + b_size + 1, sizeof *a_tiles); /* + 1, as calloc(0) may give NULL. */
     if (!a_tiles)
         return -1;
     uint16_t *const b_tiles = a_tiles + a_size;
@@ -138,7 +138,7 @@ int matmul_bf16(size_t m, size_t k, size_t n, const float *a, const float *b, fl
     if (cpu_has_bf16())
         return matmul_bfmmla(m, k, n, a, b, c);
 #endif
-    float *const rounded = calloc(m * k + k * n + 1, sizeof *rounded); /* A size of 0 may give NULL. */
+    float *const rounded = calloc(m * k + k * n + 1, sizeof *rounded); /* + 1, as calloc(0) may give NULL. */
     if (!rounded)
         return -1;
     round_to_bf16(m * k, a, rounded);

@@ -35,7 +35,7 @@ def product(a: NDArray, b: NDArray) -> NDArray:
 
 
 def operands(rng: Generator) -> Iterator[tuple[str, NDArray, NDArray, bool]]:
-    """A case's name, a, b, and whether their product is exact."""
+    """Yields each case's name, a, b, and whether their product is exact."""
     for m, k, n in SHAPES:
         yield shape_name(m, k, n), normal(rng, m, k), normal(rng, k, n), False
     for m, k, n in EXACT_SHAPES:
@@ -60,7 +60,7 @@ def dot(rng: Generator) -> Iterator[Case]:
         return Case(name, args={"n": x.size, "x": x, "y": y}, expect={"return": product(x, y)}, tolerance=tolerance)
 
     for n in (0, 1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 299, 1024):
-        # Correlated, so that under any seed the one result stands well clear of its error bound.
+        # x and y are correlated, so that with any seed the result is much larger than its error bound.
         x = normal(rng, n)
         y = x + normal(rng, n) / 2
         yield case(f"n={n}", x, y, product_tolerance(x, y))
@@ -95,11 +95,11 @@ def matmul_f32_prepacked(rng: Generator) -> Iterator[Case]:
 
 
 def bf16_tolerance(a: NDArray, b: NDArray) -> Tolerance | None:
-    """For operands that are already rounded to bfloat16. It allows for BFMMLA, the least accurate path."""
+    """The error bound for operands already rounded to bfloat16. It allows for BFMMLA, the least accurate path."""
     k = a.shape[1]
     if k == 1:
         return None  # A product of two 8-bit significands fits a float32.
-    # Only the k - 1 additions and the reference round. Rounding to odd errs by up to a whole ULP, 2U.
+    # Only the k - 1 additions and the reference round. Rounding to odd can be off by a whole ULP, which is 2U.
     rounding = gamma(k, 2 * U) * magnitude(a, b)
     # A flushed operand loses its terms; each flushed product or sum loses less than the smallest normal number.
     flushed_operands = magnitude(a * (np.abs(a) < MIN_NORMAL), b) + magnitude(a, b * (np.abs(b) < MIN_NORMAL))
@@ -120,6 +120,6 @@ def matmul_bf16(rng: Generator) -> Iterator[Case]:
     # Above 256, each odd integer lies halfway between two bfloat16 values.
     ties = (257 + 2 * rng.integers(0, 127, (5, 9))).astype(np.float32)
     yield case("ties", ties, small_integers(rng, 9, 9), exact=True)
-    # Sums near 2**-114, of which every other term has a subnormal operand or product.
+    # The sums are near 2**-114, and every other term has a subnormal operand or product.
     a = np.abs(small_integers(rng, 5, 8)) * np.tile(np.float32([2.0**-120, 2.0**-130]), 4)
     yield case("underflow", a, np.abs(normal(rng, 8, 9)) + 1, exact=False)

@@ -1,4 +1,4 @@
-/* For any vector length. Predicates cover the tails. */
+/* These loops work at any vector length. Predicates handle the tails. */
 #include <arm_sve.h>
 
 #include "paths.h"
@@ -8,7 +8,7 @@ float dot_sve(size_t n, const float *x, const float *y)
     svfloat32_t sums = svdup_f32(0);
     for (size_t i = 0; i < n; i += svcntw()) {
         const svbool_t active = svwhilelt_b32_u64(i, n);
-        /* The merging form, since lanes past the tail still hold earlier sums. */
+        /* This needs the merging form (_m), since lanes past the tail still hold earlier sums. */
         sums = svmla_f32_m(active, sums, svld1_f32(active, x + i), svld1_f32(active, y + i));
     }
     return svaddv_f32(svptrue_b32(), sums);

@@ -16,7 +16,7 @@ row_loop row_scalar, row_avx2, row_neon, row_sve, row_vx;
 /* BFMMLA's operand is a tile of two lines (rows of a, or columns of b) by four steps of k. */
 enum { TILE_LINES = 2, TILE_DEPTH = 4, TILE = TILE_LINES * TILE_DEPTH };
 
-/* A 2 x 2 block of a product, from that many tiles of each operand. */
+/* Computes a 2 x 2 block of a product from `tiles` tiles of each operand. */
 void block_bfmmla(size_t tiles, const uint16_t *a, const uint16_t *b, float c[TILE_LINES][TILE_LINES]);
 
 #endif

@@ -28,7 +28,7 @@ quant = partial(
 def quantise_u8(rng: Generator) -> Iterator[Case]:
     def case(name: str, x: NDArray, scale: float, zero: int) -> Case:
         divisor = np.float32(scale)
-        # The quotient is a float32 by definition, and IEEE 754 fixes its bits.
+        # The quotient is a float32 by definition, and IEEE 754 determines its bits.
         steps = np.where(np.isnan(x), 0, np.rint(x / divisor))
         args = {"n": x.size, "x": x, "scale": float(divisor), "zero": zero, "y": Out(np.uint8, x.size)}
         return Case(name, args=args, expect={"y": np.clip(steps + zero, 0, 255).astype(np.uint8)})
@@ -36,7 +36,7 @@ def quantise_u8(rng: Generator) -> Iterator[Case]:
     for n in (1, 7, 33, 1024):
         yield case(f"n={n}", normal(rng, n), 0.02, 128)
     halves = np.arange(-130, 131, dtype=np.float32) + 0.5
-    # With an odd zero, rounding before adding it differs from rounding after.
+    # With an odd zero point, rounding before adding it differs from rounding after.
     yield case("ties", with_neighbours(halves / 4), 0.25, 127)
     yield case("near_ties", with_neighbours(halves * np.float32(0.1)), 0.1, 128)
     yield case("saturation", floats(-1e30, -(2.0**31), -4, -3, 252, 253, 2.0**31, 2.0**32, 1e30), 1, 3)
@@ -69,7 +69,7 @@ def matmul_u8s8(rng: Generator) -> Iterator[Case]:
         args = {"m": m, "k": k, "n": n, **codes, "c": Out(np.int32, (m, n))}
         return Case(name, args=args, expect={"c": ((a - zero) @ b.T).astype(np.int32)})
 
-    # A vector holds four times as many bytes as floats, hence the further depths.
+    # A vector holds four times as many bytes as floats, so these cases need more values of k.
     for m, k, n in (*SHAPES, (2, 31, 3), (2, 32, 3), (2, 33, 3)):
         a, b = rng.integers(0, 256, (m, k)), rng.integers(-128, 128, (n, k))
         yield case(shape_name(m, k, n), a, int(rng.integers(0, 256)), b)
@@ -80,7 +80,7 @@ def matmul_u8s8(rng: Generator) -> Iterator[Case]:
 
 
 def pack_u4(rng: Generator, codes: NDArray) -> NDArray:
-    """Eight rows to a word, the first in the lowest bits. Spare bits are random, since nothing may read them."""
+    """Packs eight rows into each word, the first in the lowest bits. Spare bits are random, as they must not matter."""
     k, n = codes.shape
     padded = np.concatenate([codes, rng.integers(0, 16, (-k % 8, n))])
     return (16 ** np.arange(8) @ padded.reshape(-1, 8, n)).astype(np.uint32)
@@ -93,7 +93,7 @@ def gemm_u4(rng: Generator) -> Iterator[Case]:
         codes, zero = rng.integers(0, 16, (k, n)), int(rng.integers(0, 16))
         weights = (codes - zero) * scales.astype(np.float64)
         packed = {"words": pack_u4(rng, codes), "zero": zero, "scales": scales}
-        # A term meets one multiplication, at most k - 1 additions and the scale; the reference is rounded once.
+        # A term is rounded by one multiplication, up to k - 1 additions and the scaling. The reference is rounded once.
         tolerance = None if exact else Tolerance(atol=gamma(k + 2) * magnitude(a, weights))
         args = {"m": m, "k": k, "n": n, "a": a, **packed, "c": Out(np.float32, (m, n))}
         return Case(name, args=args, expect={"c": a @ weights + 0.0}, tolerance=tolerance)

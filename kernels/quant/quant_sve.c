@@ -1,4 +1,4 @@
-/* For any vector length. Predicates cover the tails. */
+/* These loops work at any vector length. Predicates handle the tails. */
 #include <arm_sve.h>
 
 #include "paths.h"

@@ -17,7 +17,7 @@ float sum(size_t n, const float *x)
 void softmax(size_t m, size_t n, const float *x, float *y)
 {
     for (size_t row = 0; row < m; row++, x += n, y += n) {
-        /* With the largest element taken away, no exponential overflows and their sum is at least 1. */
+        /* After subtracting the largest element, no exponential overflows and their sum is at least 1. */
         float largest = -INFINITY;
         for (size_t i = 0; i < n; i++)
             largest = x[i] > largest ? x[i] : largest;

@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-/* Pairwise, so the error grows with log n. */
+/* Sums pairwise, so the error grows with log n. */
 float sum(size_t n, const float *x);
 
 /* y = exp(x) / sum(exp(x)) in each row. An element of -infinity gives 0; each row needs a finite one. */

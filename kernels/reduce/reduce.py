@@ -18,7 +18,7 @@ ROWS = ((3, 2), (2, 7), (2, 8), (3, 9), (4, 65), (2, 1000), (299, 13))
 
 
 def additions(n: int) -> int:
-    """The most additions that one of n terms meets: those of a leaf, and one for each halving."""
+    """The most additions that any of n terms passes through: those within a leaf, and one for each halving."""
     return min(n, LEAF) - 1 + ((n - 1) // LEAF).bit_length()
 
 
@@ -27,7 +27,7 @@ def sum(rng: Generator) -> Iterator[Case]:
     def case(name: str, x: NDArray, tolerance: Tolerance | None = None) -> Case:
         return Case(name, args={"n": x.size, "x": x}, expect={"return": x.sum(dtype=np.float64)}, tolerance=tolerance)
 
-    for n in (0, 1, 2):  # At most one rounding.
+    for n in (0, 1, 2):  # These sums round at most once, so they need no tolerance.
         yield case(f"n={n}", normal(rng, n))
     for n in (7, 8, 9, 17, 299, 4099):
         x = normal(rng, n) + 1
@@ -48,9 +48,9 @@ def softmax(rng: Generator) -> Iterator[Case]:
         y /= y.sum(axis=1, keepdims=True)
         # exp turns the subtraction's absolute error into a relative one, and adds 1 ULP of its own.
         term = np.expm1(U * np.abs(np.where(y > 0, shifted, 0))) + 2 * U
-        # The sum inherits their weighted mean. Its additions, the division and the reference round.
+        # The sum inherits the weighted mean of those errors. Its additions, the division and the reference each round.
         relative = term + (y * term).sum(axis=1, keepdims=True) + gamma(additions(n) + 2)
-        # Among subnormals, exp errs by one step, and the division and the reference by half a step each.
+        # Among subnormals, exp is off by up to one step, and the division and the reference by half a step each.
         atol = y * relative / (1 - relative) + 2 * MIN_SUBNORMAL * (y > 0)
         args = {"m": m, "n": n, "x": x, "y": Out(np.float32, (m, n))}
         return Case(name, args=args, expect={"y": y}, tolerance=Tolerance(atol=atol))
@@ -74,12 +74,12 @@ def layer_norm(rng: Generator) -> Iterator[Case]:
         variance = wide.var(axis=1, keepdims=True) + epsilon
         slope = gain / np.sqrt(variance)
         y = centred * slope + bias
-        # The mean's error moves a whole row, and adds its square to the variance.
+        # An error in the mean shifts a whole row, and adds its square to the variance.
         drift = gamma(additions(n) + 1) * np.abs(wide).mean(axis=1, keepdims=True)
-        # The variance also meets the subtraction twice, the square, the additions, the division and epsilon.
-        # The root halves all that. Then the root, the subtraction, the division and the gain round.
+        # The variance has the rounding errors of the subtraction (twice), the square, the additions, the division and
+        # adding epsilon. The square root halves them. Then the root, subtraction, division and gain each round once.
         relative = (drift**2 / variance + gamma(additions(n) + 5)) / 2 + gamma(4)
-        # Last come the bias and the reference.
+        # The last two roundings are those of adding the bias and of the reference.
         atol = np.abs(slope) * (drift + (np.abs(centred) + drift) * relative / (1 - relative)) + gamma(2) * np.abs(y)
         args = {"m": m, "n": n, "x": x, "gain": gain, "bias": bias, "epsilon": epsilon, "y": Out(np.float32, (m, n))}
         return Case(name, args=args, expect={"y": y}, tolerance=None if exact else Tolerance(atol=atol))

@@ -3,7 +3,7 @@ import numpy as np
 from xrun import Case, Out, kernel
 
 
-# There are no sources: the function comes from the CMake target, as do the header's folder and the definitions.
+# There are no sources: the function comes from the CMake target, as do the include path and the definitions.
 @kernel(header="quant.h", language="c++")
 def dequantise(rng):
     w = rng.integers(-128, 128, 256, dtype=np.int8)
