@@ -1,1 +1,1 @@
-"""Suspected causes: patterns in a finding that cost nothing to look for, and prove nothing."""
+"""Suggests causes from patterns in a finding. The patterns are cheap to look for, but they are hints, not proof."""

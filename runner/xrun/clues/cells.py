@@ -6,11 +6,13 @@ from xrun.record.model import CaseResult, CellResult, Results, Status, Suspicion
 
 Cells = Sequence[CellResult]
 
+# Each entry has a cause, the word for the cells that are prone to it, and a test for those cells.
 _KNOWN_CAUSES: tuple[tuple[str, str, Callable[[CellResult], bool]], ...] = (
     ("byte-order", "big-endian", lambda cell: cell.byte_order == "big"),
     ("word-size", "32-bit", lambda cell: cell.word_size == 32),
 )
-_TWINS = ({"ppc64", "ppc64le"},)
+# The architectures of a pair differ only in byte order. If just one of them fails, that alone points at the cause.
+_BYTE_ORDER_PAIRS = ({"ppc64", "ppc64le"},)
 
 
 def add_suspicions(results: Results) -> None:
@@ -21,13 +23,13 @@ def add_suspicions(results: Results) -> None:
         good = [facts[case.cell] for case in cases if case.status.is_pass or case.status is Status.REFERENCE]
         for case in (case for case in cases if case.status.is_finding and case.status is not Status.UNBUILT):
             bad = [facts[other.cell] for other in cases if other.status is case.status]
-            found = [*_odd_one_out(case, cases, facts, results.reference)] or [*_separations(case, bad, good)]
+            found = [*_odd_one_out(case, cases, facts, results.reference)] or [*_differences(case, bad, good)]
             kept = [each for each in case.suspected if each.basis in ("values", "positions")]
             from_matrix = [Suspicion(cause=cause, basis="matrix", evidence=evidence) for cause, evidence in found[:1]]
-            case.suspected = _from_ending(case) + kept + from_matrix
+            case.suspected = _from_crash(case) + kept + from_matrix
 
 
-def _from_ending(case: CaseResult) -> list[Suspicion]:
+def _from_crash(case: CaseResult) -> list[Suspicion]:
     found = (
         ("out-of-bounds", f"it crossed the bounds of '{case.buffer}'", bool(case.buffer)),
         ("assertion", "an assertion fired", bool(case.assertion)),
@@ -47,6 +49,7 @@ def _names(names: Iterator[str] | list[str], most: int = 4) -> str:
 def _odd_one_out(
     case: CaseResult, cases: list[CaseResult], facts: dict[str, CellResult], reference: str
 ) -> Iterator[tuple[str, str]]:
+    """Yield a cause and its evidence if the other targets suggest that it is the host that is wrong."""
     if case.status is not Status.DIFFERS or reference not in facts:
         return
     host = facts[reference].target
@@ -64,39 +67,47 @@ def _odd_one_out(
         yield "unknown", f"the host is the odd one out: {agreement}"
 
 
-def _separations(case: CaseResult, bad: Cells, good: Cells) -> Iterator[tuple[str, str]]:
-    """Each comparison is between cells that are alike in all else, as far as the matrix has such cells."""
+def _differences(case: CaseResult, bad: Cells, good: Cells) -> Iterator[tuple[str, str]]:
+    """Yield causes and their evidence, the most specific first, from how the failing and passing cells differ.
+
+    `bad` are the cells where the case fails and `good` those where it passes. Where the matrix allows, the failing
+    cells are compared with passing cells that are otherwise alike: first those of the same target, then those of the
+    same architecture, and then the other targets.
+    """
     if not good:
         if len(bad) > 1:
             yield "unknown", "it fails in every cell, so look at the code or the tolerance before the targets"
         return
     bad_targets, bad_profiles = {cell.target for cell in bad}, {cell.profile for cell in bad}
-    peers = [cell for cell in good if cell.profile in bad_profiles and cell.target not in bad_targets]
-    place = f" on {_names(cell.target for cell in bad)}" if peers else ""
-    if siblings := [cell for cell in good if cell.target in bad_targets]:
-        passing = _names(cell.name if len(bad_targets) == 1 else cell.profile for cell in siblings)
-        verb = "passes" if len({cell.profile for cell in siblings}) == 1 else "pass"
-        if bad_profiles.isdisjoint(cell.profile for cell in siblings):
-            cause, trait = _profile_trait(case, bad, siblings)
-            yield cause, f"only {trait}{place}{_differing_traits(bad, siblings)}; {passing} {verb}"
+    others = [cell for cell in good if cell.profile in bad_profiles and cell.target not in bad_targets]
+    place = f" on {_names(cell.target for cell in bad)}" if others else ""
+    if same_target := [cell for cell in good if cell.target in bad_targets]:
+        passing = _names(cell.name if len(bad_targets) == 1 else cell.profile for cell in same_target)
+        verb = "passes" if len({cell.profile for cell in same_target}) == 1 else "pass"
+        if bad_profiles.isdisjoint(cell.profile for cell in same_target):
+            cause, trait = _profile_trait(case, bad, same_target)
+            yield cause, f"only {trait}{place}{_differing_traits(bad, same_target)}; {passing} {verb}"
         return
-    if not peers:
+    if not others:
         return
     archs = {cell.arch for cell in bad}
-    if relatives := [cell for cell in peers if cell.arch in archs]:
-        yield from _cpu_trait(bad, relatives)
-    causes = [(cause, word) for cause, word, has in _KNOWN_CAUSES if all(map(has, bad)) and not any(map(has, peers))]
-    twinned = any(len(twins & archs) == 1 and twins <= archs | {cell.arch for cell in peers} for twins in _TWINS)
-    if len(causes) == 1 and (len(archs) > 1 or twinned):
+    if same_arch := [cell for cell in others if cell.arch in archs]:
+        yield from _cpu_trait(bad, same_arch)
+    causes = [(cause, word) for cause, word, has in _KNOWN_CAUSES if all(map(has, bad)) and not any(map(has, others))]
+    all_archs = archs | {cell.arch for cell in others}
+    paired = any(len(pair & archs) == 1 and pair <= all_archs for pair in _BYTE_ORDER_PAIRS)
+    if len(causes) == 1 and (len(archs) > 1 or paired):
         yield causes[0][0], f"only {causes[0][1]}: {_names(cell.arch for cell in bad)} fail, and the others pass"
     elif causes and len(archs) == 1:
         caveat = "but one architecture does not set that apart from its other traits"
         yield "unknown", f"only on {bad[0].arch} ({causes[0][1]}), {caveat}"
     else:
-        yield "unknown", f"only{place}{_differing_traits(bad, peers)}"
+        yield "unknown", f"only{place}{_differing_traits(bad, others)}"
 
 
 def _profile_trait(case: CaseResult, bad: Cells, good: Cells) -> tuple[str, str]:
+    """Return a cause, and the words for what sets the failing profiles apart from the passing ones."""
+
     def only(name: str, value: bool) -> bool:
         return all(cell.trait(name) is value for cell in bad) and all(cell.trait(name) is not value for cell in good)
 
@@ -115,9 +126,9 @@ def _profile_trait(case: CaseResult, bad: Cells, good: Cells) -> tuple[str, str]
 
 def _cpu_trait(bad: Cells, good: Cells) -> Iterator[tuple[str, str]]:
     passing = _names(cell.target for cell in good)
-    failing, fine = ({cell.sve_bits or 0 for cell in cells} for cells in (bad, good))
-    if all(failing) and any(fine) and failing.isdisjoint(fine):
-        widths = [_names([str(bits) for bits in sorted(each) if bits]) for each in (failing, fine)]
+    failing_bits, passing_bits = ({cell.sve_bits or 0 for cell in cells} for cells in (bad, good))
+    if all(failing_bits) and any(passing_bits) and failing_bits.isdisjoint(passing_bits):
+        widths = [_names([str(bits) for bits in sorted(each) if bits]) for each in (failing_bits, passing_bits)]
         yield "vector-length", f"only with {widths[0]}-bit vectors; it passes with {widths[1]}"
     for word, having, lacking in (("with", bad, good), ("without", good, bad)):
         common = [name for name in having[0].features if all(name in cell.features for cell in having)]

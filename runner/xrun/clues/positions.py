@@ -8,12 +8,12 @@ from xrun.compare.arrays import Comparison
 from xrun.compare.types import Array
 from xrun.record.model import Suspicion
 
-_LARGEST = 1 << 24
+_MOST_ELEMENTS = 1 << 24
 
 
 def from_positions(comparison: Comparison) -> list[Suspicion]:
     result = comparison.result
-    if comparison.mask is None or not 1 < result.size <= _LARGEST or result.mismatched == result.size:
+    if comparison.mask is None or not 1 < result.size <= _MOST_ELEMENTS or result.mismatched == result.size:
         return []
     flags = comparison.mask.flags().reshape(-1, result.shape[-1])
     for cause, evidence in _patterns(flags):

@@ -13,17 +13,17 @@ from xrun.compare.arrays import Comparison
 from xrun.compare.types import TYPES, Array, ElementType
 from xrun.record.model import Suspicion
 
-_LOOKED_AT = 1 << 20
-_MOST = 0.9
+_SAMPLE_SIZE = 1 << 20
+_MAJORITY = 0.9
 
 
 @dataclass(frozen=True)
 class _Sample:
-    """The numbers that mismatch, as bits. `at` is where they lie in `all_got` and `all_due`."""
+    """The numbers that mismatch, as bits. `at` is where they lie in `all_got` and `all_expected`."""
 
     kind: ElementType
     all_got: Array
-    all_due: Array
+    all_expected: Array
     at: Array
     shape: tuple[int, ...] = ()
     inputs: Callable[[], dict[str, tuple[str, bytes]]] = dict
@@ -33,35 +33,39 @@ class _Sample:
         return np.asarray(self.all_got[self.at])
 
     @cached_property
-    def due(self) -> Array:
-        return np.asarray(self.all_due[self.at])
+    def expected(self) -> Array:
+        return np.asarray(self.all_expected[self.at])
 
     @cached_property
     def values(self) -> tuple[Array, Array]:
-        return self.kind.values(self.got).astype(np.float64), self.kind.values(self.due).astype(np.float64)
+        return self.kind.values(self.got).astype(np.float64), self.kind.values(self.expected).astype(np.float64)
 
-    def mostly(self, holds: Array, chance: int = 1) -> bool:
-        """`chance` is how many must fit before it is more than a coincidence."""
-        return holds.size >= chance and bool(holds.mean() >= _MOST)
+    def mostly(self, holds: Array, at_least: int = 1) -> bool:
+        """Return whether a pattern holds for most of the sample, which must have at least `at_least` elements.
+
+        The minimum is there because a few elements can fit a pattern by coincidence.
+        """
+        return holds.size >= at_least and bool(holds.mean() >= _MAJORITY)
 
 
 def _reordered(s: _Sample) -> Iterator[tuple[str, str]]:
     half = 4 * s.kind.unit
-    if s.kind.unit > 1 and s.mostly(s.got == s.due.byteswap()):
+    if s.kind.unit > 1 and s.mostly(s.got == s.expected.byteswap()):
         yield "byte-order", "the values are the reference's with their bytes reversed"
-    if s.kind.unit > 2 and s.mostly(s.got == (s.due << half | s.due >> half)):
+    if s.kind.unit > 2 and s.mostly(s.got == (s.expected << half | s.expected >> half)):
         yield "byte-order", f"the values are the reference's with their {half}-bit halves swapped"
-    if s.kind.unit > 2 and s.mostly((s.got == s.due >> half) & (s.got != 0)):
+    if s.kind.unit > 2 and s.mostly((s.got == s.expected >> half) & (s.got != 0)):
         yield "byte-order", f"the top {half} bits of each reference value are in the bottom half"
-    if s.kind.unit == 1 and s.mostly(s.got == (s.due << 4 | s.due >> 4), 3):
+    if s.kind.unit == 1 and s.mostly(s.got == (s.expected << 4 | s.expected >> 4), 3):
         yield "byte-order", "the values are the reference's with their 4-bit halves swapped"
     for group in (2, 4, 8):
-        partners = np.minimum(s.at ^ (group - 1), s.all_due.size - 1)
-        if s.kind.unit < 8 and s.mostly(s.got == s.all_due[partners], 4):
+        partners = np.minimum(s.at ^ (group - 1), s.all_expected.size - 1)
+        if s.kind.unit < 8 and s.mostly(s.got == s.all_expected[partners], 4):
             yield "byte-order", f"the right values are there, but reversed within each group of {group}"
 
 
 def _wrong_half(s: _Sample) -> Iterator[tuple[str, str]]:
+    """Detect 16-bit outputs that were taken from the low half of a 32-bit input instead of the high half."""
     if s.kind.unit != 2:
         return
     for name, (dtype, npy) in s.inputs().items():
@@ -69,10 +73,11 @@ def _wrong_half(s: _Sample) -> Iterator[tuple[str, str]]:
         if source is not None and source.size == s.all_got.size:
             low, high = source[s.at].astype(np.uint16), (source[s.at] >> 16).astype(np.uint16)
             rounded_low = (s.got == low) | (s.got == low + np.uint16(0x7FFF)) | (s.got == low + np.uint16(0x8000))
-            if s.mostly(rounded_low & (s.due - high <= 1)):
+            if s.mostly(rounded_low & (s.expected - high <= 1)):
                 evidence = f"each value comes from the low half of its input in '{name}', not from the high half"
                 yield "byte-order", evidence
-            # Converted once more, it keeps only a bit or two of that half. Then it is a step function of it.
+            # If the low half went through another conversion, only a bit or two of it survive. The output is then a
+            # step function of the low half.
             steps = np.flatnonzero(np.diff(s.got[np.argsort(low, kind="stable")]))
             if low.size >= 64 and 1 <= steps.size <= 4 and np.abs(steps / low.size - 0.5).min() < 0.3:
                 yield "byte-order", f"the values follow the low half of their inputs in '{name}', and not the high half"
@@ -81,62 +86,64 @@ def _wrong_half(s: _Sample) -> Iterator[tuple[str, str]]:
 def _special_floats(s: _Sample) -> Iterator[tuple[str, str]]:
     if s.kind.is_integer:
         return
-    got, due = s.values
+    got, expected = s.values
     smallest_normal = float(s.kind.values(np.array([1 << s.kind.mantissa], s.kind.bits_type))[0])
-    if s.mostly((got == 0) & (due == 0)):
+    if s.mostly((got == 0) & (expected == 0)):
         yield "signed-zero", "only the sign of zero differs"
-    if s.mostly(np.isnan(got) & np.isnan(due)):
+    if s.mostly(np.isnan(got) & np.isnan(expected)):
         yield "nan-bits", "both sides are NaN, with another sign or payload"
-    if s.mostly((got == 0) & (due != 0) & (np.abs(due) < smallest_normal)):
+    if s.mostly((got == 0) & (expected != 0) & (np.abs(expected) < smallest_normal)):
         yield "flush-to-zero", "subnormal values have become zero"
-    if s.mostly((due == 0) & (got != 0) & (np.abs(got) < smallest_normal) & (s.got >> 16 != 0)):
+    if s.mostly((expected == 0) & (got != 0) & (np.abs(got) < smallest_normal) & (s.got >> 16 != 0)):
         yield "flush-to-zero", "the reference has zeros where this has subnormal values"
-    if s.mostly(np.isnan(got) & np.isfinite(due)):
+    if s.mostly(np.isnan(got) & np.isfinite(expected)):
         yield "unknown", "finite values have become NaN"
 
 
 def _limits(s: _Sample) -> Iterator[tuple[str, str]]:
     if not s.kind.is_integer:
         return
-    got, due = s.values
+    got, expected = s.values
     info = np.iinfo(s.kind.name)
-    got_at_end, due_at_end = (np.isin(values, (float(info.min), float(info.max))) for values in (got, due))
-    if s.kind.unit >= 4 and s.kind.family == "signed" and s.mostly((got == info.min) | (due == info.min)):
+    got_at_limit, expected_at_limit = (
+        np.isin(values, (float(info.min), float(info.max))) for values in (got, expected)
+    )
+    if s.kind.unit >= 4 and s.kind.family == "signed" and s.mostly((got == info.min) | (expected == info.min)):
         yield "float-to-int", "one side has the most negative integer, which x86 gives for a float that does not fit"
-    elif s.mostly(got_at_end & ~due_at_end & (got != 0)):
+    elif s.mostly(got_at_limit & ~expected_at_limit & (got != 0)):
         yield "unknown", "the values are saturated at the type's limit, and the reference's are not"
-    elif s.mostly(due_at_end & ~got_at_end, 2):
+    elif s.mostly(expected_at_limit & ~got_at_limit, 2):
         yield "unknown", "the values wrap around where the reference saturates"
-    elif s.kind.unit > 1 and s.mostly((got - due) % 65536 == 0):
+    elif s.kind.unit > 1 and s.mostly((got - expected) % 65536 == 0):
         yield "unknown", "the differences are multiples of 65,536, as when a narrower sum wraps around"
-    elif s.kind.unit > 1 and s.mostly((got - due) % 256 == 0):
+    elif s.kind.unit > 1 and s.mostly((got - expected) % 256 == 0):
         yield "char-signedness", "the differences are multiples of 256, as when a byte is read with the other sign"
 
 
 def _arrangement(s: _Sample) -> Iterator[tuple[str, str]]:
     if len(s.shape) == 2 and min(s.shape) > 1 and s.kind.parts == 1:
         rows, columns = s.shape
-        if s.mostly(s.got == s.all_due[s.at % rows * columns + s.at // rows], 2):
+        if s.mostly(s.got == s.all_expected[s.at % rows * columns + s.at // rows], 2):
             yield "unknown", "the output is the reference transposed"
-    got, due = s.values
-    ratios = got / due
+    got, expected = s.values
+    ratios = got / expected
     middle = float(np.median(ratios[np.isfinite(ratios)])) if np.isfinite(ratios).any() else 1.0
     if middle and abs(middle - 1) > 0.005 and s.mostly(np.abs(ratios / middle - 1) < 1e-3, 3):
         yield "unknown", f"the values are {middle:.4g} times the reference's"
 
 
 def _rounding(s: _Sample) -> Iterator[tuple[str, str]]:
-    got, due = s.values
-    one_step = np.abs(got - due) == 1 if s.kind.is_integer else s.due - s.got == 1
-    if s.mostly((np.abs(got) < np.abs(due)) & one_step, 6):
+    got, expected = s.values
+    one_step = np.abs(got - expected) == 1 if s.kind.is_integer else s.expected - s.got == 1
+    if s.mostly((np.abs(got) < np.abs(expected)) & one_step, 6):
         yield "unknown", "each is one step nearer to zero, as from truncating instead of rounding"
-    if s.kind.is_integer or not np.isfinite(got - due).all():
+    if s.kind.is_integer or not np.isfinite(got - expected).all():
         return
-    if s.mostly(np.maximum(s.got, s.due) - np.minimum(s.got, s.due) <= 4):
+    if s.mostly(np.maximum(s.got, s.expected) - np.minimum(s.got, s.expected) <= 4):
         usual_causes = "fused multiply-adds, another order of summing, or another libm"
         yield "unknown", f"only the last bits differ, as from {usual_causes}"
-    scale = np.maximum(np.abs(due), np.median(np.abs(due)))
-    error = float((np.abs(got - due) / scale).max()) if scale.all() else 1.0
+    scale = np.maximum(np.abs(expected), np.median(np.abs(expected)))
+    error = float((np.abs(got - expected) / scale).max()) if scale.all() else 1.0
     for name, bits in (("float32", 24), ("float16", 11), ("bfloat16", 8)):
         if s.kind.mantissa < bits + 8:
             continue
@@ -168,9 +175,9 @@ def from_values(
         return [Suspicion(cause="uninitialised", basis="values", evidence=evidence)]
     if comparison.mask:
         start = comparison.mask.first()
-        at = start + np.flatnonzero(comparison.mask.flags(start, min(result.size, start + _LOOKED_AT)))
+        at = start + np.flatnonzero(comparison.mask.flags(start, min(result.size, start + _SAMPLE_SIZE)))
     else:
-        at = np.arange(min(result.size, _LOOKED_AT))
+        at = np.arange(min(result.size, _SAMPLE_SIZE))
     at = (at[:, None] * kind.parts + np.arange(kind.parts)).reshape(-1)
     at = at[got[at] != reference[at]]
     return _first_pattern(_Sample(kind, got, reference, at, tuple(result.shape), inputs)) if at.size else []
@@ -209,12 +216,12 @@ def from_printed(pairs: list[tuple[str, str]]) -> list[Suspicion]:
 
 
 def _narrowed(pairs: list[tuple[str, str]]) -> list[Suspicion]:
-    """Whether each is the reference rounded to a narrow type, to all printed digits, and those are enough to tell."""
+    """Detect values that equal the reference rounded to a 16-bit float, if enough digits were printed to tell."""
     if len(pairs) < 2 or not all(re.fullmatch(r"-?\d{1,9}\.\d{1,20}(e[-+]\d\d)?", w) for pair in pairs for w in pair):
         return []
-    got, due = (np.array([float(pair[side]) for pair in pairs]) for side in (0, 1))
+    got, expected = (np.array([float(pair[side]) for pair in pairs]) for side in (0, 1))
     digit = np.array([10.0 ** int(Decimal(word).as_tuple().exponent) for word, _ in pairs])
-    fraction, exponent = np.frexp(due)
+    fraction, exponent = np.frexp(expected)
     for name, bits in (("float16", 11), ("bfloat16", 8)):
         narrow = np.ldexp(np.rint(np.ldexp(fraction, bits)), exponent - bits)
         if (np.abs(got - narrow) <= digit).all() and np.median(np.ldexp(1.0, exponent - bits) / digit) >= 32:

@@ -9,14 +9,18 @@ from xrun.compare.types import Array, ElementType
 
 @dataclass(slots=True)
 class Distances:
-    """Pairs that hold a NaN or an infinity are at distance 0 here; `special` marks the ones that mismatch."""
+    """The distances between pairs of elements.
+
+    A pair that holds a NaN or an infinity has distance 0 here. `finite` marks the other pairs, and `special` marks the
+    non-finite pairs that mismatch. Both may be None if every pair is finite.
+    """
 
     got: Array
-    """The numbers, as float64."""
+    """The output's values, as float64."""
     reference: Array
     absolute: Array
     magnitude: Array
-    """Of the reference."""
+    """The absolute value of each reference element."""
     ulp: Array
     special: Array | None = None
     finite: Array | None = None
@@ -25,7 +29,7 @@ class Distances:
 def measure(kind: ElementType, got: Array, reference: Array, *, nan_bits: bool) -> Distances:
     g, r = kind.values(got).astype(np.float64, copy=False), kind.values(reference).astype(np.float64, copy=False)
     if kind.is_integer:
-        steps = _gap(kind.values(got), kind.values(reference))
+        steps = _absolute_difference(kind.values(got), kind.values(reference))
         return Distances(g, r, steps.astype(np.float64), np.abs(r), steps)
     special = finite = None
     absolute = g - r
@@ -50,19 +54,20 @@ def measure(kind: ElementType, got: Array, reference: Array, *, nan_bits: bool) 
     )
 
 
-def _gap(a: Array, b: Array) -> Array:
-    """|a - b| as unsigned integers. The difference may wrap around, and is right all the same."""
+def _absolute_difference(a: Array, b: Array) -> Array:
+    """Return |a - b| as unsigned integers. A signed subtraction may wrap around, but its bits are still right."""
     gap: Array = (np.maximum(a, b) - np.minimum(a, b)).view(f"<u{a.itemsize}")
     return gap
 
 
 def float_steps(got: Array, reference: Array) -> Array:
-    """How many floats apart, with both zeros counted as one."""
+    """Return the distance in ULP between floats that are given as bits. +0 and -0 count as the same value."""
     signed, sign = f"<i{got.itemsize}", 8 * got.itemsize - 1
     a, b = got.view(signed), reference.view(signed)
-    if (a ^ b).min() >= 0:  # with equal signs, the bits are in order already
+    # Floats of the same sign are ordered like their bits, so a plain subtraction gives the distance.
+    if (a ^ b).min() >= 0:
         gap = a - b
         same_sign: Array = np.abs(gap, out=gap).view(got.dtype)
         return same_sign
     size = np.iinfo(a.dtype).max
-    return _gap(((a & size) ^ (a >> sign)) - (a >> sign), ((b & size) ^ (b >> sign)) - (b >> sign))
+    return _absolute_difference(((a & size) ^ (a >> sign)) - (a >> sign), ((b & size) ^ (b >> sign)) - (b >> sign))

@@ -1,6 +1,7 @@
-"""`ignore`: text that is left out of the comparison.
+"""Implements a suite's `ignore` patterns, which remove text before outputs are compared.
 
-As a program, it takes a JSON file of patterns and a file of text. It prints what is lost, and then what is kept.
+This module also runs as a program, which takes a JSON file of patterns and a file of text. It prints the result of
+`what_is_lost` on the first line, followed by the text that is kept.
 """
 
 import io
@@ -11,13 +12,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 IGNORED = "(ignored)"
-"""Stands for a line that went as a whole, so that a later difference keeps its line number."""
+"""Replaces a line that was removed entirely, so that later differences keep their line numbers."""
 
 _GREEDY = re.compile(r"(?<!\\)\.[*+](?![?+$)|]|$)")
 
 
 def without(text: str, patterns: Sequence[str]) -> bytes:
-    """The text less what the patterns match. No list of lines is made, which would take many times its size."""
+    """Remove what the patterns match. This avoids a list of lines, which would take many times the text's memory."""
     if not patterns:
         return _encoded(text)
     kept = text
@@ -37,7 +38,7 @@ def _encoded(text: str) -> bytes:
 
 
 def _without_matches(text: str, pattern: str) -> str:
-    """The line breaks in a match stay."""
+    """Remove every match of the pattern, but keep the line breaks inside a match."""
     joined: list[str] = []
     pieces: list[str] = []
     at = 0
@@ -51,10 +52,11 @@ def _without_matches(text: str, pattern: str) -> str:
 
 
 def what_is_lost(text: str, kept: bytes, patterns: Sequence[str]) -> str:
-    """Says "everything" or "every number", if the patterns took that from the text and left `kept`.
+    """Return "everything" or "every number" if the patterns removed that much from the text, and otherwise "".
 
-    A test that prints PASS and a time rightly loses its only number. So numbers count as lost only to a pattern that
-    takes any number at all, or to a `.*` that runs on past the first place where it could have stopped.
+    `kept` is what the patterns left. A test that prints only PASS and a time loses its one number on purpose. So
+    numbers count as lost only if a pattern removes any number at all, or if a greedy `.*` runs past the first place
+    where it could have stopped.
     """
     if not patterns or _has_digit(kept):
         return ""

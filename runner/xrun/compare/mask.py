@@ -17,7 +17,7 @@ class Mask:
         self._packed = np.zeros((size + 7) // 8, np.uint8)
 
     def mark(self, start: int, flags: Array) -> None:
-        """`start` is a multiple of 8."""
+        """Record the mismatches of a piece that begins at element `start`, which must be a multiple of 8."""
         packed = np.packbits(flags)
         self._packed[start // 8 : start // 8 + packed.size] = packed
 
@@ -26,14 +26,15 @@ class Mask:
         return np.unpackbits(self._packed[start // 8 : (stop + 7) // 8])[start % 8 :][: stop - start].view(bool)
 
     def first(self) -> int:
-        """A place at or just before the first mismatch."""
+        """Return the index of the first mismatch, rounded down to a multiple of 8."""
         return 8 * int((self._packed != 0).argmax())
 
     def heat_map(self, shape: tuple[int, ...]) -> HeatMap:
         width = shape[-1] if shape else 1
         height = self.size // width
         tile_height = math.ceil(height / _TILES)
-        tile_width = 1 << (math.ceil(width / (_TILES if height > 1 else 2 * _TILES)) - 1).bit_length()  # as lanes are
+        # The tile width is a power of two, so that tiles line up with vector lanes.
+        tile_width = 1 << (math.ceil(width / (_TILES if height > 1 else 2 * _TILES)) - 1).bit_length()
         edges = np.arange(0, width, tile_width)
         counts = np.zeros((math.ceil(height / tile_height), edges.size), np.int64)
         for band, top in enumerate(range(0, height, tile_height)):

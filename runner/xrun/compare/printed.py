@@ -22,22 +22,23 @@ BLOCK = 1 << 16
 NUMBER = 256
 """Stands for a number among the bytes of the text."""
 SHORT_DIGITS = 14
-"""A float64 holds this many decimal digits with enough to spare that the difference of two can be recovered."""
+"""With at most this many decimal digits, float64 has enough spare precision to recover a difference exactly."""
 
 
 class Kind(IntEnum):
     FLOAT = 0
     WHOLE = 1
     WORD = 2
-    """Such as 7e01 or 0010, which may be a number or a word of hex digits."""
+    """A token such as 7e01 or 0010, which may be a decimal number or a string of hex digits."""
     HEX_FLOAT = 3
     NAN = 4
     INFINITY = 5
     ENDS_IN_POINT = 6
-    """Such as `100.`. The text around it then makes it FLOAT or WHOLE."""
+    """A token such as `100.`. It is later classed as FLOAT or WHOLE, depending on the text around it."""
 
 
-# It is applied to shapes: every digit is 0, Fortran's exponent letters D and Q are e, and the x of 0x is X.
+# This grammar matches shapes, not the original text. In a shape, every digit is 0, Fortran's exponent letters D and Q
+# are e, and the x of 0x is X.
 _GRAMMAR = re.compile(
     r"""
     (?: (?<![\w.])(?<![a-z]-)                                          # not within a name, such as gcc-12.2
@@ -67,12 +68,13 @@ _KINDS = {
     "infinity": Kind.INFINITY,
     "whole": Kind.WHOLE,
 }
-# A mark is given to each byte. That of a number's first byte holds its Kind and these flags.
+# Each byte of the text gets a one-byte mark: _TEXT outside a number, and _INSIDE after a number's first byte. The mark
+# of a number's first byte combines its Kind with the flags on the second line.
 _TEXT, _INSIDE = ord(" "), 1
 _FIRST, _LONG_EXPONENT, _SHORT, _UNUSUAL, _KIND = 128, 32, 16, 8, 7
 
 _IN_WORDS = string.ascii_letters + string.digits + "_.+-()"
-# The last place at which a block can end without cutting a word, a run of spaces or a change of colour in two.
+# This finds the last place where a block can end without splitting a word, a run of spaces or an ANSI colour code.
 _LAST_CUT = re.compile(
     rf"(?s).*(?:[^ \x1b\[;{re.escape(_IN_WORDS)}]|[^ ](?=[ \x1b])|;(?=[\d;]{{0,20}}+[^m])|\d(?=[-+]\d++\.))".encode()
 )
@@ -81,7 +83,7 @@ _COLOUR = re.compile(rb"\x1b\[[\d;]*m")
 _IGNORED_LINE = re.compile(rf"(?m)^{re.escape(IGNORED)}\n".encode())
 _EXPONENT_LETTERS = bytes.maketrans(b"dDqQ", b"eeee")
 _EXACT = Context(prec=MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX)
-_MOST_SHAPES, _LONGEST_KEPT = 100_000, 60
+_MOST_CACHED_SHAPES, _LONGEST_CACHED = 100_000, 60
 
 
 def _shape_of(character: str) -> str:
@@ -103,7 +105,7 @@ _IS_LETTER, _ENDS_A_LABEL = _table(string.ascii_letters), _table(string.ascii_le
 
 @dataclass(frozen=True, slots=True)
 class Numbers:
-    """Arrays with one element for each number."""
+    """The numbers found in some text, as parallel arrays with one element for each number."""
 
     words: Array
     """The bytes as printed."""
@@ -145,16 +147,16 @@ class Block:
 
 
 class _Marks(dict[str, str]):
-    """By a word's shape, the marks of its bytes. Both are `str`, which Python joins faster than `bytes`."""
+    """A cache from a word's shape to the marks of its bytes. Both are `str`, which Python joins faster than `bytes`."""
 
     def __missing__(self, shape: str) -> str:
-        if len(shape) > _LONGEST_KEPT and len(parts := _BETWEEN_FLOATS.split(shape)) > 1:
+        if len(shape) > _LONGEST_CACHED and len(parts := _BETWEEN_FLOATS.split(shape)) > 1:
             return "".join(map(self.__getitem__, parts))
         marks = bytearray([_TEXT]) * len(shape)
         for found in _GRAMMAR.finditer(shape):
             marks[found.start() : found.end()] = [_first_mark(found)] + [_INSIDE] * (len(found[0]) - 1)
         result = marks.decode("latin-1")
-        if len(shape) <= _LONGEST_KEPT and len(self) < _MOST_SHAPES:
+        if len(shape) <= _LONGEST_CACHED and len(self) < _MOST_CACHED_SHAPES:
             self[shape] = result
         return result
 
@@ -174,7 +176,7 @@ def _first_mark(found: re.Match[str]) -> int:
 
 
 def blocks(data: bytes) -> Iterator[Block]:
-    """The last block ends in a line break of its own, so that every line has one."""
+    """Split the text into parsed blocks. A line break is added to the last block, so that every line ends in one."""
     marks, start, after_number = _Marks(), 0, False
     while start <= len(data):
         if start + BLOCK >= len(data):
@@ -189,10 +191,12 @@ def blocks(data: bytes) -> Iterator[Block]:
 
 
 def _shapes(chunk: bytes) -> bytes:
-    if b"\x1b[" in chunk:  # the m that ends a change of colour is no part of the next word
+    # Blank out ANSI colour codes, since the m that ends one would otherwise join the next word.
+    if b"\x1b[" in chunk:
         chunk = _COLOUR.sub(lambda found: b" " * len(found[0]), chunk)
     shapes = chunk.translate(_SHAPES)
-    if b"x" not in shapes or b"0x" not in shapes:  # among so many zeros, the search for x alone is much faster
+    # Shapes are full of zeros, so searching for "x" first is much faster than searching for "0x".
+    if b"x" not in shapes or b"0x" not in shapes:
         return shapes
     # After 0x, the letters from a to f are digits too.
     raw, shaped = np.frombuffer(chunk, np.uint8), np.frombuffer(shapes, np.uint8).copy()
@@ -226,7 +230,7 @@ def _block(data: bytes, start: int, chunk: bytes, marks: Array, after_number: bo
 
 
 def _numbers(data: bytes, spaced: bytes, marks: Array, offsets: Array) -> Numbers:
-    """`spaced` has the numbers alone, with spaces between them."""
+    """Parse the numbers of a block. `spaced` holds only the numbers, with spaces between them."""
     listed, with_e = spaced.split(), spaced.translate(_EXPONENT_LETTERS)
     words = np.fromiter(listed, object, len(listed))
     unusual = marks & _UNUSUAL != 0
@@ -260,7 +264,7 @@ def _numbers(data: bytes, spaced: bytes, marks: Array, offsets: Array) -> Number
 
 
 def is_ordinary(values: Array) -> Array:
-    """Whether they are far enough inside the range of a float64 to have all its digits, and some room to spare."""
+    """Return which values are well clear of overflow and underflow, and so have a float64's full precision."""
     return np.asarray((np.abs(values) > 1e-290) & (np.abs(values) < 1e290))
 
 
@@ -277,14 +281,14 @@ def _nearest_float(word: bytes) -> float:
 
 
 def _with_e(text: str) -> str:
-    """A decimal number in lower case, with its exponent as Python reads it."""
+    """Rewrite the exponent of a lower-case decimal number, which may be Fortran's, in the form that Python reads."""
     text = text.replace("d", "e").replace("q", "e")
     is_letterless = len(text) > 4 and text[-4] in "+-" and text[-5] != "e"
     return f"{text[:-4]}e{text[-4:]}" if is_letterless else text
 
 
 def exact_values(numbers: Numbers) -> Iterator[Decimal]:
-    """Of finite numbers."""
+    """Return the exact value of each number. All of them must be finite."""
     text = b" ".join(numbers.words).decode().lower()
     if numbers.unusual.any():
         return map(_exact_value, text.split())

@@ -1,4 +1,4 @@
-"""Printed output: numbers as numbers, and the rest as text."""
+"""Compares printed output with its reference. Numbers are compared by value, and everything else as text."""
 
 import re
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from xrun.record.model import Element, OutputResult
 from xrun.tolerance import Tolerance
 
 MOST_LINES = 1000
-"""Once the text of this many lines differs, the rest is not looked at."""
+"""The comparison stops once this many lines differ in their text."""
 _MOST_PAIRS = 1000
 _WORD = re.compile(r"[-+]?\w+(\.\w+|(?<=\d[eEdD])[-+]\d+)*")
 _END, _LINE_BREAK = "(the output ends here)", "(a line break)"
@@ -34,7 +34,7 @@ def same_text(tolerance: Tolerance) -> OutputResult:
 
 
 class _Reader:
-    """A place in one output."""
+    """A cursor that moves through the symbols of one output. A symbol is a byte of text, or a whole number token."""
 
     def __init__(self, data: bytes, check_stop: Callable[[], None]) -> None:
         self._size, self._check_stop = len(data), check_stop
@@ -51,7 +51,7 @@ class _Reader:
         return self._block.symbols[self._symbol :]
 
     def take(self, count: int) -> Numbers:
-        """Move past symbols, and give the numbers among them."""
+        """Advance by `count` symbols, and return the numbers among them."""
         first = self._number
         self._number += int(np.count_nonzero(self._block.symbols[self._symbol : self._symbol + count] == NUMBER))
         self._symbol += count
@@ -66,7 +66,10 @@ class _Reader:
 
     @property
     def offset(self) -> int:
-        """The output's length at the line break that closes the last line, and one more after that."""
+        """The byte offset of the next symbol.
+
+        At the line break that `blocks` adds, this is the length of the output. After that, it is the length plus one.
+        """
         return self._block.offset(self._symbol) if self.ahead().size else self._size + 1
 
 
@@ -89,14 +92,14 @@ class _Cosine:
 
 
 class _Tally:
-    """Until the end, a place is the offset of a byte in the output."""
+    """Accumulates the differences. Positions are byte offsets until `finish` turns them into lines and columns."""
 
     def __init__(self, tolerance: Tolerance, tolerant_integers: bool) -> None:
         self._tolerance, self._tolerant_integers = tolerance, tolerant_integers
         self.result = same_text(tolerance)
         self.pairs: list[tuple[str, str]] = []
         self._cosine = _Cosine()
-        self._beside_zero = self._no_tolerance_helps = self._close_integers = self._has_floats = False
+        self._nonzero_against_zero = self._no_tolerance_helps = self._close_integers = self._has_floats = False
 
     def text(self, offset: int, got: str, reference: str) -> None:
         self._no_tolerance_helps = True
@@ -114,31 +117,32 @@ class _Tally:
         special = got.special | reference.special
         whole = got.whole & reference.whole
         words = whole & ((got.kinds == Kind.WORD) | (reference.kinds == Kind.WORD))
-        # These are held to equality, and stay out of the cosine, where one large count would drown all else.
-        held_equal = words if self._tolerant_integers else whole
-        if (floats := ~(held_equal | special)).any():
+        # These numbers must be equal whatever the tolerance. They are left out of the cosine, where one large count
+        # would outweigh all the other values.
+        must_equal = words if self._tolerant_integers else whole
+        if (floats := ~(must_equal | special)).any():
             self._has_floats = True
             self._cosine.add(got.values[floats], reference.values[floats])
         differing = got.words != reference.words
         bad = differing & words
         if (at := np.flatnonzero(differing & special)).size:
-            bad[at] = ~self._are_alike(got[at], reference[at])
+            bad[at] = ~self._specials_match(got[at], reference[at])
             self.result.nonfinite += int(np.count_nonzero(bad[at]))
         ulps, has_ulps = np.zeros(len(got), np.uint64), np.zeros(len(got), bool)
         if (at := np.flatnonzero(differing & ~special & ~words)).size:
             ours, theirs = (got, reference) if at.size == len(got) else (got[at], reference[at])
             gaps = gaps_between(ours, theirs)
             self._add_largest(gaps, ours.offsets)
-            bad[at] = self._are_beyond(ours, theirs, gaps, held_equal[at])
+            bad[at] = self._exceed_tolerance(ours, theirs, gaps, must_equal[at])
             ulps[at], has_ulps[at] = gaps.ulp, gaps.fits & ~whole[at]
-        self._no_tolerance_helps |= bool((bad & held_equal).any())
+        self._no_tolerance_helps |= bool((bad & must_equal).any())
         self.result.mismatched += int(np.count_nonzero(bad))
         for index in np.flatnonzero(bad)[: _MOST_PAIRS - len(self.pairs)].tolist():
             ulp = int(ulps[index]) if has_ulps[index] else None
             self._keep(int(got.offsets[index]), got.words[index].decode(), reference.words[index].decode(), ulp)
 
-    def _are_alike(self, got: Numbers, reference: Numbers) -> Array:
-        """Of pairs with a NaN or an infinity."""
+    def _specials_match(self, got: Numbers, reference: Numbers) -> Array:
+        """Return which pairs match, given pairs that each hold a NaN or an infinity."""
         alike = (got.kinds == reference.kinds) & ((got.kinds == Kind.NAN) | (got.values == reference.values))
         if self._tolerance.nan_bits:
             for at in np.flatnonzero(alike & (got.kinds == Kind.NAN)).tolist():
@@ -147,7 +151,7 @@ class _Tally:
 
     def _add_largest(self, gaps: Gaps, offsets: Array) -> None:
         result, beside_zero = self.result, gaps.relative == np.inf
-        self._beside_zero |= bool(beside_zero.any())
+        self._nonzero_against_zero |= bool(beside_zero.any())
         if not gaps.fits.all():
             result.max_ulp = None
         relative = np.where(beside_zero, 0.0, gaps.relative)
@@ -157,33 +161,34 @@ class _Tally:
                 setattr(result, name, errors[at].item())
                 result.where[name] = [int(offsets[at])]
 
-    def _are_beyond(self, got: Numbers, reference: Numbers, gaps: Gaps, held_equal: Array) -> Array:
+    def _exceed_tolerance(self, got: Numbers, reference: Numbers, gaps: Gaps, must_equal: Array) -> Array:
         tolerance, unequal = self._tolerance, gaps.absolute > 0
         if tolerance.exact:
-            self._close_integers |= bool((held_equal & unequal & (gaps.relative < 1e-5)).any())
+            self._close_integers |= bool((must_equal & unequal & (gaps.relative < 1e-5)).any())
             return np.asarray(unequal | (np.signbit(got.values) != np.signbit(reference.values)))
         if tolerance.bounds_elements:
             within, share = _within_bounds(gaps, tolerance)
-            if (shares := share[unequal & ~held_equal & (share < np.inf)]).size:
+            if (shares := share[unequal & ~must_equal & (share < np.inf)]).size:
                 self.result.used = max(self.result.used or 0.0, finite(shares.max()))
         else:
-            within = gaps.fits  # the cosine judges these
-        self._close_integers |= bool((held_equal & unequal & within).any())
-        return np.asarray(unequal & (held_equal | ~within))
+            # The tolerance has only a cosine, which is checked at the end, so single numbers pass here.
+            within = gaps.fits
+        self._close_integers |= bool((must_equal & unequal & within).any())
+        return np.asarray(unequal & (must_equal | ~within))
 
-    def finish(self, got: bytes, cut_short: bool) -> TextComparison:
+    def finish(self, got: bytes, truncated: bool) -> TextComparison:
         result = self.result
         for place in (*(element.index for element in result.worst), *result.where.values()):
             place[:] = _line_and_column(got, place[0])
         if self._has_floats:
             set_cosine(result, *self._cosine.sums.tolist())
-        settle(result, self._tolerance, beside_zero=self._beside_zero, noun="numbers")
+        settle(result, self._tolerance, beside_zero=self._nonzero_against_zero, noun="numbers")
         if self._no_tolerance_helps:
             result.would_pass = []
         if result.worst:
             first = result.worst[0]
             result.problem = f"line {first.index[0]}, column {first.index[1]}: {first.got} for {first.reference}"
-            if cut_short:
+            if truncated:
                 result.problem += f" (at least {result.mismatched:,} differences)"
             elif result.mismatched > 1:
                 result.problem += f" ({result.mismatched:,} differences in all)"
@@ -193,7 +198,7 @@ class _Tally:
 
 
 def _within_bounds(gaps: Gaps, tolerance: Tolerance) -> tuple[Array, Array]:
-    """Whether each pair passes, and the share of its bound that it takes."""
+    """Return whether each pair is within tolerance, and its gap as a fraction of its bound."""
     # This is gap / (atol + rtol * |reference|), in a form that also holds beyond the range of a float64.
     share = 1 / (float(tolerance.atol or 0) / gaps.absolute + float(tolerance.rtol or 0) / gaps.relative)
     within = share <= 1
@@ -215,7 +220,7 @@ def _word_before(data: bytes, offset: int) -> int:
 
 
 def _differing_words(got: bytes, reference: bytes, got_at: int, reference_at: int) -> tuple[int, str, str]:
-    """Where the text differs, with the word on each side, since that is what the reader looks for."""
+    """Return the offset of a difference and the whole word from each output, since a reader looks for words."""
     back = min(_word_before(got, got_at), _word_before(reference, reference_at))
     lines = [_rest_of_line(got, got_at - back), _rest_of_line(reference, reference_at - back)]
     words = [word[0] if (word := _WORD.match(line)) else line[:40] for line in lines]
@@ -235,7 +240,7 @@ def compare_text(
     tolerant_integers: bool = False,
     check_stop: Callable[[], None] = lambda: None,
 ) -> TextComparison:
-    """Both are read in step. Where the text of a line differs, the rest of that line is passed over."""
+    """Compare two outputs by reading them side by side. Where the text of a line differs, skip the rest of the line."""
     if len(got) > BLOCK:
         keep_freed_memory()
     tally = _Tally(tolerance, tolerant_integers)
@@ -246,8 +251,8 @@ def compare_text(
         if not a.size and not b.size:
             break
         count = min(a.size, b.size)
-        unlike = a[:count] != b[:count]
-        if same := int(unlike.argmax()) if unlike.any() else count:
+        differs = a[:count] != b[:count]
+        if same := int(differs.argmax()) if differs.any() else count:
             with np.errstate(all="ignore"):
                 tally.numbers(ours.take(same), theirs.take(same))
             continue
@@ -262,4 +267,4 @@ def compare_text(
         ours.skip_line()
         theirs.skip_line()
         lines += 1
-    return tally.finish(got, cut_short=lines == MOST_LINES)
+    return tally.finish(got, truncated=lines == MOST_LINES)

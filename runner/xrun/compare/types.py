@@ -17,9 +17,9 @@ Array = NDArray[Any]
 class ElementType:
     name: str
     family: str
-    """signed, unsigned, float or complex."""
+    """One of signed, unsigned, float and complex."""
     unit: int
-    """The bytes of one number; a complex element has two."""
+    """The size of one number in bytes. A complex element consists of two numbers."""
     mantissa: int = 0
     c_name: str = ""
 
@@ -52,7 +52,7 @@ class ElementType:
         return np.frombuffer(data, self.bits_type)
 
     def values(self, bits: Array) -> Array:
-        """The numbers, exactly, in a type that NumPy computes with; a complex array gives its parts in turn."""
+        """Convert bits to exact values in a type that NumPy supports. Real and imaginary parts alternate."""
         if self.name == "bfloat16":
             return np.asarray(bits.astype("<u4") << 16).view("<f4")
         if self.unit == 1 and self.family == "float":
@@ -103,7 +103,7 @@ def _of_dtype(dtype: np.dtype[Any]) -> ElementType | None:
 
 
 def type_of(given: Any) -> ElementType:
-    """From a dtype, a scalar class or a name."""
+    """Return the element type for a NumPy dtype, a scalar class or a name."""
     if isinstance(given, str) and given in TYPES:
         return TYPES[given]
     try:
@@ -148,7 +148,10 @@ def rounded(values: Any, to: ElementType) -> Array:
 
 
 def _round_to_odd(array: Array) -> Array:
-    """To float32, keeping a sticky last bit. ml_dtypes goes through float32, and would otherwise round twice."""
+    """Convert to float32 with round-to-odd, which sets the last bit of every inexact result.
+
+    ml_dtypes converts by way of float32, so ordinary rounding here would round the value twice.
+    """
     array = np.atleast_1d(array if array.dtype.kind == "f" and array.itemsize >= 4 else array.astype(np.float64))
     near = array.astype(np.float32)
     inexact = (near != array) & ~np.isnan(array)

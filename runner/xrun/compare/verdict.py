@@ -1,4 +1,4 @@
-"""What arrays and printed numbers share: the cosine rule, the tolerance that would pass, and the sentence."""
+"""The last steps of both array and text comparisons: check the cosine, describe the problem, suggest tolerances."""
 
 import math
 import sys
@@ -9,12 +9,12 @@ from xrun.tolerance import Tolerance
 
 
 def finite(value: float) -> float:
-    """JSON has no infinity, and an error too large for a float is as large as one can be."""
+    """Clamp an error to the largest finite float, because JSON cannot hold infinity."""
     return min(float(value), sys.float_info.max)
 
 
 def set_cosine(result: OutputResult, cross: float, got: float, reference: float, scale: float = 1.0) -> None:
-    """From the sums of got * reference, got squared and reference squared."""
+    """Set the cosine and the norm ratio from the sums of got * reference, got squared and reference squared."""
     if got and reference:
         result.cosine = max(-1.0, min(1.0, cross / (math.sqrt(got) * math.sqrt(reference))))
         result.norm_ratio = finite(math.sqrt(got) / math.sqrt(reference) * scale)
@@ -23,7 +23,11 @@ def set_cosine(result: OutputResult, cross: float, got: float, reference: float,
 
 
 def _norm_limit(floor: float) -> float:
-    """A cosine floor lets the direction err by the sine of its angle. Alone, it lets the length err by as much."""
+    """Return the largest ratio of norms that passes when the tolerance has only a cosine.
+
+    A cosine floor allows an error of direction as large as the sine of its angle. The length may be off by the same
+    fraction.
+    """
     return 1 + math.sqrt(1 - floor * floor)
 
 
@@ -39,7 +43,10 @@ def _cosine_problem(result: OutputResult, tolerance: Tolerance) -> str:
 
 
 def settle(result: OutputResult, tolerance: Tolerance, *, beside_zero: bool, noun: str = "elements") -> None:
-    """Fill in `problem` and `would_pass`. `beside_zero`: an output is not 0 where its reference is."""
+    """Fill in the result's `problem` and `would_pass`.
+
+    `beside_zero` says that some element is nonzero where its reference is 0, so that no relative tolerance can pass.
+    """
     cosine = _cosine_problem(result, tolerance)
     problems = []
     if result.unwritten:
@@ -51,7 +58,7 @@ def settle(result: OutputResult, tolerance: Tolerance, *, beside_zero: bool, nou
     if not result.problem or result.nonfinite or result.unwritten or result.max_abs is None:
         return
     passing: list[dict[str, Any]] = [] if result.max_ulp is None else [{"ulp": result.max_ulp}]
-    # Each is raised past the roundings of the division and the product, so that it does pass.
+    # Each suggestion is slightly loosened to cover rounding in the division and the product, so that it really passes.
     if result.max_abs < sys.float_info.max:
         atol = math.nextafter(result.max_abs, math.inf) if result.max_abs >= 2**53 else result.max_abs
         passing.append({"atol": atol})
