@@ -15,7 +15,7 @@ KINDS = {
     "new-error": ("New errors", True),
     "gone": ("Gone", True),
     "worse": ("Findings whose error grew", True),
-    "mended": ("Mended", False),
+    "mended": ("Fixed", False),
     "excused": ("Now excused by a known entry", False),
     "grew": ("Errors that grew, still within tolerance", False),
     "bits": ("Other bits, still passing", False),
@@ -23,7 +23,7 @@ KINDS = {
     "path": ("Other code path", False),
     "added": ("Added", False),
 }
-"""Each kind of change, with its title and whether it is a regression."""
+"""Each kind of change, with its title and whether it is a regression. The keys are part of `--json` output."""
 
 _ERRORS = {"max_ulp": "ULP", "max_abs": "abs", "mismatched": "mismatches", "nonfinite": "NaN or infinity"}
 
@@ -59,7 +59,7 @@ class Difference:
     still_failing: int = 0
     """The open findings and errors of the new run that the old one had too."""
     undecided: str = ""
-    """Why the new run could not tell, so that it may hide a regression."""
+    """Why the new run has no verdict, in which case it may hide a regression. Empty if it has one."""
 
     @property
     def regressions(self) -> int:
@@ -91,7 +91,7 @@ def compare_runs(old: Results, new: Results) -> Difference:
         # A suite that could not be built or listed has one case that stands for all of them.
         whole = before.get((*key[:2], WHOLE_SUITE))
         earlier = before.get(key)
-        changes = list(_changes(earlier, case, old.seed == new.seed)) if earlier else [_newcomer(case, whole)]
+        changes = list(_changes(earlier, case, old.seed == new.seed)) if earlier else [_new_case_change(case, whole)]
         found.changes += [Change(kind, *key, text) for kind, text in changes if kind != "added" or key[0] in old_cells]
         found.still_failing += case.needs_attention and not any(kind.startswith("new-") for kind, _ in changes)
     found.changes += _no_longer_compared(before, new)
@@ -106,7 +106,10 @@ def compare_runs(old: Results, new: Results) -> Difference:
 
 
 def _no_longer_compared(before: dict[tuple[str, str, str], CaseResult], new: Results) -> Iterator[Change]:
-    """As when a case has lost its `expect`. A new reference cell is no loss, while others are compared with it."""
+    """Yield the cases that passed before and are now compared with nothing, for example after losing their `expect`.
+
+    A cell that has become the reference is not listed, as long as other cells are compared with it.
+    """
     compared = {case.key[1:] for case in new.cases if case.known or is_comparison(case)}
     for case in new.cases:
         earlier = before.get(case.key)
@@ -114,17 +117,19 @@ def _no_longer_compared(before: dict[tuple[str, str, str], CaseResult], new: Res
             yield Change("gone", *case.key, f"was {earlier.status}, and is no longer compared with anything")
 
 
-def _failing(case: CaseResult) -> str:
+def _failure_text(case: CaseResult) -> str:
     return f"{case.status}{f' (known: {case.known})' if case.known else ''}: {case.message}"
 
 
-def _newcomer(case: CaseResult, whole: CaseResult | None) -> tuple[str, str]:
+def _new_case_change(case: CaseResult, whole: CaseResult | None) -> tuple[str, str]:
     if case.needs_attention:
-        return "new-error" if case.status is Status.ERROR else "new-finding", _failing(case)
+        return "new-error" if case.status is Status.ERROR else "new-finding", _failure_text(case)
     if whole and not case.known:
         return "mended", f"the suite was {whole.status}"
-    # A suite that stopped building takes its cases with it, even if a known entry excuses that.
-    return ("new-finding", _failing(case)) if case.case == WHOLE_SUITE else ("added", "known" if case.known else "")
+    # When a suite stops building, all of its cases are lost. That is a regression even if a known entry excuses it.
+    return (
+        ("new-finding", _failure_text(case)) if case.case == WHOLE_SUITE else ("added", "known" if case.known else "")
+    )
 
 
 def _changes(old: CaseResult, new: CaseResult, same_seed: bool) -> Iterator[tuple[str, str]]:
@@ -132,15 +137,15 @@ def _changes(old: CaseResult, new: CaseResult, same_seed: bool) -> Iterator[tupl
         if new.missing and not old.missing:
             yield "gone", f"was {old.status}"
         elif old.status is not Status.ERROR:
-            yield "new-error", f"was {old.status}, now {_failing(new)}"
+            yield "new-error", f"was {old.status}, now {_failure_text(new)}"
         return
     earlier = {output.name: output for output in old.outputs}
     pairs = [(earlier[output.name], output) for output in new.outputs if output.name in earlier]
     comparable = pairs if same_seed or not new.kernel else []
-    grown = "; ".join(filter(None, (_growth(*pair) for pair in comparable)))
+    grown = "; ".join(filter(None, (_error_growth(*pair) for pair in comparable)))
     if new.status.is_finding:
         if old.status is not new.status or (old.known and not new.known):
-            yield "new-finding", f"was {'known' if old.known else old.status}, now {_failing(new)}"
+            yield "new-finding", f"was {'known' if old.known else old.status}, now {_failure_text(new)}"
         elif grown:
             yield "worse", grown
         elif new.known and not old.known:
@@ -156,13 +161,13 @@ def _changes(old: CaseResult, new: CaseResult, same_seed: bool) -> Iterator[tupl
     if not new.status.is_finding or old.status is new.status:
         if lost := sorted(earlier.keys() - {output.name for output in new.outputs}):
             yield "gone", f"the output {', '.join(lost)}"
-        if bounds := "; ".join(filter(None, (_bounds(*pair) for pair in comparable))):
+        if bounds := "; ".join(filter(None, (_tolerance_change(*pair) for pair in comparable))):
             yield "tolerance", bounds
     if old.path and new.path and old.path != new.path:
         yield "path", f"{old.path} -> {new.path}"
 
 
-def _growth(old: OutputResult, new: OutputResult) -> str:
+def _error_growth(old: OutputResult, new: OutputResult) -> str:
     if not old.against or not new.against:
         return ""
     parts = []
@@ -175,7 +180,7 @@ def _growth(old: OutputResult, new: OutputResult) -> str:
     return f"{new.name}: {', '.join(parts)}" if parts else ""
 
 
-def _bounds(old: OutputResult, new: OutputResult) -> str:
+def _tolerance_change(old: OutputResult, new: OutputResult) -> str:
     if old.against != new.against:
         return f"{new.name}: compared with {old.against or 'nothing'} -> {new.against or 'nothing'}"
     then, now = describe(old.tolerance), describe(new.tolerance)
@@ -187,7 +192,7 @@ def _tools(old: Results, new: Results) -> Iterator[ToolChange]:
         yield ToolChange("", "xrun", old.xrun, new.xrun)
     earlier = {cell.name: cell for cell in old.cells}
     for cell in new.cells:
-        # A cell whose probe did not run has no facts, which is no change of tools.
+        # A cell whose probe did not run has no facts, and that does not mean that its tools changed.
         if cell.name in earlier and cell.compiler and earlier[cell.name].compiler:
             for what, (then, now) in probes([earlier[cell.name], cell]).items():
                 if then != now:

@@ -1,4 +1,4 @@
-"""Writes the reports that every run folder has, and sees to it that they are never those of an earlier command."""
+"""Writes the reports of a run folder, and makes sure that those of an earlier command are never left in their place."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,11 +18,11 @@ _REPORTS: dict[str, tuple[Callable[[Results], str], Callable[[str], str]]] = {
     "summary.md": (markdown_report, markdown_notice),
     "report.html": (html_report, html_notice),
 }
-"""By file, what writes a run's report, and what says why there is none."""
+"""For each file, the function that renders a run's report, and the one that renders a notice of why there is no run."""
 
 
 def write_reports(results: Results) -> None:
-    """Into `results.folder`."""
+    """Write all reports into `results.folder`."""
     assert results.folder, "only a run that has a folder can have reports"
     for name, (report, _) in _REPORTS.items():
         write_whole(results.folder / name, report(results))
@@ -30,9 +30,10 @@ def write_reports(results: Results) -> None:
 
 @contextmanager
 def replacing_run(folder: Path) -> Iterator[None]:
-    """Holds `folder` for a command that writes a run there.
+    """Lock `folder` for a command that writes a run there.
 
-    An earlier run's verdict goes at once, since the command may be killed. If it fails, the reports say why.
+    An earlier run's results and reports are removed at once, because the command may be killed before it can replace
+    them. If the command fails, the reports are replaced by notices that say why.
     """
     with held_alone(folder):
         had_run = any((folder / name).exists() for name in run_folder.VERDICT_FILES)
@@ -46,14 +47,17 @@ def replacing_run(folder: Path) -> Iterator[None]:
 
 
 def _has_failed_run(folder: Path) -> bool:
-    """A command can fail after its run has ended. Unless that run passed, its results are worth keeping."""
+    """Return whether the folder holds a run that did not pass.
+
+    A command can fail after its run has ended. The results are then worth keeping, unless they would show a pass.
+    """
     with suppress(Mistake):
         return not run_folder.read(folder).ok
     return False
 
 
 def _write_notices(folder: Path, error: BaseException) -> None:
-    # A mistake's further lines quote the matrix, which may hold a secret.
+    # Only the first line is used. The later lines of a Mistake quote the matrix, which may hold a secret.
     reason = str(error).partition("\n")[0] if isinstance(error, XrunError) else type(error).__name__
     with suppress(OSError, Mistake):
         run_folder.remove_verdict(folder)

@@ -20,11 +20,12 @@ def _link(view: str, **filters: str) -> str:
     return f"#{view}?{urlencode(filters, quote_via=quote, safe='/', errors='replace')}"
 
 
-def _shown(value: object) -> object:
+def _sanitised(value: object) -> object:
     return wording.visible(wording.shortened(value, 2000)) if type(value) is str else value
 
 
 def _runs_of(values: list[str]) -> list[tuple[str, int]]:
+    """Return each run of equal neighbours as its value and its length, for use as a `colspan`."""
     return [(value, len(list(equal))) for value, equal in groupby(values)]
 
 
@@ -34,7 +35,7 @@ def _render(template: str, **values: object) -> str:
 
     environment = Environment(
         autoescape=True,
-        finalize=_shown,
+        finalize=_sanitised,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

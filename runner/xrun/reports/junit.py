@@ -13,7 +13,7 @@ from xrun.reports.terminal import entry_text
 from xrun.reports.wording import Entry, visible
 
 MOST_DETAILED = 2000
-"""Further findings have their message only, since GitLab refuses files over 30 MB."""
+"""How many findings are described in full. The rest get only their message, since GitLab refuses files over 30 MB."""
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"})
 
 
@@ -27,7 +27,7 @@ def _attribute(text: str, most: int = 4000) -> str:
 
 
 def _outcome(case: CaseResult) -> str:
-    """A known finding is skipped, as pytest reports an expected failure."""
+    """Return the JUnit element for a case, or "" if it passed. A known finding is skipped, like an xfail in pytest."""
     if case.known or case.status is Status.SKIPPED:
         return "skipped"
     return "error" if case.status is Status.ERROR else "failure" if case.status.is_finding else ""
@@ -40,17 +40,20 @@ def _totals(counts: Counter[str]) -> str:
     )
 
 
-def _beside_cases(results: Results) -> list[tuple[str, str]]:
-    """What fails the run though no case shows it. Without these, a CI system would draw such a run green."""
+def _run_problems(results: Results) -> list[tuple[str, str]]:
+    """Return the outcome and text of each problem that fails the run but belongs to no case.
+
+    Without test cases for these, a CI system would show such a run as green.
+    """
     if results.ok:
         return []
     outcome = "failure" if results.verdict is Verdict.FINDINGS else "error"
-    said = [(outcome, problem) for problem in results.problems]
+    problems = [(outcome, problem) for problem in results.problems]
     if results.strict:
-        said += [("error", warning) for warning in wording.warnings(results)]
-    if not said and not any(case.needs_attention for case in results.cases):
-        said = [(outcome, " ".join([wording.headline(results), *results.mistakes, *wording.caveats(results)]))]
-    return said
+        problems += [("error", warning) for warning in wording.warnings(results)]
+    if not problems and not any(case.needs_attention for case in results.cases):
+        problems = [(outcome, " ".join([wording.headline(results), *results.mistakes, *wording.caveats(results)]))]
+    return problems
 
 
 def _properties(results: Results, cell_name: str) -> Iterator[str]:
@@ -98,18 +101,18 @@ def junit_report(results: Results) -> str:
                 message = f" message={_attribute(case.message, 1000)}" if full else ""
                 lines.append(f'{opening}><{outcome} type="{case.status}"{message}>{body}</{outcome}></testcase>')
         lines.append(" </testsuite>")
-    if (beside := _beside_cases(results)) or results.warnings:
-        total.update(outcome for outcome, _ in beside)
-        lines += _own_suite(beside, wording.warnings(results))
+    if (problems := _run_problems(results)) or results.warnings:
+        total.update(outcome for outcome, _ in problems)
+        lines += _xrun_suite(problems, wording.warnings(results))
     return _document("xrun (partial run)" if wording.caveats(results) else "xrun", total, results.seconds, lines)
 
 
 def junit_notice(reason: str) -> str:
-    return _document("xrun", Counter(["error"]), 0, _own_suite([("error", f"No verdict: {reason}")], []))
+    return _document("xrun", Counter(["error"]), 0, _xrun_suite([("error", f"No verdict: {reason}")], []))
 
 
-def _own_suite(problems: list[tuple[str, str]], warnings: list[str]) -> list[str]:
-    """Each problem has its outcome and its text."""
+def _xrun_suite(problems: list[tuple[str, str]], warnings: list[str]) -> list[str]:
+    """Return the lines of the test suite named `xrun`, which holds the run's (outcome, text) problems and warnings."""
     lines = [f' <testsuite name="xrun" {_totals(Counter(outcome for outcome, _ in problems))} time="0">']
     lines += (
         f'  <testcase classname="xrun.verdict" name="problem {number}" time="0">'

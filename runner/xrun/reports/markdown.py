@@ -1,6 +1,6 @@
 """`summary.md`, for a pull request or a job summary.
 
-Text from programs and users is set as code, where GitHub makes no markup, link or @mention of it.
+Text from programs and users is formatted as code, so that GitHub does not turn it into markup, links or @mentions.
 """
 
 import re
@@ -34,7 +34,7 @@ def _row(texts: Iterable[str]) -> str:
 
 
 def _grid(results: Results) -> str:
-    """A row for each cell, since a page is narrow and a matrix can be wide."""
+    """Return the grid with a row for each cell, since a page is narrow and a matrix can have many cells."""
     suites = squares(results, wording.grid(results, most_rows=0))
     lines = [_row(["cell", *(_code(name, 64) for name in suites)]), _row([":--"] * (len(suites) + 1))]
     for cell in results.cells:
@@ -49,7 +49,7 @@ def _mark(square: Square) -> str:
 
 
 def _blocks(results: Results) -> Iterator[str]:
-    """In order of importance."""
+    """Yield the summary's blocks, the most important first, since the last are dropped if it is too long."""
     yield f"## xrun: {wording.headline(results)}"
     for caveat in wording.caveats(results):
         opening, options, closing = re.split(r"(?s)\((.*)\)", caveat) if "(" in caveat else (caveat, "", "")

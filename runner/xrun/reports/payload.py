@@ -1,4 +1,4 @@
-"""The cases as the HTML report's script reads them: tables without repeats, compressed, and bounded in size."""
+"""Encodes the cases for the HTML report's script, as compressed tables without duplicates and of limited size."""
 
 import base64
 import json
@@ -30,7 +30,10 @@ class _Table(dict[Hashable, int]):
 
 
 def _read(results: Results, name: str, most: int) -> str | None:
-    """The start and the end of a file of the run. A report is still worth having if the file is gone."""
+    """Read a file of the run, leaving out its middle if it is long.
+
+    Return None if the file is missing, since the report is still useful without it.
+    """
     try:
         with kept_file(results.folder, name).open("rb") as file:  # type: ignore[arg-type]
             data = file.read(most)
@@ -92,8 +95,8 @@ class _Details:
         return self._share(plain(case) | shown)
 
 
-def _by_turns(entries: list[Entry]) -> Iterator[CaseResult]:
-    """One case of every entry before a second of any, so that a flood of one kind does not crowd out the others."""
+def _round_robin(entries: list[Entry]) -> Iterator[CaseResult]:
+    """Yield one case of every entry before a second of any, so that one large entry cannot crowd out the others."""
     yield from (entry.first for entry in entries)
     queues = [iter(entry.cases) for entry in entries]
     while queues:
@@ -109,7 +112,7 @@ def _rounded(value: float | None, digits: int = 3) -> float | None:
 def _encoded(results: Results, rows: dict[str, dict[str, list[CaseResult]]], entries: list[Entry], lean: bool) -> str:
     details = _Details(results)
     detailed: dict[int, int] = {}
-    for case in _by_turns(entries):
+    for case in _round_robin(entries):
         if details.size > _DETAIL_CHARACTERS // (6 if lean else 1):
             break
         if id(case) not in detailed:
@@ -160,6 +163,6 @@ def _output_row(*summary: Any) -> list[object]:
 
 
 def payload(results: Results, rows: dict[str, dict[str, list[CaseResult]]], entries: list[Entry]) -> str:
-    """Where it would be too large, the metrics of passing cases are left out and fewer findings have details."""
+    """Encode the cases. If that is too large, leave out the metrics of passing cases, and detail fewer findings."""
     full = _encoded(results, rows, entries, lean=False)
     return full if len(full) <= MOST_BYTES else _encoded(results, rows, entries, lean=True)

@@ -12,7 +12,7 @@ _WORST_FIRST = (*FINDINGS, Status.ERROR, KNOWN, Status.SKIPPED, Status.CLOSE, St
 @dataclass(frozen=True)
 class Square:
     counts: dict[str, int]
-    """By status or `known`, the worst first. Each case is counted once."""
+    """The number of cases with each status or `known`, the worst first. Each case is counted once."""
     filtered: bool
     """Whether a filter may have left out some of the row's cases."""
 
@@ -26,7 +26,11 @@ class Square:
 
     @property
     def tone(self) -> str:
-        """Only a square whose cases all ran, and were not excused, is `good`. One with fewer passes is `partial`."""
+        """The square's colour class: bad, warn, quiet, partial or good.
+
+        It is `good` only if all of its cases ran and none was excused. If some passed and the others were skipped or
+        may have been filtered out, it is `partial`.
+        """
         worst = next(iter(self.counts))
         if worst in FINDINGS:
             return "bad"
@@ -43,7 +47,7 @@ class Square:
 
 
 def squares(results: Results, rows: dict[str, dict[str, list[CaseResult]]]) -> dict[str, dict[str, Square]]:
-    """By row and cell. A cell that has no case of a row has no square."""
+    """Return the squares by row and cell. A cell has no square in a row in which it has no cases."""
     filtered = bool(results.selection.keys() & {"case", "failed"})
     return {name: {cell: _square(cases, filtered) for cell, cases in row.items()} for name, row in rows.items()}
 

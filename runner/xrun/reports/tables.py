@@ -1,4 +1,4 @@
-"""The tables of the HTML report's first page: the margins and the cells' probes."""
+"""The tables of the HTML report's first page: the margins, the known entries and the cells' probes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ class Margin:
     """The largest share of a tolerance that a passing case takes."""
     fails: bool
     bound: str
-    """What holds where no tolerance bounds the elements."""
+    """The label to show where no tolerance bounds the elements: cosine, exact or reference."""
 
 
 def letter(number: int) -> str:
@@ -23,7 +23,7 @@ def letter(number: int) -> str:
 
 
 def margins(row: dict[str, list[CaseResult]]) -> dict[str, Margin]:
-    """By cell. Cells agree if their bits are equal in every case that both gave outputs for."""
+    """Return each cell's margin. Two cells agree if their bits are equal in every case for which both have outputs."""
     groups: list[dict[str, list[str]]] = []
     found = {}
     for cell, cases in row.items():

@@ -16,7 +16,7 @@ from xrun.reports.squares import Square, squares
 from xrun.reports.wording import Entry, one_line, plural, visible
 
 MOST_ENTRIES = 20
-_WORDS = {
+_STATUS_WORDS = {
     "identical": "same",
     "close": "close",
     "reference": "ref",
@@ -36,27 +36,27 @@ _LEGEND = {
     " ": "number: how many cases",
     "~": "~: only the cases that the filter picks",
 }
-"""By what a mark contains, the words that explain it."""
+"""The legend's entries. Each is shown if its key occurs in some mark of the grid."""
 _STYLES = {"good": "green", "partial": "yellow", "warn": "yellow", "bad": "red", "quiet": "dim"}
-_CODES = {"green": "32", "red": "1;31", "yellow": "33", "dim": "2", "bold": "1"}
+_ANSI_CODES = {"green": "32", "red": "1;31", "yellow": "33", "dim": "2", "bold": "1"}
 
 
 class Terminal:
     def __init__(self, stream: TextIO | None = None) -> None:
         self._stream = stream or sys.stdout
-        live = self._stream.isatty()
-        self._coloured = live and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        self.width = max(60, shutil.get_terminal_size().columns) if live else 120
-        self._wraps = live
+        is_tty = self._stream.isatty()
+        self._coloured = is_tty and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        self.width = max(60, shutil.get_terminal_size().columns) if is_tty else 120
+        self._wraps = is_tty
 
     def paint(self, text: str, style: str) -> str:
-        return f"\x1b[{_CODES[style]}m{text}\x1b[0m" if self._coloured and text else text
+        return f"\x1b[{_ANSI_CODES[style]}m{text}\x1b[0m" if self._coloured and text else text
 
     def line(self, text: str = "") -> None:
         print(text.rstrip(), file=self._stream)
 
     def prose(self, text: str, indent: int = 0, style: str = "") -> None:
-        """Text that may come from a program or a user. In a pipe, lines stay whole for grep."""
+        """Print text from a program or a user. It is wrapped only on a terminal, so that grep sees whole lines."""
         width = self.width - indent
         wrapper = textwrap.TextWrapper(width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
         for line in visible(text).split("\n"):
@@ -72,7 +72,7 @@ class Terminal:
 
 
 def print_report(terminal: Terminal, results: Results, run: str = "") -> None:
-    """`run` names the run in repro lines, where it is not the latest."""
+    """Print the whole report. `run` is how the suggested commands name the run, and is empty for the latest run."""
     _print_grid(terminal, results)
     _print_paths(terminal, results)
     found = wording.entries(results)
@@ -97,13 +97,14 @@ def print_report(terminal: Terminal, results: Results, run: str = "") -> None:
 
 
 def _mark(square: Square | None, row_size: int) -> tuple[str, str]:
-    """A word without a number holds for all of the row's cases."""
+    """Return the text and style of a square. A status word without a count applies to all of the row's cases."""
     if square is None:
         return "-", "dim"
     counts = dict(square.counts)
-    if Status.CLOSE in counts:  # the same bits are within tolerance too, and one number keeps the grid narrow
+    # Identical cases are within tolerance too, and counting them as close keeps the grid narrow.
+    if Status.CLOSE in counts:
         counts[Status.CLOSE] += counts.pop(Status.IDENTICAL, 0)
-    text = "+".join(f"{_WORDS[status]} {count}" for status, count in counts.items())
+    text = "+".join(f"{_STATUS_WORDS[status]} {count}" for status, count in counts.items())
     if list(counts.values()) == [row_size] and (row_size == 1 or square.tone not in ("bad", "warn")):
         text = text.partition(" ")[0]
     return f"{text}~" if square.filtered else text, _STYLES[square.tone]
@@ -122,11 +123,13 @@ def _print_grid(terminal: Terminal, results: Results) -> None:
         for name, row in rows.items()
     }
     left = max((len(_row_title(name)) for name in rows), default=0) + 7
+    # A grid that is wider than the terminal is printed in several blocks. A block is a list of targets, and a target is
+    # its title and its cells, each with the width of its column.
     blocks: list[list[tuple[str, list[tuple[CellResult, int]]]]] = [[]]
     used = left
     for target, members in groupby(results.cells, key=lambda cell: cell.name.partition("/")[0]):
         cells = [
-            (cell, max([len(_profile(cell)), *(_room(row[cell.name][0]) for row in marks.values())]) + 1)
+            (cell, max([len(_profile(cell)), *(_column_width(row[cell.name][0]) for row in marks.values())]) + 1)
             for cell in members
         ]
         title = one_line(f"{target}*" if cells[0][0].emulated else target)
@@ -153,9 +156,9 @@ def _print_grid(terminal: Terminal, results: Results) -> None:
     terminal.prose("; ".join(legend), style="dim")
 
 
-def _room(mark: str) -> int:
+def _column_width(mark: str) -> int:
     """A count needs a wider gap after it, or it would seem to belong to the next column."""
-    return len(mark) + (" " in mark)
+    return len(mark) + 1 if " " in mark else len(mark)
 
 
 def _profile(cell: CellResult) -> str:
@@ -201,7 +204,10 @@ def print_entry(terminal: Terminal, results: Results, entry: Entry, run: str = "
 
 
 def _excerpt(case: CaseResult) -> list[str]:
-    """What the case printed, from the line that its message quotes. A test framework's last lines are only totals."""
+    """Return a few lines of what the case printed, starting at the line that its message quotes if there is one.
+
+    The last lines are only the fallback, because a test framework prints nothing but totals there.
+    """
     if case.assertion or case.check or case.status not in (Status.CRASHED, Status.FAILED, Status.TIMEOUT):
         return []
     lines = [line for line in case.printed.split("\n") if line.strip()]
@@ -211,7 +217,7 @@ def _excerpt(case: CaseResult) -> list[str]:
 
 
 def entry_text(results: Results, entry: Entry) -> str:
-    """For a file that may be read on another machine, where the run folder has another name."""
+    """Return an entry as text for a report file. That may be read elsewhere, so the run folder is written as RUN."""
     text = io.StringIO()
     print_entry(Terminal(text), replace(results, folder=Path("RUN")), entry, "RUN")
     return text.getvalue().rstrip()

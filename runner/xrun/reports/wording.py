@@ -13,11 +13,11 @@ from xrun.record.model import FINDINGS, WHOLE_SUITE, CaseResult, Frame, OutputRe
 from xrun.tolerance import describe
 
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff\ufffe\uffff]")
-_WORST_FIRST = (*FINDINGS, Status.ERROR)
+_FINDING_OR_ERROR = (*FINDINGS, Status.ERROR)
 
 
 def visible(text: str) -> str:
-    """Control characters, escape codes and broken Unicode, spelt out. Tabs and line breaks stay."""
+    """Replace control characters, escape codes and broken Unicode by escape sequences. Tabs and line breaks stay."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -36,12 +36,12 @@ def listed(names: list[str], most: int = 8) -> str:
 
 
 def shortened(text: str, most: int) -> str:
-    """The middle goes, since the end of a program's output often says the most."""
+    """Shorten text by cutting out its middle, since the end of a program's output is often the most informative."""
     return text if len(text) <= most else f"{text[: most * 2 // 3]} [...] {text[-(most // 3) :]}"
 
 
 def sentence(text: str) -> str:
-    """With a capital, unless it begins with a name such as a cell's."""
+    """Capitalise the text, unless it begins with a name such as a cell's."""
     return text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
 
 
@@ -50,7 +50,7 @@ def percent(share: float, for_drawing: bool = False) -> str:
 
 
 def tone(status: str) -> str:
-    """Of a status, or `known`."""
+    """Return the colour class for a status, or for `known`."""
     if status in FINDINGS:
         return "bad"
     return {"error": "warn", "known": "warn", "close": "good", "identical": "good"}.get(status, "quiet")
@@ -99,25 +99,25 @@ def limits_of_pass(results: Results) -> list[str]:
 
 
 def warnings(results: Results) -> list[str]:
-    """Runs of xrun 0.1.0 stored their warnings without the first word."""
+    """Return the run's warnings, each starting with "Warning". xrun 0.1.0 stored them without that word."""
     return [text if text.startswith("Warning") else f"Warning: {text}" for text in results.warnings]
 
 
 def caveats(results: Results) -> list[str]:
-    """Why this is not the whole matrix. Every report shows these beside the verdict."""
+    """Return the reasons why this run does not cover the whole matrix. Every report shows them beside the verdict."""
     flags = {"target": "-t", "profile": "-p", "suite": "-s", "case": "-k"}
     options = []
     for name, value in results.selection.items():
         flag = flags.get(name, f"--{name}")
         values = value if isinstance(value, list) else [value]
         options += [flag] if value is True else [f"{flag} {shlex.quote(str(each))}" for each in values]
-    said = []
+    sentences = []
     if options:
-        said.append(f"This run is filtered ({' '.join(options)}), so it says nothing of the rest of the matrix.")
+        sentences.append(f"This run is filtered ({' '.join(options)}), so it says nothing of the rest of the matrix.")
     if not results.complete:
         how = "stopped at its first finding" if results.stopped == "fail-fast" else "was interrupted"
-        said.append(f"This run {how}, so it is incomplete.")
-    return said
+        sentences.append(f"This run {how}, so it is incomplete.")
+    return sentences
 
 
 def metrics(output: OutputResult) -> str:
@@ -131,13 +131,13 @@ def metrics(output: OutputResult) -> str:
         parts.append(f"rel {output.max_rel:.3g}{at('max_rel')}")
     if output.max_ulp and (output.dtype != "text" or output.max_ulp < 10**6):
         parts.append(f"{output.max_ulp:,} ULP{at('max_ulp')}")
-    telling = output.cosine is not None and output.size > 1 and round(output.cosine, 9) != 1
-    cosine = f"; cosine {output.cosine:.9g}" if telling else ""
+    informative = output.cosine is not None and output.size > 1 and round(output.cosine, 9) != 1
+    cosine = f"; cosine {output.cosine:.9g}" if informative else ""
     return f"largest errors: {', '.join(parts)}{cosine}"
 
 
-def _outward(bounds: dict[str, Any]) -> str:
-    """Rounded so that it still passes when it is copied into a file."""
+def _rounded_tolerance(bounds: dict[str, Any]) -> str:
+    """Format a suggested tolerance, rounded to the looser side so that it still passes when copied into a file."""
     ((name, value),) = bounds.items()
     if name == "ulp":
         return f"ulp={value}"
@@ -149,21 +149,21 @@ def tolerance_advice(output: OutputResult) -> str:
     stated = f"tolerance: {describe(output.tolerance)}"
     single = [bounds for bounds in output.would_pass if len(bounds) == 1]
     if passing := [bounds for bounds in single if output.dtype != "text" or bounds.get("ulp", 0) < 10**6]:
-        gross = (output.max_rel or 0) >= 0.5 and output.cosine is not None and output.cosine < 0.99
-        warning = ", but an error this large is not rounding" if gross else ""
-        return f"{stated}; the smallest that would pass: {' or '.join(map(_outward, passing))}{warning}"
+        too_large = (output.max_rel or 0) >= 0.5 and output.cosine is not None and output.cosine < 0.99
+        warning = ", but an error this large is not rounding" if too_large else ""
+        return f"{stated}; the smallest that would pass: {' or '.join(map(_rounded_tolerance, passing))}{warning}"
     return f"{stated}; no tolerance excuses this" if output.mismatched and output.worst else ""
 
 
 def suspicions(case: CaseResult) -> list[tuple[str, str]]:
-    """Each with its label and its evidence."""
+    """Return the label and the evidence of each suspected cause."""
     shown = [each for each in case.suspected if each.basis != "ending" or not case.assertion]
     labelled = (("clue" if each.cause == "unknown" else f"suspected {each.cause}", each.evidence) for each in shown)
     return list(dict.fromkeys(labelled))
 
 
 def causes(case: CaseResult) -> list[tuple[str, str]]:
-    """What is known or suspected of why. An experiment's result takes the place of the patterns."""
+    """Return the label and evidence of a finding's causes. A result of `xrun explain` replaces the suspicions."""
     if found := case.explanation:
         label = "cause unknown" if found.cause == "unknown" else f"{found.confidence} {found.cause}"
         place = f" (in {found.source})" if found.source and found.source not in found.evidence else ""
@@ -176,7 +176,7 @@ def cause_lines(case: CaseResult) -> list[str]:
 
 
 def trial_lines(case: CaseResult) -> list[str]:
-    """What `xrun explain` tried. The experiments that led nowhere share a line."""
+    """Describe the experiments that `xrun explain` tried. Those that were ruled out share one line."""
     lines = []
     ruled_out = []
     for trial in case.explanation.trials if case.explanation else ():
@@ -204,7 +204,7 @@ def repro_line(results: Results, case: CaseResult, run: str = "") -> str:
 
 @dataclass(frozen=True)
 class Entry:
-    """Findings or errors that fail alike. `first` stands for all of them."""
+    """Findings or errors that fail in the same way. Reports show `first` on behalf of all of them."""
 
     cases: list[CaseResult]
 
@@ -226,7 +226,7 @@ class Entry:
 
     @property
     def others(self) -> list[str]:
-        """The names of the further cases."""
+        """The names of the cases other than `first`."""
         return [name for name in dict.fromkeys(case.case for case in self.cases) if name != self.first.case]
 
 
@@ -236,15 +236,15 @@ def _is_tiny(case: CaseResult) -> bool:
 
 
 def entries(results: Results) -> list[Entry]:
-    """Open findings, then errors, then known findings.
+    """Group the failing cases into entries: open findings first, then errors, then known findings.
 
-    Cells that give a case the same outputs share an entry. So do the cases of one kernel, or with one message,
-    that fail in the same cells in the same way. A kernel's tiny errors share one wherever they are, since each
-    cell has its own last bits.
+    Cells that give a case the same outputs share an entry. So do the cases of one kernel, or with one message, that
+    fail in the same cells in the same way. All of a kernel's tiny errors share one entry whichever cells they are in,
+    because the last bits differ from cell to cell.
     """
     alike: dict[tuple[object, ...], list[CaseResult]] = {}
     for case in results.cases:
-        if case.status in _WORST_FIRST:
+        if case.status in _FINDING_OR_ERROR:
             digests = tuple(output.digest for output in case.outputs if output.problem)
             alike.setdefault((case.suite, case.case, case.status, case.known, case.message, digests), []).append(case)
     merged: dict[tuple[object, ...], list[CaseResult]] = {}
@@ -252,10 +252,10 @@ def entries(results: Results) -> list[Entry]:
         first = cases[0]
         by_message = first.status in (Status.ERROR, Status.UNBUILT) or first.assertion
         causes = (first.buffer, first.signal, first.order_dependent, first.explanation and first.explanation.cause)
-        way = first.message if by_message else (first.kernel or first.case, causes)
+        failure_mode = first.message if by_message else (first.kernel or first.case, causes)
         suite = "" if first.status is Status.ERROR else first.suite
         cells = () if _is_tiny(first) else tuple(case.cell for case in cases)
-        merged.setdefault((suite, first.status, first.known, way, cells), []).extend(cases)
+        merged.setdefault((suite, first.status, first.known, failure_mode, cells), []).extend(cases)
     return sorted(
         map(Entry, merged.values()), key=lambda entry: (bool(entry.first.known), entry.first.status is Status.ERROR)
     )
@@ -275,7 +275,10 @@ def grid(results: Results, most_rows: int = 60) -> dict[str, dict[str, list[Case
 
 
 def code_paths(results: Results, column: Callable[[str], str] = str) -> dict[str, list[str]]:
-    """By kernel, the paths that it took in each column. `column` gives a cell's; by default each has its own."""
+    """Return, for each kernel, the code paths that it took in each column.
+
+    `column` maps a cell's name to its column. By default, each cell has a column of its own.
+    """
     columns = dict.fromkeys(column(cell.name) for cell in results.cells)
     paths: dict[str, dict[str, dict[str, None]]] = {}
     for case in results.cases:

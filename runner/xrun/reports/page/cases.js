@@ -1,16 +1,16 @@
-// The list of cases. Its filters live in the address, so that a link can hold them.
+// The list of cases. Its filters are kept in the URL, so that a link can select them.
 
 const PAGE = 200;
 
 function matching(run, { q = "", cell, row, status }) {
   const words = q.toLowerCase().split(/\s+/).filter(Boolean);
   const wanted = (each) => !status || (status === "attention" ? each.needsAttention : each.status === status);
-  const says = (each) => {
+  const hasWords = (each) => {
     const text = `${each.suite} ${each.name} ${each.cell} ${each.message}`.toLowerCase();
     return words.every((word) => text.includes(word));
   };
   return run.sorted.filter((each) =>
-    (!cell || each.cell === cell) && (!row || each.row === row) && wanted(each) && (!words.length || says(each)));
+    (!cell || each.cell === cell) && (!row || each.row === row) && wanted(each) && (!words.length || hasWords(each)));
 }
 
 function caseRow(run, each) {

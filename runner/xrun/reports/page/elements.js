@@ -11,7 +11,7 @@ function visible(text) {
   });
 }
 
-function filled(node, attributes, children) {
+function populate(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") node.addEventListener(name, value);
     else if (value !== false) node.setAttribute(name, value);
@@ -22,9 +22,9 @@ function filled(node, attributes, children) {
   return node;
 }
 
-const el = (tag, attributes = {}, ...children) => filled(document.createElement(tag), attributes, children);
-const drawn = (tag, attributes, ...children) =>
-  filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const el = (tag, attributes = {}, ...children) => populate(document.createElement(tag), attributes, children);
+const svg = (tag, attributes, ...children) =>
+  populate(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const scrolling = (...children) => el("div", { class: "scroll" }, children);
 const count = (number) => number.toLocaleString("en");
 const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;

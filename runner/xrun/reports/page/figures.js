@@ -53,10 +53,10 @@ function textDifferences(output, against) {
     const words = (other ?? "").split(/([\s=,]+)/);
     return (line ?? "(no such line)").split(/([\s=,]+)/).map((word, at) => (word === words[at] ? word : el("mark", {}, word)));
   };
-  const lines = output.lines.map(([at, got, due], index) => [
+  const lines = output.lines.map(([at, got, expected], index) => [
     index > 0 && "\n",
-    el("span", { class: "quiet" }, `line ${at}\n${"got".padEnd(width)}  `), marked(got, due), "\n",
-    el("span", { class: "quiet" }, `${against.padEnd(width)}  `), marked(due, got), "\n",
+    el("span", { class: "quiet" }, `line ${at}\n${"got".padEnd(width)}  `), marked(got, expected), "\n",
+    el("span", { class: "quiet" }, `${against.padEnd(width)}  `), marked(expected, got), "\n",
   ]);
   return [el("h4", {}, "First differences"), lines.length ? el("pre", { class: "lines" }, lines) : table(["Line:column", "Got", against], rows)];
 }
@@ -96,21 +96,21 @@ function heatMap(map, shape) {
     const size = (bottom - y) * (right - x);
     hot.rows.push(y, bottom);
     hot.columns.push(x, right);
-    // A last tile may be a sliver, and is often the very one that matters.
+    // The last tile may be very thin, yet it is often the one that matters, so tiles have a minimum size.
     const [w, h] = [Math.max(3, (right - x) * across), Math.max(3, (bottom - y) * down)];
     const place = { x: left + Math.min(x * across, width - w), y: top + Math.min(y * down, height - h), width: w, height: h };
     const where = flat ? `elements ${span(x, right)}` : `rows ${span(y, bottom)}, columns ${span(x, right)}`;
-    return drawn("rect", { class: "hot", ...place, opacity: 0.45 + (0.55 * wrong) / size },
-      drawn("title", {}, `${where}: ${count(wrong)} of ${count(size)} differ`));
+    return svg("rect", { class: "hot", ...place, opacity: 0.45 + (0.55 * wrong) / size },
+      svg("title", {}, `${where}: ${count(wrong)} of ${count(size)} differ`));
   }));
   const range = (edges) => span(Math.min(...edges), Math.max(...edges));
   const extent = flat ? `elements ${range(hot.columns)}` : `rows ${range(hot.rows)} and columns ${range(hot.columns)}`;
-  const text = (x, y, anchor, value) => drawn("text", { x, y, "text-anchor": anchor }, count(value));
+  const text = (x, y, anchor, value) => svg("text", { x, y, "text-anchor": anchor }, count(value));
   const [outer, tall] = [left + width + 2, top + height + 2];
   return el("figure", { class: "heat" },
     el("h4", {}, "Where the errors lie"),
-    drawn("svg", { width: outer, height: tall, viewBox: `0 0 ${outer} ${tall}`, role: "img", "aria-label": `Errors within ${extent}` },
-      drawn("rect", { class: "ground", x: left, y: top, width, height }),
+    svg("svg", { width: outer, height: tall, viewBox: `0 0 ${outer} ${tall}`, role: "img", "aria-label": `Errors within ${extent}` },
+      svg("rect", { class: "ground", x: left, y: top, width, height }),
       tiles,
       text(left, top - 5, "start", 0),
       map.width > 1 && text(left + width, top - 5, "end", map.width - 1),

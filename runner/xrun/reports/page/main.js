@@ -1,4 +1,4 @@
-// Unpacks the run, and shows the view that the address names. payload.py writes the tables that are read here.
+// Decodes the run's data, and shows the view that the URL names. payload.py writes the tables that are read here.
 
 async function unpack() {
   const text = atob(document.getElementById("data").textContent);
