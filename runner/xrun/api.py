@@ -101,7 +101,7 @@ class Declaration:
     options: dict[str, Any]
     place: tuple[str, int]
     module: str
-    """The module that was being run."""
+    """The name of the module whose top-level code was running when the decorator was applied."""
 
 
 declared: ContextVar[list[Declaration] | None] = ContextVar("declared", default=None)

@@ -12,11 +12,11 @@ from xrun.errors import Cancelled, Mistake, Unavailable
 
 PACKAGE = Path(__file__).parent
 FOLDERS = ("builds", "tools", "apt", "runs", "history", "sessions", "locks")
-"""All that xrun makes in the cache, which may be a folder that holds other things too."""
+"""The only folders that xrun creates in the cache. The cache's own folder may hold the user's files too."""
 
 DEFAULT_LIMIT = 10 << 30
 
-_LOCK_PATIENCE = 4 * 3600
+_LOCK_TIMEOUT_SECONDS = 4 * 3600
 
 
 def cache_root() -> Path:
@@ -50,7 +50,7 @@ def digest(data: bytes | bytearray | memoryview) -> str:
 
 
 def key(*parts: object) -> str:
-    """A name for the plain values in `parts`."""
+    """Return a cache key for `parts`, which must be plain values with a stable `repr`."""
     return digest(repr(parts).encode(errors="backslashreplace"))
 
 
@@ -60,7 +60,7 @@ def file_digest(path: Path | str) -> str:
 
 
 def write_whole(path: Path, data: bytes | str) -> None:
-    """Write a file so that a reader, or a crash, meets the old one or the new one and never a part."""
+    """Write a file atomically, so that a reader sees either the old or the new content, even after a crash."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
@@ -77,7 +77,7 @@ def locked(path: Path, stop: threading.Event | None = None) -> Iterator[None]:
 
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path, thread_local=False)
-    for _ in range(_LOCK_PATIENCE * 10):
+    for _ in range(_LOCK_TIMEOUT_SECONDS * 10):
         try:
             lock.acquire(timeout=0.1, poll_interval=0.01)
             break
@@ -85,7 +85,7 @@ def locked(path: Path, stop: threading.Event | None = None) -> Iterator[None]:
             if stop is not None and stop.is_set():
                 raise Cancelled("interrupted") from None
     else:
-        raise Unavailable(f"another run has held {path} for {_LOCK_PATIENCE // 3600} hours")
+        raise Unavailable(f"another run has held {path} for {_LOCK_TIMEOUT_SECONDS // 3600} hours")
     try:
         yield
     finally:

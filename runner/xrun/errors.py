@@ -20,13 +20,13 @@ class XrunError(Exception):
 
 
 class Mistake(XrunError):
-    """Something to mend in the matrix, a suite or the command line."""
+    """Something to fix in the matrix, a suite or the command line."""
 
     exit_status = Exit.MISTAKE
 
 
 class Unavailable(XrunError):
-    """xrun cannot tell: a tool, a machine or the disk let it down. The cases that it touched are `error`."""
+    """A tool, a machine or the disk failed, so xrun has no result. The affected cases get the status `error`."""
 
 
 class ConnectionLost(Unavailable):

@@ -8,7 +8,8 @@ from functools import lru_cache
 @lru_cache(maxsize=1024)
 def _compiled(glob: str) -> re.Pattern[str]:
     first, *rest = (re.escape(piece).replace(r"\?", ".") for piece in glob.split("*"))
-    # Atomic groups take the first fit of each inner piece, so that many stars cannot make the search exponential.
+    # Atomic groups commit to the first match of each inner piece, so that many stars cannot make the search
+    # exponential.
     inner = "".join(f"(?>.*?{piece})" for piece in rest[:-1])
     return re.compile(first + inner + (f".*{rest[-1]}" if rest else ""), re.DOTALL)
 

@@ -14,16 +14,16 @@ _NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?")
 
 
 class Passed(str):
-    """It stands for a variable's value in an `env` mapping, until a machine starts a command with it.
+    """A placeholder for a variable's value in an `env` mapping, until a machine starts a command with it.
 
-    Its text is the name and a short checksum. So a cache key changes with the value, and the value itself cannot
-    get into a message or a file by mistake.
+    As a string, it is the variable's name and a short checksum. So a cache key changes with the value, but the value
+    itself cannot get into a message or a file by mistake.
     """
 
     name: str
     value: str
     secret: bool
-    """Whether its name or its form is that of a secret."""
+    """Whether the variable's name or the form of its value suggests that it is a secret."""
 
     def __new__(cls, name: str, value: str, secret: bool) -> Self:
         made = super().__new__(cls, f"<{name} of the caller, {digest(os.fsencode(f'{name}={value}'))[:12]}>")
@@ -35,13 +35,17 @@ class Passed(str):
 
     @property
     def telltale_texts(self) -> list[str]:
-        """What must not be stored. A short word or a number, such as `on` or `4`, is in any output by chance."""
+        """The strings that would reveal the value, and so must be masked in anything that is stored.
+
+        Short words and numbers, such as `on` or `4`, are left out, because any output may contain them by chance.
+        """
         value = self.value.strip()
         if len(value) < (_SHORTEST_HIDDEN_SECRET if self.secret else _SHORTEST_HIDDEN):
             return []
         if _NUMBER.fullmatch(value) and not (self.secret and len(value) >= _SHORTEST_HIDDEN):
             return []
-        lines = [line.strip() for line in value.splitlines()]  # a message quotes single lines
+        # A message may quote just one line of a value that has several, so each long line is masked too.
+        lines = [line.strip() for line in value.splitlines()]
         return list(dict.fromkeys([value, *(line for line in lines if len(line) >= _SHORTEST_HIDDEN_LINE)]))
 
 

@@ -10,7 +10,8 @@ from xrun.cache import digest
 class Spool:
     def __init__(self, path: Path) -> None:
         self._file = path.open("w+b", buffering=0)
-        path.unlink()  # nothing is left, however the run ends
+        # The open file stays usable after it is unlinked, and leaves nothing behind however the run ends.
+        path.unlink()
         self._places: dict[str, tuple[int, int]] = {}
         self._end = 0
         self._lock = threading.Lock()

@@ -13,7 +13,7 @@ class Tolerance:
     """An element passes within `ulp`, or within `atol + rtol * |reference|`.
 
     `atol` may be an array that broadcasts to the output. `cosine` is a floor for the whole array.
-    NaN must always meet NaN; its sign and payload count only with `nan_bits`.
+    A NaN only ever matches a NaN; its sign and payload count only with `nan_bits`.
     """
 
     ulp: int | None = None
@@ -25,7 +25,7 @@ class Tolerance:
     def __post_init__(self) -> None:
         for name in ("ulp", "rtol", "cosine"):
             if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, _bound(name, value))
+                object.__setattr__(self, name, _checked_bound(name, value))
         if self.ulp is not None:
             if self.ulp != int(self.ulp):
                 raise Mistake(f"ulp must be a whole number, not {self.ulp}")
@@ -33,9 +33,9 @@ class Tolerance:
         if self.cosine is not None and not 0 < self.cosine <= 1:
             raise Mistake(f"cosine is a floor above 0 and at most 1, such as 0.999, not {self.cosine}")
         if isinstance(self.atol, Real | str):
-            object.__setattr__(self, "atol", _bound("atol", self.atol))
+            object.__setattr__(self, "atol", _checked_bound("atol", self.atol))
         elif self.atol is not None:
-            object.__setattr__(self, "atol", _bounds(self.atol))
+            object.__setattr__(self, "atol", _checked_bounds(self.atol))
 
     @property
     def bounds_elements(self) -> bool:
@@ -46,7 +46,7 @@ class Tolerance:
         return not self.bounds_elements and self.cosine is None
 
     def to_json(self) -> dict[str, Any]:
-        """The stated keys. An array `atol` is given by its largest value."""
+        """Return the fields that are set. If `atol` is an array, only its largest value is given."""
         stated = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
         if not self.nan_bits:
             del stated["nan_bits"]
@@ -63,13 +63,13 @@ def describe(stated: dict[str, Any]) -> str:
     return ", ".join([*parts, "nan_bits"] if stated.get("nan_bits") else parts) or "none"
 
 
-def _bound(name: str, value: Any) -> float:
+def _checked_bound(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
         raise Mistake(f"{name} must be a finite number that is not negative, not {value!r}")
     return value if isinstance(value, int) else float(value)
 
 
-def _bounds(values: Any) -> Any:
+def _checked_bounds(values: Any) -> Any:
     import numpy as np
 
     array = np.array(values, dtype=np.float64)

@@ -58,7 +58,7 @@ def _print(terminal: Terminal, found: Difference, status: Exit) -> None:
 
 
 def _print_changes(terminal: Terminal, changes: list[Change]) -> None:
-    """Cells in which a case changed alike share a line."""
+    """Print the changes of one kind. Cells in which a case changed in the same way share a line."""
     alike = grouped(changes, lambda change: (change.suite, change.case, change.detail))
     for (suite, case, detail), group in list(alike.items())[:_MOST_LINES]:
         cells = [change.cell for change in group]

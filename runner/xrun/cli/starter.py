@@ -1,4 +1,4 @@
-"""`xrun init`: a matrix that passes as it is written."""
+"""`xrun init`: writes a starter matrix that passes without any editing."""
 
 import re
 import shlex

@@ -23,24 +23,24 @@ class Failure:
     status: Status
     seed: int
     needs_seed: bool
-    """Whether it rests on a kernel's inputs, so that a pass with another seed says nothing about it."""
+    """Whether it depends on a kernel's random inputs, so that a pass with another seed says nothing about it."""
     exhaustive: bool
 
     @property
     def key(self) -> tuple[str, str, str]:
         return self.cell, self.suite, self.case
 
-    def can_show_with(self, seed: int) -> bool:
+    def reproducible_with(self, seed: int) -> bool:
         return not self.needs_seed or self.seed == seed
 
 
 def remembered(matrix: Path) -> list[Failure] | None:
-    """Oldest first. None if the matrix has never been run."""
+    """Return the stored failures of a matrix, oldest first, or None if the matrix has never been run."""
     with suppress(OSError, ValueError, TypeError, KeyError):
         stored = json.loads(history.failures_file(matrix).read_bytes())
         if stored["matrix"] == str(matrix):
             return [Failure(**each | {"status": Status(each["status"])}) for each in stored["failures"]]
-    # The file is damaged, or the cache is from an xrun that had no such file.
+    # The file is missing or damaged, or an older xrun made the cache without it. Rebuild the list from the stored runs.
     failures: list[Failure] | None = None
     for folder in reversed(history.runs_of(matrix)):
         with suppress(Mistake):
@@ -49,7 +49,10 @@ def remembered(matrix: Path) -> list[Failure] | None:
 
 
 def update(results: Results, before: list[Failure] | None) -> None:
-    """`before` was remembered as the run began. It serves if no file has been written since."""
+    """Update the stored failures with the results of a run.
+
+    `before` is what `remembered` returned when the run began. It is used only if there is still no file of failures.
+    """
     matrix = Path(results.matrix)
     path = history.failures_file(matrix)
     with locked(cache_root() / "locks" / f"{key('failures', results.matrix)}.lock"):
@@ -58,13 +61,13 @@ def update(results: Results, before: list[Failure] | None) -> None:
 
 
 def after_run(failures: Iterable[Failure], results: Results) -> list[Failure]:
-    kept = _unsettled(failures, results)
+    kept = _unresolved(failures, results)
     cases = [case for case in results.cases if case.needs_attention]
     found = {case.key for case in cases if case.status.is_finding}
-    # A finding takes the place of the one before it. An error does not, since it shows nothing.
-    kept = [each for each in kept if each.key not in found or not each.can_show_with(results.seed)]
-    still = {each.key for each in kept}
-    return kept + [_failure(case, results) for case in cases if case.key in found or case.key not in still]
+    # A new finding replaces the earlier failure of its case. An error does not, since it says nothing about the code.
+    kept = [each for each in kept if each.key not in found or not each.reproducible_with(results.seed)]
+    kept_keys = {each.key for each in kept}
+    return kept + [_failure(case, results) for case in cases if case.key in found or case.key not in kept_keys]
 
 
 def _failure(case: CaseResult, results: Results) -> Failure:
@@ -79,13 +82,13 @@ def _failure(case: CaseResult, results: Results) -> Failure:
     )
 
 
-def _unsettled(failures: Iterable[Failure], results: Results) -> list[Failure]:
-    """Those that this run has not shown to pass, to be excused, or to have left the matrix."""
+def _unresolved(failures: Iterable[Failure], results: Results) -> list[Failure]:
+    """Return the failures that this run has not shown to pass, to be excused, or to have left the matrix."""
     cases = {case.key: case for case in results.cases}
     suites = {suite.name: suite for suite in results.suites}
     whole_matrix = results.complete and not results.selection
 
-    def is_settled(failure: Failure) -> bool:
+    def is_resolved(failure: Failure) -> bool:
         suite, case = suites.get(failure.suite), cases.get(failure.key)
         if suite is None or (case is None and failure.cell not in suite.jobs):
             return whole_matrix and not (suite and failure.case in suite.sweeps_left_out)
@@ -93,32 +96,33 @@ def _unsettled(failures: Iterable[Failure], results: Results) -> list[Failure]:
             if failure.case == WHOLE_SUITE:
                 return "case" not in results.selection
             unlisted = (failure.cell, failure.suite, WHOLE_SUITE) in cases or failure.case in suite.sweeps_left_out
-            return whole_matrix and not unlisted and failure.can_show_with(results.seed)
+            return whole_matrix and not unlisted and failure.reproducible_with(results.seed)
         if case.status is Status.SKIPPED:
             return failure.status is Status.ERROR or matches_case(case.case, suite.optional)
-        if case.needs_attention or not failure.can_show_with(results.seed):
+        if case.needs_attention or not failure.reproducible_with(results.seed):
             return False
-        # A cell that stands in for the reference is compared with nothing, so it cannot be seen to agree.
-        stands_in = case.status is Status.REFERENCE and case.cell != results.reference
-        return not (stands_in and failure.status is Status.DIFFERS)
+        # A cell that substitutes for the reference is not compared with anything, so it cannot show that a difference
+        # is gone.
+        is_substitute = case.status is Status.REFERENCE and case.cell != results.reference
+        return not (is_substitute and failure.status is Status.DIFFERS)
 
-    return [failure for failure in failures if not is_settled(failure)]
+    return [failure for failure in failures if not is_resolved(failure)]
 
 
 def seed_for(failures: list[Failure]) -> int:
-    """That of the latest failure which needs its seed."""
+    """Return the seed of the latest failure that depends on its seed, or of the latest failure if none does."""
     return ([each for each in failures if each.needs_seed] or failures)[-1].seed
 
 
 def left_open(failures: list[Failure], results: Results) -> list[str]:
-    """Why a run of all these failures cannot pass, though it has not shown them again."""
+    """Describe the failures that a `--failed` run neither reproduced nor saw pass, which keep it from passing."""
     failing = {case.key[:2] if case.case == WHOLE_SUITE else case.key for case in results.cases if case.needs_attention}
     ran = {case.key for case in results.cases}
     reasons: dict[str, list[str]] = {}
-    for each in _unsettled(failures, results):
+    for each in _unresolved(failures, results):
         if each.key in failing or each.key[:2] in failing:
             continue
-        if not each.can_show_with(results.seed):
+        if not each.reproducible_with(results.seed):
             reason = f"It had the seed {each.seed}; use --failed again."
         elif each.key in ran:
             reason = "It is now skipped, or compared with nothing. If a skip is meant, list the case under `optional`."

@@ -39,7 +39,8 @@ def check_writable(folder: Path) -> None:
 def _is_run(folder: Path) -> bool:
     if (folder / MARKER).is_file():
         return True
-    try:  # CI systems drop hidden files from artefacts
+    # CI systems drop hidden files such as the marker from artefacts, so readable results count too.
+    try:
         return bool(read(folder).xrun)
     except Mistake:
         return False
@@ -59,7 +60,7 @@ def remove_verdict(folder: Path) -> None:
 
 
 def prepare(folder: Path) -> None:
-    """Make `folder` an empty run. An older run's results go first, so that they cannot pass for this one's."""
+    """Make `folder` an empty run. Older results are removed first, so they cannot be mistaken for this run's."""
     try:
         check_writable(folder)
         folder.mkdir(parents=True, exist_ok=True)
@@ -82,7 +83,7 @@ def keep(folder: Path, kind: str, data: bytes, suffix: str) -> str:
 
 
 def kept_file(folder: Path, name: str) -> Path:
-    """A file that the results refer to. They may come from elsewhere, so the name is not trusted."""
+    """Return the path of a file that the results refer to. Results may come from anywhere, so the name is checked."""
     with suppress(OSError, ValueError, RuntimeError):
         path = (folder / name).resolve()
         if path.is_relative_to(folder.resolve()) and path.is_file():
@@ -106,7 +107,7 @@ def plain(value: Any) -> dict[str, Any]:
 
 
 def write(results: Results, folder: Path) -> None:
-    """One case a line, so that the file can be searched and compared as text."""
+    """Write `results.json` with one case on each line, so that the file can be searched and compared as text."""
     encode = json.JSONEncoder(default=plain, allow_nan=False, check_circular=False).encode
     head = plain(results)
     cases = ",\n".join(map(encode, head.pop("cases")))
@@ -128,7 +129,7 @@ def read(folder: Path) -> Results:
         why = f"it has no {RESULTS}" if folder.is_dir() else "no such folder"
         raise Mistake(f"{folder} is not an xrun run: {why}")
     try:
-        data = json.loads(path.read_bytes(), parse_constant=_refuse)
+        data = json.loads(path.read_bytes(), parse_constant=_reject_constant)
     except (OSError, ValueError, RecursionError) as error:
         raise Mistake(f"{path} is damaged: {error}") from None
     version = data.get("version") if isinstance(data, dict) else None
@@ -137,21 +138,21 @@ def read(folder: Path) -> Results:
     if version > FORMAT_VERSION:
         raise Mistake(f"{path} has format version {version}, and this xrun reads up to {FORMAT_VERSION}. Upgrade xrun.")
     try:
-        # Pydantic takes no settings for a bare dataclass, hence the list.
+        # Pydantic accepts no configuration for a bare dataclass, so the results are wrapped in a list.
         adapter = TypeAdapter(list[Results], config=ConfigDict(allow_inf_nan=False))
         (results,) = adapter.validate_python([data | {"folder": folder}])
     except ValidationError as error:
         first = error.errors()[0]
         raise Mistake(f"{path} is damaged at {'.'.join(map(str, first['loc'][1:]))}: {first['msg']}") from None
-    if flaw := _flaw(results):
-        raise Mistake(f"{path} is damaged: {flaw}")
+    if inconsistency := _inconsistency(results):
+        raise Mistake(f"{path} is damaged: {inconsistency}")
     return results
 
 
-def _flaw(results: Results) -> str:
-    """What the types allow, and no run would write."""
-    if strays := {case.cell for case in results.cases} - {cell.name for cell in results.cells}:
-        return f"it has cases of the cell {min(strays)!r}, but not that cell"
+def _inconsistency(results: Results) -> str:
+    """Describe the first thing in the results that has valid types but that no real run would write, or return ""."""
+    if unknown_cells := {case.cell for case in results.cases} - {cell.name for cell in results.cells}:
+        return f"it has cases of the cell {min(unknown_cells)!r}, but not that cell"
     if not results.cases:
         return "it has no cases"
     if results.ok and (not results.complete or any(case.needs_attention for case in results.cases)):
@@ -170,5 +171,5 @@ def _is_tolerance(stated: dict[str, Any]) -> bool:
     return all(isinstance(value, int | float) and abs(value) <= sys.float_info.max for value in stated.values())
 
 
-def _refuse(constant: str) -> None:
+def _reject_constant(constant: str) -> None:
     raise ValueError(f"{constant} is not JSON")

@@ -14,14 +14,14 @@ from xrun.errors import Mistake
 from xrun.record.folder import MARKER, RESULTS
 
 KEPT_RUNS = 20
-"""Of each matrix file, in the default location."""
+"""How many runs of each matrix file are kept in the default location."""
 ORPHAN_DAYS = 7
-"""How long a run stays there if it never ended, or if its matrix file is gone."""
+"""How many days a run stays in the default location if it never ended, or if its matrix file is gone."""
 
 
 @dataclass(frozen=True)
-class _Entry:
-    note: Path
+class _RememberedRun:
+    index_file: Path
     folder: Path
     matrix: Path
     cwd: Path
@@ -38,62 +38,70 @@ def default_folder() -> Path:
 
 
 def remember(folder: Path, matrix: Path, *, prunable: bool) -> None:
-    """Called as a run begins too, so that an older run cannot pass for the latest when this one is killed."""
+    """Record a run in the history, and prune old runs.
+
+    This is also called when a run begins, so that an older run is not mistaken for the latest if this one is killed.
+    """
     folder = folder.resolve()
-    noted = {"folder": str(folder), "matrix": str(matrix), "cwd": str(Path.cwd()), "prunable": prunable}
-    write_whole(cache_root() / "history" / f"{key(str(folder))}.json", json.dumps(noted | {"time": time.time()}))
+    stored = {"folder": str(folder), "matrix": str(matrix), "cwd": str(Path.cwd()), "prunable": prunable}
+    write_whole(cache_root() / "history" / f"{key(str(folder))}.json", json.dumps(stored | {"time": time.time()}))
     seen: Counter[Path] = Counter()
-    for entry in _entries():
-        if entry.prunable:
-            seen[entry.matrix] += (ended := entry.ended)
-            aged = time.time() - entry.time > ORPHAN_DAYS * 86400
-            if (ended and seen[entry.matrix] > KEPT_RUNS) or (aged and not (ended and os.path.exists(entry.matrix))):
-                _remove(entry)
+    for run in _remembered_runs():
+        if run.prunable:
+            seen[run.matrix] += (ended := run.ended)
+            expired = time.time() - run.time > ORPHAN_DAYS * 86400
+            if (ended and seen[run.matrix] > KEPT_RUNS) or (expired and not (ended and os.path.exists(run.matrix))):
+                _remove(run)
 
 
 def remove_prunable() -> int:
-    """A run that has not ended may still be going, and stays. What `--failed` remembers goes too."""
-    doomed = [entry for entry in _entries() if entry.prunable and entry.ended]
-    for entry in doomed:
-        _remove(entry)
+    """Remove the finished runs in the default location and the lists of `--failed`, and return the number of runs.
+
+    A run that has not ended may still be going, so it is kept.
+    """
+    removable = [run for run in _remembered_runs() if run.prunable and run.ended]
+    for run in removable:
+        _remove(run)
     shutil.rmtree(cache_root() / "history" / "failures", ignore_errors=True)
-    return len(doomed)
+    return len(removable)
 
 
-def _remove(entry: _Entry) -> None:
-    if entry.folder.parent == (cache_root() / "runs").resolve() and (entry.folder / MARKER).is_file():
-        shutil.rmtree(entry.folder, ignore_errors=True)
-    entry.note.unlink(missing_ok=True)
+def _remove(run: _RememberedRun) -> None:
+    if run.folder.parent == (cache_root() / "runs").resolve() and (run.folder / MARKER).is_file():
+        shutil.rmtree(run.folder, ignore_errors=True)
+    run.index_file.unlink(missing_ok=True)
 
 
-def _entries() -> list[_Entry]:
+def _remembered_runs() -> list[_RememberedRun]:
     """The remembered runs that still exist, newest first."""
     found = []
-    for note in (cache_root() / "history").glob("*.json"):
+    for index_file in (cache_root() / "history").glob("*.json"):
         try:
-            noted = json.loads(note.read_bytes())
-            folder, matrix, cwd = (Path(noted[name]) for name in ("folder", "matrix", "cwd"))
+            stored = json.loads(index_file.read_bytes())
+            folder, matrix, cwd = (Path(stored[name]) for name in ("folder", "matrix", "cwd"))
             if not folder.exists():
-                note.unlink(missing_ok=True)
+                index_file.unlink(missing_ok=True)
             elif (folder / MARKER).exists() or (folder / RESULTS).exists():
-                found.append(_Entry(note, folder, matrix, cwd, noted["prunable"] is True, float(noted["time"])))
+                found.append(
+                    _RememberedRun(index_file, folder, matrix, cwd, stored["prunable"] is True, float(stored["time"]))
+                )
         except (OSError, ValueError, TypeError, KeyError):
             continue
-    return sorted(found, key=lambda entry: -entry.time)
+    return sorted(found, key=lambda run: -run.time)
 
 
 def runs_of(matrix: Path) -> list[Path]:
-    """Those that ended, newest first."""
-    return [entry.folder for entry in _entries() if entry.matrix == matrix and entry.ended]
+    """Return the folders of a matrix's finished runs, newest first."""
+    return [run.folder for run in _remembered_runs() if run.matrix == matrix and run.ended]
 
 
 def latest() -> Path:
-    """The newest run. Those that belong to the current folder come first."""
-    entries, here = _entries(), Path.cwd()
-    entries = [entry for entry in entries if here in (entry.cwd, entry.matrix.parent)] or entries
-    if not entries:
+    """Return the newest run, preferring those that were started in the current folder or whose matrix is there."""
+    runs, here = _remembered_runs(), Path.cwd()
+    runs = [run for run in runs if here in (run.cwd, run.matrix.parent)] or runs
+    if not runs:
         raise Mistake("there is no run yet. Try: xrun matrix.yaml")
-    return entries[0].folder
+    return runs[0].folder
 
 
 def failures_file(matrix: Path) -> Path:

@@ -16,7 +16,7 @@ from xrun.record.folder import MARKER, check_writable
 
 @contextmanager
 def held_alone(folder: Path) -> Iterator[None]:
-    """For a command that writes a new run there. If it writes nothing, the place is left as it was."""
+    """Lock the folder exclusively, to write a new run. If nothing is written, the folder is left as it was found."""
     with ExitStack() as stack:
         try:
             check_writable(folder)
@@ -38,7 +38,10 @@ def held_alone(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def held_shared(folder: Path) -> Iterator[None]:
-    """For a command that writes a stored run again. A new run there would get the old one's results."""
+    """Take a shared lock on the folder, to write a stored run again.
+
+    Without the lock, a new run that started in this folder would be overwritten with the old run's results.
+    """
     if not (folder / MARKER).is_file():
         yield
         return
@@ -47,10 +50,11 @@ def held_shared(folder: Path) -> Iterator[None]:
         yield
 
 
-def _lock(marker: IO[str], mode: int, refusal: str) -> None:
+def _lock(marker: IO[str], mode: int, busy_message: str) -> None:
     try:
         fcntl.flock(marker, mode | fcntl.LOCK_NB)
     except BlockingIOError:
-        raise Mistake(refusal) from None
-    except OSError:  # some network file systems have no locks, and a run there is still worth having
+        raise Mistake(busy_message) from None
+    # Some network file systems have no locks. It is better to run without a lock than to refuse.
+    except OSError:
         return

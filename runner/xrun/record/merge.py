@@ -29,7 +29,7 @@ def _filters(run: Results) -> dict[str, object]:
 
 
 def _shard(run: Results) -> tuple[int, int]:
-    """A whole run is the one shard of one."""
+    """Return the shard's number and the number of shards. A run that is not sharded counts as shard 1 of 1."""
     index, _, count = str(run.selection.get("shard", "1/1")).partition("/")
     if not (index.isdigit() and count.isdigit()):
         raise Mistake(f"the run {run.folder} is damaged: its shard is not I/N")
@@ -60,7 +60,7 @@ def _files(case: CaseResult) -> list[str]:
 
 
 def merged(runs: list[Results], out: Path, *, strict: bool = False) -> Results:
-    """Makes the folder `out`, with the data of the findings."""
+    """Merge the shards' results, and create the run folder `out` with the data files of their findings."""
     _check(runs)
     runs = sorted(runs, key=_shard)
     jobs: dict[tuple[str, str], tuple[Results, list[CaseResult]]] = {}

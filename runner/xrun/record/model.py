@@ -109,12 +109,12 @@ class OutputResult:
     shape: list[int] = field(default_factory=list)
     size: int = 0
     digest: str = ""
-    """Of the output's little-endian bytes: equal digests are equal bits."""
+    """A digest of the output's little-endian bytes. Outputs with equal digests have equal bits."""
     against: str = ""
     """`expect`, or the cell that it was compared with. Empty if it was not compared."""
     tolerance: dict[str, Any] = field(default_factory=dict)
     used: float | None = None
-    """The share of the tolerance that the worst element takes; above 1 is a mismatch."""
+    """The worst element's error as a fraction of the tolerance. A value above 1 is a mismatch."""
     norm_ratio: float | None = None
     nonfinite: int = 0
     """Mismatches that involve NaN or an infinity, which no tolerance excuses."""
@@ -162,14 +162,14 @@ class Explanation:
 
 @dataclass(slots=True, kw_only=True, frozen=True)
 class RaisedWarning:
-    """Something doubtful that has an innocent reading. `Results.warnings` has those that the matrix does not allow."""
+    """Something suspicious that may still be intended. `Results.warnings` has those that the matrix does not allow."""
 
     kind: str
     """A value of `WarningKind`."""
     message: str
     """What was seen, without the suite, cell or case."""
     remedy: str = ""
-    """How to state that it is meant, where there is a better way than `allow`."""
+    """How to fix it or to declare it intended, where there is a better way than `allow`."""
     suite: str = ""
 
 
@@ -202,7 +202,7 @@ class CaseResult:
     check: str = ""
     """`matched` or `unmatched`, where the suite has FileCheck patterns."""
     numbers: str = ""
-    """Beside `check`, the status that the outputs alone would have."""
+    """Where there is a `check`, the status that the case would have from its outputs alone."""
     order_dependent: bool = False
     called_reference: bool = False
     """The kernel's `reference` function ran in its place, so the kernel itself was not tested."""
@@ -272,7 +272,7 @@ class CellResult:
         return getattr(self, name) if name in self.__dataclass_fields__ else self.traits.get(name)
 
     def with_remarks_of(self, *cells: "CellResult") -> "CellResult":
-        """With the notes and warnings of these records of the same cell, each once."""
+        """Return a copy that has the notes and warnings of the given records of this cell, without duplicates."""
         notes = dict.fromkeys(note for cell in cells for note in cell.notes)
         raised = dict.fromkeys(warning for cell in cells for warning in cell.raised)
         return replace(self, notes=list(notes), raised=sorted(raised, key=lambda warning: warning.suite))
@@ -332,7 +332,7 @@ class Results:
     mistakes: list[str] = field(default_factory=list)
     """Mistakes in a suite that showed only once it was built."""
     problems: list[str] = field(default_factory=list)
-    """What keeps the run from passing, beside its cases."""
+    """The reasons, other than its cases, why the run does not pass."""
     warnings: list[str] = field(default_factory=list)
     """The warnings that the matrix does not allow, as the reports show them."""
     raised: list[RaisedWarning] = field(default_factory=list)
@@ -347,13 +347,13 @@ class Results:
     files: dict[str, str] = field(default_factory=dict)
     """In a shard: a digest of each of the suites' files, by its path from the matrix file's folder."""
     compiled: list[str] = field(default_factory=list)
-    """Those of them that this shard's builds read."""
+    """The paths in `files` that this shard's builds read."""
     backend: str = "auto"
     xrun: str = ""
     started: str = ""
     seconds: float = 0.0
     folder: Path | None = None
-    """Where the run lies now. It is not stored."""
+    """The folder that currently holds the run. It is not stored."""
 
     @property
     def ok(self) -> bool:

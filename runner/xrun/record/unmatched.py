@@ -9,41 +9,41 @@ from xrun.warning_kinds import WarningKind
 
 
 def unmatched(results: Results) -> Iterator[RaisedWarning]:
-    """A shard or an incomplete run has too few names, and must not be asked."""
+    """Yield the warnings. Do not call this for a shard or an incomplete run, which lacks some of the case names."""
     names = {case.case for case in results.cases}
-    for glob in _without_case(results.selection.get("case", ()), names):
-        yield unmatched_glob(f"-k '{glob}' matches no case of this run", glob, _offered(glob, names))
+    for glob in _matching_no_case(results.selection.get("case", ()), names):
+        yield unmatched_glob(f"-k '{glob}' matches no case of this run", glob, _suggestions(glob, names))
     for suite in results.suites if not results.selection.keys() - {"suite"} else ():
         if suite.optional:
             names = {case.case for case in results.cases if case.suite == suite.name} | set(suite.sweeps_left_out)
-            for glob in _without_case(suite.optional, names):
+            for glob in _matching_no_case(suite.optional, names):
                 message = f"'{glob}' under `optional` matches no case"
-                yield unmatched_glob(message, glob, _offered(glob, names), suite.name)
+                yield unmatched_glob(message, glob, _suggestions(glob, names), suite.name)
     for entry in results.known:
-        yield from _of_known(results, entry)
+        yield from _known_entry_warnings(results, entry)
     if not results.selection:
         yield from _unchecked_paths(results)
 
 
 def unmatched_glob(message: str, glob: str = "", names: Iterable[str] = (), suite: str = "") -> RaisedWarning:
-    """With `glob` and `names`, it offers the name that is nearest."""
+    """Make the warning for a glob that matches nothing. Given `glob` and `names`, it suggests the closest name."""
     message = f"{message}. {near_miss(glob, names)}".strip()
     return RaisedWarning(kind=WarningKind.UNMATCHED_GLOB, message=message, remedy="Correct or remove it.", suite=suite)
 
 
-def _without_case(globs: Iterable[str], names: set[str]) -> list[str]:
-    """A suite that could not be listed may have any case."""
+def _matching_no_case(globs: Iterable[str], names: set[str]) -> list[str]:
+    """Return the globs that match no name. If a suite could not be listed, it may have any case, so return none."""
     if WHOLE_SUITE in names:
         return []
     return [glob for glob in globs if not any(matches_case(name, [glob]) for name in names)]
 
 
-def _offered(glob: str, names: set[str]) -> list[str]:
+def _suggestions(glob: str, names: set[str]) -> list[str]:
     return sorted(names if "[" in glob else {name.partition("[")[0] for name in names})
 
 
 def _unchecked_paths(results: Results) -> Iterator[RaisedWarning]:
-    """A target can expect a path of a kernel that is skipped or excluded there, and so is never held to it."""
+    """Warn of `expect.paths` globs that were never checked, as when their kernel is skipped or excluded there."""
     targets = {cell.name: cell.target for cell in results.cells}
     ran = [case for case in results.cases if case.kernel and case.status is not Status.SKIPPED]
     for target, globs in {cell.target: cell.expected_paths for cell in results.cells}.items():
@@ -53,7 +53,7 @@ def _unchecked_paths(results: Results) -> Iterator[RaisedWarning]:
                 yield unmatched_glob(f"the target {target} expects a path for '{glob}', but no such kernel ran there")
 
 
-def _of_known(results: Results, entry: KnownResult) -> list[RaisedWarning]:
+def _known_entry_warnings(results: Results, entry: KnownResult) -> list[RaisedWarning]:
     suites = results.matrix_suites or [suite.name for suite in results.suites]
     misspelt = [
         unmatched_glob(f"in {entry.title}, '{glob}' matches no {what}", glob, names)
@@ -66,11 +66,11 @@ def _of_known(results: Results, entry: KnownResult) -> list[RaisedWarning]:
     cases = [case for case in results.cases if matches(case.cell, entry.cell) and matches(case.suite, entry.suite)]
     names = {case.case for case in cases if case.status is not Status.SKIPPED}
     names.update(name for suite in results.suites if matches(suite.name, entry.suite) for name in suite.sweeps_left_out)
-    globs = _without_case(entry.case, names)
+    globs = _matching_no_case(entry.case, names)
     if len(globs) == len(entry.case):
         return [unused_known(entry, "matches no case of this run")]
     return [
-        unmatched_glob(f"in {entry.title}, '{glob}' matches no case", glob, _offered(glob, names)) for glob in globs
+        unmatched_glob(f"in {entry.title}, '{glob}' matches no case", glob, _suggestions(glob, names)) for glob in globs
     ]
 
 

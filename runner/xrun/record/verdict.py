@@ -1,4 +1,4 @@
-"""From judged cases to a verdict. It uses the record alone, so merged shards conclude as one machine would."""
+"""Derives a run's verdict from its cases. Only the record is used, so merged shards get the same verdict as one run."""
 
 from collections.abc import Iterable
 
@@ -24,12 +24,12 @@ def covers(entry: KnownResult, case: CaseResult) -> bool:
 
 
 def conclude(results: Results, problems: Iterable[str] = ()) -> None:
-    """Add the missing cases, settle the `known` entries, gather the warnings, and set the verdict.
+    """Add the missing cases, update the `known` entries, gather the warnings, and set the verdict.
 
     `problems` keep the run from passing for reasons that its record does not show.
     """
     shard = "shard" in results.selection
-    decisive = results.complete and not shard
+    saw_all_cases = results.complete and not shard
     results.problems = list(problems)
     if "failed" not in results.selection:
         _add_missing(results)
@@ -37,8 +37,8 @@ def conclude(results: Results, problems: Iterable[str] = ()) -> None:
         _check_cells(results)
     if nothing := compared_nothing(results.cases):
         results.problems.append(_nothing_compared(results.cases))
-    warnings = _settle_known(results, decisive=decisive)
-    if decisive:
+    warnings = _update_known_entries(results, saw_all_cases=saw_all_cases)
+    if saw_all_cases:
         warnings += unmatched(results)
     concluded = [(warning, "") for warning in warnings]
     if not nothing:
@@ -75,6 +75,7 @@ def why_undecided(results: Results) -> str:
 
 
 def _add_missing(results: Results) -> None:
+    """Add a result for each case that some cells have and another lacks, and put all cases in the matrix's order."""
     jobs = grouped((case for case in results.cases if not case.missing), lambda case: (case.suite, case.cell))
     results.cases = []
     for suite in results.suites:
@@ -111,7 +112,7 @@ def _nothing_compared(cases: list[CaseResult]) -> str:
     return "nothing was compared: add a second cell, or give the cases an `expect`"
 
 
-def _settle_known(results: Results, *, decisive: bool) -> list[RaisedWarning]:
+def _update_known_entries(results: Results, *, saw_all_cases: bool) -> list[RaisedWarning]:
     warnings = []
     for entry in results.known:
         covered = [case for case in results.cases if covers(entry, case) and case.status is not Status.SKIPPED]
@@ -123,9 +124,9 @@ def _settle_known(results: Results, *, decisive: bool) -> list[RaisedWarning]:
             entry.state = "exceeded"
         elif any(case.status.is_finding for case in ran):
             entry.state = "unmatched"
-            if decisive and not results.selection:
+            if saw_all_cases and not results.selection:
                 warnings.append(unused_known(entry, "excuses nothing: other entries cover its findings"))
-        elif ran and decisive:
+        elif ran and saw_all_cases:
             entry.state = "now-passes"
             partial = results.selection or len(ran) < len(covered)
             advice = "Remove it, if a full run agrees." if partial else "Remove it."

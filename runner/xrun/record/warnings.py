@@ -1,4 +1,4 @@
-"""From the warnings that a run raised to the lines that its reports show."""
+"""Turns the warnings that a run raised into the lines that its reports show."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 from xrun.record.model import CaseResult, RaisedWarning, Results
 
 MOST_OF_A_KIND = 10
-"""Lines for one kind of warning in one suite. One more line counts the rest."""
+"""The most lines that are shown for one kind of warning in one suite. One further line counts the rest."""
 
 
 _Places = list[tuple[str, CaseResult | None]]
@@ -60,10 +60,10 @@ def _line(warning: RaisedWarning, places: _Places) -> str:
     if cells := dict.fromkeys(cell for cell, _ in places if cell):
         place = f"{place} in {some_of(cells)}".lstrip()
     allow = f"add `allow: [{warning.kind}]` to the {'suite' if warning.suite else 'matrix'}."
-    advice = f"{_with_stop(warning.remedy)} Or {allow}" if warning.remedy else f"If that is meant, {allow}"
-    line = ": ".join(filter(None, ["Warning", place, f"{_with_stop(warning.message)} {advice}"]))
+    advice = f"{_with_full_stop(warning.remedy)} Or {allow}" if warning.remedy else f"If that is meant, {allow}"
+    line = ": ".join(filter(None, ["Warning", place, f"{_with_full_stop(warning.message)} {advice}"]))
     return " ".join(line.splitlines())
 
 
-def _with_stop(text: str) -> str:
+def _with_full_stop(text: str) -> str:
     return text if text.endswith((".", "?")) else f"{text}."
