@@ -1,5 +1,6 @@
 """The commands and their options."""
 
+import logging
 import os
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +11,15 @@ from typer import Argument, Option
 from xrun import __version__
 from xrun.cli.out_option import CommandWithOut, withdraw_run
 from xrun.errors import Mistake, did_you_mean
+from xrun.machines import commandlog
+
+
+def _print_commands(wanted: bool) -> None:
+    if wanted:
+        commandlog.logger.handlers = [logging.StreamHandler()]
+        commandlog.logger.propagate = False
+        commandlog.logger.setLevel(logging.DEBUG)
+
 
 _SETTINGS = {"help_option_names": ["-h", "--help"]}
 app = typer.Typer(
@@ -27,6 +37,8 @@ Jobs = Annotated[
 Backend = Annotated[str, Option(metavar="NAME", help="local or docker, for the targets that name none.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Strict = Annotated[bool, Option("--strict", help="Exit 3 on any warning.")]
+# The callback does all the work, so the commands do not read this option's value.
+Verbose = Annotated[bool, Option("--verbose", "-v", callback=_print_commands, help="Print each command that starts.")]
 Relocated = Annotated[
     Path | None, Option("--matrix", metavar="FILE", help="Where the matrix is now, if the project has moved.")
 ]
@@ -34,6 +46,8 @@ Relocated = Annotated[
 
 def with_default_command(arguments: list[str]) -> list[str]:
     """`xrun MATRIX` is short for `xrun run MATRIX`."""
+    if arguments[:1] in (["-v"], ["--verbose"]):
+        return [arguments[0], *with_default_command(arguments[1:])]
     names = [command.name or "" for command in app.registered_commands] + ["images"]
     own = ("-h", "--help", "--version", "--install-completion", "--show-completion")
     if not arguments or arguments[0] in (*names, *own):
@@ -66,6 +80,7 @@ def xrun(
     version: Annotated[
         bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
+    verbose: Verbose = False,
 ) -> None:
     """Cross-compile numeric code, run it on other architectures, and find out why the numbers differ.
 
@@ -98,6 +113,7 @@ def run(
         bool, Option("--exhaustive", help="Also sweep every bit pattern, where kernels ask.")
     ] = False,
     strict: Strict = False,
+    verbose: Verbose = False,
 ) -> None:
     """Run a matrix. `xrun MATRIX` does the same."""
     _load_numpy_quietly()
@@ -132,7 +148,11 @@ def init(folder: Annotated[Path, Argument(metavar="[DIR]", help="By default the 
 
 
 @app.command("doctor")
-def doctor(matrix: Annotated[Path | None, Argument(metavar="[MATRIX]")] = None, backend: Backend = "auto") -> None:
+def doctor(
+    matrix: Annotated[Path | None, Argument(metavar="[MATRIX]")] = None,
+    backend: Backend = "auto",
+    verbose: Verbose = False,
+) -> None:
     """Say what each target lacks, and how to get it."""
     from xrun.cli.doctor import examine
 
@@ -148,6 +168,7 @@ def explain(
     budget: Annotated[float, Option(metavar="SECONDS", min=0, help="Stop experimenting after this long.")] = 600,
     jobs: Jobs = None,
     matrix: Relocated = None,
+    verbose: Verbose = False,
 ) -> None:
     """Find the causes of a run's findings by experiment."""
     _load_numpy_quietly()
@@ -163,6 +184,7 @@ def repro(
     shrink: Annotated[bool, Option("--shrink", help="Find the smallest and simplest inputs that still fail.")] = False,
     bundle: Annotated[Path | None, Option(metavar="DIR", help="Write what an upstream bug report needs.")] = None,
     matrix: Relocated = None,
+    verbose: Verbose = False,
 ) -> None:
     """Run one case again, from its saved inputs."""
     if len(words) not in (2, 3):
@@ -222,6 +244,7 @@ def clean(
         bool, Option("--all", help="Also remove images, unpacked tools and the runs in the cache.")
     ] = False,
     leftovers: Annotated[bool, Option("--leftovers", help="Only what killed runs left; keep the builds.")] = False,
+    verbose: Verbose = False,
 ) -> None:
     """Remove xrun's builds, and what killed runs left."""
     from xrun.cli.cleaning import clean_up
@@ -230,7 +253,7 @@ def clean(
 
 
 @images.command("build")
-def build_images(matrix: MatrixPath = Path("matrix.yaml"), target: Targets = None) -> None:
+def build_images(matrix: MatrixPath = Path("matrix.yaml"), target: Targets = None, verbose: Verbose = False) -> None:
     """Build the images that a matrix would run in."""
     from xrun.cli.images import build
 
@@ -257,6 +280,7 @@ def dockerfile(matrix: MatrixPath = Path("matrix.yaml"), target: Targets = None)
 def bootstrap(
     release: Annotated[str, Argument(help="A Debian release.")] = "bookworm",
     mirror: Annotated[str | None, Option(metavar="URL", help="A Debian package mirror.")] = None,
+    verbose: Verbose = False,
 ) -> None:
     """Make a base image from Debian's packages, with no registry."""
     from xrun.cli.images import make_base

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from pydantic import ByteSize
 
 from xrun.errors import Cancelled, Unavailable
+from xrun.machines import commandlog
 from xrun.machines.slots import Slots
 from xrun.passed import Passed, revealed
 
@@ -170,6 +171,8 @@ class Machine(ABC):
         with self.slots.take(command.slots, self._stop):
             if self._stop.is_set():
                 raise Cancelled("interrupted")
+            if commandlog.is_enabled():
+                commandlog.logger.debug(self._pasteable(command))
             deadline = deadline or Deadline(command.timeout)
             deadline.restart()
             return self._execute(replace(command, env=revealed(command.env)), stdout, stderr, deadline)
@@ -191,6 +194,10 @@ class Machine(ABC):
     def remove(self, *paths: PurePosixPath) -> None:
         for start in range(0, len(paths), 200):
             self.run_script(REMOVE, *paths[start : start + 200])
+
+    @abstractmethod
+    def _pasteable(self, command: Command) -> str:
+        """Shell code with which the user can run the command on this machine, from the one on which xrun runs."""
 
     @abstractmethod
     def _execute(self, command: Command, stdout: Sink, stderr: Sink, deadline: Deadline) -> Ending: ...

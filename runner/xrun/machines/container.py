@@ -5,6 +5,8 @@ import time
 from pathlib import PurePosixPath
 
 from xrun.errors import Unavailable
+from xrun.machines.base import Command
+from xrun.machines.commandlog import assignments, quote
 from xrun.machines.engine import OWNER_LABEL, SESSION_LABEL, VOLUME_MOUNT, Engine
 from xrun.machines.shell import ONE_REQUEST, ShellMachine, Stream
 from xrun.machines.slots import Slots
@@ -45,6 +47,10 @@ class ContainerMachine(ShellMachine):
             if isinstance(error, Unavailable):
                 raise Unavailable(f"cannot use the image {image}, which needs sh, setsid and tar: {error}") from None
             raise
+
+    def _pasteable(self, command: Command) -> str:
+        options = [f"-e {each}" for each in assignments(command.env)] + [f"-w {quote(str(command.cwd or self.work))}"]
+        return " ".join(["docker exec", *options, self.id[:12], *map(quote, command.argv)])
 
     def _open(self) -> Stream:
         try:

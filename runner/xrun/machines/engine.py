@@ -19,6 +19,7 @@ from typing import Any
 from xrun.errors import Cancelled, ConnectionLost, Unavailable
 from xrun.machines import archive
 from xrun.machines.base import Content, Deadline
+from xrun.machines.commandlog import log_comment
 
 OWNER_LABEL = "xrun.owner"
 SESSION_LABEL = "xrun.session"
@@ -64,6 +65,12 @@ def _asking(what: str, kind: type[Unavailable] = Unavailable) -> Iterator[None]:
         raise kind(f"{what}: {said}") from None
 
 
+def _log_call(response: Any, **_: object) -> None:
+    """Log an API call that changes something. The query is left out, because a build's may hold a proxy's password."""
+    if response.request.method != "GET":
+        log_comment(f"container engine: {response.request.method} {response.request.path_url.partition('?')[0]}")
+
+
 class Engine:
     def __init__(self, stop: threading.Event, patience: int = 5) -> None:
         import docker
@@ -74,6 +81,7 @@ class Engine:
         with _asking("no container engine answers (is Docker running, and is DOCKER_HOST right?)"):
             self._api: Any = docker.from_env(timeout=patience, max_pool_size=64).api
             self._api.timeout = _CALL_TIMEOUT
+        self._api.hooks["response"].append(_log_call)
 
     def close(self) -> None:
         self._api.close()

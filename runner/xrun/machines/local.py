@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from xrun.cache import file_digest
 from xrun.errors import Cancelled, Unavailable
 from xrun.machines.base import REMOVE, Command, Content, Deadline, Ending, Link, Machine, Sink, plain_mode
+from xrun.machines.commandlog import log_comment, shell_line
 from xrun.machines.processes import MARK_VARIABLE, Marks, memory_watch, script
 from xrun.machines.signals import kill_group, signal_reset, terminate
 from xrun.machines.slots import Slots
@@ -23,9 +24,10 @@ _SCRIPT_ENVIRONMENT = {"PATH": f"{os.defpath}:{os.environ.get('PATH', '')}", "LC
 
 
 def _start_helper(
-    code: str, *arguments: object, mark: str = "", stdin: int = subprocess.DEVNULL
+    purpose: str, code: str, *arguments: object, mark: str = "", stdin: int = subprocess.DEVNULL
 ) -> subprocess.Popen[bytes]:
     """Start shell code that can call the functions of processes.sh. With a `mark`, it counts as part of a command."""
+    log_comment(f"start a helper shell that {purpose}")
     argv = ["/bin/sh", "-c", script("processes.sh") + code, "sh", *map(str, arguments)]
     env, null = _SCRIPT_ENVIRONMENT | {MARK_VARIABLE: mark}, subprocess.DEVNULL
     return subprocess.Popen(argv, env=env, stdin=stdin, stdout=null, stderr=null, bufsize=0, start_new_session=True)
@@ -46,7 +48,7 @@ class _MemoryWatch:
         kibibytes, pause = memory_watch(self._limit)
         if time.monotonic() + 0.05 >= self._began + pause:
             arguments = (kibibytes, pause, self._mark, self._pid)
-            self._watcher = _start_helper('xrun_await_excess "$@"', *arguments, mark=self._mark)
+            self._watcher = _start_helper("watches memory use", 'xrun_await_excess "$@"', *arguments, mark=self._mark)
 
     @property
     def exceeded(self) -> bool:
@@ -70,7 +72,11 @@ class LocalMachine(Machine):
         self._marks, self._outer_marks = Marks(), self.environment.pop(MARK_VARIABLE, "")
         self._reset_signals = signal_reset()
         self._digests: dict[tuple[str, int, int, int], str] = {}
-        self._reaper = _start_helper(script("reaper.sh"), self._marks.for_all, stdin=subprocess.PIPE)
+        self._reaper = _start_helper("cleans up", script("reaper.sh"), self._marks.for_all, stdin=subprocess.PIPE)
+
+    def _pasteable(self, command: Command) -> str:
+        unset = "".join(f"unset {name}; " for name in _NOT_INHERITED if name in os.environ)
+        return f"({unset}{shell_line(command.argv, command.cwd or self.work, command.env)} </dev/null)"
 
     def _execute(self, command: Command, stdout: Sink, stderr: Sink, deadline: Deadline) -> Ending:
         mark = self._marks.for_command()
@@ -139,6 +145,7 @@ class LocalMachine(Machine):
             self._reaper.stdin.write(line.encode())
 
     def put(self, folder: PurePosixPath, files: Mapping[str, Content], *, touch: bool = False) -> None:
+        log_comment(f"put {len(files)} file(s) into {folder}")
         try:
             Path(folder).mkdir(parents=True, exist_ok=True)
             for name, content in files.items():
@@ -227,7 +234,7 @@ def _write(path: Path, content: Content, touch: bool) -> None:
 def _kill_all(mark: str, pid: int) -> None:
     """Kill a command and all that it started, whichever group or session they are in."""
     with suppress(OSError):
-        helper = _start_helper('xrun_kill "$@"', mark, pid)
+        helper = _start_helper(f"kills process {pid} and all that it started", 'xrun_kill "$@"', mark, pid)
         with suppress(subprocess.TimeoutExpired):
             helper.wait(10)
         terminate(helper)

@@ -12,6 +12,7 @@ from weakref import WeakSet
 
 from xrun.errors import Unavailable
 from xrun.machines.base import Capture
+from xrun.machines.commandlog import log_command
 from xrun.machines.shell import Stream
 from xrun.machines.signals import terminate
 from xrun.machines.sshconfig import Hop, ssh_command
@@ -96,6 +97,7 @@ class OpenSshConnection:
             raise
 
     def _start(self, argv: list[str]) -> _Client:
+        log_command(argv)
         try:
             client = _Client(argv)
         except OSError as error:
@@ -127,5 +129,6 @@ def _has_shared_connection(hops: list[Hop], patience: float) -> bool:
         return False
     with suppress(OSError, subprocess.TimeoutExpired):
         argv = ssh_command(hops, [], ["-O", "check"])
+        log_command(argv)
         return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=patience).returncode == 0
     return False

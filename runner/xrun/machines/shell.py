@@ -16,6 +16,7 @@ from typing import IO, Protocol
 from xrun.errors import Cancelled, ConnectionLost, Unavailable
 from xrun.machines import archive
 from xrun.machines.base import DEFAULT_COMMAND_TIMEOUT, Capture, Command, Content, Deadline, Ending, Machine, Sink
+from xrun.machines.commandlog import log_comment
 from xrun.machines.processes import MARK_VARIABLE, Marks, memory_watch, script
 from xrun.machines.slots import Slots
 
@@ -213,6 +214,7 @@ class ShellMachine(Machine):
         return False
 
     def _transfer(self, what: str, script: str, stdout: Sink, payload: IO[bytes] | None = None) -> None:
+        log_comment(f"{what} {self.name}: {script}")
         deadline, stderr = Deadline(DEFAULT_COMMAND_TIMEOUT), Capture(1000)
         if payload:
             # The input is taken whole even if the script fails, so that none of it is read as the next request.

@@ -12,12 +12,13 @@ from pathlib import Path, PurePosixPath
 
 from xrun.cache import write_whole
 from xrun.errors import ConnectionLost, Unavailable
-from xrun.machines.base import Capture, Deadline
+from xrun.machines.base import Capture, Command, Deadline
+from xrun.machines.commandlog import quote_for_ssh, shell_line
 from xrun.machines.openssh import OpenSshConnection
 from xrun.machines.processes import script
 from xrun.machines.shell import ShellMachine, Stream, request
 from xrun.machines.slots import Slots
-from xrun.machines.sshconfig import Destination, Hop, route
+from xrun.machines.sshconfig import Destination, Hop, route, ssh_command
 from xrun.machines.sshconnection import Connection, await_greeting
 from xrun.machines.sshfailures import UnprotectedKey
 
@@ -49,6 +50,7 @@ class SshMachine(ShellMachine):
         hops = route(destination)
         self.name = str(hops[-1])
         self._destination = destination
+        self._ssh_prefix = shlex.join(ssh_command(hops, [], ["-n", "-T"]))
         self._permits = threading.Semaphore(_CHANNELS)
         self._closing = threading.Event()
         self._heard = time.monotonic()
@@ -70,6 +72,10 @@ class SshMachine(ShellMachine):
         except BaseException:
             self.close()
             raise
+
+    def _pasteable(self, command: Command) -> str:
+        line = shell_line(command.argv, command.cwd or self.work, command.env)
+        return f"{self._ssh_prefix} {quote_for_ssh(line, command.env)}"
 
     def _start_keeper(self) -> list[str]:
         settings = f"xrun_parent={shlex.quote(self._destination.workdir or '')} xrun_name={self._marks.name}\n"

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from xrun.errors import Unavailable
+from xrun.machines.commandlog import log_command
 
 _MOST_JUMPS = 8
 _PLAIN_SESSION = {
@@ -165,6 +166,7 @@ def _route(destination: Destination, address: str, jump: str | None, depth: int)
 
 def _ask_openssh(options: list[str], alias: str) -> dict[str, list[str]]:
     argv = ["ssh", "-G", *options, "--", alias]
+    log_command(argv)
     try:
         done = subprocess.run(argv, capture_output=True, timeout=20, stdin=subprocess.DEVNULL)
     except (OSError, subprocess.TimeoutExpired) as error:

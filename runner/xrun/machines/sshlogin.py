@@ -16,6 +16,7 @@ from paramiko.agent import AgentSSH
 from xrun.errors import Cancelled, Unavailable
 from xrun.machines import hostkeys
 from xrun.machines.base import Deadline
+from xrun.machines.commandlog import log_command, log_comment
 from xrun.machines.sshconfig import Hop
 
 # Otherwise paramiko's thread prints its own tracebacks.
@@ -83,12 +84,15 @@ class _Tunnel:
 
 
 def _dial(hop: Hop, via: paramiko.Transport | None, patience: float) -> Any:
+    log_comment(f"connect to {hop} with paramiko")
     try:
         if via is not None:
             channel = via.open_channel("direct-tcpip", (hop.host, hop.port), ("127.0.0.1", 0), timeout=patience)
             return _Tunnel(channel)
         if hop.proxy_command:
-            return paramiko.ProxyCommand(shlex.join(["sh", "-c", f"exec {hop.proxy_command}"]))
+            argv = ["sh", "-c", f"exec {hop.proxy_command}"]
+            log_command(argv)
+            return paramiko.ProxyCommand(shlex.join(argv))
         connection = socket.create_connection((hop.host, hop.port), patience)
     except socket.gaierror as error:
         raise Unavailable(f"cannot find the host {hop.host}: {error.strerror}") from None

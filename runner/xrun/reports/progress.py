@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from xrun.events import Listener
+from xrun.machines import commandlog
 from xrun.record.model import CaseResult
 from xrun.reports.wording import one_line
 
@@ -19,6 +20,11 @@ _QUIET_SECONDS = 10
 def _summary(cases: Sequence[CaseResult]) -> str:
     counts = Counter("known" if case.known else case.status.value for case in cases)
     return ", ".join(f"{count:,} {status}" for status, count in counts.items()) or "no cases"
+
+
+def _print_line(text: str) -> None:
+    """The text and its newline go out in one write, so that a command that another thread logs cannot split them."""
+    print(f"{text}\n", end="", file=sys.stderr, flush=True)
 
 
 class _Progress(Listener):
@@ -45,7 +51,7 @@ class Lines(_Progress):
 
     def note(self, text: str) -> None:
         with self._lock:
-            print(one_line(text), file=sys.stderr, flush=True)
+            _print_line(one_line(text))
 
     def doing(self, task: str, text: str | None) -> None:
         now = time.monotonic()
@@ -59,7 +65,7 @@ class Lines(_Progress):
     def finished(self, task: str, cases: Sequence[CaseResult]) -> None:
         with self._lock:
             self._done += 1
-            print(f"[{self._done}/{self._total}] {task}: {_summary(cases)}", file=sys.stderr, flush=True)
+            _print_line(f"[{self._done}/{self._total}] {task}: {_summary(cases)}")
 
 
 class Live(_Progress):
@@ -106,7 +112,8 @@ class Live(_Progress):
 
 @contextmanager
 def progress() -> Iterator[Listener]:
-    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+    """The listener that suits stderr. The live display would draw over the commands that `-v` prints."""
+    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb" or commandlog.is_enabled():
         yield Lines()
         return
     live = Live()
