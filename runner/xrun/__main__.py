@@ -10,8 +10,10 @@ from xrun.errors import Exit, XrunError
 
 
 def main() -> None:
-    gc.set_threshold(200_000, 50, 100)  # a run makes many small records and next to no cycles
-    atexit.register(gc.freeze)  # and spares the collection on the way out
+    # A run creates many small objects and almost no reference cycles, so garbage collection can be rare. Freezing the
+    # objects at exit skips the final collection too.
+    gc.set_threshold(200_000, 50, 100)
+    atexit.register(gc.freeze)
     streams = Streams()
     status = _run_command(sys.argv[1:])
     sys.stdout.flush()
@@ -26,8 +28,8 @@ def _run_command(arguments: list[str]) -> int | str | None:
         from xrun.cli.app import app, with_default_command
 
         app(with_default_command(arguments), prog_name="xrun")
-    except SystemExit as leaving:
-        return leaving.code
+    except SystemExit as exit_request:
+        return exit_request.code
     except XrunError as error:
         from xrun.reports.wording import visible
 
@@ -44,7 +46,7 @@ def _run_command(arguments: list[str]) -> int | str | None:
             text = ascii(error.object[max(0, error.start - 20) : error.end + 20])
             print(f"xrun: this locale cannot express {text}. Set LC_ALL=C.UTF-8 or PYTHONUTF8=1.", file=sys.stderr)
             return Exit.ERROR
-        # Python would exit 1, which here means that the code under test is at fault.
+        # An uncaught exception would make Python exit with 1, which for xrun means that the code under test is at fault.
         sys.excepthook(*sys.exc_info())
         print("xrun: this is a bug in xrun, and says nothing of your code.", file=sys.stderr)
         return Exit.ERROR

@@ -1,4 +1,4 @@
-"""What a run tells whoever watches it. Workers never print; they call a listener, from any thread."""
+"""The progress events of a run. Workers never print; they call a listener, which may happen on any thread."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 class Listener:
-    """Hears nothing. Subclasses show progress."""
+    """Ignores every event. Subclasses override the methods to show progress."""
 
     def note(self, text: str) -> None:
         """Something that the user should read, such as why a first run is slow."""
@@ -18,13 +18,13 @@ class Listener:
         """The run has this many jobs."""
 
     def doing(self, task: str, text: str | None) -> None:
-        """What a task is busy with now; None when it has ended."""
+        """A task has moved on to the step that `text` describes. None means that the task has ended."""
 
     def measured(self, task: str, done: int, total: int) -> None:
-        """How far a long task has come."""
+        """A long task has completed `done` of its `total` units of work."""
 
     def finished(self, task: str, cases: Sequence["CaseResult"]) -> None:
-        """A job has been judged."""
+        """A job has finished, and these are the results of its cases."""
 
     @contextmanager
     def task(self, task: str, text: str) -> Iterator[None]:

@@ -65,8 +65,11 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-def _load_numpy_quietly() -> None:
-    """NumPy's BLAS would start a thread for each core, and those would spin beside the compilers."""
+def _import_numpy_single_threaded() -> None:
+    """Import NumPy with one BLAS thread, unless the user has chosen a number.
+
+    By default OpenBLAS starts a thread for each core, and those busy-wait and take CPU time from the compilers.
+    """
     chosen = os.environ.get("OPENBLAS_NUM_THREADS")
     os.environ["OPENBLAS_NUM_THREADS"] = chosen or "1"
     import numpy  # noqa: F401
@@ -116,7 +119,7 @@ def run(
     verbose: Verbose = False,
 ) -> None:
     """Run a matrix. `xrun MATRIX` does the same."""
-    _load_numpy_quietly()
+    _import_numpy_single_threaded()
     from xrun import pipeline
     from xrun.cli.stored import show
     from xrun.reports.progress import progress
@@ -171,7 +174,7 @@ def explain(
     verbose: Verbose = False,
 ) -> None:
     """Find the causes of a run's findings by experiment."""
-    _load_numpy_quietly()
+    _import_numpy_single_threaded()
     from xrun.cli.explaining import explain_run
 
     raise typer.Exit(explain_run(run, matrix, tuple(k or ()), tuple(target or ()), budget, jobs, as_json=as_json))
@@ -189,7 +192,7 @@ def repro(
     """Run one case again, from its saved inputs."""
     if len(words) not in (2, 3):
         raise Mistake("repro takes a cell and a case, as in: xrun repro s390x/debug 'scale[n=17]'")
-    _load_numpy_quietly()
+    _import_numpy_single_threaded()
     from xrun.cli import reproducing
 
     run = Path(words[0]) if len(words) == 3 else None

@@ -1,4 +1,7 @@
-"""A command line that cannot be parsed still names its `--out` folder, where an old report must not stay."""
+"""Handles `--out` when the command line is invalid.
+
+The folder may hold the report of an earlier run. That must not stay, or it would be taken for this command's result.
+"""
 
 from contextlib import suppress
 from itertools import pairwise
@@ -25,7 +28,10 @@ class CommandWithOut(TyperCommand):
 
 
 def withdraw_run(arguments: list[str], reason: str) -> None:
-    """A folder that is also an argument, such as a shard, is left alone."""
+    """Replace the run in the `--out` folder with a report of the usage error `reason`.
+
+    If the folder is also given as another argument, such as a shard to merge, it is left alone.
+    """
     from xrun.record.folder import is_same_run
     from xrun.reports.files import replacing_run
 

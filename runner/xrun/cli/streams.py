@@ -1,4 +1,7 @@
-"""Standard output and error that outlive their reader. `xrun matrix.yaml | head` must not lose the run."""
+"""Replacements for stdout and stderr that tolerate write errors.
+
+In `xrun matrix.yaml | head`, the pipe closes early. The run must still finish and be stored.
+"""
 
 import errno
 import io
@@ -10,8 +13,8 @@ from typing import Any, TextIO
 _READER_GONE = (errno.EPIPE, errno.ECONNRESET, errno.EIO)
 
 
-class _Outlet(io.FileIO):
-    """After a write has failed, it drops all that it is given."""
+class _TolerantFile(io.FileIO):
+    """A file that records its first write error in place of raising it, and discards everything from then on."""
 
     failure: OSError | None = None
 
@@ -20,30 +23,32 @@ class _Outlet(io.FileIO):
             while self.failure is None:
                 if (written := super().write(data)) is not None:
                     return written
-                select.select([], [self], [])  # some CI runners hand over a pipe that does not block when it is full
+                # Some CI runners provide a non-blocking pipe. It is full now, so wait until it has room.
+                select.select([], [self], [])
         except OSError as error:
             self.failure = error
         return len(data)
 
 
 class Streams:
-    """Takes the place of `sys.stdout` and `sys.stderr`."""
+    """Creating this object replaces `sys.stdout` and `sys.stderr`."""
 
     def __init__(self) -> None:
-        # A stream that the caller closed would give its number to the next file that xrun opens.
+        # If the caller has closed descriptor 0, 1 or 2, the next file that xrun opens would get that number and be
+        # mistaken for a standard stream. So any closed ones are filled with /dev/null.
         while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
             os.set_inheritable(spare, True)
         os.close(spare)
-        self._output = _Outlet(1, "w", closefd=False)
+        self._output = _TolerantFile(1, "w", closefd=False)
         sys.stdout = _text_stream(self._output, sys.stdout)
-        sys.stderr = _text_stream(_Outlet(2, "w", closefd=False), sys.stderr)
+        sys.stderr = _text_stream(_TolerantFile(2, "w", closefd=False), sys.stderr)
 
     def lost_output(self) -> OSError | None:
-        """Why standard output could not be written, as on a full disk. A reader that left is no loss."""
+        """The error that kept stdout from being written, such as a full disk. A closed pipe does not count."""
         failure = self._output.failure
         return failure if failure and failure.errno not in _READER_GONE else None
 
 
-def _text_stream(outlet: _Outlet, original: TextIO | None) -> TextIO:
+def _text_stream(file: _TolerantFile, original: TextIO | None) -> TextIO:
     encoding = original.encoding if original else "utf-8"
-    return io.TextIOWrapper(io.BufferedWriter(outlet), encoding, errors="backslashreplace", line_buffering=True)
+    return io.TextIOWrapper(io.BufferedWriter(file), encoding, errors="backslashreplace", line_buffering=True)

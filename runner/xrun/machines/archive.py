@@ -1,4 +1,4 @@
-"""Tar archives, the form in which files travel to and from other machines."""
+"""Packs and unpacks the tar archives in which files are copied to and from other machines."""
 
 import io
 import shutil
@@ -13,7 +13,7 @@ from xrun.machines.base import Content, Link, plain_mode
 
 
 def pack(files: Mapping[str, Content], archive: IO[bytes]) -> None:
-    """No owner travels, and modes are reduced to whether a file can be run."""
+    """Write the files as a tar archive. Owners are not recorded, and a mode says only whether a file is executable."""
     with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
         for name, content in files.items():
             entry = tarfile.TarInfo(name)
@@ -36,7 +36,10 @@ def pack(files: Mapping[str, Content], archive: IO[bytes]) -> None:
 
 
 def unpack(archive: IO[bytes], into: Path, origin: str) -> None:
-    """Plain files and folders only. With no links, a checked name cannot lead outside `into`."""
+    """Extract only regular files and folders.
+
+    No link is ever created, so checking each name is enough to keep everything inside `into`.
+    """
     into.mkdir(parents=True, exist_ok=True)
     try:
         with tarfile.open(fileobj=archive, mode="r:") as tar:

@@ -1,4 +1,7 @@
-"""What every machine can do. `Path` is a file here, and `PurePosixPath` a file on the machine."""
+"""The interface that every machine implements.
+
+A `Path` names a file where xrun itself runs, and a `PurePosixPath` names a file on the machine in question.
+"""
 
 import shlex
 import signal
@@ -34,7 +37,7 @@ Sink = Callable[[bytes], object]
 
 
 def plain_mode(mode: int) -> int:
-    """Of a file's mode, only whether it can be run travels with it."""
+    """The mode for a copy of a file. Of the original's permissions, it keeps only whether the file is executable."""
     return 0o755 if mode & 0o100 else 0o644
 
 
@@ -47,12 +50,12 @@ class Command:
     argv: Sequence[str]
     cwd: PurePosixPath | None = None
     env: Mapping[str, str] = field(default_factory=dict)
-    """Added to the machine's own environment. A `Passed` is given its value as the command starts."""
+    """Added to the machine's own environment. A `Passed` is replaced by its value as the command starts."""
     timeout: float = DEFAULT_COMMAND_TIMEOUT
     slots: int = 1
-    """Its share of the `-j` budget; 0 for a chore."""
+    """How many of the `-j` slots it takes. With 0 it never waits, which suits small housekeeping commands."""
     memory: int | None = None
-    """The most bytes that it may use, together with all that it starts."""
+    """The memory limit in bytes, for the command and all the processes that it starts together."""
 
     def __str__(self) -> str:
         words = [f"{name}={shlex.quote(value)}" for name, value in self.env.items() if not isinstance(value, Passed)]
@@ -61,7 +64,10 @@ class Command:
 
 
 class Deadline:
-    """A time limit that the reader of a command's output can begin anew, as a batch does after each case."""
+    """A timeout that can be restarted while a command runs.
+
+    When one process runs a batch of cases, the reader of its output restarts the deadline after each case.
+    """
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
@@ -77,14 +83,15 @@ class Deadline:
 
 @dataclass(frozen=True, kw_only=True)
 class Ending:
-    """How a command ended. One field is set."""
+    """How a command ended. Exactly one field is set."""
 
     code: int | None = None
     signal: int | None = None
     timed_out: bool = False
     unstarted: str = ""
+    """Why the command could not be started."""
     over_memory: int = 0
-    """The limit, in bytes, that it was stopped for going over."""
+    """If the command was killed for using too much memory, the limit in bytes that it exceeded."""
 
     @property
     def ok(self) -> bool:
@@ -106,7 +113,10 @@ class Ending:
 
 
 class Capture:
-    """Keeps the start and the end of a stream. The end is where an assertion's message stands."""
+    """Keeps the start and the end of a stream, up to `limit` bytes in all.
+
+    The end matters because that is where the message of a failed assertion appears.
+    """
 
     def __init__(self, limit: int) -> None:
         self._half = limit // 2
@@ -147,7 +157,7 @@ class Finished:
 
     @property
     def complaint(self) -> str:
-        """Its last words, for a message."""
+        """Text for an error message: the last lines of stderr, or else of stdout, or else how the command ended."""
         lines = (self.stderr.text.strip() or self.stdout.text.strip()).splitlines()
         return " ".join(line.strip() for line in lines[-3:])[:600] or str(self.ending)
 
@@ -155,19 +165,19 @@ class Finished:
 class Machine(ABC):
     name: str
     work: PurePosixPath
-    """A private folder that goes when the machine is closed."""
+    """A private temporary folder, which is removed when xrun has finished with the machine."""
     store: PurePosixPath
     """A folder for builds, which lasts from run to run where the machine allows it."""
     is_local = False
     lost = ""
-    """Why the machine can no longer be used."""
+    """Why the machine can no longer be used. It is empty as long as the machine works."""
 
     def __init__(self, slots: Slots, stop: threading.Event) -> None:
         self.slots = slots
         self._stop = stop
 
     def stream(self, command: Command, stdout: Sink, stderr: Sink, deadline: Deadline | None = None) -> Ending:
-        """Run a command, handing over its output as it comes. Whatever it started has ended on return."""
+        """Run a command, and pass its output to the sinks as it arrives. On return, its process group is dead."""
         with self.slots.take(command.slots, self._stop):
             if self._stop.is_set():
                 raise Cancelled("interrupted")
@@ -204,11 +214,11 @@ class Machine(ABC):
 
     @abstractmethod
     def put(self, folder: PurePosixPath, files: Mapping[str, Content], *, touch: bool = False) -> None:
-        """Make `folder`, and write files into it. They keep their times, unless `touch`."""
+        """Make `folder`, and write files into it. They keep their modification times, unless `touch` is set."""
 
     @abstractmethod
     def get(self, folder: PurePosixPath, into: Path) -> None:
-        """Copy a folder's contents here."""
+        """Copy the contents of a folder on the machine into the local folder `into`."""
 
     @abstractmethod
     def read(self, path: PurePosixPath) -> bytes | None:
@@ -222,5 +232,5 @@ class Machine(ABC):
     def close(self) -> None: ...
 
 
-# A build may leave folders that are not writable.
+# A build may leave folders that are not writable. If `rm` fails, this makes them writable and tries again.
 REMOVE = 'rm -rf -- "$@" 2>/dev/null || { chmod -R u+rwx "$@" 2>/dev/null; rm -rf -- "$@"; }'

@@ -1,4 +1,4 @@
-"""A connection through paramiko, for a machine that has no `ssh`. It knows only the common settings."""
+"""Connects through paramiko, for when `ssh` is not installed. It supports only the common SSH settings."""
 
 import select
 import threading
@@ -43,19 +43,19 @@ class _Channel:
 
 
 class BuiltInConnection:
-    def __init__(self, hops: list[Hop], patience: float, stop: threading.Event) -> None:
-        self._hops, self._patience, self._stop = hops, patience, stop
+    def __init__(self, hops: list[Hop], timeout: float, stop: threading.Event) -> None:
+        self._hops, self._timeout, self._stop = hops, timeout, stop
         self._channels: WeakSet[_Channel] = WeakSet()
         self._lock, self._logging_in = threading.Lock(), threading.Lock()
-        self._transports = connect(hops, patience, stop)
-        said = Capture(400)
+        self._transports = connect(hops, timeout, stop)
+        stderr = Capture(400)
         try:
             self.first = self._session_on(self._transports, [])
-            await_greeting(self.first, patience, stop, said)
+            await_greeting(self.first, timeout, stop, stderr)
         except BaseException as error:
             self.close()
             if isinstance(error, OSError | EOFError):
-                why = said.text.strip() or "it gave no answer"
+                why = stderr.text.strip() or "it gave no answer"
                 raise Unavailable(f"{hops[-1]} took the login, but did not start `sh`: {why}") from None
             raise
 
@@ -64,24 +64,25 @@ class BuiltInConnection:
         return self._transports[-1].is_active()
 
     def open(self) -> Stream:
-        """With Dropbear, each session gets a login of its own.
+        """Start another session. With Dropbear, each session gets a connection of its own.
 
-        It may close a new session when another one ends, and drops the whole connection over paramiko's late answer.
+        Dropbear may close a new session when another one ends. If paramiko's reply then arrives for the closed session,
+        Dropbear drops the whole connection.
         """
         if "dropbear" not in self._transports[-1].remote_version:
             return self._session_on(self._transports, [])
-        with self._logging_in:  # it takes only a few logins at a time
+        with self._logging_in:  # Dropbear accepts only a few logins at a time
             if not self.is_open:
                 raise EOFError
             try:
-                transports = connect(self._hops, self._patience, self._stop)
+                transports = connect(self._hops, self._timeout, self._stop)
             except Unavailable as error:
                 raise OSError(str(error)) from None
         return self._session_on(transports, transports)
 
     def _session_on(self, transports: list[paramiko.Transport], own_login: list[paramiko.Transport]) -> Stream:
         try:
-            channel = transports[-1].open_session(timeout=self._patience)
+            channel = transports[-1].open_session(timeout=self._timeout)
             channel.exec_command(SHELL_COMMAND)
         except SSH_ERRORS as error:
             disconnect(own_login)

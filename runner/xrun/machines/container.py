@@ -1,4 +1,7 @@
-"""A container: unprivileged, without a network or a bind mount, with one volume that keeps builds between runs."""
+"""Runs commands in a container.
+
+The container is unprivileged, has no bind mount, and by default no network. One volume keeps builds between runs.
+"""
 
 import threading
 import time
@@ -62,7 +65,7 @@ class ContainerMachine(ShellMachine):
         if not self.lost and (ask or time.monotonic() - self._checked > _CHECK_EVERY):
             self._checked = time.monotonic()
             why = self._engine.why_gone(self.id)
-            if ask and not why:  # the engine learns of a death a moment after the streams end
+            if ask and not why:  # the engine reports a dead container only a moment after its streams have closed
                 time.sleep(0.3)
                 why = self._engine.why_gone(self.id)
             self.lost = why and f"lost {self.name}: {why}"

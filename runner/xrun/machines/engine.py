@@ -1,4 +1,4 @@
-"""A container engine, through the docker SDK. Its exceptions do not leave this module."""
+"""Talks to a container engine through the docker SDK, and turns the SDK's exceptions into xrun's own."""
 
 import io
 import logging
@@ -25,7 +25,11 @@ OWNER_LABEL = "xrun.owner"
 SESSION_LABEL = "xrun.session"
 IMAGE_LABEL = "xrun.image"
 VOLUME_MOUNT = "/var/tmp"
-"""It is writable by all in every image, and a new volume takes that over, so no root is needed to prepare it."""
+"""Where the volume for builds is mounted.
+
+This folder is world-writable in every image, and a new volume inherits its permissions. So preparing the volume does
+not need root.
+"""
 
 _CALL_TIMEOUT = 30
 _BUILD_TIMEOUT = 3600
@@ -44,7 +48,8 @@ class NoCredentials(Unavailable):
 
 
 @contextmanager
-def _asking(what: str, kind: type[Unavailable] = Unavailable) -> Iterator[None]:
+def _api_errors(what: str, kind: type[Unavailable] = Unavailable) -> Iterator[None]:
+    """Turn an error of the SDK into `kind`, with a message that starts with `what`."""
     from docker.credentials import StoreError
     from docker.errors import DockerException
     from docker.utils.config import find_config_file
@@ -59,10 +64,10 @@ def _asking(what: str, kind: type[Unavailable] = Unavailable) -> Iterator[None]:
                 f"{what}: Docker's credential helper does not work: {str(helper).rstrip('.')}. Install or repair it, "
                 f"or remove it from `credsStore` or `credHelpers` in {config}."
             ) from None
-        said = str(getattr(error, "explanation", None) or error)
-        if known := re.search(r"No such file or directory|Connection refused|Permission denied|[Tt]imed out", said):
-            said = said if hasattr(error, "explanation") else known[0].lower()
-        raise kind(f"{what}: {said}") from None
+        output = str(getattr(error, "explanation", None) or error)
+        if known := re.search(r"No such file or directory|Connection refused|Permission denied|[Tt]imed out", output):
+            output = output if hasattr(error, "explanation") else known[0].lower()
+        raise kind(f"{what}: {output}") from None
 
 
 def _log_call(response: Any, **_: object) -> None:
@@ -72,14 +77,14 @@ def _log_call(response: Any, **_: object) -> None:
 
 
 class Engine:
-    def __init__(self, stop: threading.Event, patience: int = 5) -> None:
+    def __init__(self, stop: threading.Event, timeout: int = 5) -> None:
         import docker
 
         logging.getLogger("docker").addHandler(logging.NullHandler())
-        warnings.filterwarnings("ignore", "docker-credential-")  # the error that follows says the same
+        warnings.filterwarnings("ignore", "docker-credential-")  # `NoCredentials` reports the same problem
         self._stop = stop
-        with _asking("no container engine answers (is Docker running, and is DOCKER_HOST right?)"):
-            self._api: Any = docker.from_env(timeout=patience, max_pool_size=64).api
+        with _api_errors("no container engine answers (is Docker running, and is DOCKER_HOST right?)"):
+            self._api: Any = docker.from_env(timeout=timeout, max_pool_size=64).api
             self._api.timeout = _CALL_TIMEOUT
         self._api.hooks["response"].append(_log_call)
 
@@ -89,25 +94,28 @@ class Engine:
     def image(self, name: str) -> Image | None:
         from docker.errors import NotFound
 
-        with _asking(f"cannot look up the image {name}"), suppress(NotFound):
-            facts = self._api.inspect_image(name)
-            labels = (facts.get("Config") or {}).get("Labels") or {}
-            return Image(name, facts["Id"], facts.get("Size", 0), labels.get(IMAGE_LABEL, ""))
+        with _api_errors(f"cannot look up the image {name}"), suppress(NotFound):
+            details = self._api.inspect_image(name)
+            labels = (details.get("Config") or {}).get("Labels") or {}
+            return Image(name, details["Id"], details.get("Size", 0), labels.get(IMAGE_LABEL, ""))
         return None
 
     def images(self) -> list[Image]:
-        """xrun's own. Labels are inherited, so the name must fit too: a user may have built on one of them."""
-        with _asking("cannot list images"):
+        """The images that xrun has built.
+
+        The name is checked as well as the label, because a user's image that is based on xrun's inherits the label.
+        """
+        with _api_errors("cannot list images"):
             listed = self._api.images(filters={"label": IMAGE_LABEL})
         return [
-            Image(tag, facts["Id"], facts.get("Size", 0), facts["Labels"][IMAGE_LABEL])
-            for facts in listed
-            for tag in facts.get("RepoTags") or []
+            Image(tag, details["Id"], details.get("Size", 0), details["Labels"][IMAGE_LABEL])
+            for details in listed
+            for tag in details.get("RepoTags") or []
             if re.match(r"(localhost/|docker\.io/library/)?xrun(-base)?:", tag)
         ]
 
     def has_network(self, name: str) -> bool:
-        with _asking("cannot list networks"):
+        with _api_errors("cannot list networks"):
             return any(network["Name"] == name for network in self._api.networks())
 
     def pull(self, name: str, progress: Callable[[str], None]) -> None:
@@ -123,22 +131,26 @@ class Engine:
 
     def import_root(self, tar: Path, tag: str, purpose: str) -> None:
         changes = [f'LABEL {IMAGE_LABEL}="{purpose}"', 'CMD ["sh"]']
-        with _asking(f"cannot import {tag}"), tar.open("rb") as file:
+        with _api_errors(f"cannot import {tag}"), tar.open("rb") as file:
             self._api.timeout = _BUILD_TIMEOUT
             try:
-                said = self._api.import_image(file, tag, changes=changes)  # Podman ignores a separate tag
+                output = self._api.import_image(file, tag, changes=changes)  # Podman ignores a separate tag
             finally:
                 self._api.timeout = _CALL_TIMEOUT
         if self.image(tag) is None:
-            raise Unavailable(f"cannot import {tag}: {said}")
+            raise Unavailable(f"cannot import {tag}: {output}")
 
     def _follow(self, what: str, start: Callable[[], Iterator[Any]], progress: Callable[[str], None]) -> None:
-        """Read progress in a thread, since the SDK's read can be neither timed nor interrupted. Errors come as data."""
+        """Report the progress of a pull or a build until it ends.
+
+        A thread reads the events, because the SDK's read has no timeout and cannot be interrupted. The engine reports a
+        failure as one of these events, not as an exception.
+        """
         events: SimpleQueue[Any] = SimpleQueue()
 
         def read() -> None:
             try:
-                with _asking(what):
+                with _api_errors(what):
                     for event in start():
                         events.put(event)
                         if self._stop.is_set():
@@ -152,7 +164,7 @@ class Engine:
 
         threading.Thread(target=read, daemon=True).start()
         deadline = Deadline(_BUILD_TIMEOUT)
-        said: list[str] = []
+        output: list[str] = []
         step_container = ""
         while not self._stop.is_set() and not deadline.passed:
             with suppress(Empty):
@@ -161,21 +173,24 @@ class Engine:
                 if isinstance(event, Unavailable):
                     raise event
                 if "error" in event:
-                    telling = [line for line in said if re.match(r"E:|Err:|xrun:|.*not found", line)] or said
-                    raise Unavailable(f"{what}: {' '.join([*telling[-3:], event['error'].strip()[-200:]])}")
+                    relevant = [line for line in output if re.match(r"E:|Err:|xrun:|.*not found", line)] or output
+                    raise Unavailable(f"{what}: {' '.join([*relevant[-3:], event['error'].strip()[-200:]])}")
                 for line in re.sub(r"\x1b\[\d*m", "", event.get("stream") or event.get("status") or "").splitlines():
                     if running := re.search(r"Running in (\w+)", line):
                         step_container = running[1]
                     elif line.strip() and not re.match(r"\s*(--->|Removing intermediate)", line):
-                        said.append(line.strip())
+                        output.append(line.strip())
                         progress(line.strip())
         if step_container:
             self.remove_container(step_container)
         raise Cancelled("interrupted") if self._stop.is_set() else Unavailable(f"{what}: it took over an hour")
 
     def start(self, image: str, labels: dict[str, str], volume: str, network: str) -> str:
-        """An unprivileged container that only waits for its input to end. Its shell also reaps orphans."""
-        with _asking(f"cannot start a container from {image}"):
+        """Start an unprivileged container, and return its id.
+
+        Its main process is a shell that only waits for stdin to close. As PID 1, that shell also reaps orphans.
+        """
+        with _api_errors(f"cannot start a container from {image}"):
             self._api.create_volume(volume, labels={OWNER_LABEL: labels[OWNER_LABEL]})
             host_config = self._api.create_host_config(
                 network_mode=network,
@@ -203,15 +218,15 @@ class Engine:
         return container
 
     def attach(self, container: str) -> "ExecStream":
-        """The container's input. Once it is closed, even by xrun's death, the container stops with all its programs."""
-        with _asking("cannot attach to the container"):
+        """Attach to the container's stdin. When that closes, even because xrun was killed, the container stops."""
+        with _api_errors("cannot attach to the container"):
             return ExecStream(self._api.attach_socket(container, params={"stdin": 1, "stdout": 1, "stream": 1}))
 
     def why_gone(self, container: str) -> str:
         from docker.errors import NotFound
 
         try:
-            with _asking("its engine no longer answers"):
+            with _api_errors("its engine no longer answers"):
                 try:
                     state = self._api.inspect_container(container)["State"]
                 except NotFound:
@@ -225,39 +240,39 @@ class Engine:
         return "it ran out of memory" if state.get("OOMKilled") else f"it was killed (status {state.get('ExitCode')})"
 
     def execute(self, container: str, argv: list[str]) -> "ExecStream":
-        with _asking("cannot run a shell in the container", ConnectionLost):
+        with _api_errors("cannot run a shell in the container", ConnectionLost):
             started = self._api.exec_start(self._api.exec_create(container, argv, stdin=True)["Id"], socket=True)
         return ExecStream(started)
 
     def remove_container(self, container: str) -> bool:
-        with suppress(Unavailable), _asking("cannot remove a container"):
+        with suppress(Unavailable), _api_errors("cannot remove a container"):
             self._api.remove_container(container, force=True, v=True)
             return True
         return False
 
     def containers(self, owner: str) -> dict[str, str]:
-        """The session of each container that this cache's runs have started."""
-        with _asking("cannot list containers"):
+        """Maps the id of each container that runs with this cache have started to the id of its xrun session."""
+        with _api_errors("cannot list containers"):
             listed = self._api.containers(all=True, filters={"label": f"{OWNER_LABEL}={owner}"})
-        return {facts["Id"]: facts["Labels"].get(SESSION_LABEL, "") for facts in listed}
+        return {details["Id"]: details["Labels"].get(SESSION_LABEL, "") for details in listed}
 
     def remove_volumes(self, owner: str) -> int:
-        with _asking("cannot remove xrun's volume"):
+        with _api_errors("cannot remove xrun's volume"):
             volumes = self._api.volumes(filters={"label": f"{OWNER_LABEL}={owner}"}).get("Volumes") or []
             for volume in volumes:
                 self._api.remove_volume(volume["Name"])
         return len(volumes)
 
     def remove_image(self, tag: str) -> None:
-        with _asking(f"cannot remove {tag}"):
+        with _api_errors(f"cannot remove {tag}"):
             self._api.remove_image(tag)
 
 
 class ExecStream:
-    """An exec's connection, on which the engine sends stdout and stderr as frames."""
+    """The connection to a process in a container. The engine sends stdout and stderr on it, in frames with a header."""
 
     def __init__(self, connection: Any) -> None:
-        self._connection = connection  # closing the socket is up to it
+        self._connection = connection  # it owns the socket, and is the one to close it
         self._socket = getattr(connection, "_sock", connection)
         self._socket.settimeout(_CALL_TIMEOUT)
         self._held = bytearray()
@@ -266,7 +281,8 @@ class ExecStream:
         self._socket.sendall(data)
 
     def end_input(self) -> None:
-        if type(self._socket) is socket.socket:  # TLS cannot be half closed; the blank line does the same
+        # A TLS connection cannot be half closed. The blank line that `ShellMachine` sends first has the same effect.
+        if type(self._socket) is socket.socket:
             self._socket.shutdown(socket.SHUT_WR)
 
     def receive(self, seconds: float) -> list[tuple[int, bytes]]:

@@ -59,14 +59,17 @@ def revoked_message(hop: Hop, key: str, place: str) -> str:
 
 
 def verify(hop: Hop, kind: str, blob: bytes) -> None:
-    """For paramiko. There may be no `ssh` here, so the advice is a line for known_hosts, and no command."""
+    """Check the host key that paramiko has received.
+
+    `ssh` may not be installed, so an error suggests a line to add to known_hosts rather than a command to run.
+    """
     key = base64.b64encode(blob).decode()
     shown, known = _shown(kind, key), list(entries(hop))
     for entry in known:
         if entry.marker == "@revoked" and entry.key == key:
             raise Unavailable(revoked_message(hop, shown, f"{entry.file}:{entry.line}"))
     plain = [entry for entry in known if not entry.marker]
-    if not plain:  # as with ssh, a line without a port then serves for every port
+    if not plain:  # like ssh, fall back to a line without a port, which then applies to every port
         plain = [entry for entry in entries(replace(hop, key_name=hop.host)) if not entry.marker and entry.key == key]
     if any(entry.key == key for entry in plain):
         return

@@ -1,6 +1,7 @@
-# Removes a work folder with the programs that still run in it, such as one that has left its session.
-# The folder's name is also the machine's mark. Programs that have dropped the mark are known by their working folder.
-# A process with a terminal is none of xrun's: it is a person who is looking around.
+# xrun_remove FOLDER kills the programs that are left from a run, such as daemons, and then removes its work folder.
+# The folder's name is also the mark that all of this machine's commands have in their environment. A program that has
+# cleared its environment is recognised by its current directory instead, unless it has a terminal: xrun's programs
+# never have one, so that is a person's shell.
 xrun_remove() {
     cd / || exit
     xrun_kill "@${1##*/}@"
@@ -8,8 +9,8 @@ xrun_remove() {
         case $line in *" -> "*"/${1##*/}"*)
             process=${line#* /proc/}
             process=${process%%/*}
-            read -r facts <"/proc/$process/stat" && facts=${facts##*) } && facts=${facts#* * * * }
-            [ "${facts%% *}" != 0 ] || kill -s KILL "$process"
+            read -r fields <"/proc/$process/stat" && fields=${fields##*) } && fields=${fields#* * * * }
+            [ "${fields%% *}" != 0 ] || kill -s KILL "$process"
             ;;
         esac
     done 2>/dev/null

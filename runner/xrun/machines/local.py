@@ -1,4 +1,4 @@
-"""This machine."""
+"""Runs commands as child processes of xrun, on the machine on which xrun itself runs."""
 
 import os
 import selectors
@@ -18,7 +18,8 @@ from xrun.machines.processes import MARK_VARIABLE, Marks, memory_watch, script
 from xrun.machines.signals import kill_group, signal_reset, terminate
 from xrun.machines.slots import Slots
 
-# A make that started xrun must not steer the builds, nor a shell's QEMU settings the CPU model.
+# These variables are hidden from commands. If make started xrun, its flags must not affect xrun's builds, and a QEMU_CPU
+# in the user's shell must not change the emulated CPU model.
 _NOT_INHERITED = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "QEMU_CPU")
 _SCRIPT_ENVIRONMENT = {"PATH": f"{os.defpath}:{os.environ.get('PATH', '')}", "LC_ALL": "C"}
 
@@ -34,7 +35,10 @@ def _start_helper(
 
 
 class _MemoryWatch:
-    """Runs `xrun_await_excess` beside a command. It starts late, so that a short command costs nothing more."""
+    """Enforces a command's memory limit, by running `xrun_await_excess` of processes.sh alongside the command.
+
+    The watcher is started only when the first check is due, so a short command does not pay for an extra process.
+    """
 
     def __init__(self, limit: int | None, mark: str, pid: int) -> None:
         self._limit, self._mark, self._pid = limit, mark, pid
@@ -42,7 +46,7 @@ class _MemoryWatch:
         self._watcher: subprocess.Popen[bytes] | None = None
 
     def start_when_due(self) -> None:
-        """The caller comes by at least every 0.05 s."""
+        """Start the watcher if its first check is due before the next call, which comes within 0.05 s."""
         if not self._limit or self._watcher:
             return
         kibibytes, pause = memory_watch(self._limit)
@@ -68,7 +72,7 @@ class LocalMachine(Machine):
         work.mkdir(parents=True, exist_ok=True)
         self.work, self.store = PurePosixPath(work), PurePosixPath(store)
         self.environment = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
-        # An xrun that was started by another keeps that one's mark on its programs too.
+        # If another xrun started this one, its mark stays on our commands, so that it can find and kill them too.
         self._marks, self._outer_marks = Marks(), self.environment.pop(MARK_VARIABLE, "")
         self._reset_signals = signal_reset()
         self._digests: dict[tuple[str, int, int, int], str] = {}
@@ -97,7 +101,7 @@ class LocalMachine(Machine):
         self._tell_reaper(f"+{process.pid}\n")
         with process, closing(_MemoryWatch(command.memory, mark, process.pid)) as memory:
             try:
-                in_time = self._pump(process, stdout, stderr, deadline, memory)
+                in_time = self._forward_output(process, stdout, stderr, deadline, memory)
             finally:
                 if process.poll() is None:
                     _kill_all(mark, process.pid)
@@ -110,9 +114,10 @@ class LocalMachine(Machine):
             return Ending(timed_out=True)
         return Ending(signal=-process.returncode) if process.returncode < 0 else Ending(code=process.returncode)
 
-    def _pump(
+    def _forward_output(
         self, process: subprocess.Popen[bytes], stdout: Sink, stderr: Sink, deadline: Deadline, memory: _MemoryWatch
     ) -> bool:
+        """Forward the output until the process exits. Returns False if the deadline or memory limit came first."""
         assert process.stdout and process.stderr
         with selectors.PollSelector() as pipes:
             pipes.register(process.stdout, selectors.EVENT_READ, stdout)
@@ -133,7 +138,7 @@ class LocalMachine(Machine):
                         pipe.data(chunk)
                     else:
                         pipes.unregister(pipe.fileobj)
-                if exited and not ready:  # something that it started still holds the pipes open
+                if exited and not ready:  # the command is over, but one of its descendants holds the pipes open
                     break
                 if not exited and (exited := process.poll() is not None):
                     kill_group(process)
@@ -177,7 +182,9 @@ class LocalMachine(Machine):
                 version = (path, stat.st_size, stat.st_ctime_ns, stat.st_ino)
                 if since is None or stat.st_ctime <= since:
                     found[path] = self._digests.get(version) or file_digest(path)
-                    if time.time() - stat.st_ctime > 0.05:  # a file's time moves in ticks
+                    # Timestamps are coarse, so a file that has only just changed could change again and keep the same
+                    # one. Its checksum is therefore not cached.
+                    if time.time() - stat.st_ctime > 0.05:
                         self._digests[version] = found[path]
             except OSError:
                 continue
@@ -199,7 +206,10 @@ class LocalMachine(Machine):
 
 
 def _await_exit(process: subprocess.Popen[bytes], pause: float) -> None:
-    """For a short while. Where the system can tell of the exit at once, no time is lost in polling."""
+    """Wait briefly for the process to exit.
+
+    With a pidfd this returns as soon as the process exits. On a system that has none, it sleeps for `pause` seconds.
+    """
     try:
         descriptor = os.pidfd_open(process.pid)
     except (AttributeError, OSError):

@@ -1,4 +1,4 @@
-"""A connection through the user's own `ssh`, so that whatever works there works here."""
+"""Connects through the user's own `ssh` program, so that any configuration that works with `ssh` works in xrun."""
 
 import math
 import selectors
@@ -19,11 +19,16 @@ from xrun.machines.sshconfig import Hop, ssh_command
 from xrun.machines.sshconnection import SHELL_COMMAND, await_greeting
 from xrun.machines.sshfailures import login_failure
 
-_LONGEST_FOLDER = 50  # a socket's whole path may have about 100 bytes, and ssh adds to the name that it is given
+# The path of a Unix socket is limited to about 100 bytes, and ssh adds a suffix to the control socket's name. So the
+# socket goes into /tmp if the path of the usual temporary folder is this long.
+_LONGEST_FOLDER = 50
 
 
 class _Client:
-    """A running `ssh`. It has sockets in place of pipes, since shutting one down wakes a thread that waits on it."""
+    """A running `ssh` process.
+
+    Its standard streams are sockets rather than pipes, because shutting a socket down wakes a thread blocked on it.
+    """
 
     def __init__(self, argv: list[str]) -> None:
         self._sockets, theirs = zip(*(socket.socketpair() for _ in range(3)), strict=True)
@@ -56,44 +61,48 @@ class _Client:
             raise EOFError
         return pieces
 
-    def cut(self) -> None:
+    def disconnect(self) -> None:
         for each in self._sockets:
             with suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
         terminate(self.process)
 
     def close(self) -> None:
-        self.cut()
+        self.disconnect()
         for each in self._sockets:
             each.close()
 
 
 class OpenSshConnection:
-    """The first `ssh` logs in, and later ones share its connection. It ends with its input, and so with xrun."""
+    """The first `ssh` process logs in, and later ones share its connection through a control socket.
+
+    The first one exits when its stdin closes, so the connection cannot outlive xrun.
+    """
 
     first: Stream
 
-    def __init__(self, hops: list[Hop], patience: float, stop: threading.Event) -> None:
-        seconds = math.ceil(patience)
-        quiet = ["-T", "-a", "-x", "-oBatchMode=yes", f"-oConnectTimeout={seconds}", "-oUpdateHostKeys=no"]
-        quiet += [f"-oServerAliveInterval={seconds}", "-oServerAliveCountMax=4"]
+    def __init__(self, hops: list[Hop], timeout: float, stop: threading.Event) -> None:
+        seconds = math.ceil(timeout)
+        options = ["-T", "-a", "-x", "-oBatchMode=yes", f"-oConnectTimeout={seconds}", "-oUpdateHostKeys=no"]
+        options += [f"-oServerAliveInterval={seconds}", "-oServerAliveCountMax=4"]
         short = len(tempfile.gettempdir()) < _LONGEST_FOLDER
         self._folder = tempfile.mkdtemp(prefix="xrun-ssh-", dir=None if short else "/tmp")
         self._clients: WeakSet[_Client] = WeakSet()
         self._lock = threading.Lock()
-        # A connection that the user has opened for sharing is used as `ssh` would: its login may have needed them.
-        shared = _has_shared_connection(hops, patience)
-        place = [] if shared else ["-S", f"{self._folder.replace('%', '%%')}/socket"]
-        self._argv = [*ssh_command(hops, quiet, place), SHELL_COMMAND]
-        leading = ssh_command(hops, [*quiet, "-v"], [] if shared else [*place, "-oControlMaster=yes"])
+        # If the user already has a ControlMaster connection open, use it as `ssh` would. Logging in may need a password
+        # or a second factor, which only the user can give.
+        shared = _has_shared_connection(hops, timeout)
+        control_path = [] if shared else ["-S", f"{self._folder.replace('%', '%%')}/socket"]
+        self._argv = [*ssh_command(hops, options, control_path), SHELL_COMMAND]
+        master_argv = ssh_command(hops, [*options, "-v"], [] if shared else [*control_path, "-oControlMaster=yes"])
         log = Capture(1 << 20)
         try:
-            self.first = self._leader = self._start([*leading, SHELL_COMMAND])
-            await_greeting(self.first, 4 * patience * len(hops), stop, log)
+            self.first = self._master = self._start([*master_argv, SHELL_COMMAND])
+            await_greeting(self.first, 4 * timeout * len(hops), stop, log)
         except BaseException as error:
             self.close()
             if isinstance(error, OSError | EOFError):
-                raise login_failure(hops, log.text, patience, timed_out=isinstance(error, TimeoutError)) from None
+                raise login_failure(hops, log.text, timeout, timed_out=isinstance(error, TimeoutError)) from None
             raise
 
     def _start(self, argv: list[str]) -> _Client:
@@ -108,10 +117,10 @@ class OpenSshConnection:
 
     @property
     def is_open(self) -> bool:
-        return self._leader.process.poll() is None
+        return self._master.process.poll() is None
 
     def open(self) -> Stream:
-        """If the host allows no more sessions on the connection, this `ssh` makes one of its own."""
+        """Start another session. If the host allows no more on the shared connection, `ssh` opens a new connection."""
         if not self.is_open:
             raise EOFError
         return self._start(self._argv)
@@ -120,15 +129,15 @@ class OpenSshConnection:
         with self._lock:
             clients = list(self._clients)
         for client in clients:
-            client.cut()
+            client.disconnect()
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
-def _has_shared_connection(hops: list[Hop], patience: float) -> bool:
+def _has_shared_connection(hops: list[Hop], timeout: float) -> bool:
     if not hops[-1].setting("controlpath"):
         return False
     with suppress(OSError, subprocess.TimeoutExpired):
         argv = ssh_command(hops, [], ["-O", "check"])
         log_command(argv)
-        return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=patience).returncode == 0
+        return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout).returncode == 0
     return False

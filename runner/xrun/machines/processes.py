@@ -1,4 +1,8 @@
-"""How the processes of a command are known on any machine: by a mark in their environment. See processes.sh."""
+"""Identifies the processes that belong to a command, on any machine.
+
+Each command gets a unique string, its mark, in an environment variable that all of its descendants inherit. The
+functions in processes.sh search /proc for that mark.
+"""
 
 import re
 import secrets
@@ -7,12 +11,12 @@ from itertools import count
 from pathlib import Path
 
 MARK_VARIABLE = "XRUN_PROCESS_MARK"
-"""It differs for every command, so it is added only as a command starts, and is no part of any cache key."""
+"""Its value differs for every command. It is added only as the command starts, which keeps it out of cache keys."""
 
 FUNCTIONS = Path(__file__).with_name("processes.sh")
 
 _FASTEST_GROWTH = 8 << 30
-"""Bytes a second that a program is taken to be able to fill."""
+"""The highest rate, in bytes per second, at which a program is assumed to fill memory."""
 
 
 class Marks:
@@ -28,11 +32,14 @@ class Marks:
 
 
 def memory_watch(limit: int) -> tuple[int, float]:
-    """The limit in KiB, and the seconds between two looks. A small limit is reached sooner, so it gets more looks."""
+    """The limit in KiB, and the polling interval in seconds. A small limit is reached sooner, so it is polled more."""
     return limit >> 10, round(min(max(limit / _FASTEST_GROWTH, 0.01), 0.5), 2)
 
 
 @cache
 def script(name: str) -> str:
-    """One of the scripts beside this file, less its comments: a far shell reads it a byte at a time."""
+    """The text of a script in this folder, without comments and indentation.
+
+    It is kept short because a remote shell reads each request one byte at a time.
+    """
     return re.sub(r"(?m)^\s*(#.*\n)?", "", Path(__file__).with_name(name).read_text())

@@ -1,4 +1,4 @@
-# Finds, ends and measures all that a command has started, on any POSIX shell on Linux.
+# Functions that find, kill and measure all the processes that a command has started, for any POSIX shell on Linux.
 # A process group is not enough: `timeout` and Ninja make groups of their own, and `setsid` leaves the session too.
 xrun_newline='
 '
@@ -25,12 +25,13 @@ xrun_find() {
             IFS=' '
             set -- $xrun_row
             xrun_pid=$1
-            # The program's name stands in brackets, and may have spaces. State, parent, group and session follow it.
+            # Skip to the end of the program's name, which is in parentheses and may contain spaces. After that, $2 is
+            # the state, $3 the parent, $4 the process group and $5 the session.
             while [ $# -gt 20 ]; do
                 case $1 in *")") break ;; esac
                 shift
             done
-            [ $# -gt 20 ] || continue # only a piece of a row, since a name may have a newline too
+            [ $# -gt 20 ] || continue # this is only part of a row, which happens if a name contains a newline
             case " $xrun_self $$$xrun_found" in *" $xrun_pid "*) continue ;; esac
             case $xrun_roots$xrun_found in *" $xrun_pid "* | *" $3 "* | *" $5 "*)
                 [ "$2" = Z ] || xrun_found="$xrun_found$xrun_pid "
@@ -43,7 +44,8 @@ xrun_find() {
     [ "$xrun_found" != " " ]
 }
 
-# xrun_kill MARK [PID...] looks again after each round, since a process may have forked in the meantime.
+# xrun_kill MARK [PID...] kills the processes that xrun_find finds. It searches again after each round, since a process
+# may have forked in the meantime.
 xrun_kill() {
     for _ in 1 2 3 4 5; do
         xrun_find "$@" || break
@@ -52,8 +54,8 @@ xrun_kill() {
     return 0
 }
 
-# xrun_sum FILE NAME NAME [FOLDER...] sets xrun_total to the sum of two figures, in KiB, from that file in each of
-# these folders of /proc.
+# xrun_sum FILE NAME NAME [FOLDER...] reads /proc/FOLDER/FILE for each folder, and sets xrun_total to the sum of the two
+# named fields in all of them, in KiB.
 xrun_sum() {
     xrun_file=$1 xrun_first=$2 xrun_second=$3 xrun_files= xrun_total=0 xrun_word_before=
     shift 3
@@ -64,7 +66,7 @@ xrun_sum() {
     done
 }
 
-# xrun_may_exceed KIB FILE NAME NAME [FOLDER...] fails only if that sum is known, and is within the limit.
+# xrun_may_exceed KIB FILE NAME NAME [FOLDER...] succeeds if that sum is above KIB, or could not be read.
 xrun_may_exceed() {
     xrun_most=$1
     shift
@@ -79,9 +81,10 @@ xrun_await_excess() {
     xrun_limit=$1 xrun_pause=$2
     shift 2
     while :; do
-        # From the cheapest bound to the exact figure: the whole machine's memory, then that of the processes, and then
-        # the same with each page that forked processes share counted once. Kernels before 5.3 lack the last.
-        # That is read twice, because a process that forks or ends during one reading has its pages counted again.
+        # The checks go from the cheapest upper bound to the exact figure, and stop at the first that is within the
+        # limit: the memory in use on the whole machine, then the processes' RSS, and then their PSS, which counts a
+        # page that forked processes share only once. Kernels before 5.3 do not report the PSS fields.
+        # The PSS is read twice, because pages are counted double if a process forks or exits during a reading.
         if xrun_may_exceed "$xrun_limit" meminfo AnonPages: Shmem: . && xrun_find "$@" &&
             xrun_sum status RssAnon: RssShmem: $xrun_found && [ "$xrun_total" -gt "$xrun_limit" ] &&
             xrun_may_exceed "$xrun_limit" smaps_rollup Pss_Anon: Pss_Shmem: $xrun_found && xrun_find "$@" &&

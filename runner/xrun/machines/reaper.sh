@@ -1,5 +1,6 @@
-# Ends all that xrun has started once its input closes, as it does even if xrun is killed outright.
-# $1 is the machine's mark. Until then it reads "+PID" when a command starts, and "-PID" when it has ended.
+# Runs beside xrun on the local machine, and kills everything that xrun has started once stdin closes. That happens even
+# if xrun is killed with SIGKILL. $1 is the mark that all of the machine's commands have in their environment.
+# Until then, xrun sends the line "+PID" when a command starts, and "-PID" when it has ended.
 running=" "
 while read -r line; do
     pid=${line#?}

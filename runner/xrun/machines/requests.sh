@@ -1,13 +1,16 @@
-# Serves one request after another: a line with its mark, and then a line of code. A blank line ends it.
-# Each runs in a session of its own, and ends by killing its whole group.
+# Lets one remote shell serve many requests. Each request is a line with its mark, followed by a line of code. A blank
+# line in place of the mark ends the loop. Each request runs in a session of its own, and finishes by killing its whole
+# process group, so 137 (SIGKILL) is its normal exit status.
 exec 3>&2 2>/dev/null
-# A shell cannot undo a signal that its server ignores, as one that was started in the background does.
+# A server that was started in the background ignores some signals, and its children inherit that. A shell cannot
+# restore such a signal, so `env` does it, if it is recent enough to have the option.
 default_signals='env --default-signal'
 $default_signals true || default_signals=
 while read -r mark && [ -n "$mark" ]; do
     setsid $default_signals sh -c 'exec 2>&3 3>&-; IFS= read -r xrun_line && eval "$xrun_line"'
     [ $? -eq 137 ] || exit
-    # These close the output of a request that was killed before it could do so. Otherwise nobody looks for them.
+    # Print the closing marks, in case the request was killed before it could print them itself. If it did print them,
+    # xrun ignores these.
     printf '%s137 killed\n' "$mark"
     printf '%s\n' "$mark" >&3
 done

@@ -1,4 +1,8 @@
-"""A machine that is reached through a POSIX shell at the far end of a stream: a container, or an SSH host."""
+"""What containers and SSH hosts have in common: xrun controls both by sending scripts to a remote POSIX shell.
+
+Each script is called a request. supervise.sh runs it, and frames its output with a random string, the mark.
+docs/development.md describes the protocol.
+"""
 
 import io
 import os
@@ -21,28 +25,38 @@ from xrun.machines.processes import MARK_VARIABLE, Marks, memory_watch, script
 from xrun.machines.slots import Slots
 
 ONE_REQUEST = 'IFS= read -r xrun_line && eval "$xrun_line"'
-"""What each stream runs. It has no quote or newline that a login shell of another family would misread."""
+"""The shell code that every stream starts with: it reads one line from stdin and runs it.
 
-_MOST_PATHS = 500  # so that the answers fit into the stream's buffers while the paths are still being sent
+Over SSH it passes through the user's login shell, which may be csh or fish. So it has no single quote and no newline,
+which those shells would misread.
+"""
+
+# Checksums are requested in batches of this size. xrun reads no output until it has sent all the paths of a batch, so
+# the output must fit into the stream's buffers.
+_PATHS_PER_REQUEST = 500
 _UNSTARTED = "xrun-cannot-start: "
 _SILENT_SIGNALS = (2, 13)  # shells print no notice for SIGINT and SIGPIPE
 
 
 class Stream(Protocol):
-    """Its methods raise OSError or EOFError once it is closed."""
+    """The stdin, stdout and stderr of a remote shell. Its methods raise OSError or EOFError once it is closed."""
 
     def send(self, data: bytes) -> None: ...
 
     def end_input(self) -> None: ...
 
     def receive(self, seconds: float) -> list[tuple[int, bytes]]:
-        """Pieces of stdout (1) and stderr (2); none if nothing came in time."""
+        """Chunks of stdout (1) and stderr (2), each with its number. The list is empty if nothing arrived in time."""
 
     def close(self) -> None: ...
 
 
-class _Between:
-    """Passes on what stands between the two marks of a stream, and keeps the line after them."""
+class _FrameReader:
+    """Reads a request's stdout or stderr, and passes the bytes between the two marks to the sink.
+
+    Once it is `done`, `held` has the status line that follows the second mark. `before` has the last bytes that came
+    before the first mark, such as an error message from the login shell.
+    """
 
     def __init__(self, mark: bytes, sink: Sink) -> None:
         self._mark, self._sink = mark, sink
@@ -55,7 +69,8 @@ class _Between:
         while self._marks < 2:
             data, found, rest = self.held.partition(self._mark)
             if not found:
-                # Hold back only what may be the start of a mark, since a batch's reader waits for whole records.
+                # A mark may be split between two chunks. Hold back only the bytes that could be the start of one,
+                # because the sink may be waiting for the rest of a record from a batch of cases.
                 start = data.find(self._mark[:1], max(0, len(data) - len(self._mark) + 1))
                 while start >= 0 and not self._mark.startswith(data[start:]):
                     start = data.find(self._mark[:1], start + 1)
@@ -75,14 +90,18 @@ class _Between:
 
 
 def request(script: str) -> bytes:
-    """A script as one line, which the shell's `read` takes without touching the input behind it."""
+    """Encode a script as a single line. The shell's `read` then consumes it and leaves the input that follows alone."""
     quoted = "'" + script.replace("'", "'\\''").replace("\n", "'\"$nl\"'") + "'"
     return os.fsencode(f"nl=$(printf '\\nx'); nl=${{nl%x}}; eval {quoted}\n")
 
 
 class ShellMachine(Machine):
     keeps_shells = False
-    """Starting a shell costs far more than a command, so it is kept where `setsid` can give each command its group."""
+    """Whether one remote shell serves many requests.
+
+    Opening a shell costs far more than running a command in it. But reusing one needs `setsid`, to give each command a
+    process group of its own.
+    """
 
     def __init__(self, slots: Slots, stop: threading.Event) -> None:
         super().__init__(slots, stop)
@@ -103,7 +122,10 @@ class ShellMachine(Machine):
 
     @abstractmethod
     def _why_lost(self, *, ask: bool) -> str:
-        """Why the machine is gone, or nothing if it is there. With `ask`, wait for a sign of life."""
+        """Why the machine is unreachable, or an empty string if it is fine.
+
+        With `ask`, wait for a fresh answer from the machine. Without it, the result may be slightly out of date.
+        """
 
     def _execute(self, command: Command, stdout: Sink, stderr: Sink, deadline: Deadline) -> Ending:
         folder, program = shlex.quote(str(command.cwd or self.work)), shlex.quote(command.argv[0])
@@ -122,14 +144,14 @@ class ShellMachine(Machine):
             first(chunk)
             stderr(chunk)
 
-        ending = self._converse("\n".join(lines), stdout, watch, deadline, memory=command.memory)
+        ending = self._run_request("\n".join(lines), stdout, watch, deadline, memory=command.memory)
         if ending.code == 127 and first.text.startswith(_UNSTARTED):
             return Ending(unstarted=f"on {self.name}, cannot start {first.text.removeprefix(_UNSTARTED)}")
-        if ending.signal == 9 and (why := self._why_lost(ask=True)):  # killed along with its machine
+        if ending.signal == 9 and (why := self._why_lost(ask=True)):  # the whole machine may have been killed
             raise ConnectionLost(why)
         return ending
 
-    def _converse(
+    def _run_request(
         self,
         code: str,
         stdout: Sink,
@@ -138,6 +160,7 @@ class ShellMachine(Machine):
         payload: IO[bytes] | None = None,
         memory: int | None = None,
     ) -> Ending:
+        """Run shell code under supervise.sh, with `payload` as its stdin, and wait until it ends."""
         mark = f"~xrun:{secrets.token_hex(8)}~"
         kibibytes, pause = memory_watch(memory) if memory else ("", "")
         head = (
@@ -145,7 +168,7 @@ class ShellMachine(Machine):
             f"xrun_pause={pause} xrun_has_input={'yes' if payload else ''}\n"
             f'xrun_command() {{\nexport {MARK_VARIABLE}="$xrun_process_mark"\n{code}\n}}\n'
         )
-        readers = {1: _Between(mark.encode(), stdout), 2: _Between(mark.encode(), stderr)}
+        readers = {1: _FrameReader(mark.encode(), stdout), 2: _FrameReader(mark.encode(), stderr)}
         if self.lost:
             raise ConnectionLost(self.lost)
         try:
@@ -158,16 +181,16 @@ class ShellMachine(Machine):
             self._send(stream, announced + request(head + script("processes.sh") + script("supervise.sh")), payload)
             while not (readers[1].done and readers[2].done):
                 if self._stop.is_set():
-                    self._cut_short(stream, 1.0)
+                    self._abort(stream, 1.0)
                     raise Cancelled("interrupted")
                 if deadline.passed:
-                    if not self._cut_short(stream, 3.0) and (why := self._why_lost(ask=True)):
+                    if not self._abort(stream, 3.0) and (why := self._why_lost(ask=True)):
                         raise ConnectionLost(why)
                     return Ending(timed_out=True)
                 for number, chunk in self._receive(stream, readers[2]):
                     readers[number].feed(chunk)
             if memory and readers[1].held.startswith(b"memory\n"):
-                self._cut_short(stream, 3.0)
+                self._abort(stream, 3.0)
                 return Ending(over_memory=memory)
             reusable = self.keeps_shells and not readers[1].held.startswith(b"137 killed")
         finally:
@@ -190,20 +213,20 @@ class ShellMachine(Machine):
             if payload and not self.keeps_shells:
                 stream.end_input()
 
-    def _receive(self, stream: Stream, stderr: _Between) -> list[tuple[int, bytes]]:
+    def _receive(self, stream: Stream, stderr: _FrameReader) -> list[tuple[int, bytes]]:
         try:
             pieces = stream.receive(0.05)
         except (OSError, EOFError):
-            said = stderr.before.decode(errors="replace").strip()
-            fallback = f"the shell on {self.name} ended before its command did" + (f": {said}" if said else "")
+            message = stderr.before.decode(errors="replace").strip()
+            fallback = f"the shell on {self.name} ended before its command did" + (f": {message}" if message else "")
             raise ConnectionLost(self._why_lost(ask=True) or fallback) from None
         if not pieces and (why := self._why_lost(ask=False)):
             raise ConnectionLost(why)
         return pieces
 
-    def _cut_short(self, stream: Stream, patience: float) -> bool:
-        """Ask the far shell to end the command. True once it has done so, and has closed the stream."""
-        deadline = Deadline(patience)
+    def _abort(self, stream: Stream, timeout: float) -> bool:
+        """Ask the remote shell to kill the command. Returns True if it did so and closed the stream in time."""
+        deadline = Deadline(timeout)
         try:
             stream.send(b"\n\n")
             stream.end_input()
@@ -217,16 +240,16 @@ class ShellMachine(Machine):
         log_comment(f"{what} {self.name}: {script}")
         deadline, stderr = Deadline(DEFAULT_COMMAND_TIMEOUT), Capture(1000)
         if payload:
-            # The input is taken whole even if the script fails, so that none of it is read as the next request.
+            # All input is consumed even if the script fails. Otherwise the shell would run the rest as a request.
             source = f"head -c {payload.seek(0, os.SEEK_END)} | " if self.keeps_shells else ""
             script = f"{source}{{ ( {script} ); status=$?; cat >/dev/null; exit $status; }}"
             payload.seek(0)
-        ending = self._converse(script, stdout, stderr, deadline, payload)
+        ending = self._run_request(script, stdout, stderr, deadline, payload)
         if not ending.ok:
-            said = " ".join(stderr.text.strip().splitlines()[:2]) or str(ending)
+            message = " ".join(stderr.text.strip().splitlines()[:2]) or str(ending)
             if re.search(r"No space left|quota exceeded|Wrote only|short write", stderr.text, re.IGNORECASE):
-                raise Unavailable(f"the disk of {self.name} is full (no space left): {said}")
-            raise Unavailable(f"cannot {what} {self.name}: {said}")
+                raise Unavailable(f"the disk of {self.name} is full (no space left): {message}")
+            raise Unavailable(f"cannot {what} {self.name}: {message}")
 
     def put(self, folder: PurePosixPath, files: Mapping[str, Content], *, touch: bool = False) -> None:
         place = shlex.quote(str(folder))
@@ -256,8 +279,8 @@ class ShellMachine(Machine):
     def fingerprints(self, paths: Iterable[str], since: float | None = None) -> dict[str, str]:
         printed, names = bytearray(), list(map(os.fsencode, paths))
         code = "xargs -0 cksum 2>/dev/null; [ $? -lt 126 ] || { echo 'it needs xargs and cksum' >&2; exit 1; }"
-        for start in range(0, len(names), _MOST_PATHS):
-            payload = io.BytesIO(b"\0".join(names[start : start + _MOST_PATHS]))
+        for start in range(0, len(names), _PATHS_PER_REQUEST):
+            payload = io.BytesIO(b"\0".join(names[start : start + _PATHS_PER_REQUEST]))
             self._transfer("take checksums on", code, printed.extend, payload)
         lines = (line.split(" ", 2) for line in os.fsdecode(bytes(printed)).split("\n"))
         return {line[2]: f"{line[0]}-{line[1]}" for line in lines if len(line) == 3}

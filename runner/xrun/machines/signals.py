@@ -18,7 +18,10 @@ _RESET_BY_SUBPROCESS = {signal.SIGPIPE, signal.SIGXFSZ}
 
 @contextmanager
 def handling_ignored_signals() -> Iterator[None]:
-    """Catch the signals that are usually ignored, and do nothing about them. A handler is not inherited."""
+    """If xrun was started with SIGHUP, SIGQUIT or SIGCHLD ignored, give that signal a handler that does nothing.
+
+    The signal still has no effect on xrun. But child processes inherit an ignored signal, and not a handler.
+    """
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGCHLD):
@@ -29,7 +32,10 @@ def handling_ignored_signals() -> Iterator[None]:
 
 
 def signal_reset() -> Callable[[], None] | None:
-    """What a new process must do before it runs its program. None if nothing, which makes starts faster."""
+    """A `preexec_fn` that restores the default signal handling and mask in a child process.
+
+    Returns None if there is nothing to restore, because `subprocess` starts processes faster without one.
+    """
     ignored = {each for each in signal.valid_signals() if signal.getsignal(each) == signal.SIG_IGN}
     if signal.SIGCHLD in ignored:
         # The kernel then keeps no exit status, and Python reports 0 for every program.

@@ -1,4 +1,4 @@
-"""The budget of processes that may run at once."""
+"""Limits how many processes run at once, as `-j` asks."""
 
 import math
 import threading
@@ -11,7 +11,7 @@ from xrun.errors import Cancelled
 
 
 class Slots:
-    """First come, first served, so that a parallel build that wants several slots is not starved."""
+    """A semaphore that serves waiters in order, so that a parallel build that wants several slots is not starved."""
 
     def __init__(self, total: int) -> None:
         self.total = total

@@ -1,4 +1,8 @@
-"""A host over SSH. One connection serves all of its cells, and it needs only a POSIX shell and tar."""
+"""Runs commands on a host over SSH. One connection serves all of its cells, and it needs only a POSIX shell and tar.
+
+The first session runs keeper.sh, called the keeper. It creates the work folder, answers heartbeats, and removes the
+folder when the connection ends.
+"""
 
 import json
 import re
@@ -22,22 +26,24 @@ from xrun.machines.sshconfig import Destination, Hop, route, ssh_command
 from xrun.machines.sshconnection import Connection, await_greeting
 from xrun.machines.sshfailures import UnprotectedKey
 
-_CHANNELS = 8  # OpenSSH allows 10 at once; the keeper has one, and one may still be closing
+# OpenSSH allows 10 sessions on a connection by default. The keeper uses one, and another may still be closing.
+_CHANNELS = 8
 _ATTEMPTS = 8
 
 
-def _connect(hops: list[Hop], patience: float, stop: threading.Event) -> Connection:
+def _connect(hops: list[Hop], timeout: float, stop: threading.Event) -> Connection:
     def built_in() -> Connection:
         from xrun.machines.builtinssh import BuiltInConnection  # paramiko is slow to import
 
-        return BuiltInConnection(hops, patience, stop)
+        return BuiltInConnection(hops, timeout, stop)
 
     if not shutil.which("ssh"):
         return built_in()
     try:
-        return OpenSshConnection(hops, patience, stop)
+        return OpenSshConnection(hops, timeout, stop)
     except UnprotectedKey:
-        # A CI job often writes its key with the usual permissions. `ssh` will not read it then, and paramiko will.
+        # CI jobs often write their key file so that other users can read it. `ssh` refuses such a key, but paramiko
+        # accepts it.
         with suppress(Unavailable):
             return built_in()
         raise
@@ -45,7 +51,10 @@ def _connect(hops: list[Hop], patience: float, stop: threading.Event) -> Connect
 
 class SshMachine(ShellMachine):
     def __init__(self, destination: Destination, slots: Slots, stop: threading.Event, notes: Path) -> None:
-        """The remote folder is noted under `notes` until it is known to be gone."""
+        """Connect, and create the work folder on the host.
+
+        A file in `notes` records that folder until it is known to be removed, so that `xrun clean` can find it.
+        """
         super().__init__(slots, stop)
         hops = route(destination)
         self.name = str(hops[-1])
@@ -53,7 +62,7 @@ class SshMachine(ShellMachine):
         self._ssh_prefix = shlex.join(ssh_command(hops, [], ["-n", "-T"]))
         self._permits = threading.Semaphore(_CHANNELS)
         self._closing = threading.Event()
-        self._heard = time.monotonic()
+        self._last_answer = time.monotonic()
         self._connection = _connect(hops, destination.patience, stop)
         self._keeper = self._connection.first
         try:
@@ -65,8 +74,8 @@ class SshMachine(ShellMachine):
         self.work = PurePosixPath(folder)
         self.store = self.work / "builds"
         self._note = notes / f"remote-{self.work.name}.json"
-        self._listener = threading.Thread(target=self._listen, daemon=True)
-        self._listener.start()
+        self._monitor_thread = threading.Thread(target=self._monitor, daemon=True)
+        self._monitor_thread.start()
         try:
             write_whole(self._note, json.dumps({"destination": asdict(destination), "folder": folder}))
         except BaseException:
@@ -79,52 +88,56 @@ class SshMachine(ShellMachine):
 
     def _start_keeper(self) -> list[str]:
         settings = f"xrun_parent={shlex.quote(self._destination.workdir or '')} xrun_name={self._marks.name}\n"
-        said, deadline = b"", Deadline(self._destination.patience)
+        output, deadline = b"", Deadline(self._destination.patience)
         with suppress(OSError, EOFError):
-            self._keeper.send(request(settings + _removing_functions() + script("keeper.sh")))
+            self._keeper.send(request(settings + _cleanup_functions() + script("keeper.sh")))
             while not deadline.passed:
-                said += b"".join(chunk for number, chunk in self._keeper.receive(0.05) if number == 1)
-                if ready := re.search(r"\nxrun-ready (.*)\n", said.decode(errors="surrogateescape")):
+                output += b"".join(chunk for number, chunk in self._keeper.receive(0.05) if number == 1)
+                if ready := re.search(r"\nxrun-ready (.*)\n", output.decode(errors="surrogateescape")):
                     return ready[1].split(" ", 3)
-        text = said.decode(errors="replace").rpartition("xrun-failed")[2].strip() or "its shell did not answer"
+        text = output.decode(errors="replace").rpartition("xrun-failed")[2].strip() or "its shell did not answer"
         raise Unavailable(f"cannot make a work folder on {self.name}: {text[-300:]}")
 
-    def _listen(self) -> None:
-        """TCP would take minutes to notice a frozen connection, so the keeper is asked for an echo all the time."""
-        patience, asked = self._destination.patience, 0.0
+    def _monitor(self) -> None:
+        """Send heartbeats to the keeper, and mark the machine as lost if the answers stop.
+
+        TCP by itself would take minutes to notice a frozen connection.
+        """
+        timeout, asked = self._destination.patience, 0.0
         try:
-            while time.monotonic() - self._heard < patience:
-                if time.monotonic() - asked > min(1.0, patience / 5) and not self._closing.is_set():
+            while time.monotonic() - self._last_answer < timeout:
+                if time.monotonic() - asked > min(1.0, timeout / 5) and not self._closing.is_set():
                     asked = time.monotonic()
-                    threading.Thread(target=self._ping, daemon=True).start()
+                    threading.Thread(target=self._send_heartbeat, daemon=True).start()
                 if answer := b"".join(chunk for number, chunk in self._keeper.receive(0.1) if number == 1):
-                    self._heard = time.monotonic()
-                if b"!" in answer and self._closing.is_set():  # it has removed the folder
+                    self._last_answer = time.monotonic()
+                if b"!" in answer and self._closing.is_set():  # the keeper has removed the work folder
                     self._note.unlink(missing_ok=True)
                     return
-            why = f"it has not answered for {patience:g} s"
+            why = f"it has not answered for {timeout:g} s"
         except (OSError, EOFError):
             why = "it was cut"
         self.lost = self.lost or f"lost the connection to {self.name}: {why}"
         self._connection.close()
 
-    def _ping(self) -> None:
-        with suppress(OSError, EOFError):  # in a thread of its own, as a send on a frozen connection blocks
+    def _send_heartbeat(self) -> None:
+        """This runs in a thread of its own, because sending on a frozen connection blocks."""
+        with suppress(OSError, EOFError):
             self._keeper.send(b"\n")
 
     def _new_shell(self) -> Stream:
-        """It is tried several times. Dropbear may close a new session when the command of another ends just then."""
+        """Open a session, with retries: Dropbear may close a new one if another session's command ends just then."""
         for attempt in range(_ATTEMPTS):
-            said = Capture(400)
+            output = Capture(400)
             with ExitStack() as cleanup:
                 try:
                     stream = self._connection.open()
                     cleanup.callback(stream.close)
-                    await_greeting(stream, 4 * self._destination.patience, self._stop, said)
+                    await_greeting(stream, 4 * self._destination.patience, self._stop, output)
                     cleanup.pop_all()
                     return stream
                 except (OSError, EOFError) as error:
-                    why = said.text.strip() or str(error) or "it was closed at once"
+                    why = output.text.strip() or str(error) or "it was closed at once"
             if lost := self._why_lost(ask=attempt > 1):
                 raise ConnectionLost(lost)
             time.sleep(0.01 * 2**attempt)
@@ -150,7 +163,7 @@ class SshMachine(ShellMachine):
 
     def _why_lost(self, *, ask: bool) -> str:
         asked = time.monotonic()
-        while ask and not self.lost and self._heard <= asked and not self._stop.is_set():
+        while ask and not self.lost and self._last_answer <= asked and not self._stop.is_set():
             if not self._connection.is_open or time.monotonic() - asked > 2 * self._destination.patience:
                 self.lost = f"lost the connection to {self.name}: it was cut"
             time.sleep(0.02)
@@ -162,7 +175,7 @@ class SshMachine(ShellMachine):
         for note in notes:
             found = read_note(note)
             if found and found[0] == self._destination and note != self._note:
-                self.run_script(_removing_functions() + 'xrun_remove "$1"', found[1])
+                self.run_script(_cleanup_functions() + 'xrun_remove "$1"', found[1])
                 note.unlink(missing_ok=True)
                 removed += 1
         return removed
@@ -171,20 +184,20 @@ class SshMachine(ShellMachine):
         if not self._closing.is_set():
             self._closing.set()
             if not self.lost:
-                threading.Thread(target=self._say_goodbye, daemon=True).start()
-                self._listener.join(1.5 if self._stop.is_set() else self._destination.patience)
+                threading.Thread(target=self._end_sessions, daemon=True).start()
+                self._monitor_thread.join(1.5 if self._stop.is_set() else self._destination.patience)
             self.lost = self.lost or f"the connection to {self.name} is closed"
             self._connection.close()
-            self._listener.join(1)
+            self._monitor_thread.join(1)
             self._keeper.close()
 
-    def _say_goodbye(self) -> None:
+    def _end_sessions(self) -> None:
         super().close()
         with suppress(OSError, EOFError):
             self._keeper.end_input()
 
 
-def _removing_functions() -> str:
+def _cleanup_functions() -> str:
     return script("processes.sh") + script("leftover.sh")
 
 

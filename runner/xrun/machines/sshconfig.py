@@ -1,4 +1,7 @@
-"""What the user's own `ssh` would do with an address. OpenSSH is asked, since paramiko ignores `Include`."""
+"""Resolves an address through the user's SSH configuration, as `ssh` would.
+
+The settings come from `ssh -G` where possible, because paramiko's parser ignores `Include`.
+"""
 
 import getpass
 import os
@@ -14,7 +17,7 @@ from pathlib import Path
 from xrun.errors import Unavailable
 from xrun.machines.commandlog import log_command
 
-_MOST_JUMPS = 8
+_MAX_JUMPS = 8
 _PLAIN_SESSION = {
     "remotecommand": "none",
     "sessiontype": "default",
@@ -24,13 +27,13 @@ _PLAIN_SESSION = {
     "controlmaster": "false",
     "controlpersist": "no",
 }
-"""Settings that are meant for a person's login, with the values under which a command simply runs."""
+"""Settings meant for interactive logins that would disturb a command, each with the value that turns it off."""
 _NEED_OPENSSH = ("CertificateFile", "KnownHostsCommand", "PKCS11Provider", "ProxyUseFdpass", "ControlPath")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Destination:
-    """A target's SSH keys, as the matrix gives them."""
+    """A target's SSH settings, as the matrix gives them."""
 
     address: str
     identity: str | None = None
@@ -39,15 +42,18 @@ class Destination:
     jump: str | None = None
     workdir: str | None = None
     patience: float = 15.0
+    """The target's `connect_timeout`: the seconds without an answer after which the host counts as lost."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Hop:
+    """The resolved settings of one host on a route, which is either a jump host or the destination."""
+
     host: str
     port: int
     user: str
     key_name: str
-    """What known_hosts calls it."""
+    """The name under which known_hosts lists this host."""
     identities: tuple[Path, ...]
     identities_only: bool
     agent: str
@@ -55,7 +61,7 @@ class Hop:
     proxy_command: str
     alias: str
     options: tuple[str, ...]
-    """What `ssh` must be given for it, apart from its jump hosts."""
+    """The command-line options that `ssh` needs for this host, apart from those for its jump hosts."""
     settings: Mapping[str, list[str]]
 
     def setting(self, name: str, default: str = "") -> str:
@@ -68,7 +74,7 @@ class Hop:
 
     @property
     def beyond_paramiko(self) -> str:
-        """For the end of a message about a login without `ssh`: the host's settings that had no effect."""
+        """A sentence to append to a paramiko login error, naming the host's settings that paramiko has ignored."""
         unused = [name for name in _NEED_OPENSSH if self.setting(name.lower(), "no") != "no"]
         unused += [f"the certificate {path}" for key in self.identities if (path := Path(f"{key}-cert.pub")).is_file()]
         return f" Only OpenSSH's `ssh` supports {' and '.join(unused)}." if unused else ""
@@ -83,9 +89,10 @@ def _setting(settings: Mapping[str, list[str]], name: str, default: str = "") ->
 
 
 def ssh_command(hops: list[Hop], for_all: list[str], for_last: list[str]) -> list[str]:
-    """The command that reaches the last hop, ready for a remote command to be added. Of two options, the first holds.
+    """The `ssh` command that reaches the last hop. The caller appends the remote command.
 
-    The jump hosts become nested ProxyCommands, since `ssh -J` would not hand them the options.
+    `for_all` has options for every hop, and `for_last` options for the last one only. If an option is given twice, ssh
+    uses the first. The jump hosts become nested ProxyCommands, because `ssh -J` would not pass the options on to them.
     """
     *jumps, hop = hops
     argv = ["ssh", *for_last, *for_all, *hop.options]
@@ -101,7 +108,7 @@ def ssh_command(hops: list[Hop], for_all: list[str], for_last: list[str]) -> lis
 
 
 def _as_option(path: str) -> str:
-    """ssh splits the value of an option at spaces, and expands % in it."""
+    """Quote a path as the value of a `-o` option, which ssh would otherwise split at spaces and expand % in."""
     return '"' + re.sub(r'["\\]', r"\\\g<0>", path).replace("%", "%%") + '"' if re.search(r"[^\w./-]", path) else path
 
 
@@ -118,7 +125,7 @@ def route(destination: Destination) -> list[Hop]:
 
 
 def _route(destination: Destination, address: str, jump: str | None, depth: int) -> list[Hop]:
-    if depth > _MOST_JUMPS:
+    if depth > _MAX_JUMPS:
         raise Unavailable(f"the jump hosts of {destination.address} go round in a circle")
     user, alias, port = split_address(address)
     options = ["-F", destination.ssh_config] if destination.ssh_config else []
@@ -181,7 +188,10 @@ def _ask_openssh(options: list[str], alias: str) -> dict[str, list[str]]:
 
 
 def _ask_paramiko(destination: Destination, alias: str, user: str, port: str) -> dict[str, list[str]]:
-    """Without OpenSSH. What paramiko would misread is refused, lest the wrong host be used."""
+    """Read the configuration when `ssh` is not installed.
+
+    A file with directives that paramiko would misread is refused, because xrun could end up on the wrong host.
+    """
     import paramiko
 
     path = Path(destination.ssh_config or Path.home() / ".ssh" / "config")

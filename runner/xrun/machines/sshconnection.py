@@ -14,20 +14,23 @@ SHELL_COMMAND = f"exec sh -c {shlex.quote(f'echo {_GREETING}; {ONE_REQUEST}')}"
 
 class Connection(Protocol):
     first: Stream
-    """A shell that has greeted. The connection is of use only while it runs."""
+    """The first session, whose shell has already sent its greeting. The connection is usable only while it runs."""
 
     @property
     def is_open(self) -> bool: ...
 
     def open(self) -> Stream:
-        """Start SHELL_COMMAND once more. Raises OSError or EOFError if the host does not."""
+        """Run SHELL_COMMAND in a new session. Raises OSError or EOFError if the host does not start it."""
 
     def close(self) -> None:
-        """This also wakes the threads that wait on a frozen connection."""
+        """Close the connection, and wake any threads that are blocked on it because it has frozen."""
 
 
 def await_greeting(stream: Stream, seconds: float, stop: threading.Event, stderr: Capture) -> None:
-    """Raises EOFError if the stream ends first, and TimeoutError if it stays silent."""
+    """Wait for the line with which SHELL_COMMAND shows that the remote shell has started.
+
+    Raises EOFError if the stream ends first, and TimeoutError if the line does not come in time.
+    """
     deadline, stdout = Deadline(seconds), Capture(4096)
     while f"{_GREETING}\n" not in stdout.text:
         if stop.is_set():

@@ -1,4 +1,4 @@
-"""From the log of an `ssh -v` that did not get through, to a message. It advises a command only if that can help."""
+"""Turns the log of a failed `ssh -v` into an error message, which suggests a command only if that can help."""
 
 import re
 import shlex
@@ -13,38 +13,40 @@ _ONLY_PROGRESS = re.compile(r"debug\d: |OpenSSH_|Transferred: |Bytes per second|
 
 
 class UnprotectedKey(Unavailable):
-    """The login failed, and `ssh` had passed over a key file because other users can read it."""
+    """The login failed, and `ssh` had ignored a key file because other users can read it."""
 
 
-def login_failure(hops: list[Hop], log: str, patience: float, *, timed_out: bool) -> Unavailable:
-    *passed, log = _LOGGED_IN.split(log.replace("\r", ""))
-    route = hops[: len(passed) + 1]
+def login_failure(hops: list[Hop], log: str, timeout: float, *, timed_out: bool) -> Unavailable:
+    # The log has one "Authenticated to" line for each hop that succeeded. The rest is about the hop that failed.
+    *logins, log = _LOGGED_IN.split(log.replace("\r", ""))
+    route = hops[: len(logins) + 1]
     hop = route[-1]
     lines = [line.strip() for line in log.splitlines() if line.strip() and not _ONLY_PROGRESS.match(line)]
-    said = " ".join(lines[-4:])[-400:]
-    if len(passed) >= len(hops):
-        return Unavailable(f"{hop} took the login, but did not start `sh`: {said or 'it gave no answer'}")
-    # The words of a ProxyCommand's own `ssh` are about another host. They come before this one's key is seen.
+    last_lines = " ".join(lines[-4:])[-400:]
+    if len(logins) >= len(hops):
+        return Unavailable(f"{hop} took the login, but did not start `sh`: {last_lines or 'it gave no answer'}")
+    # A ProxyCommand may run an `ssh` of its own, whose errors are in the same log but concern another host. They come
+    # before this host has sent its key, so login and host key errors count only if the log shows that key.
     if key := re.search(r"Server host (?:key|certificate): (\S+ SHA256:[^\s,]+)", log):
         if denied := re.search(r"Permission denied \((.*)\)|Too many authentication failures", log):
             kind = UnprotectedKey if "UNPROTECTED PRIVATE KEY FILE" in log else Unavailable
             return kind(_login_refused(route, log, denied[1]))
         if "Host key verification failed" in log:
-            return Unavailable(_host_key_refused(route, key[1], log, said))
-    direct = not hop.proxy_command and not passed
+            return Unavailable(_host_key_refused(route, key[1], log, last_lines))
+    direct = not hop.proxy_command and not logins
     if direct and (unknown := re.search(r"Could not resolve hostname \S+: (.*)", log)):
         return Unavailable(f"cannot find the host {hop.host}: {unknown[1]}")
-    if direct and "Connection refused" in said:
+    if direct and "Connection refused" in last_lines:
         return Unavailable(f"{hop} refused the connection. Is its SSH server running?")
-    if timed_out or "timed out" in said:
-        return Unavailable(f"{hop} did not answer within {patience:g} s")
+    if timed_out or "timed out" in last_lines:
+        return Unavailable(f"{hop} did not answer within {timeout:g} s")
     if unreached := re.search(r"open failed: (.*)", log):
         return Unavailable(f"the jump host cannot reach {hop}: {unreached[1]}")
     through = f" through `{hop.proxy_command}`" if hop.proxy_command else ""
-    return Unavailable(f"ssh cannot connect to {hop}{through}: {said or 'it gave no reason'}")
+    return Unavailable(f"ssh cannot connect to {hop}{through}: {last_lines or 'it gave no reason'}")
 
 
-def _host_key_refused(route: list[Hop], key: str, log: str, said: str) -> str:
+def _host_key_refused(route: list[Hop], key: str, log: str, last_lines: str) -> str:
     hop = route[-1]
     if "REVOKED HOST KEY" in log or " revoked by file " in log:
         listed = [each for each in hostkeys.entries(hop) if each.marker == "@revoked" and each.shown == key]
@@ -59,8 +61,8 @@ def _host_key_refused(route: list[Hop], key: str, log: str, said: str) -> str:
             f"the host key of {hop} has changed: it is now {key}, not the one in {old[1]}:{old[2]}. "
             f"If you know why, replace it with: {forget} && {accept}"
         )
-    if "host key is known for" not in log and said != "Host key verification failed.":
-        return f"ssh refuses the host key of {hop} ({key}): {said}"
+    if "host key is known for" not in log and last_lines != "Host key verification failed.":
+        return f"ssh refuses the host key of {hop} ({key}): {last_lines}"
     unknown = f"the host key of {hop} ({key}) is unknown"
     if invalid := re.search(r"Certificate invalid: .*", log):
         unknown += f" ({invalid[0]})"
@@ -90,7 +92,7 @@ def _login_refused(route: list[Hop], log: str, methods: str | None) -> str:
         )
     if unread := re.search(r'Load key "(.*)": (.*)', log):
         return f"{refused}. Tried: {tried}. ssh cannot use {unread[1]}: {unread[2]}."
-    # ssh names a key that the host would take, and then silently passes over it if it needs a passphrase.
+    # ssh logs that the host accepts a key, and then silently skips that key if it needs a passphrase.
     accepted = re.search(r"Server accepts key: (.*?) \S+ SHA256:", log)
     if accepted and Path(accepted[1]).is_file():
         agent = "Add it to your agent" if hop.agent else "Start an agent that ssh may use for this host, and add it"

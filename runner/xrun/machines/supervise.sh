@@ -1,17 +1,19 @@
-# Runs the function `xrun_command`, on any POSIX shell. It needs the functions of processes.sh.
-# Its output stands between two marks on both streams, so a login banner or a cut stream cannot pass for it.
-# After the last mark on stdout come its status and, if a signal ended it, the word "signal".
-# The word "memory" in their place says that it has gone over its limit, and still runs.
+# Runs the function `xrun_command` and reports how it ended, on any POSIX shell. It needs the functions of processes.sh.
+# On both stdout and stderr, $xrun_mark is printed before and after the command's output. That way xrun cannot mistake a
+# login banner for output, or a broken stream for a finished command.
+# On stdout, the second mark is followed by the exit status and the word "exit" or "signal". If the word "memory"
+# follows instead, the command has exceeded its memory limit and is still running.
 exec 3<&0 4>&2 5>&1 2>/dev/null
 ulimit -c 0
-[ -z "$BASH_VERSION" ] || set +o posix # as sh, bash prints no notice of a signal
+[ -z "$BASH_VERSION" ] || set +o posix # in POSIX mode, bash prints no notice when a signal kills a command
 trap '' TERM HUP
 printf %s "$xrun_mark"
 printf %s "$xrun_mark" >&4
 if [ -z "$xrun_has_input" ]; then
     exec </dev/null
-    # A line on standard input, or its end as when the connection is cut, ends the command with all that it started.
-    # The main shell is held still meanwhile, or it would take the command for finished and end this one too early.
+    # This watcher kills the command and all that it started when xrun sends a line, or when stdin closes, as it does
+    # if the connection is cut. It stops the main shell first. Otherwise that shell would see the command end, and would
+    # kill the watcher before it had finished.
     (
         read -r _ <&3
         kill -s STOP $$
@@ -30,9 +32,11 @@ if [ -n "$xrun_memory" ]; then
         printf '%s\n' "$xrun_mark" >&4
     ) 3<&- &
 fi
-# These shells outlive a command's `kill 0`. A handler, unlike an ignored signal, is not handed down to the command.
+# The supervising shells must survive if the command runs `kill 0`. They use a handler that does nothing, because the
+# command would inherit an ignored signal, but does not inherit a handler.
 trap : TERM HUP INT
-# A status above 128 may be an exit or a signal. Only for a signal does the shell also print a notice.
+# A status above 128 may come from `exit` or from a signal. Only for a signal does the shell also print a notice, such
+# as "Segmentation fault", so the second half of this pipeline looks for one.
 {
     trap : TERM HUP INT
     (xrun_command) 2>&4 >&5 3<&- 4>&- 5>&-
@@ -52,7 +56,8 @@ if [ -n "$xrun_watcher" ]; then
     kill -s KILL "$xrun_watcher"
     wait "$xrun_watcher"
 fi
-# Where there is no `setsid`, this shell may lead no group, and the group that it is in is the server's.
+# The last line kills what the command has left in this shell's process group. Without `setsid`, the shell may be in the
+# server's group and have none of its own. In that case the leftover processes are found by their mark.
 kill -0 -$$ || xrun_kill "$xrun_process_mark" $$
 printf '%s\n' "$xrun_mark" >&4
 kill -KILL -$$

@@ -43,11 +43,11 @@ class _Progress(Listener):
 
 
 class Lines(_Progress):
-    """A line for each job, and now and then one for a task that takes long."""
+    """Prints a line for each finished job, and one every few seconds for a task that takes long."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._said: dict[str, float] = {}
+        self._last_printed: dict[str, float] = {}
 
     def note(self, text: str) -> None:
         with self._lock:
@@ -57,9 +57,9 @@ class Lines(_Progress):
         now = time.monotonic()
         self._began.setdefault(task, now)
         if text is None:
-            self._said.pop(task, None)
-        elif now - self._said.setdefault(task, now) > _QUIET_SECONDS:
-            self._said[task] = now
+            self._last_printed.pop(task, None)
+        elif now - self._last_printed.setdefault(task, now) > _QUIET_SECONDS:
+            self._last_printed[task] = now
             self.note(f"{task}: {text[:120]}")
 
     def finished(self, task: str, cases: Sequence[CaseResult]) -> None:
