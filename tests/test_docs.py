@@ -9,6 +9,7 @@ from support import ROOT
 from xrun.explain.table import EXPERIMENTS
 from xrun.matrix import model
 from xrun.matrix.load import load_matrix
+from xrun.registry import suite_models
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/README.md")]
 TEXT = "\n".join(page.read_text() for page in PAGES)
@@ -24,6 +25,7 @@ def test_links_lead_somewhere(page):
 
 def test_every_matrix_key_is_described():
     sections = [each for each in vars(model).values() if isinstance(each, type) and issubclass(each, BaseModel)]
+    sections += suite_models()
     keys = {key for section in sections if section is not BaseModel for key in section.model_fields}
     assert len(keys) > 50 and not {key for key in keys if not re.search(rf"`{key}[`:]|\b{key}: ", TEXT)}
 

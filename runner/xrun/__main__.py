@@ -46,7 +46,7 @@ def _run_command(arguments: list[str]) -> int | str | None:
             text = ascii(error.object[max(0, error.start - 20) : error.end + 20])
             print(f"xrun: this locale cannot express {text}. Set LC_ALL=C.UTF-8 or PYTHONUTF8=1.", file=sys.stderr)
             return Exit.ERROR
-        # An uncaught exception would make Python exit with 1, which for xrun means that the code under test is at fault.
+        # An uncaught exception would make Python exit with 1, which for xrun means a finding.
         sys.excepthook(*sys.exc_info())
         print("xrun: this is a bug in xrun, and says nothing of your code.", file=sys.stderr)
         return Exit.ERROR

@@ -14,6 +14,8 @@ class Arch:
     qemu: str
     cpu: str
     """QEMU's CPU model, unless the target names one. It is always passed, since QEMU's own default changes."""
+    cpu_models: tuple[str, ...]
+    """The QEMU models that `xrun explain` tries, from few features to all. It skips those that this QEMU lacks."""
     byte_order: str = "little"
     bits: int = 64
     elf_machine: int
@@ -37,6 +39,7 @@ _X86 = _names(
     "sse2 sse3 ssse3 sse4.1 sse4.2 popcnt avx f16c fma avx2 bmi2 avxvnni "
     "avx512f avx512dq avx512bw avx512vl avx512vnni avx512bf16 avx512fp16"
 )
+_X86_MODELS = ("Nehalem", "SandyBridge", "max,-avx2", "max,-fma", "max")
 _ARM64 = _names("neon atomics fp16 rdm fcma dotprod fhm sve sve2 bf16 i8mm svebf16 svei8mm sme")
 _POWER = _names("altivec vsx power8 power9 power10 mma")
 
@@ -44,22 +47,30 @@ ARCHS = {
     arch.name: arch
     for arch in (
         Arch(name="x86_64", aliases=("amd64", "x64", "x86-64"), triplet="x86_64-linux-gnu", debian="amd64",
-             qemu="x86_64", cpu="max", elf_machine=62, meson="x86_64", uname="x86_64", features=_X86),
+             qemu="x86_64", cpu="max", elf_machine=62, meson="x86_64", uname="x86_64", features=_X86,
+             cpu_models=("qemu64", *_X86_MODELS)),
         Arch(name="aarch64", aliases=("arm64", "armv8"), triplet="aarch64-linux-gnu", debian="arm64",
-             qemu="aarch64", cpu="max", elf_machine=183, meson="aarch64", uname="aarch64", features=_ARM64),
+             qemu="aarch64", cpu="max", elf_machine=183, meson="aarch64", uname="aarch64", features=_ARM64,
+             cpu_models=("cortex-a53", "neoverse-n1", "max,sve=off", "max")),
         Arch(name="s390x", triplet="s390x-linux-gnu", debian="s390x", qemu="s390x", cpu="max", byte_order="big",
-             elf_machine=22, meson="s390x", uname="s390x", features=_names("vx vxe vxe2 nnpa")),
+             elf_machine=22, meson="s390x", uname="s390x", features=_names("vx vxe vxe2 nnpa"),
+             cpu_models=("max,vx=off,vxeh=off,vxeh2=off", "max,vxeh2=off", "max")),
         Arch(name="ppc64le", aliases=("ppc64el", "powerpc64le"), triplet="powerpc64le-linux-gnu", debian="ppc64el",
-             qemu="ppc64le", cpu="power9", elf_machine=21, meson="ppc64", uname="ppc64le", features=_POWER),
+             qemu="ppc64le", cpu="power9", elf_machine=21, meson="ppc64", uname="ppc64le", features=_POWER,
+             cpu_models=("power8", "power9", "power10")),
         Arch(name="ppc64", aliases=("powerpc64",), triplet="powerpc64-linux-gnu", debian="ppc64", qemu="ppc64",
-             cpu="power9", byte_order="big", elf_machine=21, meson="ppc64", uname="ppc64", features=_POWER),
+             cpu="power9", byte_order="big", elf_machine=21, meson="ppc64", uname="ppc64", features=_POWER,
+             cpu_models=("power7", "power8", "power9", "power10")),
         Arch(name="riscv64", aliases=("rv64",), triplet="riscv64-linux-gnu", debian="riscv64", qemu="riscv64",
-             cpu="rv64", elf_machine=243, meson="riscv64", uname="riscv64", features=_names("rvf rvd rvc rvv")),
+             cpu="rv64", elf_machine=243, meson="riscv64", uname="riscv64", features=_names("rvf rvd rvc rvv"),
+             cpu_models=("rv64", "rv64,v=true")),
         Arch(name="armv7", aliases=("armhf", "armv7l", "armv7a", "arm"), triplet="arm-linux-gnueabihf",
              debian="armhf", qemu="arm", cpu="cortex-a15", bits=32, elf_machine=40, meson="arm", uname="armv7l",
-             features=_names("vfpv3 vfpv4 neon idiv")),
+             features=_names("vfpv3 vfpv4 neon idiv"),
+             cpu_models=("cortex-a15,neon=off", "cortex-a9", "cortex-a15", "max")),
         Arch(name="i686", aliases=("i386", "i586", "x86"), triplet="i686-linux-gnu", debian="i386", qemu="i386",
-             cpu="max", bits=32, elf_machine=3, meson="x86", uname="i686", features=_X86),
+             cpu="max", bits=32, elf_machine=3, meson="x86", uname="i686", features=_X86,
+             cpu_models=("qemu32", *_X86_MODELS)),
     )
 }  # fmt: skip
 

@@ -59,7 +59,7 @@ def file_digest(path: Path | str) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:20]
 
 
-def write_whole(path: Path, data: bytes | str) -> None:
+def write_atomically(path: Path, data: bytes | str) -> None:
     """Write a file atomically, so that a reader sees either the old or the new content, even after a crash."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
@@ -111,5 +111,5 @@ def owner_id(root: Path) -> str:
         known = path.read_bytes() if path.is_file() else b""
         if len(known) == 12 and known.isalnum():
             return known.decode()
-        write_whole(path, made := secrets.token_hex(6))
+        write_atomically(path, made := secrets.token_hex(6))
         return made

@@ -34,7 +34,7 @@ class Passed(str):
         return type(self), (self.name, self.value, self.secret)
 
     @property
-    def telltale_texts(self) -> list[str]:
+    def texts_to_mask(self) -> list[str]:
         """The strings that would reveal the value, and so must be masked in anything that is stored.
 
         Short words and numbers, such as `on` or `4`, are left out, because any output may contain them by chance.

@@ -9,28 +9,26 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from xrun import __version__
-from xrun.cache import digest, write_whole
+from xrun.cache import digest, write_atomically
 from xrun.clues.cells import add_suspicions
 from xrun.errors import Cancelled, Mistake, Unavailable, did_you_mean
 from xrun.events import Listener
 from xrun.globs import matches
 from xrun.jobs.coordinator import Coordinator
 from xrun.jobs.judge import Judge
-from xrun.jobs.preflight import early_warnings, sweeps_left_out
+from xrun.jobs.preflight import early_warnings
 from xrun.jobs.selection import Selection, by_job, nothing_selected, parse_shard, schedule
 from xrun.jobs.shard_sources import digest_of_sources, files_of_shard
 from xrun.matrix.cells import Matrix
 from xrun.matrix.load import load_matrix
-from xrun.matrix.model import BACKENDS
 from xrun.record import failures, history
 from xrun.record import folder as run_folder
 from xrun.record.model import FORMAT_VERSION, KnownResult, Results, Status, SuiteResult, Verdict
 from xrun.record.verdict import conclude
+from xrun.registry import plan_class
 from xrun.reports.files import replacing_run, write_reports
 from xrun.session import Session
-from xrun.suites.base import Plan
-from xrun.suites.kernels.plan import KernelPlan
-from xrun.suites.planning import plan_suite
+from xrun.suites.plan import Plan
 
 
 def load(run: str | os.PathLike[str] | None = None) -> Results:
@@ -66,7 +64,7 @@ def run(
     folder = Path(out) if out else history.default_folder()
     earlier = failures.remembered(path)  # before `out` is emptied, which may hold the last run
     with replacing_run(folder) if out else nullcontext():
-        _check_options(backend, jobs, seed)
+        _check_options(jobs, seed)
         loaded = load_matrix(Path(matrix), backend)
         loaded = replace(loaded, strict=loaded.strict or strict)
         again = _to_run_again(path, earlier) if failed else []
@@ -101,10 +99,7 @@ def run(
     return results
 
 
-def _check_options(backend: str, jobs: int | None, seed: int | None) -> None:
-    if backend not in BACKENDS[:3]:
-        hint = "Give a target `ssh:` instead." if backend == "ssh" else did_you_mean(backend, BACKENDS[:3])
-        raise Mistake(f"--backend is auto, local or docker, not '{backend}'. {hint}")
+def _check_options(jobs: int | None, seed: int | None) -> None:
     if jobs is not None and jobs < 1:
         raise Mistake("-j must be at least 1")
     if seed is not None and seed < 0:
@@ -135,7 +130,7 @@ def _run(
     prunable: bool,
 ) -> Results:
     plans = {
-        name: plan_suite(session, name, matrix.suites[name], matrix.path.parent, seed)
+        name: plan_class(matrix.suites[name]).load(session, name, matrix.suites[name], matrix.path.parent, seed)
         for name in selection.cells_by_suite(matrix)
     }
     if len(plans) == len(matrix.suites):
@@ -149,7 +144,7 @@ def _run(
             sources=digest_of_sources(session, plan) if selection.shard else "",
             optional=list(plan.suite.optional),
             allow=list(plan.suite.allow),
-            sweeps_left_out=sweeps_left_out(plan, selection),
+            sweeps_left_out=[] if selection.exhaustive else plan.sweeps(),
             jobs=[job.cell.name for job in planned.jobs if job.plan is plan and job.name not in planned.brought_along],
         )
         for name, plan in plans.items()
@@ -177,7 +172,7 @@ def _run(
         run_folder.prepare(folder)
         # If this run is killed, an older one must not pass for the latest.
         history.remember(folder, matrix.path, prunable=prunable)
-        write_whole(folder / run_folder.MATRIX, matrix.text)
+        write_atomically(folder / run_folder.MATRIX, matrix.text)
         coordinator = Coordinator(
             session,
             planned,
@@ -232,9 +227,7 @@ def _run(
 
 def _check_paths(matrix: Matrix, plans: Iterable[Plan]) -> None:
     """An expected path that names no kernel would never be checked."""
-    reporting = [
-        kernel.name for plan in plans if isinstance(plan, KernelPlan) for kernel in plan.kernels.values() if kernel.path
-    ]
+    reporting = [name for plan in plans for name in plan.groups_with_paths()]
     for cell in matrix.cells:
         for glob in cell.target.expect.paths:
             if not any(matches(name, [glob]) for name in reporting):

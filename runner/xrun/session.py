@@ -9,8 +9,9 @@ import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import wraps
 from itertools import count
-from typing import Any, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from xrun.cache import cache_limit, cache_root, key, locked
 from xrun.errors import Cancelled, ConnectionLost, Unavailable
@@ -20,6 +21,7 @@ from xrun.machines.signals import handling_ignored_signals
 from xrun.machines.slots import Slots
 from xrun.spool import Spool
 
+P = ParamSpec("P")
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -121,23 +123,31 @@ class Session:
     def locked(self, *what: object) -> AbstractContextManager[None]:
         return locked(self.cache / "locks" / f"{key(*what)}.lock", self.stop)
 
-    def once(self, name: Hashable, make: Callable[[], T], usable: Callable[[T], bool] | None = None) -> T:
-        """Do `make` once for all threads, and give each its result or its error.
+    def once(self, make: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call a function only once for these arguments, and give every thread its result or its error.
 
-        It is done anew after a lost connection, and when the result is no longer `usable`.
+        The function is part of the key. So two callers cannot collide, and the result has the function's own type.
         """
+        return self.once_for((args, *kwargs.items()), make, *args, **kwargs)
+
+    def once_for(self, key: Hashable, make: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Like `once`, where only some of the arguments decide the result. Calls with an equal `key` share it.
+
+        The call is made again if it ended in a lost connection, or gave a machine or a setup that is now `lost`.
+        """
+        assert "<" not in make.__qualname__, "a lambda or a nested function would be a new key on every call"
         with self._lock:
-            future = self._results.get(name)
+            future = self._results.get((make, key))
             if future is not None and future.done():
                 error = future.exception()
-                if isinstance(error, ConnectionLost) or (not error and usable and not usable(future.result())):
+                if isinstance(error, ConnectionLost) or (not error and getattr(future.result(), "lost", False)):
                     future = None
             mine = future is None
             if future is None:
-                future = self._results[name] = Future()
+                future = self._results[make, key] = Future()
         if mine:
             try:
-                future.set_result(make())
+                future.set_result(make(*args, **kwargs))
             except BaseException as failure:
                 future.set_exception(failure)
         result: T = future.result()
@@ -150,3 +160,8 @@ class Session:
             return [work(item) for item in items]
         with ThreadPoolExecutor(min(len(items), threads or self.jobs + 1)) as pool:
             return list(pool.map(work, items))
+
+
+def once_per_session(make: Callable[Concatenate[Session, P], T]) -> Callable[Concatenate[Session, P], T]:
+    """Make every call of a function go through `Session.once`."""
+    return wraps(make)(lambda session, /, *args, **kwargs: session.once(make, session, *args, **kwargs))

@@ -14,8 +14,10 @@ from xrun.errors import Cancelled
 from xrun.jobs.judge import Judge
 from xrun.matrix.load import load_matrix
 from xrun.record.model import CaseResult, KnownResult, Status
+from xrun.registry import plan_class
 from xrun.spool import Spool
-from xrun.suites.base import Job, Observation, Output, Plan
+from xrun.suites.base import Job, Observation, Output
+from xrun.suites.plan import Plan
 
 NAN, INF = np.nan, np.inf
 REFERENCE, STAND_IN, TESTED = "x86_64/debug", "x86_64/release", "s390x/debug"
@@ -47,8 +49,16 @@ class GivenPlan(Plan):
     def observe(self, context):
         raise AssertionError("the judge runs nothing")
 
-    def needs_reference(self, case):
-        return True
+    def write_script(self, script):
+        raise AssertionError("the judge reproduces nothing")
+
+    @property
+    def makes_inputs(self):
+        return plan_class(self.suite).makes_inputs
+
+    @property
+    def tests_judge_themselves(self):
+        return plan_class(self.suite).tests_judge_themselves
 
     def expected(self, case, output):
         return self.expect.get(output)
@@ -96,12 +106,13 @@ class Judging:
         suite = matrix.suites["s"]
         expect = {name: self.output(name, value).digest for name, value in plan.pop("expect", {}).items()}
         plan = GivenPlan(name="s", suite=suite, tree=None, expect=expect, **{"names": list(cases)} | plan)
-        observations = [self._observed(cell, *each, suite.ignore) for each in cases.items()]
+        ignore = getattr(suite, "ignore", ())
+        observations = [self._observed(cell, *each, ignore) for each in cases.items()]
         for observation in observations:
             observation.failed_check = failed_check
 
         def candidates(case):
-            return ((name, self._observed(name, case, seen[case], suite.ignore)) for name, seen in references.items())
+            return ((name, self._observed(name, case, seen[case], ignore)) for name, seen in references.items())
 
         job = Job(cell=next(each for each in matrix.cells if each.name == cell), plan=plan)
         return (judge or Judge(self.spool)).judge(job, observations, candidates)

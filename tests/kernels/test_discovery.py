@@ -3,7 +3,7 @@
 import pytest
 
 from xrun.errors import Mistake
-from xrun.suites.kernels.discovery import description_files
+from xrun.suites.arrays.discovery import description_files
 
 DESCRIPTION = "from xrun import kernel\n"
 

@@ -10,7 +10,7 @@ from xrun.record.model import SuiteResult
 
 FIRST = {"s/a": "reference differs", "s/b": "reference crashed", "k/f[1]": "reference differs"}
 ALL = {"a", "b", "f[1]"}
-MENDED = dict.fromkeys(FIRST, "reference identical")
+FIXED = dict.fromkeys(FIRST, "reference identical")
 
 
 def open_after(*runs):
@@ -23,15 +23,15 @@ def open_after(*runs):
 @pytest.mark.parametrize(
     ("table", "fields", "left"),
     [
-        (MENDED, {}, set()),
-        (MENDED, {"seed": 1}, {"f[1]"}),
+        (FIXED, {}, set()),
+        (FIXED, {"seed": 1}, {"f[1]"}),
         ({"s/a": "reference identical"}, {"selection": {"case": ["a"]}}, {"b", "f[1]"}),
         ({"s/a": "reference identical"}, {"complete": False}, {"b", "f[1]"}),
         ({"s/a": "reference identical"}, {}, set()),
-        (MENDED | {"s/a": "reference known"}, {}, set()),
-        (MENDED | {"s/a": "reference skipped"}, {}, {"a"}),
-        (MENDED | {"s/a": "reference error"}, {}, {"a"}),
-        (MENDED | {"s/a": "known reference"}, {}, {"a"}),
+        (FIXED | {"s/a": "reference known"}, {}, set()),
+        (FIXED | {"s/a": "reference skipped"}, {}, {"a"}),
+        (FIXED | {"s/a": "reference error"}, {}, {"a"}),
+        (FIXED | {"s/a": "known reference"}, {}, {"a"}),
         ({"s/(all)": "known known", "k/f[1]": "reference identical"}, {}, {"a", "b"}),
         (dict.fromkeys(FIRST, "reference"), {"selection": {"target": ["a"]}}, ALL),
     ],
@@ -74,9 +74,9 @@ def test_a_finding_is_remembered_until_it_passes_with_its_seed():
 @pytest.mark.parametrize(
     ("table", "seed", "words"),
     [
-        (MENDED, 1, "k/f[1] in b/x. It had the seed 0"),
-        (MENDED | {"s/a": "reference skipped"}, 0, "s/a in b/x. It is now skipped"),
-        (MENDED | {"s/b": "- -"}, 0, "s/b in b/x. The matrix no longer has it"),
+        (FIXED, 1, "k/f[1] in b/x. It had the seed 0"),
+        (FIXED | {"s/a": "reference skipped"}, 0, "s/a in b/x. It is now skipped"),
+        (FIXED | {"s/b": "- -"}, 0, "s/b in b/x. The matrix no longer has it"),
     ],
 )
 def test_what_a_rerun_did_not_see_is_a_problem(table, seed, words):

@@ -1,4 +1,4 @@
-"""A bundle reproduces its finding somewhere else, without xrun, and stops doing so once the code is mended."""
+"""A bundle reproduces its finding somewhere else, without xrun, and stops doing so once the code is fixed."""
 
 import os
 import shutil
@@ -37,20 +37,20 @@ def bundled(project, tmp_path):
     return bundle
 
 
-def mend(path, old, new):
+def replace_in(path, old, new):
     assert old in path.read_text()
     path.write_text(path.read_text().replace(old, new))
 
 
 def test_a_shrunk_kernel(project, bundled):
     project.xrun("init")
-    mend(project.folder / "kernels/scale.c", "a *", "(a + ((char)-1 > 0)) *")
+    replace_in(project.folder / "kernels/scale.c", "a *", "(a + ((char)-1 > 0)) *")
     project.write({"kernels/private.txt": "not for strangers"})
     folder, script = bundled("s390x/release", "scale[n=4096]", "--shrink")
     report = (folder / "REPORT.md").read_text()
     assert all(words in report for words in ("scale[n=1]", "s390x-linux-gnu-gcc", "qemu-s390x version", "ULP"))
     assert (folder / "inputs/x.npy").is_file() and not list(folder.rglob("private.txt"))
-    mend(folder / "source/kernels/scale.c", "(char)", "(signed char)")
+    replace_in(folder / "source/kernels/scale.c", "(char)", "(signed char)")
     assert script().returncode == 0
 
 
@@ -65,14 +65,14 @@ def test_a_make_project(project, bundled, case):
     suite = {"build": "make", "run": f"./tool {case}", "outputs": {"*.bf16": "bfloat16"} if case == "wrong" else {}}
     project.copy(FIXTURES / "commands").matrix("s390x", tool=suite)
     folder, script = bundled("s390x/debug", "run")
-    mend(folder / "source/tool.c", "(char)", "(signed char)")
+    replace_in(folder / "source/tool.c", "(char)", "(signed char)")
     assert script().returncode == 0
 
 
 def test_a_cmake_test_that_a_script_starts(project, bundled):
     project.copy(FIXTURES / "ctest-rules").matrix("s390x", rules={"cmake": ".", "tests": "by_script"})
     folder, script = bundled("s390x/debug", "by_script")
-    mend(folder / "source/tool.c", "!*(const char *)&one", "!one")
+    replace_in(folder / "source/tool.c", "!*(const char *)&one", "!one")
     assert script().returncode == 0
 
 
@@ -88,7 +88,7 @@ def test_a_hang_and_a_compile_error(project, bundled, fault):
     project.write({"main.c": f"int main(void) {{\n#ifdef __s390x__\n{fault}\n#endif\n}}"})
     project.matrix({"s390x": {"timeout": 2}}, tool=command_suite())
     folder, script = bundled("s390x/debug", "run")
-    mend(folder / "source/main.c", fault, "")
+    replace_in(folder / "source/main.c", fault, "")
     assert script().returncode == 0
 
 
@@ -101,7 +101,7 @@ def test_too_much_memory(project, bundled):
     """
     project.write({"main.c": source}).matrix("s390x", tool=command_suite(memory="64MiB"))
     folder, script = bundled("s390x/debug", "run")
-    mend(folder / "source/main.c", "memset(malloc(200 << 20), 1, 200 << 20); sleep(30);", "")
+    replace_in(folder / "source/main.c", "memset(malloc(200 << 20), 1, 200 << 20); sleep(30);", "")
     assert script().returncode == 0
 
 

@@ -14,7 +14,7 @@ for word; do
     -r) kind=object ;;
     -o?*) output=${word#-o} && [ $links = maybe ] && links=yes ;;
     -*) ;;
-    *.c | *.cc | *.cpp | *.cxx | *.c++ | *.C | *.S | *.s)
+    @SOURCES@ | *.S | *.s) # workspace.py fills in the suffixes of all languages
         sources="$sources	$word"
         xrun_gets_extra "$word" && gets_extra=yes
         [ $links = maybe ] && links=yes

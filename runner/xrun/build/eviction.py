@@ -8,29 +8,26 @@ from pathlib import Path, PurePosixPath
 from xrun.cache import is_held, locked
 from xrun.errors import XrunError
 from xrun.machines.base import Machine
-from xrun.session import Session
+from xrun.session import Session, once_per_session
 
 _USAGE = "usage"
 """Holds a file for each folder. Its time is that of the last use, and its text the size in KiB, if that is known."""
 _SCRIPT = Path(__file__).with_name("usage.sh").read_text()
 
 
+@once_per_session
 def mark_used(session: Session, machine: Machine, folder: PurePosixPath, *, grown: bool = False) -> None:
     """`folder` lies directly in the machine's store. One that may have `grown` is measured again."""
     if machine.store.is_relative_to(machine.work):  # the whole store goes with the run
         return
     note = machine.store / _USAGE / folder.name
-
-    def mark() -> None:
-        if machine.is_local:
-            os.makedirs(note.parent, exist_ok=True)
-            with open(note, "w" if grown else "a"):
-                os.utime(note)
-        else:
-            machine.run_script('mkdir -p "${1%/*}" && ' + (': >"$1"' if grown else 'touch "$1"'), note)
-
-    session.once(("used", machine, note, grown), mark)
-    session.once(("evicts", machine), lambda: session.before_close(lambda: _evict(session, machine)))
+    if machine.is_local:
+        os.makedirs(note.parent, exist_ok=True)
+        with open(note, "w" if grown else "a"):
+            os.utime(note)
+    else:
+        machine.run_script('mkdir -p "${1%/*}" && ' + (': >"$1"' if grown else 'touch "$1"'), note)
+    session.once_for(("evict", machine), session.before_close, lambda: _evict(session, machine))
 
 
 def _evict(session: Session, machine: Machine) -> None:

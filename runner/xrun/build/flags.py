@@ -1,22 +1,27 @@
 """How flags add up: target, profile, suite, kernel, source file, and last of all an experiment's."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
+from xrun.languages import LANGUAGES, Language
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import Flagged, Suite
-from xrun.toolchains.sites import CellSetup
-
-CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C")
+from xrun.toolchains.setup import CellSetup
 
 
 @dataclass(frozen=True)
 class Flags:
-    c: tuple[str, ...] = ()
-    cxx: tuple[str, ...] = ()
+    """`flags[language]` are those for compiling a file of that language."""
+
+    by_language: Mapping[Language, tuple[str, ...]] = field(default_factory=dict, hash=False)
     link: tuple[str, ...] = ()
 
-    def compile(self, *, cxx: bool) -> tuple[str, ...]:
-        return self.cxx if cxx else self.c
+    def __getitem__(self, language: Language) -> tuple[str, ...]:
+        return self.by_language.get(language, ())
+
+    @property
+    def of_any_language(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(flag for flags in self.by_language.values() for flag in flags))
 
 
 def flags_of(cell: Cell, setup: CellSetup, suite: Flagged | None = None) -> Flags:
@@ -24,11 +29,12 @@ def flags_of(cell: Cell, setup: CellSetup, suite: Flagged | None = None) -> Flag
     levels = [cell.target, cell.profile, *([suite] if suite else [])]
     includes = setup.libraries.compile_flags if setup.libraries else ()
     folders = setup.libraries.link_flags if setup.libraries else ()
-    return Flags(
-        c=(*(flag for level in levels for flag in level.flags + level.cflags), *includes),
-        cxx=(*(flag for level in levels for flag in level.flags + level.cxxflags), *includes),
-        link=(*(flag for level in levels for flag in level.flags + level.ldflags), *folders),
-    )
+
+    def with_those_of(key: str) -> tuple[str, ...]:
+        return tuple(flag for level in levels for flag in level.flags + getattr(level, key))
+
+    compiling = {language: with_those_of(language.flags_variable.lower()) + includes for language in LANGUAGES}
+    return Flags(compiling, with_those_of("ldflags") + folders)
 
 
 def extra_flags(cell: Cell, source: str | None = None) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from xrun.build.tree import Tree, contents_of, snapshot
 from xrun.cache import digest, key
 from xrun.errors import Unavailable
 from xrun.machines.base import Machine
-from xrun.session import Session
+from xrun.session import Session, once_per_session
 
 
 class KeptFolder:
@@ -82,17 +82,14 @@ class KeptFolder:
         return {name: [self._digests[name], now[self.path(name)].text] for name in names}
 
 
+@once_per_session
 def readable_on(session: Session, tree: Tree, machine: Machine) -> PurePosixPath:
     """The tree for a compiler, which only reads it: in place here, and as a copy elsewhere."""
     if machine.is_local:
         return PurePosixPath(tree.root)
     root = machine.store / f"sources-{key(tree)[:12]}"
-
-    def update() -> None:
-        with session.locked(root):
-            folder = KeptFolder(session, machine, root, tree)
-            if folder.restore():
-                folder.record.save()
-
-    session.once((machine, root), update)
+    with session.locked(root):
+        folder = KeptFolder(session, machine, root, tree)
+        if folder.restore():
+            folder.record.save()
     return root / "source"

@@ -9,12 +9,15 @@ from xrun.build.flags import extra_flags, flags_of, static_flag
 from xrun.build.steps import Step, building, install, succeeded
 from xrun.cache import PACKAGE
 from xrun.errors import Unavailable, Unbuilt
+from xrun.languages import C
 from xrun.machines.base import Command, Finished
 from xrun.matrix.cells import Cell
 from xrun.record.model import CellResult
-from xrun.session import Session
-from xrun.toolchains.sites import CellSetup
+from xrun.session import Session, once_per_session
+from xrun.toolchains.setup import CellSetup
 from xrun.toolchains.tools import first_line
+
+_NO_TRAITS = ("ndebug", "feature", "end")
 
 
 def unprobed(cell: Cell) -> CellResult:
@@ -32,34 +35,26 @@ def unprobed(cell: Cell) -> CellResult:
     )
 
 
-def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
-    """The cell's facts. Their `error` says so if the cell is not what it claims to be."""
-    return session.once(("probe", repr(cell), setup), lambda: _probe(session, cell, setup))
-
-
+@once_per_session
 def quieted(session: Session, cell: Cell, setup: CellSetup) -> CellSetup:
     """The setup, with an option that keeps QEMU from warning about its CPU model at the start of every program.
 
     That reaches what no filter does, such as a script that looks at a program's stderr. The probe shows whether
     an option helps, and that it changes nothing else.
     """
-
-    def find() -> CellSetup:
-        loud, prefix = _run(session, cell, setup), setup.launcher.prefix
-        models = [model for option, model in pairwise(prefix) if option == "-cpu"]
-        # x86 has a switch for its warnings about features. RISC-V's remarks go to QEMU's log.
-        for option in [*(("-cpu", f"{model},check=off") for model in models[-1:]), ("-D", "/dev/null")]:
-            trial = replace(setup, launcher=replace(setup.launcher, prefix=prefix + option))
-            if setup.build_launcher is setup.launcher:
-                trial = replace(trial, build_launcher=trial.launcher)
-            done = _run(session, cell, trial)
-            if done.ending.ok and done.stdout.data == loud.stdout.data and len(done.log) < len(loud.log):
-                return trial
-        return setup
-
     if not setup.launcher.qemu or not emulator_lines(session, cell, setup):
         return setup
-    return session.once(("quieted", repr(cell), setup), find)
+    loud, prefix = _run(session, cell, setup), setup.launcher.prefix
+    models = [model for option, model in pairwise(prefix) if option == "-cpu"]
+    # x86 has a switch for its warnings about features. RISC-V's remarks go to QEMU's log.
+    for option in [*(("-cpu", f"{model},check=off") for model in models[-1:]), ("-D", "/dev/null")]:
+        trial = replace(setup, launcher=replace(setup.launcher, prefix=prefix + option))
+        if setup.build_launcher is setup.launcher:
+            trial = replace(trial, build_launcher=trial.launcher)
+        done = _run(session, cell, trial)
+        if done.ending.ok and done.stdout.data == loud.stdout.data and len(done.log) < len(loud.log):
+            return trial
+    return setup
 
 
 def emulator_lines(session: Session, cell: Cell, setup: CellSetup) -> tuple[str, ...]:
@@ -68,22 +63,14 @@ def emulator_lines(session: Session, cell: Cell, setup: CellSetup) -> tuple[str,
     return tuple(sorted({line for line in lines if line.strip()}, key=len, reverse=True))
 
 
+@once_per_session
 def _run(session: Session, cell: Cell, setup: CellSetup) -> Finished:
-    def start() -> Finished:
-        launcher, machine = setup.launcher, setup.runner
-        alike = (
-            setup.builder,
-            machine,
-            setup.toolchain.identity,
-            setup.linkage,
-            flags_of(cell, setup),
-            extra_flags(cell),
-        )
-        program = session.once((*alike, repr(cell.env())), lambda: _build(session, cell, setup))
-        env, timeout = {**launcher.env, **cell.env()}, max(60, cell.target.timeout or 0)
-        return machine.run(Command([*launcher.prefix, str(program)], env=env, timeout=timeout))
-
-    return session.once(("probe's output", repr(cell), setup), start)
+    # Cells that differ only in how programs are started share one build.
+    tools = (setup.builder, setup.runner, setup.toolchain.identity, setup.linkage)
+    alike = (tools, flags_of(cell, setup), extra_flags(cell), *cell.env().items())
+    program = session.once_for(alike, _build, session, cell, setup)
+    env, timeout = {**setup.launcher.env, **cell.env()}, max(60, cell.target.timeout or 0)
+    return setup.runner.run(Command([*setup.launcher.prefix, str(program)], env=env, timeout=timeout))
 
 
 def _build(session: Session, cell: Cell, setup: CellSetup) -> PurePosixPath:
@@ -92,7 +79,7 @@ def _build(session: Session, cell: Cell, setup: CellSetup) -> PurePosixPath:
         source, writes = build.generated("probe", ".c", (PACKAGE / "toolchains" / "probe.c").read_bytes())
         try:
             # Flags may name files beside the suite's sources, which are not in reach here.
-            own = re.sub(r"\0-(include|imacros)\0[^\0]*", "", "\0" + "\0".join(flags.c)).split("\0")[1:]
+            own = re.sub(r"\0-(include|imacros)\0[^\0]*", "", "\0" + "\0".join(flags[C])).split("\0")[1:]
             compiling = Step((*cc, *filter(None, own), *extra, "-std=gnu11", "-w", "-c", source), writes=writes)
             compiled = succeeded(build.make([compiling])[0])
             linking = Step((*cc, str(compiled.path), *flags.link, *extra, *static_flag(setup)), links=True)
@@ -101,7 +88,9 @@ def _build(session: Session, cell: Cell, setup: CellSetup) -> PurePosixPath:
             raise Unavailable(f"the probe does not build with this cell's compiler and flags: {failure}") from None
 
 
-def _probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
+@once_per_session
+def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
+    """The cell's facts. Their `error` says so if the cell is not what it claims to be."""
     launcher, machine, done = setup.launcher, setup.runner, _run(session, cell, setup)
     pairs = [line.partition("=")[::2] for line in done.stdout.text.splitlines()]
     seen = dict(pairs)
@@ -113,8 +102,8 @@ def _probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
         raise Unavailable(f"the probe did not run: {said.rstrip('.')}.{advice}")
     emulator = " ".join(cell.target.emulator)
     if launcher.qemu:
-        asking = [*(cell.target.emulator or launcher.prefix[:1]), "--version"]
-        emulator = session.once((machine, *asking), lambda: first_line(machine, asking, launcher.env)) or emulator
+        asking = (*(cell.target.emulator or launcher.prefix[:1]), "--version")
+        emulator = session.once_for((machine, asking), first_line, machine, asking, launcher.env) or emulator
     warnings = list(dict.fromkeys(line for line in done.stderr.text.splitlines() if "warning" in line))
     lacking = [found[1] for line in warnings if (found := re.search(r"support requested feature: \S+\.(\S+)", line))]
     facts = replace(
@@ -137,11 +126,12 @@ def _probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
         linkage=setup.linkage,
         image=setup.image,
         image_digest=setup.image_digest,
-        host=machine.name if setup.backend == "ssh" else "",
+        host=setup.host,
         notes=[f"QEMU does not emulate these features of {cell.cpu}: {', '.join(lacking)}"]
         if lacking
         else warnings[:3],
     )
+    facts.traits = {name: value for name, value in seen.items() if name not in _NO_TRAITS and not hasattr(facts, name)}
     facts.error = "; ".join(_broken_claims(cell, facts, seen["arch"]))
     return facts
 
@@ -154,9 +144,9 @@ def _broken_claims(cell: Cell, facts: CellResult, arch: str) -> list[str]:
     if widths := re.findall(r"sve(\d+)=(?:on|true)", cell.cpu if "sve-default" not in cell.cpu else ""):
         wanted.setdefault("sve_bits", max(map(int, widths)))
     broken = [
-        f"expected {name} {str(value).lower()}, but the probe found {str(getattr(facts, name)).lower()}"
+        f"expected {name} {str(value).lower()}, but the probe found {str(facts.trait(name)).lower()}"
         for name, value in wanted.items()
-        if getattr(facts, name) != value
+        if facts.trait(name) != value
     ]
     broken += [
         f"expected the feature {name}, which the CPU lacks" for name in expect.features if name not in facts.features

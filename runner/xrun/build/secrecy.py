@@ -19,7 +19,7 @@ def dropped_if_it_holds_passed(machine: Machine, folder: PurePosixPath, cell: Ce
     try:
         yield
     finally:
-        texts = [text for each in cell.passed.values() for text in each.telltale_texts if "\n" not in text]
+        texts = [text for each in cell.passed.values() for text in each.texts_to_mask if "\n" not in text]
         if texts and not _is_free_of(machine, folder, texts):
             with suppress(XrunError):
                 machine.remove(folder)

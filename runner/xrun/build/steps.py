@@ -17,7 +17,7 @@ from xrun.cache import digest, key
 from xrun.errors import Unavailable, Unbuilt, XrunError
 from xrun.machines.base import Command, Finished
 from xrun.session import Session
-from xrun.toolchains.sites import CellSetup
+from xrun.toolchains.setup import CellSetup
 
 _OF_THE_SYSTEM = re.compile(r"^(trace: |\()?/(usr/lib|lib)|/cc\w{6}[.\w]*\.o$")
 """In a linker's trace: the distribution's files, and GCC's temporary ones."""
@@ -162,7 +162,7 @@ def building(
     """Hold a build folder. Cells that have the same toolchain and `purpose` share it."""
     env = {**setup.toolchain.env, **(env or {})}
     folder = setup.builder.store / key(setup.toolchain.identity, purpose, cwd, sorted(env.items()))[:16]
-    with session.locked(setup.backend == "docker", folder):
+    with session.locked(not setup.builder.is_local, folder):
         build = Build(session, setup, folder, cwd or folder, env, timeout)
         try:
             yield build
@@ -188,8 +188,8 @@ def compile_own(session: Session, setup: CellSetup, name: str, text: bytes, flag
 def install(session: Session, setup: CellSetup, programs: Sequence[Made]) -> list[PurePosixPath]:
     """Give the runner its own copies, while the build folder is still held: another run may build there next."""
     runner, names = setup.runner, [f"program-{program.fingerprint}" for program in programs]
-    lock, installed = session.once(("installed", runner), lambda: (threading.Lock(), set[str]()))
-    with lock:
+    installed = session.once_for(("installed", runner), set[str])
+    with session.once_for(("installing", runner), threading.Lock):
         new = {name: program.path for name, program in zip(names, programs, strict=True) if name not in installed}
         if new and runner is setup.builder:
             runner.run_script(_LINK_PAIRS, *(word for name, path in new.items() for word in (path, name)))

@@ -52,7 +52,7 @@ class _Findings:
 class Survey:
     def __init__(self, session: Session, machine: Machine) -> None:
         self._session, self._machine = session, machine
-        self.digests: dict[tuple[str, str], str] = session.once(("digests", machine), dict)
+        self.digests = session.once_for(("digests", machine), dict[tuple[str, str], str])
         """By path and version, so that a compiler of 30 MB is not read in every run."""
         self.versions: dict[str, str] = {}
 

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from xrun.build.activity import TraceReader
-from xrun.cache import key, write_whole
+from xrun.cache import key, write_atomically
 from xrun.errors import Unavailable
 from xrun.machines.base import Command, Machine
 from xrun.machines.local import LocalMachine
-from xrun.session import Session
+from xrun.session import Session, once_per_session
 from xrun.toolchains import debian, host
 
 _OPTIONS = (
@@ -61,28 +61,23 @@ def read_trace(machine: Machine, log: PurePosixPath) -> TraceReader:
 def _own_environment(session: Session, machine: Machine) -> Mapping[str, str]:
     if isinstance(machine, LocalMachine):
         return machine.environment
-    return session.once(
-        ("environment", machine), lambda: dict(re.findall(r"(?m)^(\w+)=(.*)", machine.run_script("env")))
-    )
+    return dict(re.findall(r"(?m)^(\w+)=(.*)", session.once(machine.run_script, "env")))
 
 
 def circumstances(session: Session, machine: Machine, env: Mapping[str, str]) -> str:
     """A digest of what a build learns without opening a file: its environment, and the CPU for `-march=native`."""
-    described = session.once(("described", machine), lambda: machine.run_script(_DESCRIBE_MACHINE))
+    described = session.once(machine.run_script, _DESCRIBE_MACHINE)
     variables = {**_own_environment(session, machine), **env}
     variables.pop("SSH_AUTH_SOCK", None)  # a step that uses the network is run again in any case
     variables.pop("XRUN_PROCESS_MARK", None)  # it is another for each command
     return key(sorted(item for item in variables.items() if not _OF_THE_TERMINAL.fullmatch(item[0])), described)
 
 
+@once_per_session
 def tracer_on(session: Session, machine: Machine) -> Tracer | None:
     """None where builds cannot be traced, or would not outlast the run."""
     if machine.store.is_relative_to(machine.work):
         return None
-    return session.once(("tracer", machine), lambda: _working_tracer(session, machine))
-
-
-def _working_tracer(session: Session, machine: Machine) -> Tracer | None:
     hidden = filter(_OF_THE_TERMINAL.fullmatch, _own_environment(session, machine))
     # LeakSanitizer cannot work in a traced process, and would fail a build that lists its tests by running them.
     preparation = f'unset {" ".join(hidden) or "_"}; export LSAN_OPTIONS="detect_leaks=0:$LSAN_OPTIONS"'
@@ -109,5 +104,5 @@ def _fetch_strace(session: Session) -> Path | None:
     try:
         return debian.unpacked(session, ("strace",))
     except Unavailable as error:
-        write_whole(failed, str(error))
+        write_atomically(failed, str(error))
         return None

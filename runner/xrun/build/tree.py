@@ -14,7 +14,7 @@ from xrun.errors import Mistake
 from xrun.globs import matches
 from xrun.machines.base import Content, Link
 from xrun.record.folder import MARKER
-from xrun.session import Session
+from xrun.session import Session, once_per_session
 
 MAX_FILES = 200_000
 _NEVER = {".git", ".hg", ".svn", "__pycache__"}
@@ -49,11 +49,8 @@ def tree_around(base: Path, globs: tuple[str, ...], others: Iterable[Path] = ())
     return Tree(root, parts, picked if globs else (), parts[0])
 
 
+@once_per_session
 def files_of(session: Session, tree: Tree) -> dict[str, Content]:
-    return session.once(("files", tree), lambda: _list(tree))
-
-
-def _list(tree: Tree) -> dict[str, Content]:
     files: dict[str, Content] = {}
     globs = (*tree.globs, *(f"{glob}/*" for glob in tree.globs))
     caches = {cache_root() / name for name in FOLDERS}
@@ -118,18 +115,17 @@ def _git_listing(folder: Path, *options: str) -> list[Path]:
     return []
 
 
+@once_per_session
 def ignored_sources(session: Session, tree: Tree) -> list[str]:
     """The source files that the tree lacks because git ignores them, apart from those in a tool's own folder."""
-
-    def find() -> list[str]:
-        taken = files_of(session, tree)
-        folders = {tree.root / parent for parent in {parent for name in taken for parent in parents_of(name)}}
-        tops = {tree.root / part for part in tree.parts} | {top for top in folders if os.path.exists(top / ".git")}
-        ignored = (path for top in tops for path in _git_listing(top, "--others", "--ignored", "--directory"))
-        names = {tree.relative(path) for each in ignored for path in _outside_tools_folders(each, tree.root)}
-        return sorted(name for name in names - taken.keys() if _SOURCE.search(name))
-
-    return [] if tree.globs else session.once(("ignored", tree), find)
+    if tree.globs:
+        return []
+    taken = files_of(session, tree)
+    folders = {tree.root / parent for parent in {parent for name in taken for parent in parents_of(name)}}
+    tops = {tree.root / part for part in tree.parts} | {top for top in folders if os.path.exists(top / ".git")}
+    ignored = (path for top in tops for path in _git_listing(top, "--others", "--ignored", "--directory"))
+    names = {tree.relative(path) for each in ignored for path in _outside_tools_folders(each, tree.root)}
+    return sorted(name for name in names - taken.keys() if _SOURCE.search(name))
 
 
 def _outside_tools_folders(path: Path, root: Path) -> list[Path]:
@@ -147,28 +143,22 @@ def _outside_tools_folders(path: Path, root: Path) -> list[Path]:
     return found
 
 
+@once_per_session
 def snapshot(session: Session, tree: Tree) -> dict[str, Content]:
     """The files as they were when the run first needed them, so that an edit does not reach only the later cells."""
-
-    def take() -> dict[str, Content]:
-        folder, taken = session.local.work / session.unique("snapshot"), dict[str, Content]()
-        for name, content in files_of(session, tree).items():
-            session.check()
-            if not isinstance(content, Path):
-                taken[name] = content
-            elif content.exists():  # an editor's own file may have gone already
-                session.local.put(folder, {name: content})
-                taken[name] = Path(folder, name)
-        return taken
-
-    return session.once(("snapshot", tree), take)
+    folder, taken = session.local.work / session.unique("snapshot"), dict[str, Content]()
+    for name, content in files_of(session, tree).items():
+        session.check()
+        if not isinstance(content, Path):
+            taken[name] = content
+        elif content.exists():  # an editor's own file may have gone already
+            session.local.put(folder, {name: content})
+            taken[name] = Path(folder, name)
+    return taken
 
 
+@once_per_session
 def contents_of(session: Session, tree: Tree) -> dict[str, str]:
     """A digest of each file of the snapshot."""
-
-    def read() -> dict[str, str]:
-        files = snapshot(session, tree)
-        return {name: file_digest(each) if isinstance(each, Path) else repr(each) for name, each in files.items()}
-
-    return session.once(("contents", tree), read)
+    files = snapshot(session, tree)
+    return {name: file_digest(each) if isinstance(each, Path) else repr(each) for name, each in files.items()}

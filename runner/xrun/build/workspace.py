@@ -3,14 +3,15 @@
 import os
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from xrun.build.calls import INSPECT_INPUTS, CompilerCall, read_calls
 from xrun.build.flags import Flags, flags_of, library_flags, static_flag
+from xrun.languages import LANGUAGES, SOURCE_SUFFIXES, Language
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import Suite
-from xrun.toolchains.sites import CellSetup, Launcher
+from xrun.toolchains.setup import CellSetup, Launcher
 
 WIDEST_BUILD = 16
 """The most slots that one build takes, so that on a large machine several cells build at once."""
@@ -18,7 +19,8 @@ REAL_SUFFIX = ".xrun-real"
 STAMP = b"xrun-cell-linked"
 """Starts the build ID of whatever the cell's compiler links. It changes no code, and survives `strip`."""
 _EMULATOR = Path(__file__).with_name("emulator.sh").read_text()
-_COMPILER = Path(__file__).with_name("compiler.sh").read_text()
+_SOURCE_PATTERNS = " | ".join(f"*{suffix}" for suffix in SOURCE_SUFFIXES)
+_COMPILER = Path(__file__).with_name("compiler.sh").read_text().replace("@SOURCES@", _SOURCE_PATTERNS)
 _SUPERVISOR = "bin/xrun-supervise"
 _IS_CHOSEN = (
     '[ $# = 1 ] && set -- "$(realpath "$1")" && [ -f "$xrun_root/chosen/${1#"$(realpath "$xrun_root/source")/"}" ]'
@@ -101,19 +103,21 @@ class BuildWorkspace:
     @property
     def flags(self) -> Flags:
         flags = flags_of(self.cell, self.setup, self.suite)
-        return Flags(flags.c, flags.cxx, (*flags.link, *library_flags(self.suite)))
+        return replace(flags, link=flags.link + library_flags(self.suite))
 
     @property
     def stamps(self) -> bool:
         """An unknown compiler may not take the option."""
         return self.setup.toolchain.is_gcc or self.setup.toolchain.is_clang
 
-    def compiler(self, *, cxx: bool) -> str:
-        """Build systems look for `gcc` or `clang` in the name."""
-        return "xrun-" + [["gcc", "g++"], ["clang", "clang++"]][self.setup.toolchain.is_clang][cxx]
+    def compiler(self, language: Language) -> PurePosixPath:
+        """The script that stands for the cell's compiler. Build systems look for `gcc` or `clang` in its name."""
+        gcc, clang, _ = language.drivers
+        return self.root / "bin" / f"xrun-{clang if self.setup.toolchain.is_clang else gcc}"
 
     def tools(self) -> dict[str, bytes]:
-        files = {f"bin/{self.compiler(cxx=cxx)}": self._compiler_script(cxx) for cxx in (False, True)}
+        """The files that go beside the sources. A bundle gets the same ones; see `suites/project/reproducing.py`."""
+        files = {f"bin/{self.compiler(each).name}": self._compiler_script(each) for each in LANGUAGES}
         files |= {f"chosen/{name}": b"" for name in self.cell.extra_for or ()}
         files["bin/xrun-inputs"] = INSPECT_INPUTS.encode()
         files["include/assert.h"] = Path(__file__).with_name("assert.h").read_bytes()
@@ -124,11 +128,11 @@ class BuildWorkspace:
         files["toolchain.cmake"] = os.fsencode(self._cmake_toolchain_file())
         return files
 
-    def _compiler_script(self, cxx: bool) -> bytes:
-        toolchain, cell, flags = self.setup.toolchain, self.cell, self.flags.compile(cxx=cxx)
-        real = toolchain.cxx if cxx else toolchain.cc
-        if not real:
-            return b"#!/bin/sh\necho 'xrun-cannot: error: this target has no C++ compiler' >&2\nexit 1\n"
+    def _compiler_script(self, language: Language) -> bytes:
+        toolchain, cell, flags = self.setup.toolchain, self.cell, self.flags[language]
+        if not (real := toolchain.commands.get(language)):
+            complaint = f"xrun-cannot: error: this target has no {language.name.title()} compiler"
+            return f"#!/bin/sh\necho '{complaint}' >&2\nexit 1\n".encode()
         own_options = ["-Qunused-arguments"] if toolchain.is_clang else [*toolchain.quick_lookup]
         if self.stamps:  # so that an object which a compiler has signed is known to be another's
             own_options.append("-fno-ident")
@@ -156,8 +160,7 @@ class BuildWorkspace:
 
         arch, prefix = self.cell.arch, self.setup.toolchain.prefix
         binaries = {
-            "c": self.root / "bin" / self.compiler(cxx=False),
-            "cpp": self.root / "bin" / self.compiler(cxx=True),
+            **{language.meson: self.compiler(language) for language in LANGUAGES},
             "ar": f"{prefix}ar",
             "strip": f"{prefix}strip",
             "pkgconfig": "pkg-config",
@@ -174,10 +177,8 @@ class BuildWorkspace:
         setup, toolchain = self.setup, self.setup.toolchain
         roots = [str(path) for path in (setup.libraries and setup.libraries.root, self.cell.target.sysroot) if path]
         settings: dict[str, object] = {
-            "CMAKE_C_COMPILER": self.root / "bin" / self.compiler(cxx=False),
-            "CMAKE_CXX_COMPILER": self.root / "bin" / self.compiler(cxx=True),
-            "CMAKE_C_FLAGS_INIT": " ".join(_plain(self.flags.c)),
-            "CMAKE_CXX_FLAGS_INIT": " ".join(_plain(self.flags.cxx)),
+            **{f"CMAKE_{each.cmake}_COMPILER": self.compiler(each) for each in LANGUAGES},
+            **{f"CMAKE_{each.cmake}_FLAGS_INIT": " ".join(_plain(self.flags[each])) for each in LANGUAGES},
             "CMAKE_PREFIX_PATH": ";".join(
                 [*(f"{root}/usr" for root in roots), toolchain.env.get("XRUN_TOOL_PREFIXES", "")]
             ),
@@ -225,13 +226,10 @@ class BuildWorkspace:
 
     def compiler_environment(self) -> dict[str, str]:
         """Flags that would need quoting cannot pass through both make and the shell; the compiler adds those itself."""
-        flags = self.flags
         return {
-            "CC": self.compiler(cxx=False),
-            "CXX": self.compiler(cxx=True),
-            "CFLAGS": " ".join(_plain(flags.c)),
-            "CXXFLAGS": " ".join(_plain(flags.cxx)),
-            "LDFLAGS": " ".join(_plain(flags.link)),
+            **{each.compiler_variable: self.compiler(each).name for each in LANGUAGES},
+            **{each.flags_variable: " ".join(_plain(self.flags[each])) for each in LANGUAGES},
+            "LDFLAGS": " ".join(_plain(self.flags.link)),
             "XRUN_MESON_CROSS_FILE": str(self.root / "meson-cross.ini"),
             "XRUN_CMAKE_TOOLCHAIN_FILE": str(self.root / "toolchain.cmake"),
         }

@@ -5,11 +5,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from xrun.errors import Exit
+from xrun.phrases import plural, some_of
 from xrun.record import folder as run_folder
 from xrun.record.model import WHOLE_SUITE, grouped
 from xrun.reports.changes import KINDS, Change, Difference, compare_runs
 from xrun.reports.terminal import Terminal
-from xrun.reports.wording import listed, one_line, plural, shortened
+from xrun.reports.wording import one_line, shortened
 
 _MOST_LINES = 15
 
@@ -42,7 +43,7 @@ def _print(terminal: Terminal, found: Difference, status: Exit) -> None:
         terminal.prose("Tools and machines", style="bold")
         for (what, old, new), alike in grouped(found.tools, lambda each: (each.what, each.old, each.new)).items():
             cells = [change.cell for change in alike]
-            place = f" (in {listed(cells)})" if any(cells) else ""
+            place = f" (in {some_of(cells, 8)})" if any(cells) else ""
             terminal.prose(one_line(f"{what}: {old or 'none'} -> {new or 'none'}{place}"), 2)
         terminal.line()
     for note in found.notes:
@@ -63,7 +64,7 @@ def _print_changes(terminal: Terminal, changes: list[Change]) -> None:
     for (suite, case, detail), group in list(alike.items())[:_MOST_LINES]:
         cells = [change.cell for change in group]
         name = "the whole cell" if not suite else suite if case == WHOLE_SUITE else f"{suite}: {case}"
-        line = f"{name}{' in' if suite else ''} {listed(cells)}{detail and f' - {shortened(detail, 300)}'}"
+        line = f"{name}{' in' if suite else ''} {some_of(cells, 8)}{detail and f' - {shortened(detail, 300)}'}"
         terminal.prose(one_line(line), 2)
     if len(alike) > _MOST_LINES:
         terminal.line(f"  ... and {len(alike) - _MOST_LINES:,} more; --json lists all")

@@ -8,13 +8,14 @@ from xrun.errors import Exit, Mistake, did_you_mean
 from xrun.experiments.stored import StoredRun
 from xrun.explain.findings import explain
 from xrun.globs import matches, matches_case
+from xrun.phrases import plural
 from xrun.record import folder as run_folder
-from xrun.record.locking import held_shared
+from xrun.record.locking import shared_lock
 from xrun.record.model import CaseResult, Explanation, Results
 from xrun.reports.files import write_reports
 from xrun.reports.progress import progress
 from xrun.reports.terminal import Terminal
-from xrun.reports.wording import frame_line, one_line, plural
+from xrun.reports.wording import frame_line, one_line
 from xrun.session import Session
 
 _HEADINGS = {"supports": "also seen", "inconclusive": "inconclusive", "not-tried": "could not try"}
@@ -32,7 +33,7 @@ def explain_run(
 ) -> int:
     stored = StoredRun.open(run, matrix)
     findings = _chosen(stored.results, cases, targets)
-    with held_shared(stored.folder):
+    with shared_lock(stored.folder):
         return _explain_and_store(stored, findings, budget, jobs, as_json=as_json)
 
 

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
+from xrun.backends import images
 from xrun.errors import Mistake, Unavailable
 from xrun.jobs.selection import Selection
 from xrun.matrix.cells import Cell
 from xrun.matrix.load import load_matrix
+from xrun.registry import plan_class
 from xrun.reports.progress import progress
 from xrun.reports.terminal import Terminal
 from xrun.session import Session
-from xrun.suites.planning import plan_suite
-from xrun.toolchains import images
 from xrun.toolchains.tools import Needs
 
 
@@ -18,8 +18,8 @@ def _wanted(session: Session, path: Path, targets: tuple[str, ...]) -> list[tupl
     matrix = load_matrix(path, "docker")
     wanted: dict[tuple[str, Needs], Cell] = {}
     for name, cells in Selection(targets=targets).cells_by_suite(matrix).items():
-        plan = plan_suite(session, name, matrix.suites[name], matrix.path.parent, 0)
-        wanted |= {(cell.target_name, plan.needs(cell)): cell for cell in cells if cell.backend == "docker"}
+        plan = plan_class(matrix.suites[name]).load(session, name, matrix.suites[name], matrix.path.parent, 0)
+        wanted |= {(cell.target_name, plan.needs(cell)): cell for cell in cells if images.runs_in_container(cell)}
     if not wanted:
         raise Mistake(f"no target of {path} can run in a container")
     return [(cell, needs) for (_, needs), cell in wanted.items()]
@@ -42,9 +42,8 @@ def print_dockerfiles(path: Path, targets: tuple[str, ...]) -> None:
         except Unavailable:
             engine = None
         for cell, needs in _wanted(session, path, targets):
-            users.setdefault(images.spec_for(cell, needs, images.base_name(cell, engine)).dockerfile(), {})[
-                cell.target_name
-            ] = None
+            dockerfile = images.spec_for(cell, needs, images.base_name(cell, engine)).dockerfile()
+            users.setdefault(dockerfile, {})[cell.target_name] = None
     print("\n".join(f"# For {', '.join(names)}\n{text}" for text, names in users.items()), end="")
 
 

@@ -38,7 +38,7 @@ def print_cells(path: Path, *, as_json: bool) -> None:
             [
                 f"{cell.name} (reference)" if cell.name == matrix.reference.name else cell.name,
                 cell.arch.name,
-                how + (f" on {cell.target.ssh}" if cell.target.ssh else ""),
+                how + (f" on {cell.host}" if cell.host else ""),
                 cell.backend,
                 shlex.join([*cell.target.flags, *cell.profile.flags]),
                 ", ".join(name for name, cells in suites.items() if cell.name in cells),

@@ -5,7 +5,7 @@ from pathlib import Path
 from xrun.errors import Mistake, Unavailable
 from xrun.record import failures, history
 from xrun.record import folder as run_folder
-from xrun.record.locking import held_shared
+from xrun.record.locking import shared_lock
 from xrun.record.merge import merged
 from xrun.record.model import Results
 from xrun.reports.files import replacing_run, write_reports
@@ -20,7 +20,7 @@ def report_again(run: Path | None) -> None:
     results = run_folder.read(run or history.latest())
     assert results.folder
     try:
-        with held_shared(results.folder):
+        with shared_lock(results.folder):
             write_reports(results)
     except OSError as error:
         raise Unavailable(f"cannot write the reports into {results.folder}: {error.strerror}") from None

@@ -5,12 +5,13 @@ from dataclasses import replace
 from xrun.errors import Unavailable
 from xrun.experiments.rerunner import Rerunner
 from xrun.jobs.debugger import debuggable
+from xrun.jobs.execution import run_job
 from xrun.matrix.cells import Cell
 from xrun.record.model import Frame, Status
 
 
 def backtrace(rerunner: Rerunner, cell: Cell, case: str) -> list[Frame]:
-    seen = rerunner.execute(replace(rerunner.job(debuggable(cell), [case]), debugger="backtrace")).seen
+    seen = run_job(rerunner.session, replace(rerunner.job(debuggable(cell), [case]), debugger="backtrace")).observations
     result = (seen.get(case) or next(iter(seen.values()))).result if seen else None
     if result is None or not result.backtrace:
         stopped = result.message if result and result.status in (Status.ERROR, Status.UNBUILT) else ""

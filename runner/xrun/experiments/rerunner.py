@@ -3,50 +3,40 @@
 import copy
 import threading
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
-from xrun.experiments.inputs import without_expect
-from xrun.jobs.execution import JobResult, run_job
+from xrun.jobs.execution import run_job
 from xrun.jobs.judge import Judge
 from xrun.matrix.cells import Cell
 from xrun.record.model import WHOLE_SUITE, CaseResult, CellResult, Status
 from xrun.session import Session
-from xrun.suites.base import Hooks, Job, Observation, Plan
-from xrun.suites.kernels.plan import KernelPlan
+from xrun.suites.base import Hooks, Job, Observation
+from xrun.suites.plan import Plan
 
 _MOST_ISOLATED = 32
 """Up to this many cases get a process each."""
 
 
-@dataclass(frozen=True)
-class Rerun:
-    """One case as it ran in one cell."""
+@dataclass(kw_only=True)
+class Rerun(Observation):
+    """The observation of a case that was run again, with the cell that it ran in."""
 
     cell: Cell
     facts: CellResult
-    observation: Observation
-
-    @property
-    def ran(self) -> bool:
-        return self.observation.ran
-
-    @property
-    def result(self) -> CaseResult:
-        return self.observation.result
 
     @property
     def ending(self) -> tuple[object, ...]:
         """How it ended, less what differs from one architecture or run to the next."""
         result = self.result
         if self.ran:
-            return ("ran", bool(self.observation.failed_check))
+            return ("ran", bool(self.failed_check))
         said = result.message if result.status is Status.FAILED else ""
         return (result.status, result.signal, result.assertion, result.buffer, said)
 
     def is_same_as(self, other: "Rerun") -> bool:
         """Bit for bit."""
-        return (self.ending, self.observation.outputs) == (other.ending, other.observation.outputs)
+        return (self.ending, self.outputs) == (other.ending, other.outputs)
 
 
 @dataclass
@@ -75,26 +65,23 @@ class Rerunner:
             isolate=self._isolates and len(names) <= _MOST_ISOLATED,
         )
 
-    def execute(self, job: Job, hooks: Hooks | None = None) -> JobResult:
-        try:
-            return run_job(self.session, job, hooks)
-        finally:
-            self.session.listener.doing(job.name, None)
-
     def afresh(self, cell: Cell, cases: Iterable[str], hooks: Hooks | None = None) -> dict[str, Rerun]:
         names = list(cases)
-        job_result = self.execute(self.job(cell, names), hooks)
+        job_result = run_job(self.session, self.job(cell, names), hooks)
 
-        def observation(name: str) -> Observation:
+        def rerun(name: str) -> Rerun:
             gone = CaseResult(cell=cell.name, suite=self.plan.name, case=name, status=Status.ERROR)
             gone.message = "this cell has no such case"
-            return job_result.seen.get(name) or job_result.seen.get(WHOLE_SUITE) or Observation(gone)
+            found = job_result.observations.get(name) or job_result.observations.get(WHOLE_SUITE) or Observation(gone)
+            return Rerun(
+                *(getattr(found, each.name) for each in fields(Observation)), cell=cell, facts=job_result.facts
+            )
 
-        return {name: Rerun(cell, job_result.facts, observation(name)) for name in names}
+        return {name: rerun(name) for name in names}
 
     def see(self, cell: Cell, case: str, along: Iterable[str] = (), repeat: int = 0) -> Rerun:
         """`along` are cases that will be asked for too, and so share the build. Each `repeat` runs anew."""
-        variant = self.session.once((self, repr(cell), repeat), _Variant)
+        variant = self.session.once_for((self, cell, repeat), _Variant)
         with variant.lock:
             if case not in variant.seen:
                 variant.seen |= self.afresh(cell, {case, *along} - variant.seen.keys())
@@ -113,14 +100,14 @@ class Rerunner:
 
     @cached_property
     def _plain_plan(self) -> Plan:
-        return without_expect(self.plan) if isinstance(self.plan, KernelPlan) else self.plan
+        return self.plan.without_expect()
 
     def _judged(self, plan: Plan, seen: Rerun, reference: Rerun, judge: Judge, *, own: bool) -> CaseResult:
-        observation = replace(seen.observation, result=copy.deepcopy(seen.result))
+        observation = replace(seen, result=copy.deepcopy(seen.result))
         # The judge takes a cell of the same name for the reference itself, and an experiment keeps its cell's name.
-        name = reference.cell.name + " as it was" * (not own and reference.cell.name == seen.cell.name)
+        name = reference.cell.name + (" as it was" if not own and reference.cell.name == seen.cell.name else "")
         job = Job(cell=seen.cell, plan=plan)
-        return judge.judge(job, [observation], lambda _: iter([(name, reference.observation)]))[0]
+        return judge.judge(job, [observation], lambda _: iter([(name, reference)]))[0]
 
 
 def is_fine(result: CaseResult) -> bool:

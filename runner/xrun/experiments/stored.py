@@ -6,16 +6,14 @@ from functools import cached_property
 from pathlib import Path
 
 from xrun.errors import Mistake
-from xrun.experiments.inputs import with_saved_inputs
 from xrun.matrix.cells import Cell, Matrix
 from xrun.matrix.load import load_matrix
 from xrun.record import folder as run_folder
 from xrun.record import history
 from xrun.record.model import CaseResult, CellResult, Results, Status
+from xrun.registry import plan_class
 from xrun.session import Session
-from xrun.suites.base import Plan
-from xrun.suites.kernels.plan import KernelPlan
-from xrun.suites.planning import plan_suite
+from xrun.suites.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -48,21 +46,19 @@ class StoredRun:
         cell = next((each for each in self.matrix.cells if each.name == name), None)
         if cell is None:
             raise Mistake(f"on this host, the run's matrix has no cell {name}")
-        taken = next((each.backend for each in self.results.cells if each.name == name), "auto")
-        return cell.with_target(backend=taken) if cell.backend == "auto" else cell
+        return cell.with_default_backend(next((c.backend for c in self.results.cells if c.name == name), cell.backend))
 
     def whole_plan(self, session: Session, suite: str) -> Plan:
         if suite not in self.matrix.suites:
             raise Mistake(f"the run {self.folder} is damaged: its matrix has no suite '{suite}'")
+        settings = self.matrix.suites[suite]
         return session.once(
-            ("plan", suite),
-            lambda: plan_suite(session, suite, self.matrix.suites[suite], self.matrix.path.parent, self.results.seed),
+            plan_class(settings).load, session, suite, settings, self.matrix.path.parent, self.results.seed
         )
 
     def plan(self, session: Session, suite: str, cases: Sequence[CaseResult]) -> Plan:
-        """A kernel suite's plan holds only these cases, with their saved inputs."""
-        plan = self.whole_plan(session, suite)
-        return with_saved_inputs(session, plan, self.folder, cases) if isinstance(plan, KernelPlan) else plan
+        """A plan in which these cases have the inputs that the run saved. It may lack the other cases."""
+        return self.whole_plan(session, suite).with_saved_inputs(session, self.folder, cases)
 
     @cached_property
     def _across(self) -> dict[tuple[str, str], list[CaseResult]]:

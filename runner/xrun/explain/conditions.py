@@ -1,5 +1,6 @@
 """When an experiment is worth its build: what the finding and the probes leave open."""
 
+from xrun.backends.base import backend_of
 from xrun.explain.inquiry import Inquiry
 
 
@@ -47,7 +48,7 @@ def optimised(q: Inquiry) -> bool:
 def may_optimise(q: Inquiry) -> bool:
     """On either side. A kernel may have an -O of its own, and clang fuses and folds without one."""
     sides = [q.facts, *([q.reference.facts] if q.reference else [])]
-    return q.rerunner.plan.suite.kind == "kernels" or any(each.optimised or "clang" in each.compiler for each in sides)
+    return q.plan.cases_have_own_flags or any(each.optimised or "clang" in each.compiler for each in sides)
 
 
 def may_fuse(q: Inquiry) -> bool:
@@ -63,8 +64,8 @@ def scalable_vectors(q: Inquiry) -> bool:
     return "sve" in q.facts.features or "rvv" in q.facts.features
 
 
-def over_ssh(q: Inquiry) -> bool:
-    return bool(q.cell.target.ssh)
+def on_another_computer(q: Inquiry) -> bool:
+    return backend_of(q.cell).is_remote
 
 
 def other_char(q: Inquiry) -> bool:

@@ -3,39 +3,28 @@
 import re
 
 from xrun.arch import host_arch
+from xrun.backends.base import backend_of, on_this_machine
 from xrun.experiments.rerunner import Rerun
 from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Weight
 from xrun.explain.placebo import depends_on_layout
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import Expect
 
-_X86 = ("Nehalem", "SandyBridge", "max,-avx2", "max,-fma", "max")
-MODELS = {
-    "x86_64": ("qemu64", *_X86),
-    "i686": ("qemu32", *_X86),
-    "aarch64": ("cortex-a53", "neoverse-n1", "max,sve=off", "max"),
-    "s390x": ("max,vx=off,vxeh=off,vxeh2=off", "max,vxeh2=off", "max"),
-    "ppc64le": ("power8", "power9", "power10"),
-    "ppc64": ("power7", "power8", "power9", "power10"),
-    "riscv64": ("rv64", "rv64,v=true"),
-    "armv7": ("cortex-a15,neon=off", "cortex-a9", "cortex-a15", "max"),
-}
-"""From few features to all. A model that this QEMU lacks is passed over."""
 _WIDTHS = (128, 256, 512)
 
 
-def under_qemu(cell: Cell, cpu: str) -> Cell:
-    """The same program, on this machine. What the target expects of its CPU no longer holds."""
-    if cell.target.ssh:
-        linkage = cell.target.linkage or ("dynamic" if cell.target.build == "remote" else "static")
-        cell = cell.with_target(ssh=None, build=None, backend="local", linkage=linkage)
+def under_qemu(original: Rerun, cpu: str) -> Cell:
+    """The same program, on this machine and with this CPU model. What the target expects of its CPU no longer holds."""
+    cell = on_this_machine(original.cell)
+    if cell is not original.cell:  # the default linkage is another one here
+        cell = cell.with_target(linkage=original.facts.linkage)
     return cell.with_target(cpu=cpu, emulator=(), expect=Expect(paths=cell.target.expect.paths))
 
 
 def on_this_cpu(q: Inquiry) -> Cell | None:
     """An emulated cell of the host's own architecture, without its emulator."""
     cell = q.cell
-    if not cell.emulated or cell.arch is not host_arch() or cell.target.ssh:
+    if not cell.emulated or cell.arch is not host_arch() or backend_of(cell).is_remote:
         return None
     return cell.with_target(cpu=None, emulator=(), expect=Expect())
 
@@ -56,18 +45,18 @@ def _nearest(firsts: list[Rerun], seconds: list[Rerun]) -> tuple[Rerun, Rerun, s
     return a, b, f"{word} {' or '.join(features)}" if features else f"like {_model(a)}"
 
 
-def _on_models(q: Inquiry, cell: Cell) -> list[Rerun]:
-    return [seen for model in MODELS[cell.arch.name] if (seen := q.attempt(under_qemu(cell, model)))]
+def _on_models(q: Inquiry, original: Rerun) -> list[Rerun]:
+    return [seen for model in original.cell.arch.cpu_models if (seen := q.attempt(under_qemu(original, model)))]
 
 
 def newest_cpu(q: Inquiry) -> Evidence:
-    cells = [under_qemu(q.cell, MODELS[q.cell.arch.name][-1]), *filter(None, [on_this_cpu(q)])]
+    cells = [under_qemu(q.baseline, q.cell.arch.cpu_models[-1]), *filter(None, [on_this_cpu(q)])]
     tried = [seen for cell in cells if (seen := q.attempt(cell))]
     if not tried:
         raise CannotTry(f"there is no other {q.facts.arch} CPU to run it on")
     if not (newer := next((seen for seen in tried if seen.result.signal != "SIGILL"), None)):
         return Evidence(Weight.INCONCLUSIVE, "it is illegal on every CPU at hand, so it may be a deliberate trap")
-    working = [seen for seen in _on_models(q, q.cell) if seen.result.signal != "SIGILL"] or [newer]
+    working = [seen for seen in _on_models(q, q.baseline) if seen.result.signal != "SIGILL"] or [newer]
     oldest = _nearest(working, [q.baseline])[0]
     lacks = f"; {_model(q.baseline)} lacks {', '.join(more)}" if (more := _apart(oldest, q.baseline)) else ""
     frame = next((each for each in q.case.backtrace if each.file), None)
@@ -78,10 +67,10 @@ def newest_cpu(q: Inquiry) -> Evidence:
 def vector_lengths(q: Inquiry) -> Evidence:
     """A real host's own length is tried as well, to see that QEMU stands for it."""
     sve, own = q.facts.arch == "aarch64", q.facts.vector_bits
-    model = re.sub(r",(sve\d+|sve-\w[\w-]*|vlen)=\w+", "", q.cell.cpu) or MODELS[q.facts.arch][-1]
+    model = re.sub(r",(sve\d+|sve-\w[\w-]*|vlen)=\w+", "", q.cell.cpu) or q.cell.arch.cpu_models[-1]
     model = model if not sve or model.startswith("max") else "max"
     cells = {
-        bits: under_qemu(q.cell, f"{model},sve{bits}=on" if sve else f"{model},vlen={bits}")
+        bits: under_qemu(q.baseline, f"{model},sve{bits}=on" if sve else f"{model},vlen={bits}")
         for bits in dict.fromkeys((*_WIDTHS, own))
     }
     if not q.fails_alike(control := q.run(cells.pop(own))):
@@ -102,8 +91,9 @@ def _separated(q: Inquiry, tried: list[Rerun]) -> tuple[list[Rerun], list[Rerun]
 
 def other_models(q: Inquiry) -> Evidence:
     """Both sides of the comparison run under QEMU, so that the emulator itself is not what differs."""
-    tried = _on_models(q, q.cell)
-    failing, passing = _separated(q, tried + [q.baseline] * bool(q.cell.cpu and not q.cell.target.ssh))
+    tried = _on_models(q, q.baseline)
+    is_under_qemu_here = q.cell.cpu and not backend_of(q.cell).is_remote
+    failing, passing = _separated(q, [*tried, q.baseline] if is_under_qemu_here else tried)
     if not tried:
         raise CannotTry(f"it runs on none of QEMU's {q.facts.arch} models")
     if failing and passing:
@@ -123,7 +113,7 @@ def other_models(q: Inquiry) -> Evidence:
 def reference_models(q: Inquiry) -> Evidence:
     """The reference may be the one that takes a path of its own."""
     assert q.reference
-    name, tried = q.reference.cell.name, _on_models(q, q.reference.cell)
+    name, tried = q.reference.cell.name, _on_models(q, q.reference)
     agreeing, as_before = _separated(q, tried)
     if not tried:
         raise CannotTry(f"{name} runs on none of QEMU's models")
@@ -142,9 +132,9 @@ def without_emulator(q: Inquiry) -> Evidence:
     if not q.passes(seen := q.run(native)):
         return Evidence(Weight.RULED_OUT, "it fails on this CPU too")
     detail = "the same program passes on this CPU, and on none of QEMU's models"
-    if any(map(q.passes, _on_models(q, q.cell))):
+    if any(map(q.passes, _on_models(q, q.baseline))):
         return Evidence(Weight.INCONCLUSIVE, "the same program passes on this CPU, and on some of QEMU's models too")
-    newest = q.attempt(under_qemu(q.cell, MODELS[q.cell.arch.name][-1]))
+    newest = q.attempt(under_qemu(q.baseline, q.cell.arch.cpu_models[-1]))
     same_path = seen.result.path and seen.result.path == q.baseline.result.path
     if same_path or (newest and not _apart(seen, newest)):
         return Evidence(Weight.CONFIRMED, detail)
@@ -152,7 +142,7 @@ def without_emulator(q: Inquiry) -> Evidence:
 
 
 def host_against_qemu(q: Inquiry) -> Evidence:
-    seen = q.run(under_qemu(q.cell, q.cell.cpu or q.cell.arch.cpu))
+    seen = q.run(under_qemu(q.baseline, q.cell.cpu or q.cell.arch.cpu))
     if not q.passes(seen):
         return Evidence(Weight.RULED_OUT, "it fails under QEMU here too, so the host is not needed to study it")
     if q.cell.emulated:

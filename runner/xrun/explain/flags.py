@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 from xrun.explain.inquiry import Evidence, Inquiry, Weight, with_env, with_flags, within_reach
 from xrun.explain.placebo import depends_on_layout
 from xrun.explain.sanitizers import undefined_behaviour
+from xrun.machines.base import Machine
 from xrun.matrix.cells import Cell
 from xrun.record.model import Status
+from xrun.session import Session, once_per_session
 
 _FAST_MATH_PARTS = ("-fno-finite-math-only", "-fno-associative-math", "-fno-reciprocal-math", "-fsigned-zeros")
 
 
 def _trial(q: Inquiry, change: Callable[[Cell], Cell], said: str, *, both: bool) -> Evidence:
-    """With `both`, the reference is changed too if need be, since it may be the one that the flag mends."""
+    """With `both`, the reference is changed too if need be, since it may be the one that the flag fixes."""
     ours = q.run(change(q.cell))
     if q.passes(ours):
         cure = tuple(flag for flag in ours.cell.extra_flags if flag != "-w")
@@ -66,16 +69,16 @@ def char_sign(q: Inquiry) -> Evidence:
 
 def _without_flushing(q: Inquiry, cell: Cell) -> Cell:
     """-ffast-math links a start-up file that turns flushing on. The compiler is made to find an empty one first."""
-    builder = q.setup(cell).builder
+    return with_flags(cell, f"-B{_folder_with_empty_start_up_file(q.session, q.setup(cell).builder)}/")
+
+
+@once_per_session
+def _folder_with_empty_start_up_file(session: Session, builder: Machine) -> PurePosixPath:
     folder = builder.store / "no-flushing"
-
-    def put() -> None:
-        with q.rerunner.session.locked(folder):
-            if builder.read(folder / "crtfastmath.o") != b"\n":
-                builder.put(folder, {"crtfastmath.o": b"\n"})
-
-    q.rerunner.session.once((builder, folder), put)
-    return with_flags(cell, f"-B{folder}/")
+    with session.locked(folder):
+        if builder.read(folder / "crtfastmath.o") != b"\n":
+            builder.put(folder, {"crtfastmath.o": b"\n"})
+    return folder
 
 
 def start_up_flushing(q: Inquiry) -> Evidence:
@@ -126,7 +129,7 @@ def automatic_variables(q: Inquiry) -> Evidence:
         def change(cell: Cell) -> Cell:
             version = q.setup(cell).toolchain.version
             old_clang = any(f"clang version {major}." in version for major in range(8, 16))
-            unlock = ["-enable-trivial-auto-var-init-zero-knowing-it-will-be-removed-from-clang"] * old_clang
+            unlock = ["-enable-trivial-auto-var-init-zero-knowing-it-will-be-removed-from-clang"] if old_clang else []
             return with_flags(cell, f"-ftrivial-auto-var-init={value}", *unlock)
 
         return change

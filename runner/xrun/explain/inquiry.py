@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 
+from xrun.backends.base import setup_for
 from xrun.errors import Cancelled, XrunError
 from xrun.experiments.rerunner import Rerun, Rerunner, is_fine
 from xrun.matrix.cells import Cell, suite_in
 from xrun.record.model import CaseResult, CellResult, Status
-from xrun.toolchains.sites import CellSetup, setup_for
+from xrun.session import Session
+from xrun.suites.plan import Plan
+from xrun.toolchains.setup import CellSetup
 
 
 class Weight(StrEnum):
@@ -45,6 +48,8 @@ class Experiment:
     test: Callable[["Inquiry"], Evidence]
     decisive: bool = False
     """Whether its cause is out of the question once it has failed. Others test only one way to that cause."""
+    changes: str = "build"
+    """`build` if it builds the programs in another way, and `run` if it runs the same ones; see `Plan.experiments`."""
 
 
 def within_reach(q: "Inquiry", evidence: Evidence) -> Evidence:
@@ -80,12 +85,20 @@ class Inquiry:
     """The cases that are being studied with it."""
     repeat: int = 0
 
+    @property
+    def session(self) -> Session:
+        return self.rerunner.session
+
+    @property
+    def plan(self) -> Plan:
+        return self.rerunner.plan
+
     def run(self, cell: Cell) -> Rerun:
         return self.checked(self.rerunner.see(cell, self.case.case, self.along(), self.repeat))
 
     def checked(self, seen: Rerun) -> Rerun:
         if not seen.ran and seen.result.status in (Status.ERROR, Status.UNBUILT, Status.SKIPPED):
-            if self.rerunner.session.stop.is_set():
+            if self.session.stop.is_set():
                 raise Cancelled("interrupted")
             prefix = "it does not build: " if seen.result.status is Status.UNBUILT else ""
             raise CannotTry(f"{seen.cell.target_name}: {prefix}{seen.result.message}")
@@ -98,7 +111,7 @@ class Inquiry:
             return None
 
     def setup(self, cell: Cell) -> CellSetup:
-        return setup_for(self.rerunner.session, cell, self.rerunner.plan.needs(cell))
+        return setup_for(self.session, cell, self.plan.needs(cell))
 
     @cached_property
     def baseline(self) -> Rerun:
@@ -131,7 +144,7 @@ class Inquiry:
 
     def differs_in(self, fact: str) -> bool:
         """Whether the probes leave this open as a cause."""
-        return self.good is None or getattr(self.good.facts, fact) != getattr(self.facts, fact)
+        return self.good is None or self.good.facts.trait(fact) != self.facts.trait(fact)
 
     def suspects(self, *causes: str) -> bool:
         return any(each.cause in causes and each.basis == "values" for each in self.case.suspected)
@@ -143,7 +156,7 @@ class Inquiry:
 
     @property
     def uses_packages(self) -> bool:
-        return bool(suite_in(self.cell, self.rerunner.plan.suite).packages)
+        return bool(suite_in(self.cell, self.plan.suite).packages)
 
     @property
     def goes(self) -> str:

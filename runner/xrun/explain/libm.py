@@ -33,10 +33,10 @@ def _wrapped(q: Inquiry, cell: Cell) -> Cell:
 
 def _observe(q: Inquiry, cell: Cell, replay: Array | None = None) -> tuple[Rerun, Array]:
     """The case alone, and its distinct calls in order of their arguments."""
-    session, runner, case = q.rerunner.session, q.setup(cell).runner, q.case.case
-    folder = session.once(("libm folder", q.rerunner, cell.name), lambda: runner.work / session.unique("libm"))
-    wrapped = session.once(("libm", q.rerunner, cell.name), lambda: with_env(_wrapped(q, cell), XRUN_LIBM=str(folder)))
-    with session.once(("libm lock", folder), threading.Lock):
+    session, runner, case, alike = q.session, q.setup(cell).runner, q.case.case, (q.rerunner, cell.name)
+    folder = runner.work / session.once_for(alike, session.unique, "libm")
+    wrapped = with_env(session.once_for(alike, _wrapped, q, cell), XRUN_LIBM=str(folder))
+    with session.once_for(folder, threading.Lock):
         runner.remove(folder)
         runner.put(folder, {} if replay is None else {"replay": replay.tobytes()})
         seen = q.checked(q.rerunner.afresh(wrapped, [case])[case])
@@ -61,9 +61,7 @@ def borrowed_answers(q: Inquiry) -> Evidence:
     if not our_calls.size:
         weight = Weight.INCONCLUSIVE if q.uses_packages else Weight.RULED_OUT
         return Evidence(weight, "the suite's own code calls none of its inexact functions")
-    theirs, their_calls = q.rerunner.session.once(
-        ("libm calls", q.rerunner, good.name, q.case.case), lambda: _observe(q, good)
-    )
+    theirs, their_calls = q.session.once_for((q.rerunner, good.name, q.case.case), _observe, q, good)
     reference = theirs if q.reference and q.reference.cell.name == good.name and theirs.ran else None
     if q.passes(ours, reference):
         return Evidence(Weight.SUPPORTS, f"when every call goes to libm, and the compiler computes none, {q.goes}")

@@ -10,4 +10,4 @@ from xrun.matrix.cells import Cell
 def compiled(q: Inquiry, cell: Cell, name: str, text: bytes) -> PurePosixPath:
     abi = tuple(flag for flag in cell.target.flags + cell.profile.flags if flag.startswith("-m"))
     flags = (*abi, "-O1", "-fPIC", "-fno-builtin", "-w")
-    return succeeded(compile_own(q.rerunner.session, q.setup(cell), name, text, flags)).path
+    return succeeded(compile_own(q.session, q.setup(cell), name, text, flags)).path

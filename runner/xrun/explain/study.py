@@ -13,7 +13,7 @@ from xrun.explain.table import EXPERIMENTS
 from xrun.record.model import CaseResult, Explanation, Status, Trial
 
 REPEATS = 2
-"""A cause is confirmed only if the case fails, and the experiment mends it, this many times more."""
+"""A cause is confirmed only if the case fails, and the experiment fixes it, this many times more."""
 MOST_BACKTRACES = 10
 _PLAIN_TO_SEE = ("nan-bits", "signed-zero")
 """Patterns that describe the mismatches in full, and so outrank what an experiment only supports."""
@@ -92,9 +92,9 @@ def _trace(crashes: list[_Study]) -> None:
 def _try(each: _Study, experiment: Experiment) -> None:
     q = each.inquiry
     try:
-        if not experiment.applies(q):
+        if experiment.changes not in q.plan.experiments or not experiment.applies(q):
             return
-        q.rerunner.session.check()
+        q.session.check()
         evidence = experiment.test(q)
         if evidence.weight is Weight.CONFIRMED and not _holds_again(q, experiment):
             evidence = Evidence(Weight.INCONCLUSIVE, f"{evidence.detail}, but not every time")
@@ -115,7 +115,7 @@ def _holds_again(q: Inquiry, experiment: Experiment) -> bool:
 
 def _located(each: _Study, evidence: Evidence) -> Evidence:
     q = each.inquiry
-    if evidence.source or not evidence.cure or q.rerunner.plan.suite.kind == "command":
+    if evidence.source or not evidence.cure:
         return evidence
     try:
         files = guilty_files(q, evidence.cure)
@@ -126,7 +126,7 @@ def _located(each: _Study, evidence: Evidence) -> Evidence:
         return evidence
     return replace(
         evidence,
-        detail=f"{evidence.detail}. Only {' and '.join(files)} need{'s' * (len(files) == 1)} it",
+        detail=f"{evidence.detail}. Only {' and '.join(files)} {'needs' if len(files) == 1 else 'need'} it",
         source=files[0],
     )
 

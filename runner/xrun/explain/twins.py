@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from xrun.backends.base import on_this_machine
 from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Weight, with_flags
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import Target
@@ -22,7 +23,7 @@ def twin(q: Inquiry, arch: str, *flags: str) -> Cell:
     made = Target.model_construct(
         arch=arch,
         compiler=("clang",) if target.compiler[0] == "clang" else ("gcc",),
-        backend="docker" if q.facts.backend == "docker" else "local",
+        backend=on_this_machine(q.cell).with_default_backend("local").backend,
         image=target.image,
         timeout=target.timeout,
         env=target.env,
@@ -45,7 +46,7 @@ def _against_twins(q: Inquiry, like: str, unlike: tuple[str, ...], trait: str) -
         if not q.passes(other := q.run(twin(q, arch))):
             weight = Weight.RULED_OUT if q.rerunner.alike(other, same) else Weight.INCONCLUSIVE
             return Evidence(weight, f"{arch} fails too, and is not {trait}")
-    passing = f"{' and '.join(unlike)} pass{'es' * (len(unlike) == 1)}"
+    passing = f"{' and '.join(unlike)} {'passes' if len(unlike) == 1 else 'pass'}"
     if q.fails_alike(same):
         return Evidence(Weight.CONFIRMED, f"{trait} {like} fails in the same way, while {passing}")
     return Evidence(Weight.SUPPORTS, f"{trait} {like} fails too, though in another way, while {passing}")
@@ -81,7 +82,7 @@ def long_double(q: Inquiry) -> Evidence:
     if not q.fails_alike(seen):
         return Evidence(Weight.INCONCLUSIVE, f"the result on {name} changes, but not to this one")
     detail = f"long double is {ours} here; with {_LONG_DOUBLE[ours]}, {name} fails in the same way"
-    return Evidence(Weight.CONFIRMED if seen.observation.outputs else Weight.SUPPORTS, detail)
+    return Evidence(Weight.CONFIRMED if seen.outputs else Weight.SUPPORTS, detail)
 
 
 def long_double_twins(q: Inquiry) -> Evidence:

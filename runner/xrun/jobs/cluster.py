@@ -8,15 +8,16 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
-from dataclasses import fields
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 from xrun.build.probing import unprobed
 from xrun.errors import Mistake, Unavailable, XrunError
-from xrun.jobs.execution import JobResult, give_up
+from xrun.jobs.execution import give_up
 from xrun.jobs.shipment import identity, pack
 from xrun.session import Session
-from xrun.suites.base import Job, Plan
+from xrun.suites.base import Job, JobResult
+from xrun.suites.plan import Plan
 
 CONNECT_SECONDS = 15
 WORKERLESS_SECONDS = 600
@@ -44,8 +45,8 @@ class _Cluster:
     def execute(self, job: Job) -> JobResult:
         try:
             self._session.check()
-            self._session.listener.doing(job.name, "on the cluster")
-            answer = self._answer(job)
+            with self._session.listener.task(job.name, "on the cluster"):
+                answer = self._answer(job)
             if isinstance(answer, str):
                 raise Unavailable(answer)
         except XrunError as error:
@@ -57,16 +58,15 @@ class _Cluster:
             self._session.spool.put(data)
         return returned[0]
 
-    def _shipped(self, plan: Plan) -> Any:
-        """The result of a task, since scattered data would be lost with the worker that holds it."""
-        name = f"xrun-suite-{self._session.id}-{plan.name}"
-        return self._session.once(name, lambda: self._client.submit(bytes, pack(self._session, plan), key=name))
+    def _ship(self, plan: Plan) -> Any:
+        """Send the suite as the result of a task, since scattered data would be lost with the worker that holds it."""
+        return self._client.submit(bytes, pack(self._session, plan), key=f"xrun-suite-{self._session.id}-{plan.name}")
 
     def _answer(self, job: Job) -> bytes | str:
         session = self._session
-        order = pickle.dumps({each.name: getattr(job, each.name) for each in fields(job) if each.name != "plan"})
+        order = pickle.dumps(replace(job, plan=cast(Plan, None)))  # the plan is sent only once for all its jobs
         try:
-            arguments = ("work", identity(), session.id, job.plan.name, self._shipped(job.plan), order)
+            arguments = ("work", identity(), session.id, job.plan.name, session.once(self._ship, job.plan), order)
             return self._await(self._client.submit(_on_worker(), *arguments, key=session.unique(f"xrun-{session.id}")))
         except XrunError:
             raise

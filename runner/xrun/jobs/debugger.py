@@ -7,12 +7,13 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+from xrun.backends.base import backend_of, on_this_machine
 from xrun.errors import Unavailable
 from xrun.matrix.cells import Cell
 from xrun.record.model import Frame
 from xrun.session import Session
 from xrun.suites.base import Job, Observation
-from xrun.toolchains.sites import CellSetup, Launcher
+from xrun.toolchains.setup import CellSetup, Launcher
 from xrun.toolchains.tools import Needs
 
 _FRAME = re.compile(r"(?m)^#(\d+)\s+(?:0x\w+ in )?(.+?) \(.*?\)(?: at (.+):(\d+)| from .*)?$")
@@ -23,14 +24,13 @@ _ABORTING = re.compile(
 
 
 def gdb_for(cell: Cell) -> str:
-    return "gdb" if cell.native and cell.backend != "docker" and shutil.which("gdb") else "gdb-multiarch"
+    return "gdb" if cell.native and backend_of(cell).is_local and shutil.which("gdb") else "gdb-multiarch"
 
 
 def debuggable(cell: Cell) -> Cell:
     """With debug information, which changes no code. An SSH host or a foreign emulator gives way to QEMU here."""
-    if cell.target.ssh:
-        cell = cell.with_target(ssh=None, emulator=(), build=None, backend="local")
-    elif cell.target.emulator and not cell.target.emulates_with_qemu:
+    cell = on_this_machine(cell)
+    if cell.target.emulator and not cell.target.emulates_with_qemu:
         cell = cell.with_target(emulator=())
     has_symbols = any(re.fullmatch(r"-g(gdb)?[123]?", flag) for flag in cell.target.flags + cell.profile.flags)
     return cell if has_symbols else replace(cell, extra_flags=(*cell.extra_flags, "-g"))

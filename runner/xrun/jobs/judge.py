@@ -23,8 +23,9 @@ from xrun.record.folder import keep
 from xrun.record.model import CaseResult, KnownResult, OutputResult, SavedArray, Status, Suspicion
 from xrun.record.verdict import covers
 from xrun.spool import Spool
-from xrun.suites.base import Job, Observation, Output, Plan
+from xrun.suites.base import Job, Observation, Output
 from xrun.suites.exits import fewer_started, other_exit
+from xrun.suites.plan import Plan
 from xrun.tolerance import EXACT, Tolerance
 from xrun.warning_kinds import WarningKind
 
@@ -172,7 +173,7 @@ class Judge:
         ):
             judged = _Judged(_unlike(pair))
         elif got.dtype == "text":
-            judged = self._compare_text(got, reference, tolerance, tolerant_integers=suite.integers == "tolerant")
+            judged = self._compare_text(got, reference, tolerance, tolerant_integers=suite.tolerant_integers)
         else:
             judged = self._compare_array(got, reference, EXACT if got.exact else tolerance, inputs)
         result = judged.result

@@ -26,7 +26,7 @@ _FREE_TEXT = {
 
 class Masker:
     def __init__(self, passed: Iterable[Passed], spool: Spool) -> None:
-        self._names = {text: each.name for each in passed for text in each.telltale_texts}
+        self._names = {text: each.name for each in passed for text in each.texts_to_mask}
         # The longest comes first, since one value may be part of another.
         self._pattern = re.compile("|".join(map(re.escape, sorted(self._names, key=len, reverse=True))))
         self._spool = spool

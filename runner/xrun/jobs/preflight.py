@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from xrun.build.tree import files_of
 from xrun.globs import matches, matches_case
 from xrun.jobs.selection import Schedule, Selection
-from xrun.matrix.cells import Matrix
+from xrun.matrix.cells import Cell, Matrix
 from xrun.matrix.secrets import secret_names, unset_names
+from xrun.phrases import some_of
 from xrun.record.model import RaisedWarning
 from xrun.record.unmatched import unmatched_glob
-from xrun.record.warnings import some_of
 from xrun.session import Session
-from xrun.suites.base import Plan
-from xrun.suites.kernels.plan import KernelPlan
+from xrun.suites.plan import Plan
 from xrun.warning_kinds import WarningKind
 
 
@@ -28,12 +27,8 @@ def early_warnings(
     for plan in plans.values():
         found += _unmatched_files(session, plan)
         if selection.failed is None and not selection.exhaustive:
-            found += _only_sweeps(plan, selection)
+            found += _only_sweeps(plan, selection, matrix.reference)
     return found
-
-
-def sweeps_left_out(plan: Plan, selection: Selection) -> list[str]:
-    return list(plan.sweeps) if isinstance(plan, KernelPlan) and not selection.exhaustive else []
 
 
 def _of_matrix(matrix: Matrix) -> Iterator[RaisedWarning]:
@@ -74,11 +69,9 @@ def _unmatched_files(session: Session, plan: Plan) -> Iterator[RaisedWarning]:
             yield unmatched_glob(f"'{written}' under `files` matches no file", suite=plan.name)
 
 
-def _only_sweeps(plan: Plan, selection: Selection) -> Iterator[RaisedWarning]:
-    if not isinstance(plan, KernelPlan):
-        return
-    wanted = (sweep.kernel for name, sweep in plan.sweeps.items() if matches_case(name, selection.cases or ("*",)))
-    with_cases = {record.kernel for record in plan.records.values()}
+def _only_sweeps(plan: Plan, selection: Selection, cell: Cell) -> Iterator[RaisedWarning]:
+    wanted = (plan.group(name) for name in plan.sweeps() if matches_case(name, selection.cases or ("*",)))
+    with_cases = set(map(plan.group, plan.cases(cell) or ()))
     if kernels := [kernel for kernel in dict.fromkeys(wanted) if kernel not in with_cases]:
         yield RaisedWarning(
             kind=WarningKind.ONLY_A_SWEEP,

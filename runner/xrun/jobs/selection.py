@@ -9,8 +9,8 @@ from xrun.globs import matches, matches_case
 from xrun.matrix.cells import Cell, Matrix
 from xrun.record.failures import Failure
 from xrun.record.model import WHOLE_SUITE
-from xrun.suites.base import Job, Plan
-from xrun.suites.kernels.plan import KernelPlan
+from xrun.suites.base import Job
+from xrun.suites.plan import Plan
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,8 +94,7 @@ class Schedule:
 
 
 def sweeps_of(job: Job, selection: Selection) -> list[str]:
-    sweeps = job.plan.sweeps if isinstance(job.plan, KernelPlan) and selection.exhaustive else {}
-    return [name for name in sweeps if job.wants(name)]
+    return list(filter(job.wants, job.plan.sweeps())) if selection.exhaustive else []
 
 
 def schedule(matrix: Matrix, plans: dict[str, Plan], selection: Selection) -> Schedule:

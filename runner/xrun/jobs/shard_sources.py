@@ -7,17 +7,13 @@ from pathlib import Path
 from xrun.build.tree import contents_of
 from xrun.cache import key
 from xrun.session import Session
-from xrun.suites.base import Plan
+from xrun.suites.plan import Plan
 from xrun.suites.sources import ANY_FILE
-
-_CODE = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".s", ".S", ".py")
 
 
 def digest_of_sources(session: Session, plan: Plan) -> str:
-    """Shards of one run must agree on this. A kernel suite depends on code alone, so logs beside it do no harm."""
-    contents = contents_of(session, plan.tree)
-    only_code = plan.suite.kind == "kernels" and not plan.suite.link
-    return key(sorted(item for item in contents.items() if not only_code or item[0].endswith(_CODE)))
+    """The shards of one run must agree on this."""
+    return key(sorted(item for item in contents_of(session, plan.tree).items() if plan.depends_on(item[0])))
 
 
 def files_of_shard(

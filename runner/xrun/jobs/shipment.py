@@ -14,8 +14,7 @@ from xrun.build.tree import Tree, contents_of, snapshot
 from xrun.cache import PACKAGE, file_digest, key
 from xrun.machines.base import Link, plain_mode
 from xrun.session import Session
-from xrun.suites.base import Plan
-from xrun.suites.kernels.plan import KernelPlan
+from xrun.suites.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class _Shipment:
     name: str
     """Changes with the sources."""
     files: dict[str, _File | Link]
-    inputs: bytes
+    packed_by_plan: bytes
 
 
 @cache
@@ -54,8 +53,7 @@ def pack(session: Session, plan: Plan) -> bytes:
     }
     modes = [each.mode for each in files.values() if isinstance(each, _File)]
     name = key(list(contents_of(session, plan.tree).items()), modes)
-    inputs = plan.inputs_file.read_bytes() if isinstance(plan, KernelPlan) else b""
-    return pickle.dumps(_Shipment(plan, name, files, inputs))
+    return pickle.dumps(_Shipment(plan, name, files, plan.packed()))
 
 
 def unpack(session: Session, packed: bytes) -> Plan:
@@ -68,10 +66,7 @@ def unpack(session: Session, packed: bytes) -> Plan:
             shutil.rmtree(root, ignore_errors=True)
             _write(root, shipment.files)
     plan = replace(shipment.plan, tree=Tree(root, globs=("*",), base=shipment.plan.tree.base))
-    if isinstance(plan, KernelPlan):
-        plan = replace(plan, inputs_file=Path(session.local.work, session.unique("inputs")))
-        plan.inputs_file.write_bytes(shipment.inputs)
-    return plan
+    return plan.unpacked(session, shipment.packed_by_plan)
 
 
 def _is_intact(root: Path, files: dict[str, _File | Link]) -> bool:

@@ -12,7 +12,8 @@ import numpy as np
 from xrun.compare.types import TYPES, bits_of
 from xrun.compare.weakness import Weakness
 from xrun.record.model import RaisedWarning
-from xrun.suites.base import Job, Observation, Output, Plan
+from xrun.suites.base import Job, Observation, Output
+from xrun.suites.plan import Plan
 from xrun.warning_kinds import WarningKind
 
 WeakOutputs = dict[tuple[str, str], Weakness]
@@ -24,7 +25,7 @@ _EXPECT = "If that is right, state it with `expect`."
 
 
 def warn_of_values(job: Job, observations: list[Observation], weak: WeakOutputs) -> None:
-    if not weak and not job.plan.suite.ignore:
+    if not weak and not any(output.ignored for each in observations for output in each.outputs):
         return
     finder = _Finder(job, observations, weak)
     for observation in observations:
@@ -41,7 +42,7 @@ def warn_of_values(job: Job, observations: list[Observation], weak: WeakOutputs)
 
 class _Finder:
     def __init__(self, job: Job, observations: list[Observation], weak: WeakOutputs) -> None:
-        self._plan, self._weak, self._kind = job.plan, weak, job.plan.suite.kind
+        self._plan, self._weak = job.plan, weak
         cases = job.plan.cases(job.cell) or [each.result.case for each in observations if each.ran]
         self._cases = Counter(map(job.plan.group, cases))
         self._weak_cases = Counter((job.plan.group(case), name) for case, name in weak)
@@ -53,20 +54,20 @@ class _Finder:
 
     def warning(self, observation: Observation, output: Output) -> tuple[WarningKind, str, str] | None:
         case, name = observation.result.case, output.name
-        weakness, is_kernel = self._weak.get((case, name)), self._kind == "kernels"
+        weakness, makes_inputs = self._weak.get((case, name)), self._plan.makes_inputs
         is_stated = self._plan.expected(case, name) is not None
-        if name == "stdout" and not is_kernel and (output.ignored or weakness is Weakness.EMPTY):
+        if name == "stdout" and not makes_inputs and (output.ignored or weakness is Weakness.EMPTY):
             return self._about_stdout(observation, output)
         if output.ignored:
             return WarningKind.ALL_IGNORED, f"`ignore` takes {output.ignored} out of {name}.", ""
         if weakness is Weakness.WIDE_TOLERANCE:
             message = f"the tolerance for {name} is larger than its values, so zeros would pass too."
             return WarningKind.WIDE_TOLERANCE, message, ""
-        if weakness is Weakness.EMPTY and (not is_kernel or self._in_every_case(case, output)):
+        if weakness is Weakness.EMPTY and (not makes_inputs or self._in_every_case(case, output)):
             return WarningKind.EMPTY_OUTPUT, f"{name} is empty, so nothing of it was compared.", ""
         if is_stated:
             return None
-        remedy = _EXPECT if is_kernel else ""
+        remedy = _EXPECT if makes_inputs else ""
         if weakness is Weakness.NOT_FINITE and (
             self._in_every_case(case, output) or not _has_special_input(self._plan, case)
         ):
@@ -82,7 +83,7 @@ class _Finder:
         if output.ignored:
             message = f"`ignore` takes {output.ignored} out of stdout."
             return WarningKind.ALL_IGNORED, message, f"Narrow the pattern. {_STATUS_ALONE}"
-        if self._kind == "cmake" and not self._in_every_case(observation.result.case, output):
+        if self._plan.tests_judge_themselves and not self._in_every_case(observation.result.case, output):
             return None  # CTest's tests have a verdict of their own, and some of them print nothing
         return WarningKind.EMPTY_OUTPUT, "stdout is empty, so only the exit status counts.", _STATUS_ALONE
 

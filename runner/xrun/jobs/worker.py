@@ -5,13 +5,12 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xrun.errors import XrunError
 from xrun.jobs.execution import run_job
 from xrun.jobs.shipment import identity, unpack
 from xrun.session import Session
-from xrun.suites.base import Job
 
 _IDLE_SECONDS = 300
 """After this long without a job, the run is taken to have been killed."""
@@ -35,9 +34,9 @@ def work(sender: str, run: str, suite: str, shipment: bytes, order: bytes) -> by
         return f"{name} has {identity()}, and this run has {sender}. They must be the same."
     try:
         with _session_of(run) as session:
-            plan = session.once(("shipment", suite), lambda: unpack(session, shipment))
-            result = run_job(session, Job(plan=plan, **pickle.loads(order)))
-            outputs = [output for seen in result.seen.values() for output in seen.outputs]
+            plan = session.once_for(suite, unpack, session, shipment)
+            result = run_job(session, replace(pickle.loads(order), plan=plan))
+            outputs = [output for seen in result.observations.values() for output in seen.outputs]
             digests = {digest for output in outputs for digest in (output.digest, output.unwritten) if digest}
             return pickle.dumps((result, [session.spool.get(digest) for digest in digests]))
     except (XrunError, OSError) as error:

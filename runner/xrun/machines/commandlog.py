@@ -51,7 +51,7 @@ def shell_line(argv: Sequence[str], cwd: object, env: Mapping[str, str]) -> str:
 def assignments(env: Mapping[str, str]) -> list[str]:
     """A `NAME=value` word for each variable. Call it before `quote`, which hides the values that it has seen here."""
     for passed in [value for value in env.values() if isinstance(value, Passed)]:
-        for text in passed.telltale_texts:
+        for text in passed.texts_to_mask:
             _variable_of.setdefault(text, passed.name)
             # This is how the text looks inside a script in which `shlex.quote` has already quoted it.
             _variable_of.setdefault(text.replace("'", "'\"'\"'"), passed.name)

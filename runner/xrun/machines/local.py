@@ -18,8 +18,8 @@ from xrun.machines.processes import MARK_VARIABLE, Marks, memory_watch, script
 from xrun.machines.signals import kill_group, signal_reset, terminate
 from xrun.machines.slots import Slots
 
-# These variables are hidden from commands. If make started xrun, its flags must not affect xrun's builds, and a QEMU_CPU
-# in the user's shell must not change the emulated CPU model.
+# These variables are hidden from commands. If make started xrun, its flags must not affect xrun's builds, and a
+# QEMU_CPU in the user's shell must not change the emulated CPU model.
 _NOT_INHERITED = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "QEMU_CPU")
 _SCRIPT_ENVIRONMENT = {"PATH": f"{os.defpath}:{os.environ.get('PATH', '')}", "LC_ALL": "C"}
 

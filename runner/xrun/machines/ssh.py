@@ -14,7 +14,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from pathlib import Path, PurePosixPath
 
-from xrun.cache import write_whole
+from xrun.cache import write_atomically
 from xrun.errors import ConnectionLost, Unavailable
 from xrun.machines.base import Capture, Command, Deadline
 from xrun.machines.commandlog import quote_for_ssh, shell_line
@@ -77,7 +77,7 @@ class SshMachine(ShellMachine):
         self._monitor_thread = threading.Thread(target=self._monitor, daemon=True)
         self._monitor_thread.start()
         try:
-            write_whole(self._note, json.dumps({"destination": asdict(destination), "folder": folder}))
+            write_atomically(self._note, json.dumps({"destination": asdict(destination), "folder": folder}))
         except BaseException:
             self.close()
             raise

@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from xrun.arch import ARCHS, Arch, host_arch
+from xrun.arch import ARCHS, Arch
 from xrun.globs import matches
 from xrun.matrix.model import Docker, Exclude, Known, Override, Profile, Suite, Target
 from xrun.passed import Passed
+from xrun.registry import backend_named
+
+S = TypeVar("S", bound=Suite)
 
 DEFAULT_TIMEOUT = 60.0
 DEFAULT_MEMORY = 4 << 30
@@ -25,7 +28,7 @@ class Cell:
     """An experiment's flags, which come after all others."""
     extra_for: tuple[str, ...] | None = None
     """The source files that get `extra_flags`; None for all of them, and for the link."""
-    passed: Mapping[str, Passed] = field(default_factory=dict, repr=False)
+    passed: Mapping[str, Passed] = field(default_factory=dict, repr=False, compare=False)
     """The caller's values for every `pass_env` of the matrix. A local program inherits those of other cells too."""
 
     @property
@@ -38,14 +41,12 @@ class Cell:
 
     @property
     def emulated(self) -> bool:
-        if self.target.ssh:
-            return bool(self.target.emulator)
-        return bool(self.target.emulator or self.target.cpu) or self.arch is not host_arch()
+        return backend_named(self.backend).is_emulated(self)
 
     @property
     def native(self) -> bool:
         """Whether it runs on this host's own CPU."""
-        return not self.emulated and not self.target.ssh
+        return not self.emulated and not backend_named(self.backend).is_remote
 
     @property
     def cpu(self) -> str:
@@ -58,6 +59,15 @@ class Cell:
     @property
     def backend(self) -> str:
         return "ssh" if self.target.ssh else "docker" if self.target.image else self.target.backend
+
+    @property
+    def host(self) -> str:
+        """The address of the other computer that runs it, if there is one."""
+        return self.target.ssh or ""
+
+    def with_default_backend(self, name: str) -> "Cell":
+        """Settle the backend, if the matrix left the choice to xrun."""
+        return self.with_target(backend=name) if self.backend == "auto" else self
 
     def with_target(self, **changes: Any) -> "Cell":
         return replace(self, target=self.target.model_copy(update=changes))
@@ -80,7 +90,7 @@ class Cell:
         return env
 
 
-def suite_in(cell: Cell, suite: Suite) -> Suite:
+def suite_in(cell: Cell, suite: S) -> S:
     """The suite with the overrides applied that match this cell."""
     for override in suite.overrides:
         if cell.is_named(override.target, override.profile):

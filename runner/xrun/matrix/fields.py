@@ -2,11 +2,11 @@
 
 import re
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, ValidationInfo, WithJsonSchema, WrapValidator
 
@@ -46,9 +46,7 @@ def _names(value: Any) -> Any:
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
-def one_of(what: str, valid: Iterable[str]) -> Callable[[Any], Any]:
-    names = tuple(valid)
-
+def one_of(what: str, names: Collection[str]) -> Callable[[Any], Any]:
     def check(value: Any) -> Any:
         if isinstance(value, str) and value.lower() not in names:
             raise ValueError(f"unknown {what} '{value}'. {did_you_mean(value, names)}")
@@ -130,20 +128,18 @@ def _environment(value: Any) -> Any:
     return value
 
 
+T = TypeVar("T")
+OneOrMany = Annotated[tuple[T, ...], BeforeValidator(listed)]
 Words = Annotated[tuple[str, ...], BeforeValidator(split_words), _ONE_OR_MANY]
 FlagList = Annotated[Words, AfterValidator(_whole_flags)]
-Globs = Annotated[tuple[str, ...], BeforeValidator(listed), _ONE_OR_MANY]
+Globs = Annotated[OneOrMany[str], _ONE_OR_MANY]
 Regex = Annotated[str, AfterValidator(_regex)]
-Regexes = Annotated[tuple[Regex, ...], BeforeValidator(listed), _ONE_OR_MANY]
-Names = Annotated[tuple[str, ...], BeforeValidator(_names), _ONE_OR_MANY]
-Features = Annotated[
-    tuple[Annotated[str, BeforeValidator(one_of("CPU feature", FEATURES))], ...], BeforeValidator(_names), _ONE_OR_MANY
-]
-Packages = Annotated[
-    tuple[Annotated[str, _matching(r"[a-z0-9][a-z0-9+.-]+(=[\w.:~+-]+)?", "a Debian package name")], ...],
-    BeforeValidator(_names),
-    _ONE_OR_MANY,
-]
+Regexes = Annotated[OneOrMany[Regex], _ONE_OR_MANY]
+_NamesOf = Annotated[tuple[T, ...], BeforeValidator(_names), _ONE_OR_MANY]
+"""A list, or one string with commas or spaces between the names."""
+Names = _NamesOf[str]
+Features = _NamesOf[Annotated[str, BeforeValidator(one_of("CPU feature", FEATURES))]]
+Packages = _NamesOf[Annotated[str, _matching(r"[a-z0-9][a-z0-9+.-]+(=[\w.:~+-]+)?", "a Debian package name")]]
 ArchName = Annotated[str, AfterValidator(arch_name), WithJsonSchema({"type": "string", "examples": list(SPELLINGS)})]
 Name = Annotated[str, _matching(r"\w[\w.+-]{0,63}", "a name: use up to 64 letters, digits and the signs _ . + -")]
 Image = Annotated[str, _matching(r"[A-Za-z0-9][\w./:@-]*", "the name of a container image")]
@@ -153,12 +149,8 @@ Address = Annotated[
     _matching(r"(ssh://)?[\w\[:][\w.@:\[\]%-]*(,[\w\[][\w.@:\[\]%-]*)*", "an SSH address such as user@host:22"),
 ]
 VariableName = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "the name of an environment variable")]
-VariableNames = Annotated[tuple[VariableName, ...], BeforeValidator(_names), _ONE_OR_MANY]
-Allowed = Annotated[
-    tuple[Annotated[str, BeforeValidator(one_of("warning", map(str, WarningKind)))], ...],
-    BeforeValidator(_names),
-    _ONE_OR_MANY,
-]
+VariableNames = _NamesOf[VariableName]
+Allowed = _NamesOf[Annotated[str, BeforeValidator(one_of("warning", list(map(str, WarningKind))))]]
 Size = Annotated[ByteSize, WrapValidator(_size)]
 Environment = Annotated[
     dict[VariableName, str],

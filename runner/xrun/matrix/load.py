@@ -9,12 +9,14 @@ from pydantic import ValidationError
 from xrun.arch import ARCHS, host_arch
 from xrun.errors import Mistake, did_you_mean
 from xrun.globs import matches
+from xrun.languages import LANGUAGES
 from xrun.matrix.blanks import blank_keys
 from xrun.matrix.cells import Cell, Matrix, is_excluded
 from xrun.matrix.document import Document, Where, parse, read_text
 from xrun.matrix.fields import SecretError, arch_name
 from xrun.matrix.model import BUILT_IN_PROFILES, Exclude, KeyMistake, MatrixFile, Override, Profile, Target
 from xrun.matrix.secrets import with_passed
+from xrun.registry import BACKENDS
 
 MAX_CELLS = 512
 
@@ -35,6 +37,9 @@ _WANTED = {
 
 def load_matrix(path: Path, backend: str = "auto", text: str | None = None) -> Matrix:
     """`backend` decides for the `auto` targets. `text` stands in for the file's, to repeat a stored run."""
+    if backend not in (choices := [name for name in BACKENDS if name != "ssh"]):
+        hint = "Give a target `ssh:` instead." if backend == "ssh" else did_you_mean(backend, choices)
+        raise Mistake(f"--backend is {', '.join(choices[:-1])} or {choices[-1]}, not '{backend}'. {hint}")
     document = parse(str(path), read_text(path) if text is None else text)
     path = path.parent.resolve() / path.name
     data = _sections(document)
@@ -46,12 +51,11 @@ def load_matrix(path: Path, backend: str = "auto", text: str | None = None) -> M
     profiles = {name: _profile(document, name, profile) for name, profile in spec.profiles.items()}
 
     def cross(chosen: dict[str, Target]) -> list[Cell]:
-        every = [
+        return [
             Cell(target_name=name, profile_name=profile_name, target=target, profile=profile, docker=spec.docker)
             for name, target in chosen.items()
             for profile_name, profile in profiles.items()
         ]
-        return [cell.with_target(backend=backend) if cell.backend == "auto" else cell for cell in every]
 
     def kept(cells: list[Cell]) -> list[Cell]:
         return [cell for cell in cells if not all(is_excluded(spec.exclude, cell, suite) for suite in spec.suites)]
@@ -63,7 +67,7 @@ def load_matrix(path: Path, backend: str = "auto", text: str | None = None) -> M
     if wants_host and "host" not in targets and (host := host_arch()):
         everything = cross({"host": Target(arch=host.name)}) + everything
     _check_rules(document, spec, everything)
-    cells = with_passed(kept(everything), spec.suites.values())
+    cells = with_passed([cell.with_default_backend(backend) for cell in kept(everything)], spec.suites.values())
     return Matrix(
         path=path,
         text=document.text,
@@ -74,7 +78,7 @@ def load_matrix(path: Path, backend: str = "auto", text: str | None = None) -> M
         known=tuple((document.line(("known", index)), entry) for index, entry in enumerate(spec.known)),
         strict=spec.strict,
         allow=spec.allow,
-        blank_keys=blank_keys(document, data.get("suites", {})),
+        blank_keys=blank_keys(document, data["suites"]),
     )
 
 
@@ -82,6 +86,7 @@ def _sections(document: Document) -> dict[str, Any]:
     if not isinstance(document.data, dict):
         raise document.mistake((), "a matrix is a mapping, such as `targets: [x86_64, aarch64, s390x]`")
     data = {name: value for name, value in document.data.items() if not name.startswith(("x-", "."))}
+    data.setdefault("suites", "bundled")
     for section in ("targets", "profiles", "suites"):
         if section in data:
             data[section] = _by_name(document, section, data[section])
@@ -158,7 +163,7 @@ def _target(document: Document, name: str, target: Target) -> Target:
 
     changes: dict[str, Any] = {"arch": arch.name}
     if target.build != "remote":
-        changes |= {"compiler": anchored(target.compiler), "cxx": anchored(target.cxx)}
+        changes |= {each.compiler_key: anchored(getattr(target, each.compiler_key)) for each in LANGUAGES}
     if not target.ssh:
         changes["emulator"] = anchored(target.emulator)
     return target.model_copy(update=changes)

@@ -1,22 +1,28 @@
 """The keys of a matrix file. The JSON Schema for editors is generated from these classes."""
 
+from collections.abc import Collection
+from functools import reduce
+from operator import or_
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationInfo,
+    model_validator,
+)
 
 from xrun.arch import SPELLINGS
-from xrun.cache import shipped
 from xrun.errors import Mistake, did_you_mean
 from xrun.matrix import fields as f
+from xrun.registry import BACKENDS, suite_models
 from xrun.tolerance import Tolerance
 
-RAW_TYPES = (
-    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
-    *("float16", "float32", "float64", "complex64", "complex128", "bfloat16", "float8_e4m3fn", "float8_e5m2"),
-)
 FINDING_NAMES = ("differs", "crashed", "failed", "timeout", "unbuilt")
-BACKENDS = ("auto", "local", "docker", "ssh")
 
 BUILT_IN_PROFILES = {
     "debug": ("-O0", "-g"),
@@ -34,26 +40,33 @@ class KeyMistake(ValueError):
         self.key = key
 
 
+def _check_keys(data: dict[str, Any], known: Collection[str]) -> None:
+    for name, value in data.items():
+        if name in ("password", "passphrase"):
+            raise f.SecretError("a password does not belong in a matrix. Use a key file or an agent.")
+        if name not in known:
+            hint = did_you_mean(name, known)
+            if value is None and ("=" in name or name.startswith("-")):
+                hint = "Inside {braces}, a value that has a comma needs quotes."
+            elif ":" in name:
+                hint = "YAML needs a space after the colon."
+            raise KeyMistake(name, f"unknown key '{name}'. {hint}")
+
+
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True)
+
+    def __hash__(self) -> int:
+        """Pydantic's own hash fails on a field that is a dict, and sections are keys for `Session.once`."""
+        return hash(repr(self))
 
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
-        if data is None:
-            return {}
+        """A key that is left blank counts as absent, and a blank section as an empty one."""
         if not isinstance(data, dict):
-            return data
-        for name, value in data.items():
-            if name in ("password", "passphrase"):
-                raise f.SecretError("a password does not belong in a matrix. Use a key file or an agent.")
-            if name not in cls.model_fields:
-                hint = did_you_mean(name, cls.model_fields)
-                if value is None and ("=" in name or name.startswith("-")):
-                    hint = "Inside {braces}, a value that has a comma needs quotes."
-                elif ":" in name:
-                    hint = "YAML needs a space after the colon."
-                raise KeyMistake(name, f"unknown key '{name}'. {hint}")
+            return {} if data is None else data
+        _check_keys(data, cls.model_fields)
         return {name: value for name, value in data.items() if value is not None}
 
 
@@ -140,9 +153,7 @@ class Target(Flagged):
     """Seconds for one case."""
     linkage: Literal["static", "dynamic"] | None = None
     """Dynamic by default; static over SSH, and with an emulator that is not QEMU."""
-    backend: Annotated[Literal["auto", "local", "docker", "ssh"], BeforeValidator(f.one_of("backend", BACKENDS))] = (
-        "auto"
-    )
+    backend: Annotated[str, BeforeValidator(f.one_of("backend", BACKENDS))] = "auto"
     """What builds and runs it."""
     image: f.Image | None = None
     """The Debian or Ubuntu base image for the docker backend."""
@@ -194,38 +205,14 @@ class Profile(Flagged):
     """How code is built. Flags given to a built-in profile are added to its own."""
 
 
-def _commands(value: Any) -> Any:
-    return {"run": value} if isinstance(value, str) else value
-
-
-def _script(value: Any) -> Any:
-    return "\n".join(value) if isinstance(value, list) and all(isinstance(line, str) for line in value) else value
-
-
-def _kernels(value: Path, info: ValidationInfo) -> Path:
-    return shipped("kernels") if str(value) == "bundled" else f.existing("folder")(value, info)
-
-
 class Adjustable(Flagged):
-    """The keys of a suite that an override can add to or replace."""
+    """The keys that every suite has, and that an override can add to or replace."""
 
-    build: Annotated[str, BeforeValidator(_script, json_schema_input_type=str | list[str])] | None = None
-    """A shell script that builds the programs with $CC, $CXX, $CFLAGS and the like."""
-    run: Annotated[dict[str, str], BeforeValidator(_commands, json_schema_input_type=str | dict[str, str])] | None = (
-        None
-    )
-    """A shell command, or a mapping from case names to commands."""
-    options: f.Words = ()
-    """Arguments for CMake."""
-    tests: f.Regex | None = None
-    """A regular expression that picks CTest tests by name."""
     packages: f.Packages = ()
     """The distribution's libraries for the target's architecture."""
     libs: f.Names = ()
     """Libraries to link, without `-l`."""
     tolerance: Bounds | None = None
-    check: f.File | None = None
-    """A file of FileCheck patterns for each case's stdout."""
     timeout: f.Seconds | None = None
     """Seconds for one case."""
     memory: f.Size | None = None
@@ -239,30 +226,13 @@ class Override(Adjustable):
     profile: f.Globs = ("*",)
 
 
-_KEYS_OF_KIND = {
-    "options": ("cmake", "linked"),
-    "tests": ("cmake",),
-    "parallel": ("cmake",),
-    "link": ("linked",),
-    "build": ("command",),
-    "run": ("command",),
-    "check": ("cmake", "command"),
-    "ignore": ("cmake", "command"),
-    "compare": ("cmake", "command"),
-    "outputs": ("cmake", "command"),
-    "integers": ("cmake", "command"),
-}
-
-
 class Suite(Adjustable):
-    """What is built and run: kernels, a CMake project, or commands."""
+    """The keys that every suite has. Each kind of suite adds its own in a subclass; see `xrun.registry`."""
 
-    kernels: Annotated[Path, AfterValidator(_kernels)] | None = None
-    """A folder of kernel descriptions, or `bundled`."""
-    cmake: f.Folder | None = None
-    """A CMake project."""
-    link: f.Names = ()
-    """The CMake project's library targets that the kernels call."""
+    kind: ClassVar[str]
+    marker: ClassVar[str]
+    """The key that makes a suite one of this kind."""
+
     source: f.Folder | None = None
     """The tree that the suite is built from; by default the matrix file's folder."""
     files: f.Globs = ()
@@ -273,49 +243,49 @@ class Suite(Adjustable):
     """Whether a container has the network while CMake configures, or `build` runs."""
     build_timeout: f.Seconds = 3600
     """Seconds for one build command."""
-    parallel: bool = False
-    """Whether a cell's CTest tests may run side by side, as with `ctest -j`."""
-    compare: Literal["stdout", "status"] | None = None
-    """Whether what a case prints is compared; by default for commands, and not for CMake."""
-    ignore: f.Regexes = ()
-    """Regular expressions for text that is left out of the comparison."""
-    outputs: dict[str, Annotated[str, BeforeValidator(f.one_of("type", RAW_TYPES))]] = Field(default_factory=dict)
-    """By glob, the element type of raw files in $XRUN_OUT."""
-    integers: Literal["exact", "tolerant"] = "exact"
-    """Whether the tolerance also holds between two printed whole numbers."""
     prebuilt: f.Globs = ()
     """Objects, libraries and programs that come with the tree, and are meant to be tested as they are."""
     allow: f.Allowed = ()
     """The kinds of warning that are meant in this suite."""
     optional: f.Globs = ()
     """Cases that only some cells need to have."""
-    overrides: Annotated[tuple[Override, ...], BeforeValidator(f.listed)] = ()
+    overrides: f.OneOrMany[Override] = ()
 
     @property
-    def kind(self) -> str:
-        return "kernels" if self.kernels else "cmake" if self.cmake else "command"
+    def builds(self) -> bool:
+        """False if it only runs programs that come with its tree."""
+        return True
 
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if not (self.kernels or self.cmake or self.run):
-            raise ValueError("a suite needs `kernels`, `cmake` or `run`")
-        if self.kernels and self.cmake and not self.link:
-            raise KeyMistake(
-                "cmake", "with both `kernels` and `cmake`, `link` must name the targets that the kernels call"
-            )
-        if self.cmake and not (self.cmake / "CMakeLists.txt").is_file():
-            raise KeyMistake("cmake", f"there is no CMakeLists.txt in {self.cmake}")
-        kind = "linked" if self.kernels and self.cmake else self.kind
-        parts: list[Adjustable] = [self, *self.overrides]
-        for part in parts:
-            for name in part.model_fields_set:
-                if kind not in _KEYS_OF_KIND.get(name, (kind,)):
-                    raise KeyMistake(
-                        name if part is self else "overrides", f"`{name}` has no use in a {self.kind} suite"
-                    )
-        if any(not command.strip() for command in (self.run or {}).values()):
-            raise KeyMistake("run", "a command is empty")
-        return self
+    @property
+    def tolerant_integers(self) -> bool:
+        return False
+
+    @property
+    def tools(self) -> dict[str, str]:
+        """For `xrun doctor`: the programs that it is sure to need, each with what it is needed for."""
+        return {}
+
+
+def _as_its_kind(data: Any, info: ValidationInfo) -> Any:
+    """Check a suite with the model of its kind. A key of another kind gets a clearer message than "unknown key"."""
+    if not isinstance(data := {} if data is None else data, dict):
+        return data
+    models = suite_models()
+    _check_keys(data, every_key := [key for model in models for key in model.model_fields])
+    if not (model := next((each for each in models if data.get(each.marker) not in (None, {})), None)):
+        markers = [f"`{each.marker}`" for each in models]
+        raise ValueError(f"a suite needs {', '.join(markers[:-1])} or {markers[-1]}")
+    of_others = set(every_key) - model.model_fields.keys()
+
+    def own_keys(part: dict[str, Any], place: str = "") -> dict[str, Any]:
+        if stray := next((key for key, value in part.items() if key in of_others and value is not None), None):
+            raise KeyMistake(place or stray, f"`{stray}` has no use in a {model.kind} suite")
+        return {key: value for key, value in part.items() if key not in of_others}
+
+    if (data := own_keys(data)).get("overrides"):
+        parts = f.listed(data["overrides"])
+        data["overrides"] = [own_keys(part, "overrides") if isinstance(part, dict) else part for part in parts]
+    return model.model_validate(data, context=info.context)
 
 
 class Exclude(Section):
@@ -361,10 +331,10 @@ class MatrixFile(Section):
     """How it is built: a mapping, or a list of built-in profiles."""
     reference: str | None = None
     """The cell that all others are compared with, such as x86_64/debug."""
-    exclude: Annotated[tuple[Exclude, ...], BeforeValidator(f.listed)] = ()
-    suites: dict[f.Name, Suite] = Field(default_factory=lambda: {"bundled": Suite(kernels=Path("bundled"))})
+    exclude: f.OneOrMany[Exclude] = ()
+    suites: dict[f.Name, Annotated[Suite, BeforeValidator(_as_its_kind)]]
     """What is built and run; by default the bundled kernels."""
-    known: Annotated[tuple[Known, ...], BeforeValidator(f.listed)] = ()
+    known: f.OneOrMany[Known] = ()
     docker: Docker = Field(default_factory=Docker)
     strict: bool = False
     """Whether any warning makes the run exit with status 3."""
@@ -375,6 +345,11 @@ class MatrixFile(Section):
 def json_schema() -> dict[str, Any]:
     """The model's schema, widened by the short forms that the loader accepts."""
     schema = MatrixFile.model_json_schema()
+    schema["required"].remove("suites")
+    kinds = TypeAdapter(reduce(or_, suite_models())).json_schema()
+    schema["$defs"] |= kinds.pop("$defs") | {"Suite": kinds}
+    del schema["$defs"]["Override"]  # each kind has its own
+    schema["$defs"]["Target"]["properties"]["backend"]["enum"] = list(BACKENDS)
     for name in ("Target", "Profile"):
         schema["$defs"][name]["type"] = ["object", "null"]
     for name, known in (("targets", SPELLINGS), ("profiles", BUILT_IN_PROFILES)):
@@ -382,7 +357,8 @@ def json_schema() -> dict[str, Any]:
         one = {"type": "string", "examples": list(known)}
         forms = [full, {"type": "array", "items": {"anyOf": [one, full]}}, one]
         schema["properties"][name] = {"description": full["description"], "anyOf": forms}
-    for holder, name in ((schema, "exclude"), (schema, "known"), (schema["$defs"]["Suite"], "overrides")):
+    overrides = [(schema["$defs"][model.__name__], "overrides") for model in suite_models()]
+    for holder, name in [(schema, "exclude"), (schema, "known"), *overrides]:
         many = holder["properties"][name]
         holder["properties"][name] = {"anyOf": [many, many["items"], {"type": "null"}]}
     schema["patternProperties"] = {"^(x-|\\.)": {"description": "A place for anchors; xrun ignores it."}}

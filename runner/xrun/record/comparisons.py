@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from xrun.phrases import some_of
 from xrun.record.model import CaseResult, RaisedWarning, Results, Status, grouped
-from xrun.record.warnings import some_of
 from xrun.warning_kinds import WarningKind
 
 

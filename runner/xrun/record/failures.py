@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from xrun.cache import cache_root, key, locked, write_whole
+from xrun.cache import cache_root, key, locked, write_atomically
 from xrun.errors import Mistake
 from xrun.globs import matches_case
+from xrun.phrases import some_of
 from xrun.record import folder as run_folder
 from xrun.record import history
 from xrun.record.model import WHOLE_SUITE, CaseResult, Results, Status
-from xrun.record.warnings import some_of
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,7 +57,7 @@ def update(results: Results, before: list[Failure] | None) -> None:
     path = history.failures_file(matrix)
     with locked(cache_root() / "locks" / f"{key('failures', results.matrix)}.lock"):
         failures = after_run((remembered(matrix) if path.exists() else before) or [], results)
-        write_whole(path, json.dumps({"matrix": results.matrix, "failures": failures}, default=run_folder.plain))
+        write_atomically(path, json.dumps({"matrix": results.matrix, "failures": failures}, default=run_folder.plain))
 
 
 def after_run(failures: Iterable[Failure], results: Results) -> list[Failure]:

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from xrun.cache import digest, write_whole
+from xrun.cache import digest, write_atomically
 from xrun.errors import Mistake
 from xrun.record.model import FORMAT_VERSION, CaseResult, CellResult, KnownResult, OutputResult, Results
 
@@ -78,7 +78,7 @@ def keep(folder: Path, kind: str, data: bytes, suffix: str) -> str:
     """Store a file under `data` or `logs`, named by its content, and return its path within the run."""
     name = f"{kind}/{digest(data)}{suffix}"
     if not (folder / name).exists():
-        write_whole(folder / name, data)
+        write_atomically(folder / name, data)
     return name
 
 
@@ -112,7 +112,7 @@ def write(results: Results, folder: Path) -> None:
     head = plain(results)
     cases = ",\n".join(map(encode, head.pop("cases")))
     top = ",\n".join(f'"{name}": {encode(value)}' for name, value in head.items())
-    write_whole(folder / RESULTS, f'{{\n{top},\n"cases": [\n{cases}\n]}}\n')
+    write_atomically(folder / RESULTS, f'{{\n{top},\n"cases": [\n{cases}\n]}}\n')
 
 
 def read(folder: Path) -> Results:

@@ -9,7 +9,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from xrun.cache import cache_root, key, write_whole
+from xrun.cache import cache_root, key, write_atomically
 from xrun.errors import Mistake
 from xrun.record.folder import MARKER, RESULTS
 
@@ -44,7 +44,7 @@ def remember(folder: Path, matrix: Path, *, prunable: bool) -> None:
     """
     folder = folder.resolve()
     stored = {"folder": str(folder), "matrix": str(matrix), "cwd": str(Path.cwd()), "prunable": prunable}
-    write_whole(cache_root() / "history" / f"{key(str(folder))}.json", json.dumps(stored | {"time": time.time()}))
+    write_atomically(cache_root() / "history" / f"{key(str(folder))}.json", json.dumps(stored | {"time": time.time()}))
     seen: Counter[Path] = Counter()
     for run in _remembered_runs():
         if run.prunable:

@@ -15,7 +15,7 @@ from xrun.record.folder import MARKER, check_writable
 
 
 @contextmanager
-def held_alone(folder: Path) -> Iterator[None]:
+def exclusive_lock(folder: Path) -> Iterator[None]:
     """Lock the folder exclusively, to write a new run. If nothing is written, the folder is left as it was found."""
     with ExitStack() as stack:
         try:
@@ -37,7 +37,7 @@ def held_alone(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def held_shared(folder: Path) -> Iterator[None]:
+def shared_lock(folder: Path) -> Iterator[None]:
     """Take a shared lock on the folder, to write a stored run again.
 
     Without the lock, a new run that started in this folder would be overwritten with the old run's results.

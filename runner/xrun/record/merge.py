@@ -8,10 +8,10 @@ from itertools import permutations
 from pathlib import Path
 
 from xrun.errors import Mistake
+from xrun.phrases import some_of
 from xrun.record import folder as run_folder
 from xrun.record.model import CaseResult, CellResult, Results, grouped
 from xrun.record.verdict import conclude
-from xrun.record.warnings import some_of
 
 _MUST_AGREE: dict[str, Callable[[Results], object]] = {
     "number of shards": lambda run: _shard(run)[1],

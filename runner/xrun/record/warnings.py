@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from xrun.phrases import some_of
 from xrun.record.model import CaseResult, RaisedWarning, Results
 
 MOST_OF_A_KIND = 10
@@ -11,13 +12,6 @@ MOST_OF_A_KIND = 10
 
 _Places = list[tuple[str, CaseResult | None]]
 """Where a warning was raised: each time, the name of the cell (or "") and the case (or None)."""
-
-
-def some_of(names: Iterable[str], most: int = 4) -> str:
-    names = list(names)
-    if len(names) <= most:
-        return ", ".join(names)
-    return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"
 
 
 def warning_lines(results: Results, concluded: Iterable[tuple[RaisedWarning, str]] = ()) -> list[str]:

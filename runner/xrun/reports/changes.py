@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from xrun.phrases import plural
 from xrun.record.comparisons import is_comparison
 from xrun.record.model import WHOLE_SUITE, CaseResult, OutputResult, Results, Status, Verdict
 from xrun.record.verdict import why_undecided
@@ -83,7 +84,7 @@ def compare_runs(old: Results, new: Results) -> Difference:
     old_cells, new_cells = ({cell.name for cell in run.cells} for run in (old, new))
     for kind, run, others in (("gone", old, new_cells), ("added", new, old_cells)):
         found.changes += [
-            Change(kind, cell.name, "", "", wording.plural(sum(c.cell == cell.name for c in run.cases), "case"))
+            Change(kind, cell.name, "", "", plural(sum(c.cell == cell.name for c in run.cases), "case"))
             for cell in run.cells
             if cell.name not in others
         ]

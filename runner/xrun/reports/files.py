@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from xrun.cache import write_whole
+from xrun.cache import write_atomically
 from xrun.errors import Mistake, XrunError
 from xrun.record import folder as run_folder
-from xrun.record.locking import held_alone
+from xrun.record.locking import exclusive_lock
 from xrun.record.model import Results
 from xrun.reports.html import html_notice, html_report
 from xrun.reports.junit import junit_notice, junit_report
@@ -25,7 +25,7 @@ def write_reports(results: Results) -> None:
     """Write all reports into `results.folder`."""
     assert results.folder, "only a run that has a folder can have reports"
     for name, (report, _) in _REPORTS.items():
-        write_whole(results.folder / name, report(results))
+        write_atomically(results.folder / name, report(results))
 
 
 @contextmanager
@@ -35,7 +35,7 @@ def replacing_run(folder: Path) -> Iterator[None]:
     An earlier run's results and reports are removed at once, because the command may be killed before it can replace
     them. If the command fails, the reports are replaced by notices that say why.
     """
-    with held_alone(folder):
+    with exclusive_lock(folder):
         had_run = any((folder / name).exists() for name in run_folder.VERDICT_FILES)
         run_folder.remove_verdict(folder)
         try:
@@ -62,4 +62,4 @@ def _write_notices(folder: Path, error: BaseException) -> None:
     with suppress(OSError, Mistake):
         run_folder.remove_verdict(folder)
         for name, (_, notice) in _REPORTS.items():
-            write_whole(folder / name, notice(reason))
+            write_atomically(folder / name, notice(reason))

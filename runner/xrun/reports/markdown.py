@@ -6,11 +6,12 @@ Text from programs and users is formatted as code, so that GitHub does not turn 
 import re
 from collections.abc import Iterable, Iterator
 
+from xrun.phrases import plural
 from xrun.record.model import Results, Status
 from xrun.reports import wording
 from xrun.reports.squares import Square, squares
 from xrun.reports.terminal import entry_text
-from xrun.reports.wording import one_line, plural, shortened
+from xrun.reports.wording import one_line, shortened
 
 MOST_BYTES = 60_000
 """A pull request comment holds 65,536 characters, and a job summary 1 MiB."""

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from xrun.phrases import plural
 from xrun.record.model import CaseResult, CellResult, KnownResult
-from xrun.reports.wording import plural
 
 
 @dataclass(frozen=True)

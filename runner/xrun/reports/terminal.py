@@ -10,10 +10,11 @@ from itertools import groupby
 from pathlib import Path
 from typing import TextIO
 
+from xrun.phrases import plural
 from xrun.record.model import CaseResult, CellResult, OutputResult, Results, Status
 from xrun.reports import wording
 from xrun.reports.squares import Square, squares
-from xrun.reports.wording import Entry, one_line, plural, visible
+from xrun.reports.wording import Entry, one_line, visible
 
 MOST_ENTRIES = 20
 _STATUS_WORDS = {

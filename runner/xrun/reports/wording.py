@@ -9,6 +9,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import cached_property
 from typing import Any
 
+from xrun.phrases import plural, some_of
 from xrun.record.model import FINDINGS, WHOLE_SUITE, CaseResult, Frame, OutputResult, Results, Status, Verdict, grouped
 from xrun.tolerance import describe
 
@@ -23,16 +24,6 @@ def visible(text: str) -> str:
 
 def one_line(text: str) -> str:
     return visible(text).replace("\n", "\\n").replace("\t", " ")
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(names: list[str], most: int = 8) -> str:
-    if len(names) <= most:
-        return ", ".join(names)
-    return f"{', '.join(names[: most - 1])} and {len(names) - most + 1} more"
 
 
 def shortened(text: str, most: int) -> str:
@@ -222,7 +213,7 @@ class Entry:
         first, cells = self.first, self.cells
         same = {case.cell for case in self.cases if (case.case, case.message) == (first.case, first.message)}
         shown = f" (shown: {first.cell})" if len(same) < len(cells) else ""
-        return f"in {listed(cells, 16)}{shown}"
+        return f"in {some_of(cells, 16)}{shown}"
 
     @property
     def others(self) -> list[str]:

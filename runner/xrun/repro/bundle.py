@@ -2,14 +2,15 @@
 
 import re
 import shlex
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from xrun.arch import host_arch
+from xrun.backends.base import on_this_machine
 from xrun.errors import Mistake, XrunError
+from xrun.languages import LANGUAGES
 from xrun.machines.base import Command, Content, Ending, size_in_words
 from xrun.machines.processes import FUNCTIONS, memory_watch
 from xrun.matrix.cells import DEFAULT_MEMORY, Matrix
@@ -19,9 +20,11 @@ from xrun.reports.tables import probes
 from xrun.reports.wording import one_line, visible
 from xrun.repro.private import private_files
 from xrun.repro.reproduction import Reproduction
-from xrun.repro.steps import CC, CXX, LIBRARIES, RUN, Steps
 from xrun.repro.symptoms import symptoms
-from xrun.toolchains.tools import compilers_for, qemu_cpu, qemu_names
+from xrun.suites.script import RUN, ReproScript, compiler
+from xrun.toolchains.libraries import Libraries
+from xrun.toolchains.setup import launcher_for
+from xrun.toolchains.tools import compilers_for, qemu_names
 from xrun.warning_kinds import WarningKind
 
 SCRIPT = "reproduce.sh"
@@ -50,117 +53,104 @@ def _templates() -> Environment:
     return made
 
 
-def _defaults(steps: Steps) -> dict[str, str]:
-    """The tools by their usual names, as shell words."""
-    cell, text = steps.context.job.cell, "\n".join([*steps.build, steps.run])
-    arch, target = cell.arch, cell.target
-    cross = arch is not host_arch()
-    compilers = compilers_for(target, arch, cross=cross)
+def _defaults(script: ReproScript) -> dict[str, str]:
+    """The variables that the script needs, with the tools under their usual names. The values are shell words."""
+    cell, text = script.context.job.cell, "\n".join([*script.build, script.run])
+    arch, target, cross = cell.arch, cell.target, cell.arch is not host_arch()
     sysroot = [f"--sysroot={target.sysroot}"] if target.sysroot else []
-    commands = ((CC, compilers.cc), (CXX, compilers.cxx))
-    found = {name[1:]: shlex.quote(" ".join([*words, *sysroot])) for name, words in commands if name in text}
-    folders = (
-        [f"${LIBRARIES}/{each}/{arch.multiarch}" for each in ("usr/lib", "lib")]
-        if steps.context.setup.libraries
-        else []
-    )
-    if folders:
-        found[LIBRARIES] = "''"
-    if target.emulator and not target.emulates_with_qemu:
-        return found | {RUN[1:]: shlex.quote(" ".join(target.emulator))}
-    if not cross and not cell.emulated:
-        return found | {RUN[1:]: f'"env LD_LIBRARY_PATH={":".join(folders)}"' if folders else "''"}
-    static, plain = qemu_names(arch)
-    found["QEMU"] = f"$(command -v {static} || echo {plain})"
-    options = ["-cpu", qemu_cpu(cell.cpu or arch.cpu)]
+    commands = {compiler(language): words for language, words in compilers_for(target, host_arch()).commands.items()}
+    found = {name[1:]: shlex.quote(" ".join([*words, *sysroot])) for name, words in commands.items() if name in text}
+    if libraries := script.context.setup.libraries and Libraries(PurePosixPath("$LIBRARIES"), arch):
+        found["LIBRARIES"] = "''"
     if cross:
         found["SYSROOT"] = shlex.quote(str(target.sysroot or f"/usr/{arch.triplet}"))
-        options += ["-L", "$SYSROOT"]
-    if folders := folders + ["/lib"] * cross:
-        options += ["-E", f"LD_LIBRARY_PATH={':'.join(folders)}"]
-    return found | {RUN[1:]: f'"$QEMU {" ".join(options)}"'}
+    if target.emulator and not target.emulates_with_qemu:
+        return found | {"RUN": shlex.quote(" ".join(target.emulator))}
+    if cross or cell.emulated:
+        found["QEMU"] = "$(command -v {} || echo {})".format(*qemu_names(arch))
+        cell = on_this_machine(cell).with_target(emulator=(), cpu=cell.cpu or arch.cpu)
+    launcher = launcher_for(cell, "$QEMU", "$SYSROOT" if cross else "", libraries, {})
+    words = [*(f"env {name}={value}" for name, value in launcher.env.items()), *launcher.prefix]
+    return found | {"RUN": f'"{" ".join(words)}"'}
 
 
-def _actual(steps: Steps) -> dict[str, str]:
-    """The tools that the run used on the machine that built."""
-    setup = steps.context.setup
+def _actual(script: ReproScript) -> dict[str, str]:
+    """The same variables, with the tools that the run used on the machine that built. Empty values are left out."""
+    setup = script.context.setup
     launcher = setup.launcher if setup.runner is setup.builder else setup.build_launcher
-    found = {CC[1:]: " ".join(setup.toolchain.cc), CXX[1:]: " ".join(setup.toolchain.cxx)}
-    if setup.libraries:
-        found[LIBRARIES] = str(setup.libraries.root)
-    if launcher.prefix:
-        found[RUN[1:]] = " ".join(launcher.prefix)
-    return found
+    found = {compiler(language)[1:]: " ".join(words) for language, words in setup.toolchain.commands.items()}
+    found |= {"RUN": " ".join(launcher.prefix), "SYSROOT": setup.toolchain.runtime}
+    found["LIBRARIES"] = str(setup.libraries.root) if setup.libraries else ""
+    return {name: value for name, value in found.items() if value}
 
 
-def exact_commands(steps: Steps, folder: Path) -> list[str]:
-    """The steps with this run's own tools in them, to paste into a shell."""
-    setup, actual = steps.context.setup, _actual(steps)
-    env = {**setup.toolchain.env, **setup.launcher.env}
+def exact_commands(script: ReproScript, folder: Path) -> list[str]:
+    """The script's commands with this run's own tools in them, to paste into a shell."""
+    setup, actual = script.context.setup, _actual(script)
+    env, commands = {**setup.toolchain.env, **setup.launcher.env}, list(filter(None, [*script.build, script.run]))
     lines = [f"cd {shlex.quote(str(folder))}"]
     lines += [f"export {shlex.join(f'{name}={value}' for name, value in env.items())}"] if env else []
-    lines += [f"{LIBRARIES}={shlex.quote(actual[LIBRARIES])}"] if LIBRARIES in actual else []
-    for line in filter(None, [*steps.build, steps.run]):
-        for name in (CC, CXX, RUN):
+    folders = (name for name in ("LIBRARIES", "SYSROOT") if name in actual and f"${name}" in "".join(commands))
+    lines += [f"{name}={shlex.quote(actual[name])}" for name in folders]
+    for line in commands:
+        for name in (*map(compiler, LANGUAGES), RUN):
             value = actual.get(name[1:], "")
             line = line.replace(f"{name} ", f"{value} " if value else "").replace(name, value)
         lines.append(line)
     return lines
 
 
-def for_strangers(steps: Steps, matrix: Matrix) -> Steps:
-    """The same steps, less the files that seem to hold secrets."""
-    context = steps.context
-    sources = {name: content for name, content in steps.files.items() if name.startswith("source/")}
+def for_strangers(script: ReproScript, matrix: Matrix) -> ReproScript:
+    """The same script, less the files that seem to hold secrets."""
+    context = script.context
+    sources = {name: content for name, content in script.files.items() if name.startswith("source/")}
     private = private_files(sources, context.job.cell.passed.values())
     if secret_names(matrix):  # the script has what it needs of the matrix, which may hold other suites' secrets too
         own = (name for name, each in sources.items() if isinstance(each, Path) and each.name == matrix.path.name)
         private |= dict.fromkeys(own, "its `env` seems to hold a secret")
-    env = {name: value for name, value in context.job.cell.env(context.suite).items() if name not in steps.passed}
+    env = {name: value for name, value in context.job.cell.env(context.suite).items() if name not in script.passed}
     is_meant = WarningKind.STORED_SECRET in (*matrix.allow, *context.suite.allow)
     return replace(
-        steps,
-        files={name: content for name, content in steps.files.items() if name not in private},
+        script,
+        files={name: content for name, content in script.files.items() if name not in private},
         left_out={name.removeprefix("source/"): why for name, why in private.items()},
         secrets=[] if is_meant else secret_names_in(env),
     )
 
 
-def write_bundle(found: Reproduction, steps: Steps, folder: Path, summary: str, inputs: Sequence[str]) -> None:
-    context, result, cell = steps.context, found.result, found.cell
+def write_bundle(found: Reproduction, script: ReproScript, folder: Path, summary: str) -> None:
+    context, result, cell = script.context, found.result, found.cell
     cells: list[CellResult] = [found.seen.facts, *([found.reference.facts] if found.reference else [])]
-    compilers = compilers_for(cell.target, cell.arch, cross=cell.arch is not host_arch())
-    defaults, programs = _defaults(steps), context.job.plan.needs(cell).programs
-    programs = tuple({"ninja": "make"}.get(name, name) if context.suite.cmake else name for name in programs)
-    is_hungry = result.message.startswith(str(Ending(over_memory=context.memory_limit)))
+    compilers = compilers_for(cell.target, host_arch())
+    defaults, programs = _defaults(script), script.programs
+    emulator = ["qemu-user"] if "QEMU" in defaults else []
+    is_over_memory = result.message.startswith(str(Ending(over_memory=context.memory_limit)))
     values = {
         "title": f"{result.suite}: {result.case} {result.status} on {cell.name}",
         "status": result.status.value,
         "message": result.message,
         "exit_code": result.exit_code,
         "limit": f"{cell.timeout(context.suite):g}",
-        "memory_watch": memory_watch(context.memory_limit) if is_hungry else None,
+        "memory_watch": memory_watch(context.memory_limit) if is_over_memory else None,
         "memory_limit": size_in_words(context.memory_limit),
-        "steps": steps,
+        "script": script,
         "defaults": defaults,
-        "tools": [f'"${{{name}%% *}}"' for name in (CC[1:], "QEMU") if name in defaults] + list(programs),
-        "symptoms": symptoms(found, ignores_text=bool(context.suite.ignore)),
+        "tools": [f'"${{{name}%% *}}"' for name in ("TARGET_CC", "QEMU") if name in defaults] + list(programs),
+        "symptoms": symptoms(found, script),
         "exact": not any(each.tolerance or each.unwritten for each in result.outputs),
         "patterns": result.check == "unmatched",
         "summary": summary,
-        "inputs": inputs,
+        "inputs": context.job.plan.describe_inputs(result.case),
         "cells": cells,
         "environment": {
             name: row for name, row in probes(cells).items() if not name.lower().startswith(_PRIVATE_FACTS)
         },
-        "packages": [*compilers.packages, *["qemu-user"] * ("QEMU" in defaults), *sorted(set(programs) - {"ctest"})],
+        "packages": [*compilers.packages, *emulator, *sorted(set(programs) - {"ctest"})],
         "libraries": context.suite.packages,
         "debian": cell.arch.debian,
     }
-    files: dict[str, Content] = dict(steps.files)
-    if result.check and context.suite.check:
-        files["patterns.check"] = context.suite.check
-    if is_hungry:
+    files: dict[str, Content] = dict(script.files)
+    if is_over_memory:
         files[FUNCTIONS.name] = FUNCTIONS
     for name in (SCRIPT, "REPORT.md"):
         files[name] = _templates().get_template(f"{name}.j2").render(values).encode(errors="backslashreplace")
@@ -168,18 +158,18 @@ def write_bundle(found: Reproduction, steps: Steps, folder: Path, summary: str, 
     (folder / "source").mkdir(exist_ok=True)
 
 
-def doubt_about(steps: Steps, folder: Path) -> str:
-    """Runs the script in a copy. Empty if it reproduces the finding."""
-    context = steps.context
+def try_bundle(script: ReproScript, folder: Path) -> str:
+    """Run the bundle's script in a copy. Return why it did not reproduce the finding, or "" if it did."""
+    context = script.context
     setup, limit = context.setup, context.suite.build_timeout + context.job.cell.timeout(context.suite)
     copy = setup.builder.work / context.session.unique("bundle")
     files = {
-        name: steps.files.get(name, folder / name)
-        for name in (*steps.files, SCRIPT, "patterns.check", FUNCTIONS.name)
+        name: script.files.get(name, folder / name)
+        for name in (*script.files, SCRIPT, FUNCTIONS.name)
         if (folder / name).exists()
     }
-    env = {**setup.toolchain.env, **setup.build_launcher.env, **_actual(steps), **steps.passed}
-    env |= {"QEMU": "true"} if RUN[1:] in env else {}
+    env = {**setup.toolchain.env, **setup.build_launcher.env, **_actual(script), **script.passed}
+    env |= {"QEMU": "true"} if "RUN" in env else {}
     try:
         setup.builder.put(copy, files)
         setup.builder.put(copy / "source", {})

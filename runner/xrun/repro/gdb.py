@@ -7,16 +7,16 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 
+from xrun.backends.base import backend_of
 from xrun.errors import Mistake, Unavailable
 from xrun.experiments.rerunner import Rerunner
 from xrun.jobs.debugger import debuggable
+from xrun.jobs.execution import run_job
 from xrun.machines.base import Command
 from xrun.matrix.cells import Cell
 from xrun.passed import revealed
 from xrun.record.model import CaseResult, Status
 from xrun.suites.base import Hooks
-from xrun.suites.kernels.glue import called
-from xrun.suites.kernels.plan import KernelPlan
 
 
 def check_terminal() -> None:
@@ -24,20 +24,13 @@ def check_terminal() -> None:
         raise Mistake("--gdb needs a terminal. Without one, `xrun explain` prints the backtrace.")
 
 
-def _breakpoint(rerunner: Rerunner, cell: Cell, case: CaseResult) -> str:
-    """A wrong number has no moment of fault, so the session starts where the code under test does."""
-    if case.status in (Status.CRASHED, Status.TIMEOUT):
-        return ""
-    if isinstance(rerunner.plan, KernelPlan):
-        return called(rerunner.plan.kernels[case.kernel], as_reference=rerunner.job(cell, ()).as_reference)
-    return "main"
-
-
 def debug(rerunner: Rerunner, cell: Cell, case: CaseResult, say: Callable[[str], None]) -> None:
-    if cell.backend in ("docker", "ssh"):
+    if not backend_of(cell).is_local:
         say(f"GDB needs this terminal, so the case is built and run here, and not on the {cell.backend} backend.")
-    cell = debuggable(cell).with_target(image=None, backend="local")
-    stop_at, sessions = _breakpoint(rerunner, cell, case), []
+    cell = debuggable(backend_of(cell).to_local(cell))
+    job, sessions = replace(rerunner.job(cell, [case.case]), debugger="interactive"), []
+    # A wrong number has no moment at which it goes wrong, so GDB then stops where the code under test starts.
+    stop_at = "" if case.status in (Status.CRASHED, Status.TIMEOUT) else job.plan.entry_function(job, case.case)
 
     def hand_over(command: Command) -> None:
         if not stop_at and case.status is Status.TIMEOUT:
@@ -51,9 +44,7 @@ def debug(rerunner: Rerunner, cell: Cell, case: CaseResult, say: Callable[[str],
         finally:
             signal.signal(signal.SIGINT, before)
 
-    seen = rerunner.execute(
-        replace(rerunner.job(cell, [case.case]), debugger="interactive"), Hooks(before_command=hand_over)
-    ).seen
+    seen = run_job(rerunner.session, job, Hooks(before_command=hand_over)).observations
     if not sessions:
         raise Unavailable(
             f"the case did not start: {next((each.result.message for each in seen.values()), 'it is gone')}"

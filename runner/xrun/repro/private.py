@@ -39,7 +39,7 @@ _MOST_READ = 1 << 20
 
 def private_files(files: Mapping[str, Content], passed: Iterable[Passed]) -> dict[str, str]:
     """By name, why each of them should stay out. A link and what it leads to stay out together."""
-    values = {os.fsencode(text): each.name for each in passed if each.secret for text in each.telltale_texts}
+    values = {os.fsencode(text): each.name for each in passed if each.secret for text in each.texts_to_mask}
     found = {name: why for name, content in files.items() if (why := _why_private(name, content, values))}
     for name, content in files.items():
         if isinstance(content, Link):

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from xrun.backends.base import setup_for
 from xrun.errors import Cancelled, Mistake, did_you_mean
 from xrun.experiments.rerunner import Rerun, Rerunner
 from xrun.jobs.judge import Judge
 from xrun.machines.base import Command
-from xrun.matrix.cells import Cell
+from xrun.matrix.cells import Cell, suite_in
 from xrun.record.model import CaseResult, Results
-from xrun.suites.base import Hooks
+from xrun.suites.base import Hooks, JobContext
+from xrun.suites.script import ReproScript
 
 
 def find_case(results: Results, cell: str, name: str) -> CaseResult:
@@ -41,6 +43,22 @@ class Reproduction:
     @property
     def cell(self) -> Cell:
         return self.seen.cell
+
+    def script(self) -> ReproScript:
+        """The commands that do the same without xrun."""
+        session, plan, cell = self.rerunner.session, self.rerunner.plan, self.cell
+        job, needs, suite = self.rerunner.job(cell, [self.result.case]), plan.needs(cell), suite_in(cell, plan.suite)
+        setup = setup_for(session, cell, needs)
+        context = JobContext(
+            self.seen.facts, session=session, job=job, suite=suite, setup=setup, launcher=setup.launcher
+        )
+        script = ReproScript(context, self.result.case, self.commands, needs.programs)
+        script.build.append('WORK=$(mktemp -d "$PWD/work.XXXXXX") && cp -R source "$WORK" && cd "$WORK/source"')
+        if setup.libraries:
+            script.roots[str(setup.libraries.root)] = "LIBRARIES"
+        script.export(cell.env(suite))
+        plan.write_script(script)
+        return script
 
 
 def reproduce(rerunner: Rerunner, cell: Cell, reference_cell: Cell | None, case: str, data: Path) -> Reproduction:

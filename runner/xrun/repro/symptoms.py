@@ -1,16 +1,15 @@
 """What a bundle's script looks for in a case's output, as shell commands."""
 
-import math
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xrun.compare.types import TYPES
 from xrun.experiments.rerunner import Rerun
 from xrun.record.model import Element, OutputResult
 from xrun.repro.reproduction import Reproduction
-from xrun.suites.kernels.plan import KernelPlan
+from xrun.suites.script import ReproScript, flat_index
 
 _MOST = 8
 
@@ -25,20 +24,21 @@ class Symptom:
     """Both are shell patterns. `right` is empty where there is no reference."""
 
 
-def symptoms(found: Reproduction, *, ignores_text: bool) -> list[Symptom]:
+def symptoms(found: Reproduction, script: ReproScript) -> list[Symptom]:
     listed: list[Symptom] = []
     for output in (each for each in found.result.outputs if each.problem):
-        if isinstance(found.rerunner.plan, KernelPlan):
-            listed += _in_kernel(found, found.rerunner.plan, output)
+        if script.print_bits:
+            for element in output.worst:
+                wrong, right = (
+                    shlex.quote(element.got_bits),
+                    element.reference_bits and shlex.quote(element.reference_bits),
+                )
+                listed.append(Symptom(_label(output, element), script.print_bits(output, element), wrong, right))
         elif output.dtype == "text":
-            listed += _in_text(found, output, ignores_text)
+            listed += _in_text(found, output, script.ignores_text)
         else:
             listed += _in_file(output, found.seen.facts.byte_order)
     return listed[:_MOST]
-
-
-def _flat(index: Sequence[int], shape: Sequence[int]) -> int:
-    return sum(at * math.prod(shape[axis + 1 :]) for axis, at in enumerate(index))
 
 
 def _label(output: OutputResult, element: Element) -> str:
@@ -46,23 +46,9 @@ def _label(output: OutputResult, element: Element) -> str:
     return f"{output.name}{element.index or ''} (was {element.got}{reference})"
 
 
-def _in_kernel(found: Reproduction, plan: KernelPlan, output: OutputResult) -> Iterator[Symptom]:
-    """The harness prints `output ARGUMENT INDEX BITS`, in memory order, with a complex number's parts in turn."""
-    arguments = plan.record(found.result.case).arguments
-    number, argument = next((at, each) for at, each in enumerate(arguments) if each.name == output.name)
-    parts = TYPES[output.dtype].parts
-    for element in output.worst:
-        step = -1 if argument.order == "F" else 1
-        place = _flat(element.index[::step], argument.shape[::step])
-        places = "|".join(str(place * parts + part) for part in range(parts))
-        reading = f'awk \'/^output {number} ({places}) / {{ printf "%s%s", gap, $4; gap = " " }}\' "$WORK/stdout"'
-        right = shlex.quote(element.reference_bits) if element.reference_bits else ""
-        yield Symptom(_label(output, element), reading, shlex.quote(element.got_bits), right)
-
-
 def _in_text(found: Reproduction, output: OutputResult, ignores_text: bool) -> Iterator[Symptom]:
     def lines(side: Rerun) -> list[str]:
-        digests = [each.digest for each in side.observation.outputs if each.name == output.name]
+        digests = [each.digest for each in side.outputs if each.name == output.name]
         return found.rerunner.session.spool.get(digests[0]).decode(errors="replace").split("\n") if digests else []
 
     def pattern(side: list[str], number: int) -> str:
@@ -90,7 +76,7 @@ def _in_file(output: OutputResult, byte_order: str) -> Iterator[Symptom]:
 
     for element in output.worst:
         size = TYPES[output.dtype].size
-        place = _flat(element.index, output.shape)
+        place = flat_index(element.index, output.shape)
         file = f'"$WORK/out"/{shlex.quote(output.name)}'
         reading = f"tail -c {(output.size - place) * size} {file} | od -An -tx1 -N{size} | tr -d ' \\n'"
         yield Symptom(_label(output, element), reading, in_memory(element.got_bits), in_memory(element.reference_bits))

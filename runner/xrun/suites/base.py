@@ -1,26 +1,31 @@
-"""What a kind of suite must provide, and the plain values that pass in and out of a job."""
+"""A job, which is one suite in one cell, and the values that pass in and out of it."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Generic
+
+from typing_extensions import TypeVar
 
 from xrun.build.flags import flags_of
 from xrun.build.probing import emulator_lines
-from xrun.build.tree import Tree
 from xrun.errors import Unbuilt
 from xrun.globs import matches_case
 from xrun.machines.base import Command, Deadline, Ending, Sink
-from xrun.matrix.cells import DEFAULT_MEMORY, Cell, suite_in
+from xrun.matrix.cells import DEFAULT_MEMORY, Cell
 from xrun.matrix.model import Suite
-from xrun.record.model import CaseResult, CellResult, RaisedWarning, Status
+from xrun.record.model import WHOLE_SUITE, CaseResult, CellResult, RaisedWarning, Status
 from xrun.session import Session
 from xrun.suites.endings import sanitizer_report, without_notices
 from xrun.suites.exits import ProgramExit
-from xrun.tolerance import EXACT, Tolerance
-from xrun.toolchains.sites import CellSetup, Launcher
-from xrun.toolchains.tools import Needs
+from xrun.toolchains.setup import CellSetup, Launcher
 from xrun.warning_kinds import WarningKind
+
+if TYPE_CHECKING:
+    from xrun.suites.plan import Plan
+
+S = TypeVar("S", bound=Suite, default=Suite, covariant=True)
+"""The settings of one kind of suite."""
 
 PRINTED_LIMIT = 8192
 """Bytes that are kept of what one case prints."""
@@ -59,21 +64,6 @@ class Observation:
     mistake: bool = False
     shared_process: bool = False
     """Whether other cases ran before it in its process."""
-    blocks: tuple[tuple[int, int | bytes], ...] = ()
-    """Of a sweep: each block's first pattern, with its digest or its outputs."""
-    stopped_at: int | None = None
-    """Of a sweep: the first pattern of the call that crashed."""
-
-
-@dataclass(frozen=True)
-class Span:
-    """Some of a sweep's bit patterns. The target sends their outputs, or only a digest of each block."""
-
-    first: int
-    count: int
-    fetch: bool
-    poison: int = 0
-    """The reference has the other poison, so that what is never written always differs."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,11 +77,20 @@ class Job:
     """Give each case a process of its own."""
     debugger: str = ""
     """`backtrace` or `interactive`."""
-    span: Span | None = None
 
     @property
     def name(self) -> str:
         return f"{self.cell.name} {self.plan.name}"
+
+    def cases(self) -> list[str] | None:
+        """The names of the cases that it can be asked for, if they are known before the build."""
+        return self.plan.cases(self.cell)
+
+    def result(self, case: str, status: Status = Status.REFERENCE, message: str = "") -> CaseResult:
+        kernel = "" if case == WHOLE_SUITE else self.plan.group(case)
+        return CaseResult(
+            cell=self.cell.name, suite=self.plan.name, case=case, status=status, message=message, kernel=kernel
+        )
 
     def wants(self, case: str) -> bool:
         return (self.only is None or case in self.only) and (not self.globs or matches_case(case, self.globs))
@@ -105,29 +104,30 @@ class Hooks:
     after_case: Callable[[CaseResult], None] = lambda _: None
 
 
-@dataclass(kw_only=True)
-class JobContext:
-    """All that a plan needs to run one job."""
+@dataclass
+class JobResult:
+    """What a job has found out, before any of it is compared with another cell."""
 
-    session: Session
-    job: Job
-    setup: CellSetup
     facts: CellResult
-    launcher: Launcher
-    seen: dict[str, Observation]
-    hooks: Hooks
+    observations: dict[str, Observation] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     raised: list[RaisedWarning] = field(default_factory=list)
     compiled: dict[str, str] = field(default_factory=dict)
     """A digest of each of the user's files that the build read, by its path from the tree's root."""
 
-    @cached_property
-    def suite(self) -> Suite:
-        return suite_in(self.job.cell, self.job.plan.suite)
 
-    @cached_property
-    def cell_name(self) -> str:
-        return self.job.cell.name
+@dataclass(kw_only=True)
+class JobContext(JobResult, Generic[S]):
+    """A job under way: its result so far, and all that a plan needs in order to run it."""
+
+    session: Session
+    job: Job
+    suite: S
+    """With the overrides that match this cell."""
+    setup: CellSetup
+    launcher: Launcher
+    """The setup's launcher, or one that starts programs under GDB."""
+    hooks: Hooks = field(default_factory=Hooks)
 
     @cached_property
     def _emulator_lines(self) -> tuple[str, ...]:
@@ -140,7 +140,7 @@ class JobContext:
     @cached_property
     def _has_sanitizer(self) -> bool:
         flags = flags_of(self.job.cell, self.setup, self.suite)
-        return any(flag.startswith("-fsanitize=") for flag in flags.c + flags.cxx)
+        return any(flag.startswith("-fsanitize=") for flag in flags.of_any_language)
 
     def heed_sanitizer(self, observation: Observation, printed: str) -> None:
         """A report by one of the cell's sanitizers fails a case, even if the program went on and exited 0."""
@@ -154,7 +154,7 @@ class JobContext:
 
     def pending(self, case: str) -> bool:
         """After a lost connection, the cases that had finished are not run again."""
-        return self.job.wants(case) and case not in self.seen
+        return self.job.wants(case) and case not in self.observations
 
     def doing(self, text: str) -> None:
         self.session.listener.doing(self.job.name, text)
@@ -164,13 +164,10 @@ class JobContext:
         self.raised.append(RaisedWarning(kind=kind, message=message, remedy=remedy, suite=self.job.plan.name))
 
     def result(self, case: str, status: Status = Status.REFERENCE, message: str = "") -> CaseResult:
-        plan = self.job.plan
-        return CaseResult(
-            cell=self.cell_name, suite=plan.name, case=case, status=status, message=message, kernel=plan.group(case)
-        )
+        return self.job.result(case, status, message)
 
     def record(self, observation: Observation) -> None:
-        self.seen[observation.result.case] = observation
+        self.observations[observation.result.case] = observation
         self.hooks.after_case(observation.result)
 
     def unbuilt(self, cases: Iterable[str], failure: Unbuilt) -> None:
@@ -181,45 +178,3 @@ class JobContext:
         """Run a case's command, under the memory limit."""
         self.hooks.before_command(command)
         return self.setup.runner.stream(replace(command, memory=self.memory_limit), stdout, stderr, deadline)
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Plan(ABC):
-    """A suite that is ready to run in any cell."""
-
-    name: str
-    suite: Suite
-    tree: Tree
-
-    @abstractmethod
-    def cases(self, cell: Cell) -> list[str] | None:
-        """The names of its cases, if they are known before it is built."""
-
-    @abstractmethod
-    def needs(self, cell: Cell) -> Needs: ...
-
-    @abstractmethod
-    def observe(self, context: JobContext) -> None:
-        """Build, and record each pending case as it ends."""
-
-    @abstractmethod
-    def needs_reference(self, case: str | None) -> bool:
-        """Whether a case, or with None any case, is compared with the reference cell."""
-
-    def group(self, case: str) -> str:
-        return ""
-
-    def expected(self, case: str, output: str) -> str | None:
-        """The digest of the values that the suite itself expects."""
-        return None
-
-    def own_tolerance(self, case: str, output: str) -> Tolerance | None:
-        return None
-
-    def tolerance(self, suite: Suite, case: str, output: str) -> Tolerance:
-        """`suite` is the suite with one cell's overrides."""
-        return self.own_tolerance(case, output) or (suite.tolerance.tolerance if suite.tolerance else EXACT)
-
-    def inputs(self, case: str) -> dict[str, tuple[str, bytes]]:
-        """By argument, its type and a `.npy` file."""
-        return {}

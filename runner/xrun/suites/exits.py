@@ -9,8 +9,8 @@ from pathlib import Path
 from posixpath import basename
 
 from xrun.machines.base import Ending
+from xrun.phrases import some_of
 from xrun.record.model import RaisedWarning
-from xrun.record.warnings import some_of
 from xrun.warning_kinds import WarningKind
 
 _CLOSED_PIPE = 128 + signal.SIGPIPE

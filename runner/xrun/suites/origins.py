@@ -12,11 +12,13 @@ from xrun.build.tree import contents_of
 from xrun.build.workspace import STAMP
 from xrun.cache import digest
 from xrun.globs import matches
-from xrun.machines.base import Command
+from xrun.languages import SOURCE_SUFFIXES
+from xrun.machines.base import Command, Machine
+from xrun.phrases import some_of
 from xrun.record.model import RaisedWarning
 from xrun.record.unmatched import unmatched_glob
-from xrun.record.warnings import some_of
 from xrun.suites.base import JobContext
+from xrun.toolchains.tools import Toolchain
 from xrun.warning_kinds import WarningKind
 
 _NO_COMPILER = re.compile(r"(?i)assembler|[ny]asm|linker|^mold\b")
@@ -25,7 +27,6 @@ _NAMED_SOURCES = """
     LC_ALL=C readelf -sW -- "$1" 2>/dev/null |
         awk '/^File: / { part = substr($0, 7) } $4 == "FILE" { print part "\\t" $8 }'
 """
-_COMPILED_LANGUAGE = re.compile(r"\.(c|cc|cpp|cxx|C)$")
 _SYSTEM = re.compile(r"/(usr/(?!local/)|lib\w*/)")
 
 
@@ -119,7 +120,7 @@ class Origins:
             self._sources_named[each.file] = self._machine.run_script(_NAMED_SOURCES, each.file).splitlines()
         prefix = f"{each.file}({each.member})\t" if each.member else "\t"
         named = (line.removeprefix(prefix) for line in self._sources_named[each.file] if line.startswith(prefix))
-        return any(_COMPILED_LANGUAGE.search(name) and basename(name) not in self._source_names for name in named)
+        return any(name.endswith(SOURCE_SUFFIXES) and basename(name) not in self._source_names for name in named)
 
     def _compiled_elsewhere(self, sources: Iterable[str], *, signed: bool = False) -> Iterator[Outsider]:
         """Assembly code that the build had another compiler write. What came with the tree is a source like any."""
@@ -137,18 +138,9 @@ class Origins:
         setup, path = self._context.setup, normpath(path)
         roots = (self._machine.store, self._context.session.cache / "tools", self._context.job.cell.target.sysroot)
         folders = tuple(f"{root}/" for root in (*roots, setup.libraries and setup.libraries.root) if root)
-        return bool(_SYSTEM.match(path)) or path.startswith(folders) or path.startswith(self._compilers_folders())
-
-    def _compilers_folders(self) -> tuple[str, ...]:
-        toolchain, machine = self._context.setup.toolchain, self._machine
-
-        def ask() -> tuple[str, ...]:
-            env = {**toolchain.env, "LIBRARY_PATH": "/usr/lib", "LC_ALL": "C"}
-            printed = machine.run(Command([*toolchain.cc, "-print-search-dirs"], env=env, slots=0)).stdout.text
-            lines = re.findall(r"(?m)^libraries: =?(.*)", printed)
-            return tuple(f"{normpath(folder)}/" for line in lines for folder in line.split(":") if folder)
-
-        return self._context.session.once(("search folders", machine, toolchain.cc), ask)
+        if _SYSTEM.match(path) or path.startswith(folders):
+            return True
+        return path.startswith(self._context.session.once(_library_folders, self._machine, setup.toolchain))
 
     @cached_property
     def _contents(self) -> Mapping[str, str]:
@@ -190,6 +182,14 @@ class Origins:
             for glob in globs
             if not any(is_prebuilt([glob], name) for name in names)
         ]
+
+
+def _library_folders(machine: Machine, toolchain: Toolchain) -> tuple[str, ...]:
+    """Where the compiler looks for its own libraries."""
+    env = {**toolchain.env, "LIBRARY_PATH": "/usr/lib", "LC_ALL": "C"}
+    printed = machine.run(Command([*toolchain.cc, "-print-search-dirs"], env=env, slots=0)).stdout.text
+    lines = re.findall(r"(?m)^libraries: =?(.*)", printed)
+    return tuple(f"{normpath(folder)}/" for line in lines for folder in line.split(":") if folder)
 
 
 def is_prebuilt(globs: Iterable[str], name: str) -> bool:

@@ -9,7 +9,7 @@ from xrun.build.folders import everything_in
 from xrun.build.freshness import RecordedStep
 from xrun.build.tree import contents_of, ignored_sources
 from xrun.errors import Unavailable
-from xrun.record.warnings import some_of
+from xrun.phrases import some_of
 from xrun.suites.base import JobContext
 from xrun.warning_kinds import WarningKind
 
@@ -29,7 +29,7 @@ def note_compiled(
     `source` is where the tree lies on the builder, and `changed` the paths that were written while a step read them.
     """
     tree, found = context.job.plan.tree, _users_files(context, source, steps)
-    first_seen: dict[str, str] = context.session.once(("first seen", tree), dict)
+    first_seen = context.session.once_for(("first seen", tree), dict[str, str])
     edited = {name for name, digest in found.items() if first_seen.setdefault(name, digest) != digest}
     edited |= found.keys() & {relpath(path, tree.root) for path in changed}
     if edited:
@@ -46,7 +46,7 @@ def _users_files(context: JobContext, source: PurePosixPath, steps: Collection[R
     """By path from the tree's root."""
     tree, is_local, cache = context.job.plan.tree, context.setup.builder.is_local, f"{context.session.cache}/"
     in_place = is_local and source == PurePosixPath(tree.root)
-    made_by_builds: set[str] = context.session.once("made by builds", set)
+    made_by_builds = context.session.once_for("made by builds", set[str])
     made_by_builds.update(path for step in steps for path, _ in step.made if not path.startswith(cache))
     found = {}
     for raw_path, state in set().union(*(step.read for step in steps)):

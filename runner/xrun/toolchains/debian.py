@@ -6,10 +6,10 @@ import shutil
 import sys
 from pathlib import Path
 
-from xrun.cache import key, write_whole
+from xrun.cache import key, write_atomically
 from xrun.errors import Unavailable
 from xrun.machines.base import Capture, Command
-from xrun.session import Session
+from xrun.session import Session, once_per_session
 
 SCRIPT = Path(__file__).with_name("unpack.sh")
 _MANIFEST = ".manifest.json"
@@ -40,18 +40,15 @@ def _stamp(path: str) -> list[int]:
     return [stat.st_size, 0 if os.path.islink(path) else int(stat.st_mtime)]
 
 
+@once_per_session
 def unpacked(session: Session, packages: tuple[str, ...], arch: str = "host") -> Path:
     """Tools for this host, or libraries for the Debian architecture `arch`."""
     folder = folder_for(session.cache, packages, arch)
-
-    def make() -> Path:
-        if not is_unpacked(folder):
-            with session.locked("apt", arch):
-                if not is_unpacked(folder):
-                    _unpack(session, packages, arch, folder)
-        return folder
-
-    return session.once(folder, make)
+    if not is_unpacked(folder):
+        with session.locked("apt", arch):
+            if not is_unpacked(folder):
+                _unpack(session, packages, arch, folder)
+    return folder
 
 
 def _unpack(session: Session, packages: tuple[str, ...], arch: str, folder: Path) -> None:
@@ -80,7 +77,7 @@ def _unpack(session: Session, packages: tuple[str, ...], arch: str, folder: Path
             errors = [line for line in lines if line.startswith(("E:", "W: Failed"))] or lines or [str(ending)]
             raise Unavailable(f"cannot fetch {what}: {' '.join(errors[-3:])[:600]}")
         paths = [Path(parent, name) for parent, _, names in os.walk(partial) for name in names]
-        write_whole(partial / _MANIFEST, json.dumps({str(p.relative_to(partial)): _stamp(str(p)) for p in paths}))
+        write_atomically(partial / _MANIFEST, json.dumps({str(p.relative_to(partial)): _stamp(str(p)) for p in paths}))
         shutil.rmtree(folder, ignore_errors=True)
         partial.rename(folder)
     finally:

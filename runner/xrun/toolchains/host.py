@@ -6,31 +6,22 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from xrun.arch import ARCHS, Arch, host_arch
+from xrun.arch import Arch, host_arch
 from xrun.errors import Unavailable
 from xrun.machines.base import Command
 from xrun.matrix.model import Target
-from xrun.session import Session
+from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
 from xrun.toolchains.tools import PACKAGE_OF, Compilers, Needs, Toolchain, compilers_for, inspect, qemu_names
 
 QEMU_PACKAGES = ("qemu-user",)
 
 
-def wanted_by(target: Target) -> tuple[Compilers, bool]:
-    cross = ARCHS[target.arch] is not host_arch()
-    return compilers_for(target, ARCHS[target.arch], cross=cross), cross
-
-
 def on_path(session: Session, target: Target) -> Toolchain | None:
-    wanted, cross = wanted_by(target)
-    if sys.platform != "linux" and wanted.packages:  # its gcc would not make Linux programs
+    wanted = compilers_for(target, host_arch())
+    if sys.platform != "linux" and wanted.packages:  # this system's gcc would not make Linux programs
         return None
-    sysroot = str(target.sysroot or "")
-    return session.once(
-        ("on path", wanted, sysroot),
-        lambda: inspect(session.local, wanted, cross=cross, origin="path", sysroot=sysroot),
-    )
+    return session.once(inspect, session.local, wanted, "path", target.sysroot)
 
 
 def qemu_on_path(arch: Arch) -> str | None:
@@ -46,25 +37,22 @@ def lacking(what: str, packages: tuple[str, ...]) -> Unavailable:
 
 
 def toolchain(session: Session, target: Target, needs: Needs) -> Toolchain:
-    wanted, cross = wanted_by(target)
-    found = on_path(session, target)
-    unpackable = bool(wanted.packages) and debian.can_unpack()
-    if found and (found.cxx or not needs.cxx or not unpackable):
+    wanted, found = compilers_for(target, host_arch()), on_path(session, target)
+    can_unpack = bool(wanted.packages) and debian.can_unpack()
+    if found and (found.commands.keys() >= set(needs.languages) or not can_unpack):
         return found
-    if not unpackable:
-        raise lacking(f"the compiler {wanted.cc[0]} with its C library", wanted.packages)
+    if not can_unpack:
+        raise lacking(f"the compiler {wanted.name} with its C library", wanted.packages)
+    return _unpacked_toolchain(session, wanted, target.sysroot)
 
-    def unpack() -> Toolchain:
-        root = debian.unpacked(session, wanted.packages)
-        options = (f"--gcc-toolchain={root}/usr",) if "clang" in wanted.cc[0] else ()
-        env = with_tools({}, root, first=True)
-        sysroot = str(target.sysroot or root)
-        made = inspect(session.local, wanted, cross=cross, origin="unpacked", env=env, sysroot=sysroot, options=options)
-        if made is None:
-            raise Unavailable(f"{' '.join(wanted.packages)} in {root} does not provide a working {wanted.cc[0]}")
+
+@once_per_session
+def _unpacked_toolchain(session: Session, wanted: Compilers, sysroot: Path | None) -> Toolchain:
+    root = debian.unpacked(session, wanted.packages)
+    options = (f"--gcc-toolchain={root}/usr",) if "clang" in wanted.name else ()
+    if made := inspect(session.local, wanted, "unpacked", sysroot or root, with_tools({}, root, first=True), options):
         return made
-
-    return session.once(("unpacked", wanted, target.sysroot), unpack)
+    raise Unavailable(f"{' '.join(wanted.packages)} in {root} does not provide a working {wanted.name}")
 
 
 def with_tools(env: Mapping[str, str], root: Path, *, first: bool = False) -> dict[str, str]:

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from posixpath import normpath
 
-from xrun.arch import Arch
+from xrun.arch import ARCHS, Arch
 from xrun.cache import key
 from xrun.errors import Unavailable
+from xrun.languages import LANGUAGES, C, Language
 from xrun.machines.base import Command, Machine
 from xrun.matrix.model import Target
 
@@ -19,7 +20,7 @@ PACKAGE_OF = {"ninja": "ninja-build", "ctest": "cmake"}
 class Needs:
     """What a suite needs beside a C compiler and an emulator."""
 
-    cxx: bool = False
+    languages: tuple[Language, ...] = ()
     programs: tuple[str, ...] = ()
     build_packages: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()
@@ -30,15 +31,22 @@ class Needs:
 class Compilers:
     """The commands that a target asks for, on a machine of a given architecture."""
 
-    cc: tuple[str, ...]
-    cxx: tuple[str, ...]
+    commands: Mapping[Language, tuple[str, ...]] = field(hash=False)
+    cross: bool
     prefix: str
     """Of `ar` and the other binary tools."""
     packages: tuple[str, ...]
     """Empty for a command of the user's own."""
 
+    @property
+    def name(self) -> str:
+        return self.commands[C][0]
 
-def compilers_for(target: Target, arch: Arch, *, cross: bool) -> Compilers:
+
+def compilers_for(target: Target, builder: Arch | None) -> Compilers:
+    """`builder` is the architecture of the machine that compiles."""
+    arch = ARCHS[target.arch]
+    cross = arch is not builder
     prefix = f"{arch.triplet}-" if cross else ""
     suffix = f"-{arch.triplet.replace('_', '-')}" if cross else ""
     first, *rest = target.compiler
@@ -50,16 +58,20 @@ def compilers_for(target: Target, arch: Arch, *, cross: bool) -> Compilers:
         packages = (first, f"g++{suffix}")  # clang uses GCC's linker and libraries
     elif named := re.fullmatch(r"(.*-)gcc(-\d+)?", first):
         prefix = named[1]
-    cc = [first, *rest]
-    cxx = list(target.cxx) or [re.sub(r"(gcc|clang|\bcc)(?=(-[\d.]+)?$)", _cxx_name, word) for word in cc]
-    if cross and any("clang" in PurePosixPath(word).name for word in cc) and not any("-target" in word for word in cc):
-        cc.append(f"--target={arch.triplet}")
-        cxx.append(f"--target={arch.triplet}")
-    return Compilers(cc=tuple(cc), cxx=tuple(cxx) if cxx != cc else (), prefix=prefix, packages=packages)
+    cc = (first, *rest)
+    is_clang = any("clang" in PurePosixPath(word).name for word in cc)
+    options = (f"--target={arch.triplet}",) if cross and is_clang and not any("-target" in word for word in cc) else ()
+    commands = {C: cc + options}
+    for language in LANGUAGES[1:]:
+        command = getattr(target, language.compiler_key) or tuple(_driver_name(word, language) for word in cc)
+        if command != cc:
+            commands[language] = command + options
+    return Compilers(commands=commands, cross=cross, prefix=prefix, packages=packages)
 
 
-def _cxx_name(found: re.Match[str]) -> str:
-    return {"gcc": "g++", "clang": "clang++", "cc": "c++"}[found[1]]
+def _driver_name(word: str, language: Language) -> str:
+    """From the name of a C compiler, that of its sibling for another language: gcc-12 gives g++-12."""
+    return re.sub(r"(gcc|clang|\bcc)(?=(-[\d.]+)?$)", lambda found: language.drivers[C.drivers.index(found[1])], word)
 
 
 def qemu_names(arch: Arch) -> tuple[str, str]:
@@ -89,9 +101,8 @@ def first_line(machine: Machine, argv: Sequence[str], env: Mapping[str, str]) ->
 
 @dataclass(frozen=True, kw_only=True)
 class Toolchain:
-    cc: tuple[str, ...]
-    cxx: tuple[str, ...]
-    """Empty if there is no C++ compiler."""
+    commands: Mapping[Language, tuple[str, ...]] = field(hash=False)
+    """The compiler of each language that the machine has one for."""
     prefix: str
     version: str
     identity: str
@@ -99,7 +110,11 @@ class Toolchain:
     runtime: str
     """The root in which QEMU finds the target's loader and libraries; empty for the machine's own."""
     origin: str
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+    @property
+    def cc(self) -> tuple[str, ...]:
+        return self.commands[C]
 
     @property
     def is_clang(self) -> bool:
@@ -118,36 +133,34 @@ class Toolchain:
 def inspect(
     machine: Machine,
     wanted: Compilers,
-    *,
-    cross: bool,
     origin: str,
+    sysroot: Path | None,
     env: Mapping[str, str] | None = None,
-    sysroot: str = "",
     options: tuple[str, ...] = (),
 ) -> Toolchain | None:
     """The toolchain, if the machine has its compiler and the C library to go with it."""
     env = env or {}
-    found = find_programs(machine, [wanted.cc[0], *wanted.cxx[:1]], env)
-    if wanted.cc[0] not in found:
-        return None
+    found = find_programs(machine, [command[0] for command in wanted.commands.values()], env)
     options += (f"--sysroot={sysroot}",) if sysroot else ()
-    cc = (found[wanted.cc[0]], *wanted.cc[1:], *options)
-    cxx = (found[wanted.cxx[0]], *wanted.cxx[1:], *options) if wanted.cxx and wanted.cxx[0] in found else ()
+    commands = {
+        language: (found[name], *rest, *options) for language, (name, *rest) in wanted.commands.items() if name in found
+    }
+    if not (cc := commands.get(C)):
+        return None
     startup = first_line(machine, [*cc, "-print-file-name=crt1.o"], env)
     if wanted.packages and not startup.startswith("/"):
         return None
     if not (version := first_line(machine, [*cc, "--version"], env)):
         raise Unavailable(f"the compiler {cc[0]} on {machine.name} does not answer to --version")
     # Debian keeps a cross compiler's libraries in /usr/TRIPLET/lib, and a sysroot keeps them in /usr/lib or /lib.
-    runtime = re.sub(r"(/usr)?/lib(64)?(/[^/]*-linux-[^/]*)?/crt1\.o$", "", normpath(startup)) if cross else ""
-    programs = machine.fingerprints(word for word in (*cc, *cxx) if word.startswith("/"))
+    runtime = re.sub(r"(/usr)?/lib(64)?(/[^/]*-linux-[^/]*)?/crt1\.o$", "", normpath(startup))
+    programs = machine.fingerprints(word for command in commands.values() for word in command if word.startswith("/"))
     return Toolchain(
-        cc=cc,
-        cxx=cxx,
+        commands=commands,
         prefix=wanted.prefix,
         version=version,
-        identity=key(cc, cxx, version, sorted(programs.items())),
-        runtime=runtime if runtime.startswith("/") else "",
+        identity=key(*commands.values(), version, sorted(programs.items())),
+        runtime=runtime if wanted.cross and runtime.startswith("/") else "",
         origin=origin,
         env=env,
     )

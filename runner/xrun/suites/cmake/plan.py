@@ -4,25 +4,45 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from xrun.build.tree import tree_around
 from xrun.errors import Unavailable
+from xrun.languages import LANGUAGES
 from xrun.matrix.cells import Cell, suite_in
 from xrun.record.model import CaseResult, Status
-from xrun.suites.base import JobContext, Observation, Plan
+from xrun.session import Session
+from xrun.suites.base import JobContext, Observation
 from xrun.suites.cmake.ctest import Test, in_order
 from xrun.suites.cmake.launching import install_cmake_stand_in
 from xrun.suites.cmake.listing import list_tests
-from xrun.suites.cmake.project import CMAKE_PROGRAMS, built
+from xrun.suites.cmake.project import CMAKE_PROGRAMS, built, compiled_files
+from xrun.suites.cmake.reproducing import build_with_cmake, run_test_again
 from xrun.suites.cmake.schedule import CTestScheduler, run_custom_commands
+from xrun.suites.cmake.settings import CMakeSuite
+from xrun.suites.plan import Plan, source_folder
 from xrun.suites.project.built import ready_to_test
 from xrun.suites.project.outputs import require_declared
+from xrun.suites.project.patterns import check_patterns
+from xrun.suites.project.reproducing import take_patterns
+from xrun.suites.script import ReproScript
 from xrun.toolchains.tools import Needs
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class CMakePlan(Plan):
+class CMakePlan(Plan[CMakeSuite]):
     project: str
     """Relative to the tree's root."""
     patterns: dict[Path, bytes]
+
+    tests_judge_themselves = True
+
+    @classmethod
+    def load(cls, session: Session, name: str, suite: CMakeSuite, matrix_folder: Path, seed: int) -> "CMakePlan":
+        assert suite.cmake
+        base = suite.source or source_folder(suite.cmake, matrix_folder)
+        tree = tree_around(base, suite.files, [] if suite.cmake.is_relative_to(base) else [suite.cmake])
+        return cls(
+            name=name, suite=suite, tree=tree, project=tree.relative(suite.cmake), patterns=check_patterns(suite)
+        )
 
     def cases(self, cell: Cell) -> None:
         return None
@@ -31,18 +51,25 @@ class CMakePlan(Plan):
         suite = suite_in(cell, self.suite)
         fetching = ("git", "ca-certificates") if suite.network else ()
         return Needs(
-            cxx=True,
+            languages=LANGUAGES[1:],
             programs=CMAKE_PROGRAMS,
             build_packages=(*suite.build_packages, *fetching),
             packages=suite.packages,
             runs_while_building=True,
         )
 
-    def needs_reference(self, case: str | None) -> bool:
-        """Even when the tests judge themselves, the reference cell says which tests there should be."""
-        return True
+    def write_script(self, script: ReproScript[CMakeSuite]) -> None:
+        take_patterns(script)
+        build_with_cmake(script, self.project)
+        run_test_again(script)
 
-    def observe(self, context: JobContext) -> None:
+    def source_files(self, session: Session, cell: Cell, case: str) -> list[str]:
+        return compiled_files(session, self.tree)
+
+    def is_quick_to_debug(self, *, rebuilds: bool) -> bool:
+        return not rebuilds
+
+    def observe(self, context: JobContext[CMakeSuite]) -> None:
         with built(context, self.project) as workspace:
             listing = list_tests(context, workspace)
             settings = listing.settings
@@ -64,14 +91,14 @@ class CMakePlan(Plan):
         require_declared(context, picked)
         whole = set(picked) <= {test.name for test in schedule.tests}
         if whole and not schedule.started_target:
-            for seen in (seen for seen in context.seen.values() if seen.ran):
+            for seen in (seen for seen in context.observations.values() if seen.ran):
                 seen.ran, seen.result.status = False, Status.ERROR
                 seen.result.message = (
                     f"no test started a program built for {context.facts.arch}, so nothing of it was tested"
                 )
 
 
-def _picked(context: JobContext, tests: list[Test]) -> list[str]:
+def _picked(context: JobContext[CMakeSuite], tests: list[Test]) -> list[str]:
     if not tests:
         raise Unavailable(
             "the project has no tests. Does it lack enable_testing(), or need an option such as "

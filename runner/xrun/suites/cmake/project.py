@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from posixpath import join, normpath
 from typing import Any
@@ -14,11 +15,15 @@ from xrun.build.flags import Flags
 from xrun.build.incremental import BuildSystem, IncrementalBuild, Traced
 from xrun.build.kept import KeptFolder
 from xrun.build.secrecy import dropped_if_it_holds_passed
+from xrun.build.tree import Tree, files_of
 from xrun.build.workspace import WIDEST_BUILD, BuildWorkspace, has_assertions, padded
 from xrun.cache import key
 from xrun.errors import Unavailable, Unbuilt
+from xrun.languages import CXX, LANGUAGES, SOURCE_SUFFIXES, C
+from xrun.session import Session
 from xrun.suites.base import JobContext
 from xrun.suites.cmake.listing import programs_of_tests
+from xrun.suites.cmake.settings import BuiltWithCMake
 from xrun.suites.cmake.steps import run_step
 from xrun.suites.project.review import OTHER_FOLDER, reviewed
 from xrun.suites.sources import note_compiled
@@ -33,22 +38,20 @@ _COUNT_SIZE_COMMANDS = r"""xargs -0 cat <"$1" 2>/dev/null | tr -d ' \t\r\n"' | g
 
 
 @contextmanager
-def built(context: JobContext, project: str) -> Iterator[BuildWorkspace]:
-    """Hold the project's workspace, with the build up to date."""
+def built(context: JobContext[BuiltWithCMake], project: str, link: tuple[str, ...] = ()) -> Iterator[BuildWorkspace]:
+    """Hold the project's workspace, with the build up to date. With `link`, only those targets are built."""
     setup, cell, suite, machine = context.setup, context.job.cell, context.suite, context.setup.builder
     if odd := _SPECIAL_TO_CMAKE.search(str(machine.store)):
         raise Unavailable(f"CMake cannot work in {machine.store}, as its path has {odd[0]!r}. {OTHER_FOLDER}")
     draft = BuildWorkspace(machine.store, setup, cell, suite)
     settings = (setup.toolchain.identity, draft.flags, setup.linkage, setup.build_launcher.prefix, draft.environment())
-    name = key(
-        context.job.plan.tree, project, suite.options, suite.link, settings, cell.extra_flags, cell.extra_for is None
-    )
+    name = key(context.job.plan.tree, project, suite.options, link, settings, cell.extra_flags, cell.extra_for is None)
     workspace = BuildWorkspace(padded(setup, machine.store / f"cmake-{name[:16]}"), setup, cell, suite)
     root = workspace.root
-    with context.session.locked(setup.backend == "docker", root), dropped_if_it_holds_passed(machine, root, cell):
+    with context.session.locked(not machine.is_local, root), dropped_if_it_holds_passed(machine, root, cell):
         folder = KeptFolder(context.session, machine, root, context.job.plan.tree)
-        folder.add(workspace.tools() | (_link_probe_files() if suite.link else {}))
-        build = IncrementalBuild(folder, _CMake(context, workspace, project), workspace.environment())
+        folder.add(workspace.tools() | (_link_probe_files() if link else {}))
+        build = IncrementalBuild(folder, _CMake(context, workspace, project, link), workspace.environment())
         with reviewed(context, workspace):
             try:
                 build.run()
@@ -62,33 +65,48 @@ def built(context: JobContext, project: str) -> Iterator[BuildWorkspace]:
         yield workspace
 
 
+@dataclass
 class _CMake(BuildSystem):
+    context: JobContext[BuiltWithCMake]
+    workspace: BuildWorkspace
+    project: str
+    link: tuple[str, ...]
+
     own_files = ("build/.ninja_log", "build/.ninja_deps")
 
-    def __init__(self, context: JobContext, workspace: BuildWorkspace, project: str) -> None:
-        self._context, self._workspace, self._project = context, workspace, project
-
     def configure(self, traced: Traced) -> None:
-        _configure(self._context, self._workspace, self._project, traced)
+        setup, suite, root = self.context.setup, self.context.suite, self.workspace.root
+        argv = ["cmake", "-S", normpath(self.workspace.source / self.project), "-B", str(root / "build"), "-G", "Ninja"]
+        argv += ["-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", *cross_options(self.workspace)]
+        if self.link:
+            setup.builder.put(root, {"build/.cmake/api/v1/query/codemodel-v2": b""})
+            argv += [
+                f"-DCMAKE_PROJECT_INCLUDE={root / 'link.cmake'}",
+                f"-DXRUN_LINK={';'.join(self.link)}",
+                f"-DXRUN_FOLDER={root}",
+            ]
+        self.context.doing("configuring")
+        machine = setup.online() if suite.network and setup.online else setup.builder
+        run_step(self.context, self.workspace, machine, [*argv, *suite.options], 1, traced)
 
     def asks_for_sizes(self, read: Collection[str]) -> bool:
-        machine, name = self._context.setup.builder, self._context.session.unique("scripts")
+        machine, name = self.context.setup.builder, self.context.session.unique("scripts")
         scripts = (os.fsencode(path) for path in read if not re.search(r"\.so(\.\d+)*$", path))
         machine.put(machine.work, {name: b"\0".join(scripts)})
         return machine.run_script(_COUNT_SIZE_COMMANDS, name).strip() != "0"
 
     def _targets(self) -> list[str]:
-        return [_LINK_PROBE] if self._context.suite.link else ["all", *programs_of_tests(self._workspace)]
+        return [_LINK_PROBE] if self.link else ["all", *programs_of_tests(self.workspace)]
 
     def commands(self) -> set[str]:
         argv = ["ninja", "-C", "build", "-t", "commands", *self._targets()]
-        return set(run_step(self._context, self._workspace, self._context.setup.builder, argv, 0).splitlines())
+        return set(run_step(self.context, self.workspace, self.context.setup.builder, argv, 0).splitlines())
 
     def make(self, traced: Traced) -> None:
-        context, machine = self._context, self._context.setup.builder
+        context, machine = self.context, self.context.setup.builder
         with machine.slots.share(WIDEST_BUILD, context.session.stop) as width:
             context.doing("building")
-            run_step(context, self._workspace, machine, ["sh", "-c", _NINJA, str(width), *self._targets()], 0, traced)
+            run_step(context, self.workspace, machine, ["sh", "-c", _NINJA, str(width), *self._targets()], 0, traced)
 
 
 def _link_probe_files() -> dict[str, bytes]:
@@ -99,27 +117,21 @@ def _link_probe_files() -> dict[str, bytes]:
     }
 
 
-def _configure(context: JobContext, workspace: BuildWorkspace, project: str, traced: Traced) -> None:
-    """The build type only tells the project whether assertions are on. Its flags are empty: the profile gives them."""
-    setup, suite, root = context.setup, context.suite, workspace.root
-    build_type = "Debug" if has_assertions(workspace.flags.c + context.job.cell.extra_flags) else "Release"
+def cross_options(workspace: BuildWorkspace) -> list[str]:
+    """The options that make CMake build for a cell, in a run and in a bundle.
+
+    The build type only tells the project whether assertions are on. Its flags are empty, since the profile gives them.
+    """
+    build_type = "Debug" if has_assertions(workspace.flags[C] + workspace.cell.extra_flags) else "Release"
     types = ("DEBUG", "RELEASE", "RELWITHDEBINFO", "MINSIZEREL")
-    argv = ["cmake", "-S", normpath(workspace.source / project), "-B", str(root / "build")]
-    argv += ["-G", "Ninja", "--no-warn-unused-cli"]
-    argv += [f"-DCMAKE_TOOLCHAIN_FILE={root / 'toolchain.cmake'}", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
-    argv += [f"-DCMAKE_BUILD_TYPE={build_type}"]
-    argv += [f"-DCMAKE_{language}_FLAGS_{kind}=" for language in ("C", "CXX") for kind in types]
-    argv += ["-DBUILD_SHARED_LIBS=OFF"] if setup.linkage == "static" else []
-    if suite.link:
-        setup.builder.put(root, {"build/.cmake/api/v1/query/codemodel-v2": b""})
-        argv += [
-            f"-DCMAKE_PROJECT_INCLUDE={root / 'link.cmake'}",
-            f"-DXRUN_LINK={';'.join(suite.link)}",
-            f"-DXRUN_FOLDER={root}",
-        ]
-    context.doing("configuring")
-    machine = setup.online() if suite.network and setup.online else setup.builder
-    run_step(context, workspace, machine, [*argv, *suite.options], 1, traced)
+    options = ["--no-warn-unused-cli", f"-DCMAKE_TOOLCHAIN_FILE={workspace.root / 'toolchain.cmake'}"]
+    options += [f"-DCMAKE_BUILD_TYPE={build_type}"]
+    options += [f"-DCMAKE_{language.cmake}_FLAGS_{kind}=" for language in LANGUAGES for kind in types]
+    return [*options, "-DBUILD_SHARED_LIBS=OFF"] if workspace.setup.linkage == "static" else options
+
+
+def compiled_files(session: Session, tree: Tree) -> list[str]:
+    return [name for name in files_of(session, tree) if name.endswith(SOURCE_SUFFIXES)]
 
 
 def compile_commands(workspace: BuildWorkspace) -> list[dict[str, str]]:
@@ -131,7 +143,7 @@ def compile_commands(workspace: BuildWorkspace) -> list[dict[str, str]]:
 
 def _check_compilers(workspace: BuildWorkspace) -> None:
     for entry in compile_commands(workspace):
-        if entry["file"].endswith((".c", ".cc", ".cpp", ".cxx")) and "/bin/xrun-" not in entry["command"]:
+        if entry["file"].endswith(SOURCE_SUFFIXES) and "/bin/xrun-" not in entry["command"]:
             raise Unavailable(
                 f"the project compiles {workspace.tidy(entry['file'])} with {shlex.split(entry['command'])[0]}, "
                 "and not with the target's compiler and the profile's flags. "
@@ -140,15 +152,17 @@ def _check_compilers(workspace: BuildWorkspace) -> None:
 
 
 @contextmanager
-def linkable(context: JobContext, project: str) -> Iterator[tuple[Flags, BuildWorkspace]]:
+def linkable(
+    context: JobContext[BuiltWithCMake], project: str, link: tuple[str, ...]
+) -> Iterator[tuple[Flags, BuildWorkspace]]:
     """Build the targets in `link`. Gives the flags that their users inherit, and the workspace."""
-    with built(context, project) as workspace:
+    with built(context, project, link) as workspace:
         script = f'cat "$(ls -t .cmake/api/v1/reply/target-{_LINK_PROBE}-*.json | head -n 1)"'
         target = json.loads(context.setup.builder.run_script(script, cwd=workspace.root / "build"))
         languages = {group["language"]: _compile_flags(group) for group in target["compileGroups"]}
         inherited = tuple(word for word in next(iter(languages.values())) if word.startswith(("-D", "-I")))
-        link = (*_link_flags(workspace, target), *["-lstdc++"] * ("CXX" in languages))
-        yield Flags(languages.get("C", inherited), languages.get("CXX", inherited), link), workspace
+        linking = (*_link_flags(workspace, target), *(["-lstdc++"] if CXX.cmake in languages else []))
+        yield Flags({each: languages.get(each.cmake, inherited) for each in LANGUAGES}, linking), workspace
 
 
 def _compile_flags(group: dict[str, Any]) -> tuple[str, ...]:

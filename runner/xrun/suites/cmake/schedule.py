@@ -11,6 +11,7 @@ from xrun.record.model import WHOLE_SUITE, CaseResult, Status
 from xrun.suites.base import Observation
 from xrun.suites.cmake.ctest import InvalidTest, Settings, Test, split_command
 from xrun.suites.cmake.launching import CannotLaunch, Launching
+from xrun.suites.cmake.settings import CMakeSuite
 from xrun.suites.endings import sanitizer_report
 from xrun.suites.project.built import BuiltProject
 from xrun.suites.project.collecting import CUT_OFF, FinishedTest, observed, run_test
@@ -47,7 +48,7 @@ def _programs_yet_to_come(project: BuiltProject, tests: Iterable[Test]) -> froze
 
 
 class CTestScheduler:
-    def __init__(self, project: BuiltProject, tests: list[Test], pattern: bytes | None) -> None:
+    def __init__(self, project: BuiltProject[CMakeSuite], tests: list[Test], pattern: bytes | None) -> None:
         self._project, self._context, self._pattern = project, project.context, pattern
         self._runner = project.context.setup.runner
         self.tests = tests
@@ -66,7 +67,7 @@ class CTestScheduler:
         width = self._runner.slots.total if context.suite.parallel and not context.job.debugger else 1
         context.session.map(self._in_turn, enumerate(self.tests, 1), width)
         for test in self.tests:
-            context.seen[test.name] = context.seen.pop(test.name)
+            context.observations[test.name] = context.observations.pop(test.name)
 
     def _in_turn(self, numbered: tuple[int, Test]) -> None:
         context, (number, test) = self._context, numbered

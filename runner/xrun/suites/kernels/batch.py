@@ -14,10 +14,10 @@ from xrun.compare.types import TYPES
 from xrun.errors import Unavailable
 from xrun.machines.base import Command, Deadline, Ending
 from xrun.record.model import CaseResult, Status
+from xrun.suites.arrays.model import Argument, ArrayCase, Role, Span, SweepJob, SweepObservation, poisons
 from xrun.suites.base import JobContext, Observation, Output
 from xrun.suites.endings import blame
 from xrun.suites.kernels.messages import Message, MessageReader, PrintedReader, Tag
-from xrun.suites.kernels.model import Argument, KernelCase, Role, poisons
 
 _MOST_RANGES = 2000  # in one command line
 _UNSURE = "?"
@@ -44,23 +44,27 @@ class Batch:
     replaced: dict[str, str]
     """By kernel, the plain function that this cell calls in its place."""
 
-    def run(self, cases: Sequence[KernelCase]) -> None:
+    @property
+    def _span(self) -> Span | None:
+        return self.context.job.span if isinstance(self.context.job, SweepJob) else None
+
+    def run(self, cases: Sequence[ArrayCase]) -> None:
         """Outputs that still hold their poison are run again with another, to tell them from a true result."""
         context, unsure = self.context, {}
 
-        def settle(case: KernelCase, observation: Observation) -> None:
+        def settle(case: ArrayCase, observation: Observation) -> None:
             if observation.ran and any(output.unwritten == _UNSURE for output in observation.outputs):
                 unsure[case.name] = observation
             else:
                 context.record(observation)
 
-        def confirm(case: KernelCase, second: Observation) -> None:
+        def confirm(case: ArrayCase, second: Observation) -> None:
             first = unsure[case.name]
             if second.ran:
                 first.outputs = tuple(map(self._with_unwritten, case.outputs, first.outputs, second.outputs))
             context.record(first if second.ran else second)
 
-        self._run_all(cases, context.job.span.poison if context.job.span else 0, settle)
+        self._run_all(cases, self._span.poison if self._span else 0, settle)
         self._run_all([case for case in cases if case.name in unsure], 1, confirm)
 
     def _with_unwritten(self, argument: Argument, first: Output, second: Output) -> Output:
@@ -73,7 +77,7 @@ class Batch:
         return replace(first, unwritten=spool.put(flags.tobytes()) if flags.any() else "")
 
     def _run_all(
-        self, cases: Sequence[KernelCase], poison: int, settle: Callable[[KernelCase, Observation], None]
+        self, cases: Sequence[ArrayCase], poison: int, settle: Callable[[ArrayCase, Observation], None]
     ) -> None:
         at = 0
         while at < len(cases):
@@ -82,24 +86,18 @@ class Batch:
 
     def _process(
         self,
-        cases: Sequence[KernelCase],
+        cases: Sequence[ArrayCase],
         poison: int,
         ranges: list[str],
-        settle: Callable[[KernelCase, Observation], None],
+        settle: Callable[[ArrayCase, Observation], None],
     ) -> int:
         """Returns how many cases it settled."""
         context, token, process = self.context, secrets.token_hex(8), Process()
         timeout = context.job.cell.timeout(context.suite)
         deadline, printed = Deadline(max(timeout, 10)), PrintedReader(token.encode())
         arguments = [str(poison), *ranges]
-        if (span := context.job.span) and (sweep := cases[0].sweep):
-            arguments = [
-                *arguments,
-                "fetch" if span.fetch else "digest",
-                str(span.first),
-                str(span.count),
-                str(sweep.block),
-            ]
+        if (span := self._span) and (sweep := cases[0].sweep):
+            arguments += ["fetch" if span.fetch else "digest", str(span.first), str(span.count), str(sweep.block)]
 
         def handle(message: Message) -> None:
             if message.tag == Tag.DONE and len(process.done) < len(cases):
@@ -142,10 +140,10 @@ class Batch:
                 settle(cases[index], observation)
         return len(process.done)
 
-    def _observation(self, case: KernelCase, message: Message, process: Process) -> Observation:
+    def _observation(self, case: ArrayCase, message: Message, process: Process) -> Observation:
         context, result, at = self.context, self.context.result(case.name), message.b
         if case.sweep:
-            return Observation(result, ran=True, blocks=tuple(process.blocks))
+            return SweepObservation(result, ran=True, blocks=tuple(process.blocks))
         result.seconds, result.path = round(message.c / 1e9, 3), message.data[:at].decode(errors="replace")
         if case.kernel in self.replaced:
             result.called_reference = True
@@ -166,7 +164,7 @@ class Batch:
             failed_check = f"took the {result.path or 'unnamed'} path, where the target expects {wanted}"
         return Observation(result, ran=True, outputs=tuple(outputs), failed_check=failed_check)
 
-    def _may_hold_poison(self, case: KernelCase, argument: Argument, data: bytes) -> bool:
+    def _may_hold_poison(self, case: ArrayCase, argument: Argument, data: bytes) -> bool:
         kind, job = TYPES[argument.dtype], self.context.job
         if argument.role is not Role.OUT or argument.name == "return" or job.debugger:
             return False
@@ -176,7 +174,7 @@ class Batch:
         return poisons(kind)[0].to_bytes(kind.unit, "little") in data
 
     def _blame(
-        self, cases: Sequence[KernelCase], process: Process, ending: Ending, texts: dict[int, str], timeout: float
+        self, cases: Sequence[ArrayCase], process: Process, ending: Ending, texts: dict[int, str], timeout: float
     ) -> None:
         finished = len(process.done) == len(cases)
         if finished and ending.ok:
@@ -193,16 +191,16 @@ class Batch:
             if process.fault:
                 _describe_fault(result, case, process.fault)
             elif ending.over_memory:
-                process.done.append(Observation(result, blocks=tuple(process.blocks)))
+                process.done.append(SweepObservation(result, blocks=tuple(process.blocks)))
                 break
             elif result.status is Status.FAILED and not finished and "undefined behaviour" not in result.message:
                 result.message = f"{ending} in the middle of the case" if process.ready else result.message
             if finished or not process.ready:
                 result.message += " (after the last case, while exiting)" if finished else " (before main)"
-            process.done.append(Observation(result, blocks=tuple(process.blocks), stopped_at=process.stopped_at))
+            process.done.append(SweepObservation(result, blocks=tuple(process.blocks), stopped_at=process.stopped_at))
 
 
-def _ranges(cases: Sequence[KernelCase]) -> tuple[list[str], int]:
+def _ranges(cases: Sequence[ArrayCase]) -> tuple[list[str], int]:
     """Records that follow one another, as OFFSET+COUNT, and how many cases those cover."""
     runs: list[list[int]] = []
     end = -1
@@ -216,7 +214,7 @@ def _ranges(cases: Sequence[KernelCase]) -> tuple[list[str], int]:
     return [f"{offset}+{count}" for offset, count in runs], sum(count for _, count in runs)
 
 
-def _describe_fault(result: CaseResult, case: KernelCase, fault: Message) -> None:
+def _describe_fault(result: CaseResult, case: ArrayCase, fault: Message) -> None:
     argument, offset = case.arguments[fault.a], fault.b
     size = TYPES[argument.dtype].size
     where = f"{-offset} bytes before the start" if offset < 0 else f"{offset - argument.size} bytes past the end"

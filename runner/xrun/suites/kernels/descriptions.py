@@ -1,92 +1,20 @@
-"""Runs a suite's Python files and checks what their `@kernel`s declare."""
+"""Checks the options of a `@kernel`."""
 
 import inspect
-import linecache
+import json
 import os
-import sys
-import threading
-import traceback
-import types
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from xrun.api import Declaration, Source, declared
+from xrun.api import Declaration, Source
 from xrun.arch import FEATURES
-from xrun.build.flags import CXX_SUFFIXES
 from xrun.compare.types import type_of
-from xrun.errors import Cancelled, Mistake, did_you_mean
+from xrun.errors import Mistake, did_you_mean
+from xrun.languages import CXX, LANGUAGES, Language, language_of
 from xrun.matrix.fields import arch_name, listed, split_words
-from xrun.suites.kernels.discovery import description_files
-from xrun.suites.kernels.model import Kernel, Recipe, SourceFile, mistake_at, place_of
-
-_CXX_HEADERS = (".hh", ".hpp", ".hxx", ".h++")
-_importing = threading.RLock()
-
-
-@contextmanager
-def users_code(folder: Path, fallback: tuple[str, int]) -> Iterator[None]:
-    """Turn whatever goes wrong into a mistake at the user's own line."""
-    try:
-        yield
-    except Cancelled:
-        raise
-    except (Exception, SystemExit) as error:
-        frames = [(frame.filename, frame.lineno or 1) for frame in traceback.extract_tb(error.__traceback__)]
-        if isinstance(error, SyntaxError):
-            frames.append((error.filename or "", error.lineno or 1))
-        own = [
-            frame
-            for frame in frames
-            if Path(frame[0]).is_relative_to(folder) and "site-packages" not in frame[0].removeprefix(str(folder))
-        ]
-        said = error.msg if isinstance(error, SyntaxError) else str(error)
-        cause = said if isinstance(error, Mistake) else f"{type(error).__name__}: {said}"
-        raise mistake_at(place_of(*(own[-1] if own else fallback)), cause) from None
-
-
-@contextmanager
-def importable(folder: Path) -> Iterator[list[Path]]:
-    """The description files, able to import the helpers beside them. Nothing of that outlasts the block."""
-    files = description_files(folder)
-    with _importing:
-        path, modules, bytecode = sys.path.copy(), set(sys.modules), sys.dont_write_bytecode
-        sys.path += [str(each) for each in dict.fromkeys([folder, *(file.parent for file in files)])]
-        sys.dont_write_bytecode = True
-        linecache.checkcache()
-        try:
-            yield files
-        finally:
-            sys.path[:], sys.dont_write_bytecode = path, bytecode
-            for name in set(sys.modules) - modules:
-                file = str(vars(sys.modules[name]).get("__file__") or "") if sys.modules[name] else ""
-                if file.startswith(f"{folder}{os.sep}") and "site-packages" not in file.removeprefix(str(folder)):
-                    del sys.modules[name]
-
-
-def declarations(folder: Path, files: list[Path]) -> list[Declaration]:
-    found: list[Declaration] = []
-    reset = declared.set(found)
-    try:
-        for index, file in enumerate(files):
-            module = sys.modules[f"xrun_description_{index}"] = types.ModuleType(f"xrun_description_{index}")
-            module.__file__ = str(file)
-            with users_code(folder, (str(file), 1)):
-                exec(compile(file.read_bytes(), file, "exec"), vars(module))
-    finally:
-        declared.reset(reset)
-    by_name: dict[str, Declaration] = {}
-    for each in found:
-        first = by_name.setdefault(name := getattr(each.cases, "__name__", ""), each)
-        # The same one comes a second time, from another module object, when one description imports another.
-        imported_again = (first.place, first.options) == (each.place, each.options) and first.module != each.module
-        if first is not each and not imported_again:
-            where = f"{Path(first.place[0]).name}:{first.place[1]}"
-            raise mistake_at(place_of(*each.place), f"there is already a kernel named '{name}', at {where}")
-    if not by_name:
-        raise Mistake(f"{folder} has no kernels: no Python file there uses @kernel. `xrun init` writes an example.")
-    return list(by_name.values())
+from xrun.suites.arrays.model import mistake_at, place_of
+from xrun.suites.kernels.model import Kernel, Recipe, SourceFile
 
 
 def paths_named(declaration: Declaration) -> list[Path]:
@@ -183,13 +111,14 @@ def _checked(declaration: Declaration, relative: Callable[[Path], str], place: s
     )
 
 
-def _language(chosen: str | None, headers: tuple[str, ...], sources: list[SourceFile]) -> str:
-    """The language of the header; empty if it may be either."""
+def _language(chosen: str | None, headers: tuple[str, ...], sources: list[SourceFile]) -> Language | None:
+    """The language of the headers. A `.h` file may be in any, so then it is that of the sources, if they agree."""
     if chosen is not None:
-        if str(chosen).lower() not in ("c", "c++"):
-            raise Mistake(f'`language` is "c" or "c++", not {chosen!r}')
-        return chosen.lower()
-    kinds = {source.path.endswith(CXX_SUFFIXES) for source in sources}
-    if any(header.endswith(_CXX_HEADERS) or "." not in header for header in headers) or kinds == {True}:
-        return "c++"
-    return "c" if kinds == {False} else ""
+        by_name = {language.name: language for language in LANGUAGES}
+        if str(chosen).lower() not in by_name:
+            raise Mistake(f"`language` is {' or '.join(map(json.dumps, by_name))}, not {chosen!r}")
+        return by_name[chosen.lower()]
+    if any(header.endswith(CXX.header_suffixes) or "." not in header for header in headers):
+        return CXX
+    of_sources = {language_of(source.path) for source in sources}
+    return of_sources.pop() if len(of_sources) == 1 else None

@@ -4,7 +4,8 @@ import math
 
 from xrun.compare.types import TYPES, ElementType
 from xrun.errors import Mistake
-from xrun.suites.kernels.model import Kernel, mistake_at
+from xrun.suites.arrays.model import mistake_at
+from xrun.suites.kernels.model import Kernel
 from xrun.suites.kernels.prototypes import CType, Prototype
 
 _INTEGERS = ("signed", "unsigned", "enum", "bool")
@@ -19,16 +20,18 @@ def misfit(kernel: Kernel, function: str, prototype: Prototype, arch: str) -> Mi
             f"{function} has no full prototype, so its arguments cannot be converted. Write a small wrapper.",
         )
     if kernel.returns and not _returns_fit(TYPES[kernel.returns], prototype.returns):
-        returned = prototype.returns.name + " *" * prototype.returns.pointer
-        return mistake_at(kernel.place, f"`returns` is {kernel.returns}, but {function} returns {returned} on {arch}")
+        return mistake_at(
+            kernel.place, f"`returns` is {kernel.returns}, but {function} returns {prototype.returns} on {arch}"
+        )
     for (position, kind, value), use in kernel.uses.items():
         if position >= len(prototype.parameters):
             return mistake_at(kernel.place, f"{use.case} has more arguments than {function} takes")
         parameter = prototype.parameters[position]
         if problem := _problem(kind, value, parameter):
-            wanted = f"{parameter.name} *" if parameter.pointer else parameter.name
             given = f"argument '{use.argument}' of {use.case} is {problem}"
-            return mistake_at(use.place, f"{given}, but parameter {position + 1} of {function} is {wanted} on {arch}")
+            return mistake_at(
+                use.place, f"{given}, but parameter {position + 1} of {function} is {parameter} on {arch}"
+            )
     return None
 
 

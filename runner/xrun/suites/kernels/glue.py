@@ -6,7 +6,8 @@ from pathlib import Path
 
 from xrun.compare.types import TYPES
 from xrun.errors import Mistake, Unbuilt
-from xrun.suites.kernels.model import Kernel, Shape, mistake_at
+from xrun.suites.arrays.model import Shape, mistake_at
+from xrun.suites.kernels.model import Kernel
 
 SIGNATURE = "xrun_signature_"
 _PRELUDE = Path(__file__).with_name("glue.h").read_text()
@@ -17,9 +18,12 @@ def called(kernel: Kernel, *, as_reference: bool) -> str:
     return kernel.reference if as_reference and kernel.reference else kernel.function
 
 
+def includes(kernel: Kernel) -> str:
+    return "\n".join(f'#include "{header.strip("<>")}"' for header in kernel.recipe.headers)
+
+
 def glue(kernels: Sequence[Kernel], *, as_reference: bool) -> bytes:
-    lines = [f'#include "{header.strip("<>")}"' for header in kernels[0].recipe.headers]
-    lines += [_PRELUDE, f'#line 1 "{_CALL_FILE}"']
+    lines = [includes(kernels[0]), _PRELUDE, f'#line 1 "{_CALL_FILE}"']
     table = []
     for index, kernel in enumerate(kernels):
         function = called(kernel, as_reference=as_reference)

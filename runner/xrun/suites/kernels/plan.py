@@ -1,91 +1,83 @@
-"""A kernel suite that is ready to run: its kernels, their cases, and the file that holds their inputs."""
+"""The executor of a kernel suite: it builds the kernels into programs with the C harness, and runs those."""
 
-import hashlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-import numpy as np
-
-from xrun.api import Case, Declaration, Sweep
-from xrun.build.flags import CXX_SUFFIXES, Flags
-from xrun.build.kept import readable_on
 from xrun.build.tree import tree_around
-from xrun.compare.types import TYPES, to_npy
+from xrun.cache import shipped
 from xrun.errors import Mistake, Unbuilt
 from xrun.globs import matches
+from xrun.languages import HEADER_SUFFIXES, LANGUAGES, SOURCE_SUFFIXES, language_of
 from xrun.matrix.cells import Cell, suite_in
-from xrun.matrix.model import Suite
+from xrun.phrases import plural
 from xrun.record.model import Status
 from xrun.session import Session
-from xrun.suites.base import JobContext, Observation, Plan
-from xrun.suites.cmake.project import CMAKE_PROGRAMS, linkable
+from xrun.suites.arrays.declarations import cases_of, declarations, importable, write_cases
+from xrun.suites.arrays.model import ArrayCase
+from xrun.suites.arrays.plan import ArrayPlan, new_inputs_file
+from xrun.suites.base import Job, JobContext, Observation
+from xrun.suites.cmake.project import CMAKE_PROGRAMS, compiled_files
 from xrun.suites.kernels.batch import Batch
-from xrun.suites.kernels.descriptions import checked, declarations, importable, paths_named, users_code
-from xrun.suites.kernels.inputs import read_case, write_case
-from xrun.suites.kernels.model import Kernel, KernelCase, mistake_at, place_of
-from xrun.suites.kernels.programs import Commands, build_programs, groups_of
-from xrun.tolerance import Tolerance
+from xrun.suites.kernels.descriptions import checked, paths_named
+from xrun.suites.kernels.glue import called
+from xrun.suites.kernels.model import Kernel
+from xrun.suites.kernels.programs import build_programs, groups_of, prepared
+from xrun.suites.kernels.reproducing import write_kernel_script
+from xrun.suites.kernels.settings import KernelSuite
+from xrun.suites.plan import source_folder
+from xrun.suites.script import ReproScript
 from xrun.toolchains.tools import Needs
 
-MAX_CASES = 1_000_000
+_CODE = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES, ".inc", ".inl", ".s", ".S", ".py")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class KernelPlan(Plan):
+class KernelPlan(ArrayPlan[KernelSuite]):
     kernels: dict[str, Kernel]
-    records: dict[str, KernelCase]
-    sweeps: dict[str, KernelCase]
-    inputs_file: Path
     project: str = ""
     """The linked CMake project, relative to the tree's root."""
 
-    def record(self, case: str) -> KernelCase:
-        return self.records.get(case) or self.sweeps[case]
+    cases_have_own_flags = True
 
-    def cases(self, cell: Cell) -> list[str]:
-        return list(self.records)
+    @classmethod
+    def load(cls, session: Session, name: str, suite: KernelSuite, matrix_folder: Path, seed: int) -> "KernelPlan":
+        folder, inputs_file = suite.kernels, new_inputs_file(session)
+        main = suite.cmake or folder
+        base = suite.source or (main if main == shipped("kernels") else source_folder(main, matrix_folder))
+        records: dict[str, ArrayCase] = {}
+        kernels: dict[str, Kernel] = {}
+        with importable(folder) as files, inputs_file.open("wb") as inputs:
+            found = declarations(folder, files)
+            named = [path for declaration in found for path in paths_named(declaration)]
+            tree = tree_around(base, suite.files, [*filter(None, [suite.cmake]), *named])
+            for declaration in found:
+                kernel = kernels[declaration.cases.__name__] = checked(declaration, tree.relative)
+                write_cases(session, inputs, kernel, cases_of(declaration, folder, seed), records)
+        project = tree.relative(suite.cmake) if suite.cmake else ""
+        return cls(
+            name=name,
+            suite=suite,
+            tree=tree,
+            kernels=kernels,
+            records=records,
+            inputs_file=inputs_file,
+            project=project,
+        )
 
     def needs(self, cell: Cell) -> Needs:
         suite, recipes = suite_in(cell, self.suite), {kernel.recipe for kernel in self.kernels.values()}
-        has_cxx = any(r.language == "c++" or any(s.path.endswith(CXX_SUFFIXES) for s in r.sources) for r in recipes)
+        used = {each.language for each in recipes} | {language_of(s.path) for each in recipes for s in each.sources}
         return Needs(
-            cxx=has_cxx or bool(suite.link),
+            languages=tuple(language for language in LANGUAGES[1:] if language in used or suite.link),
             programs=CMAKE_PROGRAMS if suite.link else (),
             build_packages=suite.build_packages,
             packages=suite.packages,
             runs_while_building=bool(suite.link),
         )
 
-    def needs_reference(self, case: str | None) -> bool:
-        records = self.records.values() if case is None else [self.record(case)]
-        return any(len(record.expected) < len(record.outputs) for record in records)
-
-    def group(self, case: str) -> str:
-        return self.record(case).kernel
-
-    def expected(self, case: str, output: str) -> str | None:
-        return self.record(case).expected.get(output)
-
-    def own_tolerance(self, case: str, output: str) -> Tolerance | None:
-        tolerance = self.record(case).tolerance
-        return tolerance.get(output) if isinstance(tolerance, dict) else tolerance
-
-    def inputs(self, case: str) -> dict[str, tuple[str, bytes]]:
-        record = self.record(case)
-        values = read_case(self.inputs_file, record)[1]
-        return {
-            each.name: (each.dtype, to_npy(values[each.name], TYPES[each.dtype], each.shape, each.order))
-            for each in record.arguments
-            if each.name in values
-        }
-
-    def observe(self, context: JobContext) -> None:
-        pending: dict[str, list[KernelCase]] = {}
-        for record in (self.sweeps if context.job.span else self.records).values():
-            if not context.pending(record.name):
-                continue
+    def observe(self, context: JobContext[KernelSuite]) -> None:
+        pending: dict[str, list[ArrayCase]] = {}
+        for record in (self.records[name] for name in context.job.cases() or () if context.pending(name)):
             if reason := _skipped(self.kernels[record.kernel], context):
                 context.record(Observation(context.result(record.name, Status.SKIPPED, reason)))
             else:
@@ -95,11 +87,10 @@ class KernelPlan(Plan):
         # Groups do not depend on the filter, so that a filtered run builds nothing new.
         groups = groups_of([kernel for kernel in self.kernels.values() if not _skipped(kernel, context)])
         groups = [group for group in groups if any(kernel.name in pending for kernel in group.kernels)]
-        replaced = self._replaced(context)
         context.doing("building")
-        with self.prepared(context) as (commands, root):
+        with prepared(context, self.project) as (commands, root):
             programs = build_programs(commands, groups, root)
-            batches: dict[PurePosixPath, list[KernelCase]] = {}
+            batches: dict[PurePosixPath, list[ArrayCase]] = {}
             for name, records in pending.items():
                 program = programs[name]
                 if isinstance(program, Unbuilt):
@@ -110,97 +101,50 @@ class KernelPlan(Plan):
                         context.record(Observation(result, mistake=isinstance(program, Mistake)))
                 else:
                     batches.setdefault(program, []).extend(records)
-            count = sum(map(len, batches.values()))
-            context.doing(f"running {count:,} case{'s' * (count != 1)}")
+            context.doing(f"running {plural(sum(map(len, batches.values())), 'case')}")
             for program, records in batches.items():
-                Batch(context, program, self._inputs_on_runner(context), self._paths(context), replaced).run(records)
+                self._batch(context, program).run(records)
 
-    @contextmanager
-    def prepared(self, context: JobContext) -> Iterator[tuple[Commands, PurePosixPath]]:
-        """The flags to build with and the root of the sources, with a linked project built and held."""
-        if not self.suite.link:
-            yield Commands(context, Flags()), readable_on(context.session, self.tree, context.setup.builder)
-            return
-        with linkable(context, self.project) as (flags, workspace):
-            yield Commands(context, flags, workspace), workspace.source
+    def _batch(self, context: JobContext, program: PurePosixPath) -> Batch:
+        job, runner, inputs = context.job, context.setup.runner, PurePosixPath(self.inputs_file)
+        if not runner.is_local:
+            context.session.once_for(inputs, runner.put, runner.work, {inputs.name: self.inputs_file})
+            inputs = runner.work / inputs.name
+        replaced = {name: each.reference for name, each in self.kernels.items() if each.reference and job.as_reference}
+        named = [name for name in self.groups_with_paths() if name not in replaced]
+        paths = {
+            name: path for glob, path in job.cell.target.expect.paths.items() for name in named if matches(name, [glob])
+        }
+        return Batch(context, program, inputs, paths, replaced)
 
-    def _replaced(self, context: JobContext) -> dict[str, str]:
-        kernels = self.kernels.values() if context.job.as_reference else ()
-        return {kernel.name: kernel.reference for kernel in kernels if kernel.reference}
+    def groups_with_paths(self) -> list[str]:
+        return [name for name, kernel in self.kernels.items() if kernel.path]
 
-    def _paths(self, context: JobContext) -> dict[str, str]:
-        replaced = self._replaced(context)
-        named = [name for name, kernel in self.kernels.items() if kernel.path and name not in replaced]
-        expected = context.job.cell.target.expect.paths
-        return {name: path for glob, path in expected.items() for name in named if matches(name, [glob])}
+    def depends_on(self, file: str) -> bool:
+        """Unless a CMake project is linked, only code is read, so a log file beside it does no harm."""
+        return bool(self.suite.link) or file.endswith(_CODE)
 
-    def _inputs_on_runner(self, context: JobContext) -> PurePosixPath:
-        runner = context.setup.runner
-        if runner.is_local:
-            return PurePosixPath(self.inputs_file)
-        name = self.inputs_file.name
-        context.session.once((runner, self.inputs_file), lambda: runner.put(runner.work, {name: self.inputs_file}))
-        return runner.work / name
+    def write_script(self, script: ReproScript[KernelSuite]) -> None:
+        write_kernel_script(script, self, self.kernels[self.group(script.case)], self.project)
+
+    def source_files(self, session: Session, cell: Cell, case: str) -> list[str]:
+        """The first header stands for the inline code that is compiled together with the kernel's caller."""
+        recipe = self.kernels[self.group(case)].recipe
+        own = [*(each.path for each in recipe.sources_for(cell)), *recipe.headers[:1]]
+        return list(dict.fromkeys(own + (compiled_files(session, self.tree) if self.suite.link else [])))
+
+    def is_quick_to_debug(self, *, rebuilds: bool) -> bool:
+        return not self.suite.link
+
+    def entry_function(self, job: Job, case: str) -> str:
+        return called(self.kernels[self.group(case)], as_reference=job.as_reference)
 
 
 def _skipped(kernel: Kernel, context: JobContext) -> str:
-    if (
-        kernel.reference and context.job.as_reference
-    ):  # the plain function stands in, so that the others have a reference
-        return ""
+    """Why a kernel cannot run in this cell, if it cannot."""
+    if kernel.reference and context.job.as_reference:
+        return ""  # its plain function runs in its place, so that the other cells have a reference
     if kernel.archs and context.facts.arch not in kernel.archs:
         return f"only for {', '.join(kernel.archs)}"
     lacking = [feature for feature in kernel.needs if feature not in context.facts.features]
     return f"needs {', '.join(lacking)}, which this CPU lacks" if lacking else ""
-
-
-def plan_kernels(session: Session, name: str, suite: Suite, base: Path, seed: int) -> KernelPlan:
-    """`base` is the folder that the suite's files belong to."""
-    folder = suite.kernels
-    assert folder
-    records: dict[str, KernelCase] = {}
-    kernels: dict[str, Kernel] = {}
-    inputs_file = Path(session.local.work, session.unique("inputs"))
-    with importable(folder) as files, inputs_file.open("wb") as inputs:
-        found = declarations(folder, files)
-        named = [path for declaration in found for path in paths_named(declaration)]
-        tree = tree_around(base, suite.files, [*filter(None, [suite.cmake]), *named])
-        for declaration in found:
-            kernel = kernels[declaration.cases.__name__] = checked(declaration, tree.relative)
-            for case in _cases(declaration, folder, seed):
-                session.check()
-                try:
-                    record = write_case(inputs, session.spool, kernel, case)
-                    if records.setdefault(record.name, record) is not record:
-                        raise Mistake(f"there is already a case named {record.name}")
-                    if len(records) > MAX_CASES:
-                        raise Mistake(f"a suite may have at most {MAX_CASES:,} cases")
-                except Mistake as mistake:
-                    raise mistake_at(place_of(*case.place), mistake) from None
-            if not kernel.calls:
-                raise mistake_at(kernel.place, f"{kernel.name} yields no cases")
-    return KernelPlan(
-        name=name,
-        suite=suite,
-        tree=tree,
-        kernels=kernels,
-        records={case: record for case, record in records.items() if not record.sweep},
-        sweeps={case: record for case, record in records.items() if record.sweep},
-        inputs_file=inputs_file,
-        project=tree.relative(suite.cmake) if suite.cmake else "",
-    )
-
-
-def _cases(declaration: Declaration, folder: Path, seed: int) -> Iterator[Case | Sweep]:
-    name = declaration.cases.__name__
-    rng = np.random.default_rng([seed, *hashlib.sha256(name.encode()).digest()[:8]])
-    with users_code(folder, declaration.place):
-        cases = declaration.cases(rng)
-        if isinstance(cases, Case | Sweep):
-            cases = [cases]
-        if not isinstance(cases, Iterable):
-            raise Mistake(f"{name} must yield its cases")
-        for case in cases:
-            if not isinstance(case, Case | Sweep):
-                raise Mistake(f"{name} yielded a {type(case).__name__}, not a Case")
-            yield case

@@ -1,23 +1,27 @@
 """Builds the programs of a kernel suite: one for each group of kernels that share their sources and flags."""
 
 import json
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
 
 from xrun.build.calls import inspect_link
 from xrun.build.eviction import mark_used
-from xrun.build.flags import CXX_SUFFIXES, Flags, extra_flags, flags_of, library_flags, static_flag
+from xrun.build.flags import Flags, extra_flags, flags_of, library_flags, static_flag
+from xrun.build.kept import readable_on
 from xrun.build.steps import Build, Made, Step, building, compile_own, install
 from xrun.build.workspace import BuildWorkspace
-from xrun.cache import key, write_whole
+from xrun.cache import key, write_atomically
 from xrun.errors import Mistake, Unavailable, Unbuilt, XrunError
+from xrun.languages import CXX, LANGUAGES, C, Language, language_of
 from xrun.suites.base import JobContext
+from xrun.suites.cmake.project import linkable
 from xrun.suites.kernels.fitting import misfit
 from xrun.suites.kernels.glue import as_mistake, called, glue
-from xrun.suites.kernels.model import Kernel, Recipe, SourceFile
+from xrun.suites.kernels.model import Kernel, Recipe
 from xrun.suites.kernels.prototypes import CType, Prototype, read_prototypes
+from xrun.suites.kernels.settings import KernelSuite
 from xrun.suites.origins import Origins, Outsider, made_by_another_compiler, prebuilt_warnings
 from xrun.suites.sources import note_compiled
 
@@ -31,8 +35,8 @@ _STRIPPING = ("-s", "-Wl,-s", "-Wl,-S", "-Wl,--strip-all", "-Wl,--strip-debug")
 @dataclass(frozen=True)
 class Group:
     kernels: tuple[Kernel, ...]
-    cxx: bool
-    """The language of its glue."""
+    language: Language
+    """That of its glue."""
 
     @property
     def recipe(self) -> Recipe:
@@ -47,55 +51,68 @@ class Commands:
     project: Flags
     workspace: BuildWorkspace | None = None
 
-    def sources(self, recipe: Recipe) -> list[SourceFile]:
-        return [each for each in recipe.sources if not each.archs or self.context.job.cell.arch.name in each.archs]
-
-    def compiler(self, *, cxx: bool) -> tuple[str, ...]:
+    def compiler(self, language: Language) -> tuple[str, ...]:
         toolchain = self.context.setup.toolchain
-        if cxx and not toolchain.cxx:
+        if language not in toolchain.commands:
             raise Unavailable(
-                f"there is no C++ compiler to go with {toolchain.cc[0]}. Install it, or set the target's `cxx`."
+                f"there is no {language.name.title()} compiler to go with {toolchain.cc[0]}. "
+                f"Install it, or set the target's `{language.compiler_key}`."
             )
-        return toolchain.cxx if cxx else toolchain.cc
+        return toolchain.commands[language]
 
-    def compile(self, recipe: Recipe, name: str, own: Sequence[str], *, cxx: bool) -> tuple[str, ...]:
-        context = self.context
-        flags = flags_of(context.job.cell, context.setup, context.suite).compile(cxx=cxx)
-        includes = [f"-I{folder}" for folder in recipe.include_dirs]
+    def compile(self, recipe: Recipe, name: str, own: Sequence[str], language: Language) -> tuple[str, ...]:
+        """The flags for the file `name`, which has the flags `own` of its own."""
+        cell, includes = self.context.job.cell, [f"-I{folder}" for folder in recipe.include_dirs]
         return (
-            *self.project.compile(cxx=cxx),
-            *flags,
+            *self.project[language],
+            *self._flags[language],
             *includes,
             *recipe.flags,
             *own,
-            *extra_flags(context.job.cell, name),
+            *extra_flags(cell, name),
         )
+
+    def units(self, recipe: Recipe) -> list[tuple[Language, tuple[str, ...], str]]:
+        """The language, the flags and the path of each of the user's source files."""
+        sources = ((each, language_of(each.path)) for each in recipe.sources_for(self.context.job.cell))
+        return [
+            (language, self.compile(recipe, each.path, each.flags, language), each.path) for each, language in sources
+        ]
+
+    @property
+    def _flags(self) -> Flags:
+        return flags_of(self.context.job.cell, self.context.setup, self.context.suite)
 
     def harness(self) -> tuple[str, ...]:
         """Only the flags that choose the ABI, so that the harness works however the kernels are built."""
-        cell = self.context.job.cell
-        flags = flags_of(cell, self.context.setup, self.context.suite).c
-        return (*(flag for flag in flags if flag.startswith(("-m", "--sysroot=", "--target=", "-fPI"))), "-O2", "-w")
+        abi = (flag for flag in self._flags[C] if flag.startswith(("-m", "--sysroot=", "--target=", "-fPI")))
+        return (*abi, "-O2", "-w")
 
     def link(self, recipe: Recipe) -> tuple[str, ...]:
         context = self.context
-        flags = (
-            *flags_of(context.job.cell, context.setup, context.suite).link,
-            *recipe.flags,
-            *extra_flags(context.job.cell),
-        )
+        flags = (*self._flags.link, *recipe.flags, *extra_flags(context.job.cell))
         libraries = (*self.project.link, *library_flags(context.suite), "-lm")
         return tuple(flag for flag in (*flags, *static_flag(context.setup), *libraries) if flag not in _STRIPPING)
 
-    def links_as_cxx(self, group: Group) -> bool:
-        return group.cxx or any(each.path.endswith(CXX_SUFFIXES) for each in self.sources(group.recipe))
+    def linker(self, group: Group) -> Language:
+        return max([group.language, *(language for language, _, _ in self.units(group.recipe))], key=LANGUAGES.index)
+
+
+@contextmanager
+def prepared(context: JobContext[KernelSuite], project: str) -> Iterator[tuple[Commands, PurePosixPath]]:
+    """Give the flags to build with and the root of the sources. A linked CMake project is built first, and held."""
+    if not context.suite.link:
+        yield Commands(context, Flags()), readable_on(context.session, context.job.plan.tree, context.setup.builder)
+        return
+    with linkable(context, project, context.suite.link) as (flags, workspace):
+        yield Commands(context, flags, workspace), workspace.source
 
 
 def groups_of(kernels: Sequence[Kernel]) -> list[Group]:
     by_recipe: dict[Recipe, list[Kernel]] = {}
     for kernel in kernels:
         by_recipe.setdefault(kernel.recipe, []).append(kernel)
-    return [Group(tuple(members), recipe.language == "c++") for recipe, members in by_recipe.items()]
+    return [Group(tuple(members), recipe.language or C) for recipe, members in by_recipe.items()]
 
 
 def build_programs(
@@ -105,7 +122,7 @@ def build_programs(
     context = commands.context
     session, setup, cell = context.session, context.setup, context.job.cell
     programs: dict[str, PurePosixPath | XrunError] = {}
-    harness = session.once((setup.builder, setup.toolchain.identity, commands.harness()), lambda: _harness(commands))
+    harness = session.once_for((setup.builder, setup.toolchain.identity, commands.harness()), _harness, commands)
     purpose = ("kernels", flags_of(cell, setup, context.suite), cell.extra_flags)
     with building(session, setup, purpose, root, cell.env(context.suite), context.suite.build_timeout) as build:
         first_failures: dict[str, XrunError] = {}
@@ -118,13 +135,18 @@ def build_programs(
                     continue
                 failure, in_sources = result
                 if len(group.kernels) > 1 and not in_sources:  # one bad description must not cost the others
-                    again += [Group((kernel,), group.cxx) for kernel in group.kernels]
+                    again += [Group((kernel,), group.language) for kernel in group.kernels]
                     continue
                 for kernel in group.kernels:
                     mistake = as_mistake(kernel, failure, as_reference=context.job.as_reference)
                     programs[kernel.name] = first_failures.setdefault(kernel.name, mistake or failure)
-                if not in_sources and not group.cxx and not group.recipe.language and setup.toolchain.cxx:
-                    again.append(Group(group.kernels, cxx=True))
+                if (
+                    not in_sources
+                    and group.language == C
+                    and not group.recipe.language
+                    and CXX in setup.toolchain.commands
+                ):
+                    again.append(Group(group.kernels, CXX))  # the header may be C++ after all
             groups = again
         note_compiled(context, root, build.used.values(), build.record.changed_meanwhile)
         for (group, program), path in zip(made, install(session, setup, [each for _, each in made]), strict=True):
@@ -165,13 +187,11 @@ def _make(commands: Commands, build: Build, groups: list[Group], harness: Made) 
     compiles: list[list[Step]] = []
     for group in groups:
         text = glue(group.kernels, as_reference=commands.context.job.as_reference)
-        source, writes = build.generated("glue", ".cpp" if group.cxx else ".c", text)
-        flags = commands.compile(group.recipe, group.recipe.headers[0], (), cxx=group.cxx)
-        steps = [Step((*commands.compiler(cxx=group.cxx), *flags, *GLUE_FLAGS, "-c", source), writes=writes)]
-        for each in commands.sources(group.recipe):
-            cxx = each.path.endswith(CXX_SUFFIXES)
-            flags = commands.compile(group.recipe, each.path, each.flags, cxx=cxx)
-            steps.append(Step((*commands.compiler(cxx=cxx), *flags, "-c", each.path)))
+        source, writes = build.generated("glue", group.language.suffixes[0], text)
+        flags = commands.compile(group.recipe, group.recipe.headers[0], (), group.language)
+        steps = [Step((*commands.compiler(group.language), *flags, *GLUE_FLAGS, "-c", source), writes=writes)]
+        for language, flags, path in commands.units(group.recipe):
+            steps.append(Step((*commands.compiler(language), *flags, "-c", path)))
         compiles.append(steps)
     compiled = iter(build.make([step for steps in compiles for step in steps]))
     results: dict[int, Made | tuple[Unbuilt, bool]] = {}
@@ -182,7 +202,7 @@ def _make(commands: Commands, build: Build, groups: list[Group], harness: Made) 
             results[index] = next((failure for failure in failures if failure[1]), failures[0])
         else:
             paths = [str(each.path) for each in (*objects, harness) if isinstance(each, Made)]
-            compiler = commands.compiler(cxx=commands.links_as_cxx(group))
+            compiler = commands.compiler(commands.linker(group))
             links[index] = Step((*compiler, *paths, *commands.link(group.recipe)), links=True)
     for index, linked in zip(links, build.make(list(links.values())), strict=True):
         results[index] = linked if isinstance(linked, Made) else (linked, False)
@@ -218,5 +238,5 @@ def _prototypes(context: JobContext, program: Made) -> dict[int, Prototype]:
     prototypes = read_prototypes(context.setup.builder.read(program.path) or b"")
     stored = {str(index): asdict(prototype) for index, prototype in prototypes.items()}
     mark_used(context.session, context.session.local, PurePosixPath(path.parent), grown=True)
-    write_whole(path, json.dumps([key(stored), stored]))
+    write_atomically(path, json.dumps([key(stored), stored]))
     return prototypes

@@ -10,16 +10,8 @@ from typing import Any
 from xrun.errors import Unavailable
 from xrun.suites.kernels.glue import SIGNATURE
 
-_FAMILIES = {
-    2: "bool",
-    3: "complex",
-    4: "float",
-    5: "signed",
-    6: "signed",
-    7: "unsigned",
-    8: "unsigned",
-    16: "unsigned",
-}
+_FAMILIES = {2: "bool", 3: "complex", 4: "float", 5: "signed", 6: "signed"} | dict.fromkeys((7, 8, 16), "unsigned")
+"""By the DWARF encoding of a base type."""
 _TRANSPARENT = ("typedef", "const_type", "volatile_type", "restrict_type", "atomic_type", "array_type")
 
 
@@ -31,6 +23,9 @@ class CType:
     size: int
     pointer: bool = False
     """If set, the rest describes what it points to."""
+
+    def __str__(self) -> str:
+        return f"{self.name} *" if self.pointer else self.name
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def heads_in(machine: Machine, folder: PurePosixPath, *tests: object) -> dict[st
 
 
 def kinds_of(heads: Mapping[str, bytes], workspace: BuildWorkspace) -> dict[str, Binary]:
-    stamped = workspace.stamps and (workspace.suite.kind != "command" or bool(workspace.suite.build))
+    stamped = workspace.stamps and workspace.suite.builds
     return {
         path: Binary.STRAY if kind is Binary.PROGRAM and stamped and STAMP not in head else kind
         for path, head in heads.items()

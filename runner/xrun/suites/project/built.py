@@ -14,6 +14,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from posixpath import relpath
+from typing import Generic
+
+from typing_extensions import TypeVar
 
 from xrun.build.calls import CALLS
 from xrun.build.folders import move
@@ -24,7 +27,10 @@ from xrun.machines.base import Content, Link
 from xrun.suites.base import JobContext
 from xrun.suites.origins import Origins, Outsider, is_prebuilt
 from xrun.suites.project.binaries import Binary, heads_in, kinds_of
+from xrun.suites.project.settings import ProjectSuite
 from xrun.suites.project.watcher import watcher_for
+
+P = TypeVar("P", bound=ProjectSuite, default=ProjectSuite, covariant=True)
 
 _NOT_SHIPPED = re.compile(rf"^build/(.*/)?(CMakeFiles/|\.ninja_)|^({CALLS}/|{RECORD}$)")
 _DYNAMIC_LOADER = re.compile(rb"/ld(64|-[\w.-]+)?\.so\.\d")
@@ -38,8 +44,8 @@ def real_path(path: str) -> str:
 
 
 @dataclass(frozen=True)
-class BuiltProject:
-    context: JobContext
+class BuiltProject(Generic[P]):
+    context: JobContext[P]
     workspace: BuildWorkspace
     root: PurePosixPath
     """The workspace on the machine that runs."""
@@ -91,7 +97,7 @@ class BuiltProject:
 
 
 @contextmanager
-def ready_to_test(context: JobContext, workspace: BuildWorkspace) -> Iterator[BuiltProject]:
+def ready_to_test(context: JobContext[P], workspace: BuildWorkspace) -> Iterator[BuiltProject[P]]:
     setup, runner = context.setup, context.setup.runner
     heads = heads_in(setup.builder, workspace.root)
     binaries = kinds_of(heads, workspace)
@@ -123,7 +129,7 @@ def ready_to_test(context: JobContext, workspace: BuildWorkspace) -> Iterator[Bu
         yield project
     finally:
         with suppress(XrunError, OSError):  # if this fails, the next build links them again
-            runner.remove(project.scratch, *[root] * (root != workspace.root))
+            runner.remove(project.scratch, *([] if root == workspace.root else [root]))
             if root == workspace.root:
                 move(runner, root, {real_path(path): path for path in wrapped})
 

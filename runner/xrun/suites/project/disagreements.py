@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from xrun.build.calls import CompilerCall
 from xrun.build.workspace import BuildWorkspace, deciding_flags, has_assertions
-from xrun.machines.base import Command
-from xrun.record.warnings import some_of
+from xrun.languages import LANGUAGES, C
+from xrun.machines.base import Command, Machine
+from xrun.phrases import some_of
 from xrun.suites.base import JobContext
+from xrun.toolchains.tools import Toolchain
 from xrun.warning_kinds import WarningKind
 
 _FAST_MATH = re.compile(
@@ -20,9 +22,9 @@ _NAMES_A_CPU = re.compile(r"__(?!riscv|loongarch)[a-z0-9_]+")
 
 def report_disagreements(context: JobContext, workspace: BuildWorkspace, calls: list[CompilerCall]) -> None:
     """Also after a failed build, which an overruled flag may explain."""
-    flags = tuple(dict.fromkeys(workspace.flags.c + workspace.flags.cxx))
+    flags = workspace.flags.of_any_language
     compiles = [call for call in calls if call.sources]
-    last = {_setting(flag): flag for each in (workspace.flags.cxx, workspace.flags.c) for flag in deciding_flags(each)}
+    last = {_setting(flag): flag for each in reversed(LANGUAGES) for flag in deciding_flags(workspace.flags[each])}
     overruled = {word for call in calls for word in call.own if word not in call.held and _loses(word, last)}
     linking = {_setting(flag): flag for flag in workspace.flags.link if _CHOOSES_CPU.fullmatch(flag)}
     if overruled := overruled | {word for call in compiles if call.links for word in call.own if _loses(word, linking)}:
@@ -76,13 +78,14 @@ def _undone_by(word: str, flags: Sequence[str]) -> str:
 
 def _undone_cpu_flags(context: JobContext, workspace: BuildWorkspace, compiles: list[CompilerCall]) -> Iterator[str]:
     """The compiler's own macros tell what a flag brings, so a build may well ask for more than the target does."""
-    ours = tuple(filter(_CHOOSES_CPU.fullmatch, workspace.flags.c))
+    ours = tuple(filter(_CHOOSES_CPU.fullmatch, workspace.flags[C]))
     by_flags: dict[tuple[str, ...], list[CompilerCall]] = {}
     for call in compiles if ours else ():
         if any(_CHOOSES_CPU.fullmatch(word) and word not in ours for word in call.own):
             by_flags.setdefault(tuple(filter(_CHOOSES_CPU.fullmatch, call.ordered)), []).append(call)
     for theirs, calls in by_flags.items():
-        plain, wanted, got = (_macros(context, flags) for flags in ((), ours, theirs))
+        machine, toolchain = context.setup.builder, context.setup.toolchain
+        plain, wanted, got = (context.session.once(_macros, machine, toolchain, flags) for flags in ((), ours, theirs))
         if not (plain and wanted and got):
             continue
         chosen = {name for name in plain.keys() | wanted.keys() if plain.get(name) != wanted.get(name)}
@@ -106,12 +109,7 @@ def _is_undone(plain: str | None, wanted: str | None, got: str | None) -> bool:
     return got in (plain, None) or bool(is_level and int(got or 0) < int(wanted or 0))
 
 
-def _macros(context: JobContext, flags: tuple[str, ...]) -> dict[str, str]:
-    toolchain, machine = context.setup.toolchain, context.setup.builder
-
-    def ask() -> dict[str, str]:
-        argv = [*toolchain.cc, *flags, "-dM", "-E", "-x", "c", "/dev/null"]
-        defined = re.findall(r"(?m)^#define (\w+) (.*)", machine.run(Command(argv, env=toolchain.env)).stdout.text)
-        return {name: value for name, value in defined if not _NAMES_A_CPU.fullmatch(name)}
-
-    return context.session.once(("macros", machine, toolchain.cc, flags), ask)
+def _macros(machine: Machine, toolchain: Toolchain, flags: tuple[str, ...]) -> dict[str, str]:
+    argv = [*toolchain.cc, *flags, "-dM", "-E", "-x", "c", "/dev/null"]
+    defined = re.findall(r"(?m)^#define (\w+) (.*)", machine.run(Command(argv, env=toolchain.env)).stdout.text)
+    return {name: value for name, value in defined if not _NAMES_A_CPU.fullmatch(name)}

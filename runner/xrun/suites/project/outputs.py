@@ -13,6 +13,7 @@ from xrun.record.model import Status
 from xrun.suites.base import JobContext, Output
 from xrun.suites.project.built import BuiltProject
 from xrun.suites.project.patterns import after_ignore
+from xrun.suites.project.settings import ProjectSuite
 
 
 def text_output(project: BuiltProject, name: str, text: str) -> Output:
@@ -87,12 +88,12 @@ def _raw(data: bytes, declared: ElementType, order: str) -> bytes:
     return np.frombuffer(data, f"{order}u{declared.unit}").astype(declared.bits_type).tobytes()
 
 
-def require_declared(context: JobContext, cases: list[str]) -> None:
+def require_declared(context: JobContext[ProjectSuite], cases: list[str]) -> None:
     """Some case must write each of the suite's `outputs`. Else every cell could agree by writing nothing.
 
     Among several cases, only the reference is held to that: it then says which case owes which file.
     """
-    seen = [context.seen.get(case) for case in cases]
+    seen = [context.observations.get(case) for case in cases]
     ran = [each for each in seen if each and each.ran]
     whole = all(each and (each.ran or each.result.status is Status.SKIPPED) for each in seen)
     if ran and whole and (len(ran) == 1 or context.job.as_reference):

@@ -4,12 +4,12 @@ import json
 import sys
 from pathlib import Path, PurePosixPath
 
-from xrun.cache import write_whole
+from xrun.cache import write_atomically
 from xrun.compare import ignoring
 from xrun.errors import Mistake, Unavailable
 from xrun.machines.base import Command
-from xrun.matrix.model import Suite
 from xrun.suites.base import JobContext
+from xrun.suites.project.settings import ProjectKeys, ProjectSuite
 from xrun.warning_kinds import WarningKind
 
 _SECONDS = 120
@@ -17,10 +17,10 @@ _SHORT_TEXT = 1 << 14
 """Up to this length, even a pattern that takes quadratic time is done in a moment."""
 
 
-def check_patterns(suite: Suite) -> dict[Path, bytes]:
+def check_patterns(suite: ProjectSuite) -> dict[Path, bytes]:
     """The suite's FileCheck files, read and checked before anything is built."""
     patterns: dict[Path, bytes] = {}
-    for path in {path for part in (suite, *suite.overrides) if (path := part.check)}:
+    for path in {path for part in (suite, *suite.overrides) if isinstance(part, ProjectKeys) and (path := part.check)}:
         from xrun.suites.project.directives import read_directives
 
         try:
@@ -31,7 +31,7 @@ def check_patterns(suite: Suite) -> dict[Path, bytes]:
     return patterns
 
 
-def file_check(context: JobContext, pattern: bytes, text: str) -> str:
+def file_check(context: JobContext[ProjectSuite], pattern: bytes, text: str) -> str:
     """What did not match."""
     assert context.suite.check
     mismatch = _applied(context, "xrun.suites.project.directives", context.suite.check.name, pattern, text)
@@ -40,7 +40,7 @@ def file_check(context: JobContext, pattern: bytes, text: str) -> str:
     return mismatch.decode(errors="replace")
 
 
-def after_ignore(context: JobContext, text: str) -> tuple[bytes, str]:
+def after_ignore(context: JobContext[ProjectSuite], text: str) -> tuple[bytes, str]:
     """The text less what `ignore` matches, and what `ignoring.what_is_lost` says of that."""
     patterns = context.suite.ignore
     if not patterns or len(text) <= _SHORT_TEXT:
@@ -58,8 +58,8 @@ def _applied(context: JobContext, module: str, name: str, patterns: bytes, text:
     local = context.session.local
     folder = Path(local.work, context.session.unique("patterns"))
     patterns_file, text_file = folder / "patterns" / name, folder / "text"
-    write_whole(patterns_file, patterns)
-    write_whole(text_file, text.encode(errors="surrogateescape"))
+    write_atomically(patterns_file, patterns)
+    write_atomically(text_file, text.encode(errors="surrogateescape"))
     argv = [sys.executable, "-m", module, str(patterns_file), str(text_file)]
     done = local.run(Command(argv, PurePosixPath(folder), timeout=_SECONDS), limit=sys.maxsize)
     text_file.unlink()

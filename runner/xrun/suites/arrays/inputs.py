@@ -1,4 +1,4 @@
-"""Checks each case and writes its record to the file of inputs that the harness reads."""
+"""Checks each case and writes its record to the file of inputs that the executor reads."""
 
 import math
 import struct
@@ -14,7 +14,7 @@ from xrun.cache import key
 from xrun.compare.types import TYPES, Array, bits_of, rounded, type_of
 from xrun.errors import Mistake, did_you_mean
 from xrun.spool import Spool
-from xrun.suites.kernels.model import Argument, Kernel, KernelCase, Role, Shape, SweepRange, Use, place_of, poisons
+from xrun.suites.arrays.model import Argument, ArrayCase, Callee, Role, Shape, SweepRange, Use, place_of, poisons
 from xrun.tolerance import Tolerance
 
 MAX_ARGUMENTS = 64
@@ -24,7 +24,7 @@ ARGUMENT = struct.Struct("<5Q")
 _BLOCK = 1 << 20
 
 
-def write_case(file: IO[bytes], spool: Spool, kernel: Kernel, case: Case | Sweep) -> KernelCase:
+def write_case(file: IO[bytes], spool: Spool, kernel: Callee, case: Case | Sweep) -> ArrayCase:
     name = f"{kernel.name}[{case.name}]" if case.name != "" else kernel.name
     if not name.isprintable():
         raise Mistake(f"a case's name must be one line of printable text, not {case.name!r}")
@@ -63,7 +63,7 @@ def write_case(file: IO[bytes], spool: Spool, kernel: Kernel, case: Case | Sweep
     write_arguments(file, zip(arguments, (data for _, data in values), strict=True))
     expected = _expected(spool, case.expect, outputs) if isinstance(case, Case) and case.expect is not None else {}
     tolerance = _tolerance(case.tolerance, outputs, sweeps=sweep is not None)
-    return KernelCase(name, kernel.name, offset, file.tell(), arguments, outputs, expected, tolerance, sweep)
+    return ArrayCase(name, kernel.name, offset, file.tell(), arguments, outputs, expected, tolerance, sweep)
 
 
 def write_arguments(file: IO[bytes], arguments: Iterable[tuple[Argument, bytes | Array]]) -> None:
@@ -78,7 +78,7 @@ def write_arguments(file: IO[bytes], arguments: Iterable[tuple[Argument, bytes |
         file.write(data if isinstance(data, bytes) else data.data)
 
 
-def read_case(path: Path, case: KernelCase) -> tuple[bytes, dict[str, Array]]:
+def read_case(path: Path, case: ArrayCase) -> tuple[bytes, dict[str, Array]]:
     """A record's header, and the bits of each argument that has any."""
     with path.open("rb") as file:
         file.seek(case.offset)
@@ -90,7 +90,7 @@ def read_case(path: Path, case: KernelCase) -> tuple[bytes, dict[str, Array]]:
     return header, values
 
 
-def _call_id(kernel: Kernel, shape: Shape) -> int:
+def _call_id(kernel: Callee, shape: Shape) -> int:
     if shape not in kernel.calls:
         kernel.calls[shape] = int(key(kernel.name, shape)[:15], 16)
     return kernel.calls[shape]
@@ -116,11 +116,8 @@ def _argument(name: str, value: Any) -> tuple[Argument, bytes | Array, tuple[str
         kind = type_of(array.dtype)
         order = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
         role = Role.INOUT if isinstance(value, InOut) else Role.IN
-        return (
-            Argument(name, role, kind.name, array.shape, order, array.nbytes),
-            bits_of(array, order),
-            ("array", kind.name),
-        )
+        argument = Argument(name, role, kind.name, array.shape, order, array.nbytes)
+        return argument, bits_of(array, order), ("array", kind.name)
     if isinstance(value, int) and not -(2**63) <= value < 2**64:
         raise Mistake(f"{value} does not fit any C integer type")
     if isinstance(value, int):
@@ -129,13 +126,9 @@ def _argument(name: str, value: Any) -> tuple[Argument, bytes | Array, tuple[str
     if isinstance(value, float | complex | np.generic):
         scalar = np.asarray(value)
         kind = type_of(scalar.dtype)
-        use = (
-            ("bits", kind.name)
-            if kind.is_narrow
-            else ("complex", None)
-            if kind.parts == 2
-            else ("number", scalar.item())
-        )
+        use: tuple[str, Any] = ("complex", None) if kind.parts == 2 else ("number", scalar.item())
+        if kind.is_narrow:
+            use = ("bits", kind.name)
         return Argument(name, Role.SCALAR, kind.name, (), "C", kind.size), bits_of(scalar), use
     others = "use a number, a NumPy array, Out, InOut or None"
     hint = "for a C expression, use Const" if isinstance(value, str) else others
@@ -207,11 +200,8 @@ def _sweep(sweep: Sweep, arguments: tuple[Argument, ...]) -> tuple[SweepRange, i
         raise Mistake(f"the range {start} to {stop} must lie within 0 to {patterns}, and divide into calls of {length}")
     lanes = math.gcd(stop - start, 4096) if swept.role is Role.SCALAR else 1
     per_round = length * lanes
-    return (
-        SweepRange(sweep.over, start, stop, per_round, max(1, _BLOCK // per_round) * per_round),
-        names.index(sweep.over),
-        lanes,
-    )
+    block = max(1, _BLOCK // per_round) * per_round
+    return SweepRange(sweep.over, start, stop, per_round, block), names.index(sweep.over), lanes
 
 
 def _in_lanes(argument: Argument, lanes: int) -> Argument:

@@ -9,11 +9,11 @@ from pathlib import Path
 from xrun.arch import host_arch
 from xrun.cache import key, owner_id, shipped
 from xrun.errors import Mistake, Unavailable
-from xrun.machines.base import Capture, Command, Content
+from xrun.machines.base import Capture, Command
 from xrun.machines.container import ContainerMachine
 from xrun.machines.engine import Engine, Image, NoCredentials
 from xrun.matrix.cells import Cell
-from xrun.session import Session
+from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
 from xrun.toolchains.tools import PACKAGE_OF, Needs, compilers_for, find_programs, inspect, qemu_names
 
@@ -54,7 +54,11 @@ class ImageSpec:
 
 
 def engine_of(session: Session) -> Engine:
-    return session.once("engine", lambda: Engine(session.stop))
+    return session.once(Engine, session.stop)
+
+
+def runs_in_container(cell: Cell) -> bool:
+    return cell.backend == "docker"
 
 
 def base_name(cell: Cell, engine: Engine | None) -> str:
@@ -68,7 +72,7 @@ def base_name(cell: Cell, engine: Engine | None) -> str:
 
 
 def spec_for(cell: Cell, needs: Needs, base: str) -> ImageSpec:
-    compilers = compilers_for(cell.target, cell.arch, cross=cell.arch is not host_arch()).packages
+    compilers = compilers_for(cell.target, host_arch()).packages
     tools = [PACKAGE_OF.get(name, name) for name in needs.programs] + list(needs.build_packages)
     layers = [tuple(dict.fromkeys(name for name in layer if name not in _COMMON)) for layer in (compilers, tools)]
     return ImageSpec(
@@ -80,93 +84,81 @@ def spec_for(cell: Cell, needs: Needs, base: str) -> ImageSpec:
     )
 
 
-def build_network(cell: Cell, engine: Engine) -> str:
+def build_network(session: Session, cell: Cell) -> str:
     """The engine's usual network, or the host's where it was started without one."""
     if chosen := cell.docker.network or os.environ.get("XRUN_DOCKER_NETWORK"):
         return chosen
-    return "bridge" if engine.has_network("bridge") else "host"
+    return "bridge" if engine_of(session).has_network("bridge") else "host"
 
 
-def container_of(session: Session, image: Image, network: str = "none") -> ContainerMachine:
-    def start() -> ContainerMachine:
-        machine = ContainerMachine(
-            engine_of(session),
-            image.digest,
-            session.slots,
-            session.stop,
-            owner=owner_id(session.cache),
-            session=session.id,
-            network=network,
-        )
-        session.at_close(machine.close)
-        return machine
-
-    return session.once(("container", image.digest, network), start, lambda machine: not machine.lost)
+@once_per_session
+def container_of(session: Session, image: str, network: str = "none") -> ContainerMachine:
+    """`image` is a digest."""
+    engine, owner = engine_of(session), owner_id(session.cache)
+    machine = ContainerMachine(
+        engine, image, session.slots, session.stop, owner=owner, session=session.id, network=network
+    )
+    session.at_close(machine.close)
+    return machine
 
 
-def base_of(session: Session, cell: Cell) -> Image:
-    engine = engine_of(session)
-    name = session.once(("base name", cell.target.image, cell.docker.image), lambda: base_name(cell, engine))
-
-    def fetch() -> Image:
-        if found := engine.image(name):
-            return found
-        if name.startswith(f"{BOOTSTRAPPED}:"):
-            raise Unavailable(f"there is no image {name}. Make it with: xrun images bootstrap {name.partition(':')[2]}")
-        task = f"pulling {name}"
-        try:
-            with session.listener.task(task, "asking the registry"):
-                engine.pull(name, lambda line: session.listener.doing(task, line))
-        except NoCredentials:
-            raise
-        except Unavailable as error:
-            raise Unavailable(f"{error}. Without a registry, `xrun images bootstrap` makes a base image.") from None
-        if found := engine.image(name):
-            return found
-        raise Unavailable(f"the engine pulled {name}, but does not have it")
-
-    return session.once(("base", name), fetch)
+@once_per_session
+def _base_image(session: Session, name: str) -> Image:
+    engine, task = engine_of(session), f"pulling {name}"
+    if found := engine.image(name):
+        return found
+    if name.startswith(f"{BOOTSTRAPPED}:"):
+        raise Unavailable(f"there is no image {name}. Make it with: xrun images bootstrap {name.partition(':')[2]}")
+    try:
+        with session.listener.task(task, "asking the registry"):
+            engine.pull(name, lambda line: session.listener.doing(task, line))
+    except NoCredentials:
+        raise
+    except Unavailable as error:
+        raise Unavailable(f"{error}. Without a registry, `xrun images bootstrap` makes a base image.") from None
+    if found := engine.image(name):
+        return found
+    raise Unavailable(f"the engine pulled {name}, but does not have it")
 
 
 def image_for(session: Session, cell: Cell, needs: Needs) -> Image:
-    engine, base = engine_of(session), base_of(session, cell)
-    spec = spec_for(cell, needs, base.tag)
+    name = session.once_for((cell.target.image, cell.docker.image), base_name, cell, engine_of(session))
+    base = _base_image(session, name)
+    alike = (spec_for(cell, needs, base.tag), needs, cell.target.compiler, bool(cell.cpu))
+    return session.once_for(alike, _find_or_build, session, base, cell, needs)
 
-    def find_or_build() -> Image:
-        tag = spec.tag(base)
-        if found := engine.image(tag):
-            return found
-        if _has_tools(session, base, cell, needs):
-            return base
-        with session.locked("image builds"):  # one at a time, so that the later ones reuse the common layer
-            if not engine.image(tag):
-                network, task = build_network(cell, engine), f"building {tag}"
-                session.listener.note(
-                    f"Building the image {tag} from {base.tag}, on the {network} network. This happens once."
-                )
-                context: dict[str, Content] = dict(spec.context())
-                with session.listener.task(task, "starting"):
-                    engine.build(tag, context, network, lambda line: session.listener.doing(task, line))
-        if found := engine.image(tag):
-            return found
-        raise Unavailable(f"the image build of {tag} ended without an image")
 
-    return session.once(("image", spec, needs, cell.target.compiler, bool(cell.cpu)), find_or_build)
+def _find_or_build(session: Session, base: Image, cell: Cell, needs: Needs) -> Image:
+    engine, spec = engine_of(session), spec_for(cell, needs, base.tag)
+    if found := engine.image(tag := spec.tag(base)):
+        return found
+    if _has_tools(session, base, cell, needs):
+        return base
+    with session.locked("image builds"):  # one at a time, so that the later ones reuse the common layer
+        if not engine.image(tag):
+            network, task = build_network(session, cell), f"building {tag}"
+            session.listener.note(
+                f"Building the image {tag} from {base.tag}, on the {network} network. This happens once."
+            )
+            with session.listener.task(task, "starting"):
+                engine.build(tag, dict(spec.context()), network, lambda line: session.listener.doing(task, line))
+    if found := engine.image(tag):
+        return found
+    raise Unavailable(f"the image build of {tag} ended without an image")
 
 
 def _has_tools(session: Session, base: Image, cell: Cell, needs: Needs) -> bool:
     if needs.packages:
         return False
-    machine, cross = container_of(session, base), cell.arch is not host_arch()
-    wanted = compilers_for(cell.target, cell.arch, cross=cross)
-    toolchain = inspect(machine, wanted, cross=cross, origin="image")
+    machine = container_of(session, base.digest)
+    toolchain = inspect(machine, compilers_for(cell.target, host_arch()), "image", None)
     found = find_programs(machine, [*needs.programs, *qemu_names(cell.arch)])
     installed = (
         not needs.build_packages or machine.run(Command(["dpkg", "-s", *needs.build_packages], slots=0)).ending.ok
     )
     return bool(
         toolchain
-        and (toolchain.cxx or not needs.cxx)
+        and toolchain.commands.keys() >= set(needs.languages)
         and installed
         and all(name in found for name in needs.programs)
         and (not cell.emulated or cell.target.emulator or found.keys() & set(qemu_names(cell.arch)))

@@ -1,4 +1,4 @@
-"""Command suites, for Make, Meson or anything else: one script builds, and each case is a command."""
+"""Builds a command suite with its script, and runs each of its commands as a case."""
 
 import re
 import shlex
@@ -7,19 +7,26 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from xrun.build.steps import build_failure
-from xrun.build.tree import snapshot
+from xrun.build.tree import snapshot, tree_around
 from xrun.build.workspace import WIDEST_BUILD, BuildWorkspace, padded
 from xrun.errors import Unavailable, Unbuilt, XrunError
+from xrun.languages import LANGUAGES
 from xrun.machines.base import Command, Content
 from xrun.matrix.cells import Cell, suite_in
 from xrun.record.model import Status
-from xrun.suites.base import JobContext, Observation, Plan
+from xrun.session import Session
+from xrun.suites.base import JobContext, Observation
+from xrun.suites.command.reproducing import write_command_script
+from xrun.suites.command.settings import CommandSuite
 from xrun.suites.exits import none_started
+from xrun.suites.plan import Plan
 from xrun.suites.project.binaries import Binary
 from xrun.suites.project.built import BuiltProject, ready_to_test, without_programs
 from xrun.suites.project.collecting import Launch, observed, run_test
 from xrun.suites.project.outputs import require_declared
+from xrun.suites.project.patterns import check_patterns
 from xrun.suites.project.review import reviewed
+from xrun.suites.script import ReproScript
 from xrun.toolchains.tools import Needs
 
 _BUILD_TOOLS = ("make", "cmake", "ninja", "meson")
@@ -29,32 +36,37 @@ _LEFT_ELSEWHERE = (  # by real paths, since a link may lie on the way to the cac
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class CommandPlan(Plan):
+class CommandPlan(Plan[CommandSuite]):
     patterns: dict[Path, bytes]
 
+    @classmethod
+    def load(cls, session: Session, name: str, suite: CommandSuite, matrix_folder: Path, seed: int) -> "CommandPlan":
+        tree = tree_around(suite.source or matrix_folder, suite.files)
+        return cls(name=name, suite=suite, tree=tree, patterns=check_patterns(suite))
+
     def cases(self, cell: Cell) -> list[str]:
-        return list(suite_in(cell, self.suite).run or ())
+        return list(suite_in(cell, self.suite).run)
 
     def needs(self, cell: Cell) -> Needs:
         suite = suite_in(cell, self.suite)
-        script = suite.build or ""
-        scripts = "\n".join([script, *(suite.run or {}).values()])
+        scripts = "\n".join([suite.build, *suite.run.values()])
         named = [name for name in _BUILD_TOOLS if re.search(rf"(?m)(^|[;&|(])\s*(\w+=\S*\s+)*{name}\b", scripts)]
+        calls_only_cc = not suite.build or re.fullmatch(r"(\s*\$\{?CC\b[^\n;&|]*(&&|;)?)+\s*", suite.build)
         return Needs(
-            cxx=bool(script) and not re.fullmatch(r"(\s*\$\{?CC\b[^\n;&|]*(&&|;)?)+\s*", script),
-            programs=tuple(dict.fromkeys(named + ["ninja"] * ("meson" in named))),
+            languages=() if calls_only_cc else LANGUAGES[1:],
+            programs=tuple(dict.fromkeys([*named, "ninja"] if "meson" in named else named)),
             build_packages=suite.build_packages,
             packages=suite.packages,
-            runs_while_building=bool(re.search(r"XRUN_(EMULATOR|MESON|CMAKE)", script)),
+            runs_while_building=bool(re.search(r"XRUN_(EMULATOR|MESON|CMAKE)", suite.build)),
         )
 
-    def needs_reference(self, case: str | None) -> bool:
-        return True
+    def write_script(self, script: ReproScript[CommandSuite]) -> None:
+        write_command_script(script)
 
-    def observe(self, context: JobContext) -> None:
+    def observe(self, context: JobContext[CommandSuite]) -> None:
         """xrun cannot know what a script reads, so each run builds anew in a fresh copy."""
         setup, suite = context.setup, context.suite
-        commands = {case: command for case, command in (suite.run or {}).items() if context.pending(case)}
+        commands = {case: command for case, command in suite.run.items() if context.pending(case)}
         if not commands:
             return
         name = context.session.unique("command")
@@ -75,12 +87,12 @@ class CommandPlan(Plan):
                 for case, command in commands.items():
                     context.doing(f"running {case}")
                     context.record(self._run(project, case, command))
-            require_declared(context, list(suite.run or ()))
+            require_declared(context, list(suite.run))
         finally:
             with suppress(XrunError):
                 setup.builder.remove(workspace.root)
 
-    def _run(self, project: BuiltProject, case: str, script: str) -> Observation:
+    def _run(self, project: BuiltProject[CommandSuite], case: str, script: str) -> Observation:
         context, suite = project.context, project.context.suite
         source = PurePosixPath(project.there(project.workspace.source))
         direct = _only_program(project, source, script)
@@ -116,7 +128,7 @@ def _only_program(project: BuiltProject, source: PurePosixPath, script: str) -> 
 
 def _check_programs(project: BuiltProject) -> None:
     workspace, kinds = project.workspace, set(project.binaries.values())
-    if not workspace.suite.build:
+    if not workspace.suite.builds:
         return
     linked = [call.output for call in workspace.calls() if call.links == "program"]
     outside = [path for path in linked if not path.startswith((f"{workspace.root}/", "/dev/"))]
@@ -133,7 +145,7 @@ def _check_programs(project: BuiltProject) -> None:
         )
 
 
-def _build(context: JobContext, workspace: BuildWorkspace) -> None:
+def _build(context: JobContext[CommandSuite], workspace: BuildWorkspace) -> None:
     setup, suite = context.setup, context.suite
     if not suite.build:
         return

@@ -2,8 +2,8 @@
 
 import math
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,16 +12,16 @@ from xrun.clues.values import from_values
 from xrun.compare.arrays import WORST_KEPT, compare_arrays, same_bits
 from xrun.compare.types import TYPES, Array, to_npy
 from xrun.compare.verdict import settle
-from xrun.jobs.execution import JobResult
-from xrun.jobs.judge import Judge
 from xrun.matrix.cells import suite_in
 from xrun.record.model import CaseResult, OutputResult, SavedArray, Status
 from xrun.record.verdict import covers
-from xrun.session import Session
-from xrun.suites.base import Job, Observation, Span
-from xrun.suites.kernels.model import Argument, KernelCase, Role, poisons
-from xrun.suites.kernels.plan import KernelPlan
+from xrun.suites.arrays.model import Argument, ArrayCase, Role, Span, SweepJob, SweepObservation, one_call, poisons
+from xrun.suites.base import Job
+from xrun.suites.plan import Plan
 from xrun.tolerance import Tolerance
+
+if TYPE_CHECKING:
+    from xrun.jobs.coordinator import Coordinator
 
 _BLOCKS_A_JOB = 256
 _FETCHED_BYTES = 16 << 20
@@ -48,33 +48,18 @@ class _Tally:
 
 
 class Sweeper:
-    def __init__(
-        self, session: Session, execute: Callable[[Job], JobResult], judge: Judge, case: str, width: int
-    ) -> None:
-        self._session, self._execute, self._judge, self._case, self._width = session, execute, judge, case, width
+    """Runs one sweep in several cells, span by span, and judges it as it goes."""
+
+    def __init__(self, coordinator: "Coordinator", plan: Plan, record: ArrayCase) -> None:
+        assert record.sweep
+        self._session, self._execute = coordinator.session, coordinator.execute
+        self._judge, self._width = coordinator.judge, coordinator.width
+        self._plan, self._record, self._case, self._sweep = plan, record, record.name, record.sweep
+        self._swept = next(argument for argument in record.arguments if argument.name == self._sweep.over)
         self._reference: Job | None = None
 
-    def run(self, jobs: list[Job], references: list[Job]) -> list[tuple[Job, CaseResult]]:
-        plan = jobs[0].plan
-        assert isinstance(plan, KernelPlan)
-        self._plan, self._record = plan, plan.sweeps[self._case]
-        sweep = self._record.sweep
-        assert sweep
-        self._sweep = sweep
-        self._swept = next(argument for argument in self._record.arguments if argument.name == sweep.over)
-        tallies = [
-            _Tally(
-                job,
-                CaseResult(
-                    cell=job.cell.name,
-                    suite=plan.name,
-                    case=self._case,
-                    status=Status.ERROR,
-                    kernel=self._record.kernel,
-                ),
-            )
-            for job in jobs
-        ]
+    def run(self, jobs: list[Job], references: list[Job]) -> list[CaseResult]:
+        sweep, tallies = self._sweep, [_Tally(job, job.result(self._case, Status.ERROR)) for job in jobs]
         first = Span(sweep.start, sweep.per_round, fetch=False)
         self._reference = next((job for job in references if self._span(job, first).ran), None)
         blocks = math.ceil((sweep.stop - sweep.start) / sweep.block)
@@ -91,15 +76,15 @@ class Sweeper:
 
         with self._session.listener.task(task, f"{sweep.stop - sweep.start:,} patterns in {len(jobs)} cells"):
             self._session.map(one, work, self._width + 1)
-        return [(tally.job, self._concluded(tally, references)) for tally in tallies]
+        return [self._concluded(tally, references) for tally in tallies]
 
-    def _span(self, job: Job, span: Span) -> Observation:
-        is_reference = self._reference is job
-        asked = replace(job, globs=(), only=frozenset([self._case]), span=replace(span, poison=int(is_reference)))
-        try:
-            return self._execute(asked).seen[self._case]
-        finally:
-            self._session.listener.doing(job.name, None)
+    def _span(self, job: Job, span: Span) -> SweepObservation:
+        span = replace(span, poison=int(self._reference is job))
+        asked = SweepJob(
+            cell=job.cell, plan=job.plan, as_reference=job.as_reference, only=frozenset([self._case]), span=span
+        )
+        seen = self._execute(asked).observations[self._case]
+        return seen if isinstance(seen, SweepObservation) else SweepObservation(seen.result)
 
     def _advance(self, span: Span, tally: _Tally) -> None:
         if tally.failure or tally.cut_short:
@@ -107,9 +92,9 @@ class Sweeper:
         reference = self._reference
         is_reference = reference is not None and reference.name == tally.job.name
 
-        def reference_digests() -> Observation:
+        def reference_digests() -> SweepObservation:
             assert reference
-            return self._session.once(("sweep", reference.name, self._case, span), lambda: self._span(reference, span))
+            return self._session.once_for(span, self._span, reference, span)
 
         ours = reference_digests() if is_reference else self._span(tally.job, span)
         if not self._ran(tally, ours, span):
@@ -138,7 +123,7 @@ class Sweeper:
                     assert isinstance(a, bytes) and isinstance(b, bytes)
                     self._compare(tally, start, a, b)
 
-    def _ran(self, tally: _Tally, seen: Observation, span: Span, *, by_reference: bool = False) -> bool:
+    def _ran(self, tally: _Tally, seen: SweepObservation, span: Span, *, by_reference: bool = False) -> bool:
         if not seen.ran and not tally.failure:
             failure = tally.failure = replace(seen.result, cell=tally.result.cell)
             if by_reference:
@@ -241,7 +226,7 @@ class Sweeper:
             value, digits = swept.show(np.array(worst.index, swept.bits_type))
             result.status = Status.DIFFERS
             example = f"{sweep.over} = 0x{digits} ({value}) gives {worst.got} for {worst.reference}"
-            result.message = f"{bad.name}: {'at least ' * tally.cut_short}{bad.problem}; {example}"
+            result.message = f"{bad.name}: {'at least ' if tally.cut_short else ''}{bad.problem}; {example}"
         elif tally.failure:
             result = tally.failure
         elif reference is None:
@@ -263,21 +248,6 @@ class Sweeper:
         if result is tally.failure and result.status.is_finding:
             self._judge.excuse(result, lambda _: False)
         return result
-
-
-def one_call(record: KernelCase) -> KernelCase:
-    """A sweep's record as an ordinary case. A sweep over a scalar has its outputs side by side, in lanes."""
-    if record.sweep is None:
-        return record
-    swept = next(argument for argument in record.arguments if argument.name == record.sweep.over)
-    lanes = record.sweep.per_round if swept.role is Role.SCALAR else 1
-    arguments = tuple(
-        replace(each, shape=each.shape[1:], size=each.size // lanes) if each.role is Role.OUT and lanes > 1 else each
-        for each in record.arguments
-    )
-    return replace(
-        record, arguments=arguments, outputs=tuple(each for each in arguments if each.role >= Role.OUT), sweep=None
-    )
 
 
 def _merge(whole: OutputResult, part: OutputResult) -> None:

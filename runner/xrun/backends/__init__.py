@@ -1,0 +1,1 @@
+"""Backends: where a cell is built and run. Each provides machines and tools, and knows nothing of suites."""

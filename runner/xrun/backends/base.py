@@ -1,0 +1,80 @@
+"""What a backend must provide. `xrun.registry` lists the backends."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from xrun.arch import host_arch
+from xrun.matrix.cells import Cell
+from xrun.registry import backend_named
+from xrun.session import Session
+from xrun.toolchains.setup import CellSetup
+from xrun.toolchains.tools import Needs
+
+
+@dataclass(kw_only=True)
+class Cleaning:
+    """What `xrun clean` asks of each backend, and what they have done so far."""
+
+    alive: set[str]
+    """The ids of the sessions that are still going. Nothing of theirs may be removed."""
+    killed: list[Path]
+    """The folders of the other sessions."""
+    caches: bool
+    """Whether kept builds are to go too."""
+    everything: bool
+    removed: Counter[str] = field(default_factory=Counter)
+    """By the name of a kind of thing, in the singular."""
+    problems: list[str] = field(default_factory=list)
+
+
+class Backend(Protocol):
+    """A backend has no state of its own. It keeps what it opens in the session, through `Session.once`."""
+
+    is_remote: bool = False
+    """Whether programs run on another computer, which has a CPU of its own."""
+    has_own_tools: bool = False
+    """Whether it brings the compilers and build tools, so that those of this machine do not matter."""
+    reconnects: bool = False
+    """Whether a job is worth trying again after its machine was lost."""
+
+    @property
+    def is_local(self) -> bool:
+        """Whether programs are plain processes on this machine, in reach of its GDB and its terminal."""
+        return not self.is_remote and not self.has_own_tools
+
+    def set_up(self, session: Session, cell: Cell, needs: Needs) -> CellSetup:
+        """Get the machines and tools ready, or raise `Unavailable`. The result may not depend on the profile."""
+
+    def is_emulated(self, cell: Cell) -> bool:
+        return bool(cell.target.emulator or cell.target.cpu) or cell.arch is not host_arch()
+
+    def to_local(self, cell: Cell) -> Cell:
+        """The same cell on the local backend, without the keys that only this backend understands."""
+        return cell.with_target(backend="local")
+
+    def check(self, session: Session, cell: Cell) -> str:
+        """For `xrun doctor`: what a first run will fetch, or "" if nothing. It fetches nothing itself.
+
+        Raises `Unavailable` if something is missing that a run cannot get.
+        """
+        return ""
+
+    def clean(self, session: Session, cleaning: Cleaning) -> None:
+        """For `xrun clean`: remove what this backend has left behind."""
+        return
+
+
+def backend_of(cell: Cell) -> Backend:
+    return backend_named(cell.backend)
+
+
+def setup_for(session: Session, cell: Cell, needs: Needs) -> CellSetup:
+    """All the profiles of a target share it."""
+    return session.once_for((cell.target, cell.docker, needs), backend_of(cell).set_up, session, cell, needs)
+
+
+def on_this_machine(cell: Cell) -> Cell:
+    """A remote cell is brought to the local backend. Any other is here already, if only in a container."""
+    return backend_of(cell).to_local(cell) if backend_of(cell).is_remote else cell

@@ -1,0 +1,63 @@
+"""The docker backend: builds and runs in a container of this machine's architecture, which has the cross tools."""
+
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from xrun.arch import host_arch
+from xrun.backends import images
+from xrun.backends.base import Backend, Cleaning
+from xrun.cache import owner_id
+from xrun.errors import Unavailable
+from xrun.matrix.cells import Cell
+from xrun.session import Session
+from xrun.toolchains.libraries import Libraries
+from xrun.toolchains.setup import CellSetup, linkage_for, setup_on
+from xrun.toolchains.tools import Needs
+
+
+class Containers(Backend):
+    has_own_tools = True
+
+    def set_up(self, session: Session, cell: Cell, needs: Needs) -> CellSetup:
+        image = images.image_for(session, cell, needs)
+        libraries = Libraries(PurePosixPath(images.LIBRARIES_ROOT), cell.arch) if needs.packages else None
+        setup = setup_on(session, images.container_of(session, image.digest), cell, host_arch(), "image", libraries)
+        return replace(
+            setup,
+            toolchain=replace(setup.toolchain, identity=setup.toolchain.identity + image.digest),
+            linkage=linkage_for(cell.target, needs),
+            image=image.tag,
+            image_digest=image.digest,
+            online=lambda: images.container_of(session, image.digest, images.build_network(session, cell)),
+        )
+
+    def to_local(self, cell: Cell) -> Cell:
+        return cell.with_target(backend="local", image=None)
+
+    def check(self, session: Session, cell: Cell) -> str:
+        engine = images.engine_of(session)
+        name = images.base_name(cell, engine)
+        if (base := engine.image(name)) is None:
+            return f"the first run pulls {name} and builds an image on it. With no registry: xrun images bootstrap"
+        if engine.image(images.spec_for(cell, Needs(), name).tag(base)):
+            return ""
+        return f"the first run builds an image on {name}, unless that has the tools. To do it now: xrun images build"
+
+    def clean(self, session: Session, cleaning: Cleaning) -> None:
+        try:
+            engine = images.engine_of(session)
+        except Unavailable:
+            return
+        owner = owner_id(session.cache)
+        try:
+            for container, run in engine.containers(owner).items():
+                cleaning.removed["container"] += run not in cleaning.alive and engine.remove_container(container)
+            if cleaning.caches:
+                cleaning.removed["volume"] += engine.remove_volumes(owner)
+            if cleaning.caches and cleaning.everything:
+                # A base image can go only after the images that were built on it.
+                for image in sorted(engine.images(), key=lambda image: f"{images.BOOTSTRAPPED}:" in image.tag):
+                    engine.remove_image(image.tag)
+                    cleaning.removed["image"] += 1
+        except Unavailable as error:
+            cleaning.problems.append(str(error))

@@ -1,0 +1,117 @@
+"""The ssh backend: runs on another computer, and builds either here or there."""
+
+import threading
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from xrun.arch import find_arch
+from xrun.backends.base import Backend, Cleaning
+from xrun.backends.local import Local
+from xrun.errors import ConnectionLost, Unavailable
+from xrun.machines.base import Machine
+from xrun.machines.slots import Slots
+from xrun.machines.sshconfig import Destination
+from xrun.matrix.cells import Cell
+from xrun.matrix.model import Target
+from xrun.session import Session, once_per_session
+from xrun.toolchains import debian
+from xrun.toolchains.libraries import Libraries, files_to_ship
+from xrun.toolchains.setup import CellSetup, Launcher, launcher_for, linkage_for, setup_on
+from xrun.toolchains.tools import Needs, find_programs, qemu_names
+
+if TYPE_CHECKING:
+    from xrun.machines.ssh import SshMachine
+
+DEFAULT_JOBS = 4
+
+
+class Ssh(Backend):
+    is_remote = True
+    reconnects = True
+
+    def set_up(self, session: Session, cell: Cell, needs: Needs) -> CellSetup:
+        target, machine = cell.target, _host_of(session, cell.target)
+        if machine.system != "Linux":
+            raise Unavailable(f"{machine.name} runs {machine.system}, and xrun builds Linux programs")
+        if find_arch(machine.uname) is not cell.arch and not target.emulator:
+            raise Unavailable(
+                f"{machine.name} is {machine.uname}, not {cell.arch.name}. "
+                f"To emulate there, give the target `emulator: {qemu_names(cell.arch)[1]}`."
+            )
+        builds_there, linkage = target.build == "remote", linkage_for(target, needs, elsewhere=True)
+        libraries, root = None, Path()
+        if needs.packages and (builds_there or linkage == "dynamic"):
+            root = debian.unpacked(session, needs.packages, cell.arch.debian)
+            libraries = Libraries(machine.work / f"libraries-{root.name[-8:]}-{builds_there:d}", cell.arch)
+            _send_libraries(session, machine, root, libraries, for_building=builds_there)
+        if builds_there:
+            if missing := set(needs.programs) - find_programs(machine, needs.programs).keys():
+                raise Unavailable(f"`build: remote` needs {' and '.join(sorted(missing))} on {machine.name}")
+            setup = setup_on(session, machine, cell, find_arch(machine.uname), "host", libraries)
+            return replace(setup, host=machine.name)
+        here = Local().set_up(session, self.to_local(cell), needs, runs=needs.runs_while_building)
+        launcher = launcher_for(cell, "", "", None, {})
+        if libraries:
+            launcher = Launcher(launcher.prefix + libraries.loader(root))
+        return replace(here, backend="ssh", host=machine.name, runner=machine, linkage=linkage, launcher=launcher)
+
+    def is_emulated(self, cell: Cell) -> bool:
+        return bool(cell.target.emulator)
+
+    def to_local(self, cell: Cell) -> Cell:
+        """The `emulator` goes too, since it is a command on the host."""
+        return cell.with_target(backend="local", ssh=None, build=None, emulator=())
+
+    def check(self, session: Session, cell: Cell) -> str:
+        _host_of(session, cell.target)
+        return "" if cell.target.build == "remote" else Local().check(session, cell)
+
+    def clean(self, session: Session, cleaning: Cleaning) -> None:
+        """A run notes each folder that it makes on a host, in its own folder here."""
+        for note in [note for folder in cleaning.killed for note in folder.glob("remote-*.json")]:
+            from xrun.machines.ssh import SshMachine, read_note
+
+            if (found := read_note(note)) is None:
+                note.unlink(missing_ok=True)
+                continue
+            try:
+                machine = SshMachine(found[0], Slots(1), session.stop, session.folder)
+                session.at_close(machine.close)
+                cleaning.removed["remote folder"] += machine.remove_leftovers([note])
+            except Unavailable as error:
+                advice = "If that host is gone for good, --all forgets it."
+                if cleaning.everything:
+                    advice = "xrun will not try again."
+                    note.unlink(missing_ok=True)
+                cleaning.problems.append(f"{found[1]} on {found[0].address}: {error}\n  {advice}")
+
+
+@once_per_session
+def _send_libraries(session: Session, machine: Machine, root: Path, there: Libraries, *, for_building: bool) -> None:
+    machine.put(there.root, files_to_ship(root, for_building=for_building))
+
+
+def _host_of(session: Session, target: Target) -> "SshMachine":
+    """Targets on the same host share one connection."""
+    assert target.ssh
+    files = {name: str(path) for name in ("identity", "known_hosts", "ssh_config") if (path := getattr(target, name))}
+    destination = Destination(address=target.ssh, jump=target.jump, workdir=target.workdir)
+    destination = replace(destination, patience=target.connect_timeout or destination.patience, **files)
+    return session.once_for(destination, _connect, session, destination, target.jobs or DEFAULT_JOBS)
+
+
+def _connect(session: Session, destination: Destination, jobs: int) -> "SshMachine":
+    from xrun.machines.ssh import SshMachine
+
+    was_connected = session.once_for(("was connected", destination), threading.Event)
+    try:
+        machine = SshMachine(destination, Slots(jobs), session.stop, session.folder)
+    except Unavailable as error:
+        if was_connected.is_set() and not isinstance(error, ConnectionLost):
+            raise Unavailable(f"lost the connection, and could not connect again: {error}") from None
+        raise
+    was_connected.set()
+    session.at_close(machine.close)
+    machine.remove_leftovers(list(session.folder.glob("remote-*.json")))
+    return machine

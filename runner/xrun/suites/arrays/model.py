@@ -1,0 +1,157 @@
+"""Array cases once they are checked: plain values that can be sent to a worker."""
+
+import linecache
+import os
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from functools import cache
+from typing import Any
+
+from xrun.compare.types import ElementType
+from xrun.errors import Mistake
+from xrun.suites.base import Job, Observation
+from xrun.tolerance import Tolerance
+
+
+def place_of(file: str, line: int) -> str:
+    """A user's line, as the text that comes before and after a message."""
+    shown = file.removeprefix(os.getcwd() + os.sep)
+    return f"{shown}:{line}: \0\n  {line} | {linecache.getline(file, line).strip()[:160]}"
+
+
+def mistake_at(place: str, cause: object) -> Mistake:
+    return Mistake(place.replace("\0", str(cause)))
+
+
+class Role(IntEnum):
+    """How the harness treats an argument. The numbers are those of `enum kind` there."""
+
+    NULL = 0
+    SCALAR = 1
+    IN = 2
+    OUT = 3
+    INOUT = 4
+
+
+@cache
+def poisons(kind: ElementType) -> tuple[int, int]:
+    """Two fillings for an output. The first is a quiet NaN where the type has one, so that `y += ...` shows too."""
+    first = {"bfloat16": 0x7FE5, "float16": 0x7FA5, "float8_e4m3fn": 0xFF, "float8_e5m2": 0xFF}.get(kind.name)
+    if first is None:
+        first = int("a5" * kind.unit, 16) if kind.is_integer else {4: 0x7FE5A5A5, 8: 0x7FFDA5A5A5A5A5A5}[kind.unit]
+    return first, int("5a" * kind.unit, 16)
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    """One value in a case's record. The function's return value is a last OUT argument."""
+
+    name: str
+    role: Role
+    dtype: str = ""
+    shape: tuple[int, ...] = ()
+    order: str = "C"
+    size: int = 0
+    """In bytes."""
+
+
+@dataclass(frozen=True, slots=True)
+class SweepRange:
+    over: str
+    start: int
+    stop: int
+    per_round: int
+    """The patterns that fill the outputs once."""
+    block: int
+    """The patterns that one digest covers."""
+
+
+@dataclass(frozen=True, slots=True)
+class ArrayCase:
+    name: str
+    kernel: str
+    offset: int
+    end: int
+    """Its record's place in the file of inputs."""
+    arguments: tuple[Argument, ...]
+    outputs: tuple[Argument, ...]
+    expected: dict[str, str]
+    tolerance: Tolerance | dict[str, Tolerance] | None
+    sweep: SweepRange | None = None
+
+    @property
+    def size(self) -> int:
+        """Of all its arrays, in bytes."""
+        return sum(argument.size for argument in self.arguments if argument.role is not Role.SCALAR)
+
+
+def one_call(record: ArrayCase) -> ArrayCase:
+    """A sweep's record as an ordinary case. A sweep over a scalar has its outputs side by side, in lanes."""
+    if record.sweep is None:
+        return record
+    swept = next(argument for argument in record.arguments if argument.name == record.sweep.over)
+    lanes = record.sweep.per_round if swept.role is Role.SCALAR else 1
+    arguments = tuple(
+        replace(each, shape=each.shape[1:], size=each.size // lanes) if each.role is Role.OUT and lanes > 1 else each
+        for each in record.arguments
+    )
+    return replace(
+        record, arguments=arguments, outputs=tuple(each for each in arguments if each.role >= Role.OUT), sweep=None
+    )
+
+
+@dataclass(frozen=True)
+class Use:
+    """The first case that passes a certain value or type at a certain position."""
+
+    argument: str
+    case: str
+    place: str
+
+
+Shape = tuple[tuple[str, str], ...]
+"""A call's arguments in order: ("pointer", ""), ("scalar", type) or ("const", expression)."""
+
+
+@dataclass(kw_only=True, eq=False)
+class Callee:
+    """What the cases of one description call. An executor adds what it needs in order to build that."""
+
+    name: str
+    returns: str | None
+    align: int
+    padding: int
+    place: str
+    calls: dict[Shape, int] = field(default_factory=dict)
+    """The id of each way in which it is called."""
+    uses: dict[tuple[int, str, Any], Use] = field(default_factory=dict)
+    """By position, kind of argument and its type or value. The executor checks them against the real parameters."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """Some of a sweep's bit patterns. With `fetch` the target sends their outputs, and else a digest of each block."""
+
+    first: int
+    count: int
+    fetch: bool
+    poison: int = 0
+    """Which filling the outputs start with. The reference uses the other, so an unwritten element differs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepJob(Job):
+    """Runs one span of the sweep that `only` names."""
+
+    span: Span
+
+    def cases(self) -> list[str]:
+        return sorted(self.only or ())
+
+
+@dataclass(slots=True)
+class SweepObservation(Observation):
+    blocks: tuple[tuple[int, int | bytes], ...] = ()
+    """Each block's first pattern, with its digest or its outputs."""
+    stopped_at: int | None = None
+    """The first pattern of the call that crashed."""

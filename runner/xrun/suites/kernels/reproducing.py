@@ -1,0 +1,85 @@
+"""The shell commands that build one kernel with the harness, and run one of its cases, without xrun."""
+
+import posixpath
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import PurePosixPath
+
+from xrun.compare.types import TYPES
+from xrun.errors import XrunError
+from xrun.languages import CXX, C, Language
+from xrun.machines.base import Command
+from xrun.record.model import Element, OutputResult
+from xrun.suites.arrays.model import ArrayCase
+from xrun.suites.arrays.plan import ArrayPlan
+from xrun.suites.cmake.reproducing import build_with_cmake
+from xrun.suites.kernels.glue import glue, includes
+from xrun.suites.kernels.model import Kernel
+from xrun.suites.kernels.programs import HARNESS, Commands, Group, build_programs, prepared
+from xrun.suites.kernels.settings import KernelSuite
+from xrun.suites.script import RUN, ReproScript, compiler, flat_index
+
+
+def write_kernel_script(script: ReproScript[KernelSuite], plan: ArrayPlan, kernel: Kernel, project: str) -> None:
+    context, recipe, case = script.context, kernel.recipe, script.case
+    with prepared(context, project) as (commands, root):
+        language, units = _language_of_glue(commands, kernel, root), commands.units(recipe)
+        caller, flags = f"caller{language.suffixes[0]}", commands.compile(recipe, "", ("-w", "-I."), language)
+        if context.suite.link:
+            script.roots[str(root.parent)] = "WORK"
+            build_with_cmake(script, project, context.suite.link)
+        else:
+            builder, headers = context.setup.builder, context.session.unique("unit") + language.suffixes[0]
+            builder.put(builder.work, {headers: includes(kernel).encode()})
+            for unit in [(language, flags, str(builder.work / headers)), *units]:
+                _take_files_read(script, commands, root, *unit)
+        units = [(language, flags, f"../../{caller}"), *units, (C, commands.harness(), "../../harness.c")]
+        for number, (each, flags, path) in enumerate(units):
+            script.build.append(f"{compiler(each)} {script.words([*flags, '-c', path])} -o ../{number}.o")
+        objects = " ".join(f"../{number}.o" for number in range(len(units)))
+        linker = compiler(commands.linker(Group((kernel,), language)))
+        script.build.append(f"{linker} {objects} {script.words(commands.link(recipe))} -o ../program")
+    script.files |= {
+        caller: glue([kernel], as_reference=context.job.as_reference),
+        "harness.c": HARNESS,
+        "inputs.bin": plan.with_calls(context.session, [plan.call(case)]).inputs_file,
+        **{f"inputs/{name.replace('/', '_')}.npy": npy for name, (_, npy) in plan.inputs(case).items()},
+    }
+    script.run = f"XRUN_TEXT=1 {RUN} ../program ../../inputs.bin {'0' * 16} 0 0+1"
+    script.print_bits = partial(_print_bits, plan.records[case])
+
+
+def _print_bits(record: ArrayCase, output: OutputResult, element: Element) -> str:
+    """The harness prints `output ARGUMENT INDEX BITS`, in memory order, with a complex number's parts in turn."""
+    number, argument = next((at, each) for at, each in enumerate(record.arguments) if each.name == output.name)
+    parts, step = TYPES[output.dtype].parts, -1 if argument.order == "F" else 1
+    place = flat_index(element.index[::step], argument.shape[::step])
+    places = "|".join(str(place * parts + part) for part in range(parts))
+    return f'awk \'/^output {number} ({places}) / {{ printf "%s%s", gap, $4; gap = " " }}\' "$WORK/stdout"'
+
+
+def _language_of_glue(commands: Commands, kernel: Kernel, root: PurePosixPath) -> Language:
+    """As in the run: the description's language if it has one, else C, unless only C++ builds."""
+    if kernel.recipe.language or CXX not in commands.context.setup.toolchain.commands:
+        return kernel.recipe.language or C
+    for language in (C, CXX):
+        group = Group((replace(kernel, recipe=replace(kernel.recipe, language=language)),), language)
+        if not isinstance(build_programs(commands, [group], root)[kernel.name], XrunError):
+            return language
+    return C
+
+
+def _take_files_read(
+    script: ReproScript, commands: Commands, root: PurePosixPath, language: Language, flags: tuple[str, ...], path: str
+) -> None:
+    """Take only the files that the compiler reads for `path`, since a bundle is for strangers."""
+    context, tree = script.context, script.context.job.plan.tree
+    argv = [*commands.compiler(language), *flags, "-MM", "-MG", "-MT", "x", path]
+    env = {**context.setup.toolchain.env, **context.job.cell.env(context.suite)}
+    done = context.setup.builder.run(Command(argv, root, env, context.suite.build_timeout))
+    rule = done.stdout.text.replace("\\\n", " ") if done.ending.ok else ""
+    for name in (*(word.replace("\\ ", " ") for word in re.findall(r"(?:\\ |\S)+", rule)[1:]), path):
+        relative = PurePosixPath(posixpath.relpath(root / name, root))
+        if relative.parts[0] != ".." and (tree.root / relative).is_file():
+            script.files[f"source/{relative}"] = tree.root / relative

@@ -1,0 +1,55 @@
+"""Gives a script of `xrun repro` the cross build of a run: the same compiler wrappers and toolchain files.
+
+`BuildWorkspace` writes them with placeholders for the folders and the tools, and tools.sh fills those in.
+"""
+
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from xrun.build.tree import files_of
+from xrun.build.workspace import BuildWorkspace
+from xrun.suites.project.built import without_programs
+from xrun.suites.project.settings import ProjectSuite
+from xrun.suites.script import RUN, ReproScript, compiler
+from xrun.toolchains.setup import Launcher
+
+_WORK = "{WORK}"
+"""The braces make `shlex` put it in quotes, so that the real path may have spaces."""
+
+
+def take_tree(script: ReproScript) -> None:
+    context = script.context
+    files = files_of(context.session, context.job.plan.tree)
+    files = without_programs(files, context) if context.suite.builds else files
+    script.files |= {f"source/{name}": content for name, content in files.items()}
+
+
+def take_patterns(script: ReproScript[ProjectSuite]) -> None:
+    suite = script.context.suite
+    script.ignores_text = bool(suite.ignore)
+    if suite.check:
+        script.files["patterns.check"] = suite.check
+
+
+def install_tools(script: ReproScript) -> BuildWorkspace:
+    """Add the commands that set up a cross build in $WORK. The workspace that this returns has the placeholders."""
+    context, setup, real = script.context, script.context.setup, script.context.setup.toolchain
+    commands = {language: (f"@{language.compiler_variable}@",) for language in real.commands}
+    # The user may name another compiler, so the wrapper is told only what it must know to work with Clang.
+    version, runtime = "clang" if real.is_clang else "", "@SYSROOT@" if real.runtime else ""
+    portable = replace(
+        setup,
+        toolchain=replace(real, commands=commands, version=version, runtime=runtime, env={}),
+        build_launcher=Launcher(("@RUN@",) if context.launcher.prefix or real.prefix else ()),
+        libraries=setup.libraries and replace(setup.libraries, root=PurePosixPath("@LIBRARIES@")),
+    )
+    workspace = BuildWorkspace(PurePosixPath(_WORK), portable, context.job.cell, context.suite)
+    script.files |= {f"tools/{name}": content for name, content in workspace.tools().items()}
+    script.files["tools.sh"] = Path(__file__).with_name("tools.sh")
+    values = {words[0]: compiler(language) for language, words in commands.items()} | {_WORK: "$WORK", "@RUN@": RUN}
+    values |= {"@SYSROOT@": "$SYSROOT"} if runtime else {}
+    values |= {"@LIBRARIES@": "$LIBRARIES/"} if setup.libraries else {}
+    script.build += ['. "$WORK/../tools.sh"', *(f'fill_in {name} "{value}"' for name, value in values.items())]
+    script.roots |= {_WORK: "WORK", "@SYSROOT@": "SYSROOT", "@LIBRARIES@": "LIBRARIES"}
+    script.export(workspace.compiler_environment() | workspace.environment())
+    return workspace

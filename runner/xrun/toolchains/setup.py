@@ -1,0 +1,93 @@
+"""Where and how a cell is built and run: the machine that builds, the machine that runs, and the tools on each."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from xrun.arch import Arch
+from xrun.errors import Unavailable
+from xrun.machines.base import Machine
+from xrun.matrix.cells import Cell
+from xrun.matrix.model import Target
+from xrun.session import Session
+from xrun.toolchains.libraries import Libraries
+from xrun.toolchains.tools import Needs, Toolchain, compilers_for, find_programs, inspect, qemu_cpu, qemu_names
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """How a target's program is started on one machine."""
+
+    prefix: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    qemu: bool = False
+    """Whether QEMU's own options can be added to the prefix."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CellSetup:
+    """What a backend provides for a cell. Suites work with this, and never learn which backend made it."""
+
+    backend: str
+    builder: Machine
+    runner: Machine
+    toolchain: Toolchain
+    linkage: str
+    launcher: Launcher
+    build_launcher: Launcher
+    """For programs that a build runs, as when it lists its tests."""
+    libraries: Libraries | None = None
+    image: str = ""
+    image_digest: str = ""
+    host: str = ""
+    """The name of the runner, if it is another computer."""
+    online: Callable[[], Machine] | None = None
+    """If the builder has no network, this gives a machine like it that has, and that shares its store."""
+
+    @property
+    def lost(self) -> str:
+        return self.builder.lost or self.runner.lost
+
+
+def linkage_for(target: Target, needs: Needs, *, elsewhere: bool = False) -> str:
+    """Programs are static by default where the target's libraries may be missing, as on another computer."""
+    portable = elsewhere or (target.emulator and not target.emulates_with_qemu)
+    return target.linkage or ("static" if portable and not needs.packages else "dynamic")
+
+
+def launcher_for(cell: Cell, qemu: str, runtime: str, libraries: Libraries | None, env: Mapping[str, str]) -> Launcher:
+    """`qemu` is the emulator to use unless the target names one, and `runtime` the root of the target's C library."""
+    folders = libraries.folders if libraries else []
+    if not cell.cpu and not cell.target.emulates_with_qemu:
+        path = ":".join(filter(None, [*folders, env.get("LD_LIBRARY_PATH")]))
+        return Launcher(cell.target.emulator, {**env, **({"LD_LIBRARY_PATH": path} if path else {})})
+    prefix = [*(cell.target.emulator or [qemu]), *(["-cpu", qemu_cpu(cell.cpu)] if cell.cpu else [])]
+    if runtime and "-L" not in prefix:
+        # QEMU maps /lib into the runtime. Naming it keeps the loader from the host's cache of libraries.
+        prefix += ["-L", runtime]
+        folders = [*folders, "/lib"]
+    own = cell.target.env.get("LD_LIBRARY_PATH") or ("" if runtime else env.get("LD_LIBRARY_PATH"))
+    if folders:
+        prefix += ["-E", f"LD_LIBRARY_PATH={':'.join(filter(None, [own, *folders]))}"]
+    return Launcher(tuple(prefix), env, qemu=True)
+
+
+def setup_on(
+    session: Session, machine: Machine, cell: Cell, arch: Arch | None, origin: str, libraries: Libraries | None
+) -> CellSetup:
+    """For a machine of the architecture `arch` that both builds and runs, with the tools that are installed on it."""
+    wanted = compilers_for(cell.target, arch)
+    if not (toolchain := session.once(inspect, machine, wanted, origin, cell.target.sysroot)):
+        raise Unavailable(f"{machine.name} has no compiler {wanted.name} with its C library")
+    needs_qemu = cell.cpu and not cell.target.emulator
+    qemu = next(iter(find_programs(machine, qemu_names(cell.arch)).values()), "") if needs_qemu else ""
+    launcher = launcher_for(cell, qemu, toolchain.runtime, libraries, {})
+    return CellSetup(
+        backend=cell.backend,
+        builder=machine,
+        runner=machine,
+        toolchain=toolchain,
+        linkage=cell.target.linkage or "dynamic",
+        launcher=launcher,
+        build_launcher=launcher,
+        libraries=libraries,
+    )
