@@ -20,6 +20,7 @@ FAST = [
     "cli/test_out_folder.py",
     "clues",
     "compare",
+    "extending/test_boundaries.py",
     "jobs/test_judge.py",
     "kernels/test_discovery.py",
     "kernels/test_mistakes.py",
