@@ -1,4 +1,4 @@
-"""Only a suite kind knows what it is, and only a backend. import-linter checks the imports, and this the comparisons."""
+"""Shared code never asks for a suite's kind or a cell's backend by name. import-linter checks the imports."""
 
 import ast
 

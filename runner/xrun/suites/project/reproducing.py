@@ -11,7 +11,7 @@ from xrun.build.workspace import BuildWorkspace
 from xrun.suites.project.built import without_programs
 from xrun.suites.project.settings import ProjectSuite
 from xrun.suites.script import RUN, ReproScript, compiler
-from xrun.toolchains.setup import Launcher
+from xrun.toolchains.setup import Launcher, launcher_for
 
 _WORK = "{WORK}"
 """The braces make `shlex` put it in quotes, so that the real path may have spaces."""
@@ -37,12 +37,11 @@ def install_tools(script: ReproScript) -> BuildWorkspace:
     commands = {language: (f"@{language.compiler_variable}@",) for language in real.commands}
     # The user may name another compiler, so the wrapper is told only what it must know to work with Clang.
     version, runtime = "clang" if real.is_clang else "", "@SYSROOT@" if real.runtime else ""
-    portable = replace(
-        setup,
-        toolchain=replace(real, commands=commands, version=version, runtime=runtime, env={}),
-        build_launcher=Launcher(("@RUN@",) if context.launcher.prefix or real.prefix else ()),
-        libraries=setup.libraries and replace(setup.libraries, root=PurePosixPath("@LIBRARIES@")),
-    )
+    libraries = setup.libraries and replace(setup.libraries, root=PurePosixPath("@LIBRARIES@"))
+    is_native = not context.launcher.prefix and not real.prefix
+    launcher = launcher_for(context.job.cell, "", "", libraries, {}) if is_native else Launcher(("@RUN@",))
+    toolchain = replace(real, commands=commands, version=version, runtime=runtime, env={})
+    portable = replace(setup, toolchain=toolchain, build_launcher=launcher, libraries=libraries)
     workspace = BuildWorkspace(PurePosixPath(_WORK), portable, context.job.cell, context.suite)
     script.files |= {f"tools/{name}": content for name, content in workspace.tools().items()}
     script.files["tools.sh"] = Path(__file__).with_name("tools.sh")
