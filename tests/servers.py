@@ -103,12 +103,13 @@ def started_dockerd():
     if os.geteuid():
         unavailable("dockerd needs root; or set XRUN_TEST_DOCKER_HOST to an engine that the tests may use")
     folder = Path(tempfile.mkdtemp(prefix="xrun-dockerd-", dir="/tmp"))  # a socket's path must be short
+    namespace = folder.name.replace("_", "u")  # containerd refuses a name that has "_" twice in a row, or at its end
     (folder / "daemon.json").write_text("{}")
     engine = Dockerd(f"unix://{folder}/sock")
     argv = [
         *(program, "--host", engine.host, "--config-file", folder / "daemon.json", "--pidfile", folder / "pid"),
         *("--data-root", folder / "data", "--exec-root", folder / "exec"),
-        *("--containerd-namespace", folder.name, "--containerd-plugins-namespace", f"{folder.name}-plugins"),
+        *("--containerd-namespace", namespace, "--containerd-plugins-namespace", f"{namespace}-plugins"),
         *("--bridge=none", "--iptables=false", "--ip-forward=false", "--ip-masq=false", "--shutdown-timeout=1"),
     ]
     try:

@@ -106,7 +106,7 @@ def test_a_process_that_starts_outside_a_machine(logged, tmp_path):
 
 @pytest.mark.parametrize("arguments", ["-v matrix.yaml", "matrix.yaml -v", "--verbose run matrix.yaml -v"])
 def test_a_run_prints_its_commands_once_on_stderr(project, arguments):
-    project.write({"main.c": SLEEPER}).matrix(NATIVE, tool=command_suite(pass_env="API_TOKEN"))
+    project.write({"main.c": SLEEPER}).matrix(NATIVE, tool=command_suite(pass_env="API_TOKEN", compare="status"))
     project.env["API_TOKEN"] = "made-up-9d2e"
     run = project.xrun(*arguments.split(), "--out", project.out)
     assert run.code == 0 and "(cd " not in run.stdout, run
