@@ -1,5 +1,8 @@
-"""For targets that name no backend: the tools on PATH, else a container engine that can get the image, else
-tools that are unpacked into the cache."""
+"""Chooses a backend for the targets that name none.
+
+It prefers the tools on PATH. If some are missing, it uses a container engine that can get the image. Failing that, it
+uses the local backend, which unpacks the tools into the cache.
+"""
 
 from contextlib import suppress
 

@@ -20,12 +20,13 @@ class Cleaning:
     alive: set[str]
     """The ids of the sessions that are still going. Nothing of theirs may be removed."""
     killed: list[Path]
-    """The folders of the other sessions."""
+    """The folders of the sessions that are no longer running, and did not clean up after themselves."""
     caches: bool
-    """Whether kept builds are to go too."""
+    """Whether to remove kept builds too."""
     everything: bool
+    """Whether `--all` was given, which also removes images and forgets hosts that cannot be reached."""
     removed: Counter[str] = field(default_factory=Counter)
-    """By the name of a kind of thing, in the singular."""
+    """How many things of each kind were removed. The keys are singular nouns, such as "container"."""
     problems: list[str] = field(default_factory=list)
 
 
@@ -41,11 +42,11 @@ class Backend(Protocol):
 
     @property
     def is_local(self) -> bool:
-        """Whether programs are plain processes on this machine, in reach of its GDB and its terminal."""
+        """Whether programs are plain processes on this machine, so that its GDB and its terminal can be used."""
         return not self.is_remote and not self.has_own_tools
 
     def set_up(self, session: Session, cell: Cell, needs: Needs) -> CellSetup:
-        """Get the machines and tools ready, or raise `Unavailable`. The result may not depend on the profile."""
+        """Get the machines and tools ready, or raise `Unavailable`. The result must not depend on the profile."""
 
     def is_emulated(self, cell: Cell) -> bool:
         return bool(cell.target.emulator or cell.target.cpu) or cell.arch is not host_arch()
@@ -71,10 +72,10 @@ def backend_of(cell: Cell) -> Backend:
 
 
 def setup_for(session: Session, cell: Cell, needs: Needs) -> CellSetup:
-    """All the profiles of a target share it."""
+    """Set up a cell with its backend. This happens once for each target, and all its profiles share the result."""
     return session.once_for((cell.target, cell.docker, needs), backend_of(cell).set_up, session, cell, needs)
 
 
 def on_this_machine(cell: Cell) -> Cell:
-    """A remote cell is brought to the local backend. Any other is here already, if only in a container."""
+    """Move a remote cell to the local backend. Other cells, including those in containers, are returned unchanged."""
     return backend_of(cell).to_local(cell) if backend_of(cell).is_remote else cell

@@ -9,7 +9,7 @@ from pathlib import Path
 from xrun.arch import host_arch
 from xrun.cache import key, owner_id, shipped
 from xrun.errors import Mistake, Unavailable
-from xrun.machines.base import Capture, Command
+from xrun.machines.base import Capture, Command, Content
 from xrun.machines.container import ContainerMachine
 from xrun.machines.engine import Engine, Image, NoCredentials
 from xrun.matrix.cells import Cell
@@ -45,7 +45,7 @@ class ImageSpec:
         purpose = f"{self.base} with {' '.join(extras) or 'the native tools'}"
         return str(template.render(**vars(self), common=_COMMON, libraries_root=LIBRARIES_ROOT, purpose=purpose))
 
-    def context(self) -> dict[str, bytes]:
+    def context(self) -> dict[str, Content]:
         script = {"unpack.sh": debian.SCRIPT.read_bytes()} if self.libraries else {}
         return {"Dockerfile": self.dockerfile().encode(), **script}
 
@@ -62,7 +62,10 @@ def runs_in_container(cell: Cell) -> bool:
 
 
 def base_name(cell: Cell, engine: Engine | None) -> str:
-    """With none named, a bootstrapped base comes first: it was made because there is no registry."""
+    """The name of the base image for a cell.
+
+    If the user names none, a bootstrapped image is preferred to the default, since it was made for lack of a registry.
+    """
     if chosen := cell.target.image or cell.docker.image or os.environ.get("XRUN_IMAGE"):
         if not re.fullmatch(r"[A-Za-z0-9][\w./:@-]*", chosen):
             raise Mistake(f"XRUN_IMAGE is not the name of a container image: {chosen!r}")
@@ -85,7 +88,7 @@ def spec_for(cell: Cell, needs: Needs, base: str) -> ImageSpec:
 
 
 def build_network(session: Session, cell: Cell) -> str:
-    """The engine's usual network, or the host's where it was started without one."""
+    """The network for builds: the user's choice, or else the engine's bridge, or the host's if there is no bridge."""
     if chosen := cell.docker.network or os.environ.get("XRUN_DOCKER_NETWORK"):
         return chosen
     return "bridge" if engine_of(session).has_network("bridge") else "host"
@@ -93,7 +96,7 @@ def build_network(session: Session, cell: Cell) -> str:
 
 @once_per_session
 def container_of(session: Session, image: str, network: str = "none") -> ContainerMachine:
-    """`image` is a digest."""
+    """The session's container for an image, which is started on first use. `image` is a digest."""
     engine, owner = engine_of(session), owner_id(session.cache)
     machine = ContainerMachine(
         engine, image, session.slots, session.stop, owner=owner, session=session.id, network=network
@@ -122,10 +125,11 @@ def _base_image(session: Session, name: str) -> Image:
 
 
 def image_for(session: Session, cell: Cell, needs: Needs) -> Image:
+    """An image with the tools that a cell needs. It is pulled or built if the engine does not have it yet."""
     name = session.once_for((cell.target.image, cell.docker.image), base_name, cell, engine_of(session))
     base = _base_image(session, name)
-    alike = (spec_for(cell, needs, base.tag), needs, cell.target.compiler, bool(cell.cpu))
-    return session.once_for(alike, _find_or_build, session, base, cell, needs)
+    image_key = (spec_for(cell, needs, base.tag), needs, cell.target.compiler, bool(cell.cpu))
+    return session.once_for(image_key, _find_or_build, session, base, cell, needs)
 
 
 def _find_or_build(session: Session, base: Image, cell: Cell, needs: Needs) -> Image:
@@ -141,28 +145,25 @@ def _find_or_build(session: Session, base: Image, cell: Cell, needs: Needs) -> I
                 f"Building the image {tag} from {base.tag}, on the {network} network. This happens once."
             )
             with session.listener.task(task, "starting"):
-                engine.build(tag, dict(spec.context()), network, lambda line: session.listener.doing(task, line))
+                engine.build(tag, spec.context(), network, lambda line: session.listener.doing(task, line))
     if found := engine.image(tag):
         return found
     raise Unavailable(f"the image build of {tag} ended without an image")
 
 
 def _has_tools(session: Session, base: Image, cell: Cell, needs: Needs) -> bool:
+    """Whether the base image already has everything that the cell needs, so that no image has to be built."""
     if needs.packages:
         return False
     machine = container_of(session, base.digest)
     toolchain = inspect(machine, compilers_for(cell.target, host_arch()), "image", None)
-    found = find_programs(machine, [*needs.programs, *qemu_names(cell.arch)])
-    installed = (
-        not needs.build_packages or machine.run(Command(["dpkg", "-s", *needs.build_packages], slots=0)).ending.ok
-    )
-    return bool(
-        toolchain
-        and toolchain.commands.keys() >= set(needs.languages)
-        and installed
-        and all(name in found for name in needs.programs)
-        and (not cell.emulated or cell.target.emulator or found.keys() & set(qemu_names(cell.arch)))
-    )
+    if not toolchain or not toolchain.commands.keys() >= set(needs.languages):
+        return False
+    if needs.build_packages and not machine.run(Command(["dpkg", "-s", *needs.build_packages], slots=0)).ending.ok:
+        return False
+    found = find_programs(machine, [*needs.programs, *qemu_names(cell.arch)]).keys()
+    needs_qemu = cell.emulated and not cell.target.emulator
+    return found >= set(needs.programs) and not (needs_qemu and found.isdisjoint(qemu_names(cell.arch)))
 
 
 def bootstrap(session: Session, release: str, mirror: str | None = None) -> str:
@@ -172,15 +173,15 @@ def bootstrap(session: Session, release: str, mirror: str | None = None) -> str:
     engine, tag = engine_of(session), f"{BOOTSTRAPPED}:{release}"
     if not shutil.which("mmdebstrap"):
         raise Unavailable("bootstrapping needs mmdebstrap. Install the package of that name.")
-    tar, said, task = Path(session.local.work, "base.tar"), Capture(4096), f"bootstrapping {tag}"
+    tar, output, task = Path(session.local.work, "base.tar"), Capture(4096), f"bootstrapping {tag}"
 
     def show(chunk: bytes) -> None:
-        said(chunk)
+        output(chunk)
         session.listener.doing(task, chunk.decode(errors="replace").strip().rpartition("\n")[2])
 
     argv = ["mmdebstrap", "--variant=apt", *_SLIM, "--", release, str(tar), *([mirror] if mirror else [])]
     with session.listener.task(task, "starting"):
         if not session.local.stream(Command(argv, timeout=3600), show, show).ok:
-            raise Unavailable(f"mmdebstrap failed: {' '.join(said.text.strip().splitlines()[-4:])}")
+            raise Unavailable(f"mmdebstrap failed: {' '.join(output.text.strip().splitlines()[-4:])}")
         engine.import_root(tar, tag, f"Debian {release}, bootstrapped")
     return tag

@@ -11,13 +11,13 @@ from xrun.matrix.cells import Cell
 from xrun.session import Session
 from xrun.toolchains import debian, host
 from xrun.toolchains.libraries import Libraries
-from xrun.toolchains.setup import CellSetup, Launcher, launcher_for, linkage_for
+from xrun.toolchains.setup import CellSetup, Launcher, launcher_for, linkage_for, single_machine_setup
 from xrun.toolchains.tools import Needs, compilers_for, qemu_names
 
 
 class Local(Backend):
     def set_up(self, session: Session, cell: Cell, needs: Needs, *, runs: bool = True) -> CellSetup:
-        """Without `runs`, it only has to build, so no emulator is fetched."""
+        """If `runs` is False, the setup is used only to build, so no emulator is fetched."""
         toolchain = host.toolchain(session, cell.target, needs)
         env, qemu, libraries = host.with_needs(session, needs, toolchain.env), "", None
         if runs and cell.emulated and not cell.target.emulator:
@@ -25,16 +25,8 @@ class Local(Backend):
         if needs.packages:
             libraries = Libraries(PurePosixPath(debian.unpacked(session, needs.packages, cell.arch.debian)), cell.arch)
         launcher = launcher_for(cell, qemu, toolchain.runtime, libraries, env) if runs else Launcher()
-        return CellSetup(
-            backend=cell.backend,
-            builder=session.local,
-            runner=session.local,
-            toolchain=replace(toolchain, env=env),
-            linkage=linkage_for(cell.target, needs),
-            launcher=launcher,
-            build_launcher=launcher,
-            libraries=libraries,
-        )
+        toolchain, linkage = replace(toolchain, env=env), linkage_for(cell.target, needs)
+        return single_machine_setup(cell, session.local, toolchain, linkage, launcher, libraries)
 
     def check(self, session: Session, cell: Cell) -> str:
         names, packages = missing_tools(session, cell)
@@ -49,13 +41,14 @@ class Local(Backend):
     def clean(self, session: Session, cleaning: Cleaning) -> None:
         for folder in cleaning.killed:
             session.local.remove(PurePosixPath(folder / "work"))
-            if not any(folder.glob("remote-*.json")):  # such a note stays until its remote folder is gone
+            # A note about a remote folder has to stay until the ssh backend has removed that folder.
+            if not any(folder.glob("remote-*.json")):
                 shutil.rmtree(folder, ignore_errors=True)
                 cleaning.removed["folder of a killed run"] += 1
 
 
 def missing_tools(session: Session, cell: Cell) -> tuple[str, str]:
-    """For a message: the programs that are neither on PATH nor unpacked, and the packages that have them."""
+    """The programs that are neither on PATH nor unpacked, and the packages that have them, as text for a message."""
     compilers, wanted = compilers_for(cell.target, host_arch()), {}
     if not host.on_path(session, cell.target):
         if not compilers.packages:

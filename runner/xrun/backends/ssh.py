@@ -60,7 +60,7 @@ class Ssh(Backend):
         return bool(cell.target.emulator)
 
     def to_local(self, cell: Cell) -> Cell:
-        """The `emulator` goes too, since it is a command on the host."""
+        """The same cell on the local backend. Its `emulator` is dropped too, because that is a command on the host."""
         return cell.with_target(backend="local", ssh=None, build=None, emulator=())
 
     def check(self, session: Session, cell: Cell) -> str:
@@ -68,7 +68,7 @@ class Ssh(Backend):
         return "" if cell.target.build == "remote" else Local().check(session, cell)
 
     def clean(self, session: Session, cleaning: Cleaning) -> None:
-        """A run notes each folder that it makes on a host, in its own folder here."""
+        """Remove the folders that killed runs left on hosts. A run keeps a note of each one in its session folder."""
         for note in [note for folder in cleaning.killed for note in folder.glob("remote-*.json")]:
             from xrun.machines.ssh import SshMachine, read_note
 
@@ -93,7 +93,7 @@ def _send_libraries(session: Session, machine: Machine, root: Path, there: Libra
 
 
 def _host_of(session: Session, target: Target) -> "SshMachine":
-    """Targets on the same host share one connection."""
+    """Connect to a target's host. Targets on the same host share one connection."""
     assert target.ssh
     files = {name: str(path) for name in ("identity", "known_hosts", "ssh_config") if (path := getattr(target, name))}
     destination = Destination(address=target.ssh, jump=target.jump, workdir=target.workdir)

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cache
 from posixpath import join
 
 _STRING = r'"((?:[^"\\]|\\.)*)"'
@@ -15,12 +16,12 @@ _CALL = re.compile(r"(\w+)\((.*)\) += (-?\d+)(?:<.*| (E[A-Z0-9]+) .*)?")
 _NEVER_RETURNED = re.compile(r".*\) += \?( .*)?|--- .* ---")
 _PAUSED = b" <unfinished ...>"
 _RESUMED = re.compile(rb" *<\.\.\. \S+ resumed>")
-"""strace breaks a call's line in two when another process has something to report in between."""
+"""strace splits a call over two lines when another process makes a call before the first one has returned."""
 _SHELL_COMMAND = re.compile(rf'"/bin/sh", \["/bin/sh", "-c", {_STRING}\]')
 _CHANGES_A_PATH = re.compile(r"unlink|rmdir|mkdir|mknod|creat|truncate|[fl]?ch(mod|own)|f?utime|l?(set|remove)xattr")
 _OPENS_TO_WRITE = re.compile(r"\bO_(WRONLY|RDWR|CREAT)\b")
 _ADDRESS = re.compile(rb"(?<=[ (])0x[0-9a-f]+(?=[,) ])")
-"""Without them, most lines are like an earlier one and need not be parsed."""
+"""Matches memory addresses. With those removed, most lines repeat an earlier one and need not be parsed again."""
 _NOT_FILES = re.compile(r"/(proc|sys|dev)(/|$)")
 
 
@@ -43,25 +44,30 @@ _Events = tuple[tuple[_Event, str], ...]
 
 @dataclass
 class Activity:
-    """What a command did, with all the processes that it started. Paths are absolute, and links are not resolved."""
+    """The file accesses of a command and all its child processes. Paths are absolute, and links are not resolved."""
 
     found: set[str] = field(default_factory=set)
-    """Everything that it looked for and that was there."""
+    """The paths that it looked for and that existed."""
     missed: set[str] = field(default_factory=set)
+    """The paths that it looked for and that did not exist."""
     read: set[str] = field(default_factory=set)
     """The part of `found` that it opened."""
     found_by_children: set[str] = field(default_factory=set)
     """The part of `found` that a process other than the first one looked at."""
     listed: set[str] = field(default_factory=set)
+    """The folders whose entries it listed."""
     written: set[str] = field(default_factory=set)
-    """Made, changed or removed."""
+    """The paths that it created, changed or removed."""
     appended: set[str] = field(default_factory=set)
-    """The part of `written` that it opened to add to its end, as to a log."""
+    """The part of `written` that it opened in append mode, as one does with a log."""
     used_network: bool = False
     failed: bool = False
-    """It did not succeed, or its trace is not whole."""
+    """Whether the command failed, or its trace is incomplete."""
     sizes_matter: bool = True
-    """False if its first process is known to ask only what kind of file a path is, unless it opens that."""
+    """Whether its first process may have used the size of a file that it did not open.
+
+    It is False if that process is known to check only the type of such a file.
+    """
 
 
 @dataclass
@@ -72,14 +78,14 @@ class _Process:
 
 
 class TraceReader:
-    """Takes the log in pieces, since that of a large build does not fit into memory."""
+    """Parses an strace log chunk by chunk, because the log of a large build does not fit into memory."""
 
     def __init__(self) -> None:
         self._unfinished_line = b""
         self._parsed: dict[bytes, _Events] = {}
         self._running: dict[bytes, _Process] = {}
         self._by_id: dict[str, deque[_Process]] = defaultdict(deque)
-        """In a long build, several processes have the same id one after another."""
+        """The processes that had each id, in order. In a long build, the system uses an id more than once."""
         self._first_id = ""
 
     def __call__(self, chunk: bytes) -> None:
@@ -95,7 +101,8 @@ class TraceReader:
                 continue
             if process.paused_call and (resumed := _RESUMED.match(call)):
                 call, process.paused_call = process.paused_call + call[resumed.end() :], b""
-            if b'>, "", ' in call:  # a question about a file that is already open
+            # A call with an empty path only asks about a file that is already open.
+            if b'>, "", ' in call:
                 continue
             start, quote, end = call.rpartition(b'"')
             call = start + quote + _ADDRESS.sub(b"", end)
@@ -107,6 +114,7 @@ class TraceReader:
             process.events += events
 
     def whole(self, cwd: str) -> Activity:
+        """The activity of all the traced processes together. `cwd` is the folder in which the first one started."""
         return self._walk(cwd, None)
 
     def by_command(self, cwd: str) -> tuple[Activity, dict[str, Activity]]:
@@ -115,8 +123,12 @@ class TraceReader:
         return self._walk(cwd, commands), commands
 
     def _walk(self, cwd: str, commands: dict[str, Activity] | None) -> Activity:
+        """Replay the events from the first process down through its children, and return the top-level activity.
+
+        If `commands` is given, each shell command that a child runs gets an activity of its own in there.
+        """
         top = Activity()
-        paths: dict[tuple[str, str], str] = {}
+        absolute = cache(_absolute)
         waiting = deque([(self._first_id, cwd, top)])
         while waiting:
             process_id, cwd, activity = waiting.popleft()
@@ -135,8 +147,7 @@ class TraceReader:
                         activity = commands.setdefault(text, Activity())
                         activity.failed |= not process.succeeded
                 else:
-                    if (path := paths.get((cwd, text))) is None:
-                        path = paths[cwd, text] = _absolute(cwd, text)
+                    path = absolute(cwd, text)
                     if event is _Event.CHANGED_FOLDER:
                         cwd = path or cwd
                     if path:
@@ -151,7 +162,10 @@ class TraceReader:
 
 
 def _absolute(cwd: str, text: str) -> str:
-    """Empty for what is no real file. `..` stays, since it may follow a link."""
+    """Make a path absolute, or return "" for one under /proc, /sys or /dev, which is not a real file.
+
+    `..` is not collapsed, because the part before it may be a symbolic link.
+    """
     path = re.sub(r"/(\.?/)+", "/", join(cwd, text, "")).removesuffix("/") or "/"
     return "" if _NOT_FILES.match(path) else path
 
@@ -191,13 +205,12 @@ def _events_of(line: str) -> _Events:
     if not paths or not paths[0]:
         return ()
     if name.startswith(("rename", "link", "symlink")):
-        return _events_of_two_paths(name, paths, succeeded=not error)
+        return () if error else _events_of_two_paths(name, paths)
     return _events_of_one_path(name, arguments, paths[0], error)
 
 
-def _events_of_two_paths(name: str, paths: list[str], *, succeeded: bool) -> _Events:
-    if not succeeded:
-        return ()
+def _events_of_two_paths(name: str, paths: list[str]) -> _Events:
+    """The events of a successful call that renames a file or makes a link."""
     if name.startswith("symlink"):
         return ((_Event.WROTE, paths[-1]),)
     return (_Event.WROTE if name.startswith("rename") else _Event.READ, paths[0]), (_Event.WROTE, paths[-1])

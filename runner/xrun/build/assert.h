@@ -1,5 +1,5 @@
-/* Stands in front of the C library's header in a cell that has assertions. Where the project turns them off all the
- * same, it leaves the source file's name in the object, and inputs.sh finds that in the program. */
+/* In a cell that has assertions, this header is found before the C library's. If the project defines NDEBUG anyway,
+ * it records the source file's name in the object, and inputs.sh later finds that name in the linked program. */
 #if defined NDEBUG && !defined __ASSEMBLER__
 __asm__(".ident \"xrun-without-assertions " __BASE_FILE__ "\"");
 #endif

@@ -1,4 +1,4 @@
-"""The calls that a project's build made of the cell's compiler, from the notes that compiler.sh leaves."""
+"""Reads which calls a project's build made to the cell's compiler, from the notes that compiler.sh writes."""
 
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -7,7 +7,7 @@ from posixpath import join, normpath
 from xrun.machines.base import Machine
 
 CALLS = "calls"
-"""The folder of the notes, in a workspace."""
+"""The name of the folder in a workspace that holds the notes."""
 INSPECT_INPUTS = Path(__file__).with_name("inputs.sh").read_text()
 
 
@@ -19,32 +19,32 @@ class LinkInput:
     member: str
     is_elf: bool = False
     is_old: bool = False
-    """Whether the file was there before the build began, to go by its time stamp."""
+    """Whether the file existed before the build began, according to its modification time."""
     build_id: str = ""
     comments: list[str] = field(default_factory=list)
 
 
 @dataclass
 class CompilerCall:
-    """Paths are absolute."""
+    """One call of the compiler. The paths in `folder`, `sources` and `output` are absolute."""
 
     folder: str
     own: list[str] = field(default_factory=list)
-    """The words that the build chose itself."""
+    """The arguments that the build chose itself, as opposed to those that it took from $CFLAGS or $LDFLAGS."""
     held: list[str] = field(default_factory=list)
-    """Those of them that were put after the profile's flags."""
+    """The flags in `own` that compiler.sh repeated after the profile's flags, so that they still take effect."""
     ordered: list[str] = field(default_factory=list)
-    """The build's words and the cell's, before the profile's are repeated."""
+    """The build's arguments together with the cell's, before the profile's flags are repeated at the end."""
     sources: list[str] = field(default_factory=list)
     output: str = ""
     links: str = ""
-    """`program`, `library`, `object` or nothing."""
+    """What the call links: `program`, `library` or `object`. It is empty if the call does not link."""
     number: str = ""
-    """The end of its output's build ID."""
+    """The last digits of the output's build ID, by which a program is matched to the call that linked it."""
     wanted_static: bool = False
-    """Whether it was to be linked statically, and could not be."""
+    """Whether the cell asked for a static link, which was not possible because the call names a shared library."""
     without_assertions: list[str] = field(default_factory=list)
-    """The sources of its output that define NDEBUG against the cell's wish, as their compiler was given them."""
+    """The output's sources that define NDEBUG although the cell has assertions, named as the compiler got them."""
     inputs: dict[str, LinkInput] = field(default_factory=dict)
 
     def absolute(self, path: str) -> str:
@@ -56,7 +56,7 @@ def read_calls(machine: Machine, root: PurePosixPath) -> list[CompilerCall]:
 
 
 def inspect_link(machine: Machine, cwd: PurePosixPath, trace: list[str]) -> CompilerCall:
-    """For a link that did not go through compiler.sh, from the lines that it printed for --trace."""
+    """Describe a link that did not go through compiler.sh, from the lines that the linker printed for --trace."""
     script = """
         notes=$(mktemp) inspect=$1 && shift && printf 'call\\t%s\\n' "$PWD" >"$notes" &&
         printf '%s\\n' "$@" | sh -c "$inspect" sh "$notes" >/dev/null && cat "$notes" && rm "$notes"

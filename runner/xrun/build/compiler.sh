@@ -1,5 +1,6 @@
-# The compiler that a project's own build calls. The lines above say what the real one is, and which flags it gets.
-# The cell's flags are added where the build left them out, and those that the profile decides come last, so they win.
+# The wrapper that a project's own build calls as its compiler. workspace.py puts variables in front of this text, which
+# say what the real compiler is and which flags it gets.
+# The cell's flags are added if the build left them out. Those that the profile decides come last, so that they win.
 # Each call leaves a file of notes, which calls.py reads.
 set -f
 links=maybe kind=program uses_shared= sources= output= before= is_trial= from_files= gets_extra=
@@ -35,7 +36,7 @@ if [ $kind != program ]; then
     done
 fi
 
-# The build's own words are those that did not come from $CFLAGS or $LDFLAGS.
+# Find the arguments that the build chose itself, which are those that did not come from $CFLAGS or $LDFLAGS.
 own=" $*$from_files "
 for given in "$xrun_plain" "$xrun_link"; do
     while [ -n "$given" ]; do
@@ -43,7 +44,8 @@ for given in "$xrun_plain" "$xrun_link"; do
     done
 done
 
-# A flag with which the build protects a file from the profile comes after the profile's.
+# A build may use a flag such as -fno-fast-math to protect a file from the profile's flags. Such flags are collected in
+# $held and repeated after the profile's, so that they still take effect.
 held= held_math= held_sanitizers=
 for word in $own; do
     case $word in
@@ -68,7 +70,7 @@ case " $* " in
 *" $xrun_plain "*) ;;
 *) eval "set -- $xrun_plain \"\$@\"" ;;
 esac
-# In a build system's trials of the compiler, nothing is noted.
+# No notes are written for the test compilations with which a build system checks the compiler.
 notes=/dev/null
 if [ -z "$is_trial" ]; then
     [ -d "$xrun_root/calls" ] || mkdir -p "$xrun_root/calls"
@@ -102,7 +104,7 @@ if [ -z "$xrun_stamp" ]; then
     eval "exec $xrun_compiler \"\$@\""
 fi
 
-# The build ID leads from the program back to these notes, wherever the build moves it.
+# The build ID lets xrun match the program to these notes, even if the build moves or renames the program.
 number=$(printf %s "${output#"$xrun_root"}" | cksum)
 number=$(printf %08x "${number%% *}")
 [ $kind = object ] || set -- "$@" "-Wl,--build-id=0x$xrun_stamp$number"

@@ -1,5 +1,5 @@
 #!/bin/sh
-# $XRUN_EMULATOR PROGRAM [ARGUMENT...]. The lines that start the program follow.
+# Usage: $XRUN_EMULATOR PROGRAM [ARGUMENT...]. workspace.py appends the lines that start the program.
 program=$1
 case $program in
 */*) ;;
@@ -10,5 +10,5 @@ if [ ! -f "$program" ]; then
     exit 125
 fi
 shift
-# A program that has been wrapped starts the emulator by itself.
+# If xrun has replaced the program with a wrapper script, that script starts the emulator itself.
 [ ! -f "${program%/*}/.${program##*/}.xrun-real" ] || exec "$program" "$@"

@@ -11,14 +11,22 @@ from xrun.machines.base import Machine
 from xrun.session import Session, once_per_session
 
 _USAGE = "usage"
-"""Holds a file for each folder. Its time is that of the last use, and its text the size in KiB, if that is known."""
+"""The folder in the store that holds a usage file for each build folder.
+
+The file's modification time is the time of the last use, and its text is the size in KiB, if that is known.
+"""
 _SCRIPT = Path(__file__).with_name("usage.sh").read_text()
 
 
 @once_per_session
 def mark_used(session: Session, machine: Machine, folder: PurePosixPath, *, grown: bool = False) -> None:
-    """`folder` lies directly in the machine's store. One that may have `grown` is measured again."""
-    if machine.store.is_relative_to(machine.work):  # the whole store goes with the run
+    """Record that this run uses `folder`, which lies directly in the machine's store.
+
+    Pass `grown` if the folder's size may have changed, so that it is measured again. Eviction is scheduled for the end
+    of the session.
+    """
+    # A store inside the work folder is removed when the run ends, so it needs no eviction.
+    if machine.store.is_relative_to(machine.work):
         return
     note = machine.store / _USAGE / folder.name
     if machine.is_local:
@@ -31,7 +39,10 @@ def mark_used(session: Session, machine: Machine, folder: PurePosixPath, *, grow
 
 
 def _evict(session: Session, machine: Machine) -> None:
-    """The run is over, so its own builds may go too. Whatever another run may be using stays."""
+    """Remove the least recently used folders until the store is within its limit.
+
+    This run is over, so its own builds may be removed too. Folders that another run may be using are kept.
+    """
     with suppress(XrunError, OSError):  # the next run tries again
         if sum(size for _, size, _ in _folders(machine)) <= session.cache_limit:
             return
@@ -47,14 +58,14 @@ def _evict(session: Session, machine: Machine) -> None:
 
 
 def _seconds_of_oldest_run(session: Session) -> float:
-    """How long the oldest other run has been going, with a margin for coarse clocks. Negative if there is none."""
+    """How long the oldest other run has been going, plus a margin for coarse clocks, or -1 if there is no other run."""
     others = [folder for folder in session.cache.glob("sessions/*") if folder != session.folder]
     beginnings = [folder / "began" for folder in others if is_held(folder / "alive.lock")]
     return max((time.time() - (path.stat().st_mtime if path.exists() else 0) + 2 for path in beginnings), default=-1)
 
 
 def _folders(machine: Machine) -> list[tuple[float, int, str]]:
-    """For each, the seconds since its last use, its size in bytes and its name."""
+    """List the folders in the store, each as the seconds since its last use, its size in bytes and its name."""
     now, *lines = machine.run_script(_SCRIPT, machine.store, _USAGE).splitlines()
     sizes, times = dict[str, int](), dict[str, int]()
     for line in lines:

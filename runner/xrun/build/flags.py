@@ -1,4 +1,4 @@
-"""How flags add up: target, profile, suite, kernel, source file, and last of all an experiment's."""
+"""Combines flags in this order: target, profile, suite, kernel, source file, and last of all an experiment's."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from xrun.toolchains.setup import CellSetup
 
 @dataclass(frozen=True)
 class Flags:
-    """`flags[language]` are those for compiling a file of that language."""
+    """Compiler and linker flags. `flags[language]` gives those for compiling a file of that language."""
 
     by_language: Mapping[Language, tuple[str, ...]] = field(default_factory=dict, hash=False)
     link: tuple[str, ...] = ()
@@ -25,7 +25,7 @@ class Flags:
 
 
 def flags_of(cell: Cell, setup: CellSetup, suite: Flagged | None = None) -> Flags:
-    """Without the experiment's flags; see `extra_flags`."""
+    """Combine the flags of the target, the profile and the suite. An experiment's flags come from `extra_flags`."""
     levels = [cell.target, cell.profile, *([suite] if suite else [])]
     includes = setup.libraries.compile_flags if setup.libraries else ()
     folders = setup.libraries.link_flags if setup.libraries else ()
@@ -38,7 +38,7 @@ def flags_of(cell: Cell, setup: CellSetup, suite: Flagged | None = None) -> Flag
 
 
 def extra_flags(cell: Cell, source: str | None = None) -> tuple[str, ...]:
-    """An experiment's flags for one source file, or for the link."""
+    """An experiment's flags for one source file, or for the link if `source` is None."""
     return cell.extra_flags if cell.extra_for is None or source in cell.extra_for else ()
 
 

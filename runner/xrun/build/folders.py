@@ -15,13 +15,13 @@ done"""
 
 
 def everything_in(machine: Machine, root: PurePosixPath) -> dict[str, bool]:
-    """By relative path, whether it is a folder. Links are not followed."""
+    """Map the relative path of everything under `root` to whether it is a folder. Links are not followed."""
     paths = (path.removeprefix("./") for path in machine.run_script(_LIST, root).split("\0"))
     return {path.removesuffix("/"): path.endswith("/") for path in paths if path}
 
 
 def parents_of(path: str) -> list[str]:
-    """The nearest comes first."""
+    """The folders that contain a path, starting with the nearest: "a/b/c" gives "a/b" and "a"."""
     parents = []
     while path := path.rpartition("/")[0]:
         parents.append(path)
@@ -29,11 +29,16 @@ def parents_of(path: str) -> list[str]:
 
 
 def move(machine: Machine, root: PurePosixPath, names: Mapping[str, str]) -> None:
+    """Rename files under `root`, creating folders as needed. `names` maps each old relative path to the new one."""
     if machine.is_local:
         for old, new in names.items():
             os.makedirs((root / new).parent, exist_ok=True)
             os.replace(root / old, root / new)
         return
-    words = [f"./{name}" for pair in names.items() for name in pair]
-    for start in range(0, len(words), 400):
-        machine.run_script(_MOVE_PAIRS, *words[start : start + 400], cwd=root)
+    run_in_batches(machine, _MOVE_PAIRS, [f"./{name}" for pair in names.items() for name in pair], root)
+
+
+def run_in_batches(machine: Machine, script: str, arguments: list[str], cwd: PurePosixPath) -> None:
+    """Run a script on 400 arguments at a time, to keep command lines short. An even number keeps pairs together."""
+    for start in range(0, len(arguments), 400):
+        machine.run_script(script, *arguments[start : start + 400], cwd=cwd)

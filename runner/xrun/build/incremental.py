@@ -1,7 +1,8 @@
 """Runs a project's own build system in a kept folder, under the rule in `freshness`.
 
-The build system's idea of what is up to date is never relied on. Before it starts, the folder is cut back to the
-sources and the outputs of the steps that are done, so it has to run the other steps as it would in an empty folder.
+xrun never relies on the build system's own idea of what is up to date. Before the build starts, everything is removed
+from the folder except the sources and the outputs of up-to-date steps. The build system then has to run the other
+steps, just as it would in an empty folder.
 """
 
 from abc import ABC, abstractmethod
@@ -10,38 +11,38 @@ from posixpath import normpath
 
 from xrun.build.activity import Activity, TraceReader
 from xrun.build.eviction import mark_used
-from xrun.build.folders import everything_in, move, parents_of
-from xrun.build.freshness import DOUBTFUL, RECORD, Fact, RecordedStep
+from xrun.build.folders import move, parents_of, run_in_batches
+from xrun.build.freshness import ALWAYS_OUTDATED, RECORD, Fact, RecordedStep
 from xrun.build.kept import KeptFolder
 from xrun.build.tracing import circumstances, read_trace, tracer_on
 from xrun.errors import Unbuilt
 
 CONFIGURE = "configure"
-"""The name of that step. The other steps are named by their shell commands."""
+"""The name of the configure step in the record. Every other step is named by its shell command."""
 
-_ASIDE = "previous"
+_SET_ASIDE = "previous"
 _LONG_AGO = "200101010000"
 
 Traced = Callable[[Sequence[str]], list[str]]
-"""Gives the command line that runs another one under the tracer."""
+"""A function that wraps a command line so that it runs under the tracer."""
 
 
 class BuildSystem(ABC):
-    """Its commands run in the root of the kept folder."""
+    """What `IncrementalBuild` needs from a build system. Its commands run in the root of the kept folder."""
 
     own_files: tuple[str, ...]
-    """The notes that its build tool keeps, which are no step's output."""
+    """The build tool's own bookkeeping files, which are not the output of any step."""
 
     @abstractmethod
     def configure(self, traced: Traced) -> None: ...
 
     @abstractmethod
     def asks_for_sizes(self, read: Collection[str]) -> bool:
-        """Whether configuring, which `read` these paths, may have taken the size of a file that it did not open."""
+        """Whether the configure step, which `read` these paths, may have used the size of a file without opening it."""
 
     @abstractmethod
     def commands(self) -> Collection[str]:
-        """All that `make` would run in an empty folder."""
+        """All the shell commands that `make` would run in an empty folder."""
 
     @abstractmethod
     def make(self, traced: Traced) -> None: ...
@@ -53,18 +54,20 @@ class IncrementalBuild:
         self._circumstances = circumstances(folder.session, folder.machine, env)
         self._tracer = tracer_on(folder.session, folder.machine) if folder.session.cache_limit else None
         self._log = folder.root / "trace.log"
+        self._own_paths = folder.paths(system.own_files)
         self.used_network = False
 
     def run(self) -> None:
-        """A kept step can turn out to be outdated, as when another step makes a header that hides one that it read.
+        """Build the project, in up to three rounds.
 
-        A second round runs such steps, and a third starts from nothing.
+        A kept step can turn out to be outdated during the build, as when another step generates a header that hides one
+        that it read. A second round runs such steps. If that is not enough, a third starts from an empty folder.
         """
-        for from_nothing in (not self._tracer, False, True):
-            if from_nothing:
+        for from_scratch in (not self._tracer, False, True):
+            if from_scratch:
                 self._folder.clear()
-            sound, failure = self._round()
-            if sound:
+            is_consistent, failure = self._round()
+            if is_consistent:
                 break
         if failure:
             raise failure
@@ -73,6 +76,7 @@ class IncrementalBuild:
         return self._tracer.around(argv, self._log) if self._tracer else list(argv)
 
     def _round(self) -> tuple[bool, Unbuilt | None]:
+        """Build once. Return whether all the kept steps are still valid afterwards, and the build's error, if any."""
         folder, entries = self._folder, self._record.entries
         began, spared = self._record.survey.now(), set(self._system.own_files)
         renewed = folder.restore(spared)
@@ -93,50 +97,49 @@ class IncrementalBuild:
         except Unbuilt as error:
             failure = error
         trace = read_trace(self._machine, self._log)
-        return not self._tracer or self._take_stock(trace, new, began, changed=bool(renewed or outdated)), failure
+        return not self._tracer or self._record_steps(trace, new, began, changed=bool(renewed or outdated)), failure
 
     def _configure(self) -> Activity:
-        """It runs where nothing has been built. The outputs of the other steps come back afterwards."""
+        """Run the configure step as if nothing had been built, and return what it did.
+
+        The outputs of the other steps are moved aside while it runs, and are moved back afterwards.
+        """
         folder, machine = self._folder, self._machine
         mark_used(folder.session, machine, folder.root, grown=True)
         self._record.entries.pop(CONFIGURE, None)
         folder.remove_strays(self._system.own_files)
         copied = {*folder.files, RECORD, *(parent for name in folder.files for parent in parents_of(name))}
-        built = {
-            name: is_folder for name, is_folder in everything_in(machine, folder.root).items() if name not in copied
-        }
-        move(machine, folder.root, {name: f"{_ASIDE}/{name}" for name in built if name.rpartition("/")[0] not in built})
+        built = {name: is_folder for name, is_folder in folder.listing().items() if name not in copied}
+        topmost = [name for name in built if name.rpartition("/")[0] not in built]
+        move(machine, folder.root, {name: f"{_SET_ASIDE}/{name}" for name in topmost})
         try:
             self._system.configure(self._traced)
-        finally:  # a slip in the project's files need not cost the objects
+        finally:  # even if it fails, so that a typo in the project's files does not cost a full rebuild
             activity = read_trace(machine, self._log).whole(str(folder.root))
-            present = everything_in(machine, folder.root)
-            made = {name for name in present.keys() - copied if name.partition("/")[0] != _ASIDE}
+            made = {name for name in folder.listing().keys() - copied if name.partition("/")[0] != _SET_ASIDE}
             made -= set(self._system.own_files)
             back = (name for name, is_folder in built.items() if not is_folder and name not in made)
-            move(machine, folder.root, {f"{_ASIDE}/{name}": name for name in back})
-            machine.remove(folder.root / _ASIDE)
-        # It began without a build folder, so what it looked for there says nothing about the next run.
+            move(machine, folder.root, {f"{_SET_ASIDE}/{name}": name for name in back})
+            machine.remove(folder.root / _SET_ASIDE)
+        # The step began without a build folder, so the files that it did not find there say nothing about the next run.
         in_sources = {path for path in activity.missed if normpath(path).startswith(folder.path("source/"))}
         activity.missed = in_sources | {path for path in activity.missed if not path.startswith(folder.path(""))}
         activity.failed |= not activity.written  # the trace was lost
         activity.sizes_matter = self._system.asks_for_sizes(activity.read)
-        activity.written = (activity.written | set(map(folder.path, made))) - set(
-            map(folder.path, self._system.own_files)
-        )
+        activity.written = (activity.written | folder.paths(made)) - self._own_paths
         return activity
 
     def _backdate(self, renewed: set[str]) -> None:
-        """A file that was written again with the same content must not make the build tool repeat a kept step."""
+        """Give an old time stamp to the rewritten files that kept steps read.
+
+        Their content is the same as before, so they must not make the build tool repeat those steps.
+        """
         facts = set[Fact]().union(*(entry.read for name, entry in self._record.entries.items() if name != CONFIGURE))
         names = sorted(renewed & self._folder.names(normpath(path) for path, _ in facts)) if renewed else []
-        for start in range(0, len(names), 400):
-            self._machine.run_script(
-                f'touch -c -t {_LONG_AGO} -- "$@"', *names[start : start + 400], cwd=self._folder.root
-            )
+        run_in_batches(self._machine, f'touch -c -t {_LONG_AGO} -- "$@"', names, self._folder.root)
 
-    def _take_stock(self, trace: TraceReader, new: dict[str, Activity], began: float, *, changed: bool) -> bool:
-        """Record the steps that ran. False if one that was kept turns out to be outdated."""
+    def _record_steps(self, trace: TraceReader, new: dict[str, Activity], began: float, *, changed: bool) -> bool:
+        """Record the steps that ran. Return False if a step that was kept turns out to be outdated."""
         folder, record = self._folder, self._record
         tool, commands = trace.by_command(str(folder.root))
         kept, outdated = set(record.entries), set[str]()
@@ -148,19 +151,17 @@ class IncrementalBuild:
             record.note(new, self._circumstances, began)
             self.used_network = any(activity.used_network for activity in new.values())
             for name in outdated:
-                record.entries[name].circumstances = DOUBTFUL
+                record.entries[name].circumstances = ALWAYS_OUTDATED
         if changed or new or outdated:
             record.save()
         return not outdated
 
     def _assign_outputs(self, tool: Activity, new: dict[str, Activity], repeated: dict[str, Activity]) -> set[str]:
-        """Give every file in the folder to a step. Returns the repeated steps that made something new."""
+        """Attribute every file in the folder to a step. Return the repeated steps that made a new file."""
         folder = self._folder
-        folders = {
-            folder.path(name) for name, is_folder in everything_in(self._machine, folder.root).items() if is_folder
-        }
-        # The tool writes a step's response file for it.
-        by_tool = tool.written - folders - set(map(folder.path, self._system.own_files))
+        folders = folder.paths(name for name, is_folder in folder.listing().items() if is_folder)
+        # The build tool writes a step's response file. That counts as an output of the step which reads it.
+        by_tool = tool.written - folders - self._own_paths
         for activity in new.values():
             activity.written |= by_tool.intersection(map(normpath, activity.read))
         writers: dict[str, list[str]] = {}
@@ -170,25 +171,26 @@ class IncrementalBuild:
         accounted = tool.written.union(*(activity.written for activity in new.values()))
         outdated = set()
         for stray in folder.strays({*self._system.own_files, *folder.names(accounted)}):
-            # A folder that was renamed brings its files along. If not even that explains one, nothing is trusted.
+            # The trace does not name the files in a renamed folder, so a file may be attributed through a parent. If no
+            # step accounts for the file even then, none of the new steps is trusted.
             steps = next((writers[name] for name in (stray, *parents_of(stray)) if name in writers), [])
             outdated |= repeated.keys() & steps
             for step in new.keys() & steps:
                 new[step].written.add(folder.path(stray))
-            for activity in () if steps else new.values():
-                activity.failed = True
+            if not steps:
+                for activity in new.values():
+                    activity.failed = True
         return outdated
 
 
 def _with_dependents(entries: Mapping[str, RecordedStep], outdated: set[str]) -> set[str]:
-    """Also the steps that used or changed an outdated step's output, or wrote into a folder that it made."""
+    """Extend `outdated` by the steps that used or changed an outdated step's output, or wrote into a folder it made."""
     outdated, added = set(outdated), outdated
     while added:
         lost = {path for name in added for path, _ in entries[name].made}
         kept = {name: entry for name, entry in entries.items() if name not in outdated}
-        affected = {
-            fact for fact in set().union(*(entry.facts for entry in kept.values())) if normpath(fact[0]) in lost
-        }
+        facts = set[Fact]().union(*(entry.facts for entry in kept.values()))
+        affected = {fact for fact in facts if normpath(fact[0]) in lost}
         affected |= {fact for entry in kept.values() for fact in entry.made if not lost.isdisjoint(parents_of(fact[0]))}
         added = {name for name, entry in kept.items() if not affected.isdisjoint(entry.facts)}
         outdated |= added

@@ -1,5 +1,5 @@
-# Reads what a linker printed for --trace, and adds the objects and libraries that it took in to the notes $1.
-# They are inspected at once, since the build may remove them. Whatever else the linker printed is passed on.
+# Reads what a linker printed for --trace, and appends the objects and libraries that it linked to the notes file $1.
+# They are inspected right away, because the build may remove them later. Any other linker output is passed on.
 # $2 may name the linker's output, in which assert.h may have left its marks.
 notes=$1 previous=
 shift
@@ -23,7 +23,8 @@ while IFS= read -r line; do
     set -- "$@" "$file"
 done
 [ $# != 0 ] || exit 0
-# With several files, readelf names each. A compiler signs an object in .comment, unless it is given -fno-ident.
+# readelf prints file names only if it is given several files, which is why /dev/null is added. A compiler writes its
+# name into an object's .comment section, unless it is given -fno-ident.
 inspected=$(LC_ALL=C readelf -h -n -p .comment -- /dev/null "$@" 2>/dev/null | awk -v notes="$notes" '
     BEGIN { while ((getline line <notes) > 0) { split(line, part, "\t"); if (part[1] == "input") taken[part[2]] } }
     /^File: / { name = substr($0, 7) }

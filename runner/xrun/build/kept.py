@@ -14,7 +14,10 @@ from xrun.session import Session, once_per_session
 
 
 class KeptFolder:
-    """The caller holds its lock. Names are relative to `root`, and the sources lie in `source`."""
+    """A folder that lasts from run to run, with a copy of the sources in `source`.
+
+    The caller must hold the folder's lock. A "name" is relative to `root`, and a "path" is absolute.
+    """
 
     def __init__(self, session: Session, machine: Machine, root: PurePosixPath, tree: Tree) -> None:
         self.session, self.machine, self.root = session, machine, root
@@ -27,24 +30,34 @@ class KeptFolder:
                 self._digests[name] += " executable"
 
     def add(self, files: Mapping[str, bytes]) -> None:
-        """Files of xrun's own that go beside the sources."""
+        """Add files of xrun's own, which `restore` will copy into the folder beside the sources."""
         self.files |= files
         self._digests |= {name: digest(text) for name, text in files.items()}
 
     def path(self, name: str) -> str:
         return f"{self.root}/{name}"
 
+    def paths(self, names: Iterable[str]) -> set[str]:
+        return set(map(self.path, names))
+
+    def listing(self) -> dict[str, bool]:
+        """Map the name of everything that is in the folder now to whether it is a folder."""
+        return everything_in(self.machine, self.root)
+
     def names(self, paths: Iterable[str]) -> set[str]:
-        """Of the paths that lie in the folder."""
+        """The relative names of those paths that lie in the folder. Other paths are left out."""
         prefix = f"{self.root}/"
         return {path.removeprefix(prefix) for path in paths if path.startswith(prefix)}
 
     def strays(self, spared: Collection[str] = ()) -> set[str]:
-        """What is neither a copied file nor a step's output. An earlier run's test may have written it."""
+        """The names of everything that is not a copied file, a step's output or `spared`.
+
+        A test in an earlier run may have written such files.
+        """
         outputs = self.names(path for entry in self.record.entries.values() for path, _ in entry.made)
         wanted = {*outputs, *self.files, *spared, RECORD}
         folders = {parent for name in wanted for parent in parents_of(name)}
-        present = everything_in(self.machine, self.root)
+        present = self.listing()
         return present.keys() - wanted - {name for name in folders if present.get(name)}
 
     def remove_strays(self, spared: Collection[str] = ()) -> None:
@@ -78,13 +91,16 @@ class KeptFolder:
         return set(stale)
 
     def _copies(self, names: Collection[str]) -> dict[str, list[str]]:
-        now = self.record.survey.states([self.path(name) for name in names])
+        now = self.record.survey.states(self.paths(names))
         return {name: [self._digests[name], now[self.path(name)].text] for name in names}
 
 
 @once_per_session
 def readable_on(session: Session, tree: Tree, machine: Machine) -> PurePosixPath:
-    """The tree for a compiler, which only reads it: in place here, and as a copy elsewhere."""
+    """A folder in which a compiler on `machine` can read the tree.
+
+    A compiler does not write to it, so on this machine it is the tree itself. Any other machine gets a copy.
+    """
     if machine.is_local:
         return PurePosixPath(tree.root)
     root = machine.store / f"sources-{key(tree)[:12]}"

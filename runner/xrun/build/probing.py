@@ -1,4 +1,7 @@
-"""The probe that every cell runs first, lest a bad CPU model or a missing loader look like a failing test."""
+"""The probe is a small program that every cell runs first, to find out what the cell really is.
+
+Without it, a wrong CPU model or a missing loader would look like a failing test.
+"""
 
 import re
 from dataclasses import replace
@@ -15,9 +18,9 @@ from xrun.matrix.cells import Cell
 from xrun.record.model import CellResult
 from xrun.session import Session, once_per_session
 from xrun.toolchains.setup import CellSetup
-from xrun.toolchains.tools import first_line
+from xrun.toolchains.tools import first_line, widest_sve
 
-_NO_TRAITS = ("ndebug", "feature", "end")
+_NOT_TRAITS = ("ndebug", "feature", "end")
 
 
 def unprobed(cell: Cell) -> CellResult:
@@ -39,26 +42,29 @@ def unprobed(cell: Cell) -> CellResult:
 def quieted(session: Session, cell: Cell, setup: CellSetup) -> CellSetup:
     """The setup, with an option that keeps QEMU from warning about its CPU model at the start of every program.
 
-    That reaches what no filter does, such as a script that looks at a program's stderr. The probe shows whether
-    an option helps, and that it changes nothing else.
+    Filtering the output is not enough, because a test script may look at a program's stderr itself. Each option is
+    tried on the probe, and is used only if it shortens the warnings and leaves the probe's results the same.
     """
     if not setup.launcher.qemu or not emulator_lines(session, cell, setup):
         return setup
-    loud, prefix = _run(session, cell, setup), setup.launcher.prefix
+    original, prefix = _run(session, cell, setup), setup.launcher.prefix
     models = [model for option, model in pairwise(prefix) if option == "-cpu"]
-    # x86 has a switch for its warnings about features. RISC-V's remarks go to QEMU's log.
+    # On x86, check=off turns the feature warnings off. On RISC-V, the messages go to QEMU's log, which -D redirects.
     for option in [*(("-cpu", f"{model},check=off") for model in models[-1:]), ("-D", "/dev/null")]:
         trial = replace(setup, launcher=replace(setup.launcher, prefix=prefix + option))
         if setup.build_launcher is setup.launcher:
             trial = replace(trial, build_launcher=trial.launcher)
         done = _run(session, cell, trial)
-        if done.ending.ok and done.stdout.data == loud.stdout.data and len(done.log) < len(loud.log):
+        if done.ending.ok and done.stdout.data == original.stdout.data and len(done.log) < len(original.log):
             return trial
     return setup
 
 
 def emulator_lines(session: Session, cell: Cell, setup: CellSetup) -> tuple[str, ...]:
-    """What the emulator prints for this CPU, whatever the program. The probe itself writes nothing to stderr."""
+    """The lines that the emulator prints for this CPU, whatever program it runs.
+
+    They are taken from the probe's stderr, to which the probe itself writes nothing.
+    """
     lines = _run(session, cell, setup).stderr.text.splitlines(keepends=True) if setup.launcher.prefix else []
     return tuple(sorted({line for line in lines if line.strip()}, key=len, reverse=True))
 
@@ -67,8 +73,8 @@ def emulator_lines(session: Session, cell: Cell, setup: CellSetup) -> tuple[str,
 def _run(session: Session, cell: Cell, setup: CellSetup) -> Finished:
     # Cells that differ only in how programs are started share one build.
     tools = (setup.builder, setup.runner, setup.toolchain.identity, setup.linkage)
-    alike = (tools, flags_of(cell, setup), extra_flags(cell), *cell.env().items())
-    program = session.once_for(alike, _build, session, cell, setup)
+    build_key = (tools, flags_of(cell, setup), extra_flags(cell), *cell.env().items())
+    program = session.once_for(build_key, _build, session, cell, setup)
     env, timeout = {**setup.launcher.env, **cell.env()}, max(60, cell.target.timeout or 0)
     return setup.runner.run(Command([*setup.launcher.prefix, str(program)], env=env, timeout=timeout))
 
@@ -78,7 +84,7 @@ def _build(session: Session, cell: Cell, setup: CellSetup) -> PurePosixPath:
     with building(session, setup, ("probe", flags, extra), env=cell.env()) as build:
         source, writes = build.generated("probe", ".c", (PACKAGE / "toolchains" / "probe.c").read_bytes())
         try:
-            # Flags may name files beside the suite's sources, which are not in reach here.
+            # Drop -include and -imacros. They may name files among the suite's sources, which the probe cannot see.
             own = re.sub(r"\0-(include|imacros)\0[^\0]*", "", "\0" + "\0".join(flags[C])).split("\0")[1:]
             compiling = Step((*cc, *filter(None, own), *extra, "-std=gnu11", "-w", "-c", source), writes=writes)
             compiled = succeeded(build.make([compiling])[0])
@@ -90,7 +96,7 @@ def _build(session: Session, cell: Cell, setup: CellSetup) -> PurePosixPath:
 
 @once_per_session
 def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
-    """The cell's facts. Their `error` says so if the cell is not what it claims to be."""
+    """Run the probe, and return what it found. The result's `error` is set if that contradicts the matrix."""
     launcher, machine, done = setup.launcher, setup.runner, _run(session, cell, setup)
     pairs = [line.partition("=")[::2] for line in done.stdout.text.splitlines()]
     seen = dict(pairs)
@@ -98,14 +104,17 @@ def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
         advice = ""
         if launcher.qemu and re.search(r"(?i)cpu|property|feature", done.stderr.text):
             advice = f" `{launcher.prefix[0]} -cpu help` lists the models."
-        said = done.ending.unstarted or f"it {done.ending}" + (f": {done.complaint}" if done.log.strip() else "")
-        raise Unavailable(f"the probe did not run: {said.rstrip('.')}.{advice}")
+        reason = done.ending.unstarted or f"it {done.ending}" + (f": {done.complaint}" if done.log.strip() else "")
+        raise Unavailable(f"the probe did not run: {reason.rstrip('.')}.{advice}")
     emulator = " ".join(cell.target.emulator)
     if launcher.qemu:
-        asking = (*(cell.target.emulator or launcher.prefix[:1]), "--version")
-        emulator = session.once_for((machine, asking), first_line, machine, asking, launcher.env) or emulator
+        version_command = (*(cell.target.emulator or launcher.prefix[:1]), "--version")
+        emulator = (
+            session.once_for((machine, version_command), first_line, machine, version_command, launcher.env) or emulator
+        )
     warnings = list(dict.fromkeys(line for line in done.stderr.text.splitlines() if "warning" in line))
     lacking = [found[1] for line in warnings if (found := re.search(r"support requested feature: \S+\.(\S+)", line))]
+    notes = [f"QEMU does not emulate these features of {cell.cpu}: {', '.join(lacking)}"] if lacking else warnings[:3]
     facts = replace(
         unprobed(cell),
         backend=setup.backend,
@@ -127,30 +136,25 @@ def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
         image=setup.image,
         image_digest=setup.image_digest,
         host=setup.host,
-        notes=[f"QEMU does not emulate these features of {cell.cpu}: {', '.join(lacking)}"]
-        if lacking
-        else warnings[:3],
+        notes=notes,
     )
-    facts.traits = {name: value for name, value in seen.items() if name not in _NO_TRAITS and not hasattr(facts, name)}
-    facts.error = "; ".join(_broken_claims(cell, facts, seen["arch"]))
+    facts.traits = {name: value for name, value in seen.items() if name not in _NOT_TRAITS and not hasattr(facts, name)}
+    facts.error = "; ".join(_unmet_expectations(cell, facts, seen["arch"]))
     return facts
 
 
-def _broken_claims(cell: Cell, facts: CellResult, arch: str) -> list[str]:
+def _unmet_expectations(cell: Cell, facts: CellResult, arch: str) -> list[str]:
     expect = cell.target.expect
     if arch != cell.arch.name:
         return [f"the target is meant to be {cell.arch.name}, but its compiler builds for {arch}"]
     wanted = expect.model_dump(exclude={"features", "without", "paths"}, exclude_none=True)
-    if widths := re.findall(r"sve(\d+)=(?:on|true)", cell.cpu if "sve-default" not in cell.cpu else ""):
-        wanted.setdefault("sve_bits", max(map(int, widths)))
-    broken = [
-        f"expected {name} {str(value).lower()}, but the probe found {str(facts.trait(name)).lower()}"
-        for name, value in wanted.items()
-        if facts.trait(name) != value
-    ]
-    broken += [
-        f"expected the feature {name}, which the CPU lacks" for name in expect.features if name not in facts.features
-    ]
-    return broken + [
-        f"expected a CPU without {name}, but it has it" for name in expect.without if name in facts.features
-    ]
+    if (bits := widest_sve(cell.cpu)) and "sve-default" not in cell.cpu:
+        wanted.setdefault("sve_bits", bits)
+    problems = []
+    for name, value in wanted.items():
+        if (found := facts.trait(name)) != value:
+            problems.append(f"expected {name} {str(value).lower()}, but the probe found {str(found).lower()}")
+    has = facts.features
+    problems += [f"expected the feature {name}, which the CPU lacks" for name in expect.features if name not in has]
+    problems += [f"expected a CPU without {name}, but it has it" for name in expect.without if name in has]
+    return problems

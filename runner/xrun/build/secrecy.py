@@ -15,7 +15,7 @@ _NOT_FOUND = 1
 
 @contextmanager
 def dropped_if_it_holds_passed(machine: Machine, folder: PurePosixPath, cell: Cell) -> Iterator[None]:
-    """Afterwards, remove the folder if one of its files has such a value. The caller holds the folder's lock."""
+    """On exit, remove the folder if a file in it contains a `pass_env` value. The caller must hold its lock."""
     try:
         yield
     finally:
@@ -26,6 +26,7 @@ def dropped_if_it_holds_passed(machine: Machine, folder: PurePosixPath, cell: Ce
 
 
 def _is_free_of(machine: Machine, folder: PurePosixPath, texts: list[str]) -> bool:
+    """Whether the folder is known to contain none of the texts. If the search fails, the answer is False."""
     env = {"XRUN_SOUGHT": Passed("XRUN_SOUGHT", "\n".join(texts), True)}
     with suppress(XrunError):
         return machine.run(Command(["sh", "-c", _SEARCH, str(folder)], env=env, slots=0)).ending.code == _NOT_FOUND

@@ -1,4 +1,4 @@
-"""Compiles and links with xrun's own commands, and only what the rule in `freshness` does not take for done."""
+"""Compiles and links with xrun's own commands. Steps that are up to date by the rule in `freshness` are skipped."""
 
 import os
 import re
@@ -19,8 +19,8 @@ from xrun.machines.base import Command, Finished
 from xrun.session import Session
 from xrun.toolchains.setup import CellSetup
 
-_OF_THE_SYSTEM = re.compile(r"^(trace: |\()?/(usr/lib|lib)|/cc\w{6}[.\w]*\.o$")
-"""In a linker's trace: the distribution's files, and GCC's temporary ones."""
+_SYSTEM_INPUT = re.compile(r"^(trace: |\()?/(usr/lib|lib)|/cc\w{6}[.\w]*\.o$")
+"""Matches the lines of a linker's trace that name the distribution's files or GCC's temporary files."""
 _LINK_PAIRS = 'while [ $# != 0 ]; do ln -f "$1" "$2" 2>/dev/null || cp "$1" "$2" || exit; shift 2; done'
 _FIRST_ERROR = re.compile(
     r"(?im)^.*(\berror\b[: ]|undefined reference|multiple definition|cannot find|attempted static).*$"
@@ -30,14 +30,16 @@ _FIRST_ERROR = re.compile(
 @dataclass(frozen=True)
 class Step:
     argv: tuple[str, ...]
-    """Without `-o`."""
+    """The compiler's command line without `-o`, because `Build` chooses the name of the output."""
     links: bool = False
     writes: Mapping[str, bytes] = field(default_factory=dict)
-    """Generated files that it reads, by their names in the build folder."""
+    """Generated files that the step reads, by name. They are written into the build folder before it runs."""
 
 
 @dataclass(frozen=True)
 class Made:
+    """The output file of a step, with a digest of its content."""
+
     path: PurePosixPath
     fingerprint: str
 
@@ -48,38 +50,33 @@ def first_error(log: str) -> str:
 
 
 def build_failure(command: Command, done: Finished, machine: str, log: str) -> XrunError:
-    """Whether the code is at fault, or the machine."""
+    """The error for a failed build: `Unbuilt` if the code is at fault, and `Unavailable` if the machine is."""
     if re.search(r"No space left on device|Disk quota exceeded", log):
         return Unavailable(f"the disk of {machine} is full (no space left) and the build could not finish")
     if done.ending.timed_out:
         return Unavailable(f"the build took more than {command.timeout:g} s. Raise the suite's `build_timeout`.")
-    if done.ending.code is None or "Killed signal terminated program" in log:
-        return Unavailable(
-            f"the build on {machine} did not finish: {done.ending if done.ending.code is None else 'it was killed'}"
-        )
+    if done.ending.code is None:
+        return Unavailable(f"the build on {machine} did not finish: {done.ending}")
+    if "Killed signal terminated program" in log:
+        return Unavailable(f"the build on {machine} did not finish: it was killed")
     return Unbuilt(first_error(log) or f"the build {done.ending}", f"$ {command}\n{log}")
 
 
 class Build:
-    def __init__(
-        self,
-        session: Session,
-        setup: CellSetup,
-        folder: PurePosixPath,
-        cwd: PurePosixPath,
-        env: dict[str, str],
-        timeout: float,
-    ) -> None:
+    """A locked build folder in which steps can be run. `building` makes one."""
+
+    def __init__(self, session: Session, setup: CellSetup, folder: PurePosixPath, template: Command) -> None:
+        """`template` has the working folder, the environment and the timeout for every step."""
         self._session, self._setup, self._machine = session, setup, setup.builder
-        self.folder, self._cwd, self._env, self._timeout = folder, cwd, env, timeout
+        self.folder, self._template = folder, template
         mark_used(session, self._machine, folder)
         self.record = Record(session, self._machine, folder)
         self.used: dict[str, RecordedStep] = {}
-        """The steps that were asked for and succeeded, now or earlier. A link's remarks are lines of its trace."""
+        """The requested steps that succeeded, in this run or an earlier one. A link's `remarks` hold its trace."""
         self.changed = False
-        self._circumstances = circumstances(session, self._machine, env)
+        self._circumstances = circumstances(session, self._machine, template.env)
         self._untraced = f"{self._circumstances} {session.id}"
-        """A step that could not be traced counts as done only until the run ends."""
+        """The circumstances of a step that could not be traced. It counts as up to date only until this run ends."""
 
     def generated(self, stem: str, suffix: str, text: bytes) -> tuple[str, dict[str, bytes]]:
         """The path that a generated file will have, and the `writes` of a step that reads it."""
@@ -87,6 +84,7 @@ class Build:
         return str(self.folder / name), {name: text}
 
     def make(self, steps: Sequence[Step]) -> list[Made | Unbuilt]:
+        """Run the steps that are not up to date, and return the output or the error of every step."""
         outputs = [str(self.folder / (key(step.argv)[:16] + ("" if step.links else ".o"))) for step in steps]
         by_output, entries = dict(zip(outputs, steps, strict=True)), self.record.entries
         outdated = self.record.outdated([self._circumstances, self._untraced], entries.keys() & by_output.keys())
@@ -95,8 +93,11 @@ class Build:
         self.used |= {output: entries[output] for output in by_output.keys() - failures.keys()}
         return [failures.get(output) or Made(PurePosixPath(output), self._fingerprint(output)) for output in outputs]
 
-    def lasting(self, made: Made) -> Made:
-        """An object under a name that can be used without the lock, while another run makes the object again."""
+    def stable_copy(self, made: Made) -> Made:
+        """Give an object a second name that is derived from its content.
+
+        That name is safe to use without the lock, even while another run builds the object again.
+        """
         path, outputs = self.folder / f"{made.fingerprint}.o", self.record.entries[str(made.path)].made
         if str(path) not in dict(outputs):
             self._machine.run_script(_LINK_PAIRS, made.path, path)
@@ -116,7 +117,7 @@ class Build:
         self._machine.remove(*map(PurePosixPath, steps))
         self._machine.put(self.folder, {name: text for step in steps.values() for name, text in step.writes.items()})
         began = record.survey.now()
-        ran = self._session.map(lambda output: self._one(output, steps[output], tracer), steps)
+        ran = self._session.map(lambda output: self._run_step(output, steps[output], tracer), steps)
         results = dict(zip(steps, ran, strict=True))
         made = {output: result for output, result in results.items() if isinstance(result, tuple)}
         activities = {output: activity for output, (activity, _) in made.items()}
@@ -128,10 +129,10 @@ class Build:
             record.entries[output].remarks = linked
         return {output: failure for output, failure in results.items() if isinstance(failure, Unbuilt)}
 
-    def _one(self, output: str, step: Step, tracer: Tracer | None) -> tuple[Activity, list[str]] | Unbuilt:
-        """What it did, and what it linked."""
+    def _run_step(self, output: str, step: Step, tracer: Tracer | None) -> tuple[Activity, list[str]] | Unbuilt:
+        """Run one step. Return its file accesses and the files that it linked, or the error if the code is at fault."""
         options = ["-Wl,--trace,--trace"] if step.links else self._setup.toolchain.quick_lookup
-        command = Command([*step.argv, "-o", output, *options], self._cwd, self._env, self._timeout)
+        command = replace(self._template, argv=[*step.argv, "-o", output, *options])
         log = self._machine.work / self._session.unique("trace")
         done = self._machine.run(replace(command, argv=tracer.around(command.argv, log)) if tracer else command)
         if not done.ending.ok:
@@ -140,14 +141,16 @@ class Build:
                 return failure
             raise failure
         if tracer:
-            activity = read_trace(self._machine, log).whole(str(self._cwd))
+            activity = read_trace(self._machine, log).whole(str(command.cwd))
             activity.failed |= not activity.written  # the trace was lost
         else:
-            named = {join(self._cwd, word) for word in step.argv[1:] if re.fullmatch(r"[^-].*\.\w+", word)}
-            activity = Activity(missed=named)  # for these, it is no contradiction if they do not exist
+            named = {join(str(command.cwd), word) for word in step.argv[1:] if re.fullmatch(r"[^-].*\.\w+", word)}
+            # Without a trace, the step depends on the arguments that look like file names. They are listed as `missed`,
+            # because a `found` path that does not exist would count as changed during the build.
+            activity = Activity(missed=named)
         activity.written.add(output)
         lines = dict.fromkeys(os.fsdecode(done.stdout.data).splitlines() if step.links else ())
-        return activity, [line for line in lines if not _OF_THE_SYSTEM.search(line)]
+        return activity, [line for line in lines if not _SYSTEM_INPUT.search(line)]
 
 
 @contextmanager
@@ -159,11 +162,11 @@ def building(
     env: Mapping[str, str] | None = None,
     timeout: float = 600,
 ) -> Iterator[Build]:
-    """Hold a build folder. Cells that have the same toolchain and `purpose` share it."""
+    """Lock a build folder, and yield a `Build` for it. Cells with the same toolchain and `purpose` share the folder."""
     env = {**setup.toolchain.env, **(env or {})}
     folder = setup.builder.store / key(setup.toolchain.identity, purpose, cwd, sorted(env.items()))[:16]
     with session.locked(not setup.builder.is_local, folder):
-        build = Build(session, setup, folder, cwd or folder, env, timeout)
+        build = Build(session, setup, folder, Command([], cwd or folder, env, timeout))
         try:
             yield build
         finally:
@@ -178,15 +181,18 @@ def succeeded(result: Made | Unbuilt) -> Made:
 
 
 def compile_own(session: Session, setup: CellSetup, name: str, text: bytes, flags: tuple[str, ...]) -> Made | Unbuilt:
-    """One C file of xrun's own, for programs to link. All cells with this toolchain and these flags share it."""
+    """Compile one of xrun's own C files to an object. All cells with this toolchain and these flags share it."""
     with building(session, setup, (name, flags)) as build:
         source, writes = build.generated(name, ".c", text)
         (made,) = build.make([Step((*setup.toolchain.cc, *flags, "-c", source), writes=writes)])
-        return build.lasting(made) if isinstance(made, Made) else made
+        return build.stable_copy(made) if isinstance(made, Made) else made
 
 
 def install(session: Session, setup: CellSetup, programs: Sequence[Made]) -> list[PurePosixPath]:
-    """Give the runner its own copies, while the build folder is still held: another run may build there next."""
+    """Copy programs to the machine that runs them, and return their paths there.
+
+    Call this while the build folder is still locked, because another run may build there next.
+    """
     runner, names = setup.runner, [f"program-{program.fingerprint}" for program in programs]
     installed = session.once_for(("installed", runner), set[str])
     with session.once_for(("installing", runner), threading.Lock):

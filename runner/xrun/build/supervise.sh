@@ -1,9 +1,10 @@
 # supervise.sh NAME PROGRAM ARGUMENTS COMMAND...: runs the COMMAND that starts a program for the target.
-# If $XRUN_ENDINGS names a file, it notes there how the program ended, which the calling script might hide.
-# A NAME that is not empty is what the program takes itself to be called, where the shell can arrange that.
+# If $XRUN_ENDINGS names a file, this records in it how the program ended, because the calling script might hide that.
+# If NAME is not empty, it becomes the program's argv[0], provided that the shell supports `exec -a`.
 xrun_name=$1 xrun_program=$2 xrun_arguments=$3 xrun_log=$XRUN_ENDINGS
 shift 3
-unset XRUN_ENDINGS # how the program's own children end is its own business
+# The program's own children are not recorded, because it is up to the program to check how they end.
+unset XRUN_ENDINGS
 xrun_start() {
     if [ -n "$xrun_name" ] && (exec -a sh /bin/sh -c :) 2>/dev/null; then exec -a "$xrun_name" "$@"; fi
     exec "$@"
@@ -11,9 +12,10 @@ xrun_start() {
 [ -n "$xrun_log" ] || xrun_start "$@"
 
 printf 'began\t%s\t%s\t%s\0' $$ "$xrun_program" "$xrun_arguments" >>"$xrun_log"
-# The calling shell reports a crash, so this one's stderr is closed and the program's goes around it.
+# The calling shell reports a crash, so this shell must not report it too. Its own stderr is therefore discarded, while
+# the program keeps the original one.
 if [ -n "$BASH_VERSION" ]; then
-    # Only bash can wait in a way that lets it pass signals on, and still leave the program its default handling of them.
+    # Only bash can forward signals while it waits, and still leave the program with the default signal handlers.
     (trap - INT QUIT && xrun_start "$@") <&0 &
     xrun_child=$!
     exec >/dev/null 2>&1 </dev/null
@@ -25,7 +27,7 @@ if [ -n "$BASH_VERSION" ]; then
         xrun_woken=
         wait $xrun_child
         xrun_status=$?
-        # That is 143 for both exit(143) and SIGTERM. Only after the first is the job still listed with the number.
+        # The status is 143 after both exit(143) and SIGTERM. Only after exit(143) does `jobs` show that number.
         if [ $xrun_status -gt 128 ] && jobs %1 >"$xrun_log.$$" && read -r xrun_job <"$xrun_log.$$"; then
             case $xrun_job in *" $xrun_status "*) xrun_exited=yes ;; esac
         fi

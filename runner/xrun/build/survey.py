@@ -16,7 +16,7 @@ from xrun.session import Session
 ABSENT = "absent"
 FOLDER = "folder"
 LISTING = "/."
-"""A folder's path with this ending stands for the names in it."""
+"""A suffix for a folder's path. The state of such a path is a digest of the names in the folder."""
 
 _SCRIPT = Path(__file__).with_name("survey.sh").read_text()
 _COARSEST_FILE_CLOCK = 2.0
@@ -27,24 +27,24 @@ class _Status(NamedTuple):
     mode: int
     changed: float
     version: str
-    """Differs after any change of the file. Unlike the time of modification, it cannot be set back."""
+    """Changes whenever the file does. It includes the ctime, which unlike the modification time cannot be set back."""
 
 
 class State(NamedTuple):
     text: str
-    """Equal texts mean equal contents, whatever the time stamps."""
+    """Describes the path's type and content. Equal texts mean equal contents, whatever the time stamps."""
     changed: float = 0
 
     @property
     def kind(self) -> str:
-        """The text less a file's content."""
+        """The text with "file" in place of a file's digest, for steps that depend only on the type of the path."""
         return _DIGEST.sub("file", self.text)
 
 
 @dataclass
 class _Findings:
     statuses: dict[str, _Status]
-    """Links are followed."""
+    """The status of each path that exists. For a symbolic link, it is the status of the link's target."""
     links: dict[str, str]
     listings: dict[str, str]
 
@@ -53,21 +53,22 @@ class Survey:
     def __init__(self, session: Session, machine: Machine) -> None:
         self._session, self._machine = session, machine
         self.digests = session.once_for(("digests", machine), dict[tuple[str, str], str])
-        """By path and version, so that a compiler of 30 MB is not read in every run."""
+        """File digests by path and version. They are cached so that a compiler of 30 MB is not read in every run."""
         self.versions: dict[str, str] = {}
 
     def now(self) -> float:
-        """By the machine's own clock."""
+        """The current time by the machine's own clock, which is the one that its files' time stamps use."""
         return time.time() if self._machine.is_local else float(self._machine.run_script("date +%s"))
 
     def states(self, paths: Collection[str]) -> dict[str, State]:
-        found = self._here(paths) if self._machine.is_local else self._there(paths)
+        found = self._inspect_locally(paths) if self._machine.is_local else self._inspect_by_script(paths)
         files = {path: status for path, status in found.statuses.items() if stat.S_ISREG(status.mode)}
         unknown = [path for path, status in files.items() if (path, status.version) not in self.digests]
         digests = self._machine.fingerprints(unknown)
-        store, settled = f"{self._machine.store}/", time.time() - _COARSEST_FILE_CLOCK
+        store, settled_before = f"{self._machine.store}/", time.time() - _COARSEST_FILE_CLOCK
+        # A file that has only just changed could change again and keep its version, so its digest is not cached.
         for path, digest in digests.items():
-            if files[path].changed < settled or path.startswith(store):
+            if files[path].changed < settled_before or path.startswith(store):
                 self.digests[path, files[path].version] = digest
         self.versions |= {path: status.version for path, status in files.items()}
         states = {}
@@ -80,12 +81,12 @@ class Survey:
                 text, changed = f"{text} executable" if files[path].mode & 0o100 else text, files[path].changed
             elif path in found.statuses:
                 text = FOLDER if stat.S_ISDIR(found.statuses[path].mode) else "special"
-            states[path] = State(
-                f"{text} behind a link to {found.links[path]}" if path in found.links else text, changed
-            )
+            if path in found.links:
+                text += f" behind a link to {found.links[path]}"
+            states[path] = State(text, changed)
         return states
 
-    def _here(self, paths: Collection[str]) -> _Findings:
+    def _inspect_locally(self, paths: Collection[str]) -> _Findings:
         found = _Findings({}, {}, {})
         for path in paths:
             try:
@@ -101,7 +102,7 @@ class Survey:
                 continue
         return found
 
-    def _there(self, paths: Collection[str]) -> _Findings:
+    def _inspect_by_script(self, paths: Collection[str]) -> _Findings:
         found, name = _Findings({}, {}, {}), self._session.unique("paths")
         if not paths:
             return found

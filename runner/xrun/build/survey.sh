@@ -1,4 +1,4 @@
-# Describes the paths that the file $1 lists, and removes that file.
+# Prints the status, link target and folder listing of each path in the file $1, and then removes that file.
 xargs -0 stat -L -c "$(printf 'status\t%%f\t%%Z\t%%s %%i %%y %%z\t%%n')" <"$1" 2>/dev/null
 [ $? -lt 126 ] || { echo 'it needs xargs and stat' >&2; exit 1; }
 xargs -0 sh -c 'for path; do

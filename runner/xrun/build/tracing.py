@@ -19,18 +19,19 @@ from xrun.session import Session, once_per_session
 from xrun.toolchains import debian, host
 
 _OPTIONS = (
-    "-D",  # or strace would wait for a server that the build leaves running
+    # Run strace as a detached process. Otherwise it would wait for any server that the build leaves running.
+    "-D",
     *("-f", "-q", "-y", "--seccomp-bpf", "-s", "1000000"),
     *("-e", "trace=%file,clone,?clone3,?fork,?vfork,fchdir,?getdents,getdents64,connect"),
     *("-e", "verbose=execve,connect,?openat2"),
     *("-e", "signal=none"),
 )
-_OF_THE_TERMINAL = re.compile(
+_TERMINAL_VARIABLES = re.compile(
     r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|HOSTNAME|STY|WINDOW(ID)?|GPG_TTY|SSH_(CLIENT|CONNECTION|TTY)|TMUX(_PANE)?"
     r"|(TERM|ITERM|XDG)_SESSION_ID|WT_SESSION|WSL_INTEROP|(VSCODE|KITTY|KONSOLE|ALACRITTY|WEZTERM|GNOME_TERMINAL)_\w+"
     r"|MAKE_TERM(OUT|ERR)|MAKEOVERRIDES|INVOCATION_ID|JOURNAL_STREAM|PYTEST_(CURRENT_TEST|XDIST_\w+)|XRUN_CACHE_LIMIT"
 )
-"""These differ from one terminal to the next. A traced build does not get them, so they cannot change its result."""
+"""Variables that differ between terminals. A traced build does not get them, so they cannot change its result."""
 _DESCRIBE_MACHINE = "grep -E '^(flags|Features|model name|CPU part|isa)' /proc/cpuinfo | sort -u; umask"
 _SECONDS_BETWEEN_FETCHES = 86400
 
@@ -42,11 +43,12 @@ class Tracer:
     """Shell code that runs before the command."""
 
     def around(self, argv: Sequence[str], log: PurePosixPath) -> list[str]:
+        """The command line that runs `argv` under strace, and writes the trace to `log`."""
         return [*self.strace, *_OPTIONS, "-o", str(log), "sh", "-c", f'{self.preparation}\nexec "$@"', "sh", *argv]
 
 
 def read_trace(machine: Machine, log: PurePosixPath) -> TraceReader:
-    """This removes the log."""
+    """Parse a trace log on the machine, and remove the file."""
     reader = TraceReader()
     if machine.is_local:
         with suppress(FileNotFoundError), open(log, "rb") as file:
@@ -69,16 +71,17 @@ def circumstances(session: Session, machine: Machine, env: Mapping[str, str]) ->
     described = session.once(machine.run_script, _DESCRIBE_MACHINE)
     variables = {**_own_environment(session, machine), **env}
     variables.pop("SSH_AUTH_SOCK", None)  # a step that uses the network is run again in any case
-    variables.pop("XRUN_PROCESS_MARK", None)  # it is another for each command
-    return key(sorted(item for item in variables.items() if not _OF_THE_TERMINAL.fullmatch(item[0])), described)
+    # It has a different value for each command.
+    variables.pop("XRUN_PROCESS_MARK", None)
+    return key(sorted(item for item in variables.items() if not _TERMINAL_VARIABLES.fullmatch(item[0])), described)
 
 
 @once_per_session
 def tracer_on(session: Session, machine: Machine) -> Tracer | None:
-    """None where builds cannot be traced, or would not outlast the run."""
+    """A working tracer for the machine, or None if strace does not work there or its builds are not kept anyway."""
     if machine.store.is_relative_to(machine.work):
         return None
-    hidden = filter(_OF_THE_TERMINAL.fullmatch, _own_environment(session, machine))
+    hidden = filter(_TERMINAL_VARIABLES.fullmatch, _own_environment(session, machine))
     # LeakSanitizer cannot work in a traced process, and would fail a build that lists its tests by running them.
     preparation = f'unset {" ".join(hidden) or "_"}; export LSAN_OPTIONS="detect_leaks=0:$LSAN_OPTIONS"'
     strace: tuple[str, ...] = ("strace",)
@@ -97,7 +100,11 @@ def tracer_on(session: Session, machine: Machine) -> Tracer | None:
 
 
 def _fetch_strace(session: Session) -> Path | None:
-    """A run works without it, so a machine that is offline is not made to wait for it each time."""
+    """Unpack strace into the cache, and return the root of the unpacked tree, or None if that is not possible.
+
+    A run works without strace. So after a failure this does not try again for a day, which saves an offline machine
+    from waiting in every run.
+    """
     failed = session.cache / "tools" / "strace-was-not-fetched"
     if not debian.can_unpack() or (failed.exists() and time.time() - failed.stat().st_mtime < _SECONDS_BETWEEN_FETCHES):
         return None

@@ -1,4 +1,4 @@
-"""A suite's source tree: which files belong to it, and a snapshot of them. It is never written to."""
+"""A suite's source tree: which files belong to it, and a snapshot of them. xrun never writes to the tree."""
 
 import os
 import re
@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from xrun.build.folders import parents_of
@@ -13,11 +14,12 @@ from xrun.cache import FOLDERS, cache_root, file_digest
 from xrun.errors import Mistake
 from xrun.globs import matches
 from xrun.machines.base import Content, Link
+from xrun.machines.commandlog import log_command
 from xrun.record.folder import MARKER
 from xrun.session import Session, once_per_session
 
 MAX_FILES = 200_000
-_NEVER = {".git", ".hg", ".svn", "__pycache__"}
+_NEVER_TAKEN = {".git", ".hg", ".svn", "__pycache__"}
 _MARKS_OF_OUTPUT = (MARKER, "pyvenv.cfg", "CMakeCache.txt", "meson-private", "CACHEDIR.TAG")
 _SOURCE = re.compile(
     r"(?i)(\.([chs]|[ch](c|h|pp|xx|\+\+)|[it]pp|tcc|in[cl]|asm|f(or|\d\d)?|cmake|mk)|(^|/)CMakeLists\.txt)$"
@@ -31,7 +33,7 @@ class Tree:
     parts: tuple[str, ...] = (".",)
     """The folders and files that are taken, relative to the root."""
     globs: tuple[str, ...] = ()
-    """If any are given, they pick the files, and git has no say."""
+    """If there are any, they alone select the files, and git's ignore rules do not apply."""
     base: str = "."
     """The suite's own folder, relative to the root."""
 
@@ -40,7 +42,7 @@ class Tree:
 
 
 def tree_around(base: Path, globs: tuple[str, ...], others: Iterable[Path] = ()) -> Tree:
-    """`base` and the `others`, under their common ancestor, so that relative paths between them still hold."""
+    """A tree of `base` and the `others`, rooted at their common ancestor so that relative paths still work."""
     paths = list(dict.fromkeys([base, *others]))
     root = Path(os.path.commonpath(paths))
     prefix = "" if root == base else f"{base.relative_to(root)}/"
@@ -51,6 +53,7 @@ def tree_around(base: Path, globs: tuple[str, ...], others: Iterable[Path] = ())
 
 @once_per_session
 def files_of(session: Session, tree: Tree) -> dict[str, Content]:
+    """The files that belong to the tree, by their paths relative to its root."""
     files: dict[str, Content] = {}
     globs = (*tree.globs, *(f"{glob}/*" for glob in tree.globs))
     caches = {cache_root() / name for name in FOLDERS}
@@ -59,14 +62,10 @@ def files_of(session: Session, tree: Tree) -> dict[str, Content]:
             name = str(path.relative_to(tree.root))
             if globs and not matches(name, globs):
                 continue
-            files[name] = (
-                Link(os.path.relpath(path.resolve(), path.parent.resolve()))
-                if _is_inner_link(path, tree.root)
-                else path
-            )
+            files[name] = _relative_link(path) if _is_inner_link(path, tree.root) else path
             if len(files) > MAX_FILES:
                 raise Mistake(f"{tree.root} has over {MAX_FILES:,} files. Narrow the suite with `source` or `files`.")
-    # A link to a file that is not taken would dangle.
+    # A link to a file that is not part of the tree would dangle, so the file itself is copied in its place.
     for name, content in files.items():
         if isinstance(content, Link) and (target := (tree.root / name).resolve()).is_file():
             files[name] = content if tree.relative(target) in files else target
@@ -77,27 +76,33 @@ def _is_inner_link(path: Path, root: Path) -> bool:
     return path.is_symlink() and path.resolve().is_relative_to(root)
 
 
+def _relative_link(path: Path) -> Link:
+    return Link(os.path.relpath(path.resolve(), path.parent.resolve()))
+
+
+def _has_output_mark(folder: Path) -> bool:
+    """Whether the folder holds a file that shows it to be a tool's output, such as CMakeCache.txt."""
+    return any(os.path.exists(folder / mark) for mark in _MARKS_OF_OUTPUT)
+
+
 def _files_under(top: Path, root: Path, *, use_git: bool, skipped: set[Path]) -> Iterator[Path]:
     if not top.is_dir():
         yield top
         return
     listed = _git_listing(top, "--cached", "--others") if use_git else []
-    is_output: dict[Path, bool] = {top: False}
 
+    @cache
     def in_output(folder: Path) -> bool:
-        if folder not in is_output:
-            marked = (
-                folder.name in _NEVER or folder in skipped or any(os.path.exists(folder / m) for m in _MARKS_OF_OUTPUT)
-            )
-            is_output[folder] = marked or in_output(folder.parent)
-        return is_output[folder]
+        if folder == top:
+            return False
+        return folder.name in _NEVER_TAKEN or folder in skipped or _has_output_mark(folder) or in_output(folder.parent)
 
     try:
         paths = listed or sorted(top.iterdir())
     except PermissionError:
         return
     for path in paths:
-        if path.name in _NEVER or in_output(path.parent) or not os.path.exists(path):
+        if path.name in _NEVER_TAKEN or in_output(path.parent) or not os.path.exists(path):
             continue
         if path.is_file() or _is_inner_link(path, root):
             yield path
@@ -107,8 +112,12 @@ def _files_under(top: Path, root: Path, *, use_git: bool, skipped: set[Path]) ->
 
 
 def _git_listing(folder: Path, *options: str) -> list[Path]:
-    """Empty outside a repository, and in a folder that its repository ignores as a whole."""
+    """The paths that `git ls-files` prints with these options.
+
+    The list is empty outside a repository, and in a folder that its repository ignores as a whole.
+    """
     argv = ["git", "-c", "safe.directory=*", "-c", "core.fsmonitor=", "ls-files", "-z", "--exclude-standard", *options]
+    log_command(argv, cwd=folder)
     with suppress(OSError, subprocess.SubprocessError):
         done = subprocess.run(argv, cwd=folder, capture_output=True, timeout=120, check=True, stdin=subprocess.DEVNULL)
         return [folder / os.fsdecode(name) for name in sorted(set(done.stdout.split(b"\0"))) if name and name != b"./"]
@@ -129,29 +138,33 @@ def ignored_sources(session: Session, tree: Tree) -> list[str]:
 
 
 def _outside_tools_folders(path: Path, root: Path) -> list[Path]:
-    """The files under an ignored path. None if a tool has worked in it, as in an old build folder."""
+    """The files under a path that git ignores, or no files if it is a tool's output, such as an old build folder."""
     above = (folder for folder in path.parents if folder.is_relative_to(root) and folder != root)
-    if path.name.startswith(".") or any(os.path.exists(each / mark) for each in above for mark in _MARKS_OF_OUTPUT):
+    if path.name.startswith(".") or any(map(_has_output_mark, above)):
         return []
     found = [path] if path.is_file() else []
     for parent, folders, names in os.walk(path):
         everything = (Path(parent).name, *folders, *names)
         if Path(parent) == cache_root() or any(n in _MARKS_OF_OUTPUT or _MADE_BY_A_TOOL.search(n) for n in everything):
             return []
-        folders[:] = [name for name in folders if name not in _NEVER]
+        folders[:] = [name for name in folders if name not in _NEVER_TAKEN]
         found += [Path(parent, name) for name in names]
     return found
 
 
 @once_per_session
 def snapshot(session: Session, tree: Tree) -> dict[str, Content]:
-    """The files as they were when the run first needed them, so that an edit does not reach only the later cells."""
+    """Copy the tree's files when the run first needs them, and return the copies.
+
+    All cells are built from these, so an edit during the run cannot make later cells differ from earlier ones.
+    """
     folder, taken = session.local.work / session.unique("snapshot"), dict[str, Content]()
     for name, content in files_of(session, tree).items():
         session.check()
         if not isinstance(content, Path):
             taken[name] = content
-        elif content.exists():  # an editor's own file may have gone already
+        # An editor's temporary file may have been removed since the files were listed.
+        elif content.exists():
             session.local.put(folder, {name: content})
             taken[name] = Path(folder, name)
     return taken

@@ -1,4 +1,5 @@
-# Prints the time, and the size and last use of each folder in the store $1. The folder $2 in it holds a note for each.
+# Prints the current time, and the size and time of last use of each folder in the store $1. The store's subfolder $2
+# holds a usage file for each folder; see eviction.py.
 date +%s
 cd "$1" && mkdir -p "$2" || exit
 for name in *; do

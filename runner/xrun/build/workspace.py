@@ -1,4 +1,4 @@
-"""The folder in which a project's own build system works: a copy of its sources, and tools that obey the cell."""
+"""The folder in which a project's own build runs: a copy of its sources, and wrappers for the cell's tools."""
 
 import os
 import re
@@ -17,7 +17,7 @@ WIDEST_BUILD = 16
 """The most slots that one build takes, so that on a large machine several cells build at once."""
 REAL_SUFFIX = ".xrun-real"
 STAMP = b"xrun-cell-linked"
-"""Starts the build ID of whatever the cell's compiler links. It changes no code, and survives `strip`."""
+"""The start of the build ID of everything that the cell's compiler links. It changes no code, and survives `strip`."""
 _EMULATOR = Path(__file__).with_name("emulator.sh").read_text()
 _SOURCE_PATTERNS = " | ".join(f"*{suffix}" for suffix in SOURCE_SUFFIXES)
 _COMPILER = Path(__file__).with_name("compiler.sh").read_text().replace("@SOURCES@", _SOURCE_PATTERNS)
@@ -25,16 +25,24 @@ _SUPERVISOR = "bin/xrun-supervise"
 _IS_CHOSEN = (
     '[ $# = 1 ] && set -- "$(realpath "$1")" && [ -f "$xrun_root/chosen/${1#"$(realpath "$xrun_root/source")/"}" ]'
 )
-"""An experiment's flags go to the sources that have a namesake in `chosen`, so another choice rebuilds only those."""
+"""A shell test for whether a source file gets an experiment's flags.
+
+It does if the folder `chosen` has a file of the same name. The trace records that lookup, so choosing other sources
+rebuilds only the files whose answer changes.
+"""
 _RELAXES_MATH = re.compile(
     r"-Ofast|-f(fast-math|unsafe-math-optimizations|(associative|reciprocal)-math|finite-math-only|cx-limited-range"
     r"|approx-func|fp-contract=(fast|on)|fp-model=fast|no-(signed-zeros|(trapping|rounding)-math|math-errno|honor-.*))"
 )
 _SHIPPED_LENGTH = 100
-"""The length of a shipped workspace's path, so that the host's path can take its place in programs."""
+"""The length to which a workspace's path is padded if its programs will run on another host.
+
+That leaves room to overwrite the path inside the programs with the path on that host.
+"""
 
 
 def padded(setup: CellSetup, path: PurePosixPath) -> PurePosixPath:
+    """The path to use for a workspace. It is padded with underscores if the programs will run on another machine."""
     return path if setup.runner is setup.builder else PurePosixPath(str(path).ljust(_SHIPPED_LENGTH, "_"))
 
 
@@ -45,10 +53,10 @@ def start_line(launcher: Launcher, root: PurePosixPath, program: str, name: str 
         for word in launcher.prefix
     ]
     words += ["-0", name] if name and launcher.qemu else []
-    # The kernel will not run a file that is open for writing, though QEMU will. So a program that starts itself
-    # again through /proc/self/exe cannot go on natively.
-    held = f" 9>>{program}" if name and launcher.qemu else ""
-    command = f'{" ".join([*words, program])} "$@"{held}'
+    # A program that starts itself again through /proc/self/exe must not continue natively. Holding its file open for
+    # writing prevents that, because the kernel refuses to run such a file, while QEMU does not.
+    hold_open = f" 9>>{program}" if name and launcher.qemu else ""
+    command = f'{" ".join([*words, program])} "$@"{hold_open}'
     native_name = name if name and not launcher.prefix else '""'
     lines = [
         f'[ -z "$XRUN_STARTED" ] || printf "%s\\n" {program} >>"$XRUN_STARTED"',
@@ -66,23 +74,20 @@ def emulator_script(launcher: Launcher, root: PurePosixPath) -> bytes:
 
 
 def is_probe(text: str) -> bool:
-    """Whether a path or a compiler's call belongs to a build system's trials of the compiler."""
+    """Whether a path or a command line comes from a build system's test compilations, which check the compiler."""
     return bool(re.search(r"CMakeScratch|CMakeTmp|cmTC_|CompilerId|meson-private|\bconftest", text))
 
 
 def has_assertions(flags: tuple[str, ...]) -> bool:
-    said = [flag for flag in flags if re.fullmatch(r"-[DU]NDEBUG(=.*)?", flag)]
-    return not said or said[-1].startswith("-U")
+    ndebug_flags = [flag for flag in flags if re.fullmatch(r"-[DU]NDEBUG(=.*)?", flag)]
+    return not ndebug_flags or ndebug_flags[-1].startswith("-U")
 
 
 def deciding_flags(flags: tuple[str, ...]) -> list[str]:
-    """The flags of a cell that come after the build's own."""
+    """The flags of a cell that are placed after the build's own flags, so that they override them."""
     level = [flag for flag in flags if flag.startswith("-O")][-1:]
-    return [
-        *level,
-        *(flag for flag in flags if flag.startswith("-f")),
-        *(["-UNDEBUG"] if has_assertions(flags) else []),
-    ]
+    deciding = level + [flag for flag in flags if flag.startswith("-f")]
+    return [*deciding, "-UNDEBUG"] if has_assertions(flags) else deciding
 
 
 @dataclass(frozen=True)
@@ -107,11 +112,11 @@ class BuildWorkspace:
 
     @property
     def stamps(self) -> bool:
-        """An unknown compiler may not take the option."""
+        """Whether linked files get `STAMP` in their build ID. Compilers other than GCC and Clang may reject that."""
         return self.setup.toolchain.is_gcc or self.setup.toolchain.is_clang
 
     def compiler(self, language: Language) -> PurePosixPath:
-        """The script that stands for the cell's compiler. Build systems look for `gcc` or `clang` in its name."""
+        """The path of the cell's compiler wrapper. Build systems look for `gcc` or `clang` in its name."""
         gcc, clang, _ = language.drivers
         return self.root / "bin" / f"xrun-{clang if self.setup.toolchain.is_clang else gcc}"
 
@@ -134,12 +139,13 @@ class BuildWorkspace:
             complaint = f"xrun-cannot: error: this target has no {language.name.title()} compiler"
             return f"#!/bin/sh\necho '{complaint}' >&2\nexit 1\n".encode()
         own_options = ["-Qunused-arguments"] if toolchain.is_clang else [*toolchain.quick_lookup]
-        if self.stamps:  # so that an object which a compiler has signed is known to be another's
+        # With -fno-ident, an object that does carry a compiler's name is known to come from another compiler.
+        if self.stamps:
             own_options.append("-fno-ident")
         words = {
             "compiler": [*real, *own_options],
-            "plain": _plain(flags),
-            "quoted": [] if _plain(flags) == list(flags) else flags,
+            "plain": _shell_safe(flags),
+            "quoted": [] if _shell_safe(flags) == list(flags) else flags,
             "last": deciding_flags(flags),
             "extra": cell.extra_flags,
             "link": self.flags.link,
@@ -169,22 +175,21 @@ class BuildWorkspace:
         machine = {"system": "linux", "cpu_family": arch.meson, "cpu": arch.name, "endian": arch.byte_order}
         lines = ["[binaries]", *(f"{name} = {text(value)}" for name, value in binaries.items())]
         lines += ["[host_machine]", *(f"{name} = {text(value)}" for name, value in machine.items())]
-        return "\n".join(
-            [*lines, "[properties]", "needs_exe_wrapper = true", "[built-in options]", "buildtype = 'plain'", ""]
-        )
+        lines += ["[properties]", "needs_exe_wrapper = true", "[built-in options]", "buildtype = 'plain'"]
+        return "\n".join(lines) + "\n"
 
     def _cmake_toolchain_file(self) -> str:
         setup, toolchain = self.setup, self.setup.toolchain
         roots = [str(path) for path in (setup.libraries and setup.libraries.root, self.cell.target.sysroot) if path]
+        prefixes = [*(f"{root}/usr" for root in roots), toolchain.env.get("XRUN_TOOL_PREFIXES", "")]
         settings: dict[str, object] = {
             **{f"CMAKE_{each.cmake}_COMPILER": self.compiler(each) for each in LANGUAGES},
-            **{f"CMAKE_{each.cmake}_FLAGS_INIT": " ".join(_plain(self.flags[each])) for each in LANGUAGES},
-            "CMAKE_PREFIX_PATH": ";".join(
-                [*(f"{root}/usr" for root in roots), toolchain.env.get("XRUN_TOOL_PREFIXES", "")]
-            ),
+            **{f"CMAKE_{each.cmake}_FLAGS_INIT": " ".join(_shell_safe(self.flags[each])) for each in LANGUAGES},
+            "CMAKE_PREFIX_PATH": ";".join(prefixes),
             "_CMAKE_TOOLCHAIN_PREFIX": toolchain.prefix,
         }
-        if setup.linkage == "static":  # CMake sets the suffixes after it has read this file
+        # CMake sets the library suffixes after it has read this file, so they have to be overridden in a later one.
+        if setup.linkage == "static":
             settings["CMAKE_USER_MAKE_RULES_OVERRIDE"] = self.root / "static.cmake"
         if setup.build_launcher.prefix:
             settings |= {
@@ -203,9 +208,9 @@ class BuildWorkspace:
         return "".join(f"set({name} [==[{value}]==])\n" for name, value in settings.items() if str(value).strip(";"))
 
     def environment(self) -> dict[str, str]:
-        """For a build. PATH is left to `with_tools_on_path`, as it builds on the machine's own."""
+        """The variables for a build. PATH is left to `with_tools_on_path`, because it extends the machine's own."""
         setup, cell, prefix = self.setup, self.cell, self.setup.toolchain.prefix
-        # A project may turn ccache on, which would answer for the cell's compiler and can miss a new header.
+        # A project may turn ccache on. That would bypass the cell's compiler wrapper, and can miss a new header.
         env = {**setup.toolchain.env, **setup.build_launcher.env, "CCACHE_DISABLE": "1"}
         if setup.libraries:
             env |= setup.libraries.pkg_config
@@ -216,6 +221,7 @@ class BuildWorkspace:
         return env | self.names() | {"AR": f"{prefix}ar", "RANLIB": f"{prefix}ranlib"} | cell.env(self.suite)
 
     def names(self) -> dict[str, str]:
+        """The variables that tell a project's scripts which cell they run in."""
         cell = self.cell
         return {
             "XRUN_CELL": cell.name,
@@ -225,11 +231,15 @@ class BuildWorkspace:
         }
 
     def compiler_environment(self) -> dict[str, str]:
-        """Flags that would need quoting cannot pass through both make and the shell; the compiler adds those itself."""
+        """The variables, such as CC and CFLAGS, that point a build at the cell's compiler.
+
+        Flags that need quoting are left out, because they cannot pass through both make and the shell. The compiler
+        wrapper adds those itself.
+        """
         return {
             **{each.compiler_variable: self.compiler(each).name for each in LANGUAGES},
-            **{each.flags_variable: " ".join(_plain(self.flags[each])) for each in LANGUAGES},
-            "LDFLAGS": " ".join(_plain(self.flags.link)),
+            **{each.flags_variable: " ".join(_shell_safe(self.flags[each])) for each in LANGUAGES},
+            "LDFLAGS": " ".join(_shell_safe(self.flags.link)),
             "XRUN_MESON_CROSS_FILE": str(self.root / "meson-cross.ini"),
             "XRUN_CMAKE_TOOLCHAIN_FILE": str(self.root / "toolchain.cmake"),
         }
@@ -241,7 +251,7 @@ class BuildWorkspace:
         return read_calls(self.setup.builder, self.root)
 
     def hint(self, log: str) -> str:
-        """For a failed build that may not be the code's fault."""
+        """Advice for a build that failed because it started a program for the target directly, or "" for other logs."""
         if self.setup.build_launcher.prefix and (found := re.search(r"(?m)^.*Exec format error.*$", log)):
             return (
                 f"the build starts a program that it made for {self.cell.arch.name} ({found[0].strip()[:200]}). "
@@ -250,12 +260,12 @@ class BuildWorkspace:
         return ""
 
     def tidy(self, text: str) -> str:
-        """Paths as the user knows them."""
+        """Remove the workspace's folder from the paths in a text, so that they read as in the user's project."""
         return text.replace(f"{self.source}/", "").replace(str(self.source), ".").replace(f"{self.root}/", "")
 
 
-def _plain(flags: tuple[str, ...]) -> list[str]:
-    """The flags that mean the same with and without a shell. An option goes with the word that it takes."""
+def _shell_safe(flags: tuple[str, ...]) -> list[str]:
+    """The flags that need no shell quoting. If an option's separate argument needs it, the option is left out too."""
     unsafe = {index for index, flag in enumerate(flags) if shlex.quote(flag) != flag}
     unsafe |= {index - 1 for index in unsafe if not flags[index].startswith("-")}
     return [flag for index, flag in enumerate(flags) if index not in unsafe]

@@ -20,14 +20,19 @@ def can_unpack() -> bool:
 
 
 def folder_for(cache: Path, packages: tuple[str, ...], arch: str = "host") -> Path:
+    """The cache folder into which these packages are unpacked."""
     release = Path("/etc/os-release").read_bytes() if os.path.exists("/etc/os-release") else b""
-    # Libraries that an earlier version unpacked may link to another BLAS than Debian would choose.
+    # "by priority" keeps apart any cached libraries whose alternatives were not chosen by Debian's priorities, because
+    # those may link to another BLAS than Debian would choose.
     name = key(sorted(packages), arch, release, *([] if arch == "host" else ["by priority"]))
     return cache / "tools" / f"{packages[0].partition('=')[0]}-{name[:8]}"
 
 
 def is_unpacked(folder: Path) -> bool:
-    """Whether every file is as it was unpacked. The list is written last, so a part is never taken for the whole."""
+    """Whether the folder is complete, and every file is still as it was unpacked.
+
+    The manifest is written last, so an interrupted unpacking is never mistaken for a finished one.
+    """
     try:
         files = json.loads((folder / _MANIFEST).read_bytes())
         return bool(files) and all(_stamp(f"{folder}/{name}") == stamp for name, stamp in files.items())
@@ -42,7 +47,10 @@ def _stamp(path: str) -> list[int]:
 
 @once_per_session
 def unpacked(session: Session, packages: tuple[str, ...], arch: str = "host") -> Path:
-    """Tools for this host, or libraries for the Debian architecture `arch`."""
+    """Unpack packages unless they are in the cache already, and return the root of their tree.
+
+    By default they are tools for this host. With a Debian architecture as `arch`, they are libraries for a target.
+    """
     folder = folder_for(session.cache, packages, arch)
     if not is_unpacked(folder):
         with session.locked("apt", arch):
@@ -57,23 +65,22 @@ def _unpack(session: Session, packages: tuple[str, ...], arch: str, folder: Path
         raise Unavailable(f"{what} can be fetched only on a Debian-family host. Use `--backend docker`.")
     session.listener.note(f"Fetching {what} into the cache. This happens once.")
     partial = folder.with_name(folder.name + ".partial")
-    task, complaints = f"fetching {what}", Capture(8192)
+    task, stderr = f"fetching {what}", Capture(8192)
 
     def show(chunk: bytes) -> None:
         if lines := chunk.decode(errors="replace").strip().splitlines():
             words = lines[-1].split()
-            session.listener.doing(
-                task, f"downloading {words[-5]}" if words[0].startswith("Get:") and len(words) > 7 else lines[-1]
-            )
+            is_download = words[0].startswith("Get:") and len(words) > 7
+            session.listener.doing(task, f"downloading {words[-5]}" if is_download else lines[-1])
 
     mode = "tools" if arch == "host" else "libraries"
     argv = ["sh", str(SCRIPT), mode, arch, str(session.cache / "apt" / arch), str(partial), *packages]
     try:
         shutil.rmtree(partial, ignore_errors=True)
         with session.listener.task(task, "reading package lists"):
-            ending = session.local.stream(Command(argv, timeout=3600, slots=0), show, complaints)
+            ending = session.local.stream(Command(argv, timeout=3600, slots=0), show, stderr)
         if not ending.ok:
-            lines = complaints.text.strip().splitlines()
+            lines = stderr.text.strip().splitlines()
             errors = [line for line in lines if line.startswith(("E:", "W: Failed"))] or lines or [str(ending)]
             raise Unavailable(f"cannot fetch {what}: {' '.join(errors[-3:])[:600]}")
         paths = [Path(parent, name) for parent, _, names in os.walk(partial) for name in names]

@@ -1,9 +1,10 @@
-"""Tools on this machine: those on PATH, and on a Debian-family host, unpacked ones for the rest."""
+"""Finds tools on this machine. On a Debian-family host, those that are not on PATH are unpacked into the cache."""
 
 import os
 import shutil
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from xrun.arch import Arch, host_arch
@@ -28,7 +29,7 @@ def qemu_on_path(arch: Arch) -> str | None:
     return next(filter(None, map(shutil.which, qemu_names(arch))), None)
 
 
-def lacking(what: str, packages: tuple[str, ...]) -> Unavailable:
+def _not_installed(what: str, packages: tuple[str, ...]) -> Unavailable:
     if not packages:
         return Unavailable(f"{what} was not found")
     return Unavailable(
@@ -37,26 +38,29 @@ def lacking(what: str, packages: tuple[str, ...]) -> Unavailable:
 
 
 def toolchain(session: Session, target: Target, needs: Needs) -> Toolchain:
+    """The target's toolchain from PATH, or an unpacked one if PATH lacks a compiler that the suite needs."""
     wanted, found = compilers_for(target, host_arch()), on_path(session, target)
     can_unpack = bool(wanted.packages) and debian.can_unpack()
     if found and (found.commands.keys() >= set(needs.languages) or not can_unpack):
         return found
     if not can_unpack:
-        raise lacking(f"the compiler {wanted.name} with its C library", wanted.packages)
+        raise _not_installed(f"the compiler {wanted.name} with its C library", wanted.packages)
     return _unpacked_toolchain(session, wanted, target.sysroot)
 
 
 @once_per_session
 def _unpacked_toolchain(session: Session, wanted: Compilers, sysroot: Path | None) -> Toolchain:
     root = debian.unpacked(session, wanted.packages)
-    options = (f"--gcc-toolchain={root}/usr",) if "clang" in wanted.name else ()
-    if made := inspect(session.local, wanted, "unpacked", sysroot or root, with_tools({}, root, first=True), options):
+    if "clang" in wanted.name:
+        commands = {language: (*words, f"--gcc-toolchain={root}/usr") for language, words in wanted.commands.items()}
+        wanted = replace(wanted, commands=commands)
+    if made := inspect(session.local, wanted, "unpacked", sysroot or root, with_tools({}, root, first=True)):
         return made
     raise Unavailable(f"{' '.join(wanted.packages)} in {root} does not provide a working {wanted.name}")
 
 
 def with_tools(env: Mapping[str, str], root: Path, *, first: bool = False) -> dict[str, str]:
-    """An environment in which an unpacked tree's programs work."""
+    """Extend `env` so that the programs unpacked in `root` work. With `first`, they are preferred to the host's own."""
     changed = dict(env)
     folders = {"PATH": "usr/bin", "LD_LIBRARY_PATH": "hostlibs", "PYTHONPATH": "usr/lib/python3/dist-packages"}
     for name, folder in folders.items():
@@ -67,33 +71,30 @@ def with_tools(env: Mapping[str, str], root: Path, *, first: bool = False) -> di
 
 
 def qemu(session: Session, arch: Arch, env: Mapping[str, str]) -> tuple[str, dict[str, str]]:
+    """The path of QEMU for an architecture, and `env` extended by what that QEMU needs to run."""
     if found := qemu_on_path(arch):
         return found, dict(env)
     if not debian.can_unpack():
-        raise lacking(f"QEMU's user emulator {qemu_names(arch)[1]}", QEMU_PACKAGES)
+        raise _not_installed(f"QEMU's user emulator {qemu_names(arch)[1]}", QEMU_PACKAGES)
     root = debian.unpacked(session, QEMU_PACKAGES)
     return str(root / "usr/bin" / qemu_names(arch)[1]), with_tools(env, root)
 
 
-def missing_packages(session: Session, needs: Needs) -> list[tuple[str, ...]]:
-    """The sets of packages to unpack for a suite's tools."""
-    sets: list[tuple[str, ...]] = [(PACKAGE_OF.get(name, name),) for name in needs.programs if not shutil.which(name)]
-
-    def installed(package: str) -> bool:
-        argv = ["dpkg-query", "--show", "--showformat=${db:Status-Status}", package]
-        return (
-            bool(shutil.which(package)) or "installed" in session.local.run(Command(argv, slots=0)).stdout.text.split()
-        )
-
-    # Elsewhere Debian's names say nothing of what is installed, and the build itself will tell.
-    absent = tuple(name for name in needs.build_packages if debian.can_unpack() and not installed(name))
-    return [*dict.fromkeys(sets), *([absent] if absent else [])]
+def _is_installed(session: Session, package: str) -> bool:
+    query = Command(["dpkg-query", "--show", "--showformat=${db:Status-Status}", package], slots=0)
+    return bool(shutil.which(package)) or "installed" in session.local.run(query).stdout.text.split()
 
 
 def with_needs(session: Session, needs: Needs, env: Mapping[str, str]) -> dict[str, str]:
-    for packages in missing_packages(session, needs):
+    """Unpack the build tools that a suite needs and this machine lacks, and extend `env` so that they are found."""
+    programs = dict.fromkeys(PACKAGE_OF.get(name, name) for name in needs.programs if not shutil.which(name))
+    missing: list[tuple[str, ...]] = [(package,) for package in programs]
+    # On other systems, a Debian package name does not tell what is installed. The build will show if it lacks a tool.
+    if absent := [name for name in needs.build_packages if debian.can_unpack() and not _is_installed(session, name)]:
+        missing.append(tuple(absent))
+    for packages in missing:
         if not debian.can_unpack():
-            raise lacking(packages[0], packages)
+            raise _not_installed(packages[0], packages)
         root = debian.unpacked(session, packages)
         env = with_tools(env, root)
         env["XRUN_TOOL_PREFIXES"] = ";".join(filter(None, [env.get("XRUN_TOOL_PREFIXES"), f"{root}/usr"]))

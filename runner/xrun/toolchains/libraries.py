@@ -16,10 +16,8 @@ class Libraries:
 
     @property
     def folders(self) -> list[str]:
-        return [
-            f"{self.root}/{folder}"
-            for folder in (f"usr/lib/{self.arch.multiarch}", f"lib/{self.arch.multiarch}", "usr/lib")
-        ]
+        multiarch = self.arch.multiarch
+        return [f"{self.root}/usr/lib/{multiarch}", f"{self.root}/lib/{multiarch}", f"{self.root}/usr/lib"]
 
     @property
     def compile_flags(self) -> tuple[str, ...]:
@@ -35,7 +33,10 @@ class Libraries:
         return {"PKG_CONFIG_LIBDIR": ":".join(folders), "PKG_CONFIG_SYSROOT_DIR": str(self.root)}
 
     def loader(self, local_root: Path) -> tuple[str, ...]:
-        """A prefix that runs a program on these libraries alone, C library included, whatever the host has."""
+        """A command prefix that runs a program with only these libraries, including their C library.
+
+        The host's own libraries then do not matter. `local_root` is the copy of the tree on this machine.
+        """
         base = Libraries(self.root / "base", self.arch)
         for folder in Libraries(PurePosixPath(local_root, "base"), self.arch).folders:
             for path in sorted(Path(folder).glob("ld*.so*")):
@@ -45,6 +46,7 @@ class Libraries:
 
 
 def files_to_ship(root: Path, *, for_building: bool) -> dict[str, Content]:
+    """The files of an unpacked tree to send to another host. Running programs needs only shared libraries and links."""
     files: dict[str, Content] = {}
     for parent, folders, names in os.walk(root):
         folders[:] = [name for name in folders if name not in ("gconv", "bin", "sbin")]

@@ -34,14 +34,14 @@ class CellSetup:
     linkage: str
     launcher: Launcher
     build_launcher: Launcher
-    """For programs that a build runs, as when it lists its tests."""
+    """Starts the target's programs on the builder, for a build that runs them, such as to list its tests."""
     libraries: Libraries | None = None
     image: str = ""
     image_digest: str = ""
     host: str = ""
     """The name of the runner, if it is another computer."""
     online: Callable[[], Machine] | None = None
-    """If the builder has no network, this gives a machine like it that has, and that shares its store."""
+    """If the builder has no network, this returns a similar machine that has one and shares the builder's store."""
 
     @property
     def lost(self) -> str:
@@ -49,20 +49,28 @@ class CellSetup:
 
 
 def linkage_for(target: Target, needs: Needs, *, elsewhere: bool = False) -> str:
-    """Programs are static by default where the target's libraries may be missing, as on another computer."""
+    """Choose "static" or "dynamic", unless the target says which.
+
+    The default is static where the target's shared libraries may be missing: on another computer (`elsewhere`), or
+    under an emulator that is not QEMU. A suite that needs library packages is dynamic by default even there.
+    """
     portable = elsewhere or (target.emulator and not target.emulates_with_qemu)
     return target.linkage or ("static" if portable and not needs.packages else "dynamic")
 
 
 def launcher_for(cell: Cell, qemu: str, runtime: str, libraries: Libraries | None, env: Mapping[str, str]) -> Launcher:
-    """`qemu` is the emulator to use unless the target names one, and `runtime` the root of the target's C library."""
+    """Work out how to start a cell's programs.
+
+    `qemu` is the emulator to use unless the target names one, and `runtime` is the root of the target's C library.
+    """
     folders = libraries.folders if libraries else []
     if not cell.cpu and not cell.target.emulates_with_qemu:
         path = ":".join(filter(None, [*folders, env.get("LD_LIBRARY_PATH")]))
         return Launcher(cell.target.emulator, {**env, **({"LD_LIBRARY_PATH": path} if path else {})})
     prefix = [*(cell.target.emulator or [qemu]), *(["-cpu", qemu_cpu(cell.cpu)] if cell.cpu else [])]
     if runtime and "-L" not in prefix:
-        # QEMU maps /lib into the runtime. Naming it keeps the loader from the host's cache of libraries.
+        # With -L, QEMU maps /lib to the runtime's. Putting /lib on the search path keeps the loader from using the
+        # host's cache of libraries.
         prefix += ["-L", runtime]
         folders = [*folders, "/lib"]
     own = cell.target.env.get("LD_LIBRARY_PATH") or ("" if runtime else env.get("LD_LIBRARY_PATH"))
@@ -74,19 +82,25 @@ def launcher_for(cell: Cell, qemu: str, runtime: str, libraries: Libraries | Non
 def setup_on(
     session: Session, machine: Machine, cell: Cell, arch: Arch | None, origin: str, libraries: Libraries | None
 ) -> CellSetup:
-    """For a machine of the architecture `arch` that both builds and runs, with the tools that are installed on it."""
+    """The setup for a machine that both builds and runs, with the tools installed on it. `arch` is its architecture."""
     wanted = compilers_for(cell.target, arch)
     if not (toolchain := session.once(inspect, machine, wanted, origin, cell.target.sysroot)):
         raise Unavailable(f"{machine.name} has no compiler {wanted.name} with its C library")
     needs_qemu = cell.cpu and not cell.target.emulator
     qemu = next(iter(find_programs(machine, qemu_names(cell.arch)).values()), "") if needs_qemu else ""
     launcher = launcher_for(cell, qemu, toolchain.runtime, libraries, {})
+    return single_machine_setup(cell, machine, toolchain, cell.target.linkage or "dynamic", launcher, libraries)
+
+
+def single_machine_setup(
+    cell: Cell, machine: Machine, toolchain: Toolchain, linkage: str, launcher: Launcher, libraries: Libraries | None
+) -> CellSetup:
     return CellSetup(
         backend=cell.backend,
         builder=machine,
         runner=machine,
         toolchain=toolchain,
-        linkage=cell.target.linkage or "dynamic",
+        linkage=linkage,
         launcher=launcher,
         build_launcher=launcher,
         libraries=libraries,

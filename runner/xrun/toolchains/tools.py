@@ -34,9 +34,9 @@ class Compilers:
     commands: Mapping[Language, tuple[str, ...]] = field(hash=False)
     cross: bool
     prefix: str
-    """Of `ar` and the other binary tools."""
+    """The prefix of `ar` and the other binutils, such as `aarch64-linux-gnu-`."""
     packages: tuple[str, ...]
-    """Empty for a command of the user's own."""
+    """The Debian packages that provide the compilers. There are none if the user gave a command of their own."""
 
     @property
     def name(self) -> str:
@@ -44,7 +44,7 @@ class Compilers:
 
 
 def compilers_for(target: Target, builder: Arch | None) -> Compilers:
-    """`builder` is the architecture of the machine that compiles."""
+    """The compiler commands for a target. `builder` is the architecture of the machine that compiles."""
     arch = ARCHS[target.arch]
     cross = arch is not builder
     prefix = f"{arch.triplet}-" if cross else ""
@@ -70,7 +70,7 @@ def compilers_for(target: Target, builder: Arch | None) -> Compilers:
 
 
 def _driver_name(word: str, language: Language) -> str:
-    """From the name of a C compiler, that of its sibling for another language: gcc-12 gives g++-12."""
+    """Turn the name of a C compiler into that of the matching compiler for another language: gcc-12 gives g++-12."""
     return re.sub(r"(gcc|clang|\bcc)(?=(-[\d.]+)?$)", lambda found: language.drivers[C.drivers.index(found[1])], word)
 
 
@@ -78,23 +78,33 @@ def qemu_names(arch: Arch) -> tuple[str, str]:
     return f"qemu-{arch.qemu}-static", f"qemu-{arch.qemu}"
 
 
+def widest_sve(cpu: str) -> int:
+    """The largest SVE vector length, in bits, that a QEMU CPU model turns on, or 0 if it names none."""
+    return max(map(int, re.findall(r"sve(\d+)=(?:on|true)", cpu)), default=0)
+
+
 def qemu_cpu(cpu: str) -> str:
-    """Add the options without which QEMU gives less than was asked for, or hides bugs."""
-    widths = [int(bits) for bits in re.findall(r"sve(\d+)=(?:on|true)", cpu)]
-    if widths and max(widths) > 512 and "sve-default-vector-length" not in cpu:
-        cpu += f",sve-default-vector-length={max(widths) // 8}"
+    """Add options to a QEMU CPU model, where QEMU's defaults give less than was asked for or hide bugs.
+
+    By default, QEMU starts programs with SVE vectors of at most 512 bits. It also leaves the tail and the masked
+    elements of a RISC-V vector unchanged, which real hardware need not do.
+    """
+    if widest_sve(cpu) > 512 and "sve-default-vector-length" not in cpu:
+        cpu += f",sve-default-vector-length={widest_sve(cpu) // 8}"
     if re.search(r",v=(on|true)", cpu) and "rvv_ta_all_1s" not in cpu:
         cpu += ",rvv_ta_all_1s=true,rvv_ma_all_1s=true"
     return cpu
 
 
 def find_programs(machine: Machine, names: Sequence[str], env: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Map each name to the program's path on the machine. Programs that are not found are left out."""
     script = 'for name; do path=$(command -v "$name") && [ -x "$path" ] && printf %s "$path"; echo; done'
     paths = machine.run_script(script, *names, env=env).split("\n")
     return {name: path for name, path in zip(names, paths, strict=False) if path}
 
 
 def first_line(machine: Machine, argv: Sequence[str], env: Mapping[str, str]) -> str:
+    """The first line that a command prints, or "" if the command fails."""
     done = machine.run(Command(argv, env=env, timeout=30, slots=0))
     return done.stdout.text.strip().partition("\n")[0] if done.ending.ok else ""
 
@@ -106,9 +116,9 @@ class Toolchain:
     prefix: str
     version: str
     identity: str
-    """Changes with the compiler, so that nothing built by another one is used."""
+    """A digest that changes with the compiler, so that files built by another compiler are never reused."""
     runtime: str
-    """The root in which QEMU finds the target's loader and libraries; empty for the machine's own."""
+    """The root in which QEMU finds the target's loader and libraries. It is empty if the machine's own are used."""
     origin: str
     env: Mapping[str, str] = field(default_factory=dict, hash=False)
 
@@ -126,22 +136,17 @@ class Toolchain:
 
     @property
     def quick_lookup(self) -> tuple[str, ...]:
-        """Without this, GCC asks about every folder on the way to each header, which triples the cost of tracing."""
+        """Flags that stop GCC from checking each folder on the way to a header, which triples the cost of tracing."""
         return ("-fno-canonical-system-headers",) if self.is_gcc else ()
 
 
 def inspect(
-    machine: Machine,
-    wanted: Compilers,
-    origin: str,
-    sysroot: Path | None,
-    env: Mapping[str, str] | None = None,
-    options: tuple[str, ...] = (),
+    machine: Machine, wanted: Compilers, origin: str, sysroot: Path | None, env: Mapping[str, str] | None = None
 ) -> Toolchain | None:
-    """The toolchain, if the machine has its compiler and the C library to go with it."""
+    """Describe the wanted toolchain as it is on a machine, or return None if its compiler or C library is missing."""
     env = env or {}
     found = find_programs(machine, [command[0] for command in wanted.commands.values()], env)
-    options += (f"--sysroot={sysroot}",) if sysroot else ()
+    options = (f"--sysroot={sysroot}",) if sysroot else ()
     commands = {
         language: (found[name], *rest, *options) for language, (name, *rest) in wanted.commands.items() if name in found
     }

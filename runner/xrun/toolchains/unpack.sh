@@ -9,7 +9,7 @@ host=$(dpkg --print-architecture)
 rm -rf "$state/archives"
 mkdir -p "$state/lists/partial" "$state/archives/partial" "$root"
 : >"$state/status"
-# The host's hooks would act on the host's own package cache.
+# Turn off the host's apt hooks, because they would act on the host's own package cache.
 printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success >"$state/apt.conf"
 
 # Ubuntu serves x86 from its main archive, and the other architectures from its ports.
@@ -31,7 +31,8 @@ apt() {
 }
 download() { apt install --download-only --no-install-recommends --yes -- "$@"; }
 
-# Old lists are tried first. An update may fail for one source among several, so the download has the last word.
+# Try the package lists of an earlier run first. An update may fail for just one of several sources, so its status is
+# ignored, and only a failed download is an error.
 if ! { [ -f "$state/updated" ] && download "$@" 2>/dev/null; }; then
     rm -rf "$state/updated" "$state/lists" "$state"/*.bin
     mkdir -p "$state/lists/partial"
@@ -45,7 +46,7 @@ for deb in "$state"/archives/*.deb; do
     name=${name%%_*}
     into=$root
     if [ "$mode" = libraries ]; then
-        # The toolchain has its own C and C++ libraries. These are kept apart, for hosts that have none.
+        # The toolchain has its own C and C++ libraries. The packaged ones go into base/, for hosts that have none.
         case $name in
         libc6-dev | libc-dev-bin | linux-libc-dev | libgcc-*-dev | libstdc++-*-dev) continue ;;
         libc6 | libgcc-s1 | libstdc++6) into=$root/base ;;
@@ -53,7 +54,8 @@ for deb in "$state"/archives/*.deb; do
     fi
     echo "Unpacking $name"
     dpkg-deb --extract "$deb" "$into"
-    # The links that update-alternatives would make, such as libblas.so and cblas.h: group, priority, package, link, file.
+    # List the links that update-alternatives would make, such as libblas.so and cblas.h. Each line has the group, the
+    # priority, the package, the link and its target.
     dpkg-deb --info "$deb" postinst 2>/dev/null | tr -d "\\\\\"'" | tr -s ' \t' '\n' | awk -v package="$name" '
         function expanded(word,    name) {
             while (match(word, /\$[{]?[A-Za-z_][A-Za-z_0-9]*[}]?/)) {
@@ -82,14 +84,14 @@ while read -r link target; do
     esac
 done <"$root/.chosen"
 
-# Where /lib lies in /usr/lib, packages still refer to it by its old name.
+# On a system that has merged /lib into /usr/lib, packages still refer to /lib, so add a link for it.
 for tree in "$root" "$root/base"; do
     for folder in lib lib64; do
         if [ -d "$tree/usr/$folder" ] && [ ! -e "$tree/$folder" ]; then ln -s "usr/$folder" "$tree/$folder"; fi
     done
 done
 
-# Absolute links would point out of the tree.
+# Absolute links would point out of the tree, so make them relative. Remove those whose target is not in the tree.
 find "$root" -type l -lname '/*' | while read -r link; do
     case $link in "$root"/base/*) tree=$root/base ;; *) tree=$root ;; esac
     target=$(readlink "$link")
@@ -101,7 +103,7 @@ find "$root" -type l -lname '/*' | while read -r link; do
     fi
 done
 
-# Tools run on the host's own libraries, and find here only those that it lacks.
+# Tools use the host's own libraries. hostlibs/ gets links to only those libraries that the host lacks.
 if [ "$mode" = tools ]; then
     mkdir "$root/hostlibs"
     for library in "$root"/lib/*-linux-gnu*/*.so* "$root"/usr/lib/*-linux-gnu*/*.so* "$root"/usr/lib/*.so*; do
