@@ -1,4 +1,4 @@
-"""A checked matrix: its cells, and what each suite is in each of them."""
+"""A validated matrix: its cells, and the settings that each suite has in each cell."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -19,6 +19,8 @@ DEFAULT_MEMORY = 4 << 30
 
 @dataclass(frozen=True, kw_only=True)
 class Cell:
+    """One target with one profile."""
+
     target_name: str
     profile_name: str
     target: Target
@@ -27,9 +29,12 @@ class Cell:
     extra_flags: tuple[str, ...] = ()
     """An experiment's flags, which come after all others."""
     extra_for: tuple[str, ...] | None = None
-    """The source files that get `extra_flags`; None for all of them, and for the link."""
+    """The source files that get `extra_flags`. None means that all of them do, and the link too."""
     passed: Mapping[str, Passed] = field(default_factory=dict, repr=False, compare=False)
-    """The caller's values for every `pass_env` of the matrix. A local program inherits those of other cells too."""
+    """The caller's values for every `pass_env` variable in the matrix.
+
+    Those of other cells are included, because a local program inherits them too.
+    """
 
     @property
     def name(self) -> str:
@@ -66,24 +71,27 @@ class Cell:
         return self.target.ssh or ""
 
     def with_default_backend(self, name: str) -> "Cell":
-        """Settle the backend, if the matrix left the choice to xrun."""
+        """This cell on the backend `name` if its backend is `auto`, and otherwise the cell unchanged."""
         return self.with_target(backend=name) if self.backend == "auto" else self
 
     def with_target(self, **changes: Any) -> "Cell":
         return replace(self, target=self.target.model_copy(update=changes))
 
     def is_named(self, targets: tuple[str, ...], profiles: tuple[str, ...] = ("*",)) -> bool:
-        """Whether globs pick this cell. A target that is named for its architecture answers to the aliases too."""
+        """Whether the globs match this cell. A target named after its architecture also matches that name's aliases."""
         names = {self.arch.name, *self.arch.aliases}
         by_alias = self.target_name.lower() in names and any(glob.lower() in names for glob in targets)
         return (by_alias or matches(self.target_name, targets)) and matches(self.profile_name, profiles)
 
     def timeout(self, suite: Suite) -> float:
-        """The longer of the two limits, since a slow target and a slow suite each need theirs."""
+        """The time limit for one case. The longer limit applies, as either the target or the suite may be slow."""
         return max(suite.timeout or 0, self.target.timeout or 0) or DEFAULT_TIMEOUT
 
     def env(self, suite: Suite | None = None) -> dict[str, str]:
-        """Within one section, `pass_env` wins if the caller has set the variable, so `env` can give its default."""
+        """The variables of the target, the profile and the suite, of which later ones win.
+
+        Within one section, `pass_env` wins if the caller has set the variable, so `env` can give its default.
+        """
         env: dict[str, str] = {}
         for section in filter(None, (self.target, self.profile, suite)):
             env |= section.env | {name: self.passed[name] for name in section.pass_env if name in self.passed}
@@ -115,7 +123,7 @@ class Matrix:
     suites: dict[str, Suite]
     exclude: tuple[Exclude, ...]
     known: tuple[tuple[int, Known], ...]
-    """Each with its line."""
+    """The entries of `known`, each with its line number in the matrix file."""
     strict: bool = False
     allow: tuple[str, ...] = ()
     blank_keys: tuple[str, ...] = ()

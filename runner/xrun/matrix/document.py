@@ -1,7 +1,7 @@
-"""YAML text to plain data that remembers its lines.
+"""Parses YAML into plain data, and records the line of each value for error messages.
 
-Scalars stay text, and the model converts each by its field's type. YAML's own guesses would read `1e-4` as
-text, `no` as false and `12.10` as 12.1.
+Scalars stay text, and the model converts each by its field's type. YAML's own guesses would read `1e-4` as text, `no`
+as false and `12.10` as 12.1.
 """
 
 import codecs
@@ -19,8 +19,9 @@ MAX_ALIASES = 1000
 MAX_VALUES = 50_000
 
 Where = tuple[str | int, ...]
+"""The location of a value in a document, as the keys and list indexes that lead to it."""
 
-_MARKS = (
+_BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
@@ -37,11 +38,13 @@ class Document:
     lines: dict[Where, int] = field(default_factory=dict)
 
     def line(self, where: Where) -> int:
+        """The line of a location, or of its nearest ancestor if the location is not in the file."""
         while where and where not in self.lines:
             where = where[:-1]
         return self.lines.get(where, 1)
 
     def mistake(self, where: Where | int, cause: str, *, quote: bool = True) -> Mistake:
+        """An error for a location or a line number. It shows that line of the file, unless `quote` is False."""
         line = where if isinstance(where, int) else self.line(where)
         source = self.text.split("\n")[line - 1 : line]
         shown = f"\n  {line} | {source[0].strip()[:160]}" if quote and source and source[0].strip() else ""
@@ -58,7 +61,7 @@ def read_text(path: Path) -> str:
         raise Mistake(f"{path}: cannot read it: {error.strerror}") from None
     if len(raw) > MAX_BYTES:
         raise Mistake(f"{path}: a matrix file may have at most {MAX_BYTES // 1024} KiB")
-    encoding = next((name for mark, name in _MARKS if raw.startswith(mark)), "utf-8-sig")
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), "utf-8-sig")
     if encoding == "utf-8-sig" and b"\0" in raw[:2]:
         encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
     try:
@@ -90,7 +93,7 @@ def parse(name: str, text: str) -> Document:
 
 
 def _check_limits(document: Document, text: str) -> None:
-    """On the stream of events, before anything recursive meets the file."""
+    """Check the depth and the number of aliases on the parser's events, before any recursive code sees the file."""
     depth = aliases = 0
     for event in yaml.parse(text, yaml.SafeLoader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
@@ -125,13 +128,11 @@ class _Converter:
     def _count(self, node: yaml.Node, depth: int) -> None:
         self._values += 1
         if self._values > MAX_VALUES:
-            raise self._mistake(
-                node, f"with its aliases expanded, the file has more than the limit of {MAX_VALUES} values"
-            )
+            cause = f"with its aliases expanded, the file has more than the limit of {MAX_VALUES} values"
+            raise self._mistake(node, cause)
         if depth > MAX_DEPTH:
-            raise self._mistake(
-                node, f"an alias refers to itself, or nests deeper than the limit of {MAX_DEPTH} levels"
-            )
+            cause = f"an alias refers to itself, or nests deeper than the limit of {MAX_DEPTH} levels"
+            raise self._mistake(node, cause)
 
     def _mistake(self, node: yaml.Node, cause: str) -> Mistake:
         return self._document.mistake(node.start_mark.line + 1, cause)

@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, ValidationInfo, WithJsonSchema, WrapValidator
 
 from xrun.arch import FEATURES, SPELLINGS, find_arch, host_arch
-from xrun.errors import did_you_mean
+from xrun.errors import did_you_mean, near_miss
 from xrun.warning_kinds import WarningKind
 
 _SCALAR = {"type": ["string", "number", "boolean"]}
@@ -23,7 +23,7 @@ def listed(value: Any) -> Any:
 
 
 def split_words(value: Any) -> Any:
-    """A string is split as a shell would. An item of a list is one word, unless it is plainly several flags."""
+    """Split a string as a shell would. An item of a list stays one word, unless it consists only of several flags."""
     if isinstance(value, str):
         try:
             return shlex.split(value)
@@ -35,14 +35,16 @@ def split_words(value: Any) -> Any:
 
 
 def _whole_flags(flags: tuple[str, ...]) -> tuple[str, ...]:
+    """Reject a flag that YAML has split at a comma, as in `[-Wl,-z]` or `[-fsanitize=address,undefined]`."""
     for flag, after in pairwise((*flags, "-")):
-        if flag in ("-Wl", "-Wa", "-Wp") or (re.match(r"-[fm][\w-]+=", flag) and after.replace("-", "").isalpha()
-                                             and not after.startswith("-")):  # fmt: skip
+        is_bare_word = after.replace("-", "").isalpha() and not after.startswith("-")
+        if flag in ("-Wl", "-Wa", "-Wp") or (re.match(r"-[fm][\w-]+=", flag) and is_bare_word):
             raise ValueError(f"in a [list], YAML splits at the comma after '{flag}'. Put the whole flag in quotes.")
     return flags
 
 
-def _names(value: Any) -> Any:
+def split_names(value: Any) -> Any:
+    """Split a string at commas and spaces. Any other value is returned unchanged."""
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
@@ -80,6 +82,7 @@ def _regex(value: str) -> str:
 
 
 def beside_matrix(value: Path | str, info: ValidationInfo) -> Path:
+    """Make a path absolute. A relative one is taken to start at the matrix file's folder."""
     try:
         return Path((info.context or {}).get("folder", "."), Path(value).expanduser()).resolve()
     except (RuntimeError, OSError) as error:
@@ -95,8 +98,8 @@ def existing(kind: str) -> Callable[[Path, ValidationInfo], Path]:
             nearby = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
         except OSError as error:
             raise ValueError(f"cannot read {path}: {error.strerror}") from None
-        hint = did_you_mean(path.name, [name for name in nearby if name != path.name])
-        raise ValueError(f"there is no {kind} {path}." + (f" {hint}" if hint.startswith("Did") else ""))
+        hint = near_miss(path.name, [name for name in nearby if name != path.name])
+        raise ValueError(f"there is no {kind} {path}. {hint}".rstrip())
 
     return check
 
@@ -108,11 +111,11 @@ def _no_password(address: str) -> str:
 
 
 class SecretError(ValueError):
-    """A mistake whose line must not be shown."""
+    """A mistake whose line must not be shown in the error message, because it holds a password."""
 
 
 def _size(value: Any, parse: Callable[[Any], ByteSize]) -> ByteSize:
-    """A bare number is bytes, so a small one has surely lost its unit."""
+    """Parse a size of at least 1 MiB. A bare number means bytes, so a smaller one most likely lacks its unit."""
     with suppress(ValueError, OverflowError):
         if (size := parse(value)) >= 1 << 20:
             return size
@@ -135,7 +138,7 @@ FlagList = Annotated[Words, AfterValidator(_whole_flags)]
 Globs = Annotated[OneOrMany[str], _ONE_OR_MANY]
 Regex = Annotated[str, AfterValidator(_regex)]
 Regexes = Annotated[OneOrMany[Regex], _ONE_OR_MANY]
-_NamesOf = Annotated[tuple[T, ...], BeforeValidator(_names), _ONE_OR_MANY]
+_NamesOf = Annotated[tuple[T, ...], BeforeValidator(split_names), _ONE_OR_MANY]
 """A list, or one string with commas or spaces between the names."""
 Names = _NamesOf[str]
 Features = _NamesOf[Annotated[str, BeforeValidator(one_of("CPU feature", FEATURES))]]

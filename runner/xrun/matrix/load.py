@@ -1,6 +1,5 @@
-"""From a matrix file to its cells, or to a mistake with its line."""
+"""Loads a matrix file into its cells. A fault in the file raises a `Mistake` that names its line."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from xrun.languages import LANGUAGES
 from xrun.matrix.blanks import blank_keys
 from xrun.matrix.cells import Cell, Matrix, is_excluded
 from xrun.matrix.document import Document, Where, parse, read_text
-from xrun.matrix.fields import SecretError, arch_name
+from xrun.matrix.fields import SecretError, arch_name, split_names
 from xrun.matrix.model import BUILT_IN_PROFILES, Exclude, KeyMistake, MatrixFile, Override, Profile, Target
 from xrun.matrix.secrets import with_passed
 from xrun.registry import BACKENDS
@@ -27,25 +26,29 @@ _WANTED = {
     "string_type": "a single value",
     "path_type": "a path",
     "int_type": "a whole number",
-    "int_parsing": "a whole number",
     "float_type": "a number",
-    "float_parsing": "a number",
     "bool_type": "true or false",
-    "bool_parsing": "true or false",
 }
+"""What a value must be, by the type of pydantic's error. `int_parsing` is looked up as `int_type`, and so on."""
 
 
 def load_matrix(path: Path, backend: str = "auto", text: str | None = None) -> Matrix:
-    """`backend` decides for the `auto` targets. `text` stands in for the file's, to repeat a stored run."""
+    """Read and validate a matrix file.
+
+    `backend` is used for the targets whose backend is `auto`. If `text` is given, it is used in place of the file's
+    content, which is how a stored run is repeated.
+    """
     if backend not in (choices := [name for name in BACKENDS if name != "ssh"]):
         hint = "Give a target `ssh:` instead." if backend == "ssh" else did_you_mean(backend, choices)
         raise Mistake(f"--backend is {', '.join(choices[:-1])} or {choices[-1]}, not '{backend}'. {hint}")
     document = parse(str(path), read_text(path) if text is None else text)
     path = path.parent.resolve() / path.name
     data = _sections(document)
-    spec = _validate(document, data, path.parent)
-    if len(spec.targets) * len(spec.profiles) > MAX_CELLS:
-        count = len(spec.targets) * len(spec.profiles)
+    try:
+        spec = MatrixFile.model_validate(data, context={"folder": path.parent})
+    except ValidationError as error:
+        raise _first_mistake(document, error) from None
+    if (count := len(spec.targets) * len(spec.profiles)) > MAX_CELLS:
         raise document.mistake(("targets",), f"this makes {count} cells, and the limit is {MAX_CELLS}")
     targets = {name: _target(document, name, target) for name, target in spec.targets.items()}
     profiles = {name: _profile(document, name, profile) for name, profile in spec.profiles.items()}
@@ -83,6 +86,7 @@ def load_matrix(path: Path, backend: str = "auto", text: str | None = None) -> M
 
 
 def _sections(document: Document) -> dict[str, Any]:
+    """The top-level keys that xrun reads, with `targets`, `profiles` and `suites` each turned into a mapping."""
     if not isinstance(document.data, dict):
         raise document.mistake((), "a matrix is a mapping, such as `targets: [x86_64, aarch64, s390x]`")
     data = {name: value for name, value in document.data.items() if not name.startswith(("x-", "."))}
@@ -93,21 +97,14 @@ def _sections(document: Document) -> dict[str, Any]:
     return data
 
 
-def _validate(document: Document, data: dict[str, Any], folder: Path) -> MatrixFile:
-    try:
-        return MatrixFile.model_validate(data, context={"folder": folder})
-    except ValidationError as error:
-        raise _first_mistake(document, error) from None
-
-
 def _by_name(document: Document, section: str, value: Any) -> Any:
-    """A section may be a mapping, one name, or a list of names and mappings."""
+    """Turn a section into a mapping. It may be written as a mapping, one name, or a list of names and mappings."""
     if not value:
         raise document.mistake((section,), f"`{section}` is empty")
     if isinstance(value, dict):
         return value
     named: dict[str, Any] = {}
-    for index, item in enumerate(value.replace(",", " ").split() if isinstance(value, str) else value):
+    for index, item in enumerate(split_names(value)):
         if not isinstance(item, str | dict):
             raise document.mistake((section, index), f"an item of `{section}` must be a name")
         for name, body in (item if isinstance(item, dict) else {item: None}).items():
@@ -122,10 +119,12 @@ def _by_name(document: Document, section: str, value: Any) -> Any:
 
 
 def _first_mistake(document: Document, error: ValidationError) -> Mistake:
+    """Of pydantic's errors, describe the one that comes first in the file."""
     found = []
     for detail in error.errors():
         where: Where = tuple(part for part in detail["loc"] if part != "[key]")
-        if where and where not in document.lines:  # one item may stand where a list is expected
+        # The file may have a single item where the model has a list, so try the location without the index 0.
+        if where and where not in document.lines:
             shorter = tuple(part for part in where if part != 0)
             where = shorter if shorter in document.lines else where
         name = next((part for part in reversed(where) if isinstance(part, str)), "")
@@ -137,8 +136,8 @@ def _first_mistake(document: Document, error: ValidationError) -> Mistake:
             message = str(cause)
         elif detail["type"] == "missing":
             message = f"`{name}` is missing"
-        elif detail["type"] in _WANTED:
-            message = f"`{name}` must be {_WANTED[detail['type']]}{given}"
+        elif wanted := _WANTED.get(detail["type"].replace("_parsing", "_type")):
+            message = f"`{name}` must be {wanted}{given}"
         else:
             message = f"`{name}` {detail['msg'].partition(' ')[2]}{given}"
         found.append((document.line(where), message, not isinstance(cause, SecretError)))
@@ -156,16 +155,17 @@ def _target(document: Document, name: str, target: Target) -> Target:
             cause = f"{arch.name} has no feature '{feature}'. {did_you_mean(feature, arch.features)}"
             raise document.mistake(("targets", name, "expect"), cause)
 
-    def anchored(words: tuple[str, ...]) -> tuple[str, ...]:
-        """A command such as ./tools/cc lies beside the matrix, unless it is meant for another machine."""
+    def resolved(words: tuple[str, ...]) -> tuple[str, ...]:
+        """Make a command such as ./tools/cc absolute, if that file exists relative to the matrix file."""
         path = Path(document.name).parent / Path(words[0]).expanduser() if words and "/" in words[0] else None
         return (str(path.absolute()), *words[1:]) if path and path.exists() else words
 
+    # Commands that run on another machine are left as they are.
     changes: dict[str, Any] = {"arch": arch.name}
     if target.build != "remote":
-        changes |= {each.compiler_key: anchored(getattr(target, each.compiler_key)) for each in LANGUAGES}
+        changes |= {each.compiler_key: resolved(getattr(target, each.compiler_key)) for each in LANGUAGES}
     if not target.ssh:
-        changes["emulator"] = anchored(target.emulator)
+        changes["emulator"] = resolved(target.emulator)
     return target.model_copy(update=changes)
 
 
@@ -177,21 +177,25 @@ def _profile(document: Document, name: str, profile: Profile) -> Profile:
 
 
 def _check_rules(document: Document, spec: MatrixFile, cells: list[Cell]) -> None:
-    """A glob that matches nothing is most likely misspelt, and would silently do nothing."""
-    targets = [cell.target_name for cell in cells]
-    tests: dict[str, tuple[list[str], Callable[[str], bool]]] = {
-        "target": (targets, lambda glob: any(cell.is_named((glob,)) for cell in cells)),
-        "profile": (list(spec.profiles), lambda glob: any(matches(name, [glob]) for name in spec.profiles)),
-        "suite": (list(spec.suites), lambda glob: any(matches(name, [glob]) for name in spec.suites)),
-    }
+    """Reject a glob in `exclude` or `overrides` that matches nothing, as it is most likely misspelt.
+
+    Otherwise its rule would silently have no effect.
+    """
+    names = {"target": [cell.target_name for cell in cells], "profile": list(spec.profiles), "suite": list(spec.suites)}
+
+    def matches_any(key: str, glob: str) -> bool:
+        if key == "target":  # a target also matches the aliases of its architecture
+            return any(cell.is_named((glob,)) for cell in cells)
+        return any(matches(name, [glob]) for name in names[key])
+
     rules: list[tuple[str, Where, Exclude | Override]]
     rules = [("exclude", ("exclude", index), rule) for index, rule in enumerate(spec.exclude)]
     for name, suite in spec.suites.items():
         rules += [("override", ("suites", name, "overrides", i), rule) for i, rule in enumerate(suite.overrides)]
     for kind, where, rule in rules:
-        for key, (valid, test) in tests.items():
+        for key, valid in names.items():
             for glob in getattr(rule, key, ()):
-                if not test(glob):
+                if not matches_any(key, glob):
                     cause = f"this {kind} matches nothing: there is no {key} '{glob}'. {did_you_mean(glob, valid)}"
                     raise document.mistake((*where, key), cause)
 

@@ -6,15 +6,7 @@ from operator import or_
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    TypeAdapter,
-    ValidationInfo,
-    model_validator,
-)
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationInfo, model_validator
 
 from xrun.arch import SPELLINGS
 from xrun.errors import Mistake, did_you_mean
@@ -57,13 +49,13 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True)
 
     def __hash__(self) -> int:
-        """Pydantic's own hash fails on a field that is a dict, and sections are keys for `Session.once`."""
+        """Hash by `repr`. Sections are keys for `Session.once`, and pydantic's own hash fails on a dict field."""
         return hash(repr(self))
 
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
-        """A key that is left blank counts as absent, and a blank section as an empty one."""
+        """Reject unknown keys. A key that is left blank counts as absent, and a blank section as an empty one."""
         if not isinstance(data, dict):
             return {} if data is None else data
         _check_keys(data, cls.model_fields)
@@ -117,7 +109,7 @@ class Expect(Section):
 
     byte_order: Literal["little", "big"] | None = None
     word_size: int | None = None
-    """In bits."""
+    """The size of a pointer, in bits."""
     char_signed: bool | None = None
     long_double: Literal["double", "x87", "binary128", "double-double"] | None = None
     sve_bits: int | None = None
@@ -128,7 +120,7 @@ class Expect(Section):
     without: f.Features = ()
     """CPU features that must not be there."""
     paths: dict[str, str] = Field(default_factory=dict)
-    """By kernel name or glob, the code path that it must take."""
+    """The code path that each kernel must take, by the kernel's name or a glob."""
 
 
 _SSH_KEYS = ("identity", "known_hosts", "ssh_config", "jump", "workdir", "jobs", "build", "connect_timeout")
@@ -150,11 +142,11 @@ class Target(Flagged):
     sysroot: f.AnyPath | None = None
     """The target's root file system, to build and run against."""
     timeout: f.Seconds | None = None
-    """Seconds for one case."""
+    """The time limit for one case, in seconds."""
     linkage: Literal["static", "dynamic"] | None = None
     """Dynamic by default; static over SSH, and with an emulator that is not QEMU."""
     backend: Annotated[str, BeforeValidator(f.one_of("backend", BACKENDS))] = "auto"
-    """What builds and runs it."""
+    """The backend that builds and runs the target's programs."""
     image: f.Image | None = None
     """The Debian or Ubuntu base image for the docker backend."""
     expect: Expect = Field(default_factory=Expect)
@@ -163,13 +155,13 @@ class Target(Flagged):
     identity: f.AnyPath | None = None
     """A private key file."""
     known_hosts: f.AnyPath | None = None
-    """The file that vouches for the host's key."""
+    """The known_hosts file against which the host's key is checked."""
     ssh_config: f.File | None = None
     """An OpenSSH configuration file, in place of the user's."""
     jump: f.Address | None = None
     """Jump hosts, separated by commas."""
     workdir: str | None = None
-    """The folder on the host in which xrun makes its private one."""
+    """The folder on the host in which xrun makes its private work folder."""
     jobs: Annotated[int, Field(ge=1, le=8)] | None = None
     """How many programs may run on the host at once."""
     build: Literal["local", "remote"] | None = None
@@ -214,7 +206,7 @@ class Adjustable(Flagged):
     """Libraries to link, without `-l`."""
     tolerance: Bounds | None = None
     timeout: f.Seconds | None = None
-    """Seconds for one case."""
+    """The time limit for one case, in seconds."""
     memory: f.Size | None = None
     """The most memory that one case may use, such as 8GiB; by default 4GiB."""
 
@@ -242,18 +234,18 @@ class Suite(Adjustable):
     network: bool = False
     """Whether a container has the network while CMake configures, or `build` runs."""
     build_timeout: f.Seconds = 3600
-    """Seconds for one build command."""
+    """The time limit for one build command, in seconds."""
     prebuilt: f.Globs = ()
     """Objects, libraries and programs that come with the tree, and are meant to be tested as they are."""
     allow: f.Allowed = ()
-    """The kinds of warning that are meant in this suite."""
+    """The kinds of warning that are expected in this suite."""
     optional: f.Globs = ()
     """Cases that only some cells need to have."""
     overrides: f.OneOrMany[Override] = ()
 
     @property
     def builds(self) -> bool:
-        """False if it only runs programs that come with its tree."""
+        """Whether the suite builds anything. It does not if it only runs programs that come with its tree."""
         return True
 
     @property
@@ -300,7 +292,7 @@ class Known(Section):
     """A finding that is accepted for now."""
 
     reason: Annotated[str, Field(min_length=1)]
-    """Why, such as a link to the bug."""
+    """Why the finding is accepted, such as a link to the bug."""
     cell: f.Globs = ("*",)
     suite: f.Globs = ("*",)
     case: f.Globs = ("*",)
@@ -308,9 +300,9 @@ class Known(Section):
         tuple[Annotated[str, BeforeValidator(f.one_of("finding", FINDING_NAMES))], ...],
         BeforeValidator(f.listed, json_schema_input_type=str | list[str]),
     ] = ("differs",)
-    """The statuses that it excuses."""
+    """The statuses that this entry accepts."""
     tolerance: Bounds | None = None
-    """An error beyond this is a finding again."""
+    """The largest error that is accepted. A larger one is reported as a finding again."""
 
 
 class Docker(Section):
@@ -328,7 +320,7 @@ class MatrixFile(Section):
     targets: dict[f.Name, Target]
     """Where code runs: a mapping, or a list of architectures."""
     profiles: dict[f.Name, Profile] = Field(default_factory=lambda: {"debug": Profile(), "release": Profile()})
-    """How it is built: a mapping, or a list of built-in profiles."""
+    """How code is built: a mapping, or a list of built-in profiles."""
     reference: str | None = None
     """The cell that all others are compared with, such as x86_64/debug."""
     exclude: f.OneOrMany[Exclude] = ()
@@ -339,7 +331,7 @@ class MatrixFile(Section):
     strict: bool = False
     """Whether any warning makes the run exit with status 3."""
     allow: f.Allowed = ()
-    """The kinds of warning that are meant in every suite."""
+    """The kinds of warning that are expected in every suite."""
 
 
 def json_schema() -> dict[str, Any]:
@@ -348,7 +340,8 @@ def json_schema() -> dict[str, Any]:
     schema["required"].remove("suites")
     kinds = TypeAdapter(reduce(or_, suite_models())).json_schema()
     schema["$defs"] |= kinds.pop("$defs") | {"Suite": kinds}
-    del schema["$defs"]["Override"]  # each kind has its own
+    # Each kind of suite has its own override model, so the base class is not needed.
+    del schema["$defs"]["Override"]
     schema["$defs"]["Target"]["properties"]["backend"]["enum"] = list(BACKENDS)
     for name in ("Target", "Profile"):
         schema["$defs"][name]["type"] = ["object", "null"]

@@ -1,4 +1,8 @@
-"""Secrets in a matrix. A run folder and a bundle store `env` values, and must say so; `pass_env` avoids that."""
+"""Finds secrets in a matrix.
+
+A run folder and a bundle store the values of `env`, so xrun must warn about those that look like secrets. The values of
+`pass_env` are never stored.
+"""
 
 import os
 import re
@@ -9,11 +13,12 @@ from xrun.matrix.cells import Cell, Matrix, suite_in
 from xrun.matrix.model import Flagged, Suite
 from xrun.passed import Passed
 
-# These are a secret's name even inside a longer word, as in PGPASSWORD.
+# These words suggest a secret wherever they appear in a name, as in PGPASSWORD.
 _ANYWHERE = re.compile(r"PASSWORD|PASSWD|PASSPHRASE|SECRET|CREDENTIAL|(API|ACCESS|PRIVATE|LICEN[SC]E)_?KEY")
-# These are one only at the end of the name or of its last word: GITHUB_TOKEN is one, and TOKEN_COUNT is not.
+# These words suggest a secret only at the end of a name: GITHUB_TOKEN is a secret, and TOKEN_COUNT is not.
 _AT_THE_END = re.compile(r"(TOKEN|(^|_)(KEY|PASS|PWD|PAT|AUTH|AUTHORIZATION|CREDS|COOKIE|DSN|JWT))(_?\d*|_B(ASE)?64)$")
-_POINTS_TO_ONE = re.compile(r"_(FILE|PATH|DIR|LEN|LENGTH|SIZE|BITS)$")
+_ABOUT_A_SECRET = re.compile(r"_(FILE|PATH|DIR|LEN|LENGTH|SIZE|BITS)$")
+"""A name such as PASSWORD_FILE or SECRET_LENGTH says something about a secret, but does not hold one."""
 _URL_WITH_PASSWORD = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
 
 
@@ -23,7 +28,7 @@ def looks_secret(name: str, value: str) -> bool:
         return False
     if _URL_WITH_PASSWORD.search(value):
         return True
-    if name == "PWD" or _POINTS_TO_ONE.search(name):
+    if name == "PWD" or _ABOUT_A_SECRET.search(name):
         return False
     return bool(_ANYWHERE.search(name) or _AT_THE_END.search(name))
 
@@ -40,13 +45,16 @@ def _sections(cells: Iterable[Cell], suites: Iterable[Suite]) -> list[Flagged]:
 
 
 def secret_names(matrix: Matrix) -> list[str]:
-    """Among the `env` of all targets, profiles, suites and overrides, whether or not they are run."""
+    """The `env` variables that look like secrets, in all targets, profiles, suites and overrides, run or not."""
     sections = _sections(matrix.cells, matrix.suites.values())
     return sorted({name for section in sections for name in secret_names_in(section.env)})
 
 
 def with_passed(cells: list[Cell], suites: Iterable[Suite]) -> list[Cell]:
-    """Read the caller's environment once. The values go with each cell, to a cluster's workers too."""
+    """Give each cell the caller's values of the `pass_env` variables.
+
+    The environment is read only here. The values then travel with the cell, so a cluster's workers get them too.
+    """
     names = {name for section in _sections(cells, suites) for name in section.pass_env}
     values = {name: os.environ[name] for name in sorted(names) if name in os.environ}
     passed = {name: Passed(name, value, looks_secret(name, value)) for name, value in values.items()}
@@ -54,6 +62,6 @@ def with_passed(cells: list[Cell], suites: Iterable[Suite]) -> list[Cell]:
 
 
 def unset_names(cell: Cell, suite: Suite) -> set[str]:
-    """Those under `pass_env` that the caller has not set, and for which no `env` has a default."""
+    """The `pass_env` variables that the caller has not set, and for which no `env` has a default."""
     suite = suite_in(cell, suite)
     return {*cell.target.pass_env, *cell.profile.pass_env, *suite.pass_env} - cell.env(suite).keys()
