@@ -6,9 +6,9 @@ from dataclasses import dataclass
 @dataclass(frozen=True, kw_only=True)
 class Language:
     name: str
-    """As `@kernel(language=...)` takes it."""
+    """The name that `@kernel(language=...)` accepts."""
     suffixes: tuple[str, ...]
-    """Of its source files. A file that xrun generates gets the first."""
+    """The suffixes of its source files. A file that xrun generates gets the first one."""
     header_suffixes: tuple[str, ...]
     drivers: tuple[str, str, str]
     """Its compiler's name in GCC, in Clang, and in a toolchain whose C compiler is plain `cc`."""

@@ -18,7 +18,7 @@ SUITE_KINDS = {
     "cmake": ("xrun.suites.cmake.settings:CMakeSuite", "xrun.suites.cmake.plan:CMakePlan"),
     "command": ("xrun.suites.command.settings:CommandSuite", "xrun.suites.command.plan:CommandPlan"),
 }
-"""The settings and the plan of each kind. A suite is of the first kind whose `marker` key it has."""
+"""The settings class and the plan class of each kind. A suite is of the first kind whose `marker` key it has."""
 
 BACKENDS = {
     "auto": "xrun.backends.auto:Auto",

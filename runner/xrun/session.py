@@ -6,9 +6,9 @@ import secrets
 import shutil
 import signal
 import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack
 from functools import wraps
 from itertools import count
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -28,6 +28,14 @@ U = TypeVar("U")
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _stop_signals() -> list[signal.Signals]:
+    """The signals that interrupt a run. There are none outside the main thread, which alone can set handlers."""
+    if threading.current_thread() is not threading.main_thread():
+        return []
+    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM] if under_nohup else [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
 
 
 class Session:
@@ -51,7 +59,7 @@ class Session:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             try:
-                # `xrun clean` takes the same lock, so it never meets a folder whose own lock is not yet held.
+                # `xrun clean` takes the same lock, so it never sees a session folder whose alive.lock is not yet held.
                 with locked(self.cache / "locks" / "sessions.lock"):
                     stack.callback(self._remove_folder)
                     stack.enter_context(locked(self.folder / "alive.lock"))
@@ -62,11 +70,14 @@ class Session:
                     f"cannot use the cache folder {self.cache}: {error.strerror}. Set XRUN_CACHE to another folder."
                 ) from None
             stack.callback(self.spool.close)
-            # Children inherit this. A crashing guest would leave two core files, its own and QEMU's.
+            # Turn off core files. Child processes inherit the limit, and a crash under QEMU would otherwise leave two
+            # core files, the program's and QEMU's.
             limits = resource.getrlimit(resource.RLIMIT_CORE)
             resource.setrlimit(resource.RLIMIT_CORE, (0, limits[1]))
             stack.callback(resource.setrlimit, resource.RLIMIT_CORE, limits)
-            stack.enter_context(self._catching_signals())
+            for number in _stop_signals():
+                previous = signal.signal(number, self._interrupt)
+                stack.callback(signal.signal, number, previous)
             stack.enter_context(handling_ignored_signals())
             self.local = LocalMachine(self.folder / "work", self.cache / "builds", self.slots, self.stop)
             stack.callback(self.local.close)
@@ -79,41 +90,30 @@ class Session:
         self._stack.close()
 
     def _remove_folder(self) -> None:
-        """A note of a remote folder that could not be removed stays, for `xrun clean`."""
+        """Remove the session's folder, unless it has a note of a remote folder that `xrun clean` must still remove."""
         shutil.rmtree(self.folder / "work", ignore_errors=True)
         if not any(self.folder.glob("remote-*.json")):
             shutil.rmtree(self.folder, ignore_errors=True)
 
-    @contextmanager
-    def _catching_signals(self) -> Iterator[None]:
-        def interrupt(*_: object) -> None:
-            self.interrupted = True
-            self.stop.set()
-
-        in_main = threading.current_thread() is threading.main_thread()
-        wanted = [signal.SIGINT, signal.SIGTERM] if in_main else []
-        if in_main and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup is to be obeyed
-            wanted.append(signal.SIGHUP)
-        before = {number: signal.signal(number, interrupt) for number in wanted}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
+    def _interrupt(self, *_: object) -> None:
+        self.interrupted = True
+        self.stop.set()
 
     def before_close(self, task: Callable[[], None]) -> None:
-        """For work that needs the machines to be still open."""
+        """Run a task at the end of the session, while the machines are still open."""
         self._last_tasks.append(task)
 
     def at_close(self, close: Callable[[], None]) -> None:
+        """Call `close` at the end of the session, after the `before_close` tasks. All such calls run in parallel."""
         self._closers.append(close)
 
     def check(self) -> None:
+        """Raise `Cancelled` if the run has been told to stop."""
         if self.stop.is_set():
             raise Cancelled("interrupted")
 
     def check_interrupted(self) -> None:
-        """Unlike `check`, this lets work go on after `--fail-fast` has stopped the other jobs."""
+        """Raise `Cancelled` only after a signal. Unlike `check`, this lets work go on after `--fail-fast`."""
         if self.interrupted:
             raise Cancelled("interrupted")
 
@@ -121,6 +121,7 @@ class Session:
         return f"{stem}-{next(self._serial)}"
 
     def locked(self, *what: object) -> AbstractContextManager[None]:
+        """A lock against other threads and other runs. Callers that pass equal values get the same lock."""
         return locked(self.cache / "locks" / f"{key(*what)}.lock", self.stop)
 
     def once(self, make: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -137,24 +138,23 @@ class Session:
         """
         assert "<" not in make.__qualname__, "a lambda or a nested function would be a new key on every call"
         with self._lock:
-            future = self._results.get((make, key))
+            future: Future[T] | None = self._results.get((make, key))
             if future is not None and future.done():
                 error = future.exception()
                 if isinstance(error, ConnectionLost) or (not error and getattr(future.result(), "lost", False)):
                     future = None
-            mine = future is None
+            must_call = future is None
             if future is None:
                 future = self._results[make, key] = Future()
-        if mine:
+        if must_call:
             try:
                 future.set_result(make(*args, **kwargs))
             except BaseException as failure:
                 future.set_exception(failure)
-        result: T = future.result()
-        return result
+        return future.result()
 
     def map(self, work: Callable[[T], U], items: Iterable[T], threads: int | None = None) -> list[U]:
-        """Work on items in threads. The `-j` budget is spent by the processes that they start, not by the threads."""
+        """Call `work` on each item in threads. Only the processes that they start count against the `-j` budget."""
         items = list(items)
         if len(items) <= 1:
             return [work(item) for item in items]
