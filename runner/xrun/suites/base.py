@@ -1,6 +1,6 @@
 """A job, which is one suite in one cell, and the values that pass in and out of it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Generic
@@ -9,7 +9,6 @@ from typing_extensions import TypeVar
 
 from xrun.build.flags import flags_of
 from xrun.build.probing import emulator_lines
-from xrun.errors import Unbuilt
 from xrun.globs import matches_case
 from xrun.machines.base import Command, Deadline, Ending, Sink
 from xrun.matrix.cells import DEFAULT_MEMORY, Cell
@@ -28,7 +27,7 @@ S = TypeVar("S", bound=Suite, default=Suite, covariant=True)
 """The settings of one kind of suite."""
 
 PRINTED_LIMIT = 8192
-"""Bytes that are kept of what one case prints."""
+"""The most bytes that are kept of what one case prints."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,28 +39,29 @@ class Output:
     shape: tuple[int, ...]
     digest: str
     unwritten: str = ""
-    """The digest of one flag for each element, if any was never written."""
+    """If the case left some elements unwritten, the digest of an array that has one flag for each element."""
     damage: str = ""
-    """Why it cannot be read, as when a file is cut off."""
+    """Why the output cannot be read, as when a file is cut off. It is empty for a sound output."""
     exact: bool = False
-    """No tolerance applies, since its elements are truth values or bytes of an unknown meaning."""
+    """True if no tolerance applies, because the elements are truth values or bytes of unknown meaning."""
     ignored: str = ""
-    """What `ignore` took from the text, if that was "everything" or "every number"."""
+    """What the suite's `ignore` patterns removed from the text, if that was "everything" or "every number"."""
 
 
 @dataclass(slots=True)
 class Observation:
-    """A case as it ran. If it `ran` to its end, its status is yet to be decided from its outputs."""
+    """What was seen when a case ran. If it `ran` to its end, its status is decided later, from its outputs."""
 
     result: CaseResult
     ran: bool = False
     outputs: tuple[Output, ...] = ()
     log: str = ""
     failed_check: str = ""
-    """Why it fails even if its numbers are right."""
+    """Why the case fails even if its numbers are right, such as a FileCheck pattern that did not match."""
     exits: tuple[ProgramExit, ...] = ()
-    """Of the programs that its script started."""
+    """How each program ended that the case's script started."""
     mistake: bool = False
+    """Whether the case could not run because of a mistake in the suite, such as in a kernel's description."""
     shared_process: bool = False
     """Whether other cases ran before it in its process."""
 
@@ -74,9 +74,9 @@ class Job:
     only: frozenset[str] | None = None
     as_reference: bool = False
     isolate: bool = False
-    """Give each case a process of its own."""
+    """Whether each case gets a process of its own."""
     debugger: str = ""
-    """`backtrace` or `interactive`."""
+    """How to run the cases under GDB: `backtrace` or `interactive`. It is empty for an ordinary run."""
 
     @property
     def name(self) -> str:
@@ -98,7 +98,7 @@ class Job:
 
 @dataclass(frozen=True, kw_only=True)
 class Hooks:
-    """For a job that runs in this process."""
+    """Callbacks for watching a job. They work only for a job that runs in this process."""
 
     before_command: Callable[[Command], None] = lambda _: None
     after_case: Callable[[CaseResult], None] = lambda _: None
@@ -123,7 +123,7 @@ class JobContext(JobResult, Generic[S]):
     session: Session
     job: Job
     suite: S
-    """With the overrides that match this cell."""
+    """The suite's settings, with the overrides that match this cell applied."""
     setup: CellSetup
     launcher: Launcher
     """The setup's launcher, or one that starts programs under GDB."""
@@ -134,7 +134,7 @@ class JobContext(JobResult, Generic[S]):
         return emulator_lines(self.session, self.job.cell, self.setup)
 
     def own_output(self, text: str) -> str:
-        """What a program printed, less what its emulator added."""
+        """Return what a program printed, without the lines that its emulator added."""
         return without_notices(text, self._emulator_lines)
 
     @cached_property
@@ -142,8 +142,8 @@ class JobContext(JobResult, Generic[S]):
         flags = flags_of(self.job.cell, self.setup, self.suite)
         return any(flag.startswith("-fsanitize=") for flag in flags.of_any_language)
 
-    def heed_sanitizer(self, observation: Observation, printed: str) -> None:
-        """A report by one of the cell's sanitizers fails a case, even if the program went on and exited 0."""
+    def fail_on_sanitizer_report(self, observation: Observation, printed: str) -> None:
+        """Fail the case if one of the cell's sanitizers reported an error, even if the program went on and exited 0."""
         if observation.ran and self._has_sanitizer and (report := sanitizer_report(printed)):
             observation.ran, observation.outputs = False, ()
             observation.result.status, observation.result.message = Status.FAILED, report
@@ -153,15 +153,19 @@ class JobContext(JobResult, Generic[S]):
         return int(self.suite.memory or DEFAULT_MEMORY)
 
     def pending(self, case: str) -> bool:
-        """After a lost connection, the cases that had finished are not run again."""
+        """Whether a case still has to run. After a lost connection, the cases that had finished are not run again."""
         return self.job.wants(case) and case not in self.observations
 
     def doing(self, text: str) -> None:
         self.session.listener.doing(self.job.name, text)
 
+    def warning(self, kind: WarningKind, message: str, remedy: str = "") -> RaisedWarning:
+        """Make a warning that names this job's suite. One about a single case belongs in that result's `raised`."""
+        return RaisedWarning(kind=kind, message=message, remedy=remedy, suite=self.job.plan.name)
+
     def warn(self, kind: WarningKind, message: str, remedy: str = "") -> None:
-        """About the suite as a whole in this cell. A warning about one case goes into its result's `raised`."""
-        self.raised.append(RaisedWarning(kind=kind, message=message, remedy=remedy, suite=self.job.plan.name))
+        """Record a warning about the suite as a whole in this cell."""
+        self.raised.append(self.warning(kind, message, remedy))
 
     def result(self, case: str, status: Status = Status.REFERENCE, message: str = "") -> CaseResult:
         return self.job.result(case, status, message)
@@ -169,10 +173,6 @@ class JobContext(JobResult, Generic[S]):
     def record(self, observation: Observation) -> None:
         self.observations[observation.result.case] = observation
         self.hooks.after_case(observation.result)
-
-    def unbuilt(self, cases: Iterable[str], failure: Unbuilt) -> None:
-        for case in cases:
-            self.record(Observation(self.result(case, Status.UNBUILT, str(failure)), log=failure.log))
 
     def execute(self, command: Command, stdout: Sink, stderr: Sink, deadline: Deadline | None = None) -> Ending:
         """Run a case's command, under the memory limit."""

@@ -1,4 +1,4 @@
-"""From how a program ended, and its last words, to a status and a message."""
+"""Works out a failed case's status and message from how its program ended and what it printed."""
 
 import re
 import signal
@@ -36,20 +36,30 @@ _MEANINGS = {
 
 
 def without_notices(printed: str, emulator_lines: tuple[str, ...]) -> str:
-    """The lines are taken out wherever they stand: a new thread can bring them in the middle of the program's line."""
+    """Remove the emulator's own messages from what a program printed.
+
+    They are removed wherever they stand, because starting a thread can make the emulator print them in the middle of
+    one of the program's lines.
+    """
     for line in emulator_lines:
         printed = printed.replace(line, "")
     return _QEMU_NOTICE.sub("", printed)
 
 
 def never_started(printed: str) -> str:
-    """A sign that the program was not run at all, which says nothing of its code."""
+    """Return the line which shows that the program never started, if any.
+
+    Such a failure says nothing about its code.
+    """
     found = _NEVER_STARTED.search(printed)
     return found[0].strip().removeprefix("xrun-cannot: ") if found else ""
 
 
-def behind_a_shell(ending: Ending, stderr: str) -> Ending:
-    """The signal that ended a program which a script started. The script may have hidden it, as a pipe does."""
+def ending_inside_script(ending: Ending, stderr: str) -> Ending:
+    """If a signal killed a program that a script started, return that ending, and otherwise the script's own.
+
+    The script's exit status may hide the signal, as after a pipe, so the notices of QEMU and the shell are read first.
+    """
     if ending.code is None:
         return ending
     if notice := _QEMU_NOTICE.search(stderr):
@@ -59,8 +69,8 @@ def behind_a_shell(ending: Ending, stderr: str) -> Ending:
     return Ending(signal=ending.code - 128) if ending.code - 128 in _SHELL_NOTICES.values() else ending
 
 
-def blame(result: CaseResult, ending: Ending, printed: str, timeout: float) -> None:
-    """Fill in a case that did not end well."""
+def record_failure(result: CaseResult, ending: Ending, printed: str, timeout: float) -> None:
+    """Fill in the status and the message of a case that did not end well."""
     result.exit_code, result.signal = ending.code, ending.signal_name
     if ending.timed_out:
         result.status, result.message = Status.TIMEOUT, f"still running at its limit of {timeout:g} s"
@@ -75,11 +85,13 @@ def blame(result: CaseResult, ending: Ending, printed: str, timeout: float) -> N
         result.message = ": ".join(filter(None, [result.signal, result.assertion or _crash_detail(result, printed)]))
     else:
         result.status = Status.FAILED
-        result.message = sanitizer_report(printed) or ": ".join(filter(None, [str(ending), _telling_line(printed)]))
+        result.message = sanitizer_report(printed) or ": ".join(
+            filter(None, [str(ending), _most_informative_line(printed)])
+        )
 
 
 def sanitizer_report(printed: str) -> str:
-    """The first one, in a line."""
+    """Summarise a sanitizer's first report in one line. The result is empty if there is no report."""
     if ": runtime error: " in printed and (found := _UNDEFINED_BEHAVIOUR.search(printed)):
         return f"{found['place']}: undefined behaviour: {found['text']}"
     return found[1] if (found := _SANITIZER_SUMMARY.search(printed)) else ""
@@ -88,13 +100,13 @@ def sanitizer_report(printed: str) -> str:
 def _crash_detail(result: CaseResult, printed: str) -> str:
     if thrown := _EXCEPTION.search(printed):
         return f"uncaught {thrown[1]}" + (f": {thrown[2]}" if thrown[2] else "")
-    return sanitizer_report(printed) or _MEANINGS.get(result.signal) or _telling_line(printed)
+    return sanitizer_report(printed) or _MEANINGS.get(result.signal) or _most_informative_line(printed)
 
 
-def _telling_line(printed: str) -> str:
+def _most_informative_line(printed: str) -> str:
     lines = [line.strip() for line in printed.splitlines() if line.strip()]
     for index, line in enumerate(lines):
         if re.search(r":\d+: (Failure|FAILED:)$", line):  # GoogleTest and Catch2 give the reason below the place
             return " ".join(lines[index : index + 4])[:300]
-    telling = [line for line in lines if re.search(r"(?i)\b(fail|error|mismatch)", line)]
-    return (telling[0] if telling else lines[-1] if lines else "")[:300]
+    suspicious = [line for line in lines if re.search(r"(?i)\b(fail|error|mismatch)", line)]
+    return (suspicious[0] if suspicious else lines[-1] if lines else "")[:300]

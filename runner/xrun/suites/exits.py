@@ -1,4 +1,4 @@
-"""How each program that a script started has ended, whatever the script made of it."""
+"""Tracks how each program that a script started has ended, even if the script ignored its exit status."""
 
 import os
 import signal
@@ -14,7 +14,7 @@ from xrun.record.model import RaisedWarning
 from xrun.warning_kinds import WarningKind
 
 _CLOSED_PIPE = 128 + signal.SIGPIPE
-"""Whether a program meets it, as in front of `head`, is a matter of timing."""
+"""The status of a program that SIGPIPE killed. It is no failure, since in `program | head` it depends on timing."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,10 +22,15 @@ class ProgramExit:
     program: str
     arguments: str
     status: int | None
-    """As a shell gives it. None if the program had not ended when the script did."""
+    """The exit status as a shell reports it, or None if the program was still running when the script ended."""
+
+    def tidied(self, tidy: Callable[[str], str]) -> "ProgramExit":
+        """Return a copy whose paths have been through `tidy`, so that it can be compared with another cell's."""
+        return ProgramExit(tidy(self.program).removeprefix("./"), tidy(self.arguments), self.status)
 
     @property
     def is_certain(self) -> bool:
+        """Whether the status is known, and does not depend on timing."""
         return self.status not in (None, _CLOSED_PIPE)
 
     @property
@@ -41,7 +46,10 @@ class ProgramExit:
 
 
 def read_exits(log: Path) -> list[ProgramExit]:
-    """From the records of supervise.sh and watcher.c, in the order in which the programs began."""
+    """Parse the records that supervise.sh and watcher.c write.
+
+    The result is in the order in which the programs began.
+    """
     exits: list[ProgramExit] = []
     running: dict[str, int] = {}
     for record in os.fsdecode(log.read_bytes()).split("\0") if log.is_file() else ():
@@ -55,33 +63,19 @@ def read_exits(log: Path) -> list[ProgramExit]:
     return exits
 
 
-def hidden_failures(exits: Iterable[ProgramExit], suite: str) -> list[RaisedWarning]:
-    """For a script that has exited 0."""
+def hidden_failures(exits: Iterable[ProgramExit]) -> list[str]:
+    """Describe each program that failed or was left running, although the script that started it exited 0."""
     failed = {(each.program, each.how) for each in exits if each.status not in (0, _CLOSED_PIPE)}
-    return [
-        RaisedWarning(
-            kind=WarningKind.HIDDEN_FAILURE,
-            message=f"{program} {how}, and the script passed all the same",
-            remedy="Let the script fail with it, or make the program a case of its own.",
-            suite=suite,
-        )
-        for program, how in sorted(failed)
-    ]
-
-
-def none_started(suite: str) -> RaisedWarning:
-    return RaisedWarning(
-        kind=WarningKind.PROGRAM_NOT_RUN,
-        message="the command started none of the programs that the build made",
-        remedy="Start a program by its path, as in ./NAME; a bare name finds an installed copy.",
-        suite=suite,
-    )
+    return [f"{program} {how}, and the script passed all the same" for program, how in sorted(failed)]
 
 
 def fewer_started(
     ours: Sequence[ProgramExit], theirs: Sequence[ProgramExit], reference: str, suite: str
 ) -> list[RaisedWarning]:
-    """If a script starts fewer programs than in the reference cell. As many under other names are fine."""
+    """Warn if a script started fewer different programs than it did in the reference cell.
+
+    Only the number counts, so it is fine to start as many programs under other names.
+    """
     here, there = ({basename(each.program) for each in exits} for exits in (ours, theirs))
     if len(here) >= len(there):
         return []
@@ -91,9 +85,10 @@ def fewer_started(
 
 
 def other_exit(ours: Sequence[ProgramExit], theirs: Sequence[ProgramExit], reference: str) -> str:
-    """Describes a program that ended otherwise than in the reference cell, if there is one.
+    """Describe a program that ended differently than in the reference cell, if there is one.
 
-    Runs are paired by their arguments. Those whose arguments the other cell never used are paired by their program.
+    The runs of a program in the two cells are paired by their arguments. Runs whose arguments the other cell never used
+    are paired by the program alone.
     """
     shared = {(each.program, each.arguments) for each in ours} & {(each.program, each.arguments) for each in theirs}
     pairs: dict[tuple[str, str | None], tuple[list[ProgramExit], list[ProgramExit]]] = defaultdict(lambda: ([], []))
@@ -111,15 +106,9 @@ def other_exit(ours: Sequence[ProgramExit], theirs: Sequence[ProgramExit], refer
 
 
 def _failure_without_match(exits: list[ProgramExit], others: list[ProgramExit]) -> ProgramExit | None:
-    """An uncertain ending among the `others` matches any one failure."""
+    """Find a failure among `exits` that `others` does not have. Each uncertain ending there matches any one failure."""
     unmatched: Counter[int | None] = Counter(each.status for each in exits if each.is_certain and each.status)
     unmatched -= Counter(each.status for each in others)
     if unmatched.total() <= sum(not each.is_certain for each in others):
         return None
     return next(each for each in exits if each.status in unmatched)
-
-
-def tidied(exits: Iterable[ProgramExit], tidy: Callable[[str], str]) -> tuple[ProgramExit, ...]:
-    return tuple(
-        ProgramExit(tidy(each.program).removeprefix("./"), tidy(each.arguments), each.status) for each in exits
-    )

@@ -15,14 +15,14 @@ from xrun.globs import matches
 from xrun.languages import SOURCE_SUFFIXES
 from xrun.machines.base import Command, Machine
 from xrun.phrases import some_of
-from xrun.record.model import RaisedWarning
+from xrun.record.model import RaisedWarning, grouped
 from xrun.record.unmatched import unmatched_glob
 from xrun.suites.base import JobContext
 from xrun.toolchains.tools import Toolchain
 from xrun.warning_kinds import WarningKind
 
-_NO_COMPILER = re.compile(r"(?i)assembler|[ny]asm|linker|^mold\b")
-"""Signatures of tools that have no use for a profile's flags."""
+_NOT_A_COMPILER = re.compile(r"(?i)assembler|[ny]asm|linker|^mold\b")
+"""Matches the signatures of assemblers and linkers, which have no use for a profile's flags."""
 _NAMED_SOURCES = """
     LC_ALL=C readelf -sW -- "$1" 2>/dev/null |
         awk '/^File: / { part = substr($0, 7) } $4 == "FILE" { print part "\\t" $8 }'
@@ -31,11 +31,11 @@ _SYSTEM = re.compile(r"/(usr/(?!local/)|lib\w*/)")
 
 
 @dataclass(frozen=True, order=True)
-class Outsider:
+class ExternalCode:
     """An object, library or program that the cell's compiler did not make."""
 
     name: str
-    """As the user knows it, relative to the suite's sources."""
+    """The file's name as the user knows it, relative to the suite's sources."""
     made_by_build: bool
     member: str = ""
 
@@ -44,17 +44,17 @@ class Outsider:
 
 
 class Origins:
+    """Traces the inputs of a build's programs back to where they came from.
+
+    An object is "signed" if it has a compiler's name in its `.comment` section. In a workspace, the cell's compiler
+    runs with -fno-ident, so a signed object was made by another compiler.
+    """
+
     def __init__(self, context: JobContext, root: PurePosixPath | None, calls: list[CompilerCall]) -> None:
         """`root` is the workspace in which the `calls` were made, if there is one."""
-        self._context, self._root, self._machine, self._tree = (
-            context,
-            root,
-            context.setup.builder,
-            context.job.plan.tree,
-        )
-        self._links: dict[str, list[CompilerCall]] = {}
-        for call in calls:
-            self._links.setdefault(call.number, []).append(call)
+        self._context, self._root = context, root
+        self._machine, self._tree = context.setup.builder, context.job.plan.tree
+        self._links = grouped(calls, lambda call: call.number)
         self._outputs = {call.output for call in calls}
         self._output_names = {basename(call.output) for call in calls} | {
             f"{PurePosixPath(source).stem}.o" for call in calls if not call.output for source in call.sources
@@ -70,15 +70,16 @@ class Origins:
         self._originals: dict[str, str] = {}
         self._names_seen: set[str] = set()
 
-    def of_file(self, path: str, head: bytes) -> list[Outsider]:
-        """For a program or shared library in the workspace, which starts with `head`."""
+    def of_file(self, path: str, head: bytes) -> list[ExternalCode]:
+        """Find the external code in a program or shared library of the workspace. `head` is the start of the file."""
         if (start := head.find(STAMP)) < 0:
             original = self._original(path)
-            return self._unexcused([Outsider(original or self._name(path), not original)])
+            return self._not_declared_prebuilt([ExternalCode(original or self._name(path), not original)])
         return self.of_links(self._links.get(head[start + len(STAMP) :][:4].hex(), []))
 
-    def of_links(self, links: list[CompilerCall]) -> list[Outsider]:
-        found: list[Outsider] = []
+    def of_links(self, links: list[CompilerCall]) -> list[ExternalCode]:
+        """Find the external code that went into these links, or into the earlier links whose outputs they use."""
+        found: list[ExternalCode] = []
         waiting, seen = list(links), {call.number for call in links}
         while waiting:
             call = waiting.pop()
@@ -86,55 +87,63 @@ class Origins:
             for each in call.inputs.values():
                 if (number := each.build_id.removeprefix(STAMP.hex())) == each.build_id:
                     found += self._of_input(each)
-                elif not self._is_inside(each.file) and each.file not in self._outputs:  # from another build by xrun
-                    found.append(Outsider(self._name(each.file), False))
+                # The file has xrun's stamp, but it comes from another build.
+                elif not self._is_inside(each.file) and each.file not in self._outputs:
+                    found.append(ExternalCode(self._name(each.file), False))
                 elif number not in seen:
                     seen.add(number)
                     waiting += self._links.get(number, [])
-        return self._unexcused(found)
+        return self._not_declared_prebuilt(found)
 
-    def _of_input(self, each: LinkInput) -> Iterator[Outsider]:
+    def _of_input(self, each: LinkInput) -> Iterator[ExternalCode]:
         name = each.member or basename(each.file)
-        if not each.is_elf and not name.endswith((".o", ".obj", ".bc")):  # an archive as a whole, or a linker script
+        # Skip linker scripts, and the entry for an archive as a whole.
+        if not each.is_elf and not name.endswith((".o", ".obj", ".bc")):
             return
         # Clang's objects for link-time optimisation are not ELF, and are known only by their names.
-        signed = not all(map(_NO_COMPILER.search, each.comments)) if each.is_elf else name not in self._output_names
+        signed = not all(map(_NOT_A_COMPILER.search, each.comments)) if each.is_elf else name not in self._output_names
         if self._root and not signed and name not in self._output_names and not _SYSTEM.match(each.file):
             signed = self._names_another_source(each)
         if not self._is_inside(each.file):
             if each.file not in self._outputs and not self._is_of_toolchain(each.file):
                 if each.is_old or not self._root:
-                    yield Outsider(self._name(each.file), False)
+                    yield ExternalCode(self._name(each.file), False)
                 elif signed:
-                    yield Outsider(self._name(each.file), True, each.member)
-        elif (signed or self._has_namesake_in_tree(each.file)) and (original := self._original(each.file)):
-            yield Outsider(original, False)
+                    yield ExternalCode(self._name(each.file), True, each.member)
+        elif (signed or self._is_path_in_tree(each.file)) and (original := self._original(each.file)):
+            yield ExternalCode(original, False)
         elif signed and name in self._assembled:
             yield from self._compiled_elsewhere([self._assembled[name]], signed=True)
         elif signed or (re.search(r"\.so(\.\d+)*$", name) and each.is_elf):
-            yield Outsider(self._name(each.file), not each.is_old, each.member)
+            yield ExternalCode(self._name(each.file), not each.is_old, each.member)
 
     def _names_another_source(self, each: LinkInput) -> bool:
-        """Even without a signature, an object has its source file's name among its symbols."""
+        """Whether an object was compiled from a source file that the cell's compiler never saw.
+
+        This works for an object without a signature too, since the name of its source file is among its symbols.
+        """
         if each.file not in self._sources_named:
             self._sources_named[each.file] = self._machine.run_script(_NAMED_SOURCES, each.file).splitlines()
         prefix = f"{each.file}({each.member})\t" if each.member else "\t"
         named = (line.removeprefix(prefix) for line in self._sources_named[each.file] if line.startswith(prefix))
         return any(name.endswith(SOURCE_SUFFIXES) and basename(name) not in self._source_names for name in named)
 
-    def _compiled_elsewhere(self, sources: Iterable[str], *, signed: bool = False) -> Iterator[Outsider]:
-        """Assembly code that the build had another compiler write. What came with the tree is a source like any."""
+    def _compiled_elsewhere(self, sources: Iterable[str], *, signed: bool = False) -> Iterator[ExternalCode]:
+        """Yield the assembly files among `sources` that the build had another compiler generate.
+
+        An assembly file that came with the tree is an ordinary source file, whatever wrote it.
+        """
         for path in sources:
-            if path.endswith((".s", ".S")) and not self._has_namesake_in_tree(path):
+            if path.endswith((".s", ".S")) and not self._is_path_in_tree(path):
                 text = self._machine.read(PurePosixPath(path)) or b""
                 if signed or re.search(rb'(?m)^\s*\.ident\s+"', text):
-                    yield Outsider(self._name(path), True)
+                    yield ExternalCode(self._name(path), True)
 
     def _is_inside(self, path: str) -> bool:
         return bool(self._root) and path.startswith(f"{self._root}/")
 
     def _is_of_toolchain(self, path: str) -> bool:
-        """Whether it belongs to the compiler, the distribution, the suite's `packages` or xrun itself."""
+        """Whether a file belongs to the compiler, the distribution, the suite's `packages` or xrun itself."""
         setup, path = self._context.setup, normpath(path)
         roots = (self._machine.store, self._context.session.cache / "tools", self._context.job.cell.target.sysroot)
         folders = tuple(f"{root}/" for root in (*roots, setup.libraries and setup.libraries.root) if root)
@@ -146,11 +155,14 @@ class Origins:
     def _contents(self) -> Mapping[str, str]:
         return contents_of(self._context.session, self._tree)
 
-    def _has_namesake_in_tree(self, path: str) -> bool:
+    def _is_path_in_tree(self, path: str) -> bool:
         return self._is_inside(path) and path.removeprefix(f"{self._root}/source/") in self._contents
 
     def _original(self, path: str) -> str:
-        """The tree's file that has its content, since the build may have copied that or made a new one in its place."""
+        """Return the name of the tree's file that has the same content as `path`, if there is one.
+
+        The path alone does not tell, because the build may have copied the file, or made a new one in its place.
+        """
         if path not in self._originals:
             content = self._machine.read(PurePosixPath(path))
             known = "" if content is None else digest(content)
@@ -168,12 +180,12 @@ class Origins:
             return path.removeprefix(f"{self._root}/")
         return relpath(path, base) if Path(path).is_relative_to(self._tree.root) else path
 
-    def _unexcused(self, outsiders: list[Outsider]) -> list[Outsider]:
-        self._names_seen.update(each.name for each in outsiders)
-        return sorted({each for each in outsiders if not is_prebuilt(self._context.suite.prebuilt, each.name)})
+    def _not_declared_prebuilt(self, externals: list[ExternalCode]) -> list[ExternalCode]:
+        self._names_seen.update(each.name for each in externals)
+        return sorted({each for each in externals if not is_prebuilt(self._context.suite.prebuilt, each.name)})
 
-    def idle_globs(self) -> list[RaisedWarning]:
-        """For those under `prebuilt` that match neither a file of the tree nor an outsider so far."""
+    def unmatched_prebuilt_globs(self) -> list[RaisedWarning]:
+        """Warn of the globs under `prebuilt` that match neither a file of the tree nor external code seen so far."""
         if not (globs := self._context.suite.prebuilt):
             return []
         names = self._names_seen | {relpath(name, self._tree.base) for name in self._contents}
@@ -185,7 +197,7 @@ class Origins:
 
 
 def _library_folders(machine: Machine, toolchain: Toolchain) -> tuple[str, ...]:
-    """Where the compiler looks for its own libraries."""
+    """Ask the compiler in which folders it looks for its own libraries."""
     env = {**toolchain.env, "LIBRARY_PATH": "/usr/lib", "LC_ALL": "C"}
     printed = machine.run(Command([*toolchain.cc, "-print-search-dirs"], env=env, slots=0)).stdout.text
     lines = re.findall(r"(?m)^libraries: =?(.*)", printed)
@@ -193,14 +205,14 @@ def _library_folders(machine: Machine, toolchain: Toolchain) -> tuple[str, ...]:
 
 
 def is_prebuilt(globs: Iterable[str], name: str) -> bool:
-    """A glob for a folder stands for all that is in it."""
+    """Whether the globs under `prebuilt` match a file. A glob for a folder matches everything in that folder."""
     globs = [glob.removeprefix("./").rstrip("/") for glob in globs]
     return matches(name, [*globs, *(f"{glob}/*" for glob in globs)])
 
 
-def made_by_another_compiler(outsiders: Iterable[Outsider]) -> str:
-    """The message of an error, if one is due."""
-    if not (names := [str(each) for each in outsiders if each.made_by_build]):
+def made_by_another_compiler(externals: Iterable[ExternalCode]) -> str:
+    """Return an error message if the build made any of this code with another compiler, and otherwise ""."""
+    if not (names := [str(each) for each in externals if each.made_by_build]):
         return ""
     return (
         f"the build made {some_of(names, 3)} with a compiler of its own choice, and so without this cell's flags. "
@@ -209,13 +221,7 @@ def made_by_another_compiler(outsiders: Iterable[Outsider]) -> str:
     )
 
 
-def prebuilt_warnings(outsiders: Iterable[Outsider], suite: str) -> list[RaisedWarning]:
-    return [
-        RaisedWarning(
-            kind=WarningKind.PREBUILT,
-            message=f"{name} was built beforehand, so the cell's compiler and flags do not reach that code",
-            remedy="Build it with $CC as well, or name it under `prebuilt`.",
-            suite=suite,
-        )
-        for name in sorted({each.name for each in outsiders if not each.made_by_build})
-    ]
+def prebuilt_warnings(context: JobContext, externals: Iterable[ExternalCode]) -> Iterator[RaisedWarning]:
+    for name in sorted({each.name for each in externals if not each.made_by_build}):
+        message = f"{name} was built beforehand, so the cell's compiler and flags do not reach that code"
+        yield context.warning(WarningKind.PREBUILT, message, "Build it with $CC as well, or name it under `prebuilt`.")

@@ -14,9 +14,9 @@ from xrun.suites.base import JobContext
 from xrun.warning_kinds import WarningKind
 
 ANY_FILE = ""
-"""Stands among the compiled files when a build could not be traced."""
+"""Is listed among the compiled files when a build could not be traced, and so may have read any file."""
 
-_OF_THE_MACHINE = re.compile(r"/(usr/(?!local/include/)|lib\w*/|s?bin/|etc/|run/|var/(cache|lib)/)")
+_SYSTEM_PATH = re.compile(r"/(usr/(?!local/include/)|lib\w*/|s?bin/|etc/|run/|var/(cache|lib)/)")
 _IN_HIDDEN_FOLDER = re.compile(r"(^|/)\.[^/]*/")
 _DIGEST = re.compile(r"[0-9a-f]{20}")
 
@@ -24,9 +24,9 @@ _DIGEST = re.compile(r"[0-9a-f]{20}")
 def note_compiled(
     context: JobContext, source: PurePosixPath, steps: Collection[RecordedStep], changed: Iterable[str] = ()
 ) -> None:
-    """Keep a digest of each file that the steps read, so that cells and shards can be held to the same sources.
+    """Record a digest of each file that the build steps read, to check that all cells and shards use the same sources.
 
-    `source` is where the tree lies on the builder, and `changed` the paths that were written while a step read them.
+    `source` is where the tree lies on the builder. `changed` has the paths that were written while a step read them.
     """
     tree, found = context.job.plan.tree, _users_files(context, source, steps)
     first_seen = context.session.once_for(("first seen", tree), dict[str, str])
@@ -43,7 +43,7 @@ def note_compiled(
 
 
 def _users_files(context: JobContext, source: PurePosixPath, steps: Collection[RecordedStep]) -> dict[str, str]:
-    """By path from the tree's root."""
+    """Return the digests of the user's files that the steps read, by their paths from the tree's root."""
     tree, is_local, cache = context.job.plan.tree, context.setup.builder.is_local, f"{context.session.cache}/"
     in_place = is_local and source == PurePosixPath(tree.root)
     made_by_builds = context.session.once_for("made by builds", set[str])
@@ -58,19 +58,25 @@ def _users_files(context: JobContext, source: PurePosixPath, steps: Collection[R
             continue
         elif name != path:
             found[name] = digest
-        elif is_local and not path.startswith(cache) and _is_source_beside(path, state):
+        elif is_local and not path.startswith(cache) and _is_source_outside_tree(path, state):
             found[relpath(path, tree.root)] = digest
     return {name: digest for name, digest in found.items() if _DIGEST.fullmatch(digest)}
 
 
-def _is_source_beside(path: str, state: str) -> bool:
-    """Outside the tree, tools and the machine's own files may differ from one shard's machine to the next."""
+def _is_source_outside_tree(path: str, state: str) -> bool:
+    """Whether a file outside the tree counts as one of the user's sources.
+
+    Tools and system files do not count, because they may differ from one shard's machine to the next.
+    """
     is_tool = "executable" in state or re.search(r"\.(so(\.\d+)*|pyc?|json|cmake)$", path)
-    return not is_tool and not _OF_THE_MACHINE.match(path)
+    return not is_tool and not _SYSTEM_PATH.match(path)
 
 
 def warn_of_ignored_sources(context: JobContext, source: PurePosixPath) -> None:
-    """After the build, which may have made them anew."""
+    """Warn of source files that the build did not get because git ignores them.
+
+    Call this after the build, which may have generated those files itself.
+    """
     if not (ignored := ignored_sources(context.session, context.job.plan.tree)):
         return
     present = everything_in(context.setup.builder, source.parent)

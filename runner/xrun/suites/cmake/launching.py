@@ -59,7 +59,7 @@ class Launching:
             return [str(project.root / "bin/xrun-cmake"), *argv[1:]]
         return argv
 
-    def launch(self, *, one_stream: bool, made_for_others: frozenset[str]) -> Launch:
+    def launch(self, *, one_stream: bool, programs_of_later_tests: frozenset[str]) -> Launch:
         """Raises `InvalidTest` or `CannotLaunch` if it is not to be started."""
         test, context = self.test, self.project.context
         test.check_properties()
@@ -76,7 +76,7 @@ class Launching:
             slots=slots or test.properties.get("PROCESSORS", 1),
             new_timeout=self._timeout_after_match if "TIMEOUT_AFTER_MATCH" in test.properties else None,
             one_stream=one_stream,
-            made_for_others=made_for_others,
+            programs_of_later_tests=programs_of_later_tests,
         )
 
     def _start(self, program: str) -> tuple[list[str], bool]:

@@ -111,8 +111,8 @@ class CTestScheduler:
 class _Turn:
     """Runs one test, and gives it CTest's verdict."""
 
-    def __init__(self, project: BuiltProject, test: Test, made_for_others: frozenset[str]) -> None:
-        self._project, self._test, self._made_for_others = project, test, made_for_others
+    def __init__(self, project: BuiltProject, test: Test, programs_of_later_tests: frozenset[str]) -> None:
+        self._project, self._test, self._made_for_others = project, test, programs_of_later_tests
         self.started_target = False
 
     def observe(self, *, compares: bool = False, pattern: bytes | None = None) -> Observation:
@@ -152,7 +152,9 @@ class _Turn:
 
     def _attempt(self, *, one_stream: bool) -> FinishedTest:
         launching = Launching(self._project, self._test)
-        done = run_test(self._project, launching.launch(one_stream=one_stream, made_for_others=self._made_for_others))
+        done = run_test(
+            self._project, launching.launch(one_stream=one_stream, programs_of_later_tests=self._made_for_others)
+        )
         if done.ending.unstarted:  # this raises the reason, if an earlier test has removed its folder or its program
             launching.locate(launching.command()[0])
         self.started_target |= done.started_target

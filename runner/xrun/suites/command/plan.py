@@ -18,7 +18,6 @@ from xrun.session import Session
 from xrun.suites.base import JobContext, Observation
 from xrun.suites.command.reproducing import write_command_script
 from xrun.suites.command.settings import CommandSuite
-from xrun.suites.exits import none_started
 from xrun.suites.plan import Plan
 from xrun.suites.project.binaries import Binary
 from xrun.suites.project.built import BuiltProject, ready_to_test, without_programs
@@ -28,9 +27,12 @@ from xrun.suites.project.patterns import check_patterns
 from xrun.suites.project.review import reviewed
 from xrun.suites.script import ReproScript
 from xrun.toolchains.tools import Needs
+from xrun.warning_kinds import WarningKind
 
 _BUILD_TOOLS = ("make", "cmake", "ninja", "meson")
-_LEFT_ELSEWHERE = (  # by real paths, since a link may lie on the way to the cache
+# This prints those of its arguments that are files outside the current folder. It compares real paths, since the path
+# of the cache may go through a link.
+_LEFT_ELSEWHERE = (
     'for path; do [ -f "$path" ] && case $(realpath "$path") in "$(pwd -P)"/*) ;; *) echo "$path" ;; esac; done; :'
 )
 
@@ -64,13 +66,16 @@ class CommandPlan(Plan[CommandSuite]):
         write_command_script(script)
 
     def observe(self, context: JobContext[CommandSuite]) -> None:
-        """xrun cannot know what a script reads, so each run builds anew in a fresh copy."""
+        """Build in a fresh copy of the sources, and run the commands.
+
+        No build is kept from run to run, because xrun cannot know what the build script reads.
+        """
         setup, suite = context.setup, context.suite
         commands = {case: command for case, command in suite.run.items() if context.pending(case)}
         if not commands:
             return
         name = context.session.unique("command")
-        # Only the store is shared with the builder's twin that has the network.
+        # A build with `network` runs on a second machine, which shares only the store with the builder.
         root = setup.builder.store / f"{name}-{context.session.id}" if suite.network else setup.builder.work / name
         workspace = BuildWorkspace(padded(setup, root), setup, context.job.cell, suite)
         try:
@@ -99,9 +104,8 @@ class CommandPlan(Plan[CommandSuite]):
         env = {"XRUN_SOURCE": str(source)}
         if context.setup.runner is context.setup.builder:
             env |= project.workspace.compiler_environment()
-        argv = [
-            project.there(word) for word in project.workspace.with_tools_on_path(f"exec {script}" if direct else script)
-        ]
+        words = project.workspace.with_tools_on_path(f"exec {script}" if direct else script)
+        argv = [project.there(word) for word in words]
         timeout = context.job.cell.timeout(suite)
         done = run_test(project, Launch(argv=argv, cwd=source, env=env, timeout=timeout, direct=direct))
         passed = done.inner_ending.ok
@@ -110,13 +114,18 @@ class CommandPlan(Plan[CommandSuite]):
             message = f"the command started no program built for {arch}. Build it with $CC, inside $XRUN_SOURCE."
             return Observation(context.result(case, Status.ERROR, message))
         if passed and suite.build and not (direct or done.exits or project.libraries or context.job.debugger):
-            done.raised.append(none_started(self.name))
+            message = "the command started none of the programs that the build made"
+            remedy = "Start a program by its path, as in ./NAME; a bare name finds an installed copy."
+            done.raised.append(context.warning(WarningKind.PROGRAM_NOT_RUN, message, remedy))
         pattern = self.patterns[suite.check] if suite.check else None
         return observed(project, case, done, passed=passed, compares=suite.compare != "status", pattern=pattern)
 
 
 def _only_program(project: BuiltProject, source: PurePosixPath, script: str) -> str:
-    """If a script starts just one, the shell can make way for it, and its status cannot be mistaken for a signal."""
+    """If a script does nothing but start one of the target's programs, return that program's path.
+
+    The shell can then `exec` it, so that an exit status above 128 cannot be mistaken for a signal.
+    """
     if re.search(r"[;&|\n`(]", script.strip()):
         return ""
     with suppress(ValueError, IndexError):
@@ -127,6 +136,7 @@ def _only_program(project: BuiltProject, source: PurePosixPath, script: str) -> 
 
 
 def _check_programs(project: BuiltProject) -> None:
+    """Raise `Unavailable` if the build left a program outside its folder, or made them all without $CC or $CXX."""
     workspace, kinds = project.workspace, set(project.binaries.values())
     if not workspace.suite.builds:
         return
@@ -137,7 +147,7 @@ def _check_programs(project: BuiltProject) -> None:
             f"the build left the program {left.splitlines()[0]} outside its folder, where the cells overwrite each "
             "other's and xrun cannot ensure that it is emulated. Build inside $XRUN_SOURCE."
         )
-    made = any(each.made_by_build for found in project.outsiders.values() for each in found) or Binary.FOREIGN in kinds
+    made = any(each.made_by_build for found in project.externals.values() for each in found) or Binary.FOREIGN in kinds
     if Binary.PROGRAM not in kinds and made and not linked:
         raise Unavailable(
             "the build made its programs without $CC or $CXX, and so without this cell's compiler and flags. "

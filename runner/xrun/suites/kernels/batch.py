@@ -16,7 +16,7 @@ from xrun.machines.base import Command, Deadline, Ending
 from xrun.record.model import CaseResult, Status
 from xrun.suites.arrays.model import Argument, ArrayCase, Role, Span, SweepJob, SweepObservation, poisons
 from xrun.suites.base import JobContext, Observation, Output
-from xrun.suites.endings import blame
+from xrun.suites.endings import record_failure
 from xrun.suites.kernels.messages import Message, MessageReader, PrintedReader, Tag
 
 _MOST_RANGES = 2000  # in one command line
@@ -135,7 +135,7 @@ class Batch:
             texts = printed.by_case()
             for index, observation in enumerate(process.done):
                 observation.result.printed = observation.result.printed or context.own_output(texts.get(index, ""))
-                context.heed_sanitizer(observation, observation.result.printed)
+                context.fail_on_sanitizer_report(observation, observation.result.printed)
                 observation.shared_process = index > 0 and process.ready
                 settle(cases[index], observation)
         return len(process.done)
@@ -186,7 +186,7 @@ class Batch:
         # What fails before main fails for every case.
         for case in cases[len(process.done) : len(process.done) + 1 if process.ready else None]:
             result = self.context.result(case.name)
-            blame(result, ending, printed, timeout)
+            record_failure(result, ending, printed, timeout)
             result.printed = printed
             if process.fault:
                 _describe_fault(result, case, process.fault)

@@ -93,14 +93,13 @@ class KernelPlan(ArrayPlan[KernelSuite]):
             batches: dict[PurePosixPath, list[ArrayCase]] = {}
             for name, records in pending.items():
                 program = programs[name]
-                if isinstance(program, Unbuilt):
-                    context.unbuilt((record.name for record in records), program)
-                elif isinstance(program, Exception):
-                    for record in records:
-                        result = context.result(record.name, Status.ERROR, str(program))
-                        context.record(Observation(result, mistake=isinstance(program, Mistake)))
-                else:
+                if isinstance(program, PurePosixPath):
                     batches.setdefault(program, []).extend(records)
+                    continue
+                status, log = (Status.UNBUILT, program.log) if isinstance(program, Unbuilt) else (Status.ERROR, "")
+                for record in records:
+                    result = context.result(record.name, status, str(program))
+                    context.record(Observation(result, log=log, mistake=isinstance(program, Mistake)))
             context.doing(f"running {plural(sum(map(len, batches.values())), 'case')}")
             for program, records in batches.items():
                 self._batch(context, program).run(records)

@@ -22,7 +22,7 @@ from xrun.suites.kernels.glue import as_mistake, called, glue
 from xrun.suites.kernels.model import Kernel, Recipe
 from xrun.suites.kernels.prototypes import CType, Prototype, read_prototypes
 from xrun.suites.kernels.settings import KernelSuite
-from xrun.suites.origins import Origins, Outsider, made_by_another_compiler, prebuilt_warnings
+from xrun.suites.origins import ExternalCode, Origins, made_by_another_compiler, prebuilt_warnings
 from xrun.suites.sources import note_compiled
 
 HARNESS = Path(__file__).with_name("harness.c")
@@ -150,16 +150,16 @@ def build_programs(
             groups = again
         note_compiled(context, root, build.used.values(), build.record.changed_meanwhile)
         for (group, program), path in zip(made, install(session, setup, [each for _, each in made]), strict=True):
-            outsiders = _outsiders(commands, root, build.used[str(program.path)].remarks)
-            context.raised += prebuilt_warnings(outsiders, context.job.plan.name)
-            if error := made_by_another_compiler(outsiders):
+            externals = _external_code(commands, root, build.used[str(program.path)].remarks)
+            context.raised += prebuilt_warnings(context, externals)
+            if error := made_by_another_compiler(externals):
                 programs |= {kernel.name: Unavailable(error) for kernel in group.kernels}
             else:
                 programs |= _checked(context, group, program, path)
     return programs
 
 
-def _outsiders(commands: Commands, root: PurePosixPath, trace: list[str]) -> list[Outsider]:
+def _external_code(commands: Commands, root: PurePosixPath, trace: list[str]) -> list[ExternalCode]:
     """`trace` has what the linker said of the files that it took in."""
     context, workspace = commands.context, commands.workspace
     ours = (f"{context.setup.builder.store}/", f"{context.session.cache}/tools/")

@@ -9,7 +9,8 @@ from xrun.arch import Arch
 from xrun.build.workspace import REAL_SUFFIX, STAMP, BuildWorkspace
 from xrun.machines.base import Machine
 
-# One process reads all the heads. The stamp is a note, and linkers put those in the first page.
+# This prints the first page of every file with one `head` process. That page holds xrun's stamp, which is an ELF note,
+# because linkers put the notes there.
 _HEADS = (
     "find . -name CMakeFiles -prune -o -name meson-private -prune -o -type f "
     rf"\( -perm -100 -o -name '*.so' -o -name '*.so.*' \) ! -name '*{REAL_SUFFIX}' "
@@ -20,6 +21,7 @@ _EXECUTABLE, _POSITION_INDEPENDENT = 2, 3
 
 class Binary(Enum):
     PROGRAM = auto()
+    """A program for the target."""
     STRAY = auto()
     """A program for the target that the cell's compiler did not link."""
     LIBRARY = auto()
@@ -32,8 +34,16 @@ class Binary(Enum):
         return self in (Binary.PROGRAM, Binary.STRAY)
 
 
+def library_stem(name: str) -> str:
+    """A shared library's file name without its suffix and version, such as `libz` for `libz.so.1`."""
+    return name.partition(".so")[0]
+
+
 def heads_in(machine: Machine, folder: PurePosixPath, *tests: object) -> dict[str, bytes]:
-    """The start of each file that may be a program or a library, by relative path. `tests` are for `find`."""
+    """Read the start of each file that may be a program or a library, by relative path.
+
+    `tests` are passed to `find`.
+    """
     printed = machine.run_script(_HEADS, *tests, cwd=folder).encode(errors="surrogateescape")
     pieces = re.split(rb"(?m)^==> \./(.*) <==\n", printed)
     return {name.decode(errors="surrogateescape"): head for name, head in zip(pieces[1::2], pieces[2::2], strict=True)}

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from posixpath import relpath
+from posixpath import basename, relpath
 from typing import Generic
 
 from typing_extensions import TypeVar
@@ -25,20 +25,24 @@ from xrun.build.workspace import REAL_SUFFIX, BuildWorkspace, emulator_script, s
 from xrun.errors import Unavailable, XrunError
 from xrun.machines.base import Content, Link
 from xrun.suites.base import JobContext
-from xrun.suites.origins import Origins, Outsider, is_prebuilt
-from xrun.suites.project.binaries import Binary, heads_in, kinds_of
+from xrun.suites.origins import ExternalCode, Origins, is_prebuilt
+from xrun.suites.project.binaries import Binary, heads_in, kinds_of, library_stem
 from xrun.suites.project.settings import ProjectSuite
 from xrun.suites.project.watcher import watcher_for
 
 P = TypeVar("P", bound=ProjectSuite, default=ProjectSuite, covariant=True)
 
-_NOT_SHIPPED = re.compile(rf"^build/(.*/)?(CMakeFiles/|\.ninja_)|^({CALLS}/|{RECORD}$)")
+_NOT_COPIED = re.compile(rf"^build/(.*/)?(CMakeFiles/|\.ninja_)|^({CALLS}/|{RECORD}$)")
 _DYNAMIC_LOADER = re.compile(rb"/ld(64|-[\w.-]+)?\.so\.\d")
 _REAL_NAME = re.compile(rf"(?<![^/\s'\"`])\.([^/\n]+?){re.escape(REAL_SUFFIX)}")
 
 
 def real_path(path: str) -> str:
-    """Beside the program, for what it finds by its own path. Hidden, so that `for t in test_*` does not start it."""
+    """Return the path to which a program is moved when a wrapper script takes its place.
+
+    It stays in the same folder, because it may find other files by its own path. Its name is hidden, so that a loop
+    such as `for t in test_*` does not start it.
+    """
     folder, slash, name = path.rpartition("/")
     return f"{folder}{slash}.{name}{REAL_SUFFIX}"
 
@@ -48,28 +52,32 @@ class BuiltProject(Generic[P]):
     context: JobContext[P]
     workspace: BuildWorkspace
     root: PurePosixPath
-    """The workspace on the machine that runs."""
+    """Where the workspace lies on the machine that runs the tests."""
     binaries: dict[str, Binary]
-    outsiders: dict[str, list[Outsider]]
-    """For the programs and libraries that hold code which the cell's compiler did not make."""
+    externals: dict[str, list[ExternalCode]]
+    """The code that the cell's compiler did not make, by the program or library that holds it."""
     watcher: PurePosixPath | None
-    """Notes how the programs end that a script starts, where they are not wrapped."""
+    """The library of watcher.c, which records how programs end that have no wrapper script."""
     scratch: PurePosixPath
-    """Holds a folder for each test."""
-    spare: list[PurePosixPath] = field(default_factory=list)
-    """Those of them that a test has left empty."""
+    """A folder on the runner that holds a folder for each test."""
+    spare_folders: list[PurePosixPath] = field(default_factory=list)
+    """The folders in `scratch` that earlier tests left empty, and that can be used again."""
 
     @property
-    def guarded(self) -> bool:
+    def is_emulated(self) -> bool:
         return bool(self.context.launcher.prefix)
 
     @cached_property
     def libraries(self) -> set[str]:
-        """The names of the project's shared libraries, up to their version."""
-        paths = (PurePosixPath(path) for path, kind in self.binaries.items() if kind is Binary.LIBRARY)
-        return {path.name.partition(".so")[0] for path in paths}
+        """The names of the project's shared libraries, without their suffixes and versions."""
+        return {library_stem(name) for name in self.names_of(Binary.LIBRARY)}
+
+    def names_of(self, *kinds: Binary) -> set[str]:
+        """The file names, without their folders, of the binaries of these kinds."""
+        return {basename(path) for path, kind in self.binaries.items() if kind in kinds}
 
     def there(self, text: object) -> str:
+        """Turn the builder's paths in a text into those of the machine that runs the tests."""
         return str(text).replace(str(self.workspace.root), str(self.root))
 
     def kind_of(self, path: object) -> Binary | None:
@@ -84,13 +92,16 @@ class BuiltProject(Generic[P]):
         return {**self.context.launcher.env, **names, **self.context.job.cell.env(self.context.suite)}
 
     def as_built(self, text: str) -> str:
-        """With the paths that the build knew."""
+        """Turn the paths in a test's output back into those that the build knew.
+
+        This undoes `there` and `real_path`.
+        """
         if self.root != self.workspace.root:
             text = re.sub(re.escape(str(self.root)) + r"(/+(?=/))?", lambda _: str(self.workspace.root), text)
         return _REAL_NAME.sub(r"\1", text) if REAL_SUFFIX in text else text
 
     def tidy(self, text: str) -> str:
-        """The same text in every cell, though each works in a folder of its own."""
+        """Remove the emulator's messages and the cell's own folders from a text, so that it is the same in every cell."""
         if str(self.scratch) in text:
             text = re.sub(re.escape(str(self.scratch)) + r"/case-\d+/out", "$XRUN_OUT", text)
         return self.workspace.tidy(self.as_built(self.context.own_output(text)))
@@ -98,20 +109,24 @@ class BuiltProject(Generic[P]):
 
 @contextmanager
 def ready_to_test(context: JobContext[P], workspace: BuildWorkspace) -> Iterator[BuiltProject[P]]:
+    """Copy a built project to the runner if need be, and wrap its programs. Both are undone when the block ends."""
     setup, runner = context.setup, context.setup.runner
     heads = heads_in(setup.builder, workspace.root)
     binaries = kinds_of(heads, workspace)
-    outsiders = outsiders_in(context, workspace, heads, binaries)
+    externals = external_code_in(context, workspace, heads, binaries)
     root = workspace.root if runner is setup.builder else runner.work / context.session.unique("w")
     has_other_word_size = bool({"-m32", "-mx32", "-m31"}.intersection(workspace.flags.link))
     watcher = None if context.launcher.prefix or has_other_word_size else watcher_for(context.session, setup)
-    project = BuiltProject(
-        context, workspace, root, binaries, outsiders, watcher, runner.work / context.session.unique("cases")
-    )
+    scratch = runner.work / context.session.unique("cases")
+    project = BuiltProject(context, workspace, root, binaries, externals, watcher, scratch)
 
     def needs_wrapper(path: str) -> bool:
-        """On real hardware, it is there to learn whether a test starts the program, and how that ends."""
-        is_error = any(each.made_by_build for each in outsiders.get(path, ()))
+        """Whether a script must take the program's place.
+
+        Even on real hardware one is needed where the watcher will not do, to learn whether a test starts the program
+        and how the program ends.
+        """
+        is_error = any(each.made_by_build for each in externals.get(path, ()))
         return not watcher or is_error or not _DYNAMIC_LOADER.search(heads[path])
 
     wrapped = [path for path, kind in binaries.items() if kind.is_target_program and needs_wrapper(path)]
@@ -123,31 +138,36 @@ def ready_to_test(context: JobContext[P], workspace: BuildWorkspace) -> Iterator
         scripts["bin/xrun-emulator"] = emulator_script(context.launcher, root)
     try:
         if root != workspace.root:
-            _ship(context, Path(workspace.root), root)
+            _copy_to_runner(context, Path(workspace.root), root)
         move(runner, root, {path: real_path(path) for path in wrapped})
         runner.put(root, scripts)
         yield project
     finally:
-        with suppress(XrunError, OSError):  # if this fails, the next build links them again
+        # If the programs cannot be moved back, the next build links them again.
+        with suppress(XrunError, OSError):
             runner.remove(project.scratch, *([] if root == workspace.root else [root]))
             if root == workspace.root:
                 move(runner, root, {real_path(path): path for path in wrapped})
 
 
-def outsiders_in(
+def external_code_in(
     context: JobContext, workspace: BuildWorkspace, heads: Mapping[str, bytes], binaries: Mapping[str, Binary]
-) -> dict[str, list[Outsider]]:
+) -> dict[str, list[ExternalCode]]:
     if not workspace.stamps:
         return {}
     origins = Origins(context, workspace.root, workspace.calls())
     ours = (path for path, kind in binaries.items() if kind is not Binary.FOREIGN)
-    outsiders = {path: found for path in ours if (found := origins.of_file(f"{workspace.root}/{path}", heads[path]))}
-    context.raised += origins.idle_globs()
-    return outsiders
+    externals = {path: found for path in ours if (found := origins.of_file(f"{workspace.root}/{path}", heads[path]))}
+    context.raised += origins.unmatched_prebuilt_globs()
+    return externals
 
 
-def _ship(context: JobContext, here: Path, there: PurePosixPath) -> None:
-    """Programs and scripts know the workspace's path. The host's is written over it, padded with slashes."""
+def _copy_to_runner(context: JobContext, here: Path, there: PurePosixPath) -> None:
+    """Copy the workspace to the machine that runs the tests.
+
+    Programs and scripts have the workspace's path built in. It is overwritten with the path on the runner, which is
+    padded with slashes to the same length.
+    """
     old = os.fsencode(here)
     new = os.fsencode(there).ljust(len(old), b"/")
     if len(new) > len(old):
@@ -159,7 +179,7 @@ def _ship(context: JobContext, here: Path, there: PurePosixPath) -> None:
     for parent, folders, names in os.walk(here):
         for path in (Path(parent, name) for name in (*folders, *names)):
             name = str(path.relative_to(here))
-            if _NOT_SHIPPED.search(name):
+            if _NOT_COPIED.search(name):
                 continue
             if path.is_symlink():
                 files[name] = Link(os.readlink(path).replace(str(here), str(there)))
@@ -177,16 +197,16 @@ def _ship(context: JobContext, here: Path, there: PurePosixPath) -> None:
 
 
 def without_programs(files: Mapping[str, Content], context: JobContext) -> dict[str, Content]:
-    """A tree less what an earlier build for the host left in it, which make would take for up to date.
+    """Return the tree's files without the programs and objects that an earlier build for the host left there.
 
-    An object that has no source of its name stays, and so does whatever `prebuilt` names.
+    Make would take those to be up to date. An object stays if no source file has its name, and so does whatever
+    `prebuilt` names.
     """
+    base = context.job.plan.tree.base
     sources = {PurePosixPath(name).stem for name in files if not name.endswith((".o", ".d", ".h", ".lo"))}
 
     def is_built(name: str, content: Content) -> bool:
-        if not isinstance(content, Path) or is_prebuilt(
-            context.suite.prebuilt, relpath(name, context.job.plan.tree.base)
-        ):
+        if not isinstance(content, Path) or is_prebuilt(context.suite.prebuilt, relpath(name, base)):
             return False
         if content.suffix == ".o":
             could_be_built = not sources.isdisjoint([content.stem, *re.split(r"[.-]", content.stem)])

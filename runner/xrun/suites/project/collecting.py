@@ -4,19 +4,21 @@ import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from xrun.machines.base import Capture, Command, Content, Deadline, Ending
 from xrun.record.model import RaisedWarning, Status
 from xrun.suites.base import PRINTED_LIMIT, Observation, Output
-from xrun.suites.endings import behind_a_shell, blame
-from xrun.suites.exits import ProgramExit, hidden_failures, tidied
+from xrun.suites.endings import ending_inside_script, record_failure
+from xrun.suites.exits import ProgramExit, hidden_failures
 from xrun.suites.origins import made_by_another_compiler, prebuilt_warnings
 from xrun.suites.project import escapes
 from xrun.suites.project.built import BuiltProject
 from xrun.suites.project.outputs import files_in, text_output
 from xrun.suites.project.patterns import file_check
+from xrun.warning_kinds import WarningKind
 
 STDOUT_LIMIT = 32 << 20
 CUT_OFF = f"it printed more than {STDOUT_LIMIT >> 20} MiB, so its output is cut off. Write to files in $XRUN_OUT."
@@ -24,19 +26,25 @@ CUT_OFF = f"it printed more than {STDOUT_LIMIT >> 20} MiB, so its output is cut 
 
 @dataclass(frozen=True, kw_only=True)
 class Launch:
+    """How to start one test."""
+
     argv: Sequence[str]
     cwd: PurePosixPath
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str]
     timeout: float
     direct: str
-    """The path of the target's program that it starts, unless it is a script."""
+    """The path of the target's program, if the command starts one directly. It is empty for a script."""
     slots: int = 1
     new_timeout: Callable[[str], float | None] | None = None
-    """Given what has been printed, a limit that starts now in place of the first."""
+    """Is called with all that the test has printed so far.
+
+    If it returns a limit, the timeout restarts with that limit.
+    """
     one_stream: bool = False
-    """The command itself sends its stderr to its stdout."""
-    made_for_others: frozenset[str] = frozenset()
-    """The names of programs that it may make, since later tests start them under the emulator."""
+    """Whether the command itself redirects its stderr to its stdout."""
+    programs_of_later_tests: frozenset[str] = frozenset()
+    """The names of the programs that this test is allowed to build, because later tests start them under the emulator.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +53,7 @@ class FinishedTest:
 
     ending: Ending
     inner_ending: Ending
-    """Of a script in which a program crashed, that program's."""
+    """If the test is a script in which a program crashed, how that program ended. Otherwise it equals `ending`."""
     stdout: Capture
     both: Capture
     """Both streams, in the order of their arrival."""
@@ -54,23 +62,28 @@ class FinishedTest:
     files: tuple[Output, ...]
     started_target: bool
     error: str
-    """Why its verdict cannot be trusted."""
+    """Why the test's verdict cannot be trusted. It is empty if the verdict can be."""
     exits: tuple[ProgramExit, ...]
     raised: list[RaisedWarning]
 
 
 def _folder_for_test(project: BuiltProject, watched: bool) -> PurePosixPath:
-    """One that is used again if it can be, since making and removing it costs as much as a small test."""
+    """Return a folder for one test's outputs and logs.
+
+    An earlier test's folder is reused where possible, since making and removing one costs as much as a small test.
+    """
     if not watched:
         with suppress(IndexError):
-            return project.spare.pop()
+            return project.spare_folders.pop()
     folder = project.scratch / project.context.session.unique("case")
-    files: dict[str, Content] = {"out": Path(project.context.session.local.work)}  # any folder stands for an empty one
+    # `put` makes an empty folder when it is given any folder.
+    files: dict[str, Content] = {"out": Path(project.context.session.local.work)}
     project.context.setup.runner.put(folder, files | ({"began": b""} if watched else {}), touch=True)
     return folder
 
 
-def _made_spare(folder: Path) -> bool:
+def _clear_for_reuse(folder: Path) -> bool:
+    """If a test wrote nothing but its `started` log to its folder, remove that log and return True."""
     with suppress(OSError):
         names = set(os.listdir(folder))
         if names <= {"out", "started"} and not os.listdir(folder / "out"):
@@ -82,21 +95,17 @@ def _made_spare(folder: Path) -> bool:
 
 def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
     context, runner = project.context, project.context.setup.runner
-    watched = project.guarded and not launch.direct
+    watched = project.is_emulated and not launch.direct
     folder = _folder_for_test(project, watched)
-    env = {
-        **project.environment,
-        "XRUN_OUT": str(folder / "out"),
-        "XRUN_STARTED": str(folder / "started"),
-        **launch.env,
-    }
+    env = project.environment | {"XRUN_OUT": str(folder / "out"), "XRUN_STARTED": str(folder / "started")}
+    env.update(launch.env)
     if "LD_LIBRARY_PATH" in launch.env and (packages := context.launcher.env.get("LD_LIBRARY_PATH")):
         env["LD_LIBRARY_PATH"] += f":{packages}"
-    env |= escapes.watching(project, folder, env, direct=bool(launch.direct))
+    env |= escapes.tracing_variables(project, folder, env, direct=bool(launch.direct))
     stdout, stderr, both = Capture(STDOUT_LIMIT), Capture(1 << 16), Capture(STDOUT_LIMIT)
     deadline, new_timeout = Deadline(launch.timeout), launch.new_timeout
 
-    def into(capture: Capture, chunk: bytes) -> None:
+    def receive(capture: Capture, chunk: bytes) -> None:
         nonlocal new_timeout
         capture(chunk)
         both(chunk)
@@ -109,53 +118,49 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
     # The slots are taken here, so that the wait for them is not counted as the test's time.
     with runner.slots.take(launch.slots, context.session.stop):
         began, command = time.monotonic(), Command(launch.argv, launch.cwd, env, launch.timeout, slots=0)
-        ending = context.execute(command, lambda c: into(stdout, c), lambda c: into(stderr, c), deadline)
+        ending = context.execute(command, partial(receive, stdout), partial(receive, stderr), deadline)
         seconds = round(time.monotonic() - began, 3)
     here = Path(folder) if runner.is_local else Path(context.session.local.work, folder.name + "-fetched")
     try:
         if not runner.is_local:
             runner.get(folder, here)
-        trail, outputs = escapes.Trail.read(here), files_in(project, here / "out")
-        outsiders = escapes.outsiders_tested(project, trail, [launch.direct, *trail.started])
-        error = made_by_another_compiler(outsiders)
-        if project.guarded:
-            emulated = replace(trail, started=[*trail.started, *launch.made_for_others])
+        logs, outputs = escapes.TestLogs.read(here), files_in(project, here / "out")
+        externals = escapes.external_code_tested(project, logs, [launch.direct, *logs.started])
+        error = made_by_another_compiler(externals)
+        if project.is_emulated:
+            emulated = replace(logs, started=[*logs.started, *launch.programs_of_later_tests])
             error = error or escapes.program_made_by_test(project, emulated, folder / "began" if watched else None)
-            error = error or escapes.library_loaded_by_host(project, trail)
+            error = error or escapes.library_loaded_by_host(project, logs)
     finally:
-        if runner.is_local and _made_spare(here):
-            project.spare.append(folder)
+        if runner.is_local and _clear_for_reuse(here):
+            project.spare_folders.append(folder)
         else:
             context.session.local.remove(PurePosixPath(here))
-    if outputs and not runner.is_local:  # an empty one goes with the project, and saves a round trip
+    # A folder without outputs is removed later, together with the project, which saves a round trip.
+    if outputs and not runner.is_local:
         runner.remove(folder)
     if "No space left on device" in stderr.text and not ending.ok:
         error = f"the disk of {runner.name} is full (no space left)"
+    error = error or escapes.impossible_under_emulator(project, both, stderr.text, ending, direct=bool(launch.direct))
     return FinishedTest(
         ending=ending,
-        inner_ending=ending if launch.direct else behind_a_shell(ending, stderr.text),
+        inner_ending=ending if launch.direct else ending_inside_script(ending, stderr.text),
         stdout=stdout,
         both=both,
         seconds=seconds,
         timeout=deadline.seconds,
         files=outputs,
-        exits=tidied(trail.exits, project.tidy),
-        raised=[
-            *prebuilt_warnings(outsiders, context.job.plan.name),
-            *escapes.host_interpreters(project, trail),
-            *escapes.other_copies(project, trail),
-        ],
-        started_target=bool(trail.started) or not watched,
-        error=error
-        or escapes.impossible_under_emulator(
-            project, both, stderr.text, ended_well=ending.ok, direct=bool(launch.direct)
-        ),
+        exits=tuple(each.tidied(project.tidy) for each in logs.exits),
+        raised=[*prebuilt_warnings(context, externals), *escapes.warnings_from(project, logs)],
+        started_target=bool(logs.started) or not watched,
+        error=error,
     )
 
 
 def observed(
     project: BuiltProject, case: str, done: FinishedTest, *, passed: bool, compares: bool, pattern: bytes | None
 ) -> Observation:
+    """Turn a finished test and its verdict into an observation. `compares` says whether its stdout is an output."""
     context, printed = project.context, project.tidy(done.both.text)
     result, kept = context.result(case), Capture(PRINTED_LIMIT)
     kept(printed.encode())
@@ -165,15 +170,19 @@ def observed(
         result.status, result.message = Status.ERROR, error
         return Observation(result)
     if not passed:
-        blame(result, done.inner_ending, printed, done.timeout)
+        record_failure(result, done.inner_ending, printed, done.timeout)
         return Observation(result)
     observation = Observation(result, ran=True, outputs=done.files, exits=done.exits)
-    context.heed_sanitizer(observation, printed)
-    del printed  # it may be as large as the text that is made next
+    context.fail_on_sanitizer_report(observation, printed)
+    # Free this text now, since it may be as large as the one that is made next.
+    del printed
     if not observation.ran:
         return observation
     if done.ending.ok:
-        result.raised += hidden_failures(done.exits, context.job.plan.name)
+        remedy = "Let the script fail with it, or make the program a case of its own."
+        result.raised += [
+            context.warning(WarningKind.HIDDEN_FAILURE, each, remedy) for each in hidden_failures(done.exits)
+        ]
     text = project.tidy(done.stdout.data.decode(errors="surrogateescape")) if compares or pattern else ""
     if compares:
         observation.outputs = (text_output(project, "stdout", text), *done.files)

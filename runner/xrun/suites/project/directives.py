@@ -1,8 +1,8 @@
-"""Reads FileCheck directives and matches them. As a program, it takes a file of them and a file of output.
+"""Reads FileCheck directives and matches them. Run as a program, it takes a file of directives and a file of output.
 
-The `filecheck` package parses each pattern and makes a regular expression of it. The range in which each one is
-looked for is worked out here, as LLVM does it: the package lets a CHECK-NOT miss some text, and see some that it
-should not. The tests hold this module to LLVM's own FileCheck.
+The `filecheck` package parses each pattern and turns it into a regular expression. The range of text in which each one
+is searched for is worked out here, as LLVM does it, because the package lets a CHECK-NOT miss some text and see some
+that it should not. The tests compare this module with LLVM's own FileCheck.
 """
 
 import io
@@ -10,6 +10,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 from filecheck.compiler import compile_uops
@@ -30,7 +31,7 @@ _Span = tuple[int, int]
 
 
 def _canonical(data: bytes) -> str:
-    """LLVM takes any run of spaces and tabs for one space, in the patterns and in the output."""
+    """Decode text, and turn each run of spaces and tabs into one space, as LLVM does in patterns and output alike."""
     return re.sub(r" [ \t]+|\t[ \t]*", " ", data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n"))
 
 
@@ -79,7 +80,10 @@ class _Matcher:
         self._variables: dict[str, str | int] = {}
 
     def run(self, directives: Sequence[CheckOp]) -> None:
-        """The labels cut the output into sections, and the directives before each label must match in its section."""
+        """Match all the directives, or raise `CheckError`.
+
+        The labels cut the output into sections, and the directives before each label must match within its section.
+        """
         start = first = 0
         for index, directive in enumerate(directives):
             if directive.name == "LABEL":
@@ -112,7 +116,10 @@ class _Matcher:
         return first, last
 
     def _in_any_order(self, group: list[CheckOp], start: int, end: int) -> _Span:
-        """The matches may not overlap."""
+        """Match a group of CHECK-DAG directives, whose matches may not overlap.
+
+        Returns the span that covers them all.
+        """
         spans: list[_Span] = []
         for directive in group:
             span = self._find(directive, start, end)
@@ -141,7 +148,8 @@ class _Matcher:
         found = pattern.search(self._text[shift:] if shift else self._text, start - shift, end - shift)
         if not found:
             return None
-        for name, (group, read) in captures.items():  # a hex number is to be matched in hex again
+        # Only decimal numbers are converted. A hex number stays text, so that it is matched in hex again.
+        for name, (group, read) in captures.items():
             self._variables[name] = int(found[group]) if read is int else found[group]
         return shift + found.start(), shift + found.end()
 
@@ -150,15 +158,12 @@ class _Matcher:
 
 
 def _groups(directives: Sequence[CheckOp]) -> Iterator[list[CheckOp]]:
-    """Each directive alone, but for a run of CHECK-DAG."""
-    group: list[CheckOp] = []
-    for directive in directives:
-        if group and not directive.name == group[-1].name == "DAG":
-            yield group
-            group = []
-        group.append(directive)
-    if group:
-        yield group
+    """Split the directives into groups. Consecutive CHECK-DAG directives form one group, and any other stands alone."""
+    for is_dag, run in groupby(directives, lambda directive: directive.name == "DAG"):
+        if is_dag:
+            yield list(run)
+        else:
+            yield from ([directive] for directive in run)
 
 
 def _shown(directive: CheckOp) -> str:
@@ -166,7 +171,7 @@ def _shown(directive: CheckOp) -> str:
 
 
 def first_mismatch(patterns: bytes, output: bytes, name: str) -> str:
-    """Empty if all match."""
+    """Describe the first directive that the output does not satisfy. The result is empty if all of them match."""
     try:
         _Matcher(_canonical(output)).run(read_directives(patterns, name))
     except CheckError as error:

@@ -1,4 +1,4 @@
-"""Where a project's build and the cell ask for different flags: who prevailed, and whether the cell is still tested."""
+"""Reports where a project's build and the cell ask for different flags, which side won, and what is left untested."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,17 +17,19 @@ _FAST_MATH = re.compile(
 )
 _CHOOSES_CPU = re.compile(r"-m(?!tune=|llvm).+")
 _NAMES_A_CPU = re.compile(r"__(?!riscv|loongarch)[a-z0-9_]+")
-"""Such as `__haswell__`, which a better CPU does not define."""
+"""Matches macros such as `__haswell__`. They are left out of comparisons, since a better CPU does not define them."""
 
 
 def report_disagreements(context: JobContext, workspace: BuildWorkspace, calls: list[CompilerCall]) -> None:
-    """Also after a failed build, which an overruled flag may explain."""
+    """Add notes and warnings about conflicting flags. This runs after a failed build too, which they may explain."""
     flags = workspace.flags.of_any_language
     compiles = [call for call in calls if call.sources]
     last = {_setting(flag): flag for each in reversed(LANGUAGES) for flag in deciding_flags(workspace.flags[each])}
-    overruled = {word for call in calls for word in call.own if word not in call.held and _loses(word, last)}
+    overruled = {word for call in calls for word in call.own if word not in call.held and _is_overruled(word, last)}
     linking = {_setting(flag): flag for flag in workspace.flags.link if _CHOOSES_CPU.fullmatch(flag)}
-    if overruled := overruled | {word for call in compiles if call.links for word in call.own if _loses(word, linking)}:
+    if overruled := overruled | {
+        word for call in compiles if call.links for word in call.own if _is_overruled(word, linking)
+    }:
         context.notes.append(f"the profile overrules the build's own {' '.join(sorted(overruled))}")
     if not has_assertions(flags) and any("-UNDEBUG" in call.own for call in calls):
         context.notes.append("the build keeps assertions on in some files, with -UNDEBUG")
@@ -52,7 +54,10 @@ def _files(workspace: BuildWorkspace, calls: list[CompilerCall]) -> str:
 
 
 def _setting(flag: str) -> str:
-    """Two flags with the same setting contradict each other. Sanitizers add up, so each is a setting of its own."""
+    """Return the setting that a flag controls. Two different flags with the same setting contradict each other.
+
+    Sanitizers add up, so each one is a setting of its own.
+    """
     if flag.startswith("-O"):
         return "-O"
     if re.fullmatch(r"-[DU]NDEBUG(=.*)?", flag):
@@ -61,14 +66,15 @@ def _setting(flag: str) -> str:
     return name if name.startswith("-fsanitize=") else name.partition("=")[0]
 
 
-def _loses(word: str, last: dict[str, str]) -> bool:
+def _is_overruled(word: str, last: dict[str, str]) -> bool:
+    """Whether a flag of the build's loses to the cell's flags. `last` has the deciding flag for each setting."""
     if _FAST_MATH.fullmatch(word) and last.get("-ffast-math") == "-fno-fast-math":
         return True
     return last.get(_setting(word), word) != word
 
 
 def _undone_by(word: str, flags: Sequence[str]) -> str:
-    """The flag of the cell that has no effect left, if there is one."""
+    """Return the cell's flag that the build's flag `word` cancels, if there is one."""
     if word.startswith("-fno-sanitize="):
         off = set(word.partition("=")[2].split(","))
         sanitizers = (flag for flag in flags if flag.startswith("-fsanitize="))
@@ -77,7 +83,11 @@ def _undone_by(word: str, flags: Sequence[str]) -> str:
 
 
 def _undone_cpu_flags(context: JobContext, workspace: BuildWorkspace, compiles: list[CompilerCall]) -> Iterator[str]:
-    """The compiler's own macros tell what a flag brings, so a build may well ask for more than the target does."""
+    """Describe where the build's own -m flags take away something that the target's flags ask for.
+
+    The compiler's predefined macros show what each set of flags enables. So a build may ask for more than the target
+    does, as long as some of its files are still built for the target's CPU.
+    """
     ours = tuple(filter(_CHOOSES_CPU.fullmatch, workspace.flags[C]))
     by_flags: dict[tuple[str, ...], list[CompilerCall]] = {}
     for call in compiles if ours else ():
@@ -91,9 +101,8 @@ def _undone_cpu_flags(context: JobContext, workspace: BuildWorkspace, compiles: 
         chosen = {name for name in plain.keys() | wanted.keys() if plain.get(name) != wanted.get(name)}
         lost = sorted(name for name in chosen if _is_undone(plain.get(name), wanted.get(name), got.get(name)))
         if not lost and len(calls) == len(compiles) and any(flag.startswith(("-march=", "-mcpu=")) for flag in ours):
-            lost = sorted(
-                name for name in got if got[name] != wanted.get(name)
-            )  # no file is built for the target's CPU
+            # No file at all is built for the target's CPU, so even a macro that the build gains counts.
+            lost = sorted(name for name in got if got[name] != wanted.get(name))
         if lost:
             own = " ".join(word for word in dict.fromkeys(theirs) if word not in ours)
             yield (
@@ -103,6 +112,10 @@ def _undone_cpu_flags(context: JobContext, workspace: BuildWorkspace, compiles: 
 
 
 def _is_undone(plain: str | None, wanted: str | None, got: str | None) -> bool:
+    """Whether the build's flags reset, remove or lower a macro.
+
+    The arguments are the macro's values with no flags, with the target's flags and with the build's.
+    """
     if got == wanted:
         return False
     is_level = wanted and got and wanted.isdigit() and got.isdigit()

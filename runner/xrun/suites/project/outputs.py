@@ -28,7 +28,8 @@ def files_in(project: BuiltProject, folder: Path) -> tuple[Output, ...]:
         if not path.is_symlink():
             if path.is_file():
                 outputs.append(_file(project, name, path.read_bytes()))
-        elif not _leads_into(path, folder):  # what it leads to would otherwise go uncompared
+        # Without this, whatever the link leads to would silently go uncompared.
+        elif not _leads_into(path, folder):
             damage = "it is a link that leads to no file in $XRUN_OUT; copy the file there"
             outputs.append(Output(name, "uint8", (0,), "", damage=damage))
     return tuple(outputs)
@@ -89,9 +90,9 @@ def _raw(data: bytes, declared: ElementType, order: str) -> bytes:
 
 
 def require_declared(context: JobContext[ProjectSuite], cases: list[str]) -> None:
-    """Some case must write each of the suite's `outputs`. Else every cell could agree by writing nothing.
+    """Check that some case wrote each of the suite's `outputs`. Otherwise all cells could agree by writing nothing.
 
-    Among several cases, only the reference is held to that: it then says which case owes which file.
+    If several cases ran, only the reference cell is checked. Its results then show which case must write which file.
     """
     seen = [context.observations.get(case) for case in cases]
     ran = [each for each in seen if each and each.ran]

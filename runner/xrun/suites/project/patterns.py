@@ -12,13 +12,13 @@ from xrun.suites.base import JobContext
 from xrun.suites.project.settings import ProjectKeys, ProjectSuite
 from xrun.warning_kinds import WarningKind
 
-_SECONDS = 120
+_TIMEOUT = 120
 _SHORT_TEXT = 1 << 14
-"""Up to this length, even a pattern that takes quadratic time is done in a moment."""
+"""A text up to this length is matched in this process, since even a pattern that takes quadratic time is quick."""
 
 
 def check_patterns(suite: ProjectSuite) -> dict[Path, bytes]:
-    """The suite's FileCheck files, read and checked before anything is built."""
+    """Read the suite's FileCheck files and check their syntax, before anything is built."""
     patterns: dict[Path, bytes] = {}
     for path in {path for part in (suite, *suite.overrides) if isinstance(part, ProjectKeys) and (path := part.check)}:
         from xrun.suites.project.directives import read_directives
@@ -32,28 +32,31 @@ def check_patterns(suite: ProjectSuite) -> dict[Path, bytes]:
 
 
 def file_check(context: JobContext[ProjectSuite], pattern: bytes, text: str) -> str:
-    """What did not match."""
+    """Match FileCheck patterns against a case's stdout. Returns the first mismatch, or "" if there is none."""
     assert context.suite.check
-    mismatch = _applied(context, "xrun.suites.project.directives", context.suite.check.name, pattern, text)
+    mismatch = _match_in_subprocess(context, "xrun.suites.project.directives", context.suite.check.name, pattern, text)
     if not mismatch and (not text or text.isspace()):
         context.warn(WarningKind.EMPTY_OUTPUT, "a case printed nothing, so its CHECK-NOT patterns had nothing to find")
     return mismatch.decode(errors="replace")
 
 
 def after_ignore(context: JobContext[ProjectSuite], text: str) -> tuple[bytes, str]:
-    """The text less what `ignore` matches, and what `ignoring.what_is_lost` says of that."""
+    """Remove what `ignore` matches from a text. Returns the rest, and what `ignoring.what_is_lost` says about it."""
     patterns = context.suite.ignore
     if not patterns or len(text) <= _SHORT_TEXT:
         kept = ignoring.without(text, patterns)
         return kept, ignoring.what_is_lost(text, kept, patterns)
-    lost, _, kept = _applied(context, ignoring.__name__, "ignore", json.dumps(patterns).encode(), text).partition(b"\n")
+    lost, _, kept = _match_in_subprocess(
+        context, ignoring.__name__, "ignore", json.dumps(patterns).encode(), text
+    ).partition(b"\n")
     return kept, lost.decode()
 
 
-def _applied(context: JobContext, module: str, name: str, patterns: bytes, text: str) -> bytes:
-    """Run a module on a file of patterns and a file of text, and give what it prints.
+def _match_in_subprocess(context: JobContext, module: str, name: str, patterns: bytes, text: str) -> bytes:
+    """Run a module as a program on a file of patterns and a file of text, and return what it prints.
 
-    A thread cannot be stopped while it matches a regular expression, so a slow one would hold up even Ctrl-C.
+    A thread cannot be stopped while it matches a regular expression, so in this process a slow pattern would hold up
+    even Ctrl-C.
     """
     local = context.session.local
     folder = Path(local.work, context.session.unique("patterns"))
@@ -61,11 +64,11 @@ def _applied(context: JobContext, module: str, name: str, patterns: bytes, text:
     write_atomically(patterns_file, patterns)
     write_atomically(text_file, text.encode(errors="surrogateescape"))
     argv = [sys.executable, "-m", module, str(patterns_file), str(text_file)]
-    done = local.run(Command(argv, PurePosixPath(folder), timeout=_SECONDS), limit=sys.maxsize)
+    done = local.run(Command(argv, PurePosixPath(folder), timeout=_TIMEOUT), limit=sys.maxsize)
     text_file.unlink()
     if done.ending.timed_out:
         raise Unavailable(
-            f"the patterns of `{name}` were still being matched after {_SECONDS} s. "
+            f"the patterns of `{name}` were still being matched after {_TIMEOUT} s. "
             "One that starts with `.*` is slow on long lines; put `^` before it."
         )
     if not done.ending.ok:

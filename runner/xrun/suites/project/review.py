@@ -1,4 +1,4 @@
-"""What is said about a project's own build once it has ended, well or not."""
+"""Adds notes and warnings about a project's own build once it has ended, whether or not it succeeded."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _SPECIAL_TO_BUILD_TOOLS = re.compile(r"""[;:,"'`\\\n|#$%&*?()<>\[\]{}]""")
 
 @contextmanager
 def reviewed(context: JobContext, workspace: BuildWorkspace) -> Iterator[None]:
-    """The build runs inside this block."""
+    """Review the build that runs inside this block. If it failed, raise its error after the review."""
     failure = None
     try:
         yield

@@ -18,7 +18,7 @@
 static char log_path[PATH_MAX];
 static pid_t own_program;
 
-/* AddressSanitizer otherwise refuses to start behind a preloaded library. */
+/* Without this option, AddressSanitizer refuses to start behind a preloaded library. */
 const char *__asan_default_options(void) { return "verify_asan_link_order=0"; }
 
 static void append(const char *record) {
@@ -36,7 +36,8 @@ static void note(const char *event, pid_t process, int status) {
     append(record);
 }
 
-/* Not everyone who waits can be watched: system() does it inside the C library. */
+/* A program also records its own exit, because not every wait can be intercepted: system() waits inside the C
+ * library. */
 static void note_exit(int status, void *unused) {
     if (getpid() == own_program) note("exiting", own_program, status & 255);
 }
@@ -48,7 +49,7 @@ __attribute__((constructor)) static void begin(int count, char **arguments) {
     snprintf(log_path, sizeof log_path, "%s", log);
     if (readlink("/proc/self/exe", program, sizeof program - 1) < 0 || strncmp(program, root, strlen(root))) return;
     own_program = getpid();
-    unsetenv("XRUN_ENDINGS"); /* how the program's own children end is its own business */
+    unsetenv("XRUN_ENDINGS"); /* the program itself judges how its children end */
     size_t length = snprintf(record, sizeof record, "began\t%d\t%s\t", (int)own_program, program);
     for (int index = 1; index < count && length < sizeof record; index++)
         length += snprintf(record + length, sizeof record - length, index > 1 ? " %s" : "%s", arguments[index]);
@@ -58,7 +59,8 @@ __attribute__((constructor)) static void begin(int count, char **arguments) {
 
 static pid_t (*real_wait4)(pid_t, int *, int, struct rusage *);
 
-/* Shells wait inside signal handlers, where dlsym must not be called. */
+/* The real function is looked up at load time, because shells wait inside signal handlers, where dlsym
+ * must not be called. */
 __attribute__((constructor)) static void find_real_wait4(void) { real_wait4 = dlsym(RTLD_NEXT, "wait4"); }
 
 pid_t wait4(pid_t wanted, int *status, int options, struct rusage *usage) {

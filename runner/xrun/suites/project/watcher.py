@@ -9,7 +9,7 @@ from xrun.toolchains.setup import CellSetup
 
 
 def watcher_for(session: Session, setup: CellSetup) -> PurePosixPath | None:
-    """The library of watcher.c, if the cell's compiler can make one that this machine's own shell accepts."""
+    """Build the library of watcher.c. Returns None unless the cell's compiler makes one that the shell can load."""
     if setup.runner is not setup.builder or setup.launcher.prefix or setup.toolchain.runtime:
         return None
     return session.once_for((setup.runner, setup.toolchain.identity), _build, session, setup)
