@@ -1,4 +1,4 @@
-"""One call of an array case with its inputs at hand, so that they can be replaced by saved or simpler ones."""
+"""One call of an array case with its inputs in memory, so that they can be replaced by saved or simpler ones."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -43,8 +43,9 @@ def changed_since_the_run(case: CaseResult, how: str) -> Mistake:
 
 
 def with_saved_values(call: Call, spool: Spool, folder: Path, case: CaseResult) -> Call:
-    """The call with the inputs that the run in `folder` saved for `case`."""
-    if not case.inputs:  # only findings keep theirs; the seed gives the others
+    """Return the call with the inputs that the run in `folder` saved for `case`."""
+    # A run saves inputs only for findings. Those of other cases are made again from the seed.
+    if not case.inputs:
         return call
     if case.inputs.keys() != call.values.keys():
         raise changed_since_the_run(case, "it has other arguments")
@@ -57,7 +58,8 @@ def with_saved_values(call: Call, spool: Spool, folder: Path, case: CaseResult) 
             values[argument.name] = bits_of(array, argument.order).view(TYPES[argument.dtype].bits_type)
     if all(np.array_equal(values[name], call.values[name]) for name in values):
         return call
-    # The description's `expect` belongs to other inputs. The run has kept it for the outputs that were wrong.
+    # The inputs differ from those that the description makes now, so its `expect` does not apply. The run saved the
+    # expected values of the outputs that were wrong, and those are used instead.
     expected = {
         output.name: spool.put(bits_of(_load(folder, output.reference)).tobytes())
         for output in case.outputs
@@ -74,15 +76,14 @@ def describe(call: Call) -> list[str]:
         if argument.role is Role.SCALAR:
             lines.append(f"{argument.name} = {kind.show(elements[0])[0]}")
             continue
-        live = np.flatnonzero(elements.any(axis=1))
+        non_zero = np.flatnonzero(elements.any(axis=1))
         shown = [
             f"{[int(n) for n in np.unravel_index(at, argument.shape, 'F' if argument.order == 'F' else 'C')]} = "
             + "{} (0x{})".format(*kind.show(elements[at]))
-            for at in live[:8]
+            for at in non_zero[:8]
         ]
-        more = f", and {live.size - 8:,} more" if live.size > 8 else ""
-        contents = ("zero but for " if live.size < len(elements) else "") + ", ".join(shown) + more
-        lines.append(
-            f"{argument.name}: {argument.dtype}{list(argument.shape)}, {contents if live.size else 'all zero'}"
-        )
+        more = f", and {non_zero.size - 8:,} more" if non_zero.size > 8 else ""
+        zeros = "zero but for " if non_zero.size < len(elements) else ""
+        contents = zeros + ", ".join(shown) + more if non_zero.size else "all zero"
+        lines.append(f"{argument.name}: {argument.dtype}{list(argument.shape)}, {contents}")
     return lines

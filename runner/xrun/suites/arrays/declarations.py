@@ -25,9 +25,14 @@ MAX_CASES = 1_000_000
 _importing = threading.RLock()
 
 
+def _is_users_file(file: str, folder: Path) -> bool:
+    """Whether a file is in the suite's folder, and is not part of a virtual environment there."""
+    return file.startswith(f"{folder}{os.sep}") and "site-packages" not in file.removeprefix(str(folder))
+
+
 @contextmanager
 def users_code(folder: Path, fallback: tuple[str, int]) -> Iterator[None]:
-    """Turn whatever goes wrong into a mistake at the user's own line."""
+    """Turn any exception into a `Mistake` at the user's own line, or at `fallback` if the traceback has none."""
     try:
         yield
     except Cancelled:
@@ -36,11 +41,7 @@ def users_code(folder: Path, fallback: tuple[str, int]) -> Iterator[None]:
         frames = [(frame.filename, frame.lineno or 1) for frame in traceback.extract_tb(error.__traceback__)]
         if isinstance(error, SyntaxError):
             frames.append((error.filename or "", error.lineno or 1))
-        own = [
-            frame
-            for frame in frames
-            if Path(frame[0]).is_relative_to(folder) and "site-packages" not in frame[0].removeprefix(str(folder))
-        ]
+        own = [frame for frame in frames if _is_users_file(frame[0], folder)]
         said = error.msg if isinstance(error, SyntaxError) else str(error)
         cause = said if isinstance(error, Mistake) else f"{type(error).__name__}: {said}"
         raise mistake_at(place_of(*(own[-1] if own else fallback)), cause) from None
@@ -48,7 +49,10 @@ def users_code(folder: Path, fallback: tuple[str, int]) -> Iterator[None]:
 
 @contextmanager
 def importable(folder: Path) -> Iterator[list[Path]]:
-    """The description files, able to import the helpers beside them. Nothing of that outlasts the block."""
+    """Yield the description files, and let them import the helper modules beside them.
+
+    The changes to `sys.path`, and the user's modules in `sys.modules`, are removed when the block ends.
+    """
     files = description_files(folder)
     with _importing:
         path, modules, bytecode = sys.path.copy(), set(sys.modules), sys.dont_write_bytecode
@@ -61,7 +65,7 @@ def importable(folder: Path) -> Iterator[list[Path]]:
             sys.path[:], sys.dont_write_bytecode = path, bytecode
             for name in set(sys.modules) - modules:
                 file = str(vars(sys.modules[name]).get("__file__") or "") if sys.modules[name] else ""
-                if file.startswith(f"{folder}{os.sep}") and "site-packages" not in file.removeprefix(str(folder)):
+                if _is_users_file(file, folder):
                     del sys.modules[name]
 
 
@@ -79,7 +83,7 @@ def declarations(folder: Path, files: list[Path]) -> list[Declaration]:
     by_name: dict[str, Declaration] = {}
     for each in found:
         first = by_name.setdefault(name := getattr(each.cases, "__name__", ""), each)
-        # The same one comes a second time, from another module object, when one description imports another.
+        # When one description file imports another, a kernel is declared a second time, from another module object.
         imported_again = (first.place, first.options) == (each.place, each.options) and first.module != each.module
         if first is not each and not imported_again:
             where = f"{Path(first.place[0]).name}:{first.place[1]}"

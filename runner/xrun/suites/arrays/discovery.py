@@ -1,4 +1,7 @@
-"""Finds the Python files that may describe kernels. One that cannot be read is a mistake, since it may be one."""
+"""Finds the Python files that may describe kernels.
+
+A file that cannot be read is reported as a mistake, since it may be a description whose kernels would go untested.
+"""
 
 import os
 import re
@@ -9,7 +12,10 @@ from xrun.errors import Mistake
 
 
 def description_files(folder: Path) -> list[Path]:
-    """Other scripts, such as a `setup.py`, must not be run."""
+    """Return the files that look like descriptions.
+
+    Other scripts in the folder, such as a `setup.py`, must not be run.
+    """
     try:
         by_real_path: dict[str, Path] = {}
         for path in _python_files(folder, {folder.resolve()}):
@@ -31,12 +37,11 @@ def description_files(folder: Path) -> list[Path]:
 
 
 def _python_files(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    """A folder's own files come first, and folders that are links last."""
+    """Walk a folder for Python files. Its own files come first, and subfolders that are links come last."""
     paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     yield from (path for path in paths if path.suffix == ".py" and (path.is_file() or not path.exists()))
-    for path in sorted(
-        (path for path in paths if path.is_dir() and not path.name.startswith("_")), key=Path.is_symlink
-    ):
+    subfolders = [path for path in paths if path.is_dir() and not path.name.startswith("_")]
+    for path in sorted(subfolders, key=Path.is_symlink):
         real = path.resolve()
         if real not in visited and not folder.resolve().is_relative_to(real) and not (path / "pyvenv.cfg").exists():
             visited.add(real)
@@ -44,7 +49,10 @@ def _python_files(folder: Path, visited: set[Path]) -> Iterator[Path]:
 
 
 def _read(path: Path) -> bytes:
-    """A helper that cannot be read does no harm until a description imports it, and fails there."""
+    """Read a Python file. A helper, whose name starts with `_`, may be a broken link or damaged.
+
+    That does no harm until a description imports it, and the import then reports the error.
+    """
     if path.name.startswith("_") and not path.exists():
         return b""
     text = path.read_bytes()

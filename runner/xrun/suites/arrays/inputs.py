@@ -14,7 +14,7 @@ from xrun.cache import key
 from xrun.compare.types import TYPES, Array, bits_of, rounded, type_of
 from xrun.errors import Mistake, did_you_mean
 from xrun.spool import Spool
-from xrun.suites.arrays.model import Argument, ArrayCase, Callee, Role, Shape, SweepRange, Use, place_of, poisons
+from xrun.suites.arrays.model import Argument, ArrayCase, Callee, Role, SweepRange, Use, place_of, poisons
 from xrun.tolerance import Tolerance
 
 MAX_ARGUMENTS = 64
@@ -58,8 +58,10 @@ def write_case(file: IO[bytes], spool: Spool, kernel: Callee, case: Case | Sweep
     outputs = tuple(argument for argument in arguments if argument.role >= Role.OUT)
     if not outputs:
         raise Mistake(f"{name} has no output to compare: pass Out(...) or InOut(...), or give @kernel `returns`")
+    if (signature := tuple(shape)) not in kernel.calls:
+        kernel.calls[signature] = int(key(kernel.name, signature)[:15], 16)
     offset = file.tell()
-    file.write(HEADER.pack(_call_id(kernel, tuple(shape)), len(values), kernel.align, kernel.padding, swept, lanes))
+    file.write(HEADER.pack(kernel.calls[signature], len(values), kernel.align, kernel.padding, swept, lanes))
     write_arguments(file, zip(arguments, (data for _, data in values), strict=True))
     expected = _expected(spool, case.expect, outputs) if isinstance(case, Case) and case.expect is not None else {}
     tolerance = _tolerance(case.tolerance, outputs, sweeps=sweep is not None)
@@ -79,7 +81,7 @@ def write_arguments(file: IO[bytes], arguments: Iterable[tuple[Argument, bytes |
 
 
 def read_case(path: Path, case: ArrayCase) -> tuple[bytes, dict[str, Array]]:
-    """A record's header, and the bits of each argument that has any."""
+    """Read a case's record. Returns its header, and the bits of each argument that has a value before the call."""
     with path.open("rb") as file:
         file.seek(case.offset)
         header, values = file.read(HEADER.size), {}
@@ -90,14 +92,8 @@ def read_case(path: Path, case: ArrayCase) -> tuple[bytes, dict[str, Array]]:
     return header, values
 
 
-def _call_id(kernel: Callee, shape: Shape) -> int:
-    if shape not in kernel.calls:
-        kernel.calls[shape] = int(key(kernel.name, shape)[:15], 16)
-    return kernel.calls[shape]
-
-
 def _argument(name: str, value: Any) -> tuple[Argument, bytes | Array, tuple[str, Any]]:
-    """The argument, its bytes, and what must be checked against the prototype."""
+    """Check one argument. Returns it with its bytes, and with what must later be checked against the prototype."""
     if value is None:
         return Argument(name, Role.NULL), b"", ("null", None)
     if isinstance(value, Out):
@@ -139,9 +135,8 @@ def _output_named(name: str, outputs: tuple[Argument, ...], what: str) -> Argume
     for output in outputs:
         if output.name == name:
             return output
-    raise Mistake(
-        f"`{what}` names '{name}', which is not an output. {did_you_mean(str(name), (o.name for o in outputs))}"
-    )
+    hint = did_you_mean(str(name), (output.name for output in outputs))
+    raise Mistake(f"`{what}` names '{name}', which is not an output. {hint}")
 
 
 def _expected(spool: Spool, expect: Mapping[str, Any], outputs: tuple[Argument, ...]) -> dict[str, str]:
@@ -185,6 +180,10 @@ def _tolerance(given: Any, outputs: tuple[Argument, ...], *, sweeps: bool) -> To
 
 
 def _sweep(sweep: Sweep, arguments: tuple[Argument, ...]) -> tuple[SweepRange, int, int]:
+    """Check a sweep. Returns its range, the position of the swept argument, and the number of lanes.
+
+    A sweep over a scalar makes many calls in each round, and each call writes to its own lane of the outputs.
+    """
     names = [argument.name for argument in arguments]
     if sweep.over not in names:
         raise Mistake(f"`over` names '{sweep.over}', which is not an argument. {did_you_mean(str(sweep.over), names)}")

@@ -14,7 +14,7 @@ from xrun.tolerance import Tolerance
 
 
 def place_of(file: str, line: int) -> str:
-    """A user's line, as the text that comes before and after a message."""
+    """Return a template for a message about one of the user's lines. `mistake_at` puts the message in at the NUL."""
     shown = file.removeprefix(os.getcwd() + os.sep)
     return f"{shown}:{line}: \0\n  {line} | {linecache.getline(file, line).strip()[:160]}"
 
@@ -35,7 +35,10 @@ class Role(IntEnum):
 
 @cache
 def poisons(kind: ElementType) -> tuple[int, int]:
-    """Two fillings for an output. The first is a quiet NaN where the type has one, so that `y += ...` shows too."""
+    """Return two bit patterns with which an output is filled before a call, to reveal elements that it does not write.
+
+    The first is a quiet NaN where the type has one, so that `y += ...` on an uninitialised output shows too.
+    """
     first = {"bfloat16": 0x7FE5, "float16": 0x7FA5, "float8_e4m3fn": 0xFF, "float8_e5m2": 0xFF}.get(kind.name)
     if first is None:
         first = int("a5" * kind.unit, 16) if kind.is_integer else {4: 0x7FE5A5A5, 8: 0x7FFDA5A5A5A5A5A5}[kind.unit]
@@ -44,7 +47,7 @@ def poisons(kind: ElementType) -> tuple[int, int]:
 
 @dataclass(frozen=True, slots=True)
 class Argument:
-    """One value in a case's record. The function's return value is a last OUT argument."""
+    """One value in a case's record. The function's return value is stored as one more OUT argument, at the end."""
 
     name: str
     role: Role
@@ -52,7 +55,7 @@ class Argument:
     shape: tuple[int, ...] = ()
     order: str = "C"
     size: int = 0
-    """In bytes."""
+    """Its size in bytes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,9 +64,9 @@ class SweepRange:
     start: int
     stop: int
     per_round: int
-    """The patterns that fill the outputs once."""
+    """How many bit patterns it takes to fill the outputs once."""
     block: int
-    """The patterns that one digest covers."""
+    """How many bit patterns one digest covers."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +75,7 @@ class ArrayCase:
     kernel: str
     offset: int
     end: int
-    """Its record's place in the file of inputs."""
+    """The case's record runs from `offset` to `end` in the file of inputs."""
     arguments: tuple[Argument, ...]
     outputs: tuple[Argument, ...]
     expected: dict[str, str]
@@ -81,12 +84,15 @@ class ArrayCase:
 
     @property
     def size(self) -> int:
-        """Of all its arrays, in bytes."""
+        """The total size of its arrays, in bytes."""
         return sum(argument.size for argument in self.arguments if argument.role is not Role.SCALAR)
 
 
 def one_call(record: ArrayCase) -> ArrayCase:
-    """A sweep's record as an ordinary case. A sweep over a scalar has its outputs side by side, in lanes."""
+    """Return a sweep's record as that of a single ordinary call.
+
+    A sweep over a scalar has the outputs of many calls side by side, in lanes, so that axis is removed.
+    """
     if record.sweep is None:
         return record
     swept = next(argument for argument in record.arguments if argument.name == record.sweep.over)
@@ -95,9 +101,8 @@ def one_call(record: ArrayCase) -> ArrayCase:
         replace(each, shape=each.shape[1:], size=each.size // lanes) if each.role is Role.OUT and lanes > 1 else each
         for each in record.arguments
     )
-    return replace(
-        record, arguments=arguments, outputs=tuple(each for each in arguments if each.role >= Role.OUT), sweep=None
-    )
+    outputs = tuple(each for each in arguments if each.role >= Role.OUT)
+    return replace(record, arguments=arguments, outputs=outputs, sweep=None)
 
 
 @dataclass(frozen=True)
@@ -115,7 +120,7 @@ Shape = tuple[tuple[str, str], ...]
 
 @dataclass(kw_only=True, eq=False)
 class Callee:
-    """What the cases of one description call. An executor adds what it needs in order to build that."""
+    """The function that the cases of one description call. An executor's subclass adds what it needs to build it."""
 
     name: str
     returns: str | None
@@ -123,20 +128,29 @@ class Callee:
     padding: int
     place: str
     calls: dict[Shape, int] = field(default_factory=dict)
-    """The id of each way in which it is called."""
+    """An id for each different list of argument types with which it is called."""
     uses: dict[tuple[int, str, Any], Use] = field(default_factory=dict)
-    """By position, kind of argument and its type or value. The executor checks them against the real parameters."""
+    """The distinct arguments that it is given, by position, kind, and type or value.
+
+    The executor checks them against the function's real parameters.
+    """
 
 
 @dataclass(frozen=True)
 class Span:
-    """Some of a sweep's bit patterns. With `fetch` the target sends their outputs, and else a digest of each block."""
+    """A range of a sweep's bit patterns.
+
+    With `fetch` the target sends their outputs, and otherwise a digest per block.
+    """
 
     first: int
     count: int
     fetch: bool
     poison: int = 0
-    """Which filling the outputs start with. The reference uses the other, so an unwritten element differs."""
+    """Which of the two `poisons` fills the outputs before each call.
+
+    The reference cell uses the other one, so an element that is never written differs between the cells.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)

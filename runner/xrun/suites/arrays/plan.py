@@ -79,12 +79,12 @@ class ArrayPlan(Plan[S]):
         return replace(self, inputs_file=path)
 
     def call(self, case: str) -> Call:
-        """For a sweep, this is its first call as an ordinary case."""
+        """Load a case together with its inputs. For a sweep, this gives its first call as an ordinary case."""
         header, values = read_case(self.inputs_file, self.records[case])
         return Call(one_call(self.records[case]), HEADER.pack(*HEADER.unpack(header)[:-2], 0, 1), values)
 
     def with_calls(self, session: Session, calls: Iterable[Call]) -> Self:
-        """A plan that has only these cases."""
+        """Return a plan that has only these cases."""
         path, records = new_inputs_file(session), {}
         with path.open("wb") as file:
             for call in calls:
@@ -111,7 +111,10 @@ class ArrayPlan(Plan[S]):
         return replace(self, records={name: replace(record, expected={}) for name, record in self.records.items()})
 
     def _failing(self, session: Session, fails: StillFails, calls: list[Call]) -> list[bool]:
-        """Candidates may be variants of one case, so each gets a name of its own."""
+        """Run the calls, and say of each whether it still fails.
+
+        They may be variants of one case, so each is renamed.
+        """
         named = (
             replace(call, record=replace(call.record, name=f"{call.record.name}#{n}")) for n, call in enumerate(calls)
         )

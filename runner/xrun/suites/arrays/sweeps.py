@@ -23,15 +23,15 @@ from xrun.tolerance import Tolerance
 if TYPE_CHECKING:
     from xrun.jobs.coordinator import Coordinator
 
-_BLOCKS_A_JOB = 256
+_BLOCKS_PER_JOB = 256
 _FETCHED_BYTES = 16 << 20
 _FAILING_BLOCKS = 32
-"""Once this many blocks of a cell fail, the rest is not looked at."""
+"""Once this many blocks have failed in a cell, the rest of its sweep is skipped, unless a `known` entry may apply."""
 
 
 @dataclass
 class _Tally:
-    """One cell's sweep so far."""
+    """The results so far of the sweep in one cell."""
 
     job: Job
     result: CaseResult
@@ -42,8 +42,8 @@ class _Tally:
     first_failure: float = math.inf
     equal: bool = True
     cut_short: bool = False
-    beyond: set[str] = field(default_factory=set)
-    """The `known` tolerances that it has exceeded."""
+    exceeded_limits: set[str] = field(default_factory=set)
+    """The tolerances of `known` entries that the results have exceeded, each as its `repr`."""
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -61,12 +61,11 @@ class Sweeper:
     def run(self, jobs: list[Job], references: list[Job]) -> list[CaseResult]:
         sweep, tallies = self._sweep, [_Tally(job, job.result(self._case, Status.ERROR)) for job in jobs]
         first = Span(sweep.start, sweep.per_round, fetch=False)
-        self._reference = next((job for job in references if self._span(job, first).ran), None)
+        self._reference = next((job for job in references if self._run_span(job, first).ran), None)
         blocks = math.ceil((sweep.stop - sweep.start) / sweep.block)
-        step = sweep.block * max(1, min(_BLOCKS_A_JOB, blocks // (4 * self._width)))
-        spans = [
-            Span(start, min(step, sweep.stop - start), fetch=False) for start in range(sweep.start, sweep.stop, step)
-        ]
+        step = sweep.block * max(1, min(_BLOCKS_PER_JOB, blocks // (4 * self._width)))
+        starts = range(sweep.start, sweep.stop, step)
+        spans = [Span(start, min(step, sweep.stop - start), fetch=False) for start in starts]
         work = [(span, tally) for span in spans for tally in tallies]
         task, done = f"sweeping {self._case}", iter(range(1, len(work) + 1))
 
@@ -78,58 +77,54 @@ class Sweeper:
             self._session.map(one, work, self._width + 1)
         return [self._concluded(tally, references) for tally in tallies]
 
-    def _span(self, job: Job, span: Span) -> SweepObservation:
-        span = replace(span, poison=int(self._reference is job))
-        asked = SweepJob(
-            cell=job.cell, plan=job.plan, as_reference=job.as_reference, only=frozenset([self._case]), span=span
-        )
+    def _run_span(self, job: Job, span: Span) -> SweepObservation:
+        span, only = replace(span, poison=int(self._reference is job)), frozenset([self._case])
+        asked = SweepJob(cell=job.cell, plan=job.plan, as_reference=job.as_reference, only=only, span=span)
         seen = self._execute(asked).observations[self._case]
         return seen if isinstance(seen, SweepObservation) else SweepObservation(seen.result)
 
+    def _reference_digests(self, span: Span) -> SweepObservation:
+        """Run a span in the reference cell, only once for all the cells that are compared with it."""
+        assert self._reference
+        return self._session.once_for(span, self._run_span, self._reference, span)
+
     def _advance(self, span: Span, tally: _Tally) -> None:
+        """Run a span in one cell. Then fetch and compare the blocks whose digests differ from the reference cell's."""
         if tally.failure or tally.cut_short:
             return
         reference = self._reference
         is_reference = reference is not None and reference.name == tally.job.name
-
-        def reference_digests() -> SweepObservation:
-            assert reference
-            return self._session.once_for(span, self._span, reference, span)
-
-        ours = reference_digests() if is_reference else self._span(tally.job, span)
-        if not self._ran(tally, ours, span):
+        ours = self._reference_digests(span) if is_reference else self._run_span(tally.job, span)
+        if not self._check_ran(tally, ours, span):
             return
         tally.digests.update(ours.blocks)
-        if (
-            reference is None
-            or is_reference
-            or not self._ran(tally, theirs := reference_digests(), span, by_reference=True)
-        ):
+        if reference is None or is_reference:
+            return
+        theirs = self._reference_digests(span)
+        if not self._check_ran(tally, theirs, span, by_reference=True):
             return
         differing = [start for start, digest in theirs.blocks if tally.digests[start] != digest]
         block_size = sum(output.size for output in self._record.outputs) * self._sweep.block // self._sweep.per_round
         while differing and not tally.cut_short and not tally.failure:
-            count = 1
-            while (
-                count < min(len(differing), _FETCHED_BYTES // block_size)
-                and differing[count] == differing[0] + count * self._sweep.block
-            ):
+            # Neighbouring blocks are fetched together.
+            count, most = 1, min(len(differing), _FETCHED_BYTES // block_size)
+            while count < most and differing[count] == differing[0] + count * self._sweep.block:
                 count += 1
             piece = Span(differing[0], min(count * self._sweep.block, self._sweep.stop - differing[0]), fetch=True)
             differing = differing[count:]
-            got, due = self._span(tally.job, piece), self._span(reference, piece)
-            if self._ran(tally, got, piece) and self._ran(tally, due, piece, by_reference=True):
-                for (start, a), (_, b) in zip(got.blocks, due.blocks, strict=True):
+            got, wanted = self._run_span(tally.job, piece), self._run_span(reference, piece)
+            if self._check_ran(tally, got, piece) and self._check_ran(tally, wanted, piece, by_reference=True):
+                for (start, a), (_, b) in zip(got.blocks, wanted.blocks, strict=True):
                     assert isinstance(a, bytes) and isinstance(b, bytes)
                     self._compare(tally, start, a, b)
 
-    def _ran(self, tally: _Tally, seen: SweepObservation, span: Span, *, by_reference: bool = False) -> bool:
+    def _check_ran(self, tally: _Tally, seen: SweepObservation, span: Span, *, by_reference: bool = False) -> bool:
+        """Return whether a span ran to its end. If not, and this is the cell's first failure, record it."""
         if not seen.ran and not tally.failure:
             failure = tally.failure = replace(seen.result, cell=tally.result.cell)
             if by_reference:
-                tally.failure = replace(
-                    tally.result, message=f"no reference: {seen.result.cell} gave no output ({failure.message})"
-                )
+                message = f"no reference: {seen.result.cell} gave no output ({failure.message})"
+                tally.failure = replace(tally.result, message=message)
             elif failure.status in (Status.CRASHED, Status.FAILED, Status.TIMEOUT):
                 first, count = span.first + len(seen.blocks) * self._sweep.block, self._sweep.block
                 if seen.stopped_at is not None:
@@ -140,14 +135,17 @@ class Sweeper:
         return seen.ran
 
     def _saved_call(self, first: int) -> dict[str, SavedArray]:
-        """The inputs of the call that begins with this pattern, as if it had been an ordinary case."""
+        """Save the inputs of the call that begins with this bit pattern, as if it had been an ordinary case."""
         swept, kind = self._swept, TYPES[self._swept.dtype]
         values = np.arange(first, first + math.prod(swept.shape)).astype(kind.bits_type)
         own = {swept.name: (swept.dtype, to_npy(values, kind, swept.shape, swept.order))}
         return {name: self._judge.save(*saved) for name, saved in (self._plan.inputs(self._case) | own).items()}
 
     def _columns(self, data: bytes) -> list[Array]:
-        """Each output's bits for a block. They come round by round."""
+        """Split a block's data into the bits of each output.
+
+        The harness sends all the outputs of one round at a time.
+        """
         rounds = np.frombuffer(data, np.uint8).reshape(-1, sum(output.size for output in self._record.outputs))
         ends = np.cumsum([output.size for output in self._record.outputs])
         return [
@@ -156,14 +154,17 @@ class Sweeper:
         ]
 
     def _tolerance(self, tally: _Tally, output: Argument) -> Tolerance:
-        """A sweep is never seen whole, so it has no cosine. A suite's `cosine` alone thus leaves it no tolerance."""
+        """Return an output's tolerance without `cosine`, which needs the whole output at once.
+
+        So if a suite's tolerance has only `cosine`, its sweeps must match exactly.
+        """
         suite = suite_in(tally.job.cell, self._plan.suite)
         return replace(self._plan.tolerance(suite, self._case, output.name), cosine=None)
 
-    def _compare(self, tally: _Tally, start: int, got: bytes, due: bytes) -> None:
+    def _compare(self, tally: _Tally, start: int, got: bytes, wanted: bytes) -> None:
         limits = [entry.tolerance for entry in self._judge.known if entry.tolerance and covers(entry, tally.result)]
         failed = False
-        for output, ours, theirs in zip(self._record.outputs, self._columns(got), self._columns(due), strict=True):
+        for output, ours, theirs in zip(self._record.outputs, self._columns(got), self._columns(wanted), strict=True):
             kind = TYPES[output.dtype]
             shape, tolerance = (ours.size // kind.parts,), self._tolerance(tally, output)
             flags = ((ours == poisons(kind)[0]) & (theirs == poisons(kind)[1])).reshape(-1, kind.parts).any(axis=1)
@@ -179,7 +180,7 @@ class Sweeper:
             per_round = output.size // kind.size
             with tally.lock:
                 tally.equal = False
-                tally.beyond.update(exceeded)
+                tally.exceeded_limits.update(exceeded)
                 if part.problem and start < tally.first_failure:
                     tally.first_failure = start
                     tally.result.suspected = from_values(kind, ours, theirs, comparison, dict)
@@ -189,12 +190,13 @@ class Sweeper:
                 _merge(tally.outputs.setdefault(output.name, same_bits(kind, (0,), tolerance)), part)
             failed |= bool(part.problem)
         tally.failing_blocks += failed
-        tally.cut_short = tally.failing_blocks >= _FAILING_BLOCKS and len(tally.beyond) == len(set(map(repr, limits)))
+        may_be_known = len(tally.exceeded_limits) != len(set(map(repr, limits)))
+        tally.cut_short = tally.failing_blocks >= _FAILING_BLOCKS and not may_be_known
 
     def _keep_call(
         self, tally: _Tally, output: Argument, start: int, element: int, ours: Array, theirs: Array, part: OutputResult
     ) -> None:
-        """Keep the one call that has this element."""
+        """Save the inputs and outputs of the single call that produced this element, so that it can be reproduced."""
         kind = TYPES[output.dtype]
         shape = next(each.shape for each in one_call(self._record).outputs if each.name == output.name)
         call, length = element // math.prod(shape), math.prod(shape) * kind.parts
@@ -242,7 +244,7 @@ class Sweeper:
                 f"{reference.cell.name} stands in as the reference, since {references[0].cell.name} gave no output"
             )
         if result.status is Status.DIFFERS:
-            self._judge.excuse(result, lambda limit: repr(limit.to_json()) not in tally.beyond)
+            self._judge.excuse(result, lambda limit: repr(limit.to_json()) not in tally.exceeded_limits)
         if result.known and tally.failure:  # an accepted difference must not hide a crash further on
             result = tally.failure
         if result is tally.failure and result.status.is_finding:

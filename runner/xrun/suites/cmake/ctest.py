@@ -1,7 +1,7 @@
-"""CTest's rules for a test's verdict and for the tests' order.
+"""CTest's rules for a test's verdict and for the order of the tests.
 
-xrun applies them itself, so that a host needs no CMake. tests/suites/test_ctest_agreement.py holds them to the real
-`ctest`.
+xrun applies them itself, so that a host needs no CMake. tests/suites/test_ctest_agreement.py checks them against the
+real `ctest`.
 """
 
 import re
@@ -14,7 +14,6 @@ from typing import Any
 
 from xrun.errors import Unavailable
 from xrun.machines.base import Ending
-from xrun.record.model import RaisedWarning
 from xrun.suites.cmake.regex import InvalidPattern, compiled
 from xrun.warning_kinds import WarningKind
 
@@ -29,7 +28,7 @@ KNOWN_PROPERTIES = (
     *("RESOURCE_LOCK", "RUN_SERIAL", "PROCESSORS"),
     *_SIGNAL_PROPERTIES,
     *_RESOURCE_PROPERTIES,
-    # These change no verdict. GoogleTest's and Catch2's discovery set the last.
+    # These do not affect a verdict. The test discovery of GoogleTest and Catch2 sets DEF_SOURCE_LINE.
     *("ATTACHED_FILES", "ATTACHED_FILES_ON_FAIL", "LABELS", "MEASUREMENT", "PROCESSOR_AFFINITY"),
     *("FIXTURE_REPEAT_MODE", "DEF_SOURCE_LINE"),
 )
@@ -37,22 +36,23 @@ _TAGGED_LINE = re.compile(rb"<(CTestDetails|CTestLabel)>.*</\1>")
 
 
 class InvalidTest(Exception):
-    """CTest would not start it, and would count it as failed. The message says why."""
+    """CTest would not start this test, and would count it as failed. The message says why."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """What holds for all the tests of a project."""
+    """The settings that apply to all the tests of a project."""
 
     version: tuple[int, ...]
-    """Of the CMake that configured it."""
+    """The version of the CMake that configured the project."""
     configuration: str = ""
     pre_test: tuple[str, ...] = ()
     post_test: tuple[str, ...] = ()
     environment: tuple[str, ...] = ()
-    """What CTest and the project's scripts for it change, in the form of ENVIRONMENT_MODIFICATION."""
+    """The changes that CTest and the project's CTest scripts make to the environment, in ENVIRONMENT_MODIFICATION form.
+    """
     timeout: float = 0
-    """The project's limit for tests without their own, if it chose one."""
+    """The project's time limit for tests that have none of their own, or 0 if it chose none."""
     allocates_resources: bool = False
 
 
@@ -60,14 +60,14 @@ class Settings:
 class Test:
     name: str
     command: list[str]
-    """As the project wrote it. The program is looked for when the test starts."""
+    """The command as the project wrote it. Its program is not looked up until the test starts."""
     properties: dict[str, Any]
-    """As CTest has read them."""
+    """The test's properties, as CTest has parsed them."""
     settings: Settings
     assigned: tuple[str, ...] = ()
-    """The names of the properties that the project set, with those that CTest does not know."""
+    """The names of the properties that the project set, including those that CTest does not know."""
     left_out: str = ""
-    """Why CTest would not run it, without counting that as a failure."""
+    """Why CTest would skip the test, without counting that as a failure. It is empty for a test that runs."""
     after: tuple[str, ...] = ()
     """The tests that must have ended before it starts."""
 
@@ -79,7 +79,7 @@ class Test:
         return compiled(pattern, 9 if self.settings.version < (3, 26) else 31)
 
     def finds(self, name: str, output: bytes) -> str | None:
-        """The first of a property's regular expressions that the output matches. An invalid one matches nothing."""
+        """Return the first regular expression of a property that the output matches. An invalid one matches nothing."""
         for pattern in self.listed(name):
             with suppress(InvalidPattern):
                 if self._compiled(pattern).search(output):
@@ -91,7 +91,7 @@ class Test:
         return any(map(self.listed, _VERDICT_PATTERNS))
 
     def verdict(self, ending: Ending, printed: bytes) -> tuple[str, str]:
-        """passed, failed or skipped, and the reason if it is not just how the test ended."""
+        """Return "passed", "failed" or "skipped", and the reason, unless the way the test ended is reason enough."""
         if ending.code is None:
             return "failed", ""
         output = as_ctest_reads(printed) if self.has_patterns else b""
@@ -116,34 +116,35 @@ class Test:
             if self.settings.version >= (3, 27) and name in self.assigned and name not in self.properties:
                 raise InvalidTest(f"CTest does not accept its {name}")
 
-    def warnings(self, suite: str) -> Iterator[RaisedWarning]:
-        """About properties that do not have the effect which their author probably meant."""
+    def warnings(self) -> Iterator[tuple[WarningKind, str]]:
+        """Yield a kind and a message for each property that does not have the effect which its author meant."""
         unknown = WarningKind.UNKNOWN_TEST_PROPERTY
         for name in self.assigned:
             if name in _RESOURCE_PROPERTIES and self.settings.allocates_resources:
-                message = f"xrun does not apply the test property {name}, so the test is given no resources"
-                yield RaisedWarning(kind=unknown, message=message, suite=suite)
-            elif name not in KNOWN_PROPERTIES and not name.startswith("_"):  # those are CMake's private ones
+                yield unknown, f"xrun does not apply the test property {name}, so the test is given no resources"
+            elif name not in KNOWN_PROPERTIES and not name.startswith("_"):  # CMake's private ones start with _
                 close = get_close_matches(name.upper(), KNOWN_PROPERTIES, n=1, cutoff=0.55)
                 hint = f" (did you mean {close[0]}?)" if close else ""
-                message = f"the test property {name} is unknown, and has no effect{hint}"
-                yield RaisedWarning(kind=unknown, message=message, suite=suite)
+                yield unknown, f"the test property {name} is unknown, and has no effect{hint}"
         for name in (*_VERDICT_PATTERNS, "TIMEOUT_AFTER_MATCH"):
             for pattern in self.listed(name):
                 try:
                     self._compiled(pattern)
                 except InvalidPattern as why:
                     message = f"the {name} '{_on_one_line(pattern)}' never matches, since CMake cannot read it: {why}"
-                    yield RaisedWarning(kind=WarningKind.INVALID_TEST_PATTERN, message=message, suite=suite)
+                    yield WarningKind.INVALID_TEST_PATTERN, message
 
 
 def _on_one_line(pattern: str) -> str:
-    """As it is written in a CMakeLists.txt."""
+    """Show a pattern's line breaks as escapes, as they are written in a CMakeLists.txt."""
     return pattern.replace("\n", r"\n").replace("\r", r"\r")
 
 
 def as_ctest_reads(printed: bytes) -> bytes:
-    """CTest reads by lines. A zero byte ends one too, and it takes out those that hold its own tags."""
+    """Return a test's output as CTest's patterns see it.
+
+    CTest reads line by line. It takes a zero byte for the end of a line too, and drops lines that hold its own tags.
+    """
     *ended, rest = printed.replace(b"\0", b"\n").split(b"\n")
     lines = [line.rstrip(b"\r") for line in ended] + ([rest] if rest else [])
     if b"<CTest" in printed:
@@ -152,13 +153,16 @@ def as_ctest_reads(printed: bytes) -> bytes:
 
 
 def split_command(line: str) -> list[str]:
-    """The words of a pre-test or post-test command. No shell reads it, and a quote counts only at a word's start."""
+    """Split a pre-test or post-test command as CTest does: with no shell, and with quotes only at a word's start."""
     words = re.finditer(r""""([^"]*)"?|'([^']*)'?|((?:\\.?|[^ \t\\])+)""", line, re.DOTALL)
     return [re.sub(r"(?s)\\(.?)", r"\1", word[3]) if word[3] else word[1] or word[2] or "" for word in words]
 
 
 def in_order(tests: list[Test], wanted: set[str]) -> list[Test]:
-    """The wanted tests with their fixtures: those of a higher COST first, and each after what it depends on."""
+    """Return the wanted tests and their fixtures in running order.
+
+    Tests with a higher COST come first, but each test comes after those that it depends on.
+    """
     chosen = _with_dependencies(_with_fixtures(tests, wanted))
     try:
         TopologicalSorter({test.name: test.after for test in chosen.values()}).prepare()
@@ -179,14 +183,19 @@ def _with_fixtures(tests: list[Test], wanted: set[str]) -> list[Test]:
     while True:
         running = (test for test in tests if test.name in wanted and not test.left_out)
         fixtures = {name for test in running for name in test.listed("FIXTURES_REQUIRED")}
-        serving = {t.name for t in tests if fixtures & {*t.listed("FIXTURES_SETUP"), *t.listed("FIXTURES_CLEANUP")}}
-        if serving <= wanted:
+        fixture_tests = {
+            t.name for t in tests if fixtures & {*t.listed("FIXTURES_SETUP"), *t.listed("FIXTURES_CLEANUP")}
+        }
+        if fixture_tests <= wanted:
             return [test for test in tests if test.name in wanted]
-        wanted = wanted | serving
+        wanted = wanted | fixture_tests
 
 
 def _with_dependencies(tests: list[Test]) -> dict[str, Test]:
-    """CTest's list has the fixtures under DEPENDS too, but by names, which two folders may share."""
+    """Fill in each test's `after` from its DEPENDS and its fixtures, and return the tests by name.
+
+    CTest's list has the fixtures under DEPENDS too. But it has them by test name, which two folders may share.
+    """
     position = {test.name: index for index, test in enumerate(tests)}
     by_role: dict[tuple[str, str], list[str]] = {}
     for test in (test for test in tests if not test.left_out):

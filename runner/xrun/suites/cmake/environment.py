@@ -1,4 +1,4 @@
-"""A test's ENVIRONMENT and ENVIRONMENT_MODIFICATION, as shell code for the machine that runs it."""
+"""Turns a test's ENVIRONMENT and ENVIRONMENT_MODIFICATION into shell code for the machine that runs it."""
 
 import re
 import shlex
@@ -9,7 +9,7 @@ from xrun.suites.cmake.ctest import InvalidTest, Test
 
 _SHELL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _INHERITED = "\0"
-"""Stands for a variable's value on that machine, which is not known here."""
+"""A placeholder for the value that a variable has on that machine, which is not known here."""
 _OPERATIONS: dict[str, Callable[[str, str], str | None]] = {
     "set": lambda old, new: new,
     "unset": lambda old, new: None,
@@ -25,20 +25,21 @@ _OPERATIONS: dict[str, Callable[[str, str], str | None]] = {
 @dataclass
 class Environment:
     lines: list[str] = field(default_factory=list)
-    odd: dict[str, str] = field(default_factory=dict)
+    """Shell commands that unset variables, or that build on the values which they have on that machine."""
+    nonstandard: dict[str, str] = field(default_factory=dict)
     """Variables with names such as `a.b`, which a shell can neither set nor pass on."""
     fixed: dict[str, str] = field(default_factory=dict)
     """The other variables whose values are known here. `lines` leaves them out."""
 
 
 def environment_of(test: Test, there: Callable[[str], str]) -> Environment:
-    """`there` turns the build's paths into those of the machine that runs."""
+    """Work out a test's environment. `there` turns the builder's paths into those of the machine that runs the test."""
     result, if_empty = Environment(), _values(test, "")
     for name, value in _values(test, _INHERITED).items():
         plain = if_empty[name]
         if not _SHELL_NAME.fullmatch(name):
             if name and plain is not None:
-                result.odd[name] = there(plain)
+                result.nonstandard[name] = there(plain)
         elif value is None or plain is None:
             result.lines.append(f"unset {name}")
         elif _INHERITED in value:
@@ -51,7 +52,7 @@ def environment_of(test: Test, there: Callable[[str], str]) -> Environment:
 
 
 def _values(test: Test, inherited: str) -> dict[str, str | None]:
-    """The variables that change, if each had the value `inherited`. None is for one that is unset."""
+    """Return the variables that the test changes, supposing that each starts as `inherited`. None means unset."""
     given = _modified({}, list(test.settings.environment), inherited, test)
     for entry in test.listed("ENVIRONMENT"):
         name, equals, value = entry.partition("=")
@@ -71,7 +72,8 @@ def _modified(given: dict[str, str | None], changes: list[str], inherited: str, 
             continue
         first = given.get(name, inherited)
         old = changed.get(name, first)
-        if old is None and test.settings.version < (4, 4):  # until then, an append undid an `unset`
+        # Before CMake 4.4, appending to a variable undid an earlier `unset`.
+        if old is None and test.settings.version < (4, 4):
             old = first
         changed[name] = _OPERATIONS[operation](old or "", value)
     return given | changed

@@ -22,7 +22,7 @@ _NOT_RUN = {
     "not-executable": "{} is not executable",
 }
 _MUST_EXIST = '[ -x "$1" ] || { echo "xrun-cannot: there is no program $1 to run" >&2; exit 125; }'
-"""Else the shell's own failure would satisfy WILL_FAIL."""
+"""Reports a missing program as xrun's own error. Without it the shell would fail, and so satisfy WILL_FAIL."""
 
 
 class CannotLaunch(Exception):
@@ -30,24 +30,24 @@ class CannotLaunch(Exception):
 
 
 def install_cmake_stand_in(project: BuiltProject) -> None:
-    if project.context.setup.runner is not project.context.setup.builder:
-        project.context.setup.runner.put(
-            project.root, {"bin/xrun-cmake": Path(__file__).with_name("cmake.sh").read_bytes()}
-        )
+    """Give a separate runner cmake.sh, so that tests which call `cmake -E` work even if it has no CMake."""
+    setup = project.context.setup
+    if setup.runner is not setup.builder:
+        setup.runner.put(project.root, {"bin/xrun-cmake": Path(__file__).with_name("cmake.sh").read_bytes()})
 
 
 @dataclass(frozen=True)
-class Launching:
+class TestLauncher:
     project: BuiltProject
     test: Test
 
     @property
     def folder(self) -> PurePosixPath:
-        """CTest takes a relative one from the top of the build."""
+        """The test's working directory on the runner. As in CTest, a relative one starts from the top of the build."""
         return self.project.root / "build" / self.project.there(self.test.properties.get("WORKING_DIRECTORY", ""))
 
     def command(self) -> list[str]:
-        """Without what the project puts before a target's program in order to emulate it."""
+        """Return the test's command, without any emulator that the project puts before a target's program."""
         project, setup = self.project, self.project.context.setup
         argv = _without_googletest_script([project.there(word) for word in self.test.command]) or [""]
         name = PurePosixPath(argv[0]).name
@@ -60,7 +60,7 @@ class Launching:
         return argv
 
     def launch(self, *, one_stream: bool, programs_of_later_tests: frozenset[str]) -> Launch:
-        """Raises `InvalidTest` or `CannotLaunch` if it is not to be started."""
+        """Work out how to start the test. Raises `InvalidTest` or `CannotLaunch` if it must not be started."""
         test, context = self.test, self.project.context
         test.check_properties()
         program, *arguments = self.command()
@@ -80,7 +80,7 @@ class Launching:
         )
 
     def _start(self, program: str) -> tuple[list[str], bool]:
-        """The words that start the program, and whether it is one of the target's."""
+        """Return the words that start a program, and whether the program is one of the target's."""
         project, path = self.project, self.folder / program
         # The usual test needs no checks: it starts a program that was built, from a folder above it.
         if project.is_program(path) and path.is_relative_to(self.folder) and not self.test.listed("REQUIRED_FILES"):
@@ -106,20 +106,19 @@ class Launching:
         return [found], False
 
     def _kind_of_new(self, path: str) -> Binary | None:
-        """Of a program that was not there when the build ended."""
+        """Classify a program that did not exist when the build ended, such as one that an earlier test made."""
         project, program = self.project, PurePosixPath(path)
         name = re.sub(r"[][*?\\]", r"\\\g<0>", program.name)
-        return binaries_in(project.context.setup.runner, program.parent, project.workspace, "-name", name).get(
-            program.name
-        )
+        found = binaries_in(project.context.setup.runner, program.parent, project.workspace, "-name", name)
+        return found.get(program.name)
 
     def locate(self, program: str) -> tuple[str, str]:
-        """`binary` or `script`, and the program's path."""
+        """Find a program as CTest would, after CTest's own checks. Returns `binary` or `script`, and its path."""
         project, setup = self.project, self.project.context.setup
         required = [project.there(name) for name in self.test.listed("REQUIRED_FILES")]
-        outcome, path = self._ask(setup.runner, self.folder, program, required)
+        outcome, path = self._look_up(setup.runner, self.folder, program, required)
         elsewhere = setup.runner is not setup.builder and not program.startswith(f"{project.root}/")
-        if outcome == "no-program" and elsewhere and self._ask(setup.builder, "/", program, [])[0] != outcome:
+        if outcome == "no-program" and elsewhere and self._look_up(setup.builder, "/", program, [])[0] != outcome:
             raise CannotLaunch(
                 f"the test runs {program}, which {setup.runner.name} lacks. "
                 "Install it there, or leave the test out with `tests`."
@@ -128,48 +127,53 @@ class Launching:
             raise InvalidTest(_NOT_RUN[outcome].format(project.tidy(path)))
         return outcome, path
 
-    def _ask(self, machine: Machine, folder: object, program: str, required: list[str]) -> tuple[str, str]:
+    def _look_up(self, machine: Machine, folder: object, program: str, required: list[str]) -> tuple[str, str]:
         project = self.project
         env = project.workspace.environment() if machine is project.context.setup.builder else project.environment
-        # The project's scripts may change CTest's own PATH. The test's ENVIRONMENT comes too late to count.
+        # The project's scripts may change CTest's own PATH, which affects the search. The test's ENVIRONMENT does not,
+        # since CTest applies it afterwards.
         changes = environment_of(replace(self.test, properties={}), project.there)
         script, configuration = "\n".join([*changes.lines, _LOCATE]), self.test.settings.configuration
         printed = machine.run_script(script, folder, configuration, program, *required, env=env | changes.fixed)
         return printed.partition(" ")[::2]
 
     def _with_environment(self, argv: list[str], *, direct: bool, one_stream: bool) -> tuple[list[str], dict[str, str]]:
-        """The command, behind a shell if it needs one, and the variables that are set before that shell starts.
+        """Return the command, wrapped in a shell if it needs one, and the variables to set before that shell starts.
 
-        The test's own variables are set by the shell, so that one such as LD_PRELOAD does not apply to it.
+        The test's own variables are set inside the shell, so that one such as LD_PRELOAD does not affect the shell
+        itself.
         """
         environment = environment_of(self.test, self.project.there)
         own = {each.partition("=")[0] for name in _ENVIRONMENT for each in self.test.listed(name)}
-        own -= {"LD_LIBRARY_PATH"}  # the folders of the suite's packages are yet to be added to it
+        # This one cannot be set inside the shell, since `run_test` still has to add the folders of the suite's
+        # packages.
+        own -= {"LD_LIBRARY_PATH"}
         env = {name: value for name, value in environment.fixed.items() if name not in own}
         lines = [f"export {name}={shlex.quote(value)}" for name, value in environment.fixed.items() if name in own]
         lines += environment.lines
-        odd = [f"{name}={value}" for name, value in environment.odd.items()]
-        if odd and not self.project.watcher:  # then a script stands in the program's place
-            lines.append(self._through_the_emulator(odd))
-        if direct and not (lines or odd or one_stream):
+        nonstandard = [f"{name}={value}" for name, value in environment.nonstandard.items()]
+        # Without the watcher, a wrapper script stands in the program's place.
+        if nonstandard and not self.project.watcher:
+            lines.append(self._set_by_qemu(nonstandard))
+        if direct and not (lines or nonstandard or one_stream):
             return argv, env
         # As under CTest, a script without a #! line is then run by the shell.
-        start = f'exec /usr/bin/env -- {shlex.join(odd)} "$@"' if odd else 'exec "$@"'
+        start = f'exec /usr/bin/env -- {shlex.join(nonstandard)} "$@"' if nonstandard else 'exec "$@"'
         if one_stream and not direct:
             lines = ["xrun_test() {", *lines, start, "}", _TO_THE_END]
         else:
             lines.append(f"{start} 2>&1" if one_stream else start)
         return ["/bin/sh", "-c", "\n".join([_MUST_EXIST, *lines]), "sh", *argv], env
 
-    def _through_the_emulator(self, odd: list[str]) -> str:
-        """The script that starts the emulator would drop these, so QEMU is asked to set them."""
-        for entry in odd:
+    def _set_by_qemu(self, nonstandard: list[str]) -> str:
+        """Return a shell line that has QEMU set these variables, which the wrapper script's shell would drop."""
+        for entry in nonstandard:
             if not self.project.context.launcher.qemu or "," in entry:
                 raise CannotLaunch(
                     f"xrun cannot pass the variable {entry.partition('=')[0]} to the program in this cell. "
                     "Give it a name of letters, digits and underscores."
                 )
-        return f"export QEMU_SET_ENV={shlex.quote(','.join(odd))}"
+        return f"export QEMU_SET_ENV={shlex.quote(','.join(nonstandard))}"
 
     def _timeout(self) -> float:
         context = self.project.context
@@ -185,18 +189,23 @@ class Launching:
         return self._raised(self.test.properties["TIMEOUT_AFTER_MATCH"]["timeout"])
 
     def _raised(self, limit: float) -> float:
-        """The project chose its limits for real hardware, so a slow target may raise them."""
+        """Raise a limit to the target's `timeout`.
+
+        The project chose it for real hardware, and the target may be slower.
+        """
         return max(limit, self.project.context.job.cell.target.timeout or 0)
 
 
 def _without_googletest_script(argv: list[str]) -> list[str]:
-    """With DISCOVERY_MODE PRE_TEST, CMake 4.4 starts each test through a script, which a host could not run."""
+    """Replace a call of GoogleTest's launch script with the command that the script would run.
+
+    With DISCOVERY_MODE PRE_TEST, CMake 4.4 starts each test through this CMake script, which a host could not run.
+    """
     if not argv or not argv[-1].endswith("/Modules/GoogleTest/LaunchTest.cmake"):
         return argv
     given = dict(word.partition("=")[::2] for word in argv if word.startswith("TEST_"))
-    executor, extra = (
-        given[name].split(";") if given.get(name) else [] for name in ("TEST_EXECUTOR", "TEST_EXTRA_ARGS")
-    )
+    executor = given["TEST_EXECUTOR"].split(";") if given.get("TEST_EXECUTOR") else []
+    extra = given["TEST_EXTRA_ARGS"].split(";") if given.get("TEST_EXTRA_ARGS") else []
     xml = [f"--gtest_output=xml:{given['TEST_XML_OUTPUT']}"] if given.get("TEST_XML_OUTPUT") else []
     chosen = [f"--gtest_filter={given['TEST_FILTER']}", "--gtest_also_run_disabled_tests"]
     return [*executor, given["TEST_EXECUTABLE"], *chosen, *xml, *extra]

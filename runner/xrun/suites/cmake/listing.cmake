@@ -25,8 +25,9 @@ function(xrun_record_list name values)
   endforeach()
 endfunction()
 
-# CTest lists no command whose program is missing, but a fixture may yet make it. So each command goes behind a program
-# that exists. The calls are put together as code, since a list would lose empty words and split at semicolons.
+# CTest does not list a command whose program is missing, although a fixture may still build it. So each command is
+# prefixed with /bin/sh, which exists, and listing.py removes the prefix. The calls are put together as code, since a
+# list would lose empty words and split at semicolons.
 function(add_test)
   set(code [[_add_test("${ARGV0}" /bin/sh xrun-as-written]])
   math(EXPR last "${ARGC} - 1")

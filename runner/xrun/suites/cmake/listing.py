@@ -5,7 +5,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -26,18 +26,15 @@ _ADD_TEST = re.compile(
     r"""\s+"?(?P<program>[^"\s)]*)"""
 )
 _ASSIGNED = "xrun-assigned-"
-_CMAKES_OWN_TIMEOUT = 1500
-"""What include(CTest) writes if the project chooses no limit."""
-
-
-@dataclass(frozen=True)
-class Listing:
-    settings: Settings
-    tests: list[Test]
+_DEFAULT_TIMEOUT = 1500
+"""The time limit that include(CTest) writes if the project chooses none."""
 
 
 def programs_of_tests(workspace: BuildWorkspace) -> list[str]:
-    """Many projects keep them out of `all`, for a `check` target to build."""
+    """Return the Ninja targets of the programs that the tests start.
+
+    They must be built by name, because many projects keep them out of `all`, for a `check` target to build.
+    """
     folder = workspace.root / "build"
     printed = workspace.setup.builder.run_script(_PROGRAMS_AND_TESTS, cwd=folder, env=workspace.setup.toolchain.env)
     programs = re.findall(r"(?m)^(.*): \w+?_EXECUTABLE_LINKER__(\S*)_[^_\s]*$", printed)
@@ -53,11 +50,11 @@ def programs_of_tests(workspace: BuildWorkspace) -> list[str]:
 
 
 def _target_of(rule: str) -> str:
-    """In the name of a Ninja rule, CMake writes an odd character as a dot and two hex digits."""
+    """Recover a target's name from a Ninja rule's, in which a special character is a dot and two hex digits."""
     return re.sub(r"\.([0-9a-f]{2})", lambda found: chr(int(found[1], 16)), rule.removesuffix("_unscanned"))
 
 
-def list_tests(context: JobContext, workspace: BuildWorkspace) -> Listing:
+def list_tests(context: JobContext, workspace: BuildWorkspace) -> tuple[Settings, list[Test]]:
     machine, build = context.setup.builder, workspace.root / "build"
     scratch = machine.work / context.session.unique("listing")
     machine.put(scratch, {"CTestTestfile.cmake": Path(__file__).with_name("listing.cmake")})
@@ -73,24 +70,25 @@ def list_tests(context: JobContext, workspace: BuildWorkspace) -> Listing:
     for name, _, digits in (line.partition(" ") for line in recorded.splitlines()):
         facts[name].append(os.fsdecode(bytes.fromhex(digits)))
     timeout = next(map(int, re.findall(r"TimeOut:\s*(\d+)", timeouts)), 0)
-    generated = (
-        each["name"] == "GENERATED_RESOURCE_SPEC_FILE" for test in entries for each in test.get("properties", [])
-    )
+    properties = {each["name"] for entry in entries for each in entry.get("properties", [])}
     settings = Settings(
         version=tuple(map(int, facts["version"][0].split(".")[:2])),
         configuration=facts["configuration"][0],
         pre_test=tuple(facts["pre_test"]),
         post_test=tuple(facts["post_test"]),
-        environment=tuple(_changes(facts["environment_before"][0], facts["environment_after"][0])),
-        timeout=0 if timeout == _CMAKES_OWN_TIMEOUT else timeout,
-        allocates_resources=any(facts["resources"]) or any(generated),
+        environment=tuple(_environment_changes(facts["environment_before"][0], facts["environment_after"][0])),
+        timeout=0 if timeout == _DEFAULT_TIMEOUT else timeout,
+        allocates_resources=any(facts["resources"]) or "GENERATED_RESOURCE_SPEC_FILE" in properties,
     )
     tests = [_test(entry, settings, set(facts["ignored"]), real_build, build) for entry in entries]
-    return Listing(settings, _numbered([*tests, *_of_other_configurations(conditional, tests, settings)]))
+    return settings, _numbered([*tests, *_of_other_configurations(conditional, tests, settings)])
 
 
-def _changes(before: str, after: str) -> Iterator[str]:
-    """A value that has only grown, as PATH does, grows in the same way on the machine that runs."""
+def _environment_changes(before: str, after: str) -> Iterator[str]:
+    """Express the difference between two outputs of `env -0` as ENVIRONMENT_MODIFICATION entries.
+
+    If a value has only grown, as PATH does, it is extended in the same way on the machine that runs the tests.
+    """
     old, new = (dict(each.partition("=")[::2] for each in text.split("\0") if each) for text in (before, after))
     for name in sorted((old.keys() | new.keys()) - {"PWD"}):
         if name not in new:
@@ -126,7 +124,10 @@ def _test(entry: dict[str, Any], settings: Settings, ignored: set[str], real_bui
 
 
 def _of_other_configurations(conditional: str, tests: list[Test], settings: Settings) -> list[Test]:
-    """CTest does not list them. They are cases all the same, since another profile may run them."""
+    """Return the tests whose CONFIGURATIONS exclude this build's, as skipped tests.
+
+    CTest does not list them. They are cases all the same, since another profile may run them.
+    """
     found = _ADD_TEST.finditer(conditional)
     names = {each["bracketed"] or each["bare"] or re.sub(r"\\(.)", r"\1", each["quoted"] or "") for each in found}
     reason = f"its CONFIGURATIONS do not include {settings.configuration or 'a build without a type'}"
@@ -137,7 +138,10 @@ def _of_other_configurations(conditional: str, tests: list[Test], settings: Sett
 
 
 def _numbered(tests: list[Test]) -> list[Test]:
-    """Two folders may each have a test of the same name. The later ones get a number that no other test has."""
+    """Make the tests' names unique, since two folders may each have a test of the same name.
+
+    Each later test of a name gets a number, which is chosen so that the result is no other test's name.
+    """
     taken, counts, result = {test.name for test in tests}, Counter[str](), []
     for test in tests:
         counts[test.name] += 1

@@ -1,16 +1,16 @@
 """A CMake suite: builds the project, and runs each of its tests as a case."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from xrun.build.tree import tree_around
 from xrun.errors import Unavailable
 from xrun.languages import LANGUAGES
 from xrun.matrix.cells import Cell, suite_in
-from xrun.record.model import CaseResult, Status
+from xrun.record.model import Status
 from xrun.session import Session
-from xrun.suites.base import JobContext, Observation
+from xrun.suites.base import JobContext
 from xrun.suites.cmake.ctest import Test, in_order
 from xrun.suites.cmake.launching import install_cmake_stand_in
 from xrun.suites.cmake.listing import list_tests
@@ -30,7 +30,7 @@ from xrun.toolchains.tools import Needs
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CMakePlan(Plan[CMakeSuite]):
     project: str
-    """Relative to the tree's root."""
+    """The folder of the CMake project, relative to the tree's root."""
     patterns: dict[Path, bytes]
 
     tests_judge_themselves = True
@@ -40,9 +40,8 @@ class CMakePlan(Plan[CMakeSuite]):
         assert suite.cmake
         base = suite.source or source_folder(suite.cmake, matrix_folder)
         tree = tree_around(base, suite.files, [] if suite.cmake.is_relative_to(base) else [suite.cmake])
-        return cls(
-            name=name, suite=suite, tree=tree, project=tree.relative(suite.cmake), patterns=check_patterns(suite)
-        )
+        project = tree.relative(suite.cmake)
+        return cls(name=name, suite=suite, tree=tree, project=project, patterns=check_patterns(suite))
 
     def cases(self, cell: Cell) -> None:
         return None
@@ -71,31 +70,27 @@ class CMakePlan(Plan[CMakeSuite]):
 
     def observe(self, context: JobContext[CMakeSuite]) -> None:
         with built(context, self.project) as workspace:
-            listing = list_tests(context, workspace)
-            settings = listing.settings
+            settings, tests = list_tests(context, workspace)
             with ready_to_test(context, workspace) as project:
                 install_cmake_stand_in(project)
-                if failure := run_custom_commands(project, settings, settings.pre_test, listing.tests):
-                    _record_failure(context, failure, "no test was run, as the CTEST_CUSTOM_PRE_TEST command")
+                subject = "no test was run, as the CTEST_CUSTOM_PRE_TEST command"
+                if not run_custom_commands(project, settings, settings.pre_test, tests, subject):
                     return
                 if settings.pre_test and project.root == workspace.root and not context.job.debugger:
-                    listing = list_tests(context, workspace)  # as in CTest, those commands may have added tests
-                picked = _picked(context, listing.tests)
+                    _, tests = list_tests(context, workspace)  # as in CTest, those commands may have added tests
+                picked = _picked(context, tests)
+                ordered = in_order(tests, set(filter(context.pending, picked)))
                 pattern = self.patterns[context.suite.check] if context.suite.check else None
-                schedule = CTestScheduler(
-                    project, in_order(listing.tests, set(filter(context.pending, picked))), pattern
-                )
-                schedule.run()
-                if failure := run_custom_commands(project, settings, settings.post_test, []):
-                    _record_failure(context, failure, "the CTEST_CUSTOM_POST_TEST command")
+                scheduler = CTestScheduler(project, ordered, pattern)
+                scheduler.run()
+                run_custom_commands(project, settings, settings.post_test, [], "the CTEST_CUSTOM_POST_TEST command")
         require_declared(context, picked)
-        whole = set(picked) <= {test.name for test in schedule.tests}
-        if whole and not schedule.started_target:
-            for seen in (seen for seen in context.observations.values() if seen.ran):
-                seen.ran, seen.result.status = False, Status.ERROR
-                seen.result.message = (
-                    f"no test started a program built for {context.facts.arch}, so nothing of it was tested"
-                )
+        ran_all = set(picked) <= {test.name for test in ordered}
+        if ran_all and not scheduler.started_target:
+            message = f"no test started a program built for {context.facts.arch}, so nothing of it was tested"
+            for seen in context.observations.values():
+                if seen.ran:
+                    seen.ran, seen.result.status, seen.result.message = False, Status.ERROR, message
 
 
 def _picked(context: JobContext[CMakeSuite], tests: list[Test]) -> list[str]:
@@ -108,7 +103,3 @@ def _picked(context: JobContext[CMakeSuite], tests: list[Test]) -> list[str]:
     if not picked:
         raise Unavailable(f"`tests: {context.suite.tests}` matches none of the project's {len(tests)} tests")
     return picked
-
-
-def _record_failure(context: JobContext, failure: CaseResult, subject: str) -> None:
-    context.record(Observation(replace(failure, message=f"{subject} {failure.message}")))

@@ -30,19 +30,19 @@ from xrun.suites.sources import note_compiled
 
 CMAKE_PROGRAMS = ("cmake", "ctest", "ninja")
 _LINK_PROBE = "xrun_link_probe"
-_PROFILES_CHOICE = re.compile(r"-O\w*|-DNDEBUG(=.*)?")
+_SET_BY_PROFILE = re.compile(r"-O\w*|-DNDEBUG(=.*)?")
 _SPECIAL_TO_CMAKE = re.compile(r'[;"\\\n|#$]')
 _NINJA = 'ninja -C build -d keeprsp -j "$0" "$1" && shift && { [ $# = 0 ] || ninja -C build -d keeprsp -j "$0" "$@"; }'
-"""The first target is finished before the others begin. Response files stay, as they are inputs of their steps."""
+"""Builds the first target, and then the others. Response files are kept, since they are inputs of their steps."""
 _COUNT_SIZE_COMMANDS = r"""xargs -0 cat <"$1" 2>/dev/null | tr -d ' \t\r\n"' | grep -aci 'file(SIZE'; rm "$1" """
 
 
 @contextmanager
 def built(context: JobContext[BuiltWithCMake], project: str, link: tuple[str, ...] = ()) -> Iterator[BuildWorkspace]:
-    """Hold the project's workspace, with the build up to date. With `link`, only those targets are built."""
+    """Bring the project's build up to date, and hold its workspace. With `link`, only those targets are built."""
     setup, cell, suite, machine = context.setup, context.job.cell, context.suite, context.setup.builder
-    if odd := _SPECIAL_TO_CMAKE.search(str(machine.store)):
-        raise Unavailable(f"CMake cannot work in {machine.store}, as its path has {odd[0]!r}. {OTHER_FOLDER}")
+    if special := _SPECIAL_TO_CMAKE.search(str(machine.store)):
+        raise Unavailable(f"CMake cannot work in {machine.store}, as its path has {special[0]!r}. {OTHER_FOLDER}")
     draft = BuildWorkspace(machine.store, setup, cell, suite)
     settings = (setup.toolchain.identity, draft.flags, setup.linkage, setup.build_launcher.prefix, draft.environment())
     name = key(context.job.plan.tree, project, suite.options, link, settings, cell.extra_flags, cell.extra_for is None)
@@ -134,15 +134,9 @@ def compiled_files(session: Session, tree: Tree) -> list[str]:
     return [name for name in files_of(session, tree) if name.endswith(SOURCE_SUFFIXES)]
 
 
-def compile_commands(workspace: BuildWorkspace) -> list[dict[str, str]]:
-    listed: list[dict[str, str]] = json.loads(
-        workspace.setup.builder.read(workspace.root / "build/compile_commands.json") or b"[]"
-    )
-    return listed
-
-
 def _check_compilers(workspace: BuildWorkspace) -> None:
-    for entry in compile_commands(workspace):
+    """Raise `Unavailable` if the project compiles a file without xrun's compiler wrappers."""
+    for entry in json.loads(workspace.setup.builder.read(workspace.root / "build/compile_commands.json") or b"[]"):
         if entry["file"].endswith(SOURCE_SUFFIXES) and "/bin/xrun-" not in entry["command"]:
             raise Unavailable(
                 f"the project compiles {workspace.tidy(entry['file'])} with {shlex.split(entry['command'])[0]}, "
@@ -155,7 +149,7 @@ def _check_compilers(workspace: BuildWorkspace) -> None:
 def linkable(
     context: JobContext[BuiltWithCMake], project: str, link: tuple[str, ...]
 ) -> Iterator[tuple[Flags, BuildWorkspace]]:
-    """Build the targets in `link`. Gives the flags that their users inherit, and the workspace."""
+    """Build the targets in `link`. Yields the flags that code which uses them inherits, and the workspace."""
     with built(context, project, link) as workspace:
         script = f'cat "$(ls -t .cmake/api/v1/reply/target-{_LINK_PROBE}-*.json | head -n 1)"'
         target = json.loads(context.setup.builder.run_script(script, cwd=workspace.root / "build"))
@@ -169,16 +163,18 @@ def _compile_flags(group: dict[str, Any]) -> tuple[str, ...]:
     words = [word for part in group.get("compileCommandFragments", []) for word in shlex.split(part["fragment"])]
     words += [f"-D{each['define']}" for each in group.get("defines", [])]
     words += [f"-I{each['path']}" for each in group.get("includes", [])]
-    return tuple(word for word in words if not _PROFILES_CHOICE.fullmatch(word))
+    return tuple(word for word in words if not _SET_BY_PROFILE.fullmatch(word))
 
 
 def _link_flags(workspace: BuildWorkspace, target: dict[str, Any]) -> list[str]:
     folder = workspace.root / "build"
-    words = [each["path"] for each in target["sources"] if each["path"].endswith(".o")]  # of OBJECT libraries
+    # The objects of OBJECT libraries are listed among the sources.
+    words = [each["path"] for each in target["sources"] if each["path"].endswith(".o")]
     for part in target["link"]["commandFragments"]:
         for word in shlex.split(part["fragment"]):
-            is_file = part["role"] == "libraries" and not word.startswith("-")
-            words += [] if _PROFILES_CHOICE.fullmatch(word) else [join(folder, word) if is_file else word]
+            if not _SET_BY_PROFILE.fullmatch(word):
+                is_file = part["role"] == "libraries" and not word.startswith("-")
+                words.append(join(folder, word) if is_file else word)
     shared = [word for word in words if re.search(r"\.so(\.\d+)*$", word) and word.startswith(str(folder))]
     if shared and workspace.setup.runner is not workspace.setup.builder:
         raise Unavailable(

@@ -20,14 +20,14 @@ class InvalidPattern(ValueError):
 class _Part:
     python: bytes
     has_width: bool
-    """It cannot match without taking a byte."""
+    """Whether every match of it consumes at least one byte."""
     optional: bool = False
-    """It matches the empty text at every place."""
+    """Whether it matches the empty text at every position."""
 
 
 @cache
 def compiled(pattern: str, most_groups: int) -> re.Pattern[bytes]:
-    """For asking whether there is a match. Where the match lies may differ from CMake's."""
+    """Translate a pattern. The result tells only whether there is a match, whose position may differ from CMake's."""
     parser = _Parser(pattern.encode(errors="surrogateescape"), most_groups)
     whole = parser.choices(leading=True)
     if parser.peek():
@@ -64,7 +64,8 @@ class _Parser:
         while self.peek() not in (b"", b"|", b")"):
             starts = leading and not parts
             part = self._repeated(starts)
-            # A search tries every place anyway. Python would take quadratic time over the start of `.*error`.
+            # An optional part at the start of the pattern is dropped, since a search tries every position anyway.
+            # Python would take quadratic time over the start of `.*error`.
             if not (starts and part.optional):
                 parts.append(part)
         return _Part(
@@ -82,7 +83,8 @@ class _Parser:
             raise InvalidPattern(f"{repeat.decode()} repeats something that may be empty")
         if self.peek() in _REPEATS:
             raise InvalidPattern(f"{self.peek().decode()} follows {repeat.decode()}")
-        if starts and repeat == b"+":  # likewise, `.+error` is found wherever `.error` is
+        # A leading `+` is dropped to avoid quadratic time too: `.+error` is found whenever `.error` is.
+        if starts and repeat == b"+":
             return part
         return _Part(b"(?:%b)%b" % (part.python, repeat), has_width=repeat == b"+", optional=repeat != b"+")
 

@@ -7,43 +7,48 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from xrun.record.model import WHOLE_SUITE, CaseResult, Status
+from xrun.record.model import WHOLE_SUITE, Status
 from xrun.suites.base import Observation
 from xrun.suites.cmake.ctest import InvalidTest, Settings, Test, split_command
-from xrun.suites.cmake.launching import CannotLaunch, Launching
+from xrun.suites.cmake.launching import CannotLaunch, TestLauncher
 from xrun.suites.cmake.settings import CMakeSuite
 from xrun.suites.endings import sanitizer_report
 from xrun.suites.project.built import BuiltProject
 from xrun.suites.project.collecting import CUT_OFF, FinishedTest, observed, run_test
 
-_UNSTEADY = (
+_VERDICTS_DIFFER = (
     "it was run twice, for its stdout alone and for both streams in their order, and the verdicts differ. "
     "Move it to a suite without `compare: stdout` and `check`."
 )
 
 
 def run_custom_commands(
-    project: BuiltProject, settings: Settings, lines: Iterable[str], tests: list[Test]
-) -> CaseResult | None:
-    """Run the commands of CTEST_CUSTOM_PRE_TEST or CTEST_CUSTOM_POST_TEST, up to the first that fails."""
+    project: BuiltProject, settings: Settings, lines: Iterable[str], tests: list[Test], subject: str
+) -> bool:
+    """Run the commands of CTEST_CUSTOM_PRE_TEST or CTEST_CUSTOM_POST_TEST, and return whether all of them succeeded.
+
+    The first failure stops the rest. It is recorded as a case for the whole suite, whose message starts with `subject`.
+    """
     for line in lines:
         project.context.doing(f"running {project.tidy(line)}")
-        at_the_top = {"WORKING_DIRECTORY": "."}
-        step = Test(name=WHOLE_SUITE, command=split_command(line), properties=at_the_top, settings=settings)
-        observation = _Turn(project, step, _programs_yet_to_come(project, tests)).observe()
+        properties = {"WORKING_DIRECTORY": "."}
+        step = Test(name=WHOLE_SUITE, command=split_command(line), properties=properties, settings=settings)
+        observation = _TestRun(project, step, _unbuilt_programs(project, tests)).observe()
         if not observation.ran and not project.context.job.debugger:  # GDB hides how a program ends
             status = Status.ERROR if observation.result.status is Status.ERROR else Status.FAILED
-            message = f"`{project.tidy(line)}` failed: {observation.result.message.removeprefix('not run: ')}"
-            return replace(observation.result, status=status, message=message)
-    return None
+            reason = observation.result.message.removeprefix("not run: ")
+            message = f"{subject} `{project.tidy(line)}` failed: {reason}"
+            project.context.record(Observation(replace(observation.result, status=status, message=message)))
+            return False
+    return True
 
 
-def _programs_yet_to_come(project: BuiltProject, tests: Iterable[Test]) -> frozenset[str]:
-    """The names of the programs that these tests start, and that the build did not make."""
+def _unbuilt_programs(project: BuiltProject, tests: Iterable[Test]) -> frozenset[str]:
+    """Return the names of the programs that these tests start, and that the build did not make."""
     paths: list[PurePosixPath] = []
-    for launching in (Launching(project, test) for test in tests):
-        words = [word for word in launching.command() if not word.endswith("/xrun-emulator")]
-        paths += [launching.folder / word for word in words[:1]]
+    for launcher in (TestLauncher(project, test) for test in tests):
+        words = [word for word in launcher.command() if not word.endswith("/xrun-emulator")]
+        paths += [launcher.folder / word for word in words[:1]]
     return frozenset(path.name for path in paths) - {PurePosixPath(path).name for path in project.binaries}
 
 
@@ -51,41 +56,43 @@ class CTestScheduler:
     def __init__(self, project: BuiltProject[CMakeSuite], tests: list[Test], pattern: bytes | None) -> None:
         self._project, self._context, self._pattern = project, project.context, pattern
         self._runner = project.context.setup.runner
-        self.tests = tests
+        self._tests = tests
         self.started_target = False
         self._ended = {test.name: threading.Event() for test in tests}
-        self._followers: dict[str, list[Test]] = {test.name: [] for test in tests}
+        self._dependents: dict[str, list[Test]] = {test.name: [] for test in tests}
         for test in tests:
             for name in test.after:
-                self._followers[name].append(test)
+                self._dependents[name].append(test)
         self._broken_fixtures: dict[str, Observation] = {}
-        self._given_up = False
+        self._aborted = False
 
     def run(self) -> None:
         context = self._context
-        # A thread takes the tests in their order, so whatever one waits for is already under way.
+        # The threads take the tests in order, so any test that one waits for has already been taken. That rules out a
+        # deadlock.
         width = self._runner.slots.total if context.suite.parallel and not context.job.debugger else 1
-        context.session.map(self._in_turn, enumerate(self.tests, 1), width)
-        for test in self.tests:
+        context.session.map(self._run_when_ready, enumerate(self._tests, 1), width)
+        for test in self._tests:
             context.observations[test.name] = context.observations.pop(test.name)
 
-    def _in_turn(self, numbered: tuple[int, Test]) -> None:
+    def _run_when_ready(self, numbered: tuple[int, Test]) -> None:
         context, (number, test) = self._context, numbered
         try:
             for name in test.after:
                 self._ended[name].wait()
-            if self._given_up:
+            if self._aborted:
                 return
-            with ExitStack() as locks:  # they hold across cells, which share the machine's ports and files
+            # The locks hold across cells, because those share the machine's ports and files.
+            with ExitStack() as locks:
                 for name in sorted(set(test.listed("RESOURCE_LOCK"))):
                     locks.enter_context(context.session.locked("resource", self._runner.name, name))
-                context.doing(f"test {number} of {len(self.tests)}")
+                context.doing(f"test {number} of {len(self._tests)}")
                 observation = self._observe(test)
             if observation.result.status.is_finding or observation.result.status is Status.ERROR:
                 self._broken_fixtures |= dict.fromkeys(test.listed("FIXTURES_SETUP"), observation)
             context.record(observation)
         except BaseException:
-            self._given_up = True
+            self._aborted = True
             raise
         finally:
             self._ended[test.name].set()
@@ -99,20 +106,20 @@ class CTestScheduler:
                 status = Status.ERROR if setup.result.status is Status.ERROR else Status.FAILED
                 message = f"not run: its fixture {fixture} was not set up, as {setup.result.case} did not pass"
                 return Observation(context.result(test.name, status, message))
-        turn = _Turn(self._project, test, _programs_yet_to_come(self._project, self._followers[test.name]))
-        observation = turn.observe(compares=context.suite.compare == "stdout", pattern=self._pattern)
-        self.started_target |= turn.started_target
-        observation.result.raised += test.warnings(context.job.plan.name)
-        if observation.ran and not turn.started_target:
+        run = _TestRun(self._project, test, _unbuilt_programs(self._project, self._dependents[test.name]))
+        observation = run.observe(compares=context.suite.compare == "stdout", pattern=self._pattern)
+        self.started_target |= run.started_target
+        observation.result.raised += [context.warning(kind, message) for kind, message in test.warnings()]
+        if observation.ran and not run.started_target:
             observation.result.notes.append("it started no program built for the target")
         return observation
 
 
-class _Turn:
+class _TestRun:
     """Runs one test, and gives it CTest's verdict."""
 
     def __init__(self, project: BuiltProject, test: Test, programs_of_later_tests: frozenset[str]) -> None:
-        self._project, self._test, self._made_for_others = project, test, programs_of_later_tests
+        self._project, self._test, self._programs_of_later_tests = project, test, programs_of_later_tests
         self.started_target = False
 
     def observe(self, *, compares: bool = False, pattern: bytes | None = None) -> Observation:
@@ -138,34 +145,35 @@ class _Turn:
             in_order = self._verdict(again)
             same_run = again.ending == done.ending and Counter(again.both.data) == Counter(done.both.data)
             if in_order[0] != verdict and not same_run:
-                return Observation(context.result(test.name, Status.ERROR, _UNSTEADY))
+                return Observation(context.result(test.name, Status.ERROR, _VERDICTS_DIFFER))
             verdict, reason = in_order
         if verdict == "skipped" and not done.error:
             return Observation(context.result(test.name, Status.SKIPPED, reason))
         observation = observed(project, test.name, done, passed=verdict == "passed", compares=compares, pattern=pattern)
-        result = observation.result
-        if reason and result.status is Status.FAILED:
-            result.message = reason
+        if reason and observation.result.status is Status.FAILED:
+            observation.result.message = reason
         if observation.ran and not observation.failed_check and not compares:
-            result.printed = ""
+            observation.result.printed = ""
         return observation
 
     def _attempt(self, *, one_stream: bool) -> FinishedTest:
-        launching = Launching(self._project, self._test)
-        done = run_test(
-            self._project, launching.launch(one_stream=one_stream, programs_of_later_tests=self._made_for_others)
-        )
-        if done.ending.unstarted:  # this raises the reason, if an earlier test has removed its folder or its program
-            launching.locate(launching.command()[0])
+        launcher = TestLauncher(self._project, self._test)
+        launch = launcher.launch(one_stream=one_stream, programs_of_later_tests=self._programs_of_later_tests)
+        done = run_test(self._project, launch)
+        # An earlier test may have removed this one's folder or program. If so, `locate` raises the precise reason.
+        if done.ending.unstarted:
+            launcher.locate(launcher.command()[0])
         self.started_target |= done.started_target
         return done
 
     def _verdict(self, done: FinishedTest) -> tuple[str, str]:
         project, test = self._project, self._test
         printed = project.context.own_output(project.as_built(done.both.data.decode(errors="surrogateescape")))
-        if not done.ending.ok and sanitizer_report(printed):  # neither WILL_FAIL nor a pattern means this
+        # A sanitizer's report is never the failure that WILL_FAIL or a pattern was written to expect.
+        if not done.ending.ok and sanitizer_report(printed):
             return "failed", ""
-        # A script that expects a failure may well mean a crash. One that just exits 0 has more likely hidden it.
+        # If a test expects a failure, a crash inside its script may well be that failure. In any other test, a script
+        # that exits 0 after a crash has more likely hidden it.
         expects_failure = test.properties.get("WILL_FAIL") or test.listed("PASS_REGULAR_EXPRESSION")
         ending = done.ending if expects_failure else done.inner_ending
         return test.verdict(ending, printed.encode(errors="surrogateescape"))

@@ -1,5 +1,6 @@
-# Runs the function xrun_test with both its streams in one pipe, and ends as it did. Like CTest, it first waits for
-# whatever the test has left running to close that pipe, since a pattern may match what comes late.
+# Runs the function xrun_test with both its streams in one pipe, and ends with the same status or signal. Like CTest, it
+# first waits until any processes that the test left running have closed that pipe, since a pattern may match their
+# output too.
 [ -z "$BASH_VERSION" ] || set +o posix
 exec 3>&1
 {

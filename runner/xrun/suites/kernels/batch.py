@@ -1,6 +1,6 @@
 """Runs one program's cases in as few processes as it can.
 
-After a crash or a hang, that case takes the blame and a new process resumes behind it.
+After a crash or a hang, the case that was running fails, and a new process resumes with the next one.
 """
 
 import secrets
@@ -19,8 +19,13 @@ from xrun.suites.base import JobContext, Observation, Output
 from xrun.suites.endings import record_failure
 from xrun.suites.kernels.messages import Message, MessageReader, PrintedReader, Tag
 
-_MOST_RANGES = 2000  # in one command line
+_MOST_RANGES = 2000
+"""The most ranges of cases that go into one command line."""
 _UNSURE = "?"
+"""Marks an output that may have unwritten elements, until a second run has shown which."""
+
+_Settle = Callable[[ArrayCase, Observation], None]
+"""Receives each case's observation once it is final."""
 
 
 @dataclass
@@ -40,16 +45,20 @@ class Batch:
     program: PurePosixPath
     inputs: PurePosixPath
     paths: dict[str, str]
-    """By kernel, the code path that it must take."""
+    """The code path that each kernel must take, by the kernel's name."""
     replaced: dict[str, str]
-    """By kernel, the plain function that this cell calls in its place."""
+    """The `reference` function that this cell calls in place of each kernel, by the kernel's name."""
 
     @property
     def _span(self) -> Span | None:
         return self.context.job.span if isinstance(self.context.job, SweepJob) else None
 
     def run(self, cases: Sequence[ArrayCase]) -> None:
-        """Outputs that still hold their poison are run again with another, to tell them from a true result."""
+        """Run the cases, and record their observations.
+
+        Each output is filled with a poison value before the call. If an output still holds that value, the case is run
+        again with another one, to tell an unwritten element from a true result that happens to equal the poison.
+        """
         context, unsure = self.context, {}
 
         def settle(case: ArrayCase, observation: Observation) -> None:
@@ -72,26 +81,18 @@ class Batch:
             return first
         kind, spool = TYPES[argument.dtype], self.context.session.spool
         before, after = (kind.bits(spool.get(output.digest)) for output in (first, second))
-        stale = (before != after) & (kind.is_integer or before == poisons(kind)[0])
-        flags = stale.reshape(-1, kind.parts).any(axis=1)
+        unwritten = (before != after) & (kind.is_integer or before == poisons(kind)[0])
+        flags = unwritten.reshape(-1, kind.parts).any(axis=1)
         return replace(first, unwritten=spool.put(flags.tobytes()) if flags.any() else "")
 
-    def _run_all(
-        self, cases: Sequence[ArrayCase], poison: int, settle: Callable[[ArrayCase, Observation], None]
-    ) -> None:
+    def _run_all(self, cases: Sequence[ArrayCase], poison: int, settle: _Settle) -> None:
         at = 0
         while at < len(cases):
             ranges, count = _ranges(cases[at : at + 1] if self.context.job.isolate else cases[at:])
             at += self._process(cases[at : at + count], poison, ranges, settle)
 
-    def _process(
-        self,
-        cases: Sequence[ArrayCase],
-        poison: int,
-        ranges: list[str],
-        settle: Callable[[ArrayCase, Observation], None],
-    ) -> int:
-        """Returns how many cases it settled."""
+    def _process(self, cases: Sequence[ArrayCase], poison: int, ranges: list[str], settle: _Settle) -> int:
+        """Start the harness once for these cases. Returns how many of them it has passed to `settle`."""
         context, token, process = self.context, secrets.token_hex(8), Process()
         timeout = context.job.cell.timeout(context.suite)
         deadline, printed = Deadline(max(timeout, 10)), PrintedReader(token.encode())
@@ -114,9 +115,8 @@ class Batch:
 
         reader = MessageReader(token.encode(), handle, printed.keep)
         argv = [*context.launcher.prefix, str(self.program), str(self.inputs), token, *arguments]
-        command = Command(
-            argv, context.setup.runner.work, {**context.launcher.env, **context.job.cell.env(context.suite)}
-        )
+        env = {**context.launcher.env, **context.job.cell.env(context.suite)}
+        command = Command(argv, context.setup.runner.work, env)
         try:
             ending = context.execute(command, reader, printed, deadline)
             if reader.garbled and not process.fault and ending.ok:
@@ -130,7 +130,7 @@ class Batch:
                 for case in suspects:
                     self._run_all([case], poison, settle)
                 return len(suspects)
-            self._blame(cases, process, ending, printed.by_case(), timeout)
+            self._record_ending(cases, process, ending, printed.by_case(), timeout)
         finally:
             texts = printed.by_case()
             for index, observation in enumerate(process.done):
@@ -168,14 +168,19 @@ class Batch:
         kind, job = TYPES[argument.dtype], self.context.job
         if argument.role is not Role.OUT or argument.name == "return" or job.debugger:
             return False
-        # Integers have no NaN, so `y += ...` gives the same wrong sum in every cell. The reference looks for that.
+        # Integers have no NaN, so `y += ...` on an uninitialised output gives the same wrong sum in every cell. To
+        # catch that, the reference cell always runs such a case with both poisons.
         if kind.is_integer and job.as_reference and argument.name not in case.expected:
             return True
         return poisons(kind)[0].to_bytes(kind.unit, "little") in data
 
-    def _blame(
+    def _record_ending(
         self, cases: Sequence[ArrayCase], process: Process, ending: Ending, texts: dict[int, str], timeout: float
     ) -> None:
+        """If the process did not end well, add a failed observation for the case that is responsible.
+
+        That is the case that was running, or the last case if the process failed while it was exiting.
+        """
         finished = len(process.done) == len(cases)
         if finished and ending.ok:
             return
@@ -183,7 +188,7 @@ class Batch:
         printed = self.context.own_output(printed)
         if finished:
             process.done.pop()
-        # What fails before main fails for every case.
+        # A failure before `main` applies to every case.
         for case in cases[len(process.done) : len(process.done) + 1 if process.ready else None]:
             result = self.context.result(case.name)
             record_failure(result, ending, printed, timeout)
@@ -201,7 +206,7 @@ class Batch:
 
 
 def _ranges(cases: Sequence[ArrayCase]) -> tuple[list[str], int]:
-    """Records that follow one another, as OFFSET+COUNT, and how many cases those cover."""
+    """Describe runs of consecutive records as OFFSET+COUNT. Also returns how many of the cases those ranges cover."""
     runs: list[list[int]] = []
     end = -1
     for case in cases:

@@ -18,15 +18,14 @@ from xrun.suites.kernels.model import Kernel, Recipe, SourceFile
 
 
 def paths_named(declaration: Declaration) -> list[Path]:
-    """The folders that a kernel is built from, apart from those given by an absolute path."""
+    """Return the folders that a kernel is built from, except include folders that are given by an absolute path."""
     folder, options = Path(declaration.place[0]).parent, declaration.options
     files = [each.path if isinstance(each, Source) else each for each in listed(options["sources"])]
     files += [name for name in listed(options["header"]) if isinstance(name, str) and (folder / name).is_file()]
     found = [(folder / name).resolve().parent for name in files if isinstance(name, str | Path)]
-    named = [
-        name for name in listed(options["include_dirs"]) if isinstance(name, str | Path) and not os.path.isabs(name)
-    ]
-    return [path for path in (folder, *found, *((folder / name).resolve() for name in named)) if path.is_dir()]
+    include_dirs = [name for name in listed(options["include_dirs"]) if isinstance(name, str | Path)]
+    found += [(folder / name).resolve() for name in include_dirs if not os.path.isabs(name)]
+    return [path for path in (folder, *found) if path.is_dir()]
 
 
 def checked(declaration: Declaration, relative: Callable[[Path], str]) -> Kernel:
@@ -54,9 +53,8 @@ def _checked(declaration: Declaration, relative: Callable[[Path], str], place: s
         full = (folder / path).resolve()
         if not (full.is_dir() if kind == "folder" else full.is_file()):
             hint = did_you_mean(full.name, os.listdir(full.parent)) if full.parent.is_dir() else ""
-            raise Mistake(
-                f"there is no {kind} {path} beside this file. {hint if hint.startswith('Did') else ''}".strip()
-            )
+            suggestion = f" {hint}" if hint.startswith("Did") else ""
+            raise Mistake(f"there is no {kind} {path} beside this file.{suggestion}")
         return relative(full)
 
     sources = []
@@ -112,7 +110,10 @@ def _checked(declaration: Declaration, relative: Callable[[Path], str], place: s
 
 
 def _language(chosen: str | None, headers: tuple[str, ...], sources: list[SourceFile]) -> Language | None:
-    """The language of the headers. A `.h` file may be in any, so then it is that of the sources, if they agree."""
+    """Work out the language of the headers, or None if only a compiler can tell.
+
+    A `.h` file may be in any language, so it is taken to be in that of the sources, if they all have the same.
+    """
     if chosen is not None:
         by_name = {language.name: language for language in LANGUAGES}
         if str(chosen).lower() not in by_name:

@@ -1,4 +1,4 @@
-"""Whether a description's arguments fit the prototype on one target. What does not fit is a mistake, never a cast."""
+"""Checks a description's arguments against the prototype on one target. A misfit is a mistake, and is never cast."""
 
 import math
 
@@ -10,33 +10,30 @@ from xrun.suites.kernels.prototypes import CType, Prototype
 
 _INTEGERS = ("signed", "unsigned", "enum", "bool")
 _FLOAT_RANGES = {2: (2.0**-25, 65520.0), 4: (2.0**-150, 2.0**128 - 2.0**103)}
-"""By size, the magnitudes that round to zero and to infinity."""
+"""For each size of float in bytes, the magnitudes at which a value rounds to zero and to infinity."""
 
 
 def misfit(kernel: Kernel, function: str, prototype: Prototype, arch: str) -> Mistake | None:
+    """Return the first mistake in how a kernel's cases call `function`, or None if everything fits."""
     if not prototype.complete:
-        return mistake_at(
-            kernel.place,
-            f"{function} has no full prototype, so its arguments cannot be converted. Write a small wrapper.",
-        )
+        message = f"{function} has no full prototype, so its arguments cannot be converted. Write a small wrapper."
+        return mistake_at(kernel.place, message)
     if kernel.returns and not _returns_fit(TYPES[kernel.returns], prototype.returns):
-        return mistake_at(
-            kernel.place, f"`returns` is {kernel.returns}, but {function} returns {prototype.returns} on {arch}"
-        )
+        message = f"`returns` is {kernel.returns}, but {function} returns {prototype.returns} on {arch}"
+        return mistake_at(kernel.place, message)
     for (position, kind, value), use in kernel.uses.items():
         if position >= len(prototype.parameters):
             return mistake_at(kernel.place, f"{use.case} has more arguments than {function} takes")
         parameter = prototype.parameters[position]
         if problem := _problem(kind, value, parameter):
             given = f"argument '{use.argument}' of {use.case} is {problem}"
-            return mistake_at(
-                use.place, f"{given}, but parameter {position + 1} of {function} is {parameter} on {arch}"
-            )
+            expected = f"parameter {position + 1} of {function} is {parameter} on {arch}"
+            return mistake_at(use.place, f"{given}, but {expected}")
     return None
 
 
 def _problem(kind: str, value: object, parameter: CType) -> str:
-    """What the argument is, if it does not fit."""
+    """If an argument does not fit its parameter, describe the argument. Otherwise return ""."""
     if kind == "null":
         return "" if parameter.pointer else "None"
     if kind == "array":
@@ -55,7 +52,8 @@ def _holds(kind: ElementType, pointee: CType) -> bool:
         return True
     if kind.parts == 2 and pointee.family == "float":  # C lays out a complex array as pairs of reals
         return pointee.size == kind.unit
-    if kind.parts == 2 and pointee.family == "record" and not pointee.size:  # declared, and defined elsewhere
+    # The struct is only declared here, so its size is unknown and its name has to do.
+    if kind.parts == 2 and pointee.family == "record" and not pointee.size:
         return "complex" in pointee.name.lower()
     if pointee.size != kind.size:
         return False
@@ -76,7 +74,10 @@ def _number_fits(value: int | float, parameter: CType) -> bool:
 
 
 def _returns_fit(kind: ElementType, returned: CType) -> bool:
-    """A result may be widened, as from a 32-bit size_t. float64 also takes a long double."""
+    """Whether a function's result can be stored in the type that the description's `returns` names.
+
+    A result may be widened, as from a 32-bit size_t. As an exception, float64 also takes a long double.
+    """
     if returned.pointer or returned.family == "void":
         return False
     if kind.is_narrow or kind.parts == 2:

@@ -1,4 +1,4 @@
-/* What generated glue needs, in C of any standard and in C++. */
+/* Declarations for the generated glue. They must compile as C of any standard and as C++. */
 struct xrun_call {
     unsigned long long id;
     void (*call)(void **args);

@@ -30,7 +30,8 @@ def glue(kernels: Sequence[Kernel], *, as_reference: bool) -> bytes:
         lines.append(f"XRUN_TYPE_OF(&{function}) {SIGNATURE}{index} __attribute__((used));")
         path = kernel.path if function == kernel.function else None
         if path:
-            body = f"(void)sizeof(&{path}); return {path}();"  # the first part needs a prototype
+            # The `sizeof` does not compile unless the function is declared, which rules out an implicit declaration.
+            body = f"(void)sizeof(&{path}); return {path}();"
             lines.append(f"static const char *xrun_path_{index}(void) {{ {body} }}")
         for shape, number in kernel.calls.items():
             lines.append(f"static void xrun_call_{number:x}(void **xrun_args) {{ {_call(kernel, function, shape)} }}")
@@ -62,7 +63,11 @@ def _call(kernel: Kernel, function: str, shape: Shape) -> str:
 
 
 def as_mistake(kernel: Kernel, failure: Unbuilt, *, as_reference: bool) -> Mistake | None:
-    """An error in the generated lines comes from the description; one in the header comes from the code."""
+    """Turn a compile error into a `Mistake` if the description caused it, and otherwise return None.
+
+    A missing header, or an error in the generated lines, comes from the description. An error inside a header comes
+    from the code under test.
+    """
     first = str(failure)
     if missing := re.search(r"glue-\w+\.c\w*:\d+:\d+: fatal error: '?([^:']+)", first):
         return mistake_at(kernel.place, f"the header {missing[1]} was not found. Check `header` and `include_dirs`.")

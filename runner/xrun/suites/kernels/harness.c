@@ -41,7 +41,7 @@ extern const struct xrun_call xrun_calls[];
 static struct { uint64_t call, args, align, padding, swept, lanes; } header;
 static struct arg {
     struct { uint64_t kind, unit, size, poison[2]; } is;
-    unsigned char *area, *end; /* a guard lies before area and from end on */
+    unsigned char *area, *end; /* inaccessible guard pages lie before `area` and from `end` on */
     unsigned char *data;
 } args[MAX_ARGS];
 static void *pointers[MAX_ARGS];
@@ -51,7 +51,7 @@ static FILE *inputs;
 static const char *token;
 static int report_fd, poison_choice, as_text;
 static volatile sig_atomic_t in_call, sweeping;
-static volatile uint64_t swept_pattern; /* the first of the call that is under way */
+static volatile uint64_t swept_pattern; /* the first bit pattern of the call that is under way */
 static pid_t own_pid;
 static fenv_t first_environment;
 
@@ -60,7 +60,7 @@ static void give_up(const char *what) {
     _exit(GAVE_UP);
 }
 
-/* Between little-endian and the target's order. */
+/* Converts elements of `unit` bytes between little-endian and the target's byte order, in place. */
 static void reorder(void *data, size_t size, size_t unit) {
     if (!BIG_ENDIAN_TARGET) return;
     unsigned char *at = data, *end = at + size;
@@ -157,7 +157,7 @@ static void on_signal(int number, siginfo_t *info, void *context) {
         end_report();
     }
     if (sweeping && in_call && getpid() == own_pid) begin_report(STOPPED_AT, swept_pattern, 0, 0, 0), end_report();
-    fflush(stdout); /* not safe in a handler, but the process is ending and these may be its last words */
+    fflush(stdout); /* not safe in a handler, but the process is ending and its last output may explain why */
     raise(number);
 }
 
@@ -170,7 +170,8 @@ static void catch_signals(void) {
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) sigaction(numbers[i], &action, NULL);
 }
 
-/* The data end at the guard, as nearly as alignment and padding allow. Canaries, which read as NaN, fill the rest. */
+/* Places an argument's buffer so that it ends as near to the guard pages as alignment and padding allow. The bytes
+ * around it are filled with canaries, which read as NaN. */
 static void place(struct arg *arg) {
     size_t align = header.align > arg->is.unit ? header.align : arg->is.unit;
     size_t needed = FRONT + align + arg->is.size + header.padding;
@@ -239,7 +240,8 @@ static uint64_t nanoseconds(void) {
     return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
 }
 
-/* Back to the environment that main began with. The default one would undo the flushing that -ffast-math asks for. */
+/* Restores the floating-point environment that main began with, and returns whether the rounding mode had changed.
+ * Restoring the default environment instead would undo the flushing of subnormals that -ffast-math asks for. */
 static int restore_environment(void) {
     int rounding = fegetround();
     fesetenv(&first_environment);
@@ -267,7 +269,7 @@ static void run_case(void) {
 
 /* Sweeps ------------------------------------------------------------------------------------------------------- */
 
-/* Each step is a bijection, so a difference in a single word always reaches the digest. */
+/* Adds a word to a digest. Each step is a bijection, so a difference in a single word always reaches the digest. */
 static uint64_t mix(uint64_t digest, uint64_t word) {
     digest = (digest ^ word) * UINT64_C(0x9e3779b97f4a7c15);
     return digest ^ digest >> 32;
@@ -304,7 +306,7 @@ static uint64_t digest_output(uint64_t digest, const struct arg *arg) {
 static void fill_patterns(struct arg *arg, uint64_t pattern) {
     size_t count = arg->is.size / arg->is.unit, at = 0;
     unsigned char *data = arg->data;
-    if (arg->is.unit == 4) { /* two to a store, since under emulation a store costs far more than an addition */
+    if (arg->is.unit == 4) { /* two patterns per store, since an emulated store costs far more than an addition */
         const uint64_t step = UINT64_C(0x200000002);
         uint64_t pair = BIG_ENDIAN_TARGET ? pattern << 32 | (pattern + 1) : (pattern + 1) << 32 | pattern;
         for (any64 *to = (any64 *)data; at + 8 <= count; at += 8, to += 4, pair += 4 * step)
@@ -315,7 +317,7 @@ static void fill_patterns(struct arg *arg, uint64_t pattern) {
     if (arg->is.unit == 1) for (; at < count; at++) data[at] = (unsigned char)(pattern + at);
 }
 
-/* One round fills the outputs once: by one call on an array, or by a call for each lane on a scalar. */
+/* Runs one round, which fills the outputs once. That takes one call for a swept array, or one per lane for a scalar. */
 static void sweep_round(const struct xrun_call *call, uint64_t pattern) {
     struct arg *swept = &args[header.swept];
     size_t strides[MAX_ARGS];

@@ -22,6 +22,8 @@ class Tag(IntEnum):
 
 @dataclass(slots=True)
 class Message:
+    """One report of the harness. What `a`, `b` and `c` mean depends on the tag; see `begin_report` in harness.c."""
+
     tag: int
     a: int
     b: int
@@ -30,7 +32,7 @@ class Message:
 
 
 class MessageReader:
-    """A message counts only once it has come whole, with its end mark."""
+    """Parses the harness's stdout. A message is passed on only once it has arrived whole, with its closing token."""
 
     def __init__(self, token: bytes, handle: Callable[[Message], None], stray: Callable[[bytes], None]) -> None:
         self._token, self._handle, self._stray = token, handle, stray
@@ -63,7 +65,7 @@ class MessageReader:
 
 
 class PrintedReader:
-    """Splits what was printed at the token that follows each case."""
+    """Splits the harness's stderr into what each case printed, at the token that follows each case."""
 
     def __init__(self, token: bytes) -> None:
         self._token = token

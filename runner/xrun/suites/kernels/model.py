@@ -10,7 +10,7 @@ from xrun.suites.arrays.model import Callee
 @dataclass(frozen=True)
 class SourceFile:
     path: str
-    """Relative to the tree's root."""
+    """The path from the tree's root."""
     flags: tuple[str, ...]
     archs: tuple[str, ...]
 
@@ -24,7 +24,7 @@ class Recipe:
     include_dirs: tuple[str, ...]
     flags: tuple[str, ...]
     language: Language | None
-    """That of the headers, or None if only a compiler can tell."""
+    """The language of the headers, or None if only a compiler can tell."""
 
     def sources_for(self, cell: Cell) -> list[SourceFile]:
         return [each for each in self.sources if not each.archs or cell.arch.name in each.archs]

@@ -28,14 +28,14 @@ from xrun.suites.plan import source_folder
 from xrun.suites.script import ReproScript
 from xrun.toolchains.tools import Needs
 
-_CODE = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES, ".inc", ".inl", ".s", ".S", ".py")
+_CODE_SUFFIXES = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES, ".inc", ".inl", ".s", ".S", ".py")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class KernelPlan(ArrayPlan[KernelSuite]):
     kernels: dict[str, Kernel]
     project: str = ""
-    """The linked CMake project, relative to the tree's root."""
+    """The folder of the linked CMake project, relative to the tree's root."""
 
     cases_have_own_flags = True
 
@@ -78,14 +78,14 @@ class KernelPlan(ArrayPlan[KernelSuite]):
     def observe(self, context: JobContext[KernelSuite]) -> None:
         pending: dict[str, list[ArrayCase]] = {}
         for record in (self.records[name] for name in context.job.cases() or () if context.pending(name)):
-            if reason := _skipped(self.kernels[record.kernel], context):
+            if reason := _reason_to_skip(self.kernels[record.kernel], context):
                 context.record(Observation(context.result(record.name, Status.SKIPPED, reason)))
             else:
                 pending.setdefault(record.kernel, []).append(record)
         if not pending:
             return
         # Groups do not depend on the filter, so that a filtered run builds nothing new.
-        groups = groups_of([kernel for kernel in self.kernels.values() if not _skipped(kernel, context)])
+        groups = groups_of([kernel for kernel in self.kernels.values() if not _reason_to_skip(kernel, context)])
         groups = [group for group in groups if any(kernel.name in pending for kernel in group.kernels)]
         context.doing("building")
         with prepared(context, self.project) as (commands, root):
@@ -120,14 +120,17 @@ class KernelPlan(ArrayPlan[KernelSuite]):
         return [name for name, kernel in self.kernels.items() if kernel.path]
 
     def depends_on(self, file: str) -> bool:
-        """Unless a CMake project is linked, only code is read, so a log file beside it does no harm."""
-        return bool(self.suite.link) or file.endswith(_CODE)
+        """Unless a CMake project is linked, only code files count, so that a log file beside them does no harm."""
+        return bool(self.suite.link) or file.endswith(_CODE_SUFFIXES)
 
     def write_script(self, script: ReproScript[KernelSuite]) -> None:
         write_kernel_script(script, self, self.kernels[self.group(script.case)], self.project)
 
     def source_files(self, session: Session, cell: Cell, case: str) -> list[str]:
-        """The first header stands for the inline code that is compiled together with the kernel's caller."""
+        """Return the kernel's source files, its first header, and the sources of a linked CMake project.
+
+        The header stands for the inline code that is compiled together with the kernel's caller.
+        """
         recipe = self.kernels[self.group(case)].recipe
         own = [*(each.path for each in recipe.sources_for(cell)), *recipe.headers[:1]]
         return list(dict.fromkeys(own + (compiled_files(session, self.tree) if self.suite.link else [])))
@@ -139,10 +142,11 @@ class KernelPlan(ArrayPlan[KernelSuite]):
         return called(self.kernels[self.group(case)], as_reference=job.as_reference)
 
 
-def _skipped(kernel: Kernel, context: JobContext) -> str:
+def _reason_to_skip(kernel: Kernel, context: JobContext) -> str:
     """Why a kernel cannot run in this cell, if it cannot."""
     if kernel.reference and context.job.as_reference:
-        return ""  # its plain function runs in its place, so that the other cells have a reference
+        # Its `reference` function runs in its place, so that the other cells have something to be compared with.
+        return ""
     if kernel.archs and context.facts.arch not in kernel.archs:
         return f"only for {', '.join(kernel.archs)}"
     lacking = [feature for feature in kernel.needs if feature not in context.facts.features]

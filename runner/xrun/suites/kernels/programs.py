@@ -15,19 +15,20 @@ from xrun.build.workspace import BuildWorkspace
 from xrun.cache import key, write_atomically
 from xrun.errors import Mistake, Unavailable, Unbuilt, XrunError
 from xrun.languages import CXX, LANGUAGES, C, Language, language_of
+from xrun.record.model import grouped
 from xrun.suites.base import JobContext
 from xrun.suites.cmake.project import linkable
 from xrun.suites.kernels.fitting import misfit
 from xrun.suites.kernels.glue import as_mistake, called, glue
 from xrun.suites.kernels.model import Kernel, Recipe
-from xrun.suites.kernels.prototypes import CType, Prototype, read_prototypes
+from xrun.suites.kernels.prototypes import Prototype, read_prototypes
 from xrun.suites.kernels.settings import KernelSuite
 from xrun.suites.origins import ExternalCode, Origins, made_by_another_compiler, prebuilt_warnings
 from xrun.suites.sources import note_compiled
 
 HARNESS = Path(__file__).with_name("harness.c")
 GLUE_FLAGS = ("-w", "-g", "-gz=none", "-gno-split-dwarf", "-fno-lto", "-fno-debug-types-section")
-"""The prototypes are read from the glue's debug information. None of these changes a result."""
+"""Give the glue plain debug information, from which the prototypes are read. None of these flags changes a result."""
 
 _STRIPPING = ("-s", "-Wl,-s", "-Wl,-S", "-Wl,--strip-all", "-Wl,--strip-debug")
 
@@ -36,7 +37,7 @@ _STRIPPING = ("-s", "-Wl,-s", "-Wl,-S", "-Wl,--strip-all", "-Wl,--strip-debug")
 class Group:
     kernels: tuple[Kernel, ...]
     language: Language
-    """That of its glue."""
+    """The language in which its glue is compiled."""
 
     @property
     def recipe(self) -> Recipe:
@@ -61,16 +62,10 @@ class Commands:
         return toolchain.commands[language]
 
     def compile(self, recipe: Recipe, name: str, own: Sequence[str], language: Language) -> tuple[str, ...]:
-        """The flags for the file `name`, which has the flags `own` of its own."""
-        cell, includes = self.context.job.cell, [f"-I{folder}" for folder in recipe.include_dirs]
-        return (
-            *self.project[language],
-            *self._flags[language],
-            *includes,
-            *recipe.flags,
-            *own,
-            *extra_flags(cell, name),
-        )
+        """Return the flags for compiling the file `name`. `own` has the flags that apply to that file alone."""
+        includes = [f"-I{folder}" for folder in recipe.include_dirs]
+        extra = extra_flags(self.context.job.cell, name)
+        return (*self.project[language], *self._flags[language], *includes, *recipe.flags, *own, *extra)
 
     def units(self, recipe: Recipe) -> list[tuple[Language, tuple[str, ...], str]]:
         """The language, the flags and the path of each of the user's source files."""
@@ -84,7 +79,10 @@ class Commands:
         return flags_of(self.context.job.cell, self.context.setup, self.context.suite)
 
     def harness(self) -> tuple[str, ...]:
-        """Only the flags that choose the ABI, so that the harness works however the kernels are built."""
+        """Return the harness's flags.
+
+        Of the cell's, it gets only those that choose the ABI, so that no profile breaks it.
+        """
         abi = (flag for flag in self._flags[C] if flag.startswith(("-m", "--sysroot=", "--target=", "-fPI")))
         return (*abi, "-O2", "-w")
 
@@ -100,7 +98,7 @@ class Commands:
 
 @contextmanager
 def prepared(context: JobContext[KernelSuite], project: str) -> Iterator[tuple[Commands, PurePosixPath]]:
-    """Give the flags to build with and the root of the sources. A linked CMake project is built first, and held."""
+    """Yield the flags to build with and the root of the sources. A linked CMake project is built first, and held."""
     if not context.suite.link:
         yield Commands(context, Flags()), readable_on(context.session, context.job.plan.tree, context.setup.builder)
         return
@@ -109,23 +107,23 @@ def prepared(context: JobContext[KernelSuite], project: str) -> Iterator[tuple[C
 
 
 def groups_of(kernels: Sequence[Kernel]) -> list[Group]:
-    by_recipe: dict[Recipe, list[Kernel]] = {}
-    for kernel in kernels:
-        by_recipe.setdefault(kernel.recipe, []).append(kernel)
+    by_recipe = grouped(kernels, lambda kernel: kernel.recipe)
     return [Group(tuple(members), recipe.language or C) for recipe, members in by_recipe.items()]
 
 
 def build_programs(
     commands: Commands, groups: list[Group], root: PurePosixPath
 ) -> dict[str, PurePosixPath | XrunError]:
-    """By kernel, its program on the runner, or why it has none."""
+    """Build the groups' programs.
+
+    Returns each kernel's program on the runner, or the error that left it without one.
+    """
     context = commands.context
     session, setup, cell = context.session, context.setup, context.job.cell
     programs: dict[str, PurePosixPath | XrunError] = {}
     harness = session.once_for((setup.builder, setup.toolchain.identity, commands.harness()), _harness, commands)
     purpose = ("kernels", flags_of(cell, setup, context.suite), cell.extra_flags)
     with building(session, setup, purpose, root, cell.env(context.suite), context.suite.build_timeout) as build:
-        first_failures: dict[str, XrunError] = {}
         made: list[tuple[Group, Made]] = []
         while groups:
             again: list[Group] = []
@@ -134,19 +132,17 @@ def build_programs(
                     made.append((group, result))
                     continue
                 failure, in_sources = result
-                if len(group.kernels) > 1 and not in_sources:  # one bad description must not cost the others
+                # Build each kernel separately, so that one bad description does not fail the others.
+                if len(group.kernels) > 1 and not in_sources:
                     again += [Group((kernel,), group.language) for kernel in group.kernels]
                     continue
                 for kernel in group.kernels:
                     mistake = as_mistake(kernel, failure, as_reference=context.job.as_reference)
-                    programs[kernel.name] = first_failures.setdefault(kernel.name, mistake or failure)
-                if (
-                    not in_sources
-                    and group.language == C
-                    and not group.recipe.language
-                    and CXX in setup.toolchain.commands
-                ):
-                    again.append(Group(group.kernels, CXX))  # the header may be C++ after all
+                    programs.setdefault(kernel.name, mistake or failure)
+                # If C was only a guess, the header may be C++. Should that fail too, the first error is reported.
+                guessed_c = group.language == C and not group.recipe.language
+                if guessed_c and not in_sources and CXX in setup.toolchain.commands:
+                    again.append(Group(group.kernels, CXX))
             groups = again
         note_compiled(context, root, build.used.values(), build.record.changed_meanwhile)
         for (group, program), path in zip(made, install(session, setup, [each for _, each in made]), strict=True):
@@ -160,7 +156,7 @@ def build_programs(
 
 
 def _external_code(commands: Commands, root: PurePosixPath, trace: list[str]) -> list[ExternalCode]:
-    """`trace` has what the linker said of the files that it took in."""
+    """Find the external code in a program. `trace` has the lines in which the linker listed its input files."""
     context, workspace = commands.context, commands.workspace
     ours = (f"{context.setup.builder.store}/", f"{context.session.cache}/tools/")
     if not (lines := trace if workspace else [line for line in trace if not line.lstrip("(").startswith(ours)]):
@@ -168,7 +164,8 @@ def _external_code(commands: Commands, root: PurePosixPath, trace: list[str]) ->
     link = inspect_link(context.setup.builder, root, lines)
     if workspace:
         return Origins(context, workspace.root, workspace.calls()).of_links([link]) if workspace.stamps else []
-    for each in link.inputs.values():  # on another machine, the tree is a copy
+    # On another machine the tree is a copy, so its paths are turned back into those that the user knows.
+    for each in link.inputs.values():
         if PurePosixPath(each.file).is_relative_to(root):
             each.file = str(context.job.plan.tree.root / PurePosixPath(each.file).relative_to(root))
     return Origins(context, None, []).of_links([link])
@@ -183,7 +180,10 @@ def _harness(commands: Commands) -> Made:
 
 
 def _make(commands: Commands, build: Build, groups: list[Group], harness: Made) -> list[Made | tuple[Unbuilt, bool]]:
-    """Each group's program, or its failure and whether that lies in the user's own source files."""
+    """Compile and link the groups.
+
+    For each, returns its program, or its failure and whether that is in a source file.
+    """
     compiles: list[list[Step]] = []
     for group in groups:
         text = glue(group.kernels, as_reference=commands.context.job.as_reference)
@@ -223,18 +223,16 @@ def _checked(
 
 
 def _prototypes(context: JobContext, program: Made) -> dict[int, Prototype]:
-    """They are kept in the cache with a checksum, since reading them again costs more than running the cases."""
+    """Read a program's prototypes.
+
+    They are cached with a checksum, since reading them costs more than running the cases.
+    """
     path = context.session.cache / "builds" / "prototypes" / f"{program.fingerprint}.json"
     mark_used(context.session, context.session.local, PurePosixPath(path.parent))
     with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         checksum, stored = json.loads(path.read_bytes())
         if checksum == key(stored):
-            return {
-                int(index): Prototype(
-                    CType(**each["returns"]), [CType(**p) for p in each["parameters"]], each["complete"]
-                )
-                for index, each in stored.items()
-            }
+            return {int(index): Prototype.from_json(each) for index, each in stored.items()}
     prototypes = read_prototypes(context.setup.builder.read(program.path) or b"")
     stored = {str(index): asdict(prototype) for index, prototype in prototypes.items()}
     mark_used(context.session, context.session.local, PurePosixPath(path.parent), grown=True)

@@ -11,7 +11,7 @@ from xrun.errors import Unavailable
 from xrun.suites.kernels.glue import SIGNATURE
 
 _FAMILIES = {2: "bool", 3: "complex", 4: "float", 5: "signed", 6: "signed"} | dict.fromkeys((7, 8, 16), "unsigned")
-"""By the DWARF encoding of a base type."""
+"""The family of a base type, by its DWARF encoding."""
 _TRANSPARENT = ("typedef", "const_type", "volatile_type", "restrict_type", "atomic_type", "array_type")
 
 
@@ -22,7 +22,7 @@ class CType:
     """void, bool, signed, unsigned, byte, enum, float, complex, record or other."""
     size: int
     pointer: bool = False
-    """If set, the rest describes what it points to."""
+    """Whether it is a pointer. If so, the other fields describe the type that it points to."""
 
     def __str__(self) -> str:
         return f"{self.name} *" if self.pointer else self.name
@@ -35,9 +35,13 @@ class Prototype:
     complete: bool
     """False for `f()` in old C, and for `...`, where the compiler converts nothing."""
 
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Prototype":
+        return cls(CType(**data["returns"]), [CType(**each) for each in data["parameters"]], data["complete"])
+
 
 def read_prototypes(program: bytes) -> dict[int, Prototype]:
-    """By the kernel's index in its program."""
+    """Return the prototypes in a program's debug information, by each kernel's index in the program."""
     from elftools.common.exceptions import DWARFError, ELFError
     from elftools.elf.elffile import ELFFile
 

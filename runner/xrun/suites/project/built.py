@@ -65,6 +65,7 @@ class BuiltProject(Generic[P]):
 
     @property
     def is_emulated(self) -> bool:
+        """Whether the programs must be started through a launcher, which is an emulator or GDB."""
         return bool(self.context.launcher.prefix)
 
     @cached_property
@@ -101,7 +102,7 @@ class BuiltProject(Generic[P]):
         return _REAL_NAME.sub(r"\1", text) if REAL_SUFFIX in text else text
 
     def tidy(self, text: str) -> str:
-        """Remove the emulator's messages and the cell's own folders from a text, so that it is the same in every cell."""
+        """Remove the emulator's messages and the cell's folders from a text, to make it the same in every cell."""
         if str(self.scratch) in text:
             text = re.sub(re.escape(str(self.scratch)) + r"/case-\d+/out", "$XRUN_OUT", text)
         return self.workspace.tidy(self.as_built(self.context.own_output(text)))

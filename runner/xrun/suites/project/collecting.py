@@ -43,8 +43,7 @@ class Launch:
     one_stream: bool = False
     """Whether the command itself redirects its stderr to its stdout."""
     programs_of_later_tests: frozenset[str] = frozenset()
-    """The names of the programs that this test is allowed to build, because later tests start them under the emulator.
-    """
+    """The names of the programs that this test may build, because later tests start them under the emulator."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -180,9 +179,8 @@ def observed(
         return observation
     if done.ending.ok:
         remedy = "Let the script fail with it, or make the program a case of its own."
-        result.raised += [
-            context.warning(WarningKind.HIDDEN_FAILURE, each, remedy) for each in hidden_failures(done.exits)
-        ]
+        for message in hidden_failures(done.exits):
+            result.raised.append(context.warning(WarningKind.HIDDEN_FAILURE, message, remedy))
     text = project.tidy(done.stdout.data.decode(errors="surrogateescape")) if compares or pattern else ""
     if compares:
         observation.outputs = (text_output(project, "stdout", text), *done.files)

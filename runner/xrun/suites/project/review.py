@@ -24,9 +24,9 @@ def reviewed(context: JobContext, workspace: BuildWorkspace) -> Iterator[None]:
         failure = error
     report_disagreements(context, workspace, workspace.calls())
     warn_of_ignored_sources(context, workspace.source)
-    if failure and (odd := _SPECIAL_TO_BUILD_TOOLS.search(str(workspace.root))):
+    if failure and (found := _SPECIAL_TO_BUILD_TOOLS.search(str(workspace.root))):
         raise Unavailable(
-            f"the build failed ({failure}), perhaps only because the path of {workspace.root.parent} has {odd[0]!r}. "
+            f"the build failed ({failure}), perhaps only because the path of {workspace.root.parent} has {found[0]!r}. "
             + OTHER_FOLDER
         )
     if failure:
