@@ -49,8 +49,7 @@ class Settings:
     pre_test: tuple[str, ...] = ()
     post_test: tuple[str, ...] = ()
     environment: tuple[str, ...] = ()
-    """The changes that CTest and the project's CTest scripts make to the environment, in ENVIRONMENT_MODIFICATION form.
-    """
+    """What CTest and the project's CTest scripts change in the environment, as ENVIRONMENT_MODIFICATION entries."""
     timeout: float = 0
     """The project's time limit for tests that have none of their own, or 0 if it chose none."""
     allocates_resources: bool = False
