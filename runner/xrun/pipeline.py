@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterable
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,6 +14,7 @@ from xrun.clues.cells import add_suspicions
 from xrun.errors import Cancelled, Mistake, Unavailable, did_you_mean
 from xrun.events import Listener
 from xrun.globs import matches
+from xrun.jobs.cluster import connected
 from xrun.jobs.coordinator import Coordinator
 from xrun.jobs.judge import Judge
 from xrun.jobs.preflight import early_warnings
@@ -32,7 +33,7 @@ from xrun.suites.plan import Plan
 
 
 def load(run: str | os.PathLike[str] | None = None) -> Results:
-    """A stored run; by default the latest."""
+    """Load a stored run, by default the latest."""
     return run_folder.read(Path(run) if run else history.latest())
 
 
@@ -62,9 +63,12 @@ def run(
     began, started = time.monotonic(), datetime.now(UTC).isoformat(timespec="seconds")
     path = Path(matrix).parent.resolve() / Path(matrix).name
     folder = Path(out) if out else history.default_folder()
-    earlier = failures.remembered(path)  # before `out` is emptied, which may hold the last run
+    earlier = failures.remembered(path)  # read before `out` is emptied, since `out` may hold the last run
     with replacing_run(folder) if out else nullcontext():
-        _check_options(jobs, seed)
+        if jobs is not None and jobs < 1:
+            raise Mistake("-j must be at least 1")
+        if seed is not None and seed < 0:
+            raise Mistake("--seed must not be negative")
         loaded = load_matrix(Path(matrix), backend)
         loaded = replace(loaded, strict=loaded.strict or strict)
         again = _to_run_again(path, earlier) if failed else []
@@ -77,19 +81,21 @@ def run(
             shard=parse_shard(shard) if shard else None,
             exhaustive=exhaustive or any(each.exhaustive for each in again),
         )
-        # A filter or a seed beside --failed asks for only some of the failures.
-        owed = again if seed is None and selection.to_json().keys() == {"failed"} else []
+        # A plain --failed run passes only if every earlier failure is resolved. With a filter or a seed as well, the
+        # user has asked for only some of them.
+        must_resolve = again if seed is None and selection.to_json().keys() == {"failed"} else []
         seed = seed if seed is not None else failures.seed_for(again) if again else 0
         try:
             with Session(jobs, listener) as session:
                 results = _run(session, loaded, selection, seed, folder, fail_fast, scheduler, prunable=not out)
-                conclude(results, failures.left_open(owed, results) if owed else ())
+                conclude(results, failures.left_open(must_resolve, results) if must_resolve else ())
                 add_suspicions(results)
                 results.started, results.backend = started, backend
                 results.seconds = round(time.monotonic() - began, 2)
                 run_folder.write(results, folder)
                 write_reports(results)
-                if not (failed and shard):  # the other shards must split the same list; the merge updates it
+                # All the shards of a --failed run must split the same list, so only `xrun merge` updates it.
+                if not (failed and shard):
                     failures.update(results, earlier)
             history.remember(folder, loaded.path, prunable=not out)
         except OSError as error:
@@ -97,13 +103,6 @@ def run(
                 f"cannot write {error.filename or 'to the cache or the run folder'}: {error.strerror}"
             ) from None
     return results
-
-
-def _check_options(jobs: int | None, seed: int | None) -> None:
-    if jobs is not None and jobs < 1:
-        raise Mistake("-j must be at least 1")
-    if seed is not None and seed < 0:
-        raise Mistake("--seed must not be negative")
 
 
 def _to_run_again(matrix: Path, earlier: list[failures.Failure] | None) -> list[failures.Failure]:
@@ -161,33 +160,22 @@ def _run(
         )
         for line, entry in matrix.known
     )
-    with ExitStack() as stack:
-        cluster = None
-        if scheduler:
-            from xrun.jobs.cluster import connected
-
-            cluster = stack.enter_context(connected(session, scheduler))
+    with connected(session, scheduler) if scheduler else nullcontext() as cluster:
         if session.interrupted:
             raise Cancelled("interrupted before anything ran")
         run_folder.prepare(folder)
-        # If this run is killed, an older one must not pass for the latest.
+        # Record the run now. If it is killed, an older run must not be mistaken for the latest.
         history.remember(folder, matrix.path, prunable=prunable)
         write_atomically(folder / run_folder.MATRIX, matrix.text)
-        coordinator = Coordinator(
-            session,
-            planned,
-            Judge(session.spool, folder, known, session.check_interrupted),
-            fail_fast=fail_fast,
-            cluster=cluster,
-        )
+        judge = Judge(session.spool, folder, known, session.check_interrupted)
+        coordinator = Coordinator(session, planned, judge, fail_fast=fail_fast, cluster=cluster)
         cases = coordinator.run(selection)
     if not cases:
         raise nothing_selected(selection, [])
     cut_short = [case for case in cases if case.status is Status.ERROR] if session.stop.is_set() else []
-    for case in () if session.interrupted else cut_short:
-        case.message = (
-            "not run: --fail-fast stopped at the first finding" if case.message == "interrupted" else case.message
-        )
+    for case in cut_short:
+        if case.message == "interrupted" and not session.interrupted:
+            case.message = "not run: --fail-fast stopped at the first finding"
     selected = {name for suite in suites for name in suite.jobs}
     cells = [
         replace(facts, brought_along=cell.name not in selected, expected_paths=list(cell.target.expect.paths))
@@ -226,7 +214,7 @@ def _run(
 
 
 def _check_paths(matrix: Matrix, plans: Iterable[Plan]) -> None:
-    """An expected path that names no kernel would never be checked."""
+    """Refuse a glob under `expect.paths` that matches no kernel with `path=`, since it would never be checked."""
     reporting = [name for plan in plans for name in plan.groups_with_paths()]
     for cell in matrix.cells:
         for glob in cell.target.expect.paths:

@@ -1,1 +1,1 @@
-"""Running a matrix: choosing the jobs, running them here or on a cluster, and judging what they saw."""
+"""Runs a matrix: chooses the jobs, runs them here or on a cluster, and judges their outputs."""

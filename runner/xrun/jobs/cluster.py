@@ -1,4 +1,4 @@
-"""Runs jobs on a Dask cluster. Dask places them, and runs again those of a worker that dies."""
+"""Runs jobs on a Dask cluster. Dask chooses a worker for each job, and runs the job again if that worker dies."""
 
 import logging
 import pickle
@@ -20,14 +20,18 @@ from xrun.suites.base import Job, JobResult
 from xrun.suites.plan import Plan
 
 CONNECT_SECONDS = 15
-WORKERLESS_SECONDS = 600
-"""How long jobs wait in a cluster that has no worker, as one on a batch system may not at first."""
-_LEAST_WIDTH = 16
-"""Jobs are queued beyond the workers' threads, so that a cluster which grows with its load has reason to."""
+NO_WORKER_SECONDS = 600
+"""How long jobs wait while the cluster has no worker. On a batch system, the first worker can take a while to start."""
+_MIN_QUEUED_JOBS = 16
+"""xrun queues more jobs than the workers have threads, so that a cluster which scales with its load adds workers."""
 
 
 def _on_worker() -> Callable[..., Any]:
-    """A nested function is sent as code, and all else as bytes, so the scheduler itself needs no xrun."""
+    """Return a function that calls a function of `xrun.jobs.worker` by its name.
+
+    It is nested because Dask sends a nested function as code, and not as a name to import. The job and the plan are
+    sent as bytes. So the scheduler does not need to have xrun installed.
+    """
 
     def call(name: str, *arguments: object) -> Any:
         from importlib import import_module
@@ -40,33 +44,35 @@ def _on_worker() -> Callable[..., Any]:
 class _Cluster:
     def __init__(self, session: Session, client: Any, address: str) -> None:
         self._session, self._client, self._address = session, client, address
-        self._asked = self._staffed = time.monotonic()
+        self._last_poll = self._last_had_workers = time.monotonic()
 
     def execute(self, job: Job) -> JobResult:
+        """Run a job on a worker, and copy its outputs into this session's spool."""
         try:
             self._session.check()
             with self._session.listener.task(job.name, "on the cluster"):
-                answer = self._answer(job)
+                answer = self._submit(job)
             if isinstance(answer, str):
                 raise Unavailable(answer)
         except XrunError as error:
             job_result = JobResult(unprobed(job.cell))
             give_up(job, job_result, error)
             return job_result
-        returned: tuple[JobResult, list[bytes]] = pickle.loads(answer)
-        for data in returned[1]:
+        job_result, outputs = pickle.loads(answer)
+        for data in outputs:
             self._session.spool.put(data)
-        return returned[0]
+        return cast(JobResult, job_result)
 
     def _ship(self, plan: Plan) -> Any:
         """Send the suite as the result of a task, since scattered data would be lost with the worker that holds it."""
         return self._client.submit(bytes, pack(self._session, plan), key=f"xrun-suite-{self._session.id}-{plan.name}")
 
-    def _answer(self, job: Job) -> bytes | str:
+    def _submit(self, job: Job) -> bytes | str:
+        """Submit a job and wait for it. Return the pickled result, or the worker's reason for not running it."""
         session = self._session
-        order = pickle.dumps(replace(job, plan=cast(Plan, None)))  # the plan is sent only once for all its jobs
+        pickled_job = pickle.dumps(replace(job, plan=cast(Plan, None)))  # `_ship` sends the plan once for all jobs
         try:
-            arguments = ("work", identity(), session.id, job.plan.name, session.once(self._ship, job.plan), order)
+            arguments = ("work", identity(), session.id, job.plan.name, session.once(self._ship, job.plan), pickled_job)
             return self._await(self._client.submit(_on_worker(), *arguments, key=session.unique(f"xrun-{session.id}")))
         except XrunError:
             raise
@@ -80,7 +86,10 @@ class _Cluster:
             raise Unavailable(f"the cluster could not run it: {type(error).__name__}: {error}") from None
 
     def _await(self, task: Any) -> bytes | str:
-        """In a thread, since a timeout on `result` would also cut short the transfer of a large one."""
+        """Wait for a task's result, while checking for an interruption and for a cluster without workers.
+
+        A thread fetches the result, because a timeout on `task.result` would also abort the transfer of a large one.
+        """
         answer: Future[bytes | str] = Future()
 
         def fetch() -> None:
@@ -100,22 +109,23 @@ class _Cluster:
 
     def _check_workers(self) -> None:
         now = time.monotonic()
-        if now - self._asked > 5:
-            self._asked = now
+        if now - self._last_poll > 5:
+            self._last_poll = now
             if self.threads():
-                self._staffed = now
-        if now - self._staffed > WORKERLESS_SECONDS:
-            raise Unavailable(f"the Dask cluster at {self._address} has had no worker for {WORKERLESS_SECONDS} s")
+                self._last_had_workers = now
+        if now - self._last_had_workers > NO_WORKER_SECONDS:
+            raise Unavailable(f"the Dask cluster at {self._address} has had no worker for {NO_WORKER_SECONDS} s")
 
 
 @contextmanager
 def connected(session: Session, address: str) -> Iterator[tuple[Callable[[Job], JobResult], int]]:
-    """Gives the function that runs a job, and how many jobs to have under way."""
+    """Connect to a scheduler. Yield the function that runs a job there, and how many jobs to submit at a time."""
     try:
         import distributed
     except ImportError:
         raise Mistake("--scheduler needs Dask: install xrun with its `cluster` extra, as in '.[cluster]'") from None
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it would print tracebacks; errors come as values
+    # Dask would log tracebacks. xrun receives the same errors as exceptions, and reports them itself.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         try:
@@ -129,10 +139,10 @@ def connected(session: Session, address: str) -> Iterator[tuple[Callable[[Job], 
         try:
             cluster = _Cluster(session, client, address)
             if not (threads := cluster.threads()):
-                session.listener.note(f"The cluster has no worker yet. xrun waits up to {WORKERLESS_SECONDS} s.")
-            yield cluster.execute, max(_LEAST_WIDTH, 2 * threads)
+                session.listener.note(f"The cluster has no worker yet. xrun waits up to {NO_WORKER_SECONDS} s.")
+            yield cluster.execute, max(_MIN_QUEUED_JOBS, 2 * threads)
         finally:
-            with suppress(Exception):  # a worker that does not hear this ends its session by itself, later
+            with suppress(Exception):  # a worker that misses this message closes its session after an idle timeout
                 if client.status == "running":
                     client.run(_on_worker(), "end", session.id, on_error="ignore", callback_timeout=1)
             with suppress(Exception):

@@ -1,4 +1,4 @@
-"""Runs a schedule's jobs in parallel, and judges each as it ends."""
+"""Runs a schedule's jobs in parallel, and judges each job as soon as it ends."""
 
 import shutil
 import threading
@@ -10,7 +10,7 @@ from xrun.jobs.debugger import debuggable, gdb_for
 from xrun.jobs.execution import run_job
 from xrun.jobs.judge import Judge
 from xrun.jobs.selection import Schedule, Selection, sweeps_of
-from xrun.record.model import WHOLE_SUITE, CaseResult, CellResult, Status
+from xrun.record.model import WHOLE_SUITE, CaseResult, CellResult, Status, grouped
 from xrun.record.verdict import covers
 from xrun.registry import backend_named
 from xrun.session import Session
@@ -20,7 +20,7 @@ Execute = Callable[[Job], JobResult]
 
 MOST_RECHECKS = 200
 MOST_BACKTRACES = 3
-"""For each job. `xrun explain` gets the others."""
+"""The most backtraces that a run takes for one job. `xrun explain` can take more afterwards."""
 
 
 class Coordinator:
@@ -33,74 +33,72 @@ class Coordinator:
         fail_fast: bool,
         cluster: tuple[Execute, int] | None = None,
     ) -> None:
-        """`cluster` runs a job elsewhere, and says how many it can run at once."""
+        """`cluster` is a function that runs a job on a cluster, with the number of jobs to submit at a time."""
         self.session, self._schedule, self.judge, self._fail_fast = session, schedule, judge, fail_fast
         self.execute: Execute = cluster[0] if cluster else partial(run_job, session)
         self.width = cluster[1] if cluster else session.jobs
         self._clustered = cluster is not None
         self.facts: dict[str, CellResult] = {}
         self.compiled: dict[str, dict[str, str]] = {}
-        """By suite, what its jobs' builds read."""
+        """For each suite, the digests of the files that its builds read, by path."""
         self._facts_lock = threading.Lock()
         self.mistakes: list[str] = []
 
     def run(self, selection: Selection) -> list[CaseResult]:
+        """Run all the jobs and then the selected sweeps. Return the results in the schedule's order."""
         jobs = self._schedule.jobs
         self.session.listener.planned(len(jobs))
-        # References first, since the others wait for them. Spare threads fill the slots while others wait for a lock.
+        # Reference jobs start first, because the others need their outputs. The two extra threads keep the `-j` slots
+        # busy while other threads wait for a lock.
         ordered = sorted(jobs, key=lambda job: not job.as_reference)
-        results = self.session.map(self._judged, ordered, self.width + 2)
+        results = self.session.map(self._run_and_judge, ordered, self.width + 2)
         by_job = {job.name: cases for job, cases in zip(ordered, results, strict=True)}
-        for plan in dict.fromkeys(job.plan for job in jobs):
-            own = [job for job in jobs if job.plan is plan]
+        for plan, own in grouped(jobs, lambda job: job.plan).items():
             for case in dict.fromkeys(name for job in own for name in sweeps_of(job, selection)):
                 sweeping = [job for job in own if job.wants(case)]
                 swept = plan.run_sweep(case, sweeping, self._schedule.references[plan.name], self)
                 for job, result in zip(sweeping, swept, strict=True):
                     by_job[job.name].append(result)
-                    self._stop_at(result)
+                    self._stop_if_finding(result)
         return [case for job in jobs for case in by_job[job.name]]
 
     def _observed(self, job: Job) -> JobResult:
-        """A reference's job runs once, whichever job needs it first."""
+        """Return a job's result. The job runs only once, even if it is a reference that many other jobs ask for."""
         return self.session.once_for(job.name, self._observe, job)
 
     def _observe(self, job: Job) -> JobResult:
         if self._clustered:
             return self.execute(job)
-        return run_job(self.session, job, Hooks(after_case=self._stop_early))
+        return run_job(self.session, job, Hooks(after_case=self._stop_if_unexpected))
 
-    def _stop_early(self, result: CaseResult) -> None:
+    def _stop_if_unexpected(self, result: CaseResult) -> None:
+        """Apply `--fail-fast` to a case that has just ended, unless a `known` entry may yet excuse it."""
         if self._fail_fast and not any(covers(entry, result) for entry in self.judge.known):
-            self._stop_at(result)
+            self._stop_if_finding(result)
 
-    def _stop_at(self, result: CaseResult) -> None:
+    def _stop_if_finding(self, result: CaseResult) -> None:
         if self._fail_fast and result.is_open_finding:
             self.session.stop.set()
 
     def _candidates(self, suite: str, case: str) -> Iterator[tuple[str, Observation | None]]:
+        """Yield a case's observation in each possible reference cell. A stand-in only runs if the caller reaches it."""
         for job in self._schedule.references[suite]:
             yield job.cell.name, self._observed(job).observations.get(case)
 
-    def _judged(self, job: Job) -> list[CaseResult]:
+    def _run_and_judge(self, job: Job) -> list[CaseResult]:
         job_result = self._observed(job)
         observations = list(job_result.observations.values())
         cases = self.judge.judge(job, observations, partial(self._candidates, job.plan.name))
-        if (
-            job.only
-            and job.plan.cases(job.cell) is None
-            and WHOLE_SUITE not in job_result.observations
-            and not self._is_reference(job)
-        ):
-            gone = "missing: an earlier run had this case, and this cell does not have it now"
-            cases += [
-                job.result(name, Status.ERROR, gone) for name in sorted(job.only - job_result.observations.keys())
-            ]
-        for case in cases if self._fail_fast else ():
-            self._stop_at(case)
+        # Where only the build can list the cases, one that `--failed` asks for may turn out not to exist any more.
+        listed_by_build = job.cases() is None and WHOLE_SUITE not in job_result.observations
+        if job.only and listed_by_build and not self._is_reference(job):
+            why = "missing: an earlier run had this case, and this cell does not have it now"
+            cases += [job.result(name, Status.ERROR, why) for name in sorted(job.only - job_result.observations.keys())]
+        for case in cases:
+            self._stop_if_finding(case)
         if findings := [each for each in observations if each.result.status.is_finding]:
-            self._recheck(job, findings)
-            self._trace(job, job_result, findings)
+            self._check_order_dependence(job, findings)
+            self._add_backtraces(job, job_result, findings)
         self.mistakes += [each.result.message for each in observations if each.mistake]
         self._add_facts(job, job_result)
         self.session.listener.finished(job.name, cases)
@@ -109,7 +107,7 @@ class Coordinator:
         return cases
 
     def _add_facts(self, job: Job, job_result: JobResult) -> None:
-        """A cell's jobs end in any order, and in several threads."""
+        """Merge a job's facts into those of its cell. A cell's jobs can end in any order, and in different threads."""
         own_notes = [*job_result.facts.notes, *(f"{job.plan.name}: {note}" for note in job_result.notes)]
         ours = replace(job_result.facts, notes=own_notes, raised=job_result.raised)
         with self._facts_lock:
@@ -121,8 +119,8 @@ class Coordinator:
     def _is_reference(self, job: Job) -> bool:
         return any(job is each for each in self._schedule.references[job.plan.name])
 
-    def _recheck(self, job: Job, findings: list[Observation]) -> None:
-        """An earlier case in the same process may be the one at fault."""
+    def _check_order_dependence(self, job: Job, findings: list[Observation]) -> None:
+        """Run each finding that shared a process again by itself, since an earlier case may be the one at fault."""
         shared = {each.result.case: each.result for each in findings if each.shared_process}
         if not shared or self.session.stop.is_set():
             return
@@ -136,20 +134,19 @@ class Coordinator:
                     "order-dependent: it passes in a process of its own, so an earlier case leaves something behind"
                 )
 
-    def _trace(self, job: Job, job_result: JobResult, findings: list[Observation]) -> None:
-        """Only where it costs about a second: GDB is at hand, and nothing large has to be built again."""
+    def _add_backtraces(self, job: Job, job_result: JobResult, findings: list[Observation]) -> None:
+        """Take a backtrace for each distinct crash, but only where that costs about a second.
+
+        That is the case if GDB is installed on this machine and nothing large has to be built again.
+        """
         cell = debuggable(job.cell)
         is_quick = job.plan.is_quick_to_debug(rebuilds=cell != job.cell)
         is_local = not self._clustered and backend_named(job_result.facts.backend).is_local
         if not (is_quick and is_local and shutil.which(gdb_for(cell))):
             return
-        crashes: dict[tuple[str, str], CaseResult] = {}
-        for result in (
-            each.result for each in findings if each.result.status is Status.CRASHED and not each.result.known
-        ):
-            crashes.setdefault((result.kernel, result.assertion or result.signal), result)
-        for result in list(crashes.values())[:MOST_BACKTRACES]:
+        crashes = [each.result for each in findings if each.result.status is Status.CRASHED and not each.result.known]
+        distinct = grouped(crashes, lambda result: (result.kernel, result.assertion or result.signal))
+        for result, *_ in list(distinct.values())[:MOST_BACKTRACES]:
             traced = run_job(self.session, replace(job, cell=cell, only=frozenset([result.case]), debugger="backtrace"))
-            result.backtrace = (
-                traced.observations[result.case].result.backtrace if result.case in traced.observations else []
-            )
+            observation = traced.observations.get(result.case)
+            result.backtrace = observation.result.backtrace if observation else []

@@ -1,6 +1,9 @@
-# Runs "$@" under GDB. The lines above give xrun_gdb, xrun_qemu (a function, if it is emulated), xrun_sysroot,
-# xrun_libraries and xrun_trace. With a trace file, the backtrace goes there; without, the user has the session.
-# That session is opened on the user's terminal, and the job's own start of the same command is then left out.
+# Runs "$@" under GDB. debugger.py puts lines in front of this file that define xrun_gdb, xrun_emulated, xrun_sysroot,
+# xrun_libraries, xrun_trace and the function xrun_qemu.
+#
+# If xrun_trace names a file, GDB writes a backtrace there. Otherwise the session is interactive: repro/gdb.py starts
+# this script on the user's terminal with XRUN_GDB_SESSION set. The job then starts the same command without that
+# variable, and the next line makes that second start do nothing.
 [ -n "$xrun_trace$XRUN_GDB_SESSION" ] || exit 0
 program=$1
 shift
@@ -21,7 +24,7 @@ if [ -z "$xrun_emulated" ]; then
         -ex "$last" --args "$program" "$@"
     exit
 fi
-# A socket's path must be short, so it cannot lie in the cache.
+# The path of a Unix socket has a small length limit, so the socket cannot be in the cache folder.
 folder=$(mktemp -d /tmp/xrun-gdb.XXXXXX) || exit
 trap 'kill -s KILL $guest 2>/dev/null; rm -rf "$folder"' EXIT
 trap exit TERM HUP

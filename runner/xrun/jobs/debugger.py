@@ -14,11 +14,10 @@ from xrun.record.model import Frame
 from xrun.session import Session
 from xrun.suites.base import Job, Observation
 from xrun.toolchains.setup import CellSetup, Launcher
-from xrun.toolchains.tools import Needs
 
 _FRAME = re.compile(r"(?m)^#(\d+)\s+(?:0x\w+ in )?(.+?) \(.*?\)(?: at (.+):(\d+)| from .*)?$")
-_OWN_FRAMES = re.compile(r"xrun_call_|run_case$|sweep_round$|__libc_start")
-_ABORTING = re.compile(
+_HARNESS_FRAME = re.compile(r"xrun_call_|run_case$|sweep_round$|__libc_start")
+_ABORT_FRAME = re.compile(
     r"(__GI_|__)*(pthread_kill\w*|raise|abort|assert_fail\w*|cxa_throw)$|\?\?$|(std|__gnu_cxx|__cxxabiv1)::\w*terminate"
 )
 
@@ -28,7 +27,11 @@ def gdb_for(cell: Cell) -> str:
 
 
 def debuggable(cell: Cell) -> Cell:
-    """With debug information, which changes no code. An SSH host or a foreign emulator gives way to QEMU here."""
+    """Return the cell in a form that GDB can debug.
+
+    It gets debug information, which does not change the generated code. A cell on an SSH host is moved to this machine,
+    and an emulator other than QEMU is replaced by QEMU.
+    """
     cell = on_this_machine(cell)
     if cell.target.emulator and not cell.target.emulates_with_qemu:
         cell = cell.with_target(emulator=())
@@ -41,11 +44,8 @@ class Debugger:
         self._job, self._setup = job, setup
         self._folder = setup.runner.work / session.unique("debug")
 
-    @staticmethod
-    def with_needs(job: Job, needs: Needs) -> Needs:
-        return replace(needs, programs=(*needs.programs, gdb_for(job.cell))) if job.debugger else needs
-
     def launcher(self) -> Launcher:
+        """Write `debug.sh` with this job's settings to the runner, and return a launcher that goes through it."""
         setup, usual = self._setup, self._setup.launcher
         if usual.prefix and not usual.qemu:
             raise Unavailable("GDB can follow a program natively or under QEMU, but not under this emulator")
@@ -62,21 +62,21 @@ class Debugger:
         setup.runner.put(self._folder, {"debug": os.fsencode(script)})
         return Launcher((str(self._folder / "debug"),), usual.env)
 
-    def add_backtraces(self, seen: dict[str, Observation]) -> None:
-        """A debugger's job has one case."""
+    def add_backtraces(self, observations: dict[str, Observation]) -> None:
+        """Attach the recorded backtrace to the job's case. A job that runs under the debugger has only one."""
         frames = parse_backtrace((self._setup.runner.read(self._folder / "trace") or b"").decode(errors="replace"))
-        for observation in seen.values():
+        for observation in observations.values():
             observation.result.backtrace = frames
 
 
 def parse_backtrace(trace: str) -> list[Frame]:
-    """The first one in the trace, from the user's code outwards: without abort's frames or the harness's."""
+    """Return the frames of the first backtrace in GDB's output, without those of `abort` and of xrun's harness."""
     frames: list[Frame] = []
     for number, function, file, line in _FRAME.findall(trace):
-        if (number == "0" and frames) or _OWN_FRAMES.match(function):
+        if (number == "0" and frames) or _HARNESS_FRAME.match(function):
             break
         frames.append(
             Frame(function=function, file=re.sub(r"^.*?/source/", "", file), line=int(line) if line else None)
         )
-    own = next((index for index, frame in enumerate(frames) if not _ABORTING.match(frame.function)), 0)
+    own = next((index for index, frame in enumerate(frames) if not _ABORT_FRAME.match(frame.function)), 0)
     return frames[own:] if any(frame.function.endswith("abort") for frame in frames[:own]) else frames

@@ -1,11 +1,11 @@
-"""Runs one job. Threads, shards, cluster workers and experiments all come through here."""
+"""Runs one job. Local runs, shards, cluster workers and experiments all use `run_job`."""
 
 from dataclasses import replace
 
 from xrun.backends.base import backend_of, setup_for
 from xrun.build.probing import quieted, unprobed
 from xrun.errors import Cancelled, ConnectionLost, Mistake, Unavailable, Unbuilt, XrunError
-from xrun.jobs.debugger import Debugger
+from xrun.jobs.debugger import Debugger, gdb_for
 from xrun.jobs.masking import Masker
 from xrun.matrix.cells import suite_in
 from xrun.record.model import WHOLE_SUITE, Status
@@ -16,7 +16,10 @@ RECONNECTS = 2
 
 
 def run_job(session: Session, job: Job, hooks: Hooks | None = None) -> JobResult:
-    """Whatever goes wrong, every case that was asked for has an observation, and the finished ones are kept."""
+    """Build and run a job, and return its observations with the values of `pass_env` masked.
+
+    Whatever goes wrong, every case that was asked for gets an observation, and the cases that had finished keep theirs.
+    """
     job_result = JobResult(unprobed(job.cell))
     for reconnects in range(RECONNECTS + 1):
         try:
@@ -48,7 +51,9 @@ def run_job(session: Session, job: Job, hooks: Hooks | None = None) -> JobResult
 def _attempt(session: Session, job: Job, job_result: JobResult, hooks: Hooks) -> None:
     session.check()
     needs = job.plan.needs(job.cell)
-    setup = setup_for(session, job.cell, Debugger.with_needs(job, needs))
+    if job.debugger:
+        needs = replace(needs, programs=(*needs.programs, gdb_for(job.cell)))
+    setup = setup_for(session, job.cell, needs)
     job_result.facts = replace(job_result.facts, backend=setup.backend)
     job_result.facts = job.plan.probe(session, job.cell, setup)
     if job_result.facts.error:
@@ -56,7 +61,7 @@ def _attempt(session: Session, job: Job, job_result: JobResult, hooks: Hooks) ->
     setup = quieted(session, job.cell, setup)
     debugger = Debugger(session, job, setup) if job.debugger else None
     launcher, suite = debugger.launcher() if debugger else setup.launcher, suite_in(job.cell, job.plan.suite)
-    # The context shares the result's lists and mappings, so that what has finished outlasts an error.
+    # The context shares the result's lists and mappings, so finished cases are kept if `observe` raises.
     job.plan.observe(
         JobContext(
             **vars(job_result), session=session, job=job, suite=suite, setup=setup, launcher=launcher, hooks=hooks
@@ -67,12 +72,10 @@ def _attempt(session: Session, job: Job, job_result: JobResult, hooks: Hooks) ->
 
 
 def give_up(job: Job, job_result: JobResult, error: XrunError) -> None:
-    names = job.cases()
-    pending = (
-        [WHOLE_SUITE]
-        if names is None
-        else [name for name in names if job.wants(name) and name not in job_result.observations]
-    )
+    """Record the error for every case that has not finished, or for the whole suite if its cases are not known."""
+    pending = [WHOLE_SUITE]
+    if (names := job.cases()) is not None:
+        pending = [name for name in names if job.wants(name) and name not in job_result.observations]
     status = Status.UNBUILT if isinstance(error, Unbuilt) else Status.ERROR
     if not job_result.facts.compiler and not isinstance(error, Cancelled):
         job_result.facts = replace(job_result.facts, error=str(error))

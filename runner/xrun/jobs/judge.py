@@ -1,9 +1,9 @@
-"""From what a case produced to its status, by comparing each output with its reference."""
+"""Decides the status of each case, by comparing each of its outputs with the reference."""
 
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -30,17 +30,18 @@ from xrun.tolerance import EXACT, Tolerance
 from xrun.warning_kinds import WarningKind
 
 Candidates = Callable[[str], Iterator[tuple[str, Observation | None]]]
-"""For a case: the reference cell and then each stand-in, by name, with what it saw."""
+"""Given a case, yields the name and the observation of the reference cell, and then those of each stand-in."""
 _Inputs = Callable[[], dict[str, tuple[str, bytes]]]
 
 
 @dataclass(frozen=True, slots=True)
 class Pair:
-    """An output and what it is held against. Either may be missing."""
+    """An output and the reference output that it is compared with. Either may be missing."""
 
     got: Output | None
-    reference: Output | None
-    against: str
+    reference: Output | None = None
+    against: str = ""
+    """Where the reference comes from: a cell's name or `expect`. It is empty if there is nothing to compare with."""
 
     @property
     def name(self) -> str:
@@ -56,6 +57,7 @@ class _Judged:
 
 
 def is_usable(observation: Observation) -> bool:
+    """Whether a case ran to its end and wrote all its outputs in full, so that it can serve as a reference."""
     return observation.ran and not any(output.unwritten or output.damage for output in observation.outputs)
 
 
@@ -67,34 +69,37 @@ class Judge:
         known: tuple[KnownResult, ...] = (),
         check_stop: Callable[[], None] = lambda: None,
     ) -> None:
-        """The data of findings are kept in `folder`. `check_stop` raises `Cancelled` once the user has interrupted."""
+        """The data of findings is saved in `folder`. `check_stop` raises `Cancelled` after an interruption."""
         self._check_stop = check_stop
         self._spool, self._folder, self.known = spool, folder, known
         self._judged: dict[tuple[object, ...], _Judged] = {}
         self._reading_text = threading.Lock()
-        """Threads cannot compare text side by side, and each would hold two whole outputs while it tried."""
+        """Text is compared by one thread at a time. More would be no faster, and each would hold two whole outputs."""
 
     def judge(self, job: Job, observations: list[Observation], candidates: Candidates) -> list[CaseResult]:
+        """Fill in the status, the comparisons and the warnings of each observation's result, and return the results."""
         suite = suite_in(job.cell, job.plan.suite)
         weak: WeakOutputs = {}
         for observation in observations:
-            result, pairs, ended_otherwise = observation.result, [], False
+            result, pairs, exit_differs = observation.result, [], False
             try:
                 if observation.ran:
                     pairs = self._decide(job.plan, suite, observation, candidates, weak)
-                    ended_otherwise = _compare_exits(observation, candidates)
+                    exit_differs = _compare_exits(observation, candidates)
                 if result.status.is_finding:
                     self._keep_data(job.plan, observation)
-                    self.excuse(
-                        result, partial(self._within, suite, pairs), bool(observation.failed_check) or ended_otherwise
-                    )
+                    has_failed_check = bool(observation.failed_check) or exit_differs
+                    self.excuse(result, partial(self._is_within, suite, pairs), has_failed_check)
             except Cancelled as interruption:
                 result.status, result.message = Status.ERROR, str(interruption)
         warn_of_values(job, observations, weak)
         return [observation.result for observation in observations]
 
     def _pairs(self, plan: Plan, observation: Observation, candidates: Candidates) -> list[Pair] | None:
-        """None if it needs a reference cell and none gave output."""
+        """Pair each output with its reference, which is `expect` or else the output of the first usable candidate.
+
+        Return None if the case needs a reference cell and no candidate gave output.
+        """
         result, pairs = observation.result, []
         rest: dict[str, Output] = {}
         for output in observation.outputs:
@@ -111,30 +116,28 @@ class Judge:
                 if cell != first and (rest or theirs.outputs):
                     result.notes.append(f"{cell} stands in as the reference, since {first} gave no output")
                 if cell == result.cell:
-                    return pairs + [Pair(output, None, "") for output in rest.values()]
-                others = {
-                    output.name: output for output in theirs.outputs if plan.expected(result.case, output.name) is None
-                }
-                return pairs + [
-                    Pair(rest.get(name), others.get(name), cell) for name in dict.fromkeys([*others, *rest])
-                ]
+                    return pairs + [Pair(output) for output in rest.values()]
+                others = {each.name: each for each in theirs.outputs if plan.expected(result.case, each.name) is None}
+                return pairs + [Pair(rest.get(name), others.get(name), cell) for name in others | rest]
         if rest and is_usable(observation):
             return None
-        return pairs + [Pair(output, None, "") for output in rest.values()]
+        return pairs + [Pair(output) for output in rest.values()]
 
     def _decide(
         self, plan: Plan, suite: Suite, observation: Observation, candidates: Candidates, weak: WeakOutputs
     ) -> list[Pair]:
+        """Compare the outputs of a case that ran, and set its status. Return the pairs that were compared."""
         result = observation.result
         pairs = self._pairs(plan, observation, candidates)
         problems, compared, equal = [], False, True
-        for pair in pairs or [Pair(output, None, "") for output in observation.outputs]:
+        for pair in pairs or [Pair(output) for output in observation.outputs]:
             judged = self._compare_once(plan, suite, result.case, pair)
             result.outputs.append(judged.result)
             result.suspected += judged.suspected
             if judged.weakness:
                 weak[result.case, pair.name] = judged.weakness
-            problems += [f"{pair.name}: {judged.result.problem}"] if judged.result.problem else []
+            if judged.result.problem:
+                problems.append(f"{pair.name}: {judged.result.problem}")
             compared |= bool(pair.against)
             equal &= not pair.got or not pair.reference or pair.got.digest == pair.reference.digest
         if problems:
@@ -153,7 +156,7 @@ class Judge:
         return pairs or []
 
     def _compare_once(self, plan: Plan, suite: Suite, case: str, pair: Pair) -> _Judged:
-        """Cells that give the same bits share one comparison."""
+        """Compare a pair and cache the result, so that cells which produce the same bits share one comparison."""
         tolerance = plan.tolerance(suite, case, pair.name)
         bounds = id(tolerance) if isinstance(tolerance.atol, np.ndarray) else tolerance.atol
         name = (plan.name, case, pair, tolerance.ulp, bounds, tolerance.rtol, tolerance.cosine, tolerance.nan_bits)
@@ -163,7 +166,7 @@ class Judge:
         return judged
 
     def _compare(self, suite: Suite, pair: Pair, tolerance: Tolerance, inputs: _Inputs | None) -> _Judged:
-        """Without `inputs`, only the verdict is wanted."""
+        """Compare a pair. If `inputs` is None, the caller only wants the verdict, and the outputs are not saved."""
         got, reference = pair.got, pair.reference
         if (
             not got
@@ -171,7 +174,7 @@ class Judge:
             or (reference and (got.dtype, got.shape) != (reference.dtype, reference.shape))
             or (pair.against and not reference)
         ):
-            judged = _Judged(_unlike(pair))
+            judged = _Judged(_incomparable(pair))
         elif got.dtype == "text":
             judged = self._compare_text(got, reference, tolerance, tolerant_integers=suite.tolerant_integers)
         else:
@@ -205,19 +208,19 @@ class Judge:
         kind, spool = TYPES[got.dtype], self._spool
         if reference is None and not got.unwritten:
             return _Judged(OutputResult(name="", dtype=got.dtype, shape=list(got.shape), size=int(np.prod(got.shape))))
-        due = kind.bits(spool.get((reference or got).digest))
-        weakness = weakness_of_array(kind, got.shape, due, tolerance) if reference else None
+        reference_bits = kind.bits(spool.get((reference or got).digest))
+        weakness = weakness_of_array(kind, got.shape, reference_bits, tolerance) if reference else None
         if reference and got.digest == reference.digest and not got.unwritten:
             return _Judged(same_bits(kind, got.shape, tolerance), weakness=weakness)
         ours = kind.bits(spool.get(got.digest))
         unwritten = np.frombuffer(spool.get(got.unwritten), bool) if got.unwritten else None
-        comparison = compare_arrays(kind, got.shape, ours, due, tolerance, unwritten)
+        comparison = compare_arrays(kind, got.shape, ours, reference_bits, tolerance, unwritten)
         if reference is None:
             for element in comparison.result.worst:
                 element.reference = element.reference_bits = ""
         if not comparison.result.problem or inputs is None:
             return _Judged(comparison.result, weakness=weakness)
-        suspected = from_values(kind, ours, due, comparison, inputs) + from_positions(comparison)
+        suspected = from_values(kind, ours, reference_bits, comparison, inputs) + from_positions(comparison)
         return _Judged(comparison.result, tuple(suspected))
 
     def _saved(self, output: Output | None) -> SavedArray | None:
@@ -239,11 +242,15 @@ class Judge:
         if self._folder and result.status is not Status.UNBUILT:
             result.inputs = {name: self.save(*saved) for name, saved in plan.inputs(result.case).items()}
 
-    def _within(self, suite: Suite, pairs: list[Pair], tolerance: Tolerance) -> bool:
+    def _is_within(self, suite: Suite, pairs: list[Pair], tolerance: Tolerance) -> bool:
         return not any(self._compare(suite, pair, tolerance, None).result.problem for pair in pairs)
 
     def excuse(self, result: CaseResult, within: Callable[[Tolerance], bool], has_failed_check: bool = False) -> None:
-        """A case that fails in two ways needs an entry for both."""
+        """Mark a finding as known, if a `known` entry covers it.
+
+        `within` says whether the outputs are within an entry's tolerance. A case that also failed a check fails in two
+        ways, and needs an entry for each.
+        """
         entries = [entry for entry in self.known if covers(entry, result)]
         if has_failed_check and not any(Status.FAILED in entry.status for entry in entries):
             return
@@ -258,13 +265,15 @@ class Judge:
 
 
 def _compare_exits(observation: Observation, candidates: Candidates) -> bool:
-    """True if a program in its script ended otherwise than in the reference cell, which makes the case a finding."""
+    """Compare how the programs that a case's script started ended, here and in the reference cell.
+
+    If one ended differently, make the case a finding and return True.
+    """
     result = observation.result
     if not observation.exits or result.status is Status.ERROR:
         return False
-    cell, theirs = next(
-        ((cell, seen) for cell, seen in candidates(result.case) if seen and seen.ran), ("", observation)
-    )
+    references = ((cell, other) for cell, other in candidates(result.case) if other and other.ran)
+    cell, theirs = next(references, ("", observation))
     result.raised += fewer_started(observation.exits, theirs.exits, cell, result.suite)
     if not (problem := other_exit(observation.exits, theirs.exits, cell)):
         return False
@@ -277,20 +286,20 @@ def _compare_exits(observation: Observation, candidates: Candidates) -> bool:
 
 
 def _add_failed_check(result: CaseResult, failed_check: str) -> None:
+    """Add a failed check to the message of a case that already differs, or else make the case `failed`."""
     if result.status is Status.DIFFERS:
-        result.message += (
-            f"; and the pattern does not match: {failed_check}" if result.check else f"; and it {failed_check}"
-        )
+        lead = "the pattern does not match:" if result.check else "it"
+        result.message += f"; and {lead} {failed_check}"
         return
     if result.check:
         agree = result.status.is_pass and bool(result.outputs)
-        failed_check = (
-            f"{'the numbers agree, the pattern does not' if agree else 'the pattern does not match'}: {failed_check}"
-        )
+        lead = "the numbers agree, the pattern does not" if agree else "the pattern does not match"
+        failed_check = f"{lead}: {failed_check}"
     result.status, result.message = Status.FAILED, failed_check
 
 
-def _unlike(pair: Pair) -> OutputResult:
+def _incomparable(pair: Pair) -> OutputResult:
+    """The result for a pair that cannot be compared: one side is missing or damaged, or the types or shapes differ."""
     got, reference = pair.got, pair.reference
     if got is None:
         problem = f"the file is missing, though {pair.against} wrote it"
@@ -306,4 +315,4 @@ def _unlike(pair: Pair) -> OutputResult:
         problem = f"its shape is {got.shape}, and the reference's {reference.shape}"
     shown = got or reference
     assert shown
-    return replace(OutputResult(name="", dtype=shown.dtype, shape=list(shown.shape)), problem=problem)
+    return OutputResult(name="", dtype=shown.dtype, shape=list(shown.shape), problem=problem)

@@ -1,4 +1,4 @@
-"""Takes the values of `pass_env` out of what a job has seen, since a build or a program may have printed them."""
+"""Masks the values of `pass_env` in a job's results, since a build or a program may have printed them."""
 
 import os
 import re
@@ -21,7 +21,7 @@ _FREE_TEXT = {
     "damage",
     "arguments",
 }
-"""The fields that can quote a program. The others hold names, by which results are found."""
+"""The fields that can hold a program's output. The others hold names that identify results, and must stay intact."""
 
 
 class Masker:
@@ -35,7 +35,7 @@ class Masker:
         return self._pattern.sub(lambda found: f"${{{self._names[found[0]]}}}", text) if self._names else text
 
     def record(self, record: object) -> None:
-        """Changes a dataclass, and those in it, in place."""
+        """Mask the free-text fields of a dataclass, and of the dataclasses inside it, in place."""
         if not self._names or not is_dataclass(record):
             return
         for field in fields(record):
@@ -47,13 +47,13 @@ class Masker:
                 for part in value if isinstance(value, list | tuple) else [value]:
                     self.record(part)
 
-    def observation(self, seen: Observation) -> None:
+    def observation(self, observation: Observation) -> None:
         if self._names:
-            self.record(seen)
-            seen.outputs = tuple(map(self._output, seen.outputs))
+            self.record(observation)
+            observation.outputs = tuple(map(self._output, observation.outputs))
 
     def _output(self, output: Output) -> Output:
-        """Text and plain bytes. The bytes keep their number, since that is their shape."""
+        """Mask an output of text or plain bytes. Bytes become as many asterisks, so that the shape stays the same."""
         if output.dtype not in ("text", "uint8") or not output.digest:
             return output
         text = os.fsdecode(self._spool.get(output.digest))

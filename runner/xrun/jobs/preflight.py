@@ -18,10 +18,10 @@ from xrun.warning_kinds import WarningKind
 def early_warnings(
     session: Session, matrix: Matrix, plans: dict[str, Plan], selection: Selection, schedule: Schedule
 ) -> list[RaisedWarning]:
-    found = list(_of_matrix(matrix))
+    found = list(_matrix_warnings(matrix))
     found += [
         unmatched_glob(f"{option} selects nothing beside the other filters and `exclude`")
-        for option in schedule.idle_filters
+        for option in schedule.unused_filters
     ]
     found += _unset_variables(schedule)
     for plan in plans.values():
@@ -31,7 +31,7 @@ def early_warnings(
     return found
 
 
-def _of_matrix(matrix: Matrix) -> Iterator[RaisedWarning]:
+def _matrix_warnings(matrix: Matrix) -> Iterator[RaisedWarning]:
     for message in matrix.blank_keys:
         remedy = 'Give it a value ("*" stands for every name), or remove the key.'
         yield RaisedWarning(kind=WarningKind.BLANK_KEY, message=message, remedy=remedy)
@@ -63,13 +63,17 @@ def _unset_variables(schedule: Schedule) -> Iterator[RaisedWarning]:
 
 
 def _unmatched_files(session: Session, plan: Plan) -> Iterator[RaisedWarning]:
-    """The tree's first globs are those of `files`, made relative to its root."""
+    """Warn of each glob under `files` that matches nothing.
+
+    `plan.tree.globs` starts with the same globs in the same order, made relative to the tree's root.
+    """
     for written, glob in zip(plan.suite.files, plan.tree.globs, strict=False):
         if not any(matches(name, [glob, f"{glob}/*"]) for name in files_of(session, plan.tree)):
             yield unmatched_glob(f"'{written}' under `files` matches no file", suite=plan.name)
 
 
 def _only_sweeps(plan: Plan, selection: Selection, cell: Cell) -> Iterator[RaisedWarning]:
+    """Warn of selected kernels that have only a sweep, and so do not run without `--exhaustive`."""
     wanted = (plan.group(name) for name in plan.sweeps() if matches_case(name, selection.cases or ("*",)))
     with_cases = set(map(plan.group, plan.cases(cell) or ()))
     if kernels := [kernel for kernel in dict.fromkeys(wanted) if kernel not in with_cases]:

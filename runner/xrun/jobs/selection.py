@@ -1,6 +1,7 @@
-"""Which jobs a run has: the matrix, narrowed by filters, the last run's failures, or a shard."""
+"""Chooses the jobs of a run: those of the matrix, narrowed by filters, by earlier failures or to one shard."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ from xrun.errors import Mistake, did_you_mean
 from xrun.globs import matches, matches_case
 from xrun.matrix.cells import Cell, Matrix
 from xrun.record.failures import Failure
-from xrun.record.model import WHOLE_SUITE
+from xrun.record.model import WHOLE_SUITE, grouped
 from xrun.suites.base import Job
 from xrun.suites.plan import Plan
 
@@ -20,7 +21,7 @@ class Selection:
     suites: tuple[str, ...] = ()
     cases: tuple[str, ...] = ()
     failed: dict[tuple[str, str], set[str]] | None = None
-    """By cell and suite, the cases to run again."""
+    """With `--failed`, the cases to run again for each cell and suite."""
     shard: tuple[int, int] | None = None
     exhaustive: bool = False
 
@@ -36,18 +37,15 @@ class Selection:
         return {name: value for name, value in stated.items() if value}
 
     def cells_by_suite(self, matrix: Matrix) -> dict[str, list[Cell]]:
-        """Needs no plan, so that a misspelt filter is refused before any suite is loaded."""
-        _check(
-            "target",
-            self.targets,
-            [c.target_name for c in matrix.cells],
-            lambda g: any(c.is_named((g,)) for c in matrix.cells),
-        )
-        for what, globs, names in (
-            ("profile", self.profiles, [c.profile_name for c in matrix.cells]),
-            ("suite", self.suites, list(matrix.suites)),
-        ):
-            _check(what, globs, names, lambda glob, names=names: any(matches(name, [glob]) for name in names))
+        """Return the selected cells of each selected suite.
+
+        This needs no plans, so a misspelt filter is refused before any suite is loaded.
+        """
+        # A target also answers to the aliases of its architecture, which only `is_named` knows about.
+        unknown = [glob for glob in self.targets if not any(cell.is_named((glob,)) for cell in matrix.cells)]
+        _check_globs("target", unknown, [cell.target_name for cell in matrix.cells])
+        _check_globs("profile", self.profiles, [cell.profile_name for cell in matrix.cells])
+        _check_globs("suite", self.suites, list(matrix.suites))
         chosen = {
             suite: [
                 cell
@@ -61,9 +59,9 @@ class Selection:
         return {suite: cells for suite, cells in chosen.items() if cells}
 
 
-def _check(what: str, globs: tuple[str, ...], names: list[str], test: Any) -> None:
+def _check_globs(what: str, globs: Iterable[str], names: list[str]) -> None:
     for glob in globs:
-        if not test(glob):
+        if not any(matches(name, [glob]) for name in names):
             raise Mistake(f"the matrix has no {what} '{glob}'. {did_you_mean(glob, names)}")
 
 
@@ -75,21 +73,20 @@ def parse_shard(text: str) -> tuple[int, int]:
 
 
 def by_job(failures: list[Failure]) -> dict[tuple[str, str], set[str]]:
-    failed: dict[tuple[str, str], set[str]] = {}
-    for failure in failures:
-        failed.setdefault((failure.cell, failure.suite), set()).add(failure.case)
-    return failed
+    """The names of the failed cases for each cell and suite."""
+    groups = grouped(failures, lambda failure: (failure.cell, failure.suite))
+    return {job: {failure.case for failure in group} for job, group in groups.items()}
 
 
 @dataclass
 class Schedule:
     jobs: list[Job] = field(default_factory=list)
-    """In the matrix's order, with the references that were brought along."""
+    """The jobs to run, in the matrix's order. They include those of `brought_along`."""
     brought_along: set[str] = field(default_factory=set)
-    """The names of those jobs."""
+    """The names of the reference jobs that were not selected, but that the selected jobs need."""
     references: dict[str, list[Job]] = field(default_factory=dict)
-    """By suite: the reference cell's job, and then its stand-ins'. A stand-in runs only when it is needed."""
-    idle_filters: list[str] = field(default_factory=list)
+    """For each suite, the reference cell's job and then those of its stand-ins, which run only when needed."""
+    unused_filters: list[str] = field(default_factory=list)
     """Each `-t`, `-p` or `-s` that names a part of the matrix, and yet selects no job in any shard."""
 
 
@@ -105,7 +102,8 @@ def schedule(matrix: Matrix, plans: dict[str, Plan], selection: Selection) -> Sc
         )
 
     def wanted(job: Job) -> list[str | None]:
-        names = job.plan.cases(job.cell)
+        """The cases that a job will run. A single None stands for cases that are not known before the build."""
+        names = job.cases()
         return [None] if names is None else [*filter(job.wants, names), *sweeps_of(job, selection)]
 
     failed = selection.failed
@@ -118,22 +116,17 @@ def schedule(matrix: Matrix, plans: dict[str, Plan], selection: Selection) -> Sc
     if not chosen:
         if not selection.exhaustive and any(sweeps_of(job, replace(selection, exhaustive=True)) for job in possible):
             raise Mistake("nothing is selected but sweeps, which run only with --exhaustive")
-        raise nothing_selected(
-            selection, [name for plan in plans.values() for name in plan.cases(matrix.reference) or ()]
-        )
-    result = Schedule(idle_filters=_idle_filters(selection, chosen) if failed is None else [])
+        names = [name for plan in plans.values() for name in plan.cases(matrix.reference) or ()]
+        raise nothing_selected(selection, names)
+    result = Schedule(unused_filters=_unused_filters(selection, chosen) if failed is None else [])
     if selection.shard:
         chosen = _shard(chosen, *selection.shard)
     for suite, plan in plans.items():
         own = {job.cell.name: job for job in chosen if job.plan is plan}
-        everything = (
-            None
-            if any(job.only is None for job in own.values())
-            else {name for job in own.values() for name in job.only or ()}
-        )
-        references = result.references[suite] = [
-            job_for(cell, plan, everything) for cell in matrix.references_of(suite)
-        ]
+        # A reference job runs every case that any selected job of its suite runs.
+        runs_all = any(job.only is None for job in own.values())
+        needed = None if runs_all else {name for job in own.values() for name in job.only or ()}
+        references = result.references[suite] = [job_for(cell, plan, needed) for cell in matrix.references_of(suite)]
         own |= {job.cell.name: job for job in references if job.cell.name in own}
         if (
             references
@@ -146,7 +139,7 @@ def schedule(matrix: Matrix, plans: dict[str, Plan], selection: Selection) -> Sc
     return result
 
 
-def _idle_filters(selection: Selection, jobs: list[Job]) -> list[str]:
+def _unused_filters(selection: Selection, jobs: list[Job]) -> list[str]:
     return [
         *(f"-t '{glob}'" for glob in selection.targets if not any(job.cell.is_named((glob,)) for job in jobs)),
         *(f"-p '{glob}'" for glob in selection.profiles if not any(job.cell.is_named(("*",), (glob,)) for job in jobs)),
@@ -155,6 +148,7 @@ def _idle_filters(selection: Selection, jobs: list[Job]) -> list[str]:
 
 
 def nothing_selected(selection: Selection, names: list[str]) -> Mistake:
+    """The error for a selection without any case. `names` are the cases that exist, for a suggestion."""
     unmatched = [glob for glob in selection.cases if not any(matches_case(name, [glob]) for name in names)]
     if not unmatched and selection.failed:
         return Mistake(
@@ -169,10 +163,13 @@ def nothing_selected(selection: Selection, names: list[str]) -> Mistake:
 
 
 def _shard(jobs: list[Job], index: int, count: int) -> list[Job]:
-    """The reference cell's job goes with the next one of its suite, so that every shard compares something."""
+    """Return the jobs of shard `index` out of `count`.
+
+    The reference cell's job stays together with the next job of its suite, so that every shard compares something.
+    """
     units: list[list[Job]] = []
-    for plan in dict.fromkeys(job.plan for job in jobs):
-        own = sorted((job for job in jobs if job.plan is plan), key=lambda job: not job.as_reference)
+    for own in grouped(jobs, lambda job: job.plan).values():
+        own.sort(key=lambda job: not job.as_reference)
         together = 2 if own[0].as_reference else 1
         units += [own[:together], *([job] for job in own[together:])]
     if count > len(units):

@@ -12,22 +12,24 @@ from xrun.suites.sources import ANY_FILE
 
 
 def digest_of_sources(session: Session, plan: Plan) -> str:
-    """The shards of one run must agree on this."""
+    """A digest of the files that can change a suite's results. It must be the same in all the shards of a run."""
     return key(sorted(item for item in contents_of(session, plan.tree).items() if plan.depends_on(item[0])))
 
 
 def files_of_shard(
     session: Session, plans: Mapping[str, Plan], compiled: Mapping[str, Mapping[str, str]], base: Path
 ) -> tuple[dict[str, str], list[str]]:
-    """The digests of the files by their paths from `base`, and the paths of those that were compiled.
+    """Return the digests of the suites' files by their paths from `base`, and the paths of those that were compiled.
 
-    These have any name, and may lie outside a suite's tree. No shard may have another version of one.
+    A compiled file can have any name, and can lie outside its suite's tree. `merge` checks that no shard has another
+    version of it.
     """
     files: dict[str, str] = {}
     used: dict[str, str] = {}
     for name, plan in plans.items():
         contents, read = contents_of(session, plan.tree), dict(compiled.get(name, {}))
-        read |= contents if read.pop(ANY_FILE, None) is not None else {}
+        if read.pop(ANY_FILE, None) is not None:
+            read |= contents
         files |= {relpath(plan.tree.root / path, base): digest for path, digest in contents.items()}
         used |= {relpath(plan.tree.root / path, base): digest for path, digest in read.items()}
     return files | used, sorted(used)

@@ -1,4 +1,4 @@
-"""A suite as bytes, with its sources and inputs, for a worker that shares no file system with the run."""
+"""Packs a suite with its sources and inputs into bytes, for a worker that shares no file system with the run."""
 
 import os
 import pickle
@@ -28,14 +28,18 @@ class _File:
 class _Shipment:
     plan: Plan
     name: str
-    """Changes with the sources."""
+    """A digest of the sources' contents and modes."""
     files: dict[str, _File | Link]
     packed_by_plan: bytes
 
 
 @cache
 def identity() -> str:
-    """Both sides must agree on this: the same code gives the same results, and `native` means one architecture."""
+    """Describe this xrun's code and the machine's architecture.
+
+    A worker must have the same identity as the run, so that it gives the same results and `native` means the same
+    architecture on both.
+    """
     code = sorted(path for kind in ("py", "c", "h", "sh", "cmake") for path in PACKAGE.rglob(f"*.{kind}"))
     digests = [file_digest(path) for path in code if path.relative_to(PACKAGE).parts[0] != "_data"]
     return f"xrun {__version__} (build {key(digests)[:8]}) on {platform.machine()}"
@@ -57,7 +61,10 @@ def pack(session: Session, plan: Plan) -> bytes:
 
 
 def unpack(session: Session, packed: bytes) -> Plan:
-    """The sources' folder is named by their content, so that a later run of the same ones finds its builds."""
+    """Write the shipped sources into the cache, and return the plan with its tree there.
+
+    The folder is named after its content, so that a later run of the same sources can reuse the builds.
+    """
     shipment: _Shipment = pickle.loads(packed)
     root = session.cache / "builds" / f"shipped-{shipment.name}"
     mark_used(session, session.local, PurePosixPath(root), grown=True)

@@ -1,7 +1,8 @@
-"""Warnings about cases that pass with outputs which prove little.
+"""Warnings about cases that pass, but whose outputs prove little.
 
-A sound kernel has edge cases that give nothing, zeros or NaN. So these are told apart from a test that gives
-nothing else, by what the case states and by what the cases beside it give.
+A good kernel test has edge cases whose output is empty, all zeros or all NaN, and those deserve no warning. To tell
+them from a test that never gives anything else, this module looks at the case's `expect` and inputs, and at the outputs
+of the other cases.
 """
 
 import io
@@ -17,7 +18,7 @@ from xrun.suites.plan import Plan
 from xrun.warning_kinds import WarningKind
 
 WeakOutputs = dict[tuple[str, str], Weakness]
-"""By case and output."""
+"""Maps the names of a case and an output to the reason why that output proves little."""
 
 _STATUS_ALONE = "If the exit status is the whole test, say `compare: status`."
 _ALL_ZEROS = "the reference for {} is all zeros, which proves little"
@@ -48,11 +49,15 @@ class _Finder:
         self._weak_cases = Counter((job.plan.group(case), name) for case, name in weak)
 
     def _in_every_case(self, case: str, output: Output) -> bool:
-        """Of its kernel, or else of its suite. A case that a filter left out may be a sound one."""
+        """Whether this output is weak in every case of the same kernel, or of the suite if it has no kernels.
+
+        Cases that a filter left out count as not weak, since they may well be good ones.
+        """
         group = self._plan.group(case)
         return self._weak_cases[group, output.name] == self._cases[group]
 
     def warning(self, observation: Observation, output: Output) -> tuple[WarningKind, str, str] | None:
+        """The kind, message and remedy of the warning that an output deserves, if it deserves one."""
         case, name = observation.result.case, output.name
         weakness, makes_inputs = self._weak.get((case, name)), self._plan.makes_inputs
         is_stated = self._plan.expected(case, name) is not None
@@ -77,7 +82,10 @@ class _Finder:
         return None
 
     def _about_stdout(self, observation: Observation, output: Output) -> tuple[WarningKind, str, str] | None:
-        """A program need not print its results if it writes them to files, or if patterns check what it prints."""
+        """The warning for a stdout that is empty or ignored.
+
+        There is none if the program writes its results to files, or if patterns check what it prints.
+        """
         if len(observation.outputs) > 1 or observation.result.check:
             return None
         if output.ignored:
@@ -89,7 +97,7 @@ class _Finder:
 
 
 def _has_special_input(plan: Plan, case: str) -> bool:
-    """Whether it is given a NaN, an infinity or an empty array, as a test of those is."""
+    """Whether a case's inputs include a NaN, an infinity or an empty array, which suggests that it tests those."""
     for dtype, npy in plan.inputs(case).values():
         values = TYPES[dtype].values(bits_of(np.load(io.BytesIO(npy))))
         if not values.size or not np.isfinite(values).all():

@@ -1,4 +1,4 @@
-"""What a Dask worker does for a run: it keeps one session for it, in which the run's jobs share tools and builds."""
+"""The code that runs on a Dask worker. It keeps one session per run, so that the run's jobs share tools and builds."""
 
 import pickle
 import socket
@@ -13,11 +13,13 @@ from xrun.jobs.shipment import identity, unpack
 from xrun.session import Session
 
 _IDLE_SECONDS = 300
-"""After this long without a job, the run is taken to have been killed."""
+"""After this long without a job, the worker assumes that the run was killed, and closes its session."""
 
 
 @dataclass
 class _Lease:
+    """A run's session, the number of jobs that are using it, and the timer that will close it."""
+
     session: Session
     users: int = 0
     timer: threading.Timer | None = None
@@ -27,16 +29,16 @@ _leases: dict[str, _Lease] = {}
 _lock = threading.Lock()
 
 
-def work(sender: str, run: str, suite: str, shipment: bytes, order: bytes) -> bytes | str:
-    """The job's result with the bytes of its outputs, or why this worker cannot run it."""
+def work(sender: str, run: str, suite: str, shipment: bytes, pickled_job: bytes) -> bytes | str:
+    """Run a job. Return its pickled result with the bytes of its outputs, or a message that says why it cannot run."""
     name = f"the worker on {socket.gethostname()}"
     if sender != identity():
         return f"{name} has {identity()}, and this run has {sender}. They must be the same."
     try:
         with _session_of(run) as session:
             plan = session.once_for(suite, unpack, session, shipment)
-            result = run_job(session, replace(pickle.loads(order), plan=plan))
-            outputs = [output for seen in result.observations.values() for output in seen.outputs]
+            result = run_job(session, replace(pickle.loads(pickled_job), plan=plan))
+            outputs = [output for each in result.observations.values() for output in each.outputs]
             digests = {digest for output in outputs for digest in (output.digest, output.unwritten) if digest}
             return pickle.dumps((result, [session.spool.get(digest) for digest in digests]))
     except (XrunError, OSError) as error:
@@ -44,7 +46,7 @@ def work(sender: str, run: str, suite: str, shipment: bytes, order: bytes) -> by
 
 
 def end(run: str) -> None:
-    """Stops what is still running. It must not block, since Dask calls it on the worker's event loop."""
+    """Stop the jobs of a run that are still going. This must not block, since Dask calls it on the worker's event loop."""
     with _lock:
         if lease := _leases.get(run):
             lease.session.stop.set()
