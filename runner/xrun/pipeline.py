@@ -135,7 +135,7 @@ def _run(
     if len(plans) == len(matrix.suites):
         _check_paths(matrix, plans.values())
     planned = schedule(matrix, plans, selection)
-    raised = early_warnings(session, matrix, plans, selection, planned)
+    raised = list(early_warnings(session, matrix, plans, selection, planned))
     suites = [
         SuiteResult(
             name=name,

@@ -168,17 +168,14 @@ class Judge:
     def _compare(self, suite: Suite, pair: Pair, tolerance: Tolerance, inputs: _Inputs | None) -> _Judged:
         """Compare a pair. If `inputs` is None, the caller only wants the verdict, and the outputs are not saved."""
         got, reference = pair.got, pair.reference
-        if (
-            not got
-            or got.damage
-            or (reference and (got.dtype, got.shape) != (reference.dtype, reference.shape))
-            or (pair.against and not reference)
-        ):
-            judged = _Judged(_incomparable(pair))
-        elif got.dtype == "text":
-            judged = self._compare_text(got, reference, tolerance, tolerant_integers=suite.tolerant_integers)
+        output = got or reference  # after the first branch below, this is always `got`
+        assert output
+        if problem := _why_incomparable(pair):
+            judged = _Judged(OutputResult(name="", dtype=output.dtype, shape=list(output.shape), problem=problem))
+        elif output.dtype == "text":
+            judged = self._compare_text(output, reference, tolerance, tolerant_integers=suite.tolerant_integers)
         else:
-            judged = self._compare_array(got, reference, EXACT if got.exact else tolerance, inputs)
+            judged = self._compare_array(output, reference, EXACT if output.exact else tolerance, inputs)
         result = judged.result
         result.name, result.against, result.digest = pair.name, pair.against, got.digest if got else ""
         if result.problem and inputs:
@@ -298,21 +295,19 @@ def _add_failed_check(result: CaseResult, failed_check: str) -> None:
     result.status, result.message = Status.FAILED, failed_check
 
 
-def _incomparable(pair: Pair) -> OutputResult:
-    """The result for a pair that cannot be compared: one side is missing or damaged, or the types or shapes differ."""
+def _why_incomparable(pair: Pair) -> str:
+    """Why the values of a pair cannot be compared, or "" if nothing stands in the way."""
     got, reference = pair.got, pair.reference
     if got is None:
-        problem = f"the file is missing, though {pair.against} wrote it"
-    elif got.damage:
-        problem = got.damage
-    elif reference is None:
-        problem = f"{pair.against} wrote no such file"
-    elif got.dtype != reference.dtype:
-        problem = f"it holds {got.dtype}, and the reference {reference.dtype}"
-    elif len(got.shape) == len(reference.shape) == 1 and got.shape < reference.shape:
-        problem = f"it is cut off: {got.shape[0]:,} elements, and the reference has {reference.shape[0]:,}"
-    else:
-        problem = f"its shape is {got.shape}, and the reference's {reference.shape}"
-    shown = got or reference
-    assert shown
-    return OutputResult(name="", dtype=shown.dtype, shape=list(shown.shape), problem=problem)
+        return f"the file is missing, though {pair.against} wrote it"
+    if got.damage:
+        return got.damage
+    if reference is None:
+        return f"{pair.against} wrote no such file" if pair.against else ""
+    if got.dtype != reference.dtype:
+        return f"it holds {got.dtype}, and the reference {reference.dtype}"
+    if len(got.shape) == len(reference.shape) == 1 and got.shape < reference.shape:
+        return f"it is cut off: {got.shape[0]:,} elements, and the reference has {reference.shape[0]:,}"
+    if got.shape != reference.shape:
+        return f"its shape is {got.shape}, and the reference's {reference.shape}"
+    return ""

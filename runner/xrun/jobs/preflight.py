@@ -17,18 +17,15 @@ from xrun.warning_kinds import WarningKind
 
 def early_warnings(
     session: Session, matrix: Matrix, plans: dict[str, Plan], selection: Selection, schedule: Schedule
-) -> list[RaisedWarning]:
-    found = list(_matrix_warnings(matrix))
-    found += [
-        unmatched_glob(f"{option} selects nothing beside the other filters and `exclude`")
-        for option in schedule.unused_filters
-    ]
-    found += _unset_variables(schedule)
+) -> Iterator[RaisedWarning]:
+    yield from _matrix_warnings(matrix)
+    for option in schedule.unused_filters:
+        yield unmatched_glob(f"{option} selects nothing beside the other filters and `exclude`")
+    yield from _unset_variables(schedule)
     for plan in plans.values():
-        found += _unmatched_files(session, plan)
+        yield from _unmatched_files(session, plan)
         if selection.failed is None and not selection.exhaustive:
-            found += _only_sweeps(plan, selection, matrix.reference)
-    return found
+            yield from _only_sweeps(plan, selection, matrix.reference)
 
 
 def _matrix_warnings(matrix: Matrix) -> Iterator[RaisedWarning]:

@@ -128,11 +128,8 @@ def schedule(matrix: Matrix, plans: dict[str, Plan], selection: Selection) -> Sc
         needed = None if runs_all else {name for job in own.values() for name in job.only or ()}
         references = result.references[suite] = [job_for(cell, plan, needed) for cell in matrix.references_of(suite)]
         own |= {job.cell.name: job for job in references if job.cell.name in own}
-        if (
-            references
-            and references[0].cell.name not in own
-            and any(plan.needs_reference(n) for job in own.values() for n in wanted(job))
-        ):
+        needs_reference = any(plan.needs_reference(case) for job in own.values() for case in wanted(job))
+        if needs_reference and references and references[0].cell.name not in own:
             own[references[0].cell.name] = references[0]
             result.brought_along.add(references[0].name)
         result.jobs += [own[cell.name] for cell in matrix.cells if cell.name in own]

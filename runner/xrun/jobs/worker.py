@@ -46,7 +46,7 @@ def work(sender: str, run: str, suite: str, shipment: bytes, pickled_job: bytes)
 
 
 def end(run: str) -> None:
-    """Stop the jobs of a run that are still going. This must not block, since Dask calls it on the worker's event loop."""
+    """Stop a run's remaining jobs. This must not block, since Dask calls it on the worker's event loop."""
     with _lock:
         if lease := _leases.get(run):
             lease.session.stop.set()
