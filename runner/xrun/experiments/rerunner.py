@@ -1,8 +1,8 @@
-"""Runs a suite's cases in any cell, each combination once, and judges them against one another."""
+"""Runs a suite's cases again in any cell, caches the results, and compares them with one another."""
 
 import copy
 import threading
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from xrun.suites.base import Hooks, Job, Observation
 from xrun.suites.plan import Plan
 
 _MOST_ISOLATED = 32
-"""Up to this many cases get a process each."""
+"""A job with at most this many cases runs each of them in a process of its own."""
 
 
 @dataclass(kw_only=True)
@@ -27,27 +27,30 @@ class Rerun(Observation):
 
     @property
     def ending(self) -> tuple[object, ...]:
-        """How it ended, less what differs from one architecture or run to the next."""
+        """How the case ended, without the details that vary between architectures or from run to run."""
         result = self.result
         if self.ran:
             return ("ran", bool(self.failed_check))
-        said = result.message if result.status is Status.FAILED else ""
-        return (result.status, result.signal, result.assertion, result.buffer, said)
+        message = result.message if result.status is Status.FAILED else ""
+        return (result.status, result.signal, result.assertion, result.buffer, message)
 
     def is_same_as(self, other: "Rerun") -> bool:
-        """Bit for bit."""
+        """Whether both ended in the same way, with outputs that are identical bit for bit."""
         return (self.ending, self.outputs) == (other.ending, other.outputs)
 
 
 @dataclass
-class _Variant:
+class _CachedReruns:
     lock: threading.Lock = field(default_factory=threading.Lock)
-    seen: dict[str, Rerun] = field(default_factory=dict)
+    by_case: dict[str, Rerun] = field(default_factory=dict)
 
 
 class Rerunner:
     def __init__(self, session: Session, plan: Plan, reference: str, *, isolates: bool = True) -> None:
-        """`reference` names the cell that calls a kernel's `reference=` function."""
+        """`reference` names the cell that calls a kernel's `reference=` function.
+
+        With `isolates`, each case gets a process of its own, unless the job has very many.
+        """
         self._isolates = isolates
         self.session, self.plan, self._reference = session, plan, reference
         self._judge = Judge(session.spool, check_stop=session.check_interrupted)
@@ -65,50 +68,53 @@ class Rerunner:
             isolate=self._isolates and len(names) <= _MOST_ISOLATED,
         )
 
-    def afresh(self, cell: Cell, cases: Iterable[str], hooks: Hooks | None = None) -> dict[str, Rerun]:
-        names = list(cases)
-        job_result = run_job(self.session, self.job(cell, names), hooks)
+    def run_uncached(self, cell: Cell, cases: Collection[str], hooks: Hooks | None = None) -> dict[str, Rerun]:
+        """Run the cases as one job, even if they have run before, and return a rerun for each of them."""
+        job_result = run_job(self.session, self.job(cell, cases), hooks)
+        reruns = {}
+        for name in cases:
+            absent = CaseResult(cell=cell.name, suite=self.plan.name, case=name, status=Status.ERROR)
+            absent.message = "this cell has no such case"
+            found = job_result.observations.get(name) or job_result.observations.get(WHOLE_SUITE) or Observation(absent)
+            values = (getattr(found, each.name) for each in fields(Observation))
+            reruns[name] = Rerun(*values, cell=cell, facts=job_result.facts)
+        return reruns
 
-        def rerun(name: str) -> Rerun:
-            gone = CaseResult(cell=cell.name, suite=self.plan.name, case=name, status=Status.ERROR)
-            gone.message = "this cell has no such case"
-            found = job_result.observations.get(name) or job_result.observations.get(WHOLE_SUITE) or Observation(gone)
-            return Rerun(
-                *(getattr(found, each.name) for each in fields(Observation)), cell=cell, facts=job_result.facts
-            )
+    def run_cached(self, cell: Cell, case: str, batch: Iterable[str], repeat: int = 0) -> Rerun:
+        """Run a case in a cell, or return the result from an earlier call.
 
-        return {name: rerun(name) for name in names}
+        `batch` names the cases that will be asked for too. They run in the same job, and so share its build. Each
+        value of `repeat` has a cache of its own, so a new value makes the case run again.
+        """
+        cached = self.session.once_for((self, cell, repeat), _CachedReruns)
+        with cached.lock:
+            if case not in cached.by_case:
+                cached.by_case |= self.run_uncached(cell, {case, *batch} - cached.by_case.keys())
+            return cached.by_case[case]
 
-    def see(self, cell: Cell, case: str, along: Iterable[str] = (), repeat: int = 0) -> Rerun:
-        """`along` are cases that will be asked for too, and so share the build. Each `repeat` runs anew."""
-        variant = self.session.once_for((self, cell, repeat), _Variant)
-        with variant.lock:
-            if case not in variant.seen:
-                variant.seen |= self.afresh(cell, {case, *along} - variant.seen.keys())
-            return variant.seen[case]
+    def judged(self, rerun: Rerun, reference: Rerun | None, judge: Judge | None = None) -> CaseResult:
+        """The result that a run would give this rerun. With no reference, it is compared with `expect` alone."""
+        observation = replace(rerun, result=copy.deepcopy(rerun.result))
+        name = (reference or rerun).cell.name
+        if reference and name == rerun.cell.name:
+            # An experiment's cell keeps the name of the original. Under that name, the judge would take the rerun to
+            # be the reference itself, and compare nothing.
+            name += " as it was"
+        job = Job(cell=rerun.cell, plan=self.plan)
+        return (judge or self._judge).judge(job, [observation], lambda _: iter([(name, reference or rerun)]))[0]
 
-    def judged(self, seen: Rerun, reference: Rerun | None, judge: Judge | None = None) -> CaseResult:
-        """Its result as a run would give it. With no reference, it is held against `expect` alone."""
-        return self._judged(self.plan, seen, reference or seen, judge or self._judge, own=reference is None)
-
-    def alike(self, seen: Rerun, other: Rerun) -> bool:
+    def alike(self, rerun: Rerun, other: Rerun) -> bool:
         """Whether they end in the same way, with outputs that are within tolerance of each other."""
-        if seen.ending != other.ending or seen.is_same_as(other):
-            return seen.is_same_as(other)
-        result = self._judged(self._plain_plan, seen, other, self._judge, own=False)
+        if rerun.ending != other.ending or rerun.is_same_as(other):
+            return rerun.is_same_as(other)
+        result = self._without_expect.judged(rerun, other)
         return all(each.against and not each.problem for each in result.outputs)
 
     @cached_property
-    def _plain_plan(self) -> Plan:
-        return self.plan.without_expect()
-
-    def _judged(self, plan: Plan, seen: Rerun, reference: Rerun, judge: Judge, *, own: bool) -> CaseResult:
-        observation = replace(seen, result=copy.deepcopy(seen.result))
-        # The judge takes a cell of the same name for the reference itself, and an experiment keeps its cell's name.
-        name = reference.cell.name + (" as it was" if not own and reference.cell.name == seen.cell.name else "")
-        job = Job(cell=seen.cell, plan=plan)
-        return judge.judge(job, [observation], lambda _: iter([(name, reference)]))[0]
+    def _without_expect(self) -> "Rerunner":
+        return self.with_plan(self.plan.without_expect())
 
 
-def is_fine(result: CaseResult) -> bool:
+def is_ok(result: CaseResult) -> bool:
+    """Whether a case passed, or ran as the reference."""
     return result.status.is_pass or result.status is Status.REFERENCE

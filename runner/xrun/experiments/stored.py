@@ -6,11 +6,12 @@ from functools import cached_property
 from pathlib import Path
 
 from xrun.errors import Mistake
+from xrun.experiments.rerunner import Rerunner, is_ok
 from xrun.matrix.cells import Cell, Matrix
 from xrun.matrix.load import load_matrix
 from xrun.record import folder as run_folder
 from xrun.record import history
-from xrun.record.model import CaseResult, CellResult, Results, Status
+from xrun.record.model import CaseResult, CellResult, Results, grouped
 from xrun.registry import plan_class
 from xrun.session import Session
 from xrun.suites.plan import Plan
@@ -21,7 +22,7 @@ class StoredRun:
     folder: Path
     results: Results
     moved_to: Path | None = None
-    """Where the matrix file is now, if not where it was."""
+    """The present path of the matrix file, if the project has moved since the run."""
 
     @classmethod
     def open(cls, run: Path | None, moved_to: Path | None) -> "StoredRun":
@@ -31,7 +32,7 @@ class StoredRun:
 
     @cached_property
     def matrix(self) -> Matrix:
-        """As the run saw it, whatever has become of the file since."""
+        """The matrix as the run stored it. Later changes to the matrix file have no effect."""
         path = self.moved_to or Path(self.results.matrix)
         if not (path.is_file() if self.moved_to else path.parent.is_dir()):
             raise Mistake(f"the run's project is not at {path}. Say where its matrix file is now, with --matrix FILE.")
@@ -42,13 +43,14 @@ class StoredRun:
         return next(each for each in self.results.cells if each.name == cell)
 
     def cell(self, name: str) -> Cell:
-        """On the backend that it had in the run."""
+        """The cell of this name, on the backend that it had in the run."""
         cell = next((each for each in self.matrix.cells if each.name == name), None)
         if cell is None:
             raise Mistake(f"on this host, the run's matrix has no cell {name}")
         return cell.with_default_backend(next((c.backend for c in self.results.cells if c.name == name), cell.backend))
 
     def whole_plan(self, session: Session, suite: str) -> Plan:
+        """The plan with all the cases of a suite, loaded from the project's present files with the run's seed."""
         if suite not in self.matrix.suites:
             raise Mistake(f"the run {self.folder} is damaged: its matrix has no suite '{suite}'")
         settings = self.matrix.suites[suite]
@@ -56,22 +58,24 @@ class StoredRun:
             plan_class(settings).load, session, suite, settings, self.matrix.path.parent, self.results.seed
         )
 
-    def plan(self, session: Session, suite: str, cases: Sequence[CaseResult]) -> Plan:
-        """A plan in which these cases have the inputs that the run saved. It may lack the other cases."""
-        return self.whole_plan(session, suite).with_saved_inputs(session, self.folder, cases)
+    def rerunner(self, session: Session, suite: str, cases: Sequence[CaseResult]) -> Rerunner:
+        """A rerunner in which these cases have the inputs that the run saved. It may lack the other cases."""
+        plan = self.whole_plan(session, suite).with_saved_inputs(session, self.folder, cases)
+        return Rerunner(session, plan, self.matrix.reference.name)
 
     @cached_property
-    def _across(self) -> dict[tuple[str, str], list[CaseResult]]:
-        across: dict[tuple[str, str], list[CaseResult]] = {}
-        for case in self.results.cases:
-            across.setdefault((case.suite, case.case), []).append(case)
-        return across
+    def _in_all_cells(self) -> dict[tuple[str, str], list[CaseResult]]:
+        """For each suite and case, its results in all cells."""
+        return grouped(self.results.cases, lambda case: (case.suite, case.case))
 
     def reference_for(self, case: CaseResult) -> Cell | None:
-        """The cell whose outputs this case is held against, unless it is that cell or `expect` says it all."""
+        """The cell whose outputs this case is compared with.
+
+        Return None if the case ran in that cell itself, or if `expect` covers all its outputs.
+        """
         if named := next((each.against for each in case.outputs if each.against not in ("", "expect")), None):
             return self.cell(named)
-        stored = {each.cell: each for each in self._across[case.suite, case.case]}
+        stored = {each.cell: each for each in self._in_all_cells[case.suite, case.case]}
         for cell in self.matrix.references_of(case.suite):
             theirs = stored.get(cell.name)
             if theirs is None or any(not each.against for each in theirs.outputs):
@@ -81,12 +85,8 @@ class StoredRun:
         return None
 
     def passing_cell(self, case: CaseResult) -> Cell | None:
-        """A cell to set against a finding: its reference, else the most alike of those where the case passes."""
-        passed = [
-            self.facts(each.cell)
-            for each in self._across[case.suite, case.case]
-            if each.status.is_pass or each.status is Status.REFERENCE
-        ]
+        """A cell in which the case passes: its reference if possible, or else the one most like the failing cell."""
+        passed = [self.facts(each.cell) for each in self._in_all_cells[case.suite, case.case] if is_ok(each)]
         if (reference := self.reference_for(case)) and reference.name in (each.name for each in passed):
             return reference
         ours = self.facts(case.cell)
