@@ -1,1 +1,1 @@
-"""Causes by experiment: change one thing, run the case again, and see whether the difference goes."""
+"""Finds causes by experiment: change one thing, run the case again, and see whether the finding goes away."""

@@ -1,4 +1,4 @@
-"""When an experiment is worth its build: what the finding and the probes leave open."""
+"""The conditions under which an experiment is worth running: the finding and the probes must leave its cause open."""
 
 from xrun.backends.base import backend_of
 from xrun.explain.inquiry import Inquiry
@@ -46,7 +46,10 @@ def optimised(q: Inquiry) -> bool:
 
 
 def may_optimise(q: Inquiry) -> bool:
-    """On either side. A kernel may have an -O of its own, and clang fuses and folds without one."""
+    """Whether the compiler may have optimised the code, in the failing cell or in the reference cell.
+
+    A kernel may have an -O flag of its own, and clang fuses operations and folds constants even without one.
+    """
     sides = [q.facts, *([q.reference.facts] if q.reference else [])]
     return q.plan.cases_have_own_flags or any(each.optimised or "clang" in each.compiler for each in sides)
 

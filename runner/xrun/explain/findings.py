@@ -7,30 +7,28 @@ from xrun.errors import Mistake
 from xrun.experiments.rerunner import Rerunner
 from xrun.experiments.stored import StoredRun
 from xrun.explain.study import study
-from xrun.record.model import CaseResult, Explanation, Status
+from xrun.record.model import CaseResult, Explanation, Status, grouped
 from xrun.session import Session
 
 
 def explain(session: Session, stored: StoredRun, findings: Sequence[CaseResult], budget: float) -> None:
-    """Sets each finding's `explanation`."""
-    groups: dict[tuple[str, str], list[CaseResult]] = {}
+    """Set the `explanation` of each finding. Experiments stop after `budget` seconds."""
     for case in findings:
         if case.status is Status.UNBUILT:
             _unexplained(case, f"it does not build, so there is nothing to run: {case.message}")
-        else:
-            groups.setdefault((case.suite, case.cell), []).append(case)
-    rerunners = _rerunners(session, stored, list(groups.values()))
-    session.listener.planned(len(rerunners))
+    runnable = [case for case in findings if case.status is not Status.UNBUILT]
+    jobs = [job for pool in _pools(runnable) for job in _jobs(session, stored, pool)]
+    session.listener.planned(len(jobs))
 
-    def one(item: tuple[Rerunner, list[CaseResult]]) -> None:
-        rerunner, cases = item
+    def study_job(job: tuple[Rerunner, list[CaseResult]]) -> None:
+        rerunner, cases = job
         study(stored, rerunner, cases)
         session.listener.finished(f"{cases[0].cell} {cases[0].suite}", cases)
 
     timer = threading.Timer(min(budget, threading.TIMEOUT_MAX), session.stop.set)
     timer.start()
     try:
-        session.map(one, rerunners)
+        session.map(study_job, jobs)
     finally:
         timer.cancel()
 
@@ -39,34 +37,37 @@ def _unexplained(case: CaseResult, why: str) -> None:
     case.explanation = Explanation(cause="unknown", confidence="suspected", evidence=why)
 
 
-def _rerunners(
-    session: Session, stored: StoredRun, groups: list[list[CaseResult]]
-) -> list[tuple[Rerunner, list[CaseResult]]]:
-    """Cells share a rerunner, and so its builds and results, as long as they agree on each case's inputs."""
-    shared: list[dict[tuple[str, str], CaseResult]] = []
-    members: list[list[list[CaseResult]]] = []
-    for cases in groups:
-        own = {(case.suite, case.case): case for case in cases}
-        for known, joined in zip(shared, members, strict=True):
-            if joined[0][0].suite == cases[0].suite and all(known.get(k, c).inputs == c.inputs for k, c in own.items()):
-                known |= own
-                joined.append(cases)
+def _pools(findings: list[CaseResult]) -> list[list[CaseResult]]:
+    """Split the findings into pools that can share a rerunner, and with it their builds and results.
+
+    Cells of the same suite share a pool as long as they agree on the saved inputs of each case.
+    """
+    pools: list[list[CaseResult]] = []
+    for cases in grouped(findings, lambda case: (case.suite, case.cell)).values():
+        for pool in pools:
+            inputs = {case.case: case.inputs for case in pool}
+            if pool[0].suite == cases[0].suite and all(inputs.get(c.case, c.inputs) == c.inputs for c in cases):
+                pool += cases
                 break
         else:
-            shared.append(own)
-            members.append([cases])
-    rerunners = []
-    for known, joined in zip(shared, members, strict=True):
-        suite, usable = joined[0][0].suite, []
-        stored.plan(session, suite, [])  # a mistake in the suite itself ends the command
-        for case in known.values():
-            try:
-                stored.plan(session, suite, [case])
-                usable.append(case)
-            except Mistake as mistake:
-                for other in (other for cases in joined for other in cases if other.case == case.case):
-                    _unexplained(other, str(mistake))
-        rerunner = Rerunner(session, stored.plan(session, suite, usable), stored.matrix.reference.name)
-        names = {case.case for case in usable}
-        rerunners += [(rerunner, kept) for cases in joined if (kept := [case for case in cases if case.case in names])]
-    return rerunners
+            pools.append(cases)
+    return pools
+
+
+def _jobs(session: Session, stored: StoredRun, pool: list[CaseResult]) -> list[tuple[Rerunner, list[CaseResult]]]:
+    """Return the findings of each cell in a pool, with the rerunner that they all share.
+
+    A case that cannot be loaded with its saved inputs is left out, and gets the reason as its explanation.
+    """
+    suite, usable = pool[0].suite, {}
+    stored.rerunner(session, suite, [])  # a mistake in the suite itself is raised here, and ends the command
+    for name, cases in grouped(pool, lambda case: case.case).items():
+        try:
+            stored.rerunner(session, suite, [cases[-1]])
+            usable[name] = cases[-1]
+        except Mistake as mistake:
+            for case in cases:
+                _unexplained(case, str(mistake))
+    rerunner = stored.rerunner(session, suite, list(usable.values()))
+    by_cell = grouped((case for case in pool if case.case in usable), lambda case: case.cell)
+    return [(rerunner, cases) for cases in by_cell.values()]

@@ -1,4 +1,5 @@
-/* Stands between a program and its maths library, through the linker's --wrap. A line above defines FUNCTIONS.
+/* Intercepts a program's calls to its maths library, through the linker's --wrap. libm.py puts a line in front of
+ * this file that defines FUNCTIONS.
  *
  * $XRUN_LIBM names a folder. If it holds a file `replay`, calls that are listed there get the listed result.
  * Otherwise each call is added to the file `record`. A call is four big-endian words: the function's number,

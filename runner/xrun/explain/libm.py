@@ -1,4 +1,4 @@
-"""The experiment with the maths library: give the failing cell the answers that the passing cell's libm gave."""
+"""The experiment with the maths library: give the failing cell the results that the passing cell's libm gave."""
 
 import threading
 from pathlib import Path
@@ -7,7 +7,6 @@ import numpy as np
 
 from xrun.compare.types import Array
 from xrun.experiments.rerunner import Rerun
-from xrun.explain import shims
 from xrun.explain.inquiry import Evidence, Inquiry, Weight, with_env, with_flags
 from xrun.matrix.cells import Cell
 
@@ -23,29 +22,37 @@ _CALL = np.dtype([("key", "V24"), ("result", ">u8")])
 
 
 def _wrapped(q: Inquiry, cell: Cell) -> Cell:
-    """Built-in forms are off, so that the compiler neither folds nor merges a call."""
+    """Return the cell with its libm calls routed through `libm.c`.
+
+    The compiler's built-in versions are turned off, so that it neither folds nor merges a call.
+    """
     rows = " ".join(f"ARGUMENTS_{n}({at}, {kind}, {name})" for at, (name, kind, n) in enumerate(_FUNCTIONS))
     text = f"#define FUNCTIONS {rows}\n".encode() + Path(__file__).with_name("libm.c").read_bytes()
-    shim = shims.compiled(q, cell, "libm", text)
+    shim = q.compile_shim(cell, "libm", text)
     linking = f"-Wl,{shim},{','.join(f'--wrap={name}' for name, _, _ in _FUNCTIONS)},-lm"
     return with_flags(cell, *(f"-fno-builtin-{name}" for name, _, _ in _FUNCTIONS), linking)
 
 
 def _observe(q: Inquiry, cell: Cell, replay: Array | None = None) -> tuple[Rerun, Array]:
-    """The case alone, and its distinct calls in order of their arguments."""
-    session, runner, case, alike = q.session, q.setup(cell).runner, q.case.case, (q.rerunner, cell.name)
-    folder = runner.work / session.once_for(alike, session.unique, "libm")
-    wrapped = with_env(session.once_for(alike, _wrapped, q, cell), XRUN_LIBM=str(folder))
+    """Run the case by itself with libm wrapped. Return the rerun and its distinct calls, sorted by their keys.
+
+    A key is the function's number with its arguments. With `replay`, the calls that are listed there get the listed
+    results, and nothing is recorded.
+    """
+    session, runner, case, key = q.session, q.setup(cell).runner, q.case.case, (q.rerunner, cell.name)
+    folder = runner.work / session.once_for(key, session.unique, "libm")
+    wrapped = with_env(session.once_for(key, _wrapped, q, cell), XRUN_LIBM=str(folder))
     with session.once_for(folder, threading.Lock):
         runner.remove(folder)
         runner.put(folder, {} if replay is None else {"replay": replay.tobytes()})
-        seen = q.checked(q.rerunner.afresh(wrapped, [case])[case])
+        rerun = q.checked(q.rerunner.run_uncached(wrapped, [case])[case])
         data = runner.read(folder / "record") or b""
     calls = np.frombuffer(data, _CALL, len(data) // _CALL.itemsize)
-    return seen, calls[np.unique(calls["key"], return_index=True)[1]]
+    return rerun, calls[np.unique(calls["key"], return_index=True)[1]]
 
 
 def _describe(keys: Array, ours: Array, theirs: Array, other: str) -> str:
+    """Describe the calls whose results differ, with the first as an example."""
     words = np.frombuffer(keys.tobytes(), ">u8").reshape(-1, 3)
     names = [_FUNCTIONS[int(number)][0] for number in np.unique(words[:, 0])]
     name, _, count = _FUNCTIONS[int(words[0, 0])]
@@ -54,7 +61,7 @@ def _describe(keys: Array, ours: Array, theirs: Array, other: str) -> str:
     return f"{len(keys):,} calls of {', '.join(names)} give other results: {example}" if len(keys) > 1 else example
 
 
-def borrowed_answers(q: Inquiry) -> Evidence:
+def replay_results(q: Inquiry) -> Evidence:
     assert q.good
     good = q.good.cell
     ours, our_calls = _observe(q, q.cell)
@@ -64,7 +71,9 @@ def borrowed_answers(q: Inquiry) -> Evidence:
     theirs, their_calls = q.session.once_for((q.rerunner, good.name, q.case.case), _observe, q, good)
     reference = theirs if q.reference and q.reference.cell.name == good.name and theirs.ran else None
     if q.passes(ours, reference):
-        return Evidence(Weight.SUPPORTS, f"when every call goes to libm, and the compiler computes none, {q.goes}")
+        return Evidence(
+            Weight.SUPPORTS, f"when every call goes to libm, and the compiler computes none, {q.symptom_gone}"
+        )
     keys, here, there = np.intersect1d(our_calls["key"], their_calls["key"], assume_unique=True, return_indices=True)
     a, b = our_calls["result"][here], their_calls["result"][there]
     if not (unequal := a != b).any():
@@ -76,4 +85,4 @@ def borrowed_answers(q: Inquiry) -> Evidence:
         weight = Weight.RULED_OUT if replayed.is_same_as(ours) else Weight.SUPPORTS
         return Evidence(weight, f"{differences}; but with {good.name}'s results it still fails")
     cause = "nan-bits" if (np.isnan(a) & np.isnan(b)).all() else "signed-zero" if (a == b).all() else "libm"
-    return Evidence(Weight.CONFIRMED, f"{differences}; when libm gives that cell's results, {q.goes}", cause)
+    return Evidence(Weight.CONFIRMED, f"{differences}; when libm gives that cell's results, {q.symptom_gone}", cause)

@@ -8,12 +8,16 @@ from xrun.matrix.cells import Cell
 from xrun.matrix.model import Target
 
 _PINNED = {"ppc64": ("-mcpu=power8",), "ppc64le": ("-mcpu=power8",), "i686": ("-msse2", "-mfpmath=sse")}
-"""What else would set the twins apart: the POWER level that each defaults to, and the x87's precision."""
+"""Flags that remove other differences between twins: their default POWER levels, and the x87's excess precision."""
 _LONG_DOUBLE = {"double": "-mlong-double-64", "binary128": "-mlong-double-128"}
 
 
 def twin(q: Inquiry, arch: str, *flags: str) -> Cell:
-    """The failing cell on another architecture, with the causes that flags control set as in the passing cell."""
+    """Return the failing cell moved to another architecture.
+
+    Its -m flags are dropped. Contraction is off and `char` has the passing cell's sign, so that neither is what
+    differs.
+    """
     target, profile = q.cell.target, q.cell.profile
     signed = (q.good.facts if q.good else q.facts).char_signed
 
@@ -39,7 +43,7 @@ def twin(q: Inquiry, arch: str, *flags: str) -> Cell:
 
 
 def _against_twins(q: Inquiry, like: str, unlike: tuple[str, ...], trait: str) -> Evidence:
-    """`like` shares the trait with the failing cell, and those in `unlike` do not."""
+    """Test whether the failure follows a trait, which the architecture `like` has and those in `unlike` do not."""
     if q.passes(same := q.run(twin(q, like))):
         return Evidence(Weight.RULED_OUT, f"{like}, which is {trait} too, passes")
     for arch in unlike:
@@ -65,28 +69,34 @@ def byte_order(q: Inquiry) -> Evidence:
 
 
 def word_size(q: Inquiry) -> Evidence:
-    """x86_64 and aarch64 often have code of their own that their 32-bit twins lack, hence a third architecture."""
+    """Compare a 32-bit architecture with its 64-bit twin, and with ppc64le.
+
+    The third is needed because projects often have special code for x86_64 and aarch64 that the 32-bit twins lack.
+    """
     like, unlike = ("i686", "x86_64") if q.facts.arch == "armv7" else ("armv7", "aarch64")
     return _against_twins(q, like, (unlike, "ppc64le"), "32-bit")
 
 
 def long_double(q: Inquiry) -> Evidence:
-    """The C library keeps its own format on x86, so this holds only for code that passes it no long double."""
+    """Give the passing cell the failing cell's format of long double.
+
+    On x86 the C library keeps its own format, so this is valid only for code that passes no long double to it.
+    """
     assert q.good
     ours, name = q.facts.long_double, q.good.cell.name
     if ours not in _LONG_DOUBLE:
         raise CannotTry(f"no flag gives {name} the {ours} format")
-    seen = q.run(with_flags(q.good.cell, _LONG_DOUBLE[ours]))
-    if seen.is_same_as(q.good):
+    rerun = q.run(with_flags(q.good.cell, _LONG_DOUBLE[ours]))
+    if rerun.is_same_as(q.good):
         return Evidence(Weight.RULED_OUT, f"nothing changes on {name} with {_LONG_DOUBLE[ours]}")
-    if not q.fails_alike(seen):
+    if not q.fails_alike(rerun):
         return Evidence(Weight.INCONCLUSIVE, f"the result on {name} changes, but not to this one")
     detail = f"long double is {ours} here; with {_LONG_DOUBLE[ours]}, {name} fails in the same way"
-    return Evidence(Weight.CONFIRMED if seen.outputs else Weight.SUPPORTS, detail)
+    return Evidence(Weight.CONFIRMED if rerun.outputs else Weight.SUPPORTS, detail)
 
 
 def long_double_twins(q: Inquiry) -> Evidence:
-    """On POWER the C library follows the compiler into all formats but the x87's."""
+    """Compare two formats of long double on ppc64le, whose C library supports every format except the x87's."""
     if q.uses_packages:
         raise CannotTry("a packaged library cannot be rebuilt with another long double")
     formats = {
