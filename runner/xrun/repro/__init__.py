@@ -1,1 +1,1 @@
-"""One case of a stored run, again: by itself, under GDB, made smaller, or packed for someone who has no xrun."""
+"""Reproduces one case of a stored run: by itself, under GDB, shrunk, or as a bundle for someone who has no xrun."""

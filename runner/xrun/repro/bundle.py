@@ -36,24 +36,23 @@ def check_empty(folder: Path) -> None:
         raise Mistake(f"{folder} is not an empty folder, so it is left alone. Give --bundle a new one.")
 
 
-def _block(text: str) -> str:
+def _code_block(text: str) -> str:
+    """Put text in a Markdown code block, with a fence that is longer than any run of backticks in it."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{visible(text)}\n{fence}"
 
 
-def _templates() -> Environment:
-    made = Environment(
-        loader=FileSystemLoader(Path(__file__).parent),
-        trim_blocks=True,
-        keep_trailing_newline=True,
-        undefined=StrictUndefined,
-    )
-    made.filters |= {"quote": shlex.quote, "line": one_line, "cell": lambda text: one_line(text).replace("|", "\\|")}
-    made.globals["block"] = _block
-    return made
+_TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).parent),
+    trim_blocks=True,
+    keep_trailing_newline=True,
+    undefined=StrictUndefined,
+)
+_TEMPLATES.filters |= {"quote": shlex.quote, "line": one_line, "cell": lambda text: one_line(text).replace("|", "\\|")}
+_TEMPLATES.globals["block"] = _code_block
 
 
-def _defaults(script: ReproScript) -> dict[str, str]:
+def _default_variables(script: ReproScript) -> dict[str, str]:
     """The variables that the script needs, with the tools under their usual names. The values are shell words."""
     cell, text = script.context.job.cell, "\n".join([*script.build, script.run])
     arch, target, cross = cell.arch, cell.target, cell.arch is not host_arch()
@@ -74,8 +73,8 @@ def _defaults(script: ReproScript) -> dict[str, str]:
     return found | {"RUN": f'"{" ".join(words)}"'}
 
 
-def _actual(script: ReproScript) -> dict[str, str]:
-    """The same variables, with the tools that the run used on the machine that built. Empty values are left out."""
+def _actual_variables(script: ReproScript) -> dict[str, str]:
+    """The script's variables, with the tools that the run used on the build machine. Empty values are left out."""
     setup = script.context.setup
     launcher = setup.launcher if setup.runner is setup.builder else setup.build_launcher
     found = {compiler(language)[1:]: " ".join(words) for language, words in setup.toolchain.commands.items()}
@@ -86,7 +85,7 @@ def _actual(script: ReproScript) -> dict[str, str]:
 
 def exact_commands(script: ReproScript, folder: Path) -> list[str]:
     """The script's commands with this run's own tools in them, to paste into a shell."""
-    setup, actual = script.context.setup, _actual(script)
+    setup, actual = script.context.setup, _actual_variables(script)
     env, commands = {**setup.toolchain.env, **setup.launcher.env}, list(filter(None, [*script.build, script.run]))
     lines = [f"cd {shlex.quote(str(folder))}"]
     lines += [f"export {shlex.join(f'{name}={value}' for name, value in env.items())}"] if env else []
@@ -100,29 +99,30 @@ def exact_commands(script: ReproScript, folder: Path) -> list[str]:
     return lines
 
 
-def for_strangers(script: ReproScript, matrix: Matrix) -> ReproScript:
-    """The same script, less the files that seem to hold secrets."""
+def without_secrets(script: ReproScript, matrix: Matrix) -> ReproScript:
+    """Return the script without the files that seem to hold secrets, and note which `env` values look like secrets."""
     context = script.context
     sources = {name: content for name, content in script.files.items() if name.startswith("source/")}
     private = private_files(sources, context.job.cell.passed.values())
-    if secret_names(matrix):  # the script has what it needs of the matrix, which may hold other suites' secrets too
+    if secret_names(matrix):
+        # The matrix file may hold the secrets of other suites too, and the script already has all it needs from it.
         own = (name for name, each in sources.items() if isinstance(each, Path) and each.name == matrix.path.name)
         private |= dict.fromkeys(own, "its `env` seems to hold a secret")
     env = {name: value for name, value in context.job.cell.env(context.suite).items() if name not in script.passed}
-    is_meant = WarningKind.STORED_SECRET in (*matrix.allow, *context.suite.allow)
+    is_allowed = WarningKind.STORED_SECRET in (*matrix.allow, *context.suite.allow)
     return replace(
         script,
         files={name: content for name, content in script.files.items() if name not in private},
         left_out={name.removeprefix("source/"): why for name, why in private.items()},
-        secrets=[] if is_meant else secret_names_in(env),
+        secrets=[] if is_allowed else secret_names_in(env),
     )
 
 
 def write_bundle(found: Reproduction, script: ReproScript, folder: Path, summary: str) -> None:
     context, result, cell = script.context, found.result, found.cell
-    cells: list[CellResult] = [found.seen.facts, *([found.reference.facts] if found.reference else [])]
+    cells: list[CellResult] = [found.rerun.facts, *([found.reference.facts] if found.reference else [])]
     compilers = compilers_for(cell.target, host_arch())
-    defaults, programs = _defaults(script), script.programs
+    defaults, programs = _default_variables(script), script.programs
     emulator = ["qemu-user"] if "QEMU" in defaults else []
     is_over_memory = result.message.startswith(str(Ending(over_memory=context.memory_limit)))
     values = {
@@ -153,7 +153,7 @@ def write_bundle(found: Reproduction, script: ReproScript, folder: Path, summary
     if is_over_memory:
         files[FUNCTIONS.name] = FUNCTIONS
     for name in (SCRIPT, "REPORT.md"):
-        files[name] = _templates().get_template(f"{name}.j2").render(values).encode(errors="backslashreplace")
+        files[name] = _TEMPLATES.get_template(f"{name}.j2").render(values).encode(errors="backslashreplace")
     context.session.local.put(PurePosixPath(folder.absolute()), files)
     (folder / "source").mkdir(exist_ok=True)
 
@@ -163,17 +163,15 @@ def try_bundle(script: ReproScript, folder: Path) -> str:
     context = script.context
     setup, limit = context.setup, context.suite.build_timeout + context.job.cell.timeout(context.suite)
     copy = setup.builder.work / context.session.unique("bundle")
-    files = {
-        name: script.files.get(name, folder / name)
-        for name in (*script.files, SCRIPT, FUNCTIONS.name)
-        if (folder / name).exists()
-    }
-    env = {**setup.toolchain.env, **setup.build_launcher.env, **_actual(script), **script.passed}
+    written = [name for name in (*script.files, SCRIPT, FUNCTIONS.name) if (folder / name).exists()]
+    files = {name: script.files.get(name, folder / name) for name in written}
+    env = {**setup.toolchain.env, **setup.build_launcher.env, **_actual_variables(script), **script.passed}
     env |= {"QEMU": "true"} if "RUN" in env else {}
     try:
         setup.builder.put(copy, files)
         setup.builder.put(copy / "source", {})
-        memory = context.memory_limit + DEFAULT_MEMORY  # the script also compiles, and may hold the case to its limit
+        # Allow more than the case's limit, since the script also compiles, and may enforce that limit itself.
+        memory = context.memory_limit + DEFAULT_MEMORY
         done = setup.builder.run(Command(["sh", SCRIPT], copy, env, limit, memory=memory))
     except XrunError as error:
         return str(error)

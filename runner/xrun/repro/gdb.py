@@ -13,6 +13,7 @@ from xrun.experiments.rerunner import Rerunner
 from xrun.jobs.debugger import debuggable
 from xrun.jobs.execution import run_job
 from xrun.machines.base import Command
+from xrun.machines.commandlog import log_command
 from xrun.matrix.cells import Cell
 from xrun.passed import revealed
 from xrun.record.model import CaseResult, Status
@@ -29,23 +30,24 @@ def debug(rerunner: Rerunner, cell: Cell, case: CaseResult, say: Callable[[str],
         say(f"GDB needs this terminal, so the case is built and run here, and not on the {cell.backend} backend.")
     cell = debuggable(backend_of(cell).to_local(cell))
     job, sessions = replace(rerunner.job(cell, [case.case]), debugger="interactive"), []
-    # A wrong number has no moment at which it goes wrong, so GDB then stops where the code under test starts.
+    # Only a crash or a hang has a natural place to stop. Otherwise GDB stops where the code under test starts.
     stop_at = "" if case.status in (Status.CRASHED, Status.TIMEOUT) else job.plan.entry_function(job, case.case)
 
     def hand_over(command: Command) -> None:
         if not stop_at and case.status is Status.TIMEOUT:
             say("It hangs: press Ctrl-C to stop it where it is.")
-        env = os.environ | revealed(command.env) | {"XRUN_GDB_SESSION": "1", "XRUN_GDB_BREAK": stop_at}
-        env["XRUN_GDB_FRAME"] = case.backtrace[0].function if case.backtrace else ""
-        before = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is now GDB's
+        frame = case.backtrace[0].function if case.backtrace else ""
+        settings = {"XRUN_GDB_SESSION": "1", "XRUN_GDB_BREAK": stop_at, "XRUN_GDB_FRAME": frame}
+        log_command(command.argv, command.cwd, {**command.env, **settings})
+        env = os.environ | revealed(command.env) | settings
+        before = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is meant for GDB, and must not stop xrun
         try:
-            # The user ends this one, so it has no deadline.
+            # There is no timeout, because the user decides when the session ends.
             sessions.append(subprocess.run(command.argv, cwd=command.cwd, env=env, check=False))
         finally:
             signal.signal(signal.SIGINT, before)
 
-    seen = run_job(rerunner.session, job, Hooks(before_command=hand_over)).observations
+    observations = run_job(rerunner.session, job, Hooks(before_command=hand_over)).observations
     if not sessions:
-        raise Unavailable(
-            f"the case did not start: {next((each.result.message for each in seen.values()), 'it is gone')}"
-        )
+        reason = next((each.result.message for each in observations.values()), "it is gone")
+        raise Unavailable(f"the case did not start: {reason}")

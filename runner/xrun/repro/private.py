@@ -38,7 +38,10 @@ _MOST_READ = 1 << 20
 
 
 def private_files(files: Mapping[str, Content], passed: Iterable[Passed]) -> dict[str, str]:
-    """By name, why each of them should stay out. A link and what it leads to stay out together."""
+    """Map the name of each file that must stay out of a bundle to the reason.
+
+    If either a symbolic link or its target is private, both stay out.
+    """
     values = {os.fsencode(text): each.name for each in passed if each.secret for text in each.texts_to_mask}
     found = {name: why for name, content in files.items() if (why := _why_private(name, content, values))}
     for name, content in files.items():

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from xrun.backends.base import setup_for
-from xrun.errors import Cancelled, Mistake, did_you_mean
+from xrun.errors import Mistake, did_you_mean
 from xrun.experiments.rerunner import Rerun, Rerunner
 from xrun.jobs.judge import Judge
 from xrun.machines.base import Command
@@ -34,23 +34,23 @@ def find_case(results: Results, cell: str, name: str) -> CaseResult:
 @dataclass(frozen=True)
 class Reproduction:
     rerunner: Rerunner
-    seen: Rerun
+    rerun: Rerun
     reference: Rerun | None
     result: CaseResult
     commands: list[Command]
-    """What was started for it, its fixtures first."""
+    """The commands that xrun started for the case, beginning with those of its fixtures."""
 
     @property
     def cell(self) -> Cell:
-        return self.seen.cell
+        return self.rerun.cell
 
     def script(self) -> ReproScript:
-        """The commands that do the same without xrun."""
+        """The shell commands that build and run the case without xrun."""
         session, plan, cell = self.rerunner.session, self.rerunner.plan, self.cell
         job, needs, suite = self.rerunner.job(cell, [self.result.case]), plan.needs(cell), suite_in(cell, plan.suite)
         setup = setup_for(session, cell, needs)
         context = JobContext(
-            self.seen.facts, session=session, job=job, suite=suite, setup=setup, launcher=setup.launcher
+            self.rerun.facts, session=session, job=job, suite=suite, setup=setup, launcher=setup.launcher
         )
         script = ReproScript(context, self.result.case, self.commands, needs.programs)
         script.build.append('WORK=$(mktemp -d "$PWD/work.XXXXXX") && cp -R source "$WORK" && cd "$WORK/source"')
@@ -62,7 +62,7 @@ class Reproduction:
 
 
 def reproduce(rerunner: Rerunner, cell: Cell, reference_cell: Cell | None, case: str, data: Path) -> Reproduction:
-    """A finding's inputs and outputs are kept in the folder `data`."""
+    """Run a case and its reference, and judge it. A finding's inputs and outputs are saved in the folder `data`."""
     started: list[Command] = []
     commands: list[Command] = []
 
@@ -72,10 +72,9 @@ def reproduce(rerunner: Rerunner, cell: Cell, reference_cell: Cell | None, case:
 
     def run(each: Cell) -> Rerun:
         hooks = Hooks(before_command=started.append, after_case=after) if each is cell else None
-        return rerunner.afresh(each, [case], hooks)[case]
+        return rerunner.run_uncached(each, [case], hooks)[case]
 
-    seen, *reference = rerunner.session.map(run, [cell, *filter(None, [reference_cell])])
-    if rerunner.session.stop.is_set():
-        raise Cancelled("interrupted")
-    result = rerunner.judged(seen, next(iter(reference), None), Judge(rerunner.session.spool, data))
-    return Reproduction(rerunner, seen, next(iter(reference), None), result, commands)
+    rerun, reference = rerunner.session.map(run, [cell, reference_cell]) if reference_cell else (run(cell), None)
+    rerunner.session.check()
+    result = rerunner.judged(rerun, reference, Judge(rerunner.session.spool, data))
+    return Reproduction(rerunner, rerun, reference, result, commands)

@@ -11,17 +11,18 @@ from xrun.record.model import Element, OutputResult
 from xrun.repro.reproduction import Reproduction
 from xrun.suites.script import ReproScript, flat_index
 
-_MOST = 8
+_MOST_SYMPTOMS = 8
 
 
 @dataclass(frozen=True)
 class Symptom:
     label: str
     reading: str
-    """A command that prints the value as it is now."""
+    """A shell command that prints the value from the script's own run."""
     wrong: str
+    """A shell pattern for the wrong value that was reported."""
     right: str
-    """Both are shell patterns. `right` is empty where there is no reference."""
+    """A shell pattern for the reference's value. It is empty if there is no reference."""
 
 
 def symptoms(found: Reproduction, script: ReproScript) -> list[Symptom]:
@@ -29,16 +30,14 @@ def symptoms(found: Reproduction, script: ReproScript) -> list[Symptom]:
     for output in (each for each in found.result.outputs if each.problem):
         if script.print_bits:
             for element in output.worst:
-                wrong, right = (
-                    shlex.quote(element.got_bits),
-                    element.reference_bits and shlex.quote(element.reference_bits),
-                )
+                wrong = shlex.quote(element.got_bits)
+                right = shlex.quote(element.reference_bits) if element.reference_bits else ""
                 listed.append(Symptom(_label(output, element), script.print_bits(output, element), wrong, right))
         elif output.dtype == "text":
             listed += _in_text(found, output, script.ignores_text)
         else:
-            listed += _in_file(output, found.seen.facts.byte_order)
-    return listed[:_MOST]
+            listed += _in_file(output, found.rerun.facts.byte_order)
+    return listed[:_MOST_SYMPTOMS]
 
 
 def _label(output: OutputResult, element: Element) -> str:
@@ -52,7 +51,7 @@ def _in_text(found: Reproduction, output: OutputResult, ignores_text: bool) -> I
         return found.rerunner.session.spool.get(digests[0]).decode(errors="replace").split("\n") if digests else []
 
     def pattern(side: list[str], number: int) -> str:
-        """Where `ignore` has cut text out, anything may stand between the words."""
+        """A shell pattern for one line. If `ignore` has cut text out, it allows anything between the words."""
         line = side[number - 1] if number <= len(side) else ""
         if ignores_text and output.name == "stdout" and line:
             return "*".join(["", *map(shlex.quote, re.findall(r"[\w.+-]+", line)), ""])
@@ -60,7 +59,7 @@ def _in_text(found: Reproduction, output: OutputResult, ignores_text: bool) -> I
 
     if found.reference is None:
         return
-    ours, theirs = lines(found.seen), lines(found.reference)
+    ours, theirs = lines(found.rerun), lines(found.reference)
     file = '"$WORK/stdout"' if output.name == "stdout" else f'"$WORK/out"/{shlex.quote(output.name)}'
     for number in dict.fromkeys(element.index[0] for element in output.worst):
         should = theirs[number - 1][:200] if number <= len(theirs) else "nothing"
@@ -69,7 +68,7 @@ def _in_text(found: Reproduction, output: OutputResult, ignores_text: bool) -> I
 
 
 def _in_file(output: OutputResult, byte_order: str) -> Iterator[Symptom]:
-    """Counted from the file's end, so that a .npy header does not matter."""
+    """The symptoms in a binary file. Offsets count from the file's end, so that a .npy header does not matter."""
 
     def in_memory(bits: str) -> str:
         return "".join(bytes.fromhex(part)[:: 1 if byte_order == "big" else -1].hex() for part in bits.split())
