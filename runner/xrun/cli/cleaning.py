@@ -1,4 +1,4 @@
-"""`xrun clean`: removes xrun's own things, and never those of a run that is still going."""
+"""`xrun clean`: removes what xrun has created, except for anything that a run in progress is using."""
 
 from pathlib import PurePosixPath
 
@@ -18,18 +18,18 @@ def clean_up(*, everything: bool, only_leftovers: bool) -> int:
         alive = {folder.name for folder in others if is_held(folder / "alive.lock")}
         killed = [folder for folder in others if folder.name not in alive]
         cleaning = Cleaning(alive=alive, killed=killed, caches=not only_leftovers and not alive, everything=everything)
-        # The local backend comes after the others, since it removes the folders in which they find their notes.
+        # The local backend comes last. It removes the session folders, which tell the others what there is to clean.
         for name in reversed(BACKENDS):
             backend_named(name).clean(session, cleaning)
-        said = [plural(count, name) for name, count in cleaning.removed.items() if count]
-        said = [each.replace("folder of a killed runs", "folders of killed runs") for each in said]
+        removed = [plural(count, name) for name, count in cleaning.removed.items() if count]
+        removed = [each.replace("folder of a killed runs", "folders of killed runs") for each in removed]
         for name in ("builds", "tools", "apt") if everything else ("builds",):
             if cleaning.caches and (session.cache / name).is_dir():
                 session.local.remove(PurePosixPath(session.cache / name))
-                said.append(f"the cache of {'package lists' if name == 'apt' else name}")
+                removed.append(f"the cache of {'package lists' if name == 'apt' else name}")
         if everything and (count := history.remove_prunable()):
-            said.append(plural(count, "stored run"))
-    print(f"Removed {', '.join(said)}." if said else "There was nothing to remove.")
+            removed.append(plural(count, "stored run"))
+    print(f"Removed {', '.join(removed)}." if removed else "There was nothing to remove.")
     if alive and not only_leftovers:
         print(f"The caches were left alone, since {plural(len(alive), 'run')} may be using them.")
     for problem in cleaning.problems:

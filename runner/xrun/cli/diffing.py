@@ -1,4 +1,4 @@
-"""`xrun diff`: one run against another."""
+"""`xrun diff`: compares two runs and prints what changed."""
 
 import json
 from dataclasses import asdict
@@ -21,13 +21,15 @@ def print_diff(old: Path, new: Path, *, as_json: bool) -> int:
     status = Exit.FINDINGS if found.regressions else Exit.ERROR if found.undecided else Exit.OK
     if as_json:
         changes = [asdict(change) | {"regression": change.regression} for change in found.changes]
-        whole = {
+        document = {
             "regressions": found.regressions,
             "still_failing": found.still_failing,
             "undecided": found.undecided,
             "changes": changes,
+            "tools": list(map(asdict, found.tools)),
+            "notes": found.notes,
         }
-        print(json.dumps(whole | {"tools": list(map(asdict, found.tools)), "notes": found.notes}, indent=1))
+        print(json.dumps(document, indent=1))
     else:
         _print(Terminal(), found, status)
     return status

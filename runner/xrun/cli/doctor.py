@@ -40,10 +40,12 @@ def examine(path: Path | None, backend: str) -> int:
 
 
 def _examine_target(session: Session, cell: Cell) -> tuple[str, str]:
+    """Return a target's state, which is a key of `_STYLES`, and a description."""
     try:
         if to_fetch := backend_of(cell).check(session, cell):
             return "to fetch", to_fetch
-        cell = cell.with_default_backend("local")  # nothing is missing here, and no image is to be built
+        # Nothing is missing on this machine, so settle on the local backend. `doctor` must not build an image.
+        cell = cell.with_default_backend("local")
         facts = probe(session, cell, setup_for(session, cell, Needs()))
     except Unavailable as error:
         return "lacking", str(error)

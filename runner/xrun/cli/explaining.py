@@ -11,7 +11,7 @@ from xrun.globs import matches, matches_case
 from xrun.phrases import plural
 from xrun.record import folder as run_folder
 from xrun.record.locking import shared_lock
-from xrun.record.model import CaseResult, Explanation, Results
+from xrun.record.model import CaseResult, Results, grouped
 from xrun.reports.files import write_reports
 from xrun.reports.progress import progress
 from xrun.reports.terminal import Terminal
@@ -33,36 +33,31 @@ def explain_run(
 ) -> int:
     stored = StoredRun.open(run, matrix)
     findings = _chosen(stored.results, cases, targets)
-    with shared_lock(stored.folder):
-        return _explain_and_store(stored, findings, budget, jobs, as_json=as_json)
-
-
-def _explain_and_store(
-    stored: StoredRun, findings: list[CaseResult], budget: float, jobs: int | None, *, as_json: bool
-) -> int:
     interrupted = False
-    if findings:
-        with progress() as listener, Session(jobs, listener) as session:
-            explain(session, stored, findings, budget)
-            interrupted = session.interrupted
-            if session.stop.is_set() and not interrupted:
-                listener.note(f"The budget of {budget:g} s ran out. Raise --budget, or pick findings with -k and -t.")
-    if as_json:
-        print(json.dumps([_as_json(case) for case in findings], indent=1))
-    else:
-        _print(Terminal(), findings, stored.folder)
-    if findings and not interrupted:
-        try:
-            run_folder.write(stored.results, stored.folder)
-            write_reports(stored.results)
-        except OSError as error:
-            print(f"xrun: the causes could not be stored in {stored.folder}: {error.strerror}", file=sys.stderr)
-            return Exit.ERROR
+    with shared_lock(stored.folder):
+        if findings:
+            with progress() as listener, Session(jobs, listener) as session:
+                explain(session, stored, findings, budget)
+                interrupted = session.interrupted
+                if session.stop.is_set() and not interrupted:
+                    advice = "Raise --budget, or pick findings with -k and -t."
+                    listener.note(f"The budget of {budget:g} s ran out. {advice}")
+        if as_json:
+            print(json.dumps([_as_json(case) for case in findings], indent=1))
+        else:
+            _print(Terminal(), findings, stored.folder)
+        if findings and not interrupted:
+            try:
+                run_folder.write(stored.results, stored.folder)
+                write_reports(stored.results)
+            except OSError as error:
+                print(f"xrun: the causes could not be stored in {stored.folder}: {error.strerror}", file=sys.stderr)
+                return Exit.ERROR
     return Exit.INTERRUPTED if interrupted else Exit.OK
 
 
 def _chosen(results: Results, cases: tuple[str, ...], targets: tuple[str, ...]) -> list[CaseResult]:
-    """A known finding is explained only when -k asks for it."""
+    """The findings that the filters select. Known findings are included only if -k asks for them."""
     findings = [case for case in results.cases if case.status.is_finding and (cases or not case.known)]
 
     def picked(cases: tuple[str, ...], targets: tuple[str, ...]) -> list[CaseResult]:
@@ -77,9 +72,9 @@ def _chosen(results: Results, cases: tuple[str, ...], targets: tuple[str, ...]) 
     if not chosen and (cases or targets):
         names = [case.case if cases else case.cell.partition("/")[0] for case in findings]
         raise Mistake(f"no finding matches '{(cases or targets)[0]}'. {did_you_mean((cases or targets)[0], names)}")
-    idle = [f"-k '{glob}'" for glob in cases if not picked((glob,), targets)]
-    idle += [f"-t '{glob}'" for glob in targets if not picked(cases, (glob,))]
-    for option in idle:
+    unmatched = [f"-k '{glob}'" for glob in cases if not picked((glob,), targets)]
+    unmatched += [f"-t '{glob}'" for glob in targets if not picked(cases, (glob,))]
+    for option in unmatched:
         print(one_line(f"Warning: {option} matches no finding. Correct or remove it."), file=sys.stderr)
     return chosen
 
@@ -108,9 +103,7 @@ def _print(terminal: Terminal, findings: list[CaseResult], folder: Path) -> None
         way = (case.suite, case.kernel or case.case, found.cause, found.confidence, found.source)
         alike.setdefault(way, []).append(case)
     for cases in alike.values():
-        first = next((case for case in cases if case.backtrace), cases[0])
-        assert first.explanation
-        _print_one(terminal, cases, first, first.explanation)
+        _print_group(terminal, cases)
     if not findings:
         terminal.line(f"The run {one_line(str(folder))} has no findings to explain.")
         return
@@ -121,12 +114,16 @@ def _print(terminal: Terminal, findings: list[CaseResult], folder: Path) -> None
     terminal.line(f"Report: {one_line(str(folder / 'report.html'))}")
 
 
-def _print_one(terminal: Terminal, cases: list[CaseResult], first: CaseResult, found: Explanation) -> None:
+def _print_group(terminal: Terminal, cases: list[CaseResult]) -> None:
+    """Print one entry for findings with the same cause. It shows the first that has a backtrace, if any has one."""
+    first = next((case for case in cases if case.backtrace), cases[0])
+    found = first.explanation
+    assert found
     label = "cause unknown" if found.cause == "unknown" else f"{found.confidence} {found.cause}"
-    others = len({case.case for case in cases}) - 1
+    more = len({case.case for case in cases}) - 1
     name = terminal.paint(one_line(f"{first.suite}: {first.case}"), "bold")
     terminal.line()
-    terminal.line(f"{name} and {plural(others, 'more case')}" if others else name)
+    terminal.line(f"{name} and {plural(more, 'more case')}" if more else name)
     terminal.prose(f"in {', '.join(dict.fromkeys(case.cell for case in cases))}", 2)
     terminal.prose(f"{label}: {found.evidence}", 2, "green" if found.confidence == "confirmed" else "yellow")
     if found.source and found.source not in found.evidence:
@@ -135,9 +132,6 @@ def _print_one(terminal: Terminal, cases: list[CaseResult], first: CaseResult, f
         terminal.prose(f"#{number} {frame_line(frame)}", 4)
     if ruled_out := [each.experiment for each in found.trials if each.outcome == "ruled-out"]:
         terminal.prose(f"ruled out by: {'; '.join(ruled_out)}", 2, "dim")
-    said: dict[tuple[str, str], list[str]] = {}
-    for each in found.trials:
-        if each.outcome in _HEADINGS and not found.evidence.startswith(each.detail):
-            said.setdefault((_HEADINGS[each.outcome], each.detail), []).append(each.experiment)
-    for (heading, detail), experiments in said.items():
-        terminal.prose(f"{heading}: {'; '.join(experiments)} ({detail})", 2, "dim")
+    others = [each for each in found.trials if each.outcome in _HEADINGS and not found.evidence.startswith(each.detail)]
+    for (outcome, detail), trials in grouped(others, lambda each: (each.outcome, each.detail)).items():
+        terminal.prose(f"{_HEADINGS[outcome]}: {'; '.join(each.experiment for each in trials)} ({detail})", 2, "dim")

@@ -15,6 +15,7 @@ from xrun.toolchains.tools import Needs
 
 
 def _wanted(session: Session, path: Path, targets: tuple[str, ...]) -> list[tuple[Cell, Needs]]:
+    """A cell for each combination of a target and what a suite needs on it. Each of them calls for an image."""
     matrix = load_matrix(path, "docker")
     wanted: dict[tuple[str, Needs], Cell] = {}
     for name, cells in Selection(targets=targets).cells_by_suite(matrix).items():
@@ -63,6 +64,5 @@ def print_images() -> None:
 def make_base(release: str, mirror: str | None) -> None:
     with progress() as listener, Session(listener=listener) as session:
         tag = images.bootstrap(session, release, mirror)
-    print(
-        f"Made {tag}. " + ("It is now the default base." if release == "bookworm" else f"Use it with `image: {tag}`.")
-    )
+    advice = "It is now the default base." if release == "bookworm" else f"Use it with `image: {tag}`."
+    print(f"Made {tag}. {advice}")

@@ -1,16 +1,16 @@
-"""`xrun list`: a matrix's cells."""
+"""`xrun list`: prints a matrix's cells."""
 
 import json
 import shlex
 from pathlib import Path
 
+from xrun.matrix.cells import Cell, Matrix, is_excluded
 from xrun.matrix.load import load_matrix
 from xrun.reports.terminal import Terminal
 
 
 def print_cells(path: Path, *, as_json: bool) -> None:
     matrix = load_matrix(path)
-    suites = {name: {cell.name for cell in matrix.cells_of(name)} for name in matrix.suites}
     if as_json:
         listed = [
             {
@@ -25,7 +25,7 @@ def print_cells(path: Path, *, as_json: bool) -> None:
                 "compiler": list(cell.target.compiler),
                 "flags": [*cell.target.flags, *cell.profile.flags],
                 "reference": cell.name == matrix.reference.name,
-                "suites": [name for name, cells in suites.items() if cell.name in cells],
+                "suites": _suites_of(matrix, cell),
             }
             for cell in matrix.cells
         ]
@@ -34,14 +34,12 @@ def print_cells(path: Path, *, as_json: bool) -> None:
     rows = [["cell", "arch", "runs", "backend", "flags", "suites"]]
     for cell in matrix.cells:
         how = f"QEMU, {cell.cpu}" if cell.cpu else shlex.join(cell.target.emulator) or "natively"
-        rows.append(
-            [
-                f"{cell.name} (reference)" if cell.name == matrix.reference.name else cell.name,
-                cell.arch.name,
-                how + (f" on {cell.host}" if cell.host else ""),
-                cell.backend,
-                shlex.join([*cell.target.flags, *cell.profile.flags]),
-                ", ".join(name for name, cells in suites.items() if cell.name in cells),
-            ]
-        )
+        runs = f"{how} on {cell.host}" if cell.host else how
+        name = f"{cell.name} (reference)" if cell.name == matrix.reference.name else cell.name
+        flags = shlex.join([*cell.target.flags, *cell.profile.flags])
+        rows.append([name, cell.arch.name, runs, cell.backend, flags, ", ".join(_suites_of(matrix, cell))])
     Terminal().table(rows)
+
+
+def _suites_of(matrix: Matrix, cell: Cell) -> list[str]:
+    return [suite for suite in matrix.suites if not is_excluded(matrix.exclude, cell, suite)]

@@ -1,4 +1,4 @@
-"""`xrun repro`: one case again, and what follows from --gdb, --shrink and --bundle."""
+"""`xrun repro`: runs one case again, and handles --gdb, --shrink and --bundle."""
 
 import io
 import shutil
@@ -8,7 +8,6 @@ from pathlib import Path
 from xrun.cache import key
 from xrun.errors import Exit, Mistake, XrunError
 from xrun.experiments.backtraces import backtrace
-from xrun.experiments.rerunner import Rerunner
 from xrun.experiments.stored import StoredRun
 from xrun.phrases import plural
 from xrun.record.model import WHOLE_SUITE, CaseResult, Results, Status
@@ -16,7 +15,7 @@ from xrun.reports.progress import progress
 from xrun.reports.terminal import Terminal, print_entry
 from xrun.reports.wording import Entry, one_line
 from xrun.repro import gdb
-from xrun.repro.bundle import SCRIPT, check_empty, exact_commands, for_strangers, try_bundle, write_bundle
+from xrun.repro.bundle import SCRIPT, check_empty, exact_commands, try_bundle, without_secrets, write_bundle
 from xrun.repro.reproduction import Reproduction, find_case, reproduce
 from xrun.repro.shrink import shrunk
 from xrun.session import Session
@@ -33,7 +32,7 @@ def repro(
     if bundle:
         check_empty(bundle)
     with Session() as session:
-        rerunner = Rerunner(session, stored.plan(session, case.suite, [case]), stored.matrix.reference.name)
+        rerunner = stored.rerunner(session, case.suite, [case])
         if shrink and not rerunner.plan.makes_inputs:
             raise Mistake(f"--shrink is for kernel suites, whose inputs xrun makes; '{case.suite}' is not one")
         kept = session.cache / "builds" / f"repro-{key(str(stored.folder.resolve()), case.key)[:8]}"
@@ -44,7 +43,7 @@ def repro(
                 notes: list[str] = []
                 if shrink and found.result.status.is_finding and found.result.status is not Status.UNBUILT:
                     found, notes = shrunk(stored, case, found, kept)
-                _complete(found, case)
+                _add_diagnosis(found, case)
             for note in notes:
                 terminal.prose(note)
             _show(terminal, stored, case, found, kept, bundle)
@@ -54,8 +53,8 @@ def repro(
     return Exit.FINDINGS if status.is_finding else Exit.ERROR if status in (Status.ERROR, Status.SKIPPED) else Exit.OK
 
 
-def _complete(found: Reproduction, stored: CaseResult) -> None:
-    """What the run has learnt of the cause still holds, if the case fails as it did."""
+def _add_diagnosis(found: Reproduction, stored: CaseResult) -> None:
+    """Copy what the stored run knows about the cause, if the status is unchanged, and add a backtrace to a crash."""
     result = found.result
     if result.status is stored.status:
         result.explanation = stored.explanation and replace(stored.explanation, trials=[])
@@ -68,8 +67,8 @@ def _complete(found: Reproduction, stored: CaseResult) -> None:
             result.notes.append(f"no backtrace: {error}")
 
 
-def _described(results: Results, result: CaseResult) -> str:
-    """The entry of a report, less its last line, which says how to run `xrun repro`."""
+def _report_entry(results: Results, result: CaseResult) -> str:
+    """The text of a case's entry in a report, without the line that says how to run `xrun repro`."""
     text = io.StringIO()
     print_entry(Terminal(text), results, Entry([result]))
     return "\n".join(line for line in text.getvalue().splitlines() if not line.startswith("  xrun repro "))
@@ -78,14 +77,15 @@ def _described(results: Results, result: CaseResult) -> str:
 def _show(
     terminal: Terminal, stored: StoredRun, case: CaseResult, found: Reproduction, kept: Path, bundle: Path | None
 ) -> None:
+    """Print the result and the commands that reproduce it, and write the bundle if the user asked for one."""
     result = found.result
-    terminal.line(_described(replace(stored.results, folder=kept), result))
+    terminal.line(_report_entry(replace(stored.results, folder=kept), result))
     if result.status is not case.status:
         terminal.prose(f"In the run, its status was `{case.status}`.", style="yellow")
     if result.status in (Status.ERROR, Status.SKIPPED) or (result.case == WHOLE_SUITE and not result.status.is_finding):
         return
     script = found.script()
-    summary = _described(replace(stored.results, folder=None), result)
+    summary = _report_entry(replace(stored.results, folder=None), result)
     write_bundle(found, script, kept, summary)
     setup = script.context.setup
     place = f", with the tools of the image {setup.image}" if setup.image else ""
@@ -96,18 +96,18 @@ def _show(
     if bundle and not result.status.is_finding:
         terminal.prose("\nNo bundle was written, since the case does not fail.", style="yellow")
     elif bundle:
-        script = for_strangers(script, stored.matrix)
+        script = without_secrets(script, stored.matrix)
         write_bundle(found, script, bundle, summary)
         sources = plural(sum(name.startswith("source/") for name in script.files), "source file")
         terminal.prose(f"\nWrote {bundle}: REPORT.md, {SCRIPT} and {sources}. Read them before you send them.")
-        _tell_of_secrets(terminal, script)
+        _warn_of_secrets(terminal, script)
         if problem := try_bundle(script, bundle):
             terminal.prose(f"Its script did not reproduce the finding here: {problem}", style="yellow")
         else:
             terminal.prose("Its script was tried, and reproduces the finding.")
 
 
-def _tell_of_secrets(terminal: Terminal, script: ReproScript) -> None:
+def _warn_of_secrets(terminal: Terminal, script: ReproScript) -> None:
     if script.left_out:
         terminal.prose("Left out, since they seem to hold keys or credentials (copy in any that the case needs):")
     for name, why in script.left_out.items():
