@@ -34,7 +34,9 @@ def suspicion(bad, good, status=Status.DIFFERS, against="expect", digest=str):
             suite="s",
             case="c",
             status=status if name in bad.split() else Status.IDENTICAL,
-            outputs=[OutputResult(name="y", against=against, digest=digest(name), problem="x" * (name in bad.split()))],
+            outputs=[
+                OutputResult(name="y", against=against, digest=digest(name), problem="x" if name in bad.split() else "")
+            ],
         )
         for name in (*bad.split(), *good.split())
     ]

@@ -55,7 +55,7 @@ def explained(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("causes") / "project").copy(FIXTURES / "causes")
     exclude = []
     for name, (cell, *_) in TABLE.items():
-        kept = {cell, "x86_64/debug", *["x86_64/release"] * (cell == "x86_64/debug")}
+        kept = {cell, "x86_64/debug", *(["x86_64/release"] if cell == "x86_64/debug" else [])}
         for target in TARGETS:
             if profiles := [profile for profile in PROFILES if f"{target}/{profile}" not in kept]:
                 exclude.append({"suite": name, "target": target, "profile": profiles})

@@ -13,7 +13,7 @@ from xrun.languages import C
 from xrun.machines.base import Capture, Command
 from xrun.matrix.model import Suite
 from xrun.suites.base import Observation, Output
-from xrun.suites.endings import blame
+from xrun.suites.endings import record_failure
 from xrun.suites.plan import Plan
 from xrun.suites.script import RUN, compiler
 from xrun.toolchains.tools import Needs
@@ -69,7 +69,7 @@ class ExpressionPlan(Plan[ExpressionSuite]):
         ending = context.execute(Command([*launcher.prefix, str(program)], env=env, timeout=timeout), stdout, stderr)
         result = context.result(case)
         if not ending.ok:
-            blame(result, ending, stderr.text, timeout)
+            record_failure(result, ending, stderr.text, timeout)
             return Observation(result)
         value = Output("stdout", "text", (), context.session.spool.put(stdout.data))
         return Observation(result, ran=True, outputs=(value,))

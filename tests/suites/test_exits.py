@@ -3,7 +3,7 @@
 import pytest
 
 from support import Project, need
-from xrun.suites.exits import ProgramExit, other_exit
+from xrun.suites.exits import ProgramExit, describe_different_exit
 
 PROGRAM = r"""
     #include <signal.h>
@@ -183,4 +183,4 @@ def test_how_runs_are_paired(ours, theirs, differs):
         runs = (each.split() for each in text.split(", "))
         return [ProgramExit(name, argument, None if status == "-" else int(status)) for name, argument, status in runs]
 
-    assert bool(other_exit(exits(ours), exits(theirs), "reference")) == differs
+    assert bool(describe_different_exit(exits(ours), exits(theirs), "reference")) == differs

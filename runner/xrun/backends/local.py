@@ -44,7 +44,7 @@ class Local(Backend):
             # A note about a remote folder has to stay until the ssh backend has removed that folder.
             if not any(folder.glob("remote-*.json")):
                 shutil.rmtree(folder, ignore_errors=True)
-                cleaning.removed["folder of a killed run"] += 1
+                cleaning.removed["leftover run folder"] += 1
 
 
 def missing_tools(session: Session, cell: Cell) -> tuple[str, str]:

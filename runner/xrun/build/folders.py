@@ -14,7 +14,7 @@ _MOVE_PAIRS = """while [ $# != 0 ]; do
 done"""
 
 
-def everything_in(machine: Machine, root: PurePosixPath) -> dict[str, bool]:
+def list_tree(machine: Machine, root: PurePosixPath) -> dict[str, bool]:
     """Map the relative path of everything under `root` to whether it is a folder. Links are not followed."""
     paths = (path.removeprefix("./") for path in machine.run_script(_LIST, root).split("\0"))
     return {path.removesuffix("/"): path.endswith("/") for path in paths if path}

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
 from xrun.build.eviction import mark_used
-from xrun.build.folders import everything_in, parents_of
+from xrun.build.folders import list_tree, parents_of
 from xrun.build.freshness import RECORD, Record
 from xrun.build.tree import Tree, contents_of, snapshot
 from xrun.cache import digest, key
@@ -42,7 +42,7 @@ class KeptFolder:
 
     def listing(self) -> dict[str, bool]:
         """Map the name of everything that is in the folder now to whether it is a folder."""
-        return everything_in(self.machine, self.root)
+        return list_tree(self.machine, self.root)
 
     def names(self, paths: Iterable[str]) -> set[str]:
         """The relative names of those paths that lie in the folder. Other paths are left out."""

@@ -23,7 +23,7 @@ from xrun.toolchains.tools import first_line, widest_sve
 _NOT_TRAITS = ("ndebug", "feature", "end")
 
 
-def unprobed(cell: Cell) -> CellResult:
+def facts_from_matrix(cell: Cell) -> CellResult:
     """What is known of a cell from the matrix alone."""
     return CellResult(
         name=cell.name,
@@ -39,7 +39,7 @@ def unprobed(cell: Cell) -> CellResult:
 
 
 @once_per_session
-def quieted(session: Session, cell: Cell, setup: CellSetup) -> CellSetup:
+def without_qemu_warnings(session: Session, cell: Cell, setup: CellSetup) -> CellSetup:
     """The setup, with an option that keeps QEMU from warning about its CPU model at the start of every program.
 
     Filtering the output is not enough, because a test script may look at a program's stderr itself. Each option is
@@ -104,7 +104,7 @@ def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
         advice = ""
         if launcher.qemu and re.search(r"(?i)cpu|property|feature", done.stderr.text):
             advice = f" `{launcher.prefix[0]} -cpu help` lists the models."
-        reason = done.ending.unstarted or f"it {done.ending}" + (f": {done.complaint}" if done.log.strip() else "")
+        reason = done.ending.unstarted or f"it {done.ending}" + (f": {done.error_summary}" if done.log.strip() else "")
         raise Unavailable(f"the probe did not run: {reason.rstrip('.')}.{advice}")
     emulator = " ".join(cell.target.emulator)
     if launcher.qemu:
@@ -116,7 +116,7 @@ def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
     lacking = [found[1] for line in warnings if (found := re.search(r"support requested feature: \S+\.(\S+)", line))]
     notes = [f"QEMU does not emulate these features of {cell.cpu}: {', '.join(lacking)}"] if lacking else warnings[:3]
     facts = replace(
-        unprobed(cell),
+        facts_from_matrix(cell),
         backend=setup.backend,
         byte_order=seen["byte_order"],
         assertions="ndebug" not in seen,

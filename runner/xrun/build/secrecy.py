@@ -14,7 +14,7 @@ _NOT_FOUND = 1
 
 
 @contextmanager
-def dropped_if_it_holds_passed(machine: Machine, folder: PurePosixPath, cell: Cell) -> Iterator[None]:
+def removed_if_it_has_secrets(machine: Machine, folder: PurePosixPath, cell: Cell) -> Iterator[None]:
     """On exit, remove the folder if a file in it contains a `pass_env` value. The caller must hold its lock."""
     try:
         yield

@@ -94,7 +94,8 @@ def tracer_on(session: Session, machine: Machine) -> Tracer | None:
     if done.ending.ok and sought in read_trace(machine, log).whole("/").missed:
         return tracer
     session.listener.note(
-        f"Builds on {machine.name} are not kept for the next run, because strace does not work there: {done.complaint}"
+        f"Builds on {machine.name} are not kept for the next run, because strace does not work there: "
+        + done.error_summary
     )
     return None
 

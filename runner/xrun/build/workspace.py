@@ -13,7 +13,7 @@ from xrun.matrix.cells import Cell
 from xrun.matrix.model import Suite
 from xrun.toolchains.setup import CellSetup, Launcher
 
-WIDEST_BUILD = 16
+MAX_BUILD_SLOTS = 16
 """The most slots that one build takes, so that on a large machine several cells build at once."""
 REAL_SUFFIX = ".xrun-real"
 STAMP = b"xrun-cell-linked"
@@ -73,7 +73,7 @@ def emulator_script(launcher: Launcher, root: PurePosixPath) -> bytes:
     return os.fsencode(_EMULATOR + start_line(launcher, root, '"$program"'))
 
 
-def is_probe(text: str) -> bool:
+def is_compiler_check(text: str) -> bool:
     """Whether a path or a command line comes from a build system's test compilations, which check the compiler."""
     return bool(re.search(r"CMakeScratch|CMakeTmp|cmTC_|CompilerId|meson-private|\bconftest", text))
 

@@ -22,7 +22,6 @@ def clean_up(*, everything: bool, only_leftovers: bool) -> int:
         for name in reversed(BACKENDS):
             backend_named(name).clean(session, cleaning)
         removed = [plural(count, name) for name, count in cleaning.removed.items() if count]
-        removed = [each.replace("folder of a killed runs", "folders of killed runs") for each in removed]
         for name in ("builds", "tools", "apt") if everything else ("builds",):
             if cleaning.caches and (session.cache / name).is_dir():
                 session.local.remove(PurePosixPath(session.cache / name))

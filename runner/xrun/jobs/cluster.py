@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, cast
 
-from xrun.build.probing import unprobed
+from xrun.build.probing import facts_from_matrix
 from xrun.errors import Mistake, Unavailable, XrunError
 from xrun.jobs.execution import give_up
 from xrun.jobs.shipment import identity, pack
@@ -55,7 +55,7 @@ class _Cluster:
             if isinstance(answer, str):
                 raise Unavailable(answer)
         except XrunError as error:
-            job_result = JobResult(unprobed(job.cell))
+            job_result = JobResult(facts_from_matrix(job.cell))
             give_up(job, job_result, error)
             return job_result
         job_result, outputs = pickle.loads(answer)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from xrun.backends.base import backend_of, setup_for
-from xrun.build.probing import quieted, unprobed
+from xrun.build.probing import facts_from_matrix, without_qemu_warnings
 from xrun.errors import Cancelled, ConnectionLost, Mistake, Unavailable, Unbuilt, XrunError
 from xrun.jobs.debugger import Debugger, gdb_for
 from xrun.jobs.masking import Masker
@@ -20,7 +20,7 @@ def run_job(session: Session, job: Job, hooks: Hooks | None = None) -> JobResult
 
     Whatever goes wrong, every case that was asked for gets an observation, and the cases that had finished keep theirs.
     """
-    job_result = JobResult(unprobed(job.cell))
+    job_result = JobResult(facts_from_matrix(job.cell))
     for reconnects in range(RECONNECTS + 1):
         try:
             with session.listener.task(job.name, "getting ready"):
@@ -58,7 +58,7 @@ def _attempt(session: Session, job: Job, job_result: JobResult, hooks: Hooks) ->
     job_result.facts = job.plan.probe(session, job.cell, setup)
     if job_result.facts.error:
         raise Unavailable(job_result.facts.error)
-    setup = quieted(session, job.cell, setup)
+    setup = without_qemu_warnings(session, job.cell, setup)
     debugger = Debugger(session, job, setup) if job.debugger else None
     launcher, suite = debugger.launcher() if debugger else setup.launcher, suite_in(job.cell, job.plan.suite)
     # The context shares the result's lists and mappings, so finished cases are kept if `observe` raises.

@@ -24,7 +24,7 @@ from xrun.record.model import CaseResult, KnownResult, OutputResult, SavedArray,
 from xrun.record.verdict import covers
 from xrun.spool import Spool
 from xrun.suites.base import Job, Observation, Output
-from xrun.suites.exits import fewer_started, other_exit
+from xrun.suites.exits import describe_different_exit, warn_if_fewer_programs
 from xrun.suites.plan import Plan
 from xrun.tolerance import EXACT, Tolerance
 from xrun.warning_kinds import WarningKind
@@ -271,8 +271,8 @@ def _compare_exits(observation: Observation, candidates: Candidates) -> bool:
         return False
     references = ((cell, other) for cell, other in candidates(result.case) if other and other.ran)
     cell, theirs = next(references, ("", observation))
-    result.raised += fewer_started(observation.exits, theirs.exits, cell, result.suite)
-    if not (problem := other_exit(observation.exits, theirs.exits, cell)):
+    result.raised += warn_if_fewer_programs(observation.exits, theirs.exits, cell, result.suite)
+    if not (problem := describe_different_exit(observation.exits, theirs.exits, cell)):
         return False
     result.raised = [each for each in result.raised if each.kind != WarningKind.HIDDEN_FAILURE]
     if result.status.is_finding:

@@ -156,7 +156,7 @@ class Finished:
         return self.stdout.text + self.stderr.text
 
     @property
-    def complaint(self) -> str:
+    def error_summary(self) -> str:
         """Text for an error message: the last lines of stderr, or else of stdout, or else how the command ended."""
         lines = (self.stderr.text.strip() or self.stdout.text.strip()).splitlines()
         return " ".join(line.strip() for line in lines[-3:])[:600] or str(self.ending)
@@ -198,7 +198,7 @@ class Machine(ABC):
         argv = ["sh", "-c", script, "sh", *map(str, arguments)]
         done = self.run(Command(argv, cwd, env or {}, slots=0), limit=1 << 28)
         if not done.ending.ok:
-            raise Unavailable(f"on {self.name}: {done.complaint}")
+            raise Unavailable(f"on {self.name}: {done.error_summary}")
         return done.stdout.data.decode(errors="surrogateescape")
 
     def remove(self, *paths: PurePosixPath) -> None:

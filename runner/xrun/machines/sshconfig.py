@@ -42,7 +42,10 @@ class Destination:
     jump: str | None = None
     workdir: str | None = None
     patience: float = 15.0
-    """The target's `connect_timeout`: the seconds without an answer after which the host counts as lost."""
+    """The target's `connect_timeout`: the seconds without an answer after which the host counts as lost.
+
+    The name is also a key in the notes of remote folders that the cache holds, so it cannot change.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -177,4 +177,4 @@ def try_bundle(script: ReproScript, folder: Path) -> str:
         return str(error)
     if done.ending.code is None:
         return f"it {done.ending}"
-    return "" if done.ending.code == 1 else done.stdout.text.strip().rpartition("\n")[2] or done.complaint
+    return "" if done.ending.code == 1 else done.stdout.text.strip().rpartition("\n")[2] or done.error_summary

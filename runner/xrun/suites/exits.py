@@ -69,7 +69,7 @@ def hidden_failures(exits: Iterable[ProgramExit]) -> list[str]:
     return [f"{program} {how}, and the script passed all the same" for program, how in sorted(failed)]
 
 
-def fewer_started(
+def warn_if_fewer_programs(
     ours: Sequence[ProgramExit], theirs: Sequence[ProgramExit], reference: str, suite: str
 ) -> list[RaisedWarning]:
     """Warn if a script started fewer different programs than it did in the reference cell.
@@ -84,7 +84,7 @@ def fewer_started(
     return [RaisedWarning(kind=WarningKind.PROGRAM_NOT_RUN, message=message, remedy=remedy, suite=suite)]
 
 
-def other_exit(ours: Sequence[ProgramExit], theirs: Sequence[ProgramExit], reference: str) -> str:
+def describe_different_exit(ours: Sequence[ProgramExit], theirs: Sequence[ProgramExit], reference: str) -> str:
     """Describe a program that ended differently than in the reference cell, if there is one.
 
     The runs of a program in the two cells are paired by their arguments. Runs whose arguments the other cell never used

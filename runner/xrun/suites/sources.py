@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from pathlib import PurePosixPath
 from posixpath import normpath, relpath
 
-from xrun.build.folders import everything_in
+from xrun.build.folders import list_tree
 from xrun.build.freshness import RecordedStep
 from xrun.build.tree import contents_of, ignored_sources
 from xrun.errors import Unavailable
@@ -79,7 +79,7 @@ def warn_of_ignored_sources(context: JobContext, source: PurePosixPath) -> None:
     """
     if not (ignored := ignored_sources(context.session, context.job.plan.tree)):
         return
-    present = everything_in(context.setup.builder, source.parent)
+    present = list_tree(context.setup.builder, source.parent)
     made = {PurePosixPath(name).name for name in present if not name.startswith(f"{source.name}/")}
     lacking = [
         name for name in ignored if f"{source.name}/{name}" not in present and PurePosixPath(name).name not in made

@@ -22,7 +22,7 @@ from xrun.suites.plan import Plan, source_folder
 from xrun.suites.project.built import ready_to_test
 from xrun.suites.project.outputs import require_declared
 from xrun.suites.project.patterns import check_patterns
-from xrun.suites.project.reproducing import take_patterns
+from xrun.suites.project.reproducing import add_patterns
 from xrun.suites.script import ReproScript
 from xrun.toolchains.tools import Needs
 
@@ -58,7 +58,7 @@ class CMakePlan(Plan[CMakeSuite]):
         )
 
     def write_script(self, script: ReproScript[CMakeSuite]) -> None:
-        take_patterns(script)
+        add_patterns(script)
         build_with_cmake(script, self.project)
         run_test_again(script)
 

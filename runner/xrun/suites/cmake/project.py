@@ -14,9 +14,9 @@ from typing import Any
 from xrun.build.flags import Flags
 from xrun.build.incremental import BuildSystem, IncrementalBuild, Traced
 from xrun.build.kept import KeptFolder
-from xrun.build.secrecy import dropped_if_it_holds_passed
+from xrun.build.secrecy import removed_if_it_has_secrets
 from xrun.build.tree import Tree, files_of
-from xrun.build.workspace import WIDEST_BUILD, BuildWorkspace, has_assertions, padded
+from xrun.build.workspace import MAX_BUILD_SLOTS, BuildWorkspace, has_assertions, padded
 from xrun.cache import key
 from xrun.errors import Unavailable, Unbuilt
 from xrun.languages import CXX, LANGUAGES, SOURCE_SUFFIXES, C
@@ -48,7 +48,7 @@ def built(context: JobContext[BuiltWithCMake], project: str, link: tuple[str, ..
     name = key(context.job.plan.tree, project, suite.options, link, settings, cell.extra_flags, cell.extra_for is None)
     workspace = BuildWorkspace(padded(setup, machine.store / f"cmake-{name[:16]}"), setup, cell, suite)
     root = workspace.root
-    with context.session.locked(not machine.is_local, root), dropped_if_it_holds_passed(machine, root, cell):
+    with context.session.locked(not machine.is_local, root), removed_if_it_has_secrets(machine, root, cell):
         folder = KeptFolder(context.session, machine, root, context.job.plan.tree)
         folder.add(workspace.tools() | (_link_probe_files() if link else {}))
         build = IncrementalBuild(folder, _CMake(context, workspace, project, link), workspace.environment())
@@ -104,7 +104,7 @@ class _CMake(BuildSystem):
 
     def make(self, traced: Traced) -> None:
         context, machine = self.context, self.context.setup.builder
-        with machine.slots.share(WIDEST_BUILD, context.session.stop) as width:
+        with machine.slots.share(MAX_BUILD_SLOTS, context.session.stop) as width:
             context.doing("building")
             run_step(context, self.workspace, machine, ["sh", "-c", _NINJA, str(width), *self._targets()], 0, traced)
 

@@ -5,13 +5,13 @@ from pathlib import PurePosixPath
 
 from xrun.suites.cmake.project import cross_options
 from xrun.suites.cmake.settings import BuiltWithCMake
-from xrun.suites.project.reproducing import install_tools, take_tree
+from xrun.suites.project.reproducing import add_tree, install_tools
 from xrun.suites.script import RUN, ReproScript
 
 
 def build_with_cmake(script: ReproScript[BuiltWithCMake], project: str, targets: tuple[str, ...] = ()) -> None:
     """It uses CMake's default generator, since more readers have Make than Ninja."""
-    take_tree(script)
+    add_tree(script)
     options = [*cross_options(install_tools(script)), *script.context.suite.options]
     script.programs = tuple("make" if name == "ninja" else name for name in script.programs)
     script.build += [

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from xrun.build.steps import build_failure
 from xrun.build.tree import snapshot, tree_around
-from xrun.build.workspace import WIDEST_BUILD, BuildWorkspace, padded
+from xrun.build.workspace import MAX_BUILD_SLOTS, BuildWorkspace, padded
 from xrun.errors import Unavailable, Unbuilt, XrunError
 from xrun.languages import LANGUAGES
 from xrun.machines.base import Command, Content
@@ -20,7 +20,7 @@ from xrun.suites.command.reproducing import write_command_script
 from xrun.suites.command.settings import CommandSuite
 from xrun.suites.plan import Plan
 from xrun.suites.project.binaries import Binary
-from xrun.suites.project.built import BuiltProject, ready_to_test, without_programs
+from xrun.suites.project.built import BuiltProject, ready_to_test, without_stale_binaries
 from xrun.suites.project.collecting import Launch, observed, run_test
 from xrun.suites.project.outputs import require_declared
 from xrun.suites.project.patterns import check_patterns
@@ -81,7 +81,7 @@ class CommandPlan(Plan[CommandSuite]):
         try:
             context.doing("building")
             files = snapshot(context.session, self.tree)
-            files = without_programs(files, context) if suite.build else files
+            files = without_stale_binaries(files, context) if suite.build else files
             folder: dict[str, Content] = {"source": self.tree.root}
             copies = {f"source/{name}": content for name, content in files.items()}
             setup.builder.put(workspace.root, workspace.tools() | folder | copies)
@@ -161,7 +161,7 @@ def _build(context: JobContext[CommandSuite], workspace: BuildWorkspace) -> None
         return
     machine = setup.online() if suite.network and setup.online else setup.builder
     env = workspace.compiler_environment() | {"XRUN_SOURCE": str(workspace.source)} | workspace.environment()
-    with machine.slots.share(WIDEST_BUILD if "XRUN_JOBS" in suite.build else 1, context.session.stop) as width:
+    with machine.slots.share(MAX_BUILD_SLOTS if "XRUN_JOBS" in suite.build else 1, context.session.stop) as width:
         argv, env["XRUN_JOBS"] = workspace.with_tools_on_path(suite.build), str(width)
         command = Command(argv, workspace.source, env, suite.build_timeout, slots=0)
         done = machine.run(command)

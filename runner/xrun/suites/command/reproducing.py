@@ -7,7 +7,7 @@ from xrun.build.flags import static_flag
 from xrun.build.workspace import BuildWorkspace
 from xrun.languages import LANGUAGES, C
 from xrun.suites.command.settings import CommandSuite
-from xrun.suites.project.reproducing import install_tools, take_patterns, take_tree
+from xrun.suites.project.reproducing import add_patterns, add_tree, install_tools
 from xrun.suites.script import RUN, ReproScript, compiler
 
 _ONLY_COMPILER_CALLS = re.compile(r"(\s*\$\{?C(C\}? .*\$\{?CFLAGS|XX\}? .*\$\{?CXXFLAGS)[^\n;&|]*(&&|;)?)*\s*")
@@ -18,8 +18,8 @@ def write_command_script(script: ReproScript[CommandSuite]) -> None:
     """A simple suite gets its commands as they are, which is easier to read. Any other gets the compiler wrappers."""
     context, setup = script.context, script.context.setup
     build, run = context.suite.build.strip(), context.suite.run[script.case].strip()
-    take_tree(script)
-    take_patterns(script)
+    add_tree(script)
+    add_patterns(script)
     workspace = BuildWorkspace(setup.builder.work, setup, context.job.cell, context.suite)
     flags = {each.flags_variable: workspace.flags[each] for each in LANGUAGES}
     flags["LDFLAGS"] = workspace.flags.link + static_flag(setup)

@@ -197,7 +197,7 @@ def _copy_to_runner(context: JobContext, here: Path, there: PurePosixPath) -> No
         shutil.rmtree(patched, ignore_errors=True)
 
 
-def without_programs(files: Mapping[str, Content], context: JobContext) -> dict[str, Content]:
+def without_stale_binaries(files: Mapping[str, Content], context: JobContext) -> dict[str, Content]:
     """Return the tree's files without the programs and objects that an earlier build for the host left there.
 
     Make would take those to be up to date. An object stays if no source file has its name, and so does whatever

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from posixpath import basename
 
-from xrun.build.workspace import REAL_SUFFIX, is_probe
+from xrun.build.workspace import REAL_SUFFIX, is_compiler_check
 from xrun.machines.base import Capture, Ending
 from xrun.passed import revealed
 from xrun.record.model import RaisedWarning
@@ -142,7 +142,7 @@ def program_made_by_test(project: BuiltProject, logs: TestLogs, since: PurePosix
 
     Besides the programs that the compiler logged, it looks for any that are newer than the file `since`.
     """
-    made = [path for path in logs.linked if not is_probe(path)]
+    made = [path for path in logs.linked if not is_compiler_check(path)]
     if since:
         fresh = binaries_in(project.context.setup.runner, project.root, project.workspace, "-newer", since)
         made += [str(project.root / path) for path, kind in fresh.items() if kind.is_target_program]
@@ -162,7 +162,7 @@ def library_loaded_by_host(project: BuiltProject, logs: TestLogs) -> str:
         if library_stem(name) in project.libraries:
             return (
                 f"a program of the host's loaded {name}, which so ran without the emulator. "
-                "CompilerCall it from a program built for the target, or from a kernel suite."
+                "Call it from a program built for the target, or from a kernel suite."
             )
     return ""
 

@@ -72,5 +72,5 @@ def _match_in_subprocess(context: JobContext, module: str, name: str, patterns: 
             "One that starts with `.*` is slow on long lines; put `^` before it."
         )
     if not done.ending.ok:
-        raise Unavailable(f"the patterns of `{name}` could not be applied: {done.complaint}")
+        raise Unavailable(f"the patterns of `{name}` could not be applied: {done.error_summary}")
     return done.stdout.data

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from xrun.build.tree import files_of
 from xrun.build.workspace import BuildWorkspace
-from xrun.suites.project.built import without_programs
+from xrun.suites.project.built import without_stale_binaries
 from xrun.suites.project.settings import ProjectSuite
 from xrun.suites.script import RUN, ReproScript, compiler
 from xrun.toolchains.setup import Launcher, launcher_for
@@ -17,14 +17,14 @@ _WORK = "{WORK}"
 """The braces make `shlex` put it in quotes, so that the real path may have spaces."""
 
 
-def take_tree(script: ReproScript) -> None:
+def add_tree(script: ReproScript) -> None:
     context = script.context
     files = files_of(context.session, context.job.plan.tree)
-    files = without_programs(files, context) if context.suite.builds else files
+    files = without_stale_binaries(files, context) if context.suite.builds else files
     script.files |= {f"source/{name}": content for name, content in files.items()}
 
 
-def take_patterns(script: ReproScript[ProjectSuite]) -> None:
+def add_patterns(script: ReproScript[ProjectSuite]) -> None:
     suite = script.context.suite
     script.ignores_text = bool(suite.ignore)
     if suite.check:
