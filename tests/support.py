@@ -34,8 +34,11 @@ def command_suite(source="main.c", **keys):
 
 
 def unavailable(reason):
-    """Skip a test whose real component is missing. In CI the test fails instead, since a skip would go unnoticed."""
-    if os.environ.get("CI") == "true":
+    """Skip a test whose real component is missing. In CI the test fails instead, since a skip would go unnoticed.
+
+    `make test-fast` installs no tools, so it skips in CI too. `make test` installs them and runs the same tests.
+    """
+    if os.environ.get("CI") == "true" and not excluded_programs:
         pytest.fail(reason)
     pytest.skip(reason)
 
