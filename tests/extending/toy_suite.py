@@ -12,6 +12,7 @@ from xrun.errors import Unbuilt
 from xrun.languages import C
 from xrun.machines.base import Capture, Command
 from xrun.matrix.model import Suite
+from xrun.record.model import Status
 from xrun.suites.base import Observation, Output
 from xrun.suites.endings import record_failure
 from xrun.suites.plan import Plan
@@ -43,7 +44,7 @@ class ExpressionPlan(Plan[ExpressionSuite]):
             try:
                 context.record(self._run(context, case, self._build(context, case)))
             except Unbuilt as failure:
-                context.unbuilt([case], failure)
+                context.record(Observation(context.result(case, Status.UNBUILT, str(failure)), log=failure.log))
 
     def write_script(self, script):
         script.files["source/main.c"] = self._source(script.case)
