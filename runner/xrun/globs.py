@@ -18,7 +18,19 @@ def matches(name: str, globs: Iterable[str]) -> bool:
     return any(_compiled(glob).fullmatch(name) for glob in globs)
 
 
-def matches_case(case: str, globs: Iterable[str]) -> bool:
-    """A kernel's name stands for all of its cases, so `dot` matches `dot[n=17]`."""
+def matches_case(case: str, globs: Iterable[str], parent: str = "") -> bool:
+    """A kernel's name stands for all of its cases, so `dot` matches `dot[n=17]`.
+
+    In the same way, a test's name stands for all of its sub-tests. For a sub-test, `parent` is that name.
+    """
     globs = tuple(globs)
+    if parent and matches(parent, globs):
+        return True
     return matches(case, globs) or (case.endswith("]") and case.partition("[")[0] in globs)
+
+
+def may_match_inside(test: str, glob: str) -> bool:
+    """Whether a glob can match some name of the form `TEST/SUBTEST`."""
+    # Only a glob with a star can match the start of the name with anything but as many characters of its own.
+    ends = range(1, len(glob) + 1) if "*" in glob else [len(test) + 1]
+    return any(_compiled(glob[:end]).fullmatch(f"{test}/") for end in ends)

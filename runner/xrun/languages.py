@@ -27,8 +27,12 @@ C = Language(name="c", suffixes=(".c",), header_suffixes=(".h",), drivers=("gcc"
 CXX = Language(name="c++", suffixes=(".cpp", ".cc", ".cxx", ".c++", ".C"),
                header_suffixes=(".hh", ".hpp", ".hxx", ".h++"), drivers=("g++", "clang++", "c++"), compiler_key="cxx",
                compiler_variable="CXX", flags_variable="CXXFLAGS", cmake="CXX", meson="cpp")  # fmt: skip
+_FORTRAN_SUFFIXES = (".f90", ".f95", ".f03", ".f08", ".f", ".for", ".ftn", ".fpp")
+FORTRAN = Language(name="fortran", suffixes=(*_FORTRAN_SUFFIXES, *map(str.upper, _FORTRAN_SUFFIXES)),
+                   header_suffixes=(), drivers=("gfortran", "gfortran", "gfortran"), compiler_key="fc",
+                   compiler_variable="FC", flags_variable="FFLAGS", cmake="Fortran", meson="fortran")  # fmt: skip
 
-LANGUAGES = (C, CXX)
+LANGUAGES = (C, CXX, FORTRAN)
 """A program in several languages is linked by the compiler of the one that comes last here."""
 SOURCE_SUFFIXES = tuple(suffix for language in LANGUAGES for suffix in language.suffixes)
 HEADER_SUFFIXES = tuple(suffix for language in LANGUAGES for suffix in language.header_suffixes)

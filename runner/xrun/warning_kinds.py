@@ -24,5 +24,8 @@ class WarningKind(StrEnum):
     UNMATCHED_GLOB = "unmatched-glob"
     BLANK_KEY = "blank-key"
     UNUSED_KNOWN = "unused-known"
+    WIDE_KNOWN = "wide-known"
+    MISSING_SUB_TEST = "missing-sub-test"
+    UNBUILT_TARGET = "unbuilt-target"
     UNSET_VARIABLE = "unset-variable"
     STORED_SECRET = "stored-secret"

@@ -21,7 +21,7 @@ from ctest_projects import (
 )
 from support import need
 from xrun.machines.base import Ending
-from xrun.suites.cmake import ctest
+from xrun.suites.listed import ctest
 
 PASS = "PASS_REGULAR_EXPRESSION"
 NOT_LISTED = re.compile("CONFIGURATIONS|CTEST_CUSTOM_TESTS_IGNORE")

@@ -8,7 +8,7 @@ import pytest
 
 from ctest_projects import CMAKES, HEAD, build_and_run_ctest, outcomes, path_with_cmake
 from support import FIXTURES, ROOT, need, path_without
-from xrun.suites.cmake.regex import compiled
+from xrun.suites.listed.regex import compiled
 
 ACTOR = (FIXTURES / "ctest-agreement/actor.c").read_text()
 
@@ -239,7 +239,7 @@ def test_the_stand_in_for_cmake_does_what_cmake_does(tmp_path, path_without_cmak
         files = {str(path.relative_to(folder)): path.is_file() and path.read_text() for path in folder.rglob("*")}
         return done.returncode, done.stdout, files
 
-    stand_in = ROOT / "runner/xrun/suites/cmake/cmake.sh"
+    stand_in = ROOT / "runner/xrun/suites/listed/cmake.sh"
     assert effect(tmp_path / "ours", "sh", stand_in) == effect(tmp_path / "theirs", shutil.which("cmake"))
 
 

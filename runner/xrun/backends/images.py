@@ -75,7 +75,7 @@ def base_name(cell: Cell, engine: Engine | None) -> str:
 
 
 def spec_for(cell: Cell, needs: Needs, base: str) -> ImageSpec:
-    compilers = compilers_for(cell.target, host_arch()).packages
+    compilers = compilers_for(cell.target, host_arch(), needs.languages).packages
     tools = [PACKAGE_OF.get(name, name) for name in needs.programs] + list(needs.build_packages)
     layers = [tuple(dict.fromkeys(name for name in layer if name not in _COMMON)) for layer in (compilers, tools)]
     return ImageSpec(

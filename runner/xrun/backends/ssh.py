@@ -53,7 +53,7 @@ class Ssh(Backend):
         here = Local().set_up(session, self.to_local(cell), needs, runs=needs.runs_while_building)
         launcher = launcher_for(cell, "", "", None, {})
         if libraries:
-            launcher = Launcher(launcher.prefix + libraries.loader(root))
+            launcher = Launcher(launcher.prefix + libraries.loader(root), {"XRUN_PACKAGES": str(libraries.root)})
         return replace(here, backend="ssh", host=machine.name, runner=machine, linkage=linkage, launcher=launcher)
 
     def is_emulated(self, cell: Cell) -> bool:

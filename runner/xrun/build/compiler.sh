@@ -3,10 +3,10 @@
 # The cell's flags are added if the build left them out. Those that the profile decides come last, so that they win.
 # Each call leaves a file of notes, which calls.py reads.
 set -f
-links=maybe kind=program uses_shared= sources= output= before= is_trial= from_files= gets_extra=
+links=maybe kind=program uses_shared= sources= output= before= is_trial= from_files= gets_extra= folders= libraries=
 case $PWD in */CMakeScratch/* | */CMakeTmp* | */CompilerId* | */meson-private*) is_trial=yes ;; esac
 for word; do
-    [ "$before" = -o ] && word=-o$word
+    case $before in -o | -L | -l) word=$before$word ;; esac
     before=$word
     case $word in conftest.* | -oconftest | */CMakeScratch/* | */CMakeTmp/* | */meson-private/*) is_trial=yes ;; esac
     case $word in
@@ -14,6 +14,8 @@ for word; do
     -shared) kind=library ;;
     -r) kind=object ;;
     -o?*) output=${word#-o} && [ $links = maybe ] && links=yes ;;
+    -L?*) folders=$folders:${word#-L} ;;
+    -l?*) libraries="$libraries ${word#-l}" ;;
     -*) ;;
     @SOURCES@ | *.S | *.s) # workspace.py fills in the suffixes of all languages
         sources="$sources	$word"
@@ -29,6 +31,19 @@ for word; do
     esac
 done
 case "$from_files " in *" -c "*) links=no ;; esac
+# A library that the build has made only in its shared form rules out a static link, also when -l names it.
+if [ -n "$xrun_static" ] && [ $links = yes ]; then
+    for name in $libraries; do
+        IFS=:
+        for folder in ${folders#:}; do
+            case $name in
+            :*) case $name in *.so*) uses_shared=yes ;; esac ;;
+            *) [ -e "$folder/lib$name.a" ] || [ ! -e "$folder/lib$name.so" ] || uses_shared=yes ;;
+            esac
+        done
+        unset IFS
+    done
+fi
 if [ $kind != program ]; then
     for word; do
         shift
@@ -110,4 +125,12 @@ number=$(printf %08x "${number%% *}")
 [ $kind = object ] || set -- "$@" "-Wl,--build-id=0x$xrun_stamp$number"
 printf 'links\t%s\t%s\n' $kind "$number" >>"$notes"
 inputs=$(eval "$xrun_compiler \"\$@\" -Wl,--trace,--trace") || exit
-printf '%s\n' "$inputs" | sh "$xrun_root/bin/xrun-inputs" "$notes" "$output"
+printf '%s\n' "$inputs" | sh "$xrun_root/bin/xrun-inputs" "$notes" "$output" || exit
+# A test may link a program and start it at once, as `make check` often does. In an emulated cell, a script then takes
+# the program's place, like those that xrun puts in place before the tests.
+if [ -n "$XRUN_WRAPS_PROGRAMS" ] && [ $kind = program ] && [ -f "$output" ]; then
+    real=${output%/*}/.${output##*/}.xrun-real
+    mv -f "$output" "$real" || exit
+    printf '#!/bin/sh\nexec "$XRUN_EMULATOR" '\''%s'\'' "$@"\n' "$(printf %s "$real" | sed "s/'/'\\\\''/g")" >"$output"
+    chmod +x "$output"
+fi

@@ -13,6 +13,7 @@ from pathlib import PurePosixPath
 from posixpath import normpath
 
 from xrun.build.activity import Activity
+from xrun.build.folders import parents_of
 from xrun.build.survey import ABSENT, FOLDER, LISTING, State, Survey
 from xrun.cache import digest
 from xrun.errors import XrunError
@@ -135,3 +136,17 @@ class Record:
 
     def _was_copied(self, path: str) -> bool:
         return path.removeprefix(f"{self._folder}/") in self.copies
+
+
+def with_dependents(entries: Mapping[str, RecordedStep], outdated: set[str]) -> set[str]:
+    """Extend `outdated` by the steps that used or changed an outdated step's output, or wrote into a folder it made."""
+    outdated, added = set(outdated), outdated
+    while added:
+        lost = {path for name in added for path, _ in entries[name].made}
+        kept = {name: entry for name, entry in entries.items() if name not in outdated}
+        facts = set[Fact]().union(*(entry.facts for entry in kept.values()))
+        affected = {fact for fact in facts if normpath(fact[0]) in lost}
+        affected |= {fact for entry in kept.values() for fact in entry.made if not lost.isdisjoint(parents_of(fact[0]))}
+        added = {name for name, entry in kept.items() if not affected.isdisjoint(entry.facts)}
+        outdated |= added
+    return outdated

@@ -9,10 +9,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from posixpath import normpath
 
-from xrun.build.activity import Activity, TraceReader
+from xrun.build import journal
+from xrun.build.activity import Activity
 from xrun.build.eviction import mark_used
 from xrun.build.folders import move, parents_of, run_in_batches
-from xrun.build.freshness import ALWAYS_OUTDATED, RECORD, Fact, RecordedStep
+from xrun.build.freshness import ALWAYS_OUTDATED, RECORD, Fact, with_dependents
 from xrun.build.kept import KeptFolder
 from xrun.build.tracing import circumstances, read_trace, tracer_on
 from xrun.errors import Unbuilt
@@ -42,7 +43,11 @@ class BuildSystem(ABC):
 
     @abstractmethod
     def commands(self) -> Collection[str]:
-        """All the shell commands that `make` would run in an empty folder."""
+        """The shell commands of all the steps that the build has, whether or not they are asked for this time."""
+
+    @abstractmethod
+    def choose_targets(self) -> None:
+        """Work out what `make` is to build. Any file that this writes is removed again."""
 
     @abstractmethod
     def make(self, traced: Traced) -> None: ...
@@ -53,7 +58,7 @@ class IncrementalBuild:
         self._folder, self._system, self._record, self._machine = folder, system, folder.record, folder.machine
         self._circumstances = circumstances(folder.session, folder.machine, env)
         self._tracer = tracer_on(folder.session, folder.machine) if folder.session.cache_limit else None
-        self._log = folder.root / "trace.log"
+        self._log = folder.root / journal.TRACE
         self._own_paths = folder.paths(system.own_files)
         self.used_network = False
 
@@ -63,6 +68,11 @@ class IncrementalBuild:
         A kept step can turn out to be outdated during the build, as when another step generates a header that hides one
         that it read. A second round runs such steps. If that is not enough, a third starts from an empty folder.
         """
+        if self._tracer and (found := journal.interrupted(self._folder)):
+            tool, commands = found[1].by_command(str(self._folder.root))
+            journal.check_links(self._folder, commands.values())
+            if found[0].circumstances == self._circumstances:
+                self._record_steps(tool, commands, {}, found[0].began, changed=True)
         for from_scratch in (not self._tracer, False, True):
             if from_scratch:
                 self._folder.clear()
@@ -80,24 +90,33 @@ class IncrementalBuild:
         folder, entries = self._folder, self._record.entries
         began, spared = self._record.survey.now(), set(self._system.own_files)
         renewed = folder.restore(spared)
-        outdated, new = _with_dependents(entries, self._record.outdated([self._circumstances])), {}
+        outdated, new = with_dependents(entries, self._record.outdated([self._circumstances])), {}
         if CONFIGURE in outdated or CONFIGURE not in entries:
             new[CONFIGURE] = self._configure()
             renewed |= folder.names(new[CONFIGURE].written)
             unwanted = entries.keys() - self._system.commands() if entries else set()
-            outdated = _with_dependents(entries, self._record.outdated([self._circumstances]) | unwanted)
+            outdated = with_dependents(entries, self._record.outdated([self._circumstances]) | unwanted)
         for name in outdated:
             del entries[name]
         if outdated:
             folder.remove_strays(spared | renewed)
+        self._system.choose_targets()
+        folder.remove_strays(spared | renewed)
         self._backdate(renewed)
+        if self._tracer:
+            if renewed or outdated:
+                self._record.note(new, self._circumstances, began)
+                self._record.save()
+            journal.begin(folder, journal.Journal(began, self._circumstances))
         failure = None
         try:
             self._system.make(self._traced)
         except Unbuilt as error:
             failure = error
-        trace = read_trace(self._machine, self._log)
-        return not self._tracer or self._record_steps(trace, new, began, changed=bool(renewed or outdated)), failure
+        if not self._tracer:
+            return True, failure
+        tool, commands = journal.finish(folder).by_command(str(folder.root))
+        return self._record_steps(tool, commands, new, began, changed=bool(renewed or outdated)), failure
 
     def _configure(self) -> Activity:
         """Run the configure step as if nothing had been built, and return what it did.
@@ -138,11 +157,12 @@ class IncrementalBuild:
         names = sorted(renewed & self._folder.names(normpath(path) for path, _ in facts)) if renewed else []
         run_in_batches(self._machine, f'touch -c -t {_LONG_AGO} -- "$@"', names, self._folder.root)
 
-    def _record_steps(self, trace: TraceReader, new: dict[str, Activity], began: float, *, changed: bool) -> bool:
+    def _record_steps(
+        self, tool: Activity, commands: dict[str, Activity], new: dict[str, Activity], began: float, *, changed: bool
+    ) -> bool:
         """Record the steps that ran. Return False if a step that was kept turns out to be outdated."""
         folder, record = self._folder, self._record
-        tool, commands = trace.by_command(str(folder.root))
-        kept, outdated = set(record.entries), set[str]()
+        kept, outdated = record.entries.keys() - new.keys(), set[str]()
         if commands or new:
             mark_used(folder.session, self._machine, folder.root, grown=True)
             new |= {command: activity for command, activity in commands.items() if command not in kept}
@@ -181,17 +201,3 @@ class IncrementalBuild:
                 for activity in new.values():
                     activity.failed = True
         return outdated
-
-
-def _with_dependents(entries: Mapping[str, RecordedStep], outdated: set[str]) -> set[str]:
-    """Extend `outdated` by the steps that used or changed an outdated step's output, or wrote into a folder it made."""
-    outdated, added = set(outdated), outdated
-    while added:
-        lost = {path for name in added for path, _ in entries[name].made}
-        kept = {name: entry for name, entry in entries.items() if name not in outdated}
-        facts = set[Fact]().union(*(entry.facts for entry in kept.values()))
-        affected = {fact for fact in facts if normpath(fact[0]) in lost}
-        affected |= {fact for entry in kept.values() for fact in entry.made if not lost.isdisjoint(parents_of(fact[0]))}
-        added = {name for name, entry in kept.items() if not affected.isdisjoint(entry.facts)}
-        outdated |= added
-    return outdated

@@ -6,10 +6,11 @@ from pathlib import Path, PurePosixPath
 from xrun.build.eviction import mark_used
 from xrun.build.folders import list_tree, parents_of
 from xrun.build.freshness import RECORD, Record
+from xrun.build.shared_files import SharedFiles
 from xrun.build.tree import Tree, contents_of, snapshot
 from xrun.cache import digest, key
 from xrun.errors import Unavailable
-from xrun.machines.base import Machine
+from xrun.machines.base import Content, Machine
 from xrun.session import Session, once_per_session
 
 
@@ -19,11 +20,25 @@ class KeptFolder:
     The caller must hold the folder's lock. A "name" is relative to `root`, and a "path" is absolute.
     """
 
-    def __init__(self, session: Session, machine: Machine, root: PurePosixPath, tree: Tree) -> None:
+    def __init__(
+        self,
+        session: Session,
+        machine: Machine,
+        root: PurePosixPath,
+        tree: Tree,
+        sources: Mapping[str, Content] | None = None,
+    ) -> None:
+        """`sources` is given for a build that runs inside the copy. It has those files of the snapshot to take.
+
+        They keep their time stamps, which make goes by, and what a recorded step did to them is not undone.
+        """
+        self._builds_in_sources = sources is not None
         self.session, self.machine, self.root = session, machine, root
         mark_used(session, machine, root)
         self.record = Record(session, machine, root)
-        self.files = {f"source/{name}": content for name, content in snapshot(session, tree).items()}
+        taken = snapshot(session, tree) if sources is None else sources
+        self.files = {f"source/{name}": content for name, content in taken.items()}
+        self.shared = SharedFiles(session, machine, root, self.files)
         self._digests = {f"source/{name}": known for name, known in contents_of(session, tree).items()}
         for name, content in self.files.items():
             if isinstance(content, Path) and content.stat().st_mode & 0o100:
@@ -81,12 +96,19 @@ class KeptFolder:
         record = self.record
         self.remove_strays(spared)
         now = self._copies(record.copies.keys() & self.files.keys())
-        intact = {name: copy for name, copy in now.items() if copy == record.copies[name]}
+        made = {fact for entry in record.entries.values() for fact in entry.made} if self._builds_in_sources else set()
+        intact = {
+            name: recorded
+            for name, (original, state) in now.items()
+            if original == (recorded := record.copies[name])[0]
+            and (state == recorded[1] or (self.path(name), state) in made)
+            and name not in self.shared.private
+        }
         stale = {name: content for name, content in self.files.items() if name not in intact}
         if stale:
             mark_used(self.session, self.machine, self.root, grown=True)
             self.machine.remove(*(self.root / name for name in stale if name in record.copies))
-            self.machine.put(self.root, stale, touch=True)
+            self.shared.put(stale, touch=not self._builds_in_sources)
         record.copies = intact | self._copies(stale)
         return set(stale)
 

@@ -2,16 +2,19 @@
 
 import os
 import re
+import shlex
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path, PurePosixPath
 from posixpath import join
 
 from xrun.build.activity import Activity
 from xrun.build.eviction import mark_used
 from xrun.build.freshness import Record, RecordedStep
+from xrun.build.reporting import BuildReporter
 from xrun.build.tracing import Tracer, circumstances, read_trace, tracer_on
 from xrun.cache import digest, key
 from xrun.errors import Unavailable, Unbuilt, XrunError
@@ -34,6 +37,8 @@ class Step:
     links: bool = False
     writes: Mapping[str, bytes] = field(default_factory=dict)
     """Generated files that the step reads, by name. They are written into the build folder before it runs."""
+    own_folder: str = ""
+    """A folder for further outputs, such as Fortran's modules. It is emptied before the step runs."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,7 @@ class Build:
         self.used: dict[str, RecordedStep] = {}
         """The requested steps that succeeded, in this run or an earlier one. A link's `remarks` hold its trace."""
         self.changed = False
+        self.reporter: BuildReporter | None = None
         self._circumstances = circumstances(session, self._machine, template.env)
         self._untraced = f"{self._circumstances} {session.id}"
         """The circumstances of a step that could not be traced. It counts as up to date only until this run ends."""
@@ -90,6 +96,8 @@ class Build:
         outdated = self.record.outdated([self._circumstances, self._untraced], entries.keys() & by_output.keys())
         due = {output: step for output, step in by_output.items() if output in outdated or output not in entries}
         failures = self._run(due) if due else {}
+        if self.reporter and by_output and not due and not self.reporter.log:
+            self.reporter.log.append("Steps that are up to date are not run again, and are not listed here.\n")
         self.used |= {output: entries[output] for output in by_output.keys() - failures.keys()}
         return [failures.get(output) or Made(PurePosixPath(output), self._fingerprint(output)) for output in outputs]
 
@@ -117,7 +125,14 @@ class Build:
         self._machine.remove(*map(PurePosixPath, steps))
         self._machine.put(self.folder, {name: text for step in steps.values() for name, text in step.writes.items()})
         began = record.survey.now()
-        ran = self._session.map(lambda output: self._run_step(output, steps[output], tracer), steps)
+        started = count(1)
+
+        def run_step(output: str) -> tuple[Activity, list[str]] | Unbuilt:
+            if self.reporter:
+                self.reporter.step(next(started), len(steps), "linking" if steps[output].links else "compiling")
+            return self._run_step(output, steps[output], tracer)
+
+        ran = self._session.map(run_step, steps)
         results = dict(zip(steps, ran, strict=True))
         made = {output: result for output, result in results.items() if isinstance(result, tuple)}
         activities = {output: activity for output, (activity, _) in made.items()}
@@ -132,9 +147,14 @@ class Build:
     def _run_step(self, output: str, step: Step, tracer: Tracer | None) -> tuple[Activity, list[str]] | Unbuilt:
         """Run one step. Return its file accesses and the files that it linked, or the error if the code is at fault."""
         options = ["-Wl,--trace,--trace"] if step.links else self._setup.toolchain.quick_lookup
+        if step.own_folder:
+            options = []  # they are only for C and C++
+            self._machine.run_script('rm -rf "$1" && mkdir "$1"', step.own_folder)
         command = replace(self._template, argv=[*step.argv, "-o", output, *options])
         log = self._machine.work / self._session.unique("trace")
         done = self._machine.run(replace(command, argv=tracer.around(command.argv, log)) if tracer else command)
+        if self.reporter:
+            self.reporter.add(shlex.join(command.argv), done.stderr.text)
         if not done.ending.ok:
             failure = build_failure(command, done, self._machine.name, done.stderr.text)
             if isinstance(failure, Unbuilt):

@@ -22,10 +22,10 @@ _OPTIONS = (
     # Run strace as a detached process. Otherwise it would wait for any server that the build leaves running.
     "-D",
     *("-f", "-q", "-y", "--seccomp-bpf", "-s", "1000000"),
-    *("-e", "trace=%file,clone,?clone3,?fork,?vfork,fchdir,?getdents,getdents64,connect"),
     *("-e", "verbose=execve,connect,?openat2"),
     *("-e", "signal=none"),
 )
+_CALLS = "trace=%file,clone,?clone3,?fork,?vfork,fchdir,?getdents,getdents64,connect"
 _TERMINAL_VARIABLES = re.compile(
     r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|HOSTNAME|STY|WINDOW(ID)?|GPG_TTY|SSH_(CLIENT|CONNECTION|TTY)|TMUX(_PANE)?"
     r"|(TERM|ITERM|XDG)_SESSION_ID|WT_SESSION|WSL_INTEROP|(VSCODE|KITTY|KONSOLE|ALACRITTY|WEZTERM|GNOME_TERMINAL)_\w+"
@@ -42,9 +42,13 @@ class Tracer:
     preparation: str
     """Shell code that runs before the command."""
 
-    def around(self, argv: Sequence[str], log: PurePosixPath) -> list[str]:
-        """The command line that runs `argv` under strace, and writes the trace to `log`."""
-        return [*self.strace, *_OPTIONS, "-o", str(log), "sh", "-c", f'{self.preparation}\nexec "$@"', "sh", *argv]
+    def around(self, argv: Sequence[str], log: PurePosixPath, *, with_pipes: bool = False) -> list[str]:
+        """The command line that runs `argv` under strace, and writes the trace to `log`.
+
+        `with_pipes` also records whose stdout goes into a pipe, which `TraceReader.by_recipe` needs to know.
+        """
+        options = [*_OPTIONS, "-e", f"{_CALLS},?dup2,dup3" if with_pipes else _CALLS, "-o", str(log)]
+        return [*self.strace, *options, "sh", "-c", f'{self.preparation}\nexec "$@"', "sh", *argv]
 
 
 def read_trace(machine: Machine, log: PurePosixPath) -> TraceReader:

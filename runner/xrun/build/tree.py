@@ -19,6 +19,7 @@ from xrun.record.folder import MARKER
 from xrun.session import Session, once_per_session
 
 MAX_FILES = 200_000
+_MOST_SEARCHED = 4 << 20
 _NEVER_TAKEN = {".git", ".hg", ".svn", "__pycache__"}
 _MARKS_OF_OUTPUT = (MARKER, "pyvenv.cfg", "CMakeCache.txt", "meson-private", "CACHEDIR.TAG")
 _SOURCE = re.compile(
@@ -168,6 +169,18 @@ def snapshot(session: Session, tree: Tree) -> dict[str, Content]:
             session.local.put(folder, {name: content})
             taken[name] = Path(folder, name)
     return taken
+
+
+@once_per_session
+def mentions(session: Session, tree: Tree, pattern: bytes, names: str = "") -> bool:
+    """Whether a regular expression matches in any of the tree's files. Another, `names`, picks the files."""
+    sought, picked = re.compile(pattern), re.compile(names)
+    for name, content in files_of(session, tree).items():
+        with suppress(OSError):
+            is_searched = isinstance(content, Path) and picked.search(name) and content.stat().st_size < _MOST_SEARCHED
+            if is_searched and isinstance(content, Path) and sought.search(content.read_bytes()):
+                return True
+    return False
 
 
 @once_per_session

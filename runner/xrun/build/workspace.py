@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from xrun.build.calls import INSPECT_INPUTS, CompilerCall, read_calls
 from xrun.build.flags import Flags, flags_of, library_flags, static_flag
-from xrun.languages import LANGUAGES, SOURCE_SUFFIXES, Language
+from xrun.languages import FORTRAN, LANGUAGES, SOURCE_SUFFIXES, Language
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import Suite
 from xrun.toolchains.setup import CellSetup, Launcher
@@ -96,6 +96,13 @@ class BuildWorkspace:
     setup: CellSetup
     cell: Cell
     suite: Suite
+    names_its_cell: bool = True
+    """Whether the build is given $XRUN_CELL. A build that several cells share is not."""
+
+    @property
+    def languages(self) -> list[Language]:
+        """The languages that get a wrapper. Projects test for Fortran, so it gets one only if there is a compiler."""
+        return [each for each in LANGUAGES if each != FORTRAN or each in self.setup.toolchain.commands]
 
     @property
     def source(self) -> PurePosixPath:
@@ -122,13 +129,15 @@ class BuildWorkspace:
 
     def tools(self) -> dict[str, bytes]:
         """The files that go beside the sources. A bundle gets the same ones; see `suites/project/reproducing.py`."""
-        files = {f"bin/{self.compiler(each).name}": self._compiler_script(each) for each in LANGUAGES}
+        files = {f"bin/{self.compiler(each).name}": self._compiler_script(each) for each in self.languages}
+        files |= {f"bin/xrun-lto-{tool}": self._lto_script(tool) for tool in ("ar", "ranlib")}
         files |= {f"chosen/{name}": b"" for name in self.cell.extra_for or ()}
         files["bin/xrun-inputs"] = INSPECT_INPUTS.encode()
         files["include/assert.h"] = Path(__file__).with_name("assert.h").read_bytes()
         files[_SUPERVISOR] = Path(__file__).with_name("supervise.sh").read_bytes()
         files["bin/xrun-emulator"] = emulator_script(self.setup.build_launcher, self.root)
-        files["meson-cross.ini"] = os.fsencode(self._meson_cross_file())
+        files["meson-cross.ini"] = os.fsencode(self._meson_file(cross=True))
+        files["meson-native.ini"] = os.fsencode(self._meson_file(cross=False))
         files["static.cmake"] = b"set(CMAKE_FIND_LIBRARY_SUFFIXES .a .so)\n"
         files["toolchain.cmake"] = os.fsencode(self._cmake_toolchain_file())
         return files
@@ -139,6 +148,8 @@ class BuildWorkspace:
             complaint = f"xrun-cannot: error: this target has no {language.name.title()} compiler"
             return f"#!/bin/sh\necho '{complaint}' >&2\nexit 1\n".encode()
         own_options = ["-Qunused-arguments"] if toolchain.is_clang else [*toolchain.quick_lookup]
+        if language == FORTRAN:
+            own_options = []
         # With -fno-ident, an object that does carry a compiler's name is known to come from another compiler.
         if self.stamps:
             own_options.append("-fno-ident")
@@ -160,22 +171,46 @@ class BuildWorkspace:
         test = "true" if cell.extra_for is None else _IS_CHOSEN
         return os.fsencode("\n".join(["#!/bin/sh", *lines, f"xrun_gets_extra() {{ {test}; }}", _COMPILER]))
 
-    def _meson_cross_file(self) -> str:
+    def _lto_script(self, tool: str) -> bytes:
+        """A script for `ar` or `ranlib` that can read the objects of link-time optimisation, through a plugin."""
+        toolchain = self.setup.toolchain
+        plugin = "../lib/LLVMgold.so" if toolchain.is_clang else "liblto_plugin.so"
+        lines = ["#!/bin/sh", f"xrun_compiler={shlex.quote(shlex.join(toolchain.cc))}"]
+        if toolchain.is_clang:
+            lines += [
+                f'own=$(eval "$xrun_compiler -print-prog-name=llvm-{tool}")',
+                '[ ! -x "$own" ] || exec "$own" "$@"',
+            ]
+        lines += [
+            f'plugin=$(eval "$xrun_compiler -print-file-name={plugin}")',
+            '[ ! -f "$plugin" ] || set -- --plugin "$plugin" "$@"',
+            f'exec {shlex.quote(toolchain.prefix + tool)} "$@"',
+        ]
+        return os.fsencode("\n".join([*lines, ""]))
+
+    def _meson_file(self, *, cross: bool) -> str:
         def text(value: object) -> str:
             return "'" + str(value).replace("\\", "\\\\").replace("'", "\\'") + "'"
 
         arch, prefix = self.cell.arch, self.setup.toolchain.prefix
         binaries = {
-            **{language.meson: self.compiler(language) for language in LANGUAGES},
+            **{language.meson: self.compiler(language) for language in self.languages},
             "ar": f"{prefix}ar",
             "strip": f"{prefix}strip",
+            # Meson renamed this key in version 1.3.
             "pkgconfig": "pkg-config",
-            "exe_wrapper": self.emulator,
+            "pkg-config": "pkg-config",
+            "cmake": "cmake",
         }
-        machine = {"system": "linux", "cpu_family": arch.meson, "cpu": arch.name, "endian": arch.byte_order}
         lines = ["[binaries]", *(f"{name} = {text(value)}" for name, value in binaries.items())]
-        lines += ["[host_machine]", *(f"{name} = {text(value)}" for name, value in machine.items())]
-        lines += ["[properties]", "needs_exe_wrapper = true", "[built-in options]", "buildtype = 'plain'"]
+        if cross:
+            machine = {"system": "linux", "cpu_family": arch.meson, "cpu": arch.name, "endian": arch.byte_order}
+            lines += [f"exe_wrapper = {text(self.emulator)}", "[host_machine]"]
+            lines += [f"{name} = {text(value)}" for name, value in machine.items()]
+            lines += ["[properties]", "needs_exe_wrapper = true"]
+        lines += ["[built-in options]", "buildtype = 'plain'"]
+        if self.setup.libraries:
+            lines.append(f"cmake_prefix_path = [{text(self.setup.libraries.root / 'usr')}]")
         return "\n".join(lines) + "\n"
 
     def _cmake_toolchain_file(self) -> str:
@@ -183,7 +218,9 @@ class BuildWorkspace:
         roots = [str(path) for path in (setup.libraries and setup.libraries.root, self.cell.target.sysroot) if path]
         prefixes = [*(f"{root}/usr" for root in roots), toolchain.env.get("XRUN_TOOL_PREFIXES", "")]
         settings: dict[str, object] = {
-            **{f"CMAKE_{each.cmake}_COMPILER": self.compiler(each) for each in LANGUAGES},
+            **{f"CMAKE_{each.cmake}_COMPILER": self.compiler(each) for each in self.languages},
+            **{f"CMAKE_{each.cmake}_COMPILER_AR": self.root / "bin/xrun-lto-ar" for each in self.languages},
+            **{f"CMAKE_{each.cmake}_COMPILER_RANLIB": self.root / "bin/xrun-lto-ranlib" for each in self.languages},
             **{f"CMAKE_{each.cmake}_FLAGS_INIT": " ".join(_shell_safe(self.flags[each])) for each in LANGUAGES},
             "CMAKE_PREFIX_PATH": ";".join(prefixes),
             "_CMAKE_TOOLCHAIN_PREFIX": toolchain.prefix,
@@ -218,7 +255,8 @@ class BuildWorkspace:
             env["PKG_CONFIG_LIBDIR"] = (
                 f"{setup.toolchain.runtime}/lib/pkgconfig:/usr/lib/{cell.arch.multiarch}/pkgconfig:/usr/share/pkgconfig"
             )
-        return env | self.names() | {"AR": f"{prefix}ar", "RANLIB": f"{prefix}ranlib"} | cell.env(self.suite)
+        env |= {name: value for name, value in self.names().items() if self.names_its_cell or name != "XRUN_CELL"}
+        return env | {"AR": f"{prefix}ar", "RANLIB": f"{prefix}ranlib"} | cell.env(self.suite)
 
     def names(self) -> dict[str, str]:
         """The variables that tell a project's scripts which cell they run in."""
@@ -228,6 +266,7 @@ class BuildWorkspace:
             "XRUN_ARCH": cell.arch.name,
             "XRUN_TRIPLET": cell.arch.triplet,
             "XRUN_EMULATOR": str(self.emulator),
+            **({"XRUN_PACKAGES": str(self.setup.libraries.root)} if self.setup.libraries else {}),
         }
 
     def compiler_environment(self) -> dict[str, str]:
@@ -236,9 +275,12 @@ class BuildWorkspace:
         Flags that need quoting are left out, because they cannot pass through both make and the shell. The compiler
         wrapper adds those itself.
         """
+        # Autoconf has a second pair of names for Fortran.
+        fortran = {"F77": self.compiler(FORTRAN).name, "FCFLAGS": " ".join(_shell_safe(self.flags[FORTRAN]))}
         return {
-            **{each.compiler_variable: self.compiler(each).name for each in LANGUAGES},
-            **{each.flags_variable: " ".join(_shell_safe(self.flags[each])) for each in LANGUAGES},
+            **(fortran if FORTRAN in self.languages else {}),
+            **{each.compiler_variable: self.compiler(each).name for each in self.languages},
+            **{each.flags_variable: " ".join(_shell_safe(self.flags[each])) for each in self.languages},
             "LDFLAGS": " ".join(_shell_safe(self.flags.link)),
             "XRUN_MESON_CROSS_FILE": str(self.root / "meson-cross.ini"),
             "XRUN_CMAKE_TOOLCHAIN_FILE": str(self.root / "toolchain.cmake"),
@@ -252,6 +294,11 @@ class BuildWorkspace:
 
     def hint(self, log: str) -> str:
         """Advice for a build that failed because it started a program for the target directly, or "" for other logs."""
+        if re.search(r"cannot run \S+ compiled programs", log):
+            return (
+                f"`configure` tried to run a program for {self.cell.arch.name}, since it was not told that this is a "
+                "cross build. Give it `--host=$XRUN_TRIPLET`, or use an `autotools` suite."
+            )
         if self.setup.build_launcher.prefix and (found := re.search(r"(?m)^.*Exec format error.*$", log)):
             return (
                 f"the build starts a program that it made for {self.cell.arch.name} ({found[0].strip()[:200]}). "

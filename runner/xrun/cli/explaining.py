@@ -64,7 +64,7 @@ def _chosen(results: Results, cases: tuple[str, ...], targets: tuple[str, ...]) 
         return [
             case
             for case in findings
-            if (not cases or matches_case(case.case, cases) or matches(f"{case.suite}/{case.case}", cases))
+            if (not cases or matches_case(case.case, cases, case.parent) or matches(f"{case.suite}/{case.case}", cases))
             and (not targets or matches(case.cell.partition("/")[0], targets) or matches(case.cell, targets))
         ]
 

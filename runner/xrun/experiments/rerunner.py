@@ -24,6 +24,7 @@ class Rerun(Observation):
 
     cell: Cell
     facts: CellResult
+    built: list[str] = field(default_factory=list)
 
     @property
     def ending(self) -> tuple[object, ...]:
@@ -75,9 +76,9 @@ class Rerunner:
         for name in cases:
             absent = CaseResult(cell=cell.name, suite=self.plan.name, case=name, status=Status.ERROR)
             absent.message = "this cell has no such case"
-            found = job_result.observations.get(name) or job_result.observations.get(WHOLE_SUITE) or Observation(absent)
+            found = job_result.observation_of(name) or Observation(absent)
             values = (getattr(found, each.name) for each in fields(Observation))
-            reruns[name] = Rerun(*values, cell=cell, facts=job_result.facts)
+            reruns[name] = Rerun(*values, cell=cell, facts=job_result.facts, built=job_result.built)
         return reruns
 
     def run_cached(self, cell: Cell, case: str, batch: Iterable[str], repeat: int = 0) -> Rerun:

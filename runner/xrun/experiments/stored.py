@@ -89,6 +89,10 @@ class StoredRun:
         passed = [self.facts(each.cell) for each in self._in_all_cells[case.suite, case.case] if is_ok(each)]
         if (reference := self.reference_for(case)) and reference.name in (each.name for each in passed):
             return reference
+        # The reference cell is left out of a run whose tests judge themselves. The case may well pass there.
+        ran_in = {each.cell for each in self.results.cases if each.suite == case.suite}
+        if not passed and reference and reference.name not in ran_in and not case.outputs and not case.kernel:
+            return reference
         ours = self.facts(case.cell)
         passed.sort(key=lambda each: (each.target != ours.target, each.profile != ours.profile, each.emulated))
         return self.cell(passed[0].name) if passed else None

@@ -58,10 +58,10 @@ def study(stored: StoredRun, rerunner: Rerunner, findings: Sequence[CaseResult])
 
 def _inquiry(stored: StoredRun, rerunner: Rerunner, case: CaseResult, batch: Callable[[], list[str]]) -> Inquiry:
     cell, good = stored.cell(case.cell), stored.passing_cell(case)
-    if case.status is Status.TIMEOUT and good:
+    times = [each.seconds for each in stored.results.cases if good and each.key == (good.name, *case.key[1:])]
+    if case.status is Status.TIMEOUT and times:
         # Shorten the timeout, since every experiment that does not fix the hang waits for all of it.
-        took = max(each.seconds for each in stored.results.cases if each.key == (good.name, *case.key[1:]))
-        cell = cell.with_target(timeout=min(cell.timeout(rerunner.plan.suite), 3 + 100 * took))
+        cell = cell.with_target(timeout=min(cell.timeout(rerunner.plan.suite), 3 + 100 * max(times)))
     return Inquiry(
         rerunner=rerunner, case=case, cell=cell, reference_cell=stored.reference_for(case), good_cell=good, batch=batch
     )

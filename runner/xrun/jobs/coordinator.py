@@ -8,13 +8,16 @@ from functools import partial
 
 from xrun.jobs.debugger import debuggable, gdb_for
 from xrun.jobs.execution import run_job
-from xrun.jobs.judge import Judge
+from xrun.jobs.judge import Candidates, Judge
 from xrun.jobs.selection import Schedule, Selection, sweeps_of
+from xrun.record.folder import keep_build_log
+from xrun.record.missing import missing_case
 from xrun.record.model import WHOLE_SUITE, CaseResult, CellResult, Status, grouped
 from xrun.record.verdict import covers
 from xrun.registry import backend_named
 from xrun.session import Session
 from xrun.suites.base import Hooks, Job, JobResult, Observation
+from xrun.suites.exits import hidden_failures
 
 Execute = Callable[[Job], JobResult]
 
@@ -80,20 +83,52 @@ class Coordinator:
         if self._fail_fast and result.is_open_finding:
             self.session.stop.set()
 
-    def _candidates(self, suite: str, case: str) -> Iterator[tuple[str, Observation | None]]:
-        """Yield a case's observation in each possible reference cell. A stand-in only runs if the caller reaches it."""
-        for job in self._schedule.references[suite]:
-            yield job.cell.name, self._observed(job).observations.get(case)
+    def _candidates(self, job: Job, observations: list[Observation]) -> Candidates:
+        """Return a function that yields a case's observation in each possible reference cell.
+
+        A cell that is not part of the run only runs if the caller reaches it. For a test that judges itself, it is not
+        even offered, unless the test has left something to compare: a file, or a failure that its script has hidden.
+        """
+        references = self._schedule.references[job.plan.name]
+        scheduled = [each for each in references if any(each is other for other in self._schedule.jobs)]
+        needs_all = job.plan.needs_reference(None) or not job.plan.tests_judge_themselves
+        in_need = {each.result.case for each in observations if each.outputs or hidden_failures(each.exits)}
+
+        def candidates(case: str) -> Iterator[tuple[str, Observation | None]]:
+            for each in references if needs_all or case in in_need else scheduled:
+                yield each.cell.name, self._observed(each).observations.get(case)
+
+        return candidates
+
+    def _missing(self, job: Job, job_result: JobResult) -> list[CaseResult]:
+        """The cases that the job should have had, and that the run's other jobs cannot show it to lack."""
+        if job.only and not self._is_reference(job):
+            why = "missing: an earlier run had this case, and this cell does not have it now"
+            expected = (
+                sorted(job.only - set(job.cases() or ())) if job.cases() is None or job.plan.has_sub_tests else []
+            )
+            return [job.result(name, Status.ERROR, why) for name in expected if not job_result.observation_of(name)]
+        listing = self._schedule.listings.get(job.plan.name)
+        if listing is None or WHOLE_SUITE in job_result.observations or self.session.stop.is_set():
+            return []
+        names = listing.cases() or self.session.once_for(listing.name, self._listed, listing)
+        lacking = (name for name in names if listing.wants(name) and not job_result.observation_of(name))
+        suite = job.plan.suite
+        found = (
+            missing_case(job.cell.name, job.plan.name, name, listing.cell.name, suite.optional) for name in lacking
+        )
+        # With `missing` set, they would be replaced by those that follow from the other jobs.
+        return [replace(case, missing=False) for case in found]
+
+    def _listed(self, listing: Job) -> list[str]:
+        """The cases that a job would have. There are none if it cannot be configured."""
+        return [name for name in self.execute(listing).observations if name != WHOLE_SUITE]
 
     def _run_and_judge(self, job: Job) -> list[CaseResult]:
         job_result = self._observed(job)
         observations = list(job_result.observations.values())
-        cases = self.judge.judge(job, observations, partial(self._candidates, job.plan.name))
-        # Where only the build can list the cases, one that `--failed` asks for may turn out not to exist any more.
-        listed_by_build = job.cases() is None and WHOLE_SUITE not in job_result.observations
-        if job.only and listed_by_build and not self._is_reference(job):
-            why = "missing: an earlier run had this case, and this cell does not have it now"
-            cases += [job.result(name, Status.ERROR, why) for name in sorted(job.only - job_result.observations.keys())]
+        cases = self.judge.judge(job, observations, self._candidates(job, observations))
+        cases += self._missing(job, job_result)
         for case in cases:
             self._stop_if_finding(case)
         if findings := [each for each in observations if each.result.status.is_finding]:
@@ -110,6 +145,9 @@ class Coordinator:
         """Merge a job's facts into those of its cell. A cell's jobs can end in any order, and in different threads."""
         own_notes = [*job_result.facts.notes, *(f"{job.plan.name}: {note}" for note in job_result.notes)]
         ours = replace(job_result.facts, notes=own_notes, raised=job_result.raised)
+        if job_result.log and self.judge.folder:
+            log = keep_build_log(self.judge.folder, job.cell.name, job.plan.name, "\n".join(job_result.log))
+            ours.build_logs = {job.plan.name: log}
         with self._facts_lock:
             self.compiled.setdefault(job.plan.name, {}).update(job_result.compiled)
             known = self.facts.get(job.cell.name, ours)
@@ -126,8 +164,8 @@ class Coordinator:
             return
         alone = replace(job, only=frozenset(list(shared)[:MOST_RECHECKS]), isolate=True)
         again = list(self.execute(alone).observations.values())
-        for result in Judge(self.session.spool).judge(alone, again, partial(self._candidates, job.plan.name)):
-            if result.status.is_pass or result.status is Status.REFERENCE:
+        for result in Judge(self.session.spool).judge(alone, again, self._candidates(job, again)):
+            if result.case in shared and (result.status.is_pass or result.status is Status.REFERENCE):
                 first = shared[result.case]
                 first.order_dependent = True
                 first.notes.append(

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 from xrun.backends.base import backend_of, setup_for
 from xrun.build.probing import facts_from_matrix, without_qemu_warnings
+from xrun.build.shared_files import SharedFileChanged
 from xrun.errors import Cancelled, ConnectionLost, Mistake, Unavailable, Unbuilt, XrunError
 from xrun.jobs.debugger import Debugger, gdb_for
 from xrun.jobs.masking import Masker
 from xrun.matrix.cells import suite_in
-from xrun.record.model import WHOLE_SUITE, Status
+from xrun.record.model import WHOLE_SUITE, Status, grouped
 from xrun.session import Session
 from xrun.suites.base import Hooks, Job, JobContext, JobResult, Observation
 
@@ -24,7 +25,7 @@ def run_job(session: Session, job: Job, hooks: Hooks | None = None) -> JobResult
     for reconnects in range(RECONNECTS + 1):
         try:
             with session.listener.task(job.name, "getting ready"):
-                _attempt(session, job, job_result, hooks or Hooks())
+                _attempt_until_trusted(session, job, job_result, hooks or Hooks())
         except ConnectionLost as error:
             if backend_of(job.cell).reconnects and reconnects < RECONNECTS and not session.stop.is_set():
                 session.listener.note(f"{job.name}: {error}; trying again")
@@ -38,14 +39,23 @@ def run_job(session: Session, job: Job, hooks: Hooks | None = None) -> JobResult
             give_up(job, job_result, Unavailable(f"on this machine: {error.strerror or error}{place}"))
         break
     if names := job.cases():
-        job_result.observations = {
-            name: job_result.observations[name] for name in names if name in job_result.observations
-        }
+        by_test = grouped(job_result.observations.values(), lambda each: each.result.parent or each.result.case)
+        job_result.observations = {each.result.case: each for name in names for each in by_test.get(name, ())}
     masker = Masker(job.cell.passed.values(), session.spool)
     masker.record(job_result)
     for observation in job_result.observations.values():
         masker.observation(observation)
     return job_result
+
+
+def _attempt_until_trusted(session: Session, job: Job, job_result: JobResult, hooks: Hooks) -> None:
+    """Each further attempt shares fewer files with the other cells, so this comes to an end."""
+    while True:
+        try:
+            return _attempt(session, job, job_result, hooks)
+        except SharedFileChanged as change:
+            job_result.observations.clear()
+            job_result.notes.append(str(change))
 
 
 def _attempt(session: Session, job: Job, job_result: JobResult, hooks: Hooks) -> None:
@@ -75,7 +85,8 @@ def give_up(job: Job, job_result: JobResult, error: XrunError) -> None:
     """Record the error for every case that has not finished, or for the whole suite if its cases are not known."""
     pending = [WHOLE_SUITE]
     if (names := job.cases()) is not None:
-        pending = [name for name in names if job.wants(name) and name not in job_result.observations]
+        done = {each.result.parent or name for name, each in job_result.observations.items()}
+        pending = [name for name in names if job.may_want(name) and name not in done]
     status = Status.UNBUILT if isinstance(error, Unbuilt) else Status.ERROR
     if not job_result.facts.compiler and not isinstance(error, Cancelled):
         job_result.facts = replace(job_result.facts, error=str(error))

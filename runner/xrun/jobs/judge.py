@@ -71,7 +71,7 @@ class Judge:
     ) -> None:
         """The data of findings is saved in `folder`. `check_stop` raises `Cancelled` after an interruption."""
         self._check_stop = check_stop
-        self._spool, self._folder, self.known = spool, folder, known
+        self._spool, self.folder, self.known = spool, folder, known
         self._judged: dict[tuple[object, ...], _Judged] = {}
         self._reading_text = threading.Lock()
         """Text is compared by one thread at a time. More would be no faster, and each would hold two whole outputs."""
@@ -221,22 +221,22 @@ class Judge:
         return _Judged(comparison.result, tuple(suspected))
 
     def _saved(self, output: Output | None) -> SavedArray | None:
-        if output is None or not output.digest or self._folder is None:
+        if output is None or not output.digest or self.folder is None:
             return None
         data = self._spool.get(output.digest)
         if output.dtype == "text":
-            return SavedArray(file=keep(self._folder, "data", data, ".txt"), dtype="text")
+            return SavedArray(file=keep(self.folder, "data", data, ".txt"), dtype="text")
         kind = TYPES[output.dtype]
         return self.save(kind.name, to_npy(kind.bits(data), kind, output.shape))
 
     def save(self, dtype: str, npy: bytes) -> SavedArray:
-        return SavedArray(file=keep(self._folder, "data", npy, ".npy") if self._folder else "", dtype=dtype)
+        return SavedArray(file=keep(self.folder, "data", npy, ".npy") if self.folder else "", dtype=dtype)
 
     def _keep_data(self, plan: Plan, observation: Observation) -> None:
         result = observation.result
-        if self._folder and observation.log:
-            result.log = keep(self._folder, "logs", observation.log.encode(errors="replace"), ".txt")
-        if self._folder and result.status is not Status.UNBUILT:
+        if self.folder and observation.log:
+            result.log = keep(self.folder, "logs", observation.log.encode(errors="replace"), ".txt")
+        if self.folder and result.status is not Status.UNBUILT:
             result.inputs = {name: self.save(*saved) for name, saved in plan.inputs(result.case).items()}
 
     def _is_within(self, suite: Suite, pairs: list[Pair], tolerance: Tolerance) -> bool:

@@ -86,6 +86,8 @@ class Schedule:
     """The names of the reference jobs that were not selected, but that the selected jobs need."""
     references: dict[str, list[Job]] = field(default_factory=dict)
     """For each suite, the reference cell's job and then those of its stand-ins, which run only when needed."""
+    listings: dict[str, Job] = field(default_factory=dict)
+    """For each suite that does not run in the added host cell, a job that lists the cases which it would have there."""
     unused_filters: list[str] = field(default_factory=list)
     """Each `-t`, `-p` or `-s` that names a part of the matrix, and yet selects no job in any shard."""
 
@@ -104,7 +106,7 @@ def schedule(matrix: Matrix, plans: dict[str, Plan], selection: Selection) -> Sc
     def wanted(job: Job) -> list[str | None]:
         """The cases that a job will run. A single None stands for cases that are not known before the build."""
         names = job.cases()
-        return [None] if names is None else [*filter(job.wants, names), *sweeps_of(job, selection)]
+        return [None] if names is None else [*filter(job.may_want, names), *sweeps_of(job, selection)]
 
     failed = selection.failed
     possible = [
@@ -113,12 +115,19 @@ def schedule(matrix: Matrix, plans: dict[str, Plan], selection: Selection) -> Sc
         for cell in cells
     ]
     chosen = [job for job in possible if wanted(job)]
+    # A host cell that xrun has added is there only to be compared with.
+    spared: list[Job] = []
+    if not selection.targets and failed is None:
+        spared = [job for job in chosen if job.cell.is_added and not job.plan.needs_reference(None)]
+        spared = [job for job in spared if job.plan.tests_judge_themselves]
+        chosen = [job for job in chosen if job not in spared]
     if not chosen:
         if not selection.exhaustive and any(sweeps_of(job, replace(selection, exhaustive=True)) for job in possible):
             raise Mistake("nothing is selected but sweeps, which run only with --exhaustive")
         names = [name for plan in plans.values() for name in plan.cases(matrix.reference) or ()]
         raise nothing_selected(selection, names)
     result = Schedule(unused_filters=_unused_filters(selection, chosen) if failed is None else [])
+    result.listings = {job.plan.name: replace(job, only_lists=True) for job in spared if job.as_reference}
     if selection.shard:
         chosen = _shard(chosen, *selection.shard)
     for suite, plan in plans.items():
@@ -156,6 +165,8 @@ def nothing_selected(selection: Selection, names: list[str]) -> Mistake:
         return Mistake("nothing is selected: no suite has cases to run in these cells")
     kernels = [name.partition("[")[0] for name in names]
     hint = did_you_mean(unmatched[0], [*kernels, *names] if "[" in unmatched[0] else kernels) if names else ""
+    if not names and "/" not in unmatched[0] and not unmatched[0].startswith("*"):
+        hint = f"A sub-test is called TEST/SUBTEST, so for one of those try '*/{unmatched[0]}'."
     return Mistake(f"nothing is selected: no case matches '{unmatched[0]}'. {hint}".strip())
 
 

@@ -1,5 +1,6 @@
 """A validated matrix: its cells, and the settings that each suite has in each cell."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -30,6 +31,10 @@ class Cell:
     """An experiment's flags, which come after all others."""
     extra_for: tuple[str, ...] | None = None
     """The source files that get `extra_flags`. None means that all of them do, and the link too."""
+    is_added: bool = False
+    """Whether xrun added the cell to a matrix that has no native target, for the others to be compared with."""
+    shares_build: bool = False
+    """Whether the matrix has another cell that is built in the same way, and only runs on another CPU model."""
     passed: Mapping[str, Passed] = field(default_factory=dict, repr=False, compare=False)
     """The caller's values for every `pass_env` variable in the matrix.
 
@@ -96,6 +101,16 @@ class Cell:
         for section in filter(None, (self.target, self.profile, suite)):
             env |= section.env | {name: self.passed[name] for name in section.pass_env if name in self.passed}
         return env
+
+
+def with_shared_builds(cells: list[Cell]) -> list[Cell]:
+    """Set `shares_build` in each of a matrix's cells."""
+
+    def build_of(cell: Cell) -> tuple[object, ...]:
+        return cell.with_target(cpu=None, expect=None, timeout=None).target, cell.profile_name, cell.emulated
+
+    counts = Counter(map(build_of, cells))
+    return [replace(cell, shares_build=counts[build_of(cell)] > 1) for cell in cells]
 
 
 def suite_in(cell: Cell, suite: S) -> S:

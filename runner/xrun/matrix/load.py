@@ -1,5 +1,6 @@
 """Loads a matrix file into its cells. A fault in the file raises a `Mistake` that names its line."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from xrun.errors import Mistake, did_you_mean
 from xrun.globs import matches
 from xrun.languages import LANGUAGES
 from xrun.matrix.blanks import blank_keys
-from xrun.matrix.cells import Cell, Matrix, is_excluded
+from xrun.matrix.cells import Cell, Matrix, is_excluded, with_shared_builds
 from xrun.matrix.document import Document, Where, parse, read_text
 from xrun.matrix.fields import SecretError, arch_name, split_names
 from xrun.matrix.model import BUILT_IN_PROFILES, Exclude, KeyMistake, MatrixFile, Override, Profile, Target
@@ -68,9 +69,11 @@ def load_matrix(path: Path, backend: str = "auto", text: str | None = None) -> M
         raise document.mistake(("exclude",), "`exclude` leaves nothing to run")
     wants_host = spec.reference.startswith("host") if spec.reference else not any(c.native for c in kept(everything))
     if wants_host and "host" not in targets and (host := host_arch()):
-        everything = cross({"host": Target(arch=host.name)}) + everything
+        added = cross({"host": Target(arch=host.name)})
+        everything = [replace(cell, is_added=not spec.reference) for cell in added] + everything
     _check_rules(document, spec, everything)
     cells = with_passed([cell.with_default_backend(backend) for cell in kept(everything)], spec.suites.values())
+    cells = with_shared_builds(cells)
     return Matrix(
         path=path,
         text=document.text,

@@ -64,11 +64,13 @@ class Section(BaseModel):
 
 class Flagged(Section):
     flags: f.FlagList = ()
-    """Flags for C, C++ and the link."""
+    """Flags for every language, and for the link."""
     cflags: f.FlagList = ()
     """Flags for C only."""
     cxxflags: f.FlagList = ()
     """Flags for C++ only."""
+    fflags: f.FlagList = ()
+    """Flags for Fortran only."""
     ldflags: f.FlagList = ()
     """Flags for the link only."""
     env: f.Environment = Field(default_factory=dict)
@@ -137,6 +139,8 @@ class Target(Flagged):
     """gcc, clang, or a command."""
     cxx: f.Words = ()
     """The C++ compiler, if it cannot be told from the name of `compiler`."""
+    fc: f.Words = ()
+    """The Fortran compiler; by default the gfortran that goes with `compiler`."""
     emulator: f.Words = ()
     """A command prefix that runs the target's programs, in place of QEMU."""
     sysroot: f.AnyPath | None = None

@@ -87,6 +87,8 @@ def _unresolved(failures: Iterable[Failure], results: Results) -> list[Failure]:
     cases = {case.key: case for case in results.cases}
     suites = {suite.name: suite for suite in results.suites}
     whole_matrix = results.complete and not results.selection
+    split = {(case.cell, case.suite, case.parent) for case in results.cases if case.parent and not case.missing}
+    broken = [case for case in results.cases if case.needs_attention and not case.parent]
 
     def is_resolved(failure: Failure) -> bool:
         suite, case = suites.get(failure.suite), cases.get(failure.key)
@@ -95,10 +97,14 @@ def _unresolved(failures: Iterable[Failure], results: Results) -> list[Failure]:
         if case is None:
             if failure.case == WHOLE_SUITE:
                 return "case" not in results.selection
+            if failure.key in split:  # its sub-tests have run, and any of them that fails is a failure of its own
+                return matches_case(failure.case, results.selection.get("case", ["*"]))
+            if any(each.key[:2] == failure.key[:2] and failure.case.startswith(f"{each.case}/") for each in broken):
+                return False
             unlisted = (failure.cell, failure.suite, WHOLE_SUITE) in cases or failure.case in suite.sweeps_left_out
             return whole_matrix and not unlisted and failure.reproducible_with(results.seed)
         if case.status is Status.SKIPPED:
-            return failure.status is Status.ERROR or matches_case(case.case, suite.optional)
+            return failure.status is Status.ERROR or matches_case(case.case, suite.optional, case.parent)
         if case.needs_attention or not failure.reproducible_with(results.seed):
             return False
         # A cell that substitutes for the reference is not compared with anything, so it cannot show that a difference

@@ -24,7 +24,7 @@ _ALWAYS_WRITTEN: dict[type, set[str]] = {
     CaseResult: {"message", "outputs"},
     OutputResult: {"mismatched", "max_abs", "max_rel", "max_ulp", "cosine"},
     KnownResult: {"state"},
-    CellResult: {f.name for f in fields(CellResult)} - {"traits"},
+    CellResult: {f.name for f in fields(CellResult)} - {"traits", "build_logs"},
     Results: {f.name for f in fields(Results)},
 }
 
@@ -79,6 +79,13 @@ def keep(folder: Path, kind: str, data: bytes, suffix: str) -> str:
     name = f"{kind}/{digest(data)}{suffix}"
     if not (folder / name).exists():
         write_atomically(folder / name, data)
+    return name
+
+
+def keep_build_log(folder: Path, cell: str, suite: str, text: str) -> str:
+    """Store the log of one suite's build in one cell, and return its path within the run."""
+    name = f"logs/build@{cell.replace('/', '@')}@{suite}.txt"
+    write_atomically(folder / name, text)
     return name
 
 

@@ -79,6 +79,9 @@ def merged(runs: list[Results], out: Path, *, strict: bool = False) -> Results:
         for case in cases
         for name in _files(case)
     }
+    for run in runs:
+        logs = (name for cell in run.cells for name in cell.build_logs.values())
+        sources |= {name: run_folder.kept_file(run.folder or out, name) for name in logs}
     sources[run_folder.MATRIX] = run_folder.kept_file(runs[0].folder or out, run_folder.MATRIX)
     run_folder.prepare(out)
     for name, source in sources.items():

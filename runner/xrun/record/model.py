@@ -182,6 +182,8 @@ class CaseResult:
     message: str = ""
     outputs: list[OutputResult] = field(default_factory=list)
     kernel: str = ""
+    parent: str = ""
+    """For a sub-test, the test that it is part of. The case is then called PARENT/SUBTEST."""
     path: str = ""
     """The code path that the kernel said it took."""
     seconds: float = 0.0
@@ -264,6 +266,8 @@ class CellResult:
     """Warnings about a suite as a whole in this cell, such as about its build."""
     expected_paths: list[str] = field(default_factory=list)
     """The globs of its target's `expect.paths`."""
+    build_logs: dict[str, str] = field(default_factory=dict)
+    """By suite, the file in the run folder that has the commands and the output of its build."""
     traits: dict[str, str] = field(default_factory=dict)
     """Whatever the probe reported that has no field of its own, such as `page_size`."""
 
@@ -272,10 +276,11 @@ class CellResult:
         return getattr(self, name) if name in self.__dataclass_fields__ else self.traits.get(name)
 
     def with_remarks_of(self, *cells: "CellResult") -> "CellResult":
-        """Return a copy that has the notes and warnings of the given records of this cell, without duplicates."""
+        """Return a copy that has the notes, warnings and logs of the given records of this cell, without duplicates."""
         notes = dict.fromkeys(note for cell in cells for note in cell.notes)
         raised = dict.fromkeys(warning for cell in cells for warning in cell.raised)
-        return replace(self, notes=list(notes), raised=sorted(raised, key=lambda warning: warning.suite))
+        logs = dict(sorted(item for cell in cells for item in cell.build_logs.items()))
+        return replace(self, notes=list(notes), raised=sorted(raised, key=lambda each: each.suite), build_logs=logs)
 
 
 @dataclass(slots=True, kw_only=True)

@@ -4,18 +4,18 @@ from collections.abc import Iterable, Iterator
 
 from xrun.errors import near_miss
 from xrun.globs import matches, matches_case
-from xrun.record.model import WHOLE_SUITE, KnownResult, RaisedWarning, Results, Status
+from xrun.record.model import WHOLE_SUITE, CaseResult, KnownResult, RaisedWarning, Results, Status
 from xrun.warning_kinds import WarningKind
 
 
 def unmatched(results: Results) -> Iterator[RaisedWarning]:
     """Yield the warnings. Do not call this for a shard or an incomplete run, which lacks some of the case names."""
-    names = {case.case for case in results.cases}
+    names = _names(results.cases)
     for glob in _matching_no_case(results.selection.get("case", ()), names):
         yield unmatched_glob(f"-k '{glob}' matches no case of this run", glob, _suggestions(glob, names))
     for suite in results.suites if not results.selection.keys() - {"suite"} else ():
         if suite.optional:
-            names = {case.case for case in results.cases if case.suite == suite.name} | set(suite.sweeps_left_out)
+            names = _names(case for case in results.cases if case.suite == suite.name) | set(suite.sweeps_left_out)
             for glob in _matching_no_case(suite.optional, names):
                 message = f"'{glob}' under `optional` matches no case"
                 yield unmatched_glob(message, glob, _suggestions(glob, names), suite.name)
@@ -29,6 +29,11 @@ def unmatched_glob(message: str, glob: str = "", names: Iterable[str] = (), suit
     """Make the warning for a glob that matches nothing. Given `glob` and `names`, it suggests the closest name."""
     message = f"{message}. {near_miss(glob, names)}".strip()
     return RaisedWarning(kind=WarningKind.UNMATCHED_GLOB, message=message, remedy="Correct or remove it.", suite=suite)
+
+
+def _names(cases: Iterable[CaseResult]) -> set[str]:
+    """The names of the cases, and of the tests that their sub-tests belong to."""
+    return {name for case in cases for name in (case.case, case.parent) if name}
 
 
 def _matching_no_case(globs: Iterable[str], names: set[str]) -> list[str]:
@@ -61,10 +66,10 @@ def _known_entry_warnings(results: Results, entry: KnownResult) -> list[RaisedWa
         for glob in globs
         if names and not any(matches(name, [glob]) for name in names)
     ]
-    if misspelt or not _ran_all_of(results, entry, suites):
+    if misspelt or (entry.excused and WHOLE_SUITE in entry.case) or not _ran_all_of(results, entry, suites):
         return misspelt
     cases = [case for case in results.cases if matches(case.cell, entry.cell) and matches(case.suite, entry.suite)]
-    names = {case.case for case in cases if case.status is not Status.SKIPPED}
+    names = _names(case for case in cases if case.status is not Status.SKIPPED)
     names.update(name for suite in results.suites if matches(suite.name, entry.suite) for name in suite.sweeps_left_out)
     globs = _matching_no_case(entry.case, names)
     if len(globs) == len(entry.case):

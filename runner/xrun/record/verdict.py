@@ -1,15 +1,19 @@
 """Derives a run's verdict from its cases. Only the record is used, so merged shards get the same verdict as one run."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Iterator
 
 from xrun.errors import Exit
 from xrun.globs import matches, matches_case
 from xrun.record.comparisons import compared_nothing, gaps, why_nothing
-from xrun.record.model import WHOLE_SUITE, CaseResult, KnownResult, RaisedWarning, Results, Status, Verdict, grouped
+from xrun.record.missing import add_missing, missing_sub_tests
+from xrun.record.model import WHOLE_SUITE, CaseResult, KnownResult, RaisedWarning, Results, Status, Verdict
 from xrun.record.unmatched import unmatched, unused_known
 from xrun.record.warnings import warning_lines
+from xrun.warning_kinds import WarningKind
 
 _ALL_SKIPPED = "every case was skipped, so nothing was tested"
+_MOST_SUGGESTED = 20
 _EXITS = {
     Verdict.PASSED: Exit.OK,
     Verdict.FINDINGS: Exit.FINDINGS,
@@ -20,7 +24,11 @@ _EXITS = {
 
 
 def covers(entry: KnownResult, case: CaseResult) -> bool:
-    return matches(case.cell, entry.cell) and matches(case.suite, entry.suite) and matches_case(case.case, entry.case)
+    # An entry for a suite that does not build also covers those of its tests that do not.
+    is_named = matches_case(case.case, entry.case, case.parent) or (
+        case.status is Status.UNBUILT and WHOLE_SUITE in entry.case
+    )
+    return is_named and matches(case.cell, entry.cell) and matches(case.suite, entry.suite)
 
 
 def conclude(results: Results, problems: Iterable[str] = ()) -> None:
@@ -32,7 +40,7 @@ def conclude(results: Results, problems: Iterable[str] = ()) -> None:
     saw_all_cases = results.complete and not shard
     results.problems = list(problems)
     if "failed" not in results.selection:
-        _add_missing(results)
+        add_missing(results)
     if not shard:
         _check_cells(results)
     if nothing := compared_nothing(results.cases):
@@ -40,7 +48,8 @@ def conclude(results: Results, problems: Iterable[str] = ()) -> None:
     warnings = _update_known_entries(results, saw_all_cases=saw_all_cases)
     if saw_all_cases:
         warnings += unmatched(results)
-    concluded = [(warning, "") for warning in warnings]
+    warnings += _wide_known_entries(results)
+    concluded = [*((warning, "") for warning in warnings), *missing_sub_tests(results)]
     if not nothing:
         concluded += gaps(results)
     results.warnings = warning_lines(results, concluded)
@@ -72,28 +81,6 @@ def why_undecided(results: Results) -> str:
     if results.strict and results.warnings:
         return "is strict, and has warnings"
     return ""
-
-
-def _add_missing(results: Results) -> None:
-    """Add a result for each case that some cells have and another lacks, and put all cases in the matrix's order."""
-    jobs = grouped((case for case in results.cases if not case.missing), lambda case: (case.suite, case.cell))
-    results.cases = []
-    for suite in results.suites:
-        names = [cell.name for cell in results.cells if cell.name in suite.jobs or (suite.name, cell.name) in jobs]
-        ran = [(name, jobs.get((suite.name, name), [])) for name in names]
-        first_seen = {case.case: cell for cell, cases in reversed(ran) for case in cases if case.case != WHOLE_SUITE}
-        for cell, cases in ran:
-            results.cases += cases
-            own = {case.case for case in cases}
-            for name in sorted(first_seen.keys() - own) if WHOLE_SUITE not in own else ():
-                optional = matches_case(name, suite.optional)
-                message = f"missing: {first_seen[name]} has this case, and this cell does not."
-                if not optional:
-                    message += " If that is meant, list it under the suite's `optional`."
-                status = Status.SKIPPED if optional else Status.ERROR
-                results.cases.append(
-                    CaseResult(cell=cell, suite=suite.name, case=name, status=status, message=message, missing=True)
-                )
 
 
 def _check_cells(results: Results) -> None:
@@ -135,3 +122,21 @@ def _update_known_entries(results: Results, *, saw_all_cases: bool) -> list[Rais
         else:
             entry.state = "unmatched"
     return warnings
+
+
+def names_whole_program(entry: KnownResult, case: CaseResult) -> bool:
+    """Whether an entry covers a sub-test by the name of its test, and so covers all the others too."""
+    return bool(case.parent) and covers(entry, case) and matches(case.parent, set(entry.case) - {"*"})
+
+
+def _wide_known_entries(results: Results) -> Iterator[RaisedWarning]:
+    for entry in results.known:
+        excused = [case for case in results.cases if case.known == entry.reason and names_whole_program(entry, case)]
+        if names := list(dict.fromkeys(case.case for case in excused)):
+            listed = json.dumps(names[:_MOST_SUGGESTED], ensure_ascii=False)
+            rest = f", and {len(names) - _MOST_SUGGESTED:,} more" if len(names) > _MOST_SUGGESTED else ""
+            yield RaisedWarning(
+                kind=WarningKind.WIDE_KNOWN,
+                message=f"{entry.title} names all of {excused[0].parent}, so it would hide a new failure there too",
+                remedy=f"Name only the sub-tests that fail: `case: {listed}`{rest}.",
+            )

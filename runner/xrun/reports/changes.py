@@ -1,12 +1,12 @@
 """What changed from one run to another, and which changes are regressions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from xrun.phrases import plural
 from xrun.record.comparisons import is_comparison
 from xrun.record.model import WHOLE_SUITE, CaseResult, OutputResult, Results, Status, Verdict
-from xrun.record.verdict import why_undecided
+from xrun.record.verdict import names_whole_program, why_undecided
 from xrun.reports import wording
 from xrun.reports.tables import probes
 from xrun.tolerance import describe
@@ -67,8 +67,19 @@ class Difference:
         return sum(change.regression for change in self.changes)
 
 
-def _ran(results: Results) -> dict[tuple[str, str, str], CaseResult]:
-    return {case.key: case for case in results.cases if case.status is not Status.SKIPPED}
+def _ran(results: Results, other: Results) -> dict[tuple[str, str, str], CaseResult]:
+    """The cases that were not skipped. Sub-tests count as one case if the other run has only their test as a whole."""
+    whole = {case.key for case in other.cases if case.status is not Status.SKIPPED} - _split_tests(other)
+    ran: dict[tuple[str, str, str], CaseResult] = {}
+    for case in (case for case in results.cases if case.status is not Status.SKIPPED):
+        if (*case.key[:2], case.parent) in whole:
+            case = replace(case, case=case.parent, parent="", message=f"{case.case}: {case.message}", outputs=[])
+        ran[case.key] = max(ran.get(case.key, case), case, key=lambda each: (each.needs_attention, bool(each.known)))
+    return ran
+
+
+def _split_tests(results: Results) -> set[tuple[str, str, str]]:
+    return {(*case.key[:2], case.parent) for case in results.cases if case.parent and not case.missing}
 
 
 def compare_runs(old: Results, new: Results) -> Difference:
@@ -80,7 +91,7 @@ def compare_runs(old: Results, new: Results) -> Difference:
     found.notes += wording.warnings(new)
     if old.seed != new.seed:
         found.notes.append(f"The seeds differ ({old.seed}, {new.seed}), so kernels' bits and errors are not compared.")
-    before, after = _ran(old), _ran(new)
+    before, after = _ran(old, new), _ran(new, old)
     old_cells, new_cells = ({cell.name for cell in run.cells} for run in (old, new))
     for kind, run, others in (("gone", old, new_cells), ("added", new, old_cells)):
         found.changes += [
@@ -93,14 +104,20 @@ def compare_runs(old: Results, new: Results) -> Difference:
         whole = before.get((*key[:2], WHOLE_SUITE))
         earlier = before.get(key)
         changes = list(_changes(earlier, case, old.seed == new.seed)) if earlier else [_new_case_change(case, whole)]
+        # An entry for a whole program says nothing about a sub-test that has only now begun to fail.
+        is_new = case.known and not (earlier and earlier.status.is_finding)
+        if is_new and any(names_whole_program(entry, case) for entry in new.known):
+            changes = [("new-finding", _failure_text(case))]
         found.changes += [Change(kind, *key, text) for kind, text in changes if kind != "added" or key[0] in old_cells]
         found.still_failing += case.needs_attention and not any(kind.startswith("new-") for kind, _ in changes)
     found.changes += _no_longer_compared(before, new)
     skipped = {case.key: case for case in new.cases if case.status is Status.SKIPPED}
-    jobs = {key[:2] for key in after}
+    jobs, split = {key[:2] for key in after}, _split_tests(new)
     for key, case in before.items():
         replaced = key[:2] in jobs if case.case == WHOLE_SUITE else (*key[:2], WHOLE_SUITE) in after
-        if key not in after and case.cell in new_cells and not replaced and not case.missing:
+        if key not in after and key in split and case.status.is_finding:
+            found.changes.append(Change("mended", *key, f"was {case.status} outside its sub-tests"))
+        elif key not in after and case.cell in new_cells and not replaced and not case.missing:
             now = f", now skipped: {skipped[key].message}" if key in skipped else ""
             found.changes.append(Change("gone", *key, f"was {case.status}{now}"))
     return found

@@ -20,7 +20,8 @@ def find_case(results: Results, cell: str, name: str) -> CaseResult:
         raise Mistake(f"the run {results.folder} has no cell '{cell}'. {did_you_mean(cell, cells)}")
     own = [case for case in results.cases if case.cell == cell]
     found = [case for case in own if f"{case.suite}/{case.case}" == name] or [c for c in own if c.case == name]
-    found = found or [case for case in own if case.suite == name]
+    found = found or [case for case in own if name in (case.suite, case.parent, f"{case.suite}/{case.parent}")]
+    found = found or [case for case in own if case.parent and case.case == f"{case.parent}/{name}"]
     if len(found) == 1:
         return found[0]
     if found:
@@ -52,6 +53,7 @@ class Reproduction:
         context = JobContext(
             self.rerun.facts, session=session, job=job, suite=suite, setup=setup, launcher=setup.launcher
         )
+        context.built += self.rerun.built
         script = ReproScript(context, self.result.case, self.commands, needs.programs)
         script.build.append('WORK=$(mktemp -d "$PWD/work.XXXXXX") && cp -R source "$WORK" && cd "$WORK/source"')
         if setup.libraries:
@@ -67,7 +69,7 @@ def reproduce(rerunner: Rerunner, cell: Cell, reference_cell: Cell | None, case:
     commands: list[Command] = []
 
     def after(result: CaseResult) -> None:
-        if result.case == case:
+        if case in (result.case, result.parent):
             commands[:] = started
 
     def run(each: Cell) -> Rerun:

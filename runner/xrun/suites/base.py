@@ -1,6 +1,6 @@
 """A job, which is one suite in one cell, and the values that pass in and out of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Generic
@@ -9,7 +9,8 @@ from typing_extensions import TypeVar
 
 from xrun.build.flags import flags_of
 from xrun.build.probing import emulator_lines
-from xrun.globs import matches_case
+from xrun.build.reporting import BuildReporter
+from xrun.globs import matches_case, may_match_inside
 from xrun.machines.base import Command, Deadline, Ending, Sink
 from xrun.matrix.cells import DEFAULT_MEMORY, Cell
 from xrun.matrix.model import Suite
@@ -75,6 +76,8 @@ class Job:
     as_reference: bool = False
     isolate: bool = False
     """Whether each case gets a process of its own."""
+    only_lists: bool = False
+    """Whether to build and run nothing, and record each case as skipped, just to learn which cases there are."""
     debugger: str = ""
     """How to run the cases under GDB: `backtrace` or `interactive`. It is empty for an ordinary run."""
 
@@ -92,8 +95,20 @@ class Job:
             cell=self.cell.name, suite=self.plan.name, case=case, status=status, message=message, kernel=kernel
         )
 
-    def wants(self, case: str) -> bool:
-        return (self.only is None or case in self.only) and (not self.globs or matches_case(case, self.globs))
+    def wants(self, case: str, parent: str = "") -> bool:
+        """Whether a case is selected. For a sub-test, `parent` is its test."""
+        is_listed = self.only is None or case in self.only or parent in self.only
+        return is_listed and (not self.globs or matches_case(case, self.globs, parent))
+
+    def may_want(self, test: str) -> bool:
+        """Whether a case is selected, or may turn out to have a sub-test that is."""
+        if self.wants(test) or not self.plan.has_sub_tests:
+            return self.wants(test)
+        is_listed = self.only is None or any(f"{name}/".startswith(f"{test}/") for name in self.only)
+        return is_listed and (not self.globs or self._globs_reach_into(test))
+
+    def _globs_reach_into(self, test: str) -> bool:
+        return matches_case(test, self.globs) or any(may_match_inside(test, glob) for glob in self.globs)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,6 +129,23 @@ class JobResult:
     raised: list[RaisedWarning] = field(default_factory=list)
     compiled: dict[str, str] = field(default_factory=dict)
     """A digest of each of the user's files that the build read, by its path from the tree's root."""
+    log: list[str] = field(default_factory=list)
+    """Each command of the build, with its output."""
+    built: list[str] = field(default_factory=list)
+    """What the build tool was asked for, if that was less than the whole project. A bundle asks for the same."""
+
+    def observation_of(self, case: str) -> Observation | None:
+        """The observation that answers for a case: its own, its worst sub-test's, or that of what it is part of."""
+        if found := self.observations.get(case):
+            return found
+        if parts := [each for each in self.observations.values() if each.result.parent == case]:
+            worst = max(parts, key=lambda each: (each.result.needs_attention, each.ran))
+            return replace(worst, result=replace(worst.result, case=case, parent=""), outputs=())
+        split = {each.result.parent for each in self.observations.values()}
+        for name, each in self.observations.items():
+            if case.startswith(f"{name}/") and not each.ran and (name not in split or each.result.needs_attention):
+                return each
+        return self.observations.get(WHOLE_SUITE)
 
 
 @dataclass(kw_only=True)
@@ -156,6 +188,15 @@ class JobContext(JobResult, Generic[S]):
         """Whether a case still has to run. After a lost connection, the cases that had finished are not run again."""
         return self.job.wants(case) and case not in self.observations
 
+    def pending_tests(self, names: Iterable[str]) -> list[str]:
+        """Those tests that have yet to run, as a whole or for some of their sub-tests."""
+        done = {each.result.parent or name for name, each in self.observations.items()}
+        return [name for name in names if name not in done and self.job.may_want(name)]
+
+    @property
+    def reporter(self) -> BuildReporter:
+        return BuildReporter(self.session.listener, self.job.name, self.log)
+
     def doing(self, text: str) -> None:
         self.session.listener.doing(self.job.name, text)
 
@@ -174,7 +215,10 @@ class JobContext(JobResult, Generic[S]):
         self.observations[observation.result.case] = observation
         self.hooks.after_case(observation.result)
 
-    def execute(self, command: Command, stdout: Sink, stderr: Sink, deadline: Deadline | None = None) -> Ending:
-        """Run a case's command, under the memory limit."""
-        self.hooks.before_command(command)
+    def execute(
+        self, command: Command, stdout: Sink, stderr: Sink, deadline: Deadline | None = None, *, announces: bool = True
+    ) -> Ending:
+        """Run a case's command, under the memory limit. With `announces`, the hook `before_command` learns of it."""
+        if announces:
+            self.hooks.before_command(command)
         return self.setup.runner.stream(replace(command, memory=self.memory_limit), stdout, stderr, deadline)

@@ -39,11 +39,11 @@ class Plan(ABC, Generic[S]):
     name: str
     suite: S
     tree: Tree
+    has_sub_tests: bool = False
+    """Whether some of its tests may turn out to consist of sub-tests, which are called TEST/SUBTEST."""
 
     makes_inputs: ClassVar[bool] = False
     """Whether xrun makes the inputs of its cases, and so can save and shrink them."""
-    tests_judge_themselves: ClassVar[bool] = False
-    """Whether its cases have a verdict of their own, so that one which prints nothing still proves something."""
     cases_have_own_flags: ClassVar[bool] = False
     """Whether a case may be optimised although the cell's flags do not ask for that."""
     experiments: ClassVar[tuple[str, ...]] = ("build", "run")
@@ -101,11 +101,13 @@ class Plan(ABC, Generic[S]):
 
     # Judging
 
-    def needs_reference(self, case: str | None) -> bool:
-        """Whether a case, or with None any case, is compared with the reference cell.
+    @property
+    def tests_judge_themselves(self) -> bool:
+        """Whether its cases have a verdict of their own, so that one which prints nothing still proves something."""
+        return False
 
-        Even where tests judge themselves, the reference cell says which tests there should be.
-        """
+    def needs_reference(self, case: str | None) -> bool:
+        """Whether a case, or with None any case, is compared with the reference cell."""
         return True
 
     def expected(self, case: str, output: str) -> str | None:

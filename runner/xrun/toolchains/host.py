@@ -9,13 +9,17 @@ from pathlib import Path
 
 from xrun.arch import Arch, host_arch
 from xrun.errors import Unavailable
+from xrun.languages import FORTRAN
 from xrun.machines.base import Command
 from xrun.matrix.model import Target
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
+from xrun.toolchains.relocation import launchers_for
 from xrun.toolchains.tools import PACKAGE_OF, Compilers, Needs, Toolchain, compilers_for, inspect, qemu_names
 
 QEMU_PACKAGES = ("qemu-user",)
+_WORK_ANYWHERE = ("cmake", "ninja-build", "make", "meson", "gdb", "gdb-multiarch", "pkg-config")
+"""Tools that are known to work from any folder. Any other tool gets a launcher; see `relocation`."""
 
 
 def on_path(session: Session, target: Target) -> Toolchain | None:
@@ -39,13 +43,21 @@ def _not_installed(what: str, packages: tuple[str, ...]) -> Unavailable:
 
 def toolchain(session: Session, target: Target, needs: Needs) -> Toolchain:
     """The target's toolchain from PATH, or an unpacked one if PATH lacks a compiler that the suite needs."""
-    wanted, found = compilers_for(target, host_arch()), on_path(session, target)
+    wanted, found = compilers_for(target, host_arch(), needs.languages), on_path(session, target)
     can_unpack = bool(wanted.packages) and debian.can_unpack()
     if found and (found.commands.keys() >= set(needs.languages) or not can_unpack):
         return found
     if not can_unpack:
         raise _not_installed(f"the compiler {wanted.name} with its C library", wanted.packages)
-    return _unpacked_toolchain(session, wanted, target.sysroot)
+    try:
+        return _unpacked_toolchain(session, wanted, target.sysroot)
+    except Unavailable as error:
+        if FORTRAN not in needs.languages:
+            raise
+        # Many projects have Fortran bindings that they build only on request, so the build may well do without.
+        session.once(session.listener.note, f"Going on without a Fortran compiler: {error}")
+        others = tuple(language for language in needs.languages if language != FORTRAN)
+        return toolchain(session, target, replace(needs, languages=others))
 
 
 @once_per_session
@@ -63,6 +75,7 @@ def with_tools(env: Mapping[str, str], root: Path, *, first: bool = False) -> di
     """Extend `env` so that the programs unpacked in `root` work. With `first`, they are preferred to the host's own."""
     changed = dict(env)
     folders = {"PATH": "usr/bin", "LD_LIBRARY_PATH": "hostlibs", "PYTHONPATH": "usr/lib/python3/dist-packages"}
+    folders["ACLOCAL_PATH"] = "usr/share/aclocal"
     for name, folder in folders.items():
         if (root / folder).is_dir():
             parts = [env.get(name) or os.environ.get(name, ""), str(root / folder)]
@@ -85,17 +98,39 @@ def _is_installed(session: Session, package: str) -> bool:
     return bool(shutil.which(package)) or "installed" in session.local.run(query).stdout.text.split()
 
 
+def missing_packages(session: Session, needs: Needs) -> tuple[list[str], list[str]]:
+    """The packages that this machine lacks: those of the programs that a suite needs, and of its `build_packages`."""
+    programs = dict.fromkeys(PACKAGE_OF.get(name, name) for name in needs.programs if not shutil.which(name))
+    # On other systems, a Debian package name does not tell what is installed. The build will show if it lacks a tool.
+    others = [name for name in needs.build_packages if debian.can_unpack() and not _is_installed(session, name)]
+    return list(programs), others
+
+
 def with_needs(session: Session, needs: Needs, env: Mapping[str, str]) -> dict[str, str]:
     """Unpack the build tools that a suite needs and this machine lacks, and extend `env` so that they are found."""
-    programs = dict.fromkeys(PACKAGE_OF.get(name, name) for name in needs.programs if not shutil.which(name))
-    missing: list[tuple[str, ...]] = [(package,) for package in programs]
-    # On other systems, a Debian package name does not tell what is installed. The build will show if it lacks a tool.
-    if absent := [name for name in needs.build_packages if debian.can_unpack() and not _is_installed(session, name)]:
-        missing.append(tuple(absent))
-    for packages in missing:
-        if not debian.can_unpack():
-            raise _not_installed(packages[0], packages)
+    programs, others = missing_packages(session, needs)
+    if programs and not debian.can_unpack():
+        raise _not_installed(programs[0], (programs[0],))
+    changed = dict(env)
+
+    def add_prefix(prefix: Path) -> None:
+        changed["XRUN_TOOL_PREFIXES"] = ";".join(filter(None, [changed.get("XRUN_TOOL_PREFIXES"), str(prefix)]))
+
+    for package in (name for name in programs if name in _WORK_ANYWHERE):
+        root = debian.unpacked(session, (package,))
+        changed = with_tools(changed, root)
+        add_prefix(root / "usr")
+    if packages := tuple(dict.fromkeys([*(name for name in programs if name not in _WORK_ANYWHERE), *others])):
         root = debian.unpacked(session, packages)
-        env = with_tools(env, root)
-        env["XRUN_TOOL_PREFIXES"] = ";".join(filter(None, [env.get("XRUN_TOOL_PREFIXES"), f"{root}/usr"]))
-    return dict(env)
+        launchers = launchers_for(session, root, toolchain(session, Target(arch=_host_name()), Needs()))
+        changed["PATH"] = f"{changed.get('PATH') or os.environ.get('PATH', '')}:{launchers / 'bin'}"
+        changed = with_tools(changed, root)
+        add_prefix(launchers)
+        add_prefix(root / "usr")
+    return changed
+
+
+def _host_name() -> str:
+    if (arch := host_arch()) is None:
+        raise Unavailable("xrun cannot fetch build tools for this machine's architecture. Install them.")
+    return arch.name

@@ -46,13 +46,13 @@ class Libraries:
 
 
 def files_to_ship(root: Path, *, for_building: bool) -> dict[str, Content]:
-    """The files of an unpacked tree to send to another host. Running programs needs only shared libraries and links."""
+    """The files of an unpacked tree to send to another host. Running programs needs only shared libraries and data."""
     files: dict[str, Content] = {}
     for parent, folders, names in os.walk(root):
         folders[:] = [name for name in folders if name not in ("gconv", "bin", "sbin")]
         for path in (Path(parent, name) for name in (*names, *folders)):
             if path.is_symlink():
                 files[str(path.relative_to(root))] = Link(os.readlink(path))
-            elif path.is_file() and (for_building or ".so" in path.name):
+            elif path.is_file() and (for_building or ".so" in path.name or path.is_relative_to(root / "usr/share")):
                 files[str(path.relative_to(root))] = path
     return files

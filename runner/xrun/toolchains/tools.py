@@ -1,7 +1,7 @@
 """What a target's tools are called, which Debian packages have them, and what they are on a given machine."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from posixpath import normpath
@@ -9,11 +9,11 @@ from posixpath import normpath
 from xrun.arch import ARCHS, Arch
 from xrun.cache import key
 from xrun.errors import Unavailable
-from xrun.languages import LANGUAGES, C, Language
+from xrun.languages import CXX, FORTRAN, C, Language
 from xrun.machines.base import Command, Machine
 from xrun.matrix.model import Target
 
-PACKAGE_OF = {"ninja": "ninja-build", "ctest": "cmake"}
+PACKAGE_OF = {"ninja": "ninja-build", "ctest": "cmake", "autoreconf": "autoconf", "libtoolize": "libtool"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,8 +43,11 @@ class Compilers:
         return self.commands[C][0]
 
 
-def compilers_for(target: Target, builder: Arch | None) -> Compilers:
-    """The compiler commands for a target. `builder` is the architecture of the machine that compiles."""
+def compilers_for(target: Target, builder: Arch | None, languages: Collection[Language] = ()) -> Compilers:
+    """The compiler commands for a target. `builder` is the architecture of the machine that compiles.
+
+    The packages always cover C and C++. They cover Fortran only if it is among `languages`.
+    """
     arch = ARCHS[target.arch]
     cross = arch is not builder
     prefix = f"{arch.triplet}-" if cross else ""
@@ -62,16 +65,20 @@ def compilers_for(target: Target, builder: Arch | None) -> Compilers:
     is_clang = any("clang" in PurePosixPath(word).name for word in cc)
     options = (f"--target={arch.triplet}",) if cross and is_clang and not any("-target" in word for word in cc) else ()
     commands = {C: cc + options}
-    for language in LANGUAGES[1:]:
-        command = getattr(target, language.compiler_key) or tuple(_driver_name(word, language) for word in cc)
-        if command != cc:
-            commands[language] = command + options
+    if (cxx := target.cxx or _matching_driver(cc, CXX)) != cc:
+        commands[CXX] = cxx + options
+    # Clang has no Fortran compiler in Debian 12, so its cells use GCC's.
+    if (fortran := target.fc or ((f"{prefix}gfortran",) if is_clang else _matching_driver(cc, FORTRAN))) != cc:
+        commands[FORTRAN] = fortran
+    if family and FORTRAN in languages and not target.fc:
+        packages += (f"gfortran{'' if is_clang else family[2] or ''}{suffix}",)
     return Compilers(commands=commands, cross=cross, prefix=prefix, packages=packages)
 
 
-def _driver_name(word: str, language: Language) -> str:
-    """Turn the name of a C compiler into that of the matching compiler for another language: gcc-12 gives g++-12."""
-    return re.sub(r"(gcc|clang|\bcc)(?=(-[\d.]+)?$)", lambda found: language.drivers[C.drivers.index(found[1])], word)
+def _matching_driver(cc: tuple[str, ...], language: Language) -> tuple[str, ...]:
+    """Turn the command of a C compiler into that of the matching compiler for another language: gcc-12 gives g++-12."""
+    name = re.compile(r"(gcc|clang|\bcc)(?=(-[\d.]+)?$)")
+    return tuple(name.sub(lambda found: language.drivers[C.drivers.index(found[1])], word) for word in cc)
 
 
 def qemu_names(arch: Arch) -> tuple[str, str]:

@@ -1,26 +1,20 @@
-"""Which tests a configured CMake project has, and which programs they need."""
+"""Which tests a configured CMake project has."""
 
 import json
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from xrun.build.workspace import BuildWorkspace
 from xrun.errors import Unavailable
 from xrun.suites.base import JobContext
-from xrun.suites.cmake.ctest import Settings, Test
-from xrun.suites.cmake.steps import run_step
+from xrun.suites.listed.ctest import Settings, Test, numbered
+from xrun.suites.listed.ninja import Listing
+from xrun.suites.project.steps import ask
 
-_PROGRAMS_AND_TESTS = r"""
-ninja -t targets all | grep _EXECUTABLE_LINKER
-find . -name CTestTestfile.cmake -exec cat {} +
-find . -name CTestTestfile.cmake -exec sed -n 's/^include("\(.*\)")$/\1/p' {} + |
-    while read -r included; do cat "$included" 2>/dev/null || :; done
-"""
 _ADD_TEST = re.compile(
     r"""(?m)^\s*add_test\((?:\[(?P<bars>=*)\[(?P<bracketed>.*?)\](?P=bars)\]|"(?P<quoted>(?:\\.|[^"\\])*)"|(?P<bare>\S+))"""
     r"""\s+"?(?P<program>[^"\s)]*)"""
@@ -30,38 +24,14 @@ _DEFAULT_TIMEOUT = 1500
 """The time limit that include(CTest) writes if the project chooses none."""
 
 
-def programs_of_tests(workspace: BuildWorkspace) -> list[str]:
-    """Return the Ninja targets of the programs that the tests start.
-
-    They must be built by name, because many projects keep them out of `all`, for a `check` target to build.
-    """
-    folder = workspace.root / "build"
-    printed = workspace.setup.builder.run_script(_PROGRAMS_AND_TESTS, cwd=folder, env=workspace.setup.toolchain.env)
-    programs = re.findall(r"(?m)^(.*): \w+?_EXECUTABLE_LINKER__(\S*)_[^_\s]*$", printed)
-    paths = set(re.findall(re.escape(f"{folder}/") + r'([^"\n]*)"', printed))
-    commands = {found["program"].removeprefix("./") for found in _ADD_TEST.finditer(printed)}
-    # Until its program is built, the discovery of GoogleTest, Catch2 or doctest has a test called TARGET_NOT_BUILT.
-    targets = {command.partition("_NOT_BUILT")[0] for command in commands if "_NOT_BUILT" in command}
-    return [
-        path
-        for path, rule in programs
-        if path in paths or PurePosixPath(path).name in commands or _target_of(rule) in targets
-    ]
-
-
-def _target_of(rule: str) -> str:
-    """Recover a target's name from a Ninja rule's, in which a special character is a dot and two hex digits."""
-    return re.sub(r"\.([0-9a-f]{2})", lambda found: chr(int(found[1], 16)), rule.removesuffix("_unscanned"))
-
-
-def list_tests(context: JobContext, workspace: BuildWorkspace) -> tuple[Settings, list[Test]]:
+def list_tests(context: JobContext, workspace: BuildWorkspace) -> Listing:
     machine, build = context.setup.builder, workspace.root / "build"
     scratch = machine.work / context.session.unique("listing")
     machine.put(scratch, {"CTestTestfile.cmake": Path(__file__).with_name("listing.cmake")})
     script = Path(__file__).with_name("listing.sh").read_text()
-    printed = run_step(context, workspace, machine, ["sh", "-c", script, "sh", str(scratch), str(build)], 1)
+    printed = ask(context, workspace, ["sh", "-c", script, "sh", str(scratch), str(build)])
     try:
-        listed, recorded, real_build, timeouts, conditional = printed.rsplit("\nxrun-section\n", 4)
+        listed, recorded, real_build, timeouts, conditional, scripts = printed.rsplit("\nxrun-section\n", 5)
         # A project's own scripts may print before the list.
         entries: list[dict[str, Any]] = json.loads(listed[listed.rindex('{\n  "') :])["tests"]
     except (ValueError, KeyError):
@@ -81,7 +51,7 @@ def list_tests(context: JobContext, workspace: BuildWorkspace) -> tuple[Settings
         allocates_resources=any(facts["resources"]) or "GENERATED_RESOURCE_SPEC_FILE" in properties,
     )
     tests = [_test(entry, settings, set(facts["ignored"]), real_build, build) for entry in entries]
-    return settings, _numbered([*tests, *_of_other_configurations(conditional, tests, settings)])
+    return Listing(settings, numbered([*tests, *_of_other_configurations(conditional, tests, settings)]), not scripts)
 
 
 def _environment_changes(before: str, after: str) -> Iterator[str]:
@@ -111,11 +81,17 @@ def _test(entry: dict[str, Any], settings: Settings, ignored: set[str], real_bui
     properties = {each["name"]: each["value"] for each in entry.get("properties", [])}
     if (folder := PurePosixPath(properties.get("WORKING_DIRECTORY", ""))).is_relative_to(real_build):
         properties["WORKING_DIRECTORY"] = str(build / folder.relative_to(real_build))
-    labels = (label for label in properties.get("LABELS", []) if label.startswith(_ASSIGNED))
-    assigned = {os.fsdecode(bytes.fromhex(label.removeprefix(_ASSIGNED))) for label in labels}
+    marks = [label for label in properties.get("LABELS", []) if label.startswith(_ASSIGNED)]
+    assigned = {os.fsdecode(bytes.fromhex(label.removeprefix(_ASSIGNED))) for label in marks}
+    if marks:
+        properties["LABELS"] = [label for label in properties["LABELS"] if label not in marks]
+    command = command[2:] if command[1:2] == ["xrun-as-written"] else command
+    # Until its program is built, the discovery of GoogleTest, Catch2 or doctest has a test called TARGET_NOT_BUILT.
+    stands_for = name.partition("_NOT_BUILT")[0] if "_NOT_BUILT" in name and command == [name] else ""
     return Test(
         name=name,
-        command=command[2:] if command[1:2] == ["xrun-as-written"] else command,
+        command=command,
+        stands_for=stands_for,
         properties=properties,
         settings=settings,
         assigned=tuple(sorted((assigned | properties.keys()) - {""})),
@@ -135,17 +111,3 @@ def _of_other_configurations(conditional: str, tests: list[Test], settings: Sett
         Test(name=name, command=[], properties={}, settings=settings, left_out=reason)
         for name in sorted(names - {test.name for test in tests})
     ]
-
-
-def _numbered(tests: list[Test]) -> list[Test]:
-    """Make the tests' names unique, since two folders may each have a test of the same name.
-
-    Each later test of a name gets a number, which is chosen so that the result is no other test's name.
-    """
-    taken, counts, result = {test.name for test in tests}, Counter[str](), []
-    for test in tests:
-        counts[test.name] += 1
-        while counts[test.name] > 1 and f"{test.name} ({counts[test.name]})" in taken:
-            counts[test.name] += 1
-        result.append(replace(test, name=f"{test.name} ({counts[test.name]})") if counts[test.name] > 1 else test)
-    return result

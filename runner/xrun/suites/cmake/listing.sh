@@ -11,3 +11,7 @@ printf '\nxrun-section\n%s\nxrun-section\n' "$(pwd -P)"
 grep -s '^TimeOut:' CTestConfiguration.ini DartConfiguration.tcl || :
 printf '\nxrun-section\n'
 find . -name CTestTestfile.cmake -exec awk 'guarded; { guarded = /^if\(.*CTEST_CONFIGURATION_TYPE/ }' {} +
+printf '\nxrun-section\n'
+# The scripts that may add tests once something is built, other than those which say so with a test TARGET_NOT_BUILT.
+find . -name CTestTestfile.cmake -exec sed -n 's/^include("\(.*\)")$/\1/p' {} + |
+    while read -r included; do grep -qs _NOT_BUILT "$included" || echo "$included"; done

@@ -1,32 +1,27 @@
-"""The shell commands that build a CMake project and run one of its tests without xrun."""
+"""The shell commands that build a CMake project without xrun."""
 
-import re
-from pathlib import PurePosixPath
+from collections.abc import Sequence
 
-from xrun.suites.cmake.project import cross_options
+from xrun.suites.cmake.project import configure_options
 from xrun.suites.cmake.settings import BuiltWithCMake
 from xrun.suites.project.reproducing import add_tree, install_tools
-from xrun.suites.script import RUN, ReproScript
+from xrun.suites.script import ReproScript
 
 
-def build_with_cmake(script: ReproScript[BuiltWithCMake], project: str, targets: tuple[str, ...] = ()) -> None:
-    """It uses CMake's default generator, since more readers have Make than Ninja."""
+def configure_with_cmake(script: ReproScript[BuiltWithCMake], project: str, *, with_ninja: bool = False) -> None:
+    """Unless Ninja is asked for, it uses Make, which more readers have."""
     add_tree(script)
-    options = [*cross_options(install_tools(script)), *script.context.suite.options]
-    script.programs = tuple("make" if name == "ninja" else name for name in script.programs)
-    script.build += [
-        f"cmake {script.words(['-S', project, '-B', '../build', *options])}",
-        f"cmake --build ../build --parallel 2 {script.words(['--target', *targets] if targets else [])}".strip(),
+    options = [
+        "-G",
+        "Ninja" if with_ninja else "Unix Makefiles",
+        *configure_options(install_tools(script), script.context.suite),
     ]
+    if not with_ninja:
+        script.programs = tuple("make" if name == "ninja" else name for name in script.programs)
+    script.build.append(f"cmake {script.words(['-S', project, '-B', '../build', *options])}")
 
 
-def run_test_again(script: ReproScript) -> None:
-    """Add the test's own command, and before it those of its fixtures."""
-    script.build += [f'emulate_programs "{RUN}"', 'export XRUN_OUT="$WORK/out"; mkdir "$XRUN_OUT"']
-    lines = []
-    for command in script.started:
-        script.roots[str(PurePosixPath(command.env["XRUN_EMULATOR"]).parents[1])] = "WORK"
-        argv = ["cmake" if re.search(r"/(xrun-)?cmake$", word) else word for word in command.argv]
-        lines.append(f"(cd {script.words([command.cwd])} && {script.words(argv)})")
-    script.build += lines[:-1]
-    script.run = "".join(lines[-1:])
+def build_with_cmake(script: ReproScript[BuiltWithCMake], targets: Sequence[str]) -> None:
+    script.build.append(
+        f"cmake --build ../build --parallel 2 {script.words(['--target', *targets] if targets else [])}".strip()
+    )

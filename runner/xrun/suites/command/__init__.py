@@ -1,1 +1,1 @@
-"""Command suites, for Make, Meson or anything else: one script builds, and each case is a command."""
+"""Command suites, for Make or anything else: one script builds, and each case is a command."""

@@ -11,13 +11,14 @@ from xrun.suites.project.reproducing import add_patterns, add_tree, install_tool
 from xrun.suites.script import RUN, ReproScript, compiler
 
 _ONLY_COMPILER_CALLS = re.compile(r"(\s*\$\{?C(C\}? .*\$\{?CFLAGS|XX\}? .*\$\{?CXXFLAGS)[^\n;&|]*(&&|;)?)*\s*")
-_FOLDERS = 'export XRUN_SOURCE="$PWD" XRUN_OUT="$WORK/out"; mkdir "$XRUN_OUT"'
+_FOLDERS = 'export XRUN_SOURCE="$PWD" XRUN_JOBS=2 XRUN_OUT="$WORK/out"; mkdir "$XRUN_OUT"'
 
 
 def write_command_script(script: ReproScript[CommandSuite]) -> None:
     """A simple suite gets its commands as they are, which is easier to read. Any other gets the compiler wrappers."""
     context, setup = script.context, script.context.setup
-    build, run = context.suite.build.strip(), context.suite.run[script.case].strip()
+    scripts = [each.strip() for each in (context.suite.configure, context.suite.build) if each.strip()]
+    build, run = "\n".join(scripts), _command(script)
     add_tree(script)
     add_patterns(script)
     workspace = BuildWorkspace(setup.builder.work, setup, context.job.cell, context.suite)
@@ -33,8 +34,20 @@ def write_command_script(script: ReproScript[CommandSuite]) -> None:
         script.run = f"{RUN} {run}"
         return
     install_tools(script)
-    script.build += [_FOLDERS, *([f"sh -ec {shlex.quote(build)}"] if build else []), f'emulate_programs "{RUN}"']
+    script.build += [_FOLDERS, *(f"sh -ec {shlex.quote(each)}" for each in scripts), f'emulate_programs "{RUN}"']
+    if context.launcher.prefix:
+        script.build.append("export XRUN_WRAPS_PROGRAMS=yes")
     script.run = f"sh -ec {shlex.quote(run)}"
+
+
+def _command(script: ReproScript[CommandSuite]) -> str:
+    """The case's command. For a sub-test it ends with the arguments that picked it, which xrun gave to the shell."""
+    commands = script.context.suite.run
+    if script.case in commands:
+        return commands[script.case].strip()
+    test = max((name for name in commands if script.case.startswith(f"{name}/")), key=len)
+    selection = [word for command in script.started[-1:] for word in command.argv[len(["sh", "-ec", "SCRIPT", "sh"]) :]]
+    return f"{commands[test].strip()} {shlex.join(selection)}"
 
 
 def _needs_no_wrapper(build: str, flags: dict[str, tuple[str, ...]]) -> bool:

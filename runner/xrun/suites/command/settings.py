@@ -17,13 +17,16 @@ def _script(value: Any) -> Any:
     return "\n".join(value) if isinstance(value, list) and all(isinstance(line, str) for line in value) else value
 
 
+_Script = Annotated[str, BeforeValidator(_script, json_schema_input_type=str | list[str])]
 _Commands = Annotated[dict[str, str], BeforeValidator(_commands, json_schema_input_type=str | dict[str, str])]
 
 
 class CommandKeys(ProjectKeys):
     """The keys that an override may have too."""
 
-    build: Annotated[str, BeforeValidator(_script, json_schema_input_type=str | list[str])] = ""
+    configure: _Script = ""
+    """A shell script that runs before `build`. An incremental suite repeats it only if what it read has changed."""
+    build: _Script = ""
     """A shell script that builds the programs with $CC, $CXX, $CFLAGS and the like."""
     run: _Commands = Field(default_factory=dict)
     """A shell command, or a mapping from case names to commands."""
@@ -38,11 +41,13 @@ class CommandSuite(CommandKeys, ProjectSuite):
 
     kind, marker = "command", "run"
 
+    incremental: bool = False
+    """Whether `build` can be run again in a folder that it has built in, as `make` can. If so, the build is kept."""
     overrides: f.OneOrMany[CommandOverride] = ()
 
     @property
     def builds(self) -> bool:
-        return bool(self.build)
+        return bool(self.build or self.configure)
 
     @model_validator(mode="after")
     def _no_empty_command(self) -> Self:

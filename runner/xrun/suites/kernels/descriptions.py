@@ -11,7 +11,7 @@ from xrun.api import Declaration, Source
 from xrun.arch import FEATURES
 from xrun.compare.types import type_of
 from xrun.errors import Mistake, did_you_mean
-from xrun.languages import CXX, LANGUAGES, Language, language_of
+from xrun.languages import CXX, FORTRAN, LANGUAGES, Language, language_of
 from xrun.matrix.fields import arch_name, listed, split_words
 from xrun.suites.arrays.model import mistake_at, place_of
 from xrun.suites.kernels.model import Kernel, Recipe, SourceFile
@@ -115,11 +115,11 @@ def _language(chosen: str | None, headers: tuple[str, ...], sources: list[Source
     A `.h` file may be in any language, so it is taken to be in that of the sources, if they all have the same.
     """
     if chosen is not None:
-        by_name = {language.name: language for language in LANGUAGES}
+        by_name = {language.name: language for language in LANGUAGES if language.header_suffixes}
         if str(chosen).lower() not in by_name:
             raise Mistake(f"`language` is {' or '.join(map(json.dumps, by_name))}, not {chosen!r}")
         return by_name[chosen.lower()]
     if any(header.endswith(CXX.header_suffixes) or "." not in header for header in headers):
         return CXX
-    of_sources = {language_of(source.path) for source in sources}
+    of_sources = {language_of(source.path) for source in sources} - {FORTRAN}
     return of_sources.pop() if len(of_sources) == 1 else None

@@ -7,7 +7,7 @@ from xrun.build.tree import tree_around
 from xrun.cache import shipped
 from xrun.errors import Mistake, Unbuilt
 from xrun.globs import matches
-from xrun.languages import HEADER_SUFFIXES, LANGUAGES, SOURCE_SUFFIXES, language_of
+from xrun.languages import HEADER_SUFFIXES, LANGUAGES, SOURCE_SUFFIXES, Language, language_of
 from xrun.matrix.cells import Cell, suite_in
 from xrun.phrases import plural
 from xrun.record.model import Status
@@ -16,7 +16,7 @@ from xrun.suites.arrays.declarations import cases_of, declarations, importable, 
 from xrun.suites.arrays.model import ArrayCase
 from xrun.suites.arrays.plan import ArrayPlan, new_inputs_file
 from xrun.suites.base import Job, JobContext, Observation
-from xrun.suites.cmake.project import CMAKE_PROGRAMS, compiled_files
+from xrun.suites.cmake.project import CMAKE_PROGRAMS
 from xrun.suites.kernels.batch import Batch
 from xrun.suites.kernels.descriptions import checked, paths_named
 from xrun.suites.kernels.glue import called
@@ -24,7 +24,9 @@ from xrun.suites.kernels.model import Kernel
 from xrun.suites.kernels.programs import build_programs, groups_of, prepared
 from xrun.suites.kernels.reproducing import write_kernel_script
 from xrun.suites.kernels.settings import KernelSuite
+from xrun.suites.listed.plan import compiled_files
 from xrun.suites.plan import source_folder
+from xrun.suites.project.workspaces import languages_of
 from xrun.suites.script import ReproScript
 from xrun.toolchains.tools import Needs
 
@@ -36,6 +38,7 @@ class KernelPlan(ArrayPlan[KernelSuite]):
     kernels: dict[str, Kernel]
     project: str = ""
     """The folder of the linked CMake project, relative to the tree's root."""
+    project_languages: tuple[Language, ...] = ()
 
     cases_have_own_flags = True
 
@@ -62,17 +65,18 @@ class KernelPlan(ArrayPlan[KernelSuite]):
             records=records,
             inputs_file=inputs_file,
             project=project,
+            project_languages=languages_of(session, tree) if suite.cmake else (),
         )
 
     def needs(self, cell: Cell) -> Needs:
         suite, recipes = suite_in(cell, self.suite), {kernel.recipe for kernel in self.kernels.values()}
         used = {each.language for each in recipes} | {language_of(s.path) for each in recipes for s in each.sources}
         return Needs(
-            languages=tuple(language for language in LANGUAGES[1:] if language in used or suite.link),
-            programs=CMAKE_PROGRAMS if suite.link else (),
+            languages=tuple(language for language in LANGUAGES[1:] if language in {*used, *self.project_languages}),
+            programs=(*(CMAKE_PROGRAMS if suite.cmake else ()), *(["pkg-config"] if suite.pkg_config else [])),
             build_packages=suite.build_packages,
             packages=suite.packages,
-            runs_while_building=bool(suite.link),
+            runs_while_building=bool(suite.cmake),
         )
 
     def observe(self, context: JobContext[KernelSuite]) -> None:
@@ -120,8 +124,8 @@ class KernelPlan(ArrayPlan[KernelSuite]):
         return [name for name, kernel in self.kernels.items() if kernel.path]
 
     def depends_on(self, file: str) -> bool:
-        """Unless a CMake project is linked, only code files count, so that a log file beside them does no harm."""
-        return bool(self.suite.link) or file.endswith(_CODE_SUFFIXES)
+        """Unless a CMake project is used, only code files count, so that a log file beside them does no harm."""
+        return bool(self.suite.cmake) or file.endswith(_CODE_SUFFIXES)
 
     def write_script(self, script: ReproScript[KernelSuite]) -> None:
         write_kernel_script(script, self, self.kernels[self.group(script.case)], self.project)
@@ -136,7 +140,7 @@ class KernelPlan(ArrayPlan[KernelSuite]):
         return list(dict.fromkeys(own + (compiled_files(session, self.tree) if self.suite.link else [])))
 
     def is_quick_to_debug(self, *, rebuilds: bool) -> bool:
-        return not self.suite.link
+        return not self.suite.cmake
 
     def entry_function(self, job: Job, case: str) -> str:
         return called(self.kernels[self.group(case)], as_reference=job.as_reference)

@@ -14,13 +14,14 @@ from xrun.build.steps import Build, Made, Step, building, compile_own, install
 from xrun.build.workspace import BuildWorkspace
 from xrun.cache import key, write_atomically
 from xrun.errors import Mistake, Unavailable, Unbuilt, XrunError
-from xrun.languages import CXX, LANGUAGES, C, Language, language_of
+from xrun.languages import CXX, FORTRAN, LANGUAGES, C, Language, language_of
 from xrun.record.model import grouped
 from xrun.suites.base import JobContext
-from xrun.suites.cmake.project import linkable
+from xrun.suites.cmake.linking import linkable
 from xrun.suites.kernels.fitting import misfit
 from xrun.suites.kernels.glue import as_mistake, called, glue
 from xrun.suites.kernels.model import Kernel, Recipe
+from xrun.suites.kernels.pkg_config import module_flags
 from xrun.suites.kernels.prototypes import Prototype, read_prototypes
 from xrun.suites.kernels.settings import KernelSuite
 from xrun.suites.origins import ExternalCode, Origins, made_by_another_compiler, prebuilt_warnings
@@ -90,6 +91,9 @@ class Commands:
         context = self.context
         flags = (*self._flags.link, *recipe.flags, *extra_flags(context.job.cell))
         libraries = (*self.project.link, *library_flags(context.suite), "-lm")
+        languages = {recipe.language, *(language for language, _, _ in self.units(recipe))}
+        # The Fortran compiler links such a program, and does not add the C++ library by itself.
+        libraries += ("-lstdc++",) if {CXX, FORTRAN} <= languages else ()
         return tuple(flag for flag in (*flags, *static_flag(context.setup), *libraries) if flag not in _STRIPPING)
 
     def linker(self, group: Group) -> Language:
@@ -99,11 +103,14 @@ class Commands:
 @contextmanager
 def prepared(context: JobContext[KernelSuite], project: str) -> Iterator[tuple[Commands, PurePosixPath]]:
     """Yield the flags to build with and the root of the sources. A linked CMake project is built first, and held."""
-    if not context.suite.link:
-        yield Commands(context, Flags()), readable_on(context.session, context.job.plan.tree, context.setup.builder)
+    modules = module_flags(context)
+    if not context.suite.cmake:
+        flags = Flags(dict.fromkeys(LANGUAGES, modules))
+        yield Commands(context, flags), readable_on(context.session, context.job.plan.tree, context.setup.builder)
         return
     with linkable(context, project, context.suite.link) as (flags, workspace):
-        yield Commands(context, flags, workspace), workspace.source
+        flags = Flags({each: flags[each] + modules for each in LANGUAGES}, flags.link)
+        yield Commands(context, flags, workspace if context.suite.link else None), workspace.source
 
 
 def groups_of(kernels: Sequence[Kernel]) -> list[Group]:
@@ -124,6 +131,7 @@ def build_programs(
     harness = session.once_for((setup.builder, setup.toolchain.identity, commands.harness()), _harness, commands)
     purpose = ("kernels", flags_of(cell, setup, context.suite), cell.extra_flags)
     with building(session, setup, purpose, root, cell.env(context.suite), context.suite.build_timeout) as build:
+        build.reporter = context.reporter
         made: list[tuple[Group, Made]] = []
         while groups:
             again: list[Group] = []
@@ -190,10 +198,12 @@ def _make(commands: Commands, build: Build, groups: list[Group], harness: Made) 
         source, writes = build.generated("glue", group.language.suffixes[0], text)
         flags = commands.compile(group.recipe, group.recipe.headers[0], (), group.language)
         steps = [Step((*commands.compiler(group.language), *flags, *GLUE_FLAGS, "-c", source), writes=writes)]
-        for language, flags, path in commands.units(group.recipe):
-            steps.append(Step((*commands.compiler(language), *flags, "-c", path)))
+        steps += _source_steps(commands, build, group.recipe)
         compiles.append(steps)
-    compiled = iter(build.make([step for steps in compiles for step in steps]))
+    # A Fortran file may use the modules of those before it, so these are compiled one at a time.
+    in_turn = {step.argv: build.make([step])[0] for steps in compiles for step in steps if step.own_folder}
+    together = iter(build.make([step for steps in compiles for step in steps if not step.own_folder]))
+    compiled = (in_turn[step.argv] if step.own_folder else next(together) for steps in compiles for step in steps)
     results: dict[int, Made | tuple[Unbuilt, bool]] = {}
     links: dict[int, Step] = {}
     for index, (group, steps) in enumerate(zip(groups, compiles, strict=True)):
@@ -207,6 +217,18 @@ def _make(commands: Commands, build: Build, groups: list[Group], harness: Made) 
     for index, linked in zip(links, build.make(list(links.values())), strict=True):
         results[index] = linked if isinstance(linked, Made) else (linked, False)
     return [results[index] for index in range(len(groups))]
+
+
+def _source_steps(commands: Commands, build: Build, recipe: Recipe) -> Iterator[Step]:
+    module_folders: list[str] = []
+    for language, flags, path in commands.units(recipe):
+        argv = (*commands.compiler(language), *flags, "-c", path)
+        if language != FORTRAN:
+            yield Step(argv)
+            continue
+        argv += tuple(f"-I{folder}" for folder in module_folders)
+        module_folders.append(str(build.folder / f"modules-{key(argv)[:16]}"))
+        yield Step((*argv, f"-J{module_folders[-1]}"), own_folder=module_folders[-1])
 
 
 def _checked(

@@ -13,7 +13,7 @@ from xrun.machines.base import Command
 from xrun.record.model import Element, OutputResult
 from xrun.suites.arrays.model import ArrayCase
 from xrun.suites.arrays.plan import ArrayPlan
-from xrun.suites.cmake.reproducing import build_with_cmake
+from xrun.suites.cmake.reproducing import build_with_cmake, configure_with_cmake
 from xrun.suites.kernels.glue import glue, includes
 from xrun.suites.kernels.model import Kernel
 from xrun.suites.kernels.programs import HARNESS, Commands, Group, build_programs, prepared
@@ -26,9 +26,11 @@ def write_kernel_script(script: ReproScript[KernelSuite], plan: ArrayPlan, kerne
     with prepared(context, project) as (commands, root):
         language, units = _language_of_glue(commands, kernel, root), commands.units(recipe)
         caller, flags = f"caller{language.suffixes[0]}", commands.compile(recipe, "", ("-w", "-I."), language)
-        if context.suite.link:
+        if context.suite.cmake:
             script.roots[str(root.parent)] = "WORK"
-            build_with_cmake(script, project, context.suite.link)
+            configure_with_cmake(script, project)
+            if context.suite.link:
+                build_with_cmake(script, context.suite.link)
         else:
             builder, headers = context.setup.builder, context.session.unique("unit") + language.suffixes[0]
             builder.put(builder.work, {headers: includes(kernel).encode()})

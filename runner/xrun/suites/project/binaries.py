@@ -16,6 +16,7 @@ _HEADS = (
     rf"\( -perm -100 -o -name '*.so' -o -name '*.so.*' \) ! -name '*{REAL_SUFFIX}' "
     '"$@" -exec head -v -c 4096 {} +'
 )
+_MOVED_HEADS = f"find . -type f -name '.*{REAL_SUFFIX}' -exec head -v -c 4096 {{}} +"
 _EXECUTABLE, _POSITION_INDEPENDENT = 2, 3
 
 
@@ -44,8 +45,17 @@ def heads_in(machine: Machine, folder: PurePosixPath, *tests: object) -> dict[st
 
     `tests` are passed to `find`.
     """
-    printed = machine.run_script(_HEADS, *tests, cwd=folder).encode(errors="surrogateescape")
-    pieces = re.split(rb"(?m)^==> \./(.*) <==\n", printed)
+    return _split_heads(machine.run_script(_HEADS, *tests, cwd=folder))
+
+
+def moved_heads_in(machine: Machine, folder: PurePosixPath) -> dict[str, bytes]:
+    """Like `heads_in`, for the programs that a script has taken the place of. They have their original names."""
+    heads = _split_heads(machine.run_script(_MOVED_HEADS, cwd=folder))
+    return {re.sub(rf"\.([^/]*){re.escape(REAL_SUFFIX)}$", r"\1", name): head for name, head in heads.items()}
+
+
+def _split_heads(printed: str) -> dict[str, bytes]:
+    pieces = re.split(rb"(?m)^==> \./(.*) <==\n", printed.encode(errors="surrogateescape"))
     return {name.decode(errors="surrogateescape"): head for name, head in zip(pieces[1::2], pieces[2::2], strict=True)}
 
 

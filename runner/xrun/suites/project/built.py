@@ -9,11 +9,11 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from posixpath import basename, relpath
+from posixpath import basename, dirname, join, relpath
 from typing import Generic
 
 from typing_extensions import TypeVar
@@ -21,18 +21,22 @@ from typing_extensions import TypeVar
 from xrun.build.calls import CALLS
 from xrun.build.folders import move
 from xrun.build.freshness import RECORD
+from xrun.build.shared_files import SharedFiles
 from xrun.build.workspace import REAL_SUFFIX, BuildWorkspace, emulator_script, start_line
 from xrun.errors import Unavailable, XrunError
 from xrun.machines.base import Content, Link
 from xrun.suites.base import JobContext
 from xrun.suites.origins import ExternalCode, Origins, is_prebuilt
 from xrun.suites.project.binaries import Binary, heads_in, kinds_of, library_stem
+from xrun.suites.project.frameworks import Framework, frameworks_of
 from xrun.suites.project.settings import ProjectSuite
 from xrun.suites.project.watcher import watcher_for
 
 P = TypeVar("P", bound=ProjectSuite, default=ProjectSuite, covariant=True)
 
-_NOT_COPIED = re.compile(rf"^build/(.*/)?(CMakeFiles/|\.ninja_)|^({CALLS}/|{RECORD}$)")
+_NOT_COPIED = re.compile(
+    rf"^build/(.*/)?(CMakeFiles/|\.ninja_|meson-(private|logs)/|[^/]*\.p/.*\.o$)|^({CALLS}/|{RECORD}$)"
+)
 _DYNAMIC_LOADER = re.compile(rb"/ld(64|-[\w.-]+)?\.so\.\d")
 _REAL_NAME = re.compile(rf"(?<![^/\s'\"`])\.([^/\n]+?){re.escape(REAL_SUFFIX)}")
 
@@ -60,6 +64,8 @@ class BuiltProject(Generic[P]):
     """The library of watcher.c, which records how programs end that have no wrapper script."""
     scratch: PurePosixPath
     """A folder on the runner that holds a folder for each test."""
+    frameworks: dict[str, Framework]
+    """The test framework of each program that has one."""
     spare_folders: list[PurePosixPath] = field(default_factory=list)
     """The folders in `scratch` that earlier tests left empty, and that can be used again."""
 
@@ -83,6 +89,11 @@ class BuiltProject(Generic[P]):
 
     def kind_of(self, path: object) -> Binary | None:
         return self.binaries.get(os.path.normpath(str(path)).removeprefix(f"{self.root}/"))
+
+    def framework_of(self, path: object) -> Framework | None:
+        """The test framework of a program, or of the program that libtool's script of that name starts."""
+        name = os.path.normpath(str(path)).removeprefix(f"{self.root}/")
+        return self.frameworks.get(name) or self.frameworks.get(join(dirname(name), ".libs", basename(name)))
 
     def is_program(self, path: object) -> bool:
         return (kind := self.kind_of(path)) is not None and kind.is_target_program
@@ -119,7 +130,9 @@ def ready_to_test(context: JobContext[P], workspace: BuildWorkspace) -> Iterator
     has_other_word_size = bool({"-m32", "-mx32", "-m31"}.intersection(workspace.flags.link))
     watcher = None if context.launcher.prefix or has_other_word_size else watcher_for(context.session, setup)
     scratch = runner.work / context.session.unique("cases")
-    project = BuiltProject(context, workspace, root, binaries, externals, watcher, scratch)
+    programs = [path for path, kind in binaries.items() if kind.is_target_program and context.job.plan.has_sub_tests]
+    frameworks = frameworks_of(setup.builder, workspace.root, programs)
+    project = BuiltProject(context, workspace, root, binaries, externals, watcher, scratch, frameworks)
 
     def needs_wrapper(path: str) -> bool:
         """Whether a script must take the program's place.
@@ -138,11 +151,11 @@ def ready_to_test(context: JobContext[P], workspace: BuildWorkspace) -> Iterator
     if root != workspace.root or context.launcher is not setup.build_launcher:
         scripts["bin/xrun-emulator"] = emulator_script(context.launcher, root)
     try:
-        if root != workspace.root:
-            _copy_to_runner(context, Path(workspace.root), root)
+        shared = _copy_to_runner(context, Path(workspace.root), root) if root != workspace.root else None
         move(runner, root, {path: real_path(path) for path in wrapped})
         runner.put(root, scripts)
-        yield project
+        with shared.watched() if shared else nullcontext():
+            yield project
     finally:
         # If the programs cannot be moved back, the next build links them again.
         with suppress(XrunError, OSError):
@@ -163,7 +176,7 @@ def external_code_in(
     return externals
 
 
-def _copy_to_runner(context: JobContext, here: Path, there: PurePosixPath) -> None:
+def _copy_to_runner(context: JobContext, here: Path, there: PurePosixPath) -> SharedFiles:
     """Copy the workspace to the machine that runs the tests.
 
     Programs and scripts have the workspace's path built in. It is overwritten with the path on the runner, which is
@@ -192,7 +205,10 @@ def _copy_to_runner(context: JobContext, here: Path, there: PurePosixPath) -> No
             elif path.is_file() or path.is_dir():
                 files[name] = path
     try:
-        context.setup.runner.put(there, files)
+        sources = {name: each for name, each in files.items() if name.startswith("source/") and each == here / name}
+        shared = SharedFiles(context.session, context.setup.runner, there, sources)
+        shared.put(files)
+        return shared
     finally:
         shutil.rmtree(patched, ignore_errors=True)
 

@@ -16,6 +16,7 @@ from xrun.suites.exits import ProgramExit, hidden_failures
 from xrun.suites.origins import made_by_another_compiler, prebuilt_warnings
 from xrun.suites.project import escapes
 from xrun.suites.project.built import BuiltProject
+from xrun.suites.project.frameworks import REPORT
 from xrun.suites.project.outputs import files_in, text_output
 from xrun.suites.project.patterns import file_check
 from xrun.warning_kinds import WarningKind
@@ -44,6 +45,12 @@ class Launch:
     """Whether the command itself redirects its stderr to its stdout."""
     programs_of_later_tests: frozenset[str] = frozenset()
     """The names of the programs that this test may build, because later tests start them under the emulator."""
+    wraps_programs: bool = False
+    """Whether any program that the test links is at once replaced by a script that starts it under the emulator."""
+    report_arguments: Sequence[str] = ()
+    """Arguments that make a test framework write to `REPORT`. A user who repeats the test does not need them."""
+    only_lists: bool = False
+    """Whether the command only asks the program for its sub-tests."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +66,8 @@ class FinishedTest:
     seconds: float
     timeout: float
     files: tuple[Output, ...]
+    report: bytes
+    """What the test wrote to `REPORT`."""
     started_target: bool
     error: str
     """Why the test's verdict cannot be trusted. It is empty if the verdict can be."""
@@ -98,6 +107,8 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
     folder = _folder_for_test(project, watched)
     env = project.environment | {"XRUN_OUT": str(folder / "out"), "XRUN_STARTED": str(folder / "started")}
     env.update(launch.env)
+    if launch.wraps_programs and project.is_emulated:
+        env["XRUN_WRAPS_PROGRAMS"] = "yes"
     if "LD_LIBRARY_PATH" in launch.env and (packages := context.launcher.env.get("LD_LIBRARY_PATH")):
         env["LD_LIBRARY_PATH"] += f":{packages}"
     env |= escapes.tracing_variables(project, folder, env, direct=bool(launch.direct))
@@ -117,17 +128,23 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
     # The slots are taken here, so that the wait for them is not counted as the test's time.
     with runner.slots.take(launch.slots, context.session.stop):
         began, command = time.monotonic(), Command(launch.argv, launch.cwd, env, launch.timeout, slots=0)
-        ending = context.execute(command, partial(receive, stdout), partial(receive, stderr), deadline)
+        if not launch.only_lists:
+            context.hooks.before_command(command)
+        added = [word.replace(REPORT, str(folder / "report.xml")) for word in launch.report_arguments]
+        command = replace(command, argv=[*launch.argv, *added])
+        ending = context.execute(command, partial(receive, stdout), partial(receive, stderr), deadline, announces=False)
         seconds = round(time.monotonic() - began, 3)
     here = Path(folder) if runner.is_local else Path(context.session.local.work, folder.name + "-fetched")
     try:
         if not runner.is_local:
             runner.get(folder, here)
         logs, outputs = escapes.TestLogs.read(here), files_in(project, here / "out")
+        report = context.session.local.read(PurePosixPath(here, "report.xml")) or b""
         externals = escapes.external_code_tested(project, logs, [launch.direct, *logs.started])
         error = made_by_another_compiler(externals)
         if project.is_emulated:
             emulated = replace(logs, started=[*logs.started, *launch.programs_of_later_tests])
+            emulated = replace(emulated, linked=[]) if launch.wraps_programs else emulated
             error = error or escapes.program_made_by_test(project, emulated, folder / "began" if watched else None)
             error = error or escapes.library_loaded_by_host(project, logs)
     finally:
@@ -149,6 +166,7 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
         seconds=seconds,
         timeout=deadline.seconds,
         files=outputs,
+        report=report,
         exits=tuple(each.tidied(project.tidy) for each in logs.exits),
         raised=[*prebuilt_warnings(context, externals), *escapes.warnings_from(project, logs)],
         started_target=bool(logs.started) or not watched,

@@ -14,7 +14,7 @@ from xrun.record.model import RaisedWarning
 from xrun.suites.endings import never_started
 from xrun.suites.exits import ProgramExit, read_exits
 from xrun.suites.origins import ExternalCode
-from xrun.suites.project.binaries import Binary, binaries_in, heads_in, kinds_of, library_stem
+from xrun.suites.project.binaries import Binary, binaries_in, heads_in, kinds_of, library_stem, moved_heads_in
 from xrun.suites.project.built import BuiltProject, external_code_in
 from xrun.warning_kinds import WarningKind
 
@@ -82,7 +82,8 @@ def external_code_tested(project: BuiltProject, logs: TestLogs, started: Iterabl
     externals, workspace = project.externals, project.workspace
     made_now = logs.linked or any(path.startswith(f"{project.root}/") and not project.kind_of(path) for path in paths)
     if made_now and project.root == workspace.root:
-        heads = heads_in(project.context.setup.builder, project.root)
+        builder = project.context.setup.builder
+        heads = heads_in(builder, project.root) | moved_heads_in(builder, project.root)
         externals = externals | external_code_in(project.context, workspace, heads, kinds_of(heads, workspace))
     # A program that was started by a relative path, or through a link, is recognised by its file name alone.
     last_names = {PurePosixPath(name).name for name in names - project.binaries.keys() if not name.startswith("/")}

@@ -9,7 +9,7 @@ import numpy as np
 from xrun.compare.types import TYPES, Array, ElementType, bits_of, type_of
 from xrun.errors import Mistake
 from xrun.globs import matches
-from xrun.record.model import Status
+from xrun.record.model import Status, grouped
 from xrun.suites.base import JobContext, Output
 from xrun.suites.project.built import BuiltProject
 from xrun.suites.project.patterns import after_ignore
@@ -94,10 +94,12 @@ def require_declared(context: JobContext[ProjectSuite], cases: list[str]) -> Non
 
     If several cases ran, only the reference cell is checked. Its results then show which case must write which file.
     """
-    seen = [context.observations.get(case) for case in cases]
-    ran = [each for each in seen if each and each.ran]
-    whole = all(each and (each.ran or each.result.status is Status.SKIPPED) for each in seen)
-    if ran and whole and (len(ran) == 1 or context.job.as_reference):
+    by_test = grouped(context.observations.values(), lambda each: each.result.parent or each.result.case)
+    seen = [each for case in cases for each in by_test.get(case, ())]
+    ran = [each for each in seen if each.ran]
+    whole = all(map(context.job.wants, cases)) and by_test.keys() >= set(cases)
+    whole &= all(each.ran or each.result.status is Status.SKIPPED for each in seen)
+    if ran and whole and (len(cases) == 1 or len(ran) == 1 or context.job.as_reference):
         names = [output.name for each in ran for output in each.outputs]
         absent = [glob for glob in context.suite.outputs if not any(matches(name, [glob]) for name in names)]
         ran[-1].outputs += tuple(Output(glob, "uint8", (0,), "", damage="no such file was written") for glob in absent)

@@ -5,6 +5,7 @@ real `ctest`.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from typing import Any
 
 from xrun.errors import Unavailable
 from xrun.machines.base import Ending
-from xrun.suites.cmake.regex import InvalidPattern, compiled
+from xrun.suites.listed.regex import InvalidPattern, compiled
 from xrun.warning_kinds import WarningKind
 
 _VERDICT_PATTERNS = ("PASS_REGULAR_EXPRESSION", "FAIL_REGULAR_EXPRESSION", "SKIP_REGULAR_EXPRESSION")
@@ -69,6 +70,19 @@ class Test:
     """Why CTest would skip the test, without counting that as a failure. It is empty for a test that runs."""
     after: tuple[str, ...] = ()
     """The tests that must have ended before it starts."""
+    needs: tuple[str, ...] = ()
+    """What the project says must be built for it, beyond what its command names."""
+    program: str = ""
+    """If the command is a shell's, the program that gets any arguments which are added to it."""
+    wraps_programs: bool = False
+    """See `Launch.wraps_programs`."""
+    stands_for: str = ""
+    """If it only stands for the tests that will be discovered in a program, the build target of that program."""
+
+    @property
+    def is_judged_by_stdout(self) -> bool:
+        """Whether `verdict` is given stdout alone, and not both streams."""
+        return False
 
     def listed(self, name: str) -> list[str]:
         given = self.properties.get(name, [])
@@ -207,4 +221,18 @@ def _with_dependencies(tests: list[Test]) -> dict[str, Test]:
         before += [(role, fixture) for fixture in test.listed("FIXTURES_CLEANUP") for role in ("SETUP", "REQUIRED")]
         names = {*test.listed("DEPENDS"), *(name for each in before for name in by_role.get(each, []))}
         result[test.name] = replace(test, after=tuple(sorted(names & position.keys(), key=position.__getitem__)))
+    return result
+
+
+def numbered(tests: list[Test]) -> list[Test]:
+    """Make the tests' names unique, since two folders may each have a test of the same name.
+
+    Each later test of a name gets a number, which is chosen so that the result is no other test's name.
+    """
+    taken, counts, result = {test.name for test in tests}, Counter[str](), []
+    for test in tests:
+        counts[test.name] += 1
+        while counts[test.name] > 1 and f"{test.name} ({counts[test.name]})" in taken:
+            counts[test.name] += 1
+        result.append(replace(test, name=f"{test.name} ({counts[test.name]})") if counts[test.name] > 1 else test)
     return result

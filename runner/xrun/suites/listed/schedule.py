@@ -7,14 +7,16 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from xrun.record.model import WHOLE_SUITE, Status
+from xrun.errors import Unbuilt
+from xrun.record.model import WHOLE_SUITE, Status, grouped
 from xrun.suites.base import Observation
-from xrun.suites.cmake.ctest import InvalidTest, Settings, Test, split_command
-from xrun.suites.cmake.launching import CannotLaunch, TestLauncher
-from xrun.suites.cmake.settings import CMakeSuite
 from xrun.suites.endings import sanitizer_report
+from xrun.suites.listed.ctest import InvalidTest, Settings, Test, split_command
+from xrun.suites.listed.launching import CannotLaunch, TestLauncher
+from xrun.suites.listed.settings import ListedSuite
 from xrun.suites.project.built import BuiltProject
 from xrun.suites.project.collecting import CUT_OFF, FinishedTest, observed, run_test
+from xrun.suites.project.subtests import FrameworkTest, run_sub_tests
 
 _VERDICTS_DIFFER = (
     "it was run twice, for its stdout alone and for both streams in their order, and the verdicts differ. "
@@ -52,9 +54,12 @@ def _unbuilt_programs(project: BuiltProject, tests: Iterable[Test]) -> frozenset
     return frozenset(path.name for path in paths) - {PurePosixPath(path).name for path in project.binaries}
 
 
-class CTestScheduler:
-    def __init__(self, project: BuiltProject[CMakeSuite], tests: list[Test], pattern: bytes | None) -> None:
-        self._project, self._context, self._pattern = project, project.context, pattern
+class Scheduler:
+    def __init__(
+        self, project: BuiltProject[ListedSuite], tests: list[Test], pattern: bytes | None, unbuilt: dict[str, Unbuilt]
+    ) -> None:
+        """`unbuilt` has the error for each test whose programs did not build."""
+        self._project, self._context, self._pattern, self._unbuilt = project, project.context, pattern, unbuilt
         self._runner = project.context.setup.runner
         self._tests = tests
         self.started_target = False
@@ -72,8 +77,9 @@ class CTestScheduler:
         # deadlock.
         width = self._runner.slots.total if context.suite.parallel and not context.job.debugger else 1
         context.session.map(self._run_when_ready, enumerate(self._tests, 1), width)
-        for test in self._tests:
-            context.observations[test.name] = context.observations.pop(test.name)
+        by_test = grouped(context.observations.values(), lambda each: each.result.parent or each.result.case)
+        for case in (each.result.case for test in self._tests for each in by_test.get(test.name, ())):
+            context.observations[case] = context.observations.pop(case)
 
     def _run_when_ready(self, numbered: tuple[int, Test]) -> None:
         context, (number, test) = self._context, numbered
@@ -87,32 +93,41 @@ class CTestScheduler:
                 for name in sorted(set(test.listed("RESOURCE_LOCK"))):
                     locks.enter_context(context.session.locked("resource", self._runner.name, name))
                 context.doing(f"test {number} of {len(self._tests)}")
-                observation = self._observe(test)
-            if observation.result.status.is_finding or observation.result.status is Status.ERROR:
-                self._broken_fixtures |= dict.fromkeys(test.listed("FIXTURES_SETUP"), observation)
-            context.record(observation)
+                observations = self._observe(test)
+            for observation in observations:
+                if observation.result.needs_attention:
+                    self._broken_fixtures |= dict.fromkeys(test.listed("FIXTURES_SETUP"), observation)
+                context.record(observation)
         except BaseException:
             self._aborted = True
             raise
         finally:
             self._ended[test.name].set()
 
-    def _observe(self, test: Test) -> Observation:
+    def _observe(self, test: Test) -> list[Observation]:
+        """Returns one observation, or one for each selected sub-test."""
         context = self._context
         if test.left_out:
-            return Observation(context.result(test.name, Status.SKIPPED, test.left_out))
+            return [Observation(context.result(test.name, Status.SKIPPED, test.left_out))]
+        if failure := self._unbuilt.get(test.name):
+            return [Observation(context.result(test.name, Status.UNBUILT, str(failure)), log=failure.log)]
         for fixture in test.listed("FIXTURES_REQUIRED"):
             if setup := self._broken_fixtures.get(fixture):
-                status = Status.ERROR if setup.result.status is Status.ERROR else Status.FAILED
+                status = setup.result.status if setup.result.status in (Status.ERROR, Status.UNBUILT) else Status.FAILED
                 message = f"not run: its fixture {fixture} was not set up, as {setup.result.case} did not pass"
-                return Observation(context.result(test.name, status, message))
+                return [Observation(context.result(test.name, status, message))]
         run = _TestRun(self._project, test, _unbuilt_programs(self._project, self._dependents[test.name]))
-        observation = run.observe(compares=context.suite.compare == "stdout", pattern=self._pattern)
+        is_fixture = bool(test.listed("FIXTURES_SETUP") or test.listed("FIXTURES_CLEANUP"))
+        whole, compares = is_fixture or context.job.wants(test.name), context.suite.compare == "stdout"
+        observations = None if self._pattern else run.observe_sub_tests(compares=compares, whole=whole)
+        if observations is None:
+            observations = [run.observe(compares=compares, pattern=self._pattern)] if whole else []
         self.started_target |= run.started_target
-        observation.result.raised += [context.warning(kind, message) for kind, message in test.warnings()]
-        if observation.ran and not run.started_target:
-            observation.result.notes.append("it started no program built for the target")
-        return observation
+        for each in observations[:1]:
+            each.result.raised += [context.warning(kind, message) for kind, message in test.warnings()]
+            if each.ran and not run.started_target:
+                each.result.notes.append("it started no program built for the target")
+        return observations
 
 
 class _TestRun:
@@ -131,13 +146,35 @@ class _TestRun:
         except CannotLaunch as why:
             return Observation(context.result(name, Status.ERROR, str(why)))
 
+    def observe_sub_tests(self, *, compares: bool, whole: bool) -> list[Observation] | None:
+        """Returns None if the test has no sub-tests."""
+        launcher = TestLauncher(self._project, self._test)
+        if (framework := launcher.framework()) is None:
+            return None
+        try:
+            launch = launcher.launch(one_stream=False, programs_of_later_tests=self._programs_of_later_tests)
+        except (InvalidTest, CannotLaunch):
+            return [self.observe()]
+        test = FrameworkTest(
+            name=self._test.name,
+            framework=framework,
+            launch=launch,
+            passed=lambda done: self._verdict(done)[0] != "failed",
+            compares=compares,
+            whole=whole,
+            has_own_limit=self._test.properties.get("TIMEOUT", 0) > 0,
+        )
+        observations = run_sub_tests(self._project, test)
+        self.started_target |= bool(observations)
+        return observations
+
     def _observe(self, compares: bool, pattern: bytes | None) -> Observation:
         project, context, test = self._project, self._project.context, self._test
         # CTest's patterns see both streams in the order of writing, which only a single pipe preserves.
         needs_order = test.has_patterns and not context.job.debugger
         needs_stdout = compares or pattern is not None
         done = self._attempt(one_stream=needs_order and not needs_stdout)
-        if done.both.dropped and test.has_patterns:
+        if done.both.dropped and (test.has_patterns or test.is_judged_by_stdout):
             return Observation(context.result(test.name, Status.ERROR, CUT_OFF))
         verdict, reason = self._verdict(done)
         if needs_order and needs_stdout and _order_is_unknown(done):
@@ -176,6 +213,8 @@ class _TestRun:
         # that exits 0 after a crash has more likely hidden it.
         expects_failure = test.properties.get("WILL_FAIL") or test.listed("PASS_REGULAR_EXPRESSION")
         ending = done.ending if expects_failure else done.inner_ending
+        if test.is_judged_by_stdout:
+            return test.verdict(ending, done.stdout.data)
         return test.verdict(ending, printed.encode(errors="surrogateescape"))
 
 

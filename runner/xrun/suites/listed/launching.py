@@ -3,14 +3,16 @@
 import re
 import shlex
 from dataclasses import dataclass, replace
+from itertools import dropwhile
 from pathlib import Path, PurePosixPath
 
 from xrun.machines.base import Machine
-from xrun.suites.cmake.ctest import InvalidTest, Test, as_ctest_reads
-from xrun.suites.cmake.environment import environment_of
+from xrun.suites.listed.ctest import InvalidTest, Test, as_ctest_reads
+from xrun.suites.listed.environment import environment_of
 from xrun.suites.project.binaries import Binary, binaries_in
 from xrun.suites.project.built import BuiltProject
 from xrun.suites.project.collecting import Launch
+from xrun.suites.project.frameworks import Framework
 
 _LOCATE = Path(__file__).with_name("locate.sh").read_text()
 _TO_THE_END = Path(__file__).with_name("to_the_end.sh").read_text()
@@ -49,7 +51,7 @@ class TestLauncher:
     def command(self) -> list[str]:
         """Return the test's command, without any emulator that the project puts before a target's program."""
         project, setup = self.project, self.project.context.setup
-        argv = _without_googletest_script([project.there(word) for word in self.test.command]) or [""]
+        argv = without_googletest_script([project.there(word) for word in self.test.command]) or [""]
         name = PurePosixPath(argv[0]).name
         if name == "xrun-emulator" and len(argv) > 1 and project.is_program(self.folder / argv[1]):
             return argv[1:]
@@ -58,6 +60,22 @@ class TestLauncher:
         if name == "cmake" and setup.runner is not setup.builder:
             return [str(project.root / "bin/xrun-cmake"), *argv[1:]]
         return argv
+
+    def framework(self) -> Framework | None:
+        """The framework of the test's program, if the test is one whose sub-tests can be cases of their own."""
+        test, words = self.test, self.command()
+        if test.program:
+            words = [self.project.there(test.program)]
+        elif PurePosixPath(words[0]).name == "env" or words[1:3] == ["-E", "env"]:
+            words = list(dropwhile(lambda word: "=" in word or word in ("-E", "env", "--"), words[1:])) or [""]
+        if words[0].endswith("/xrun-emulator"):
+            words = words[1:] or [""]
+        framework = self.project.framework_of(self.folder / words[0])
+        if framework is None or framework.is_one_sub_test(test.name, words[1:]):
+            return None
+        reads_output = test.has_patterns or test.is_judged_by_stdout or "TIMEOUT_AFTER_MATCH" in test.properties
+        is_inverted = test.properties.get("WILL_FAIL") or test.listed("PASS_REGULAR_EXPRESSION")
+        return None if is_inverted or (reads_output and not framework.keeps_stdout) else framework
 
     def launch(self, *, one_stream: bool, programs_of_later_tests: frozenset[str]) -> Launch:
         """Work out how to start the test. Raises `InvalidTest` or `CannotLaunch` if it must not be started."""
@@ -77,6 +95,7 @@ class TestLauncher:
             new_timeout=self._timeout_after_match if "TIMEOUT_AFTER_MATCH" in test.properties else None,
             one_stream=one_stream,
             programs_of_later_tests=programs_of_later_tests,
+            wraps_programs=test.wraps_programs,
         )
 
     def _start(self, program: str) -> tuple[list[str], bool]:
@@ -196,7 +215,7 @@ class TestLauncher:
         return max(limit, self.project.context.job.cell.target.timeout or 0)
 
 
-def _without_googletest_script(argv: list[str]) -> list[str]:
+def without_googletest_script(argv: list[str]) -> list[str]:
     """Replace a call of GoogleTest's launch script with the command that the script would run.
 
     With DISCOVERY_MODE PRE_TEST, CMake 4.4 starts each test through this CMake script, which a host could not run.

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from xrun.suites.cmake.ctest import InvalidTest, Test
+from xrun.suites.listed.ctest import InvalidTest, Test
 
 _SHELL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _INHERITED = "\0"

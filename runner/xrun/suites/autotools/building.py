@@ -1,0 +1,141 @@
+"""Configures and builds an Autotools project for one cell, inside its copy of the sources."""
+
+import re
+import shlex
+from pathlib import PurePosixPath
+from posixpath import join, normpath
+
+from xrun.arch import host_arch
+from xrun.build.incremental import Traced
+from xrun.build.kept import KeptFolder
+from xrun.build.scripted import ScriptedBuild, Scripts
+from xrun.build.steps import first_error
+from xrun.build.workspace import BuildWorkspace
+from xrun.errors import Unbuilt
+from xrun.suites.autotools.listing import RULES, Folder, list_folders, tests_in
+from xrun.suites.autotools.settings import AutotoolsSuite
+from xrun.suites.base import JobContext
+from xrun.suites.listed.choosing import pending
+from xrun.suites.listed.ctest import Settings, Test
+from xrun.suites.listed.plan import BuiltTests
+from xrun.suites.project.review import reviewed
+from xrun.suites.project.scripts import run_script, script_environment
+from xrun.suites.project.steps import with_advice
+from xrun.suites.sources import note_compiled
+from xrun.warning_kinds import WarningKind
+
+_SUPPORT = ("check_LIBRARIES", "check_LTLIBRARIES", "check_SCRIPTS", "check_DATA")
+_FAILED_TARGET = re.compile(r"(?m)^make(?:\[\d+\])?: \*\*\* \[(?:\S+: )?(.+?)\] Error.*")
+SAME_TIME_STAMPS = "find . -type f -links 1 -exec touch -r configure {} +"
+"""A checkout has time stamps in any order. With these, make would try to run the author's version of Automake."""
+
+
+def configure_script(workspace: BuildWorkspace, project: str, suite: AutotoolsSuite, bootstrap: str) -> str:
+    """Dependency tracking is off, since xrun knows from its trace what each file was made from."""
+    options = ["--disable-dependency-tracking"]
+    if workspace.setup.toolchain.prefix and (here := host_arch()) and here is not workspace.cell.arch:
+        options += [f"--build={here.triplet}", f"--host={workspace.cell.arch.triplet}"]
+    if workspace.setup.linkage == "static":
+        options += ["--disable-shared", "--enable-static"]
+    command = shlex.join(["./configure", *options, *suite.options])
+    return "\n".join([f"cd {shlex.quote(project)}", *([bootstrap] if bootstrap else []), command])
+
+
+class AutotoolsBuild:
+    def __init__(
+        self, context: JobContext[AutotoolsSuite], workspace: BuildWorkspace, project: str, bootstrap: str
+    ) -> None:
+        self._context, self._workspace, self._project, self._bootstrap = context, workspace, project, bootstrap
+        self._top = PurePosixPath(normpath(workspace.source / project))
+        self._settings = Settings(version=(4, 4), environment=(f"PATH=path_list_prepend:{workspace.root / 'bin'}",))
+        self._folders: list[Folder] = []
+        self._tests: list[tuple[Folder, Test]] = []
+
+    def built_tests(self, kept: KeptFolder, *, everything: bool) -> BuiltTests:
+        context, workspace = self._context, self._workspace
+        scripts = Scripts(
+            configure=self._configure,
+            choose=lambda: self._build_script(everything=everything),
+            build=lambda script, traced: run_script(context, workspace, "building", script, traced),
+        )
+        failure = None
+        try:
+            with reviewed(context, workspace):
+                ScriptedBuild(kept, scripts, script_environment(workspace)).run()
+        except Unbuilt as error:
+            if not self._tests or not _FAILED_TARGET.search(error.log):
+                raise
+            failure = error
+        note_compiled(context, workspace.source, kept.record.entries.values())
+        present = kept.paths(kept.listing())
+        programs = (str(folder.path / name) for folder in self._folders for name in folder.words("check_PROGRAMS"))
+        return BuiltTests(
+            workspace=workspace,
+            settings=self._settings,
+            tests=[test for _, test in self._tests],
+            unbuilt=self._unbuilt(failure, present) if failure else {},
+            not_built={path for path in programs if normpath(path) not in present},
+        )
+
+    def _configure(self, traced: Traced) -> None:
+        if not self._bootstrap:
+            self._context.setup.builder.run_script(SAME_TIME_STAMPS, cwd=self._top)
+        script = configure_script(self._workspace, self._project, self._context.suite, self._bootstrap)
+        run_script(self._context, self._workspace, "configuring", script, traced)
+
+    def _build_script(self, *, everything: bool) -> str:
+        """Like `make check`, it builds the project and then the tests' programs. It goes on after a failure."""
+        context = self._context
+        self._folders = list_folders(context, self._workspace, self._top)
+        # Automake does the folders inside a folder first.
+        ordered = sorted(self._folders, key=self._position)
+        self._tests = [
+            (each, test) for each in ordered for test in tests_in(each, self._settings, is_top=each.name == ".")
+        ]
+        waiting = pending(context, [test for _, test in self._tests])
+        if context.job.only_lists or not waiting:
+            return ":"
+        wanted = [(folder, test) for folder, test in self._tests if test.name in waiting]
+        stated = list(context.suite.build_targets)
+        # A script may start any of the programs.
+        needs_all = everything or (not stated and any(not _is_program(folder, test) for folder, test in wanted))
+        lines = [shlex.join(["all", *stated])]
+        for folder in ordered:
+            targets = ["xrun-support"] if any(folder.variables[name] for name in _SUPPORT) else []
+            targets += ["xrun-programs"] if needs_all and folder.words("check_PROGRAMS") else []
+            targets += [name for own, test in wanted if own is folder for name in test.needs]
+            if targets:
+                lines.append(f'-C {shlex.quote(folder.name)} -f Makefile -f "$rules" {shlex.join(targets)}')
+        commands = [f"make -k -j$XRUN_JOBS {line} || status=1" for line in lines]
+        script = "\n".join([f'rules="$XRUN_SOURCE/../{RULES}" status=0', f"cd {shlex.quote(self._project)}", *commands])
+        context.built[:] = [f"{script}\nexit $status"]
+        return context.built[0]
+
+    def _position(self, folder: Folder) -> tuple[int, int]:
+        inside = [at for at, each in enumerate(self._folders) if each.path.is_relative_to(folder.path)]
+        return max(inside), -len(folder.path.parts)
+
+    def _unbuilt(self, failure: Unbuilt, present: set[str]) -> dict[str, Unbuilt]:
+        """A program's test needs only that program. Any other test may need anything, and so cannot run."""
+        unbuilt = {}
+        waiting = pending(self._context, [test for _, test in self._tests])
+        for folder, test in (each for each in self._tests if each[1].name in waiting):
+            if not _is_program(folder, test):
+                unbuilt[test.name] = failure
+            elif normpath(join(folder.path, test.needs[0])) not in present:
+                unbuilt[test.name] = self._failure_of(PurePosixPath(test.needs[0]).name, failure)
+        if not unbuilt:
+            remedy = "The tests were run without it. To build less, see the project's options."
+            self._context.warn(WarningKind.UNBUILT_TARGET, f"a part of the project did not build ({failure})", remedy)
+        return unbuilt
+
+    def _failure_of(self, program: str, failure: Unbuilt) -> Unbuilt:
+        """The error of a program's own files, if the log has one. Otherwise the build's first error."""
+        own = "\n".join(
+            line for line in failure.log.splitlines() if re.search(rf"(^|/){re.escape(program)}\.\w+:", line)
+        )
+        return with_advice(self._context, first_error(own), failure.log) if re.search(r"(?i)error", own) else failure
+
+
+def _is_program(folder: Folder, test: Test) -> bool:
+    return bool(test.needs) and test.needs[0] in map(normpath, folder.programs)

@@ -1,0 +1,165 @@
+"""Builds what a project's selected tests need, and runs each of them as a case."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from posixpath import basename
+from typing import Any, ClassVar, Self
+
+from typing_extensions import TypeVar
+
+from xrun.build.tree import Tree, files_of, tree_around
+from xrun.build.workspace import BuildWorkspace
+from xrun.errors import Unavailable, Unbuilt
+from xrun.languages import SOURCE_SUFFIXES
+from xrun.matrix.cells import Cell, suite_in
+from xrun.phrases import some_of
+from xrun.record.model import WHOLE_SUITE, Status
+from xrun.session import Session
+from xrun.suites.base import JobContext, Observation
+from xrun.suites.listed.choosing import is_whole_suite, nothing_picked, pending, picked
+from xrun.suites.listed.ctest import Settings, Test, in_order
+from xrun.suites.listed.launching import TestLauncher, install_cmake_stand_in
+from xrun.suites.listed.schedule import Scheduler, run_custom_commands
+from xrun.suites.listed.settings import ListedSuite
+from xrun.suites.plan import source_folder
+from xrun.suites.project.built import BuiltProject, ready_to_test
+from xrun.suites.project.outputs import require_declared
+from xrun.suites.project.plan import ProjectPlan
+from xrun.toolchains.tools import Needs
+
+L = TypeVar("L", bound=ListedSuite, default=ListedSuite, covariant=True)
+
+
+@dataclass(kw_only=True)
+class BuiltTests:
+    workspace: BuildWorkspace
+    settings: Settings
+    tests: list[Test]
+    unbuilt: dict[str, Unbuilt] = field(default_factory=dict)
+    """The error for each test that cannot run. Under WHOLE_SUITE it is for tests that could not even be listed."""
+    not_built: set[str] = field(default_factory=set)
+    """The programs and libraries that a plain build of the project makes, and that are not there."""
+    list_again: Callable[[], list[Test]] | None = None
+
+
+def compiled_files(session: Session, tree: Tree) -> list[str]:
+    return [name for name in files_of(session, tree) if name.endswith(SOURCE_SUFFIXES)]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ListedPlan(ProjectPlan[L]):
+    project: str
+    """The project's folder, relative to the tree's root."""
+
+    without_tests: ClassVar[str]
+    """Advice for a project that has no tests."""
+
+    @classmethod
+    def load(cls, session: Session, name: str, suite: Any, matrix_folder: Path, seed: int) -> Self:
+        base = suite.source or source_folder(suite.folder, matrix_folder)
+        tree = tree_around(base, suite.files, [] if suite.folder.is_relative_to(base) else [suite.folder])
+        return cls(**cls.common_fields(session, name, suite, tree), project=tree.relative(suite.folder))
+
+    @abstractmethod
+    def programs(self) -> tuple[str, ...]:
+        """The build tools that the project needs."""
+
+    @abstractmethod
+    def built(self, context: JobContext[L], *, everything: bool) -> AbstractContextManager[BuiltTests]:
+        """Build what the pending tests need, or else `everything` that a plain build makes too, and hold it."""
+
+    @property
+    def tests_judge_themselves(self) -> bool:
+        return True
+
+    def cases(self, cell: Cell) -> None:
+        return None
+
+    def needs(self, cell: Cell) -> Needs:
+        suite = suite_in(cell, self.suite)
+        fetching = ("git", "ca-certificates") if suite.network else ()
+        return Needs(
+            languages=self.languages,
+            programs=self.programs(),
+            build_packages=(*suite.build_packages, *fetching),
+            packages=suite.packages,
+            runs_while_building=True,
+        )
+
+    def is_quick_to_debug(self, *, rebuilds: bool) -> bool:
+        return not rebuilds
+
+    def observe(self, context: JobContext[L]) -> None:
+        """A test may need a file that nothing in the project connects it with. If so, the rest is built too."""
+        with self.built(context, everything=False) as first:
+            if context.job.only_lists:
+                for name in pending(context, [test for test in first.tests if not test.stands_for]):
+                    context.record(Observation(context.result(name, Status.SKIPPED)))
+                return
+            self._test(context, first)
+        if not _may_lack_something(context, first.not_built):
+            return
+        with self.built(context, everything=True) as second:
+            if second.not_built == first.not_built:
+                return
+            failed = {name for name, each in context.observations.items() if not each.ran}
+            context.observations.clear()
+            self._test(context, second)
+        if fixed := [name for name, each in context.observations.items() if each.ran and name in failed]:
+            context.notes.append(
+                f"{some_of(fixed, 3)} passed only once the whole project was built. "
+                "To build less, name what is needed under `build_targets`."
+            )
+
+    def _test(self, context: JobContext[L], build: BuiltTests) -> None:
+        settings, tests = build.settings, build.tests
+        if failure := build.unbuilt.get(WHOLE_SUITE):
+            context.record(Observation(context.result(WHOLE_SUITE, Status.UNBUILT, str(failure)), log=failure.log))
+        with ready_to_test(context, build.workspace) as project:
+            install_cmake_stand_in(project)
+            subject = "no test was run, as the CTEST_CUSTOM_PRE_TEST command"
+            if not run_custom_commands(project, settings, settings.pre_test, tests, subject):
+                return
+            can_list = project.root == build.workspace.root and not context.job.debugger
+            if settings.pre_test and can_list and build.list_again:
+                tests = build.list_again()  # as in CTest, those commands may have added tests
+            if not (names := picked(context.suite, tests)) and not failure:
+                no_tests = Unavailable(f"the project has no tests. {self.without_tests}")
+                raise nothing_picked(context.suite, tests) if tests else no_tests
+            waiting = pending(context, tests)
+            ordered = in_order(
+                tests, {test.name for test in tests if test.name in waiting and _runs(project, build, test)}
+            )
+            pattern = self.patterns[context.suite.check] if context.suite.check else None
+            scheduler = Scheduler(project, ordered, pattern, build.unbuilt)
+            scheduler.run()
+            run_custom_commands(project, settings, settings.post_test, [], "the CTEST_CUSTOM_POST_TEST command")
+        require_declared(context, names)
+        if set(names) <= {test.name for test in ordered} and not scheduler.started_target:
+            message = f"no test started a program built for {context.facts.arch}, so nothing of it was tested"
+            for seen in (each for each in context.observations.values() if each.ran):
+                seen.ran, seen.result.status, seen.result.message = False, Status.ERROR, message
+
+
+def _runs(project: BuiltProject, build: BuiltTests, test: Test) -> bool:
+    """Whether a pending test is selected as a whole, or may really have a sub-test that is."""
+    job = project.context.job
+    return job.wants(test.name) or test.name in build.unbuilt or bool(TestLauncher(project, test).framework())
+
+
+def _may_lack_something(context: JobContext[L], not_built: set[str]) -> bool:
+    """Whether a test may have failed or skipped itself only because something was not built.
+
+    In a run of the whole suite, any failure is taken that way. Otherwise the test has to name the file.
+    """
+    if not not_built or context.session.stop.is_set():
+        return False
+    doubtful = [each.result for each in context.observations.values() if not each.ran]
+    if is_whole_suite(context) and any(result.status is not Status.SKIPPED for result in doubtful):
+        return True
+    said = " ".join(f"{each.message} {each.printed} " for each in doubtful if each.status is not Status.UNBUILT)
+    words = {basename(word.strip("'\"`:,.()")) for word in said.split() if "/" in word or ".so" in word}
+    return not words.isdisjoint(map(basename, not_built))

@@ -1,0 +1,1 @@
+"""Meson suites: a Meson project, each of whose tests is a case."""

@@ -1,0 +1,234 @@
+"""GoogleTest, Catch2 and doctest: how to recognise their programs, list and pick sub-tests, and read the results."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Literal, cast
+from xml.etree.ElementTree import Element, ParseError, XMLPullParser
+
+from xrun.machines.base import Machine
+
+REPORT = "@xrun-report@"
+"""Stands in an argument for the path of the file that the framework is to write."""
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+
+Outcome = Literal["passed", "failed", "skipped", "unfinished"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubResult:
+    name: str
+    """It is empty for a failure outside any sub-test."""
+    outcome: Outcome
+    message: str = ""
+    seconds: float = 0.0
+
+
+class Framework(ABC):
+    markers: tuple[str, ...]
+    """A program has one of these texts in it, whether the framework is linked statically or dynamically."""
+    listing_arguments: tuple[str, ...]
+    report_arguments: tuple[str, ...]
+    keeps_stdout = False
+    """Whether the program prints what it always does, although it writes a report."""
+
+    @abstractmethod
+    def listed(self, report: bytes, stdout: str) -> list[str]:
+        """The names of the sub-tests, from a run with the `listing_arguments`."""
+
+    @abstractmethod
+    def select(self, names: Sequence[str]) -> list[str]:
+        """The arguments that run these sub-tests. They may run some others too."""
+
+    @abstractmethod
+    def results(self, report: bytes, stdout: str) -> list[SubResult]:
+        """The sub-tests that were started, in that order. The program may have died before its report was complete."""
+
+    @abstractmethod
+    def is_one_sub_test(self, test: str, arguments: Sequence[str]) -> bool:
+        """Whether the project has registered a single sub-test as this test, as the framework's discovery does."""
+
+    def divide(self, printed: str, report: bytes) -> tuple[dict[str, str], str]:
+        """Divide what a program printed into what each sub-test did and the rest, without the framework's own lines."""
+        return {}, printed
+
+
+def _elements(report: bytes, tag: str) -> Iterator[Element]:
+    """The elements with this tag. If the report is cut off, the last one has as much as was written."""
+    parser: XMLPullParser[Element] = XMLPullParser(["start"])
+    found: list[Element] = []
+    with suppress(ParseError):
+        parser.feed(_NOT_IN_XML.sub("?", report.decode(errors="replace")))
+        found.extend(element for _, element in cast(Iterator[tuple[str, Element]], parser.read_events()))
+    return (element for element in found if element.tag == tag)
+
+
+def _seconds(text: str | None) -> float:
+    return round(float(text), 3) if text and re.fullmatch(r"\d*\.?\d+(e-\d+)?|\d+\.", text) else 0.0
+
+
+class GoogleTest(Framework):
+    markers = ("gtest_list_tests", "_ZN7testing4Test")
+    listing_arguments = ("--gtest_list_tests",)
+    report_arguments = (f"--gtest_output=xml:{REPORT}", "--gtest_color=no")
+    keeps_stdout = True
+
+    _ONE_RUN = re.compile(r"(?s)\[ RUN      \] (\S+)\n(.*?)(?:\[ +(OK|FAILED|SKIPPED) +\] \1\b[^\n]*\n|\Z)")
+    _OWN_LINE = re.compile(
+        r"(?m)^(\[[-= A-Z]{10}\].*|Running main\(\) from .*|Note: (Google Test|Randomizing|This is test shard).*"
+        r"| *(YOU HAVE )?\d+ (FAILED|DISABLED) TESTS?|)\n"
+    )
+    _OUTCOMES: dict[str | None, Outcome] = {"OK": "passed", "FAILED": "failed", "SKIPPED": "skipped"}  # noqa: RUF012
+
+    def listed(self, report: bytes, stdout: str) -> list[str]:
+        names, suite = [], ""
+        for line in (line.partition("  #")[0].rstrip() for line in stdout.splitlines()):
+            if re.fullmatch(r"\S+\.", line):
+                suite = line
+            elif suite and re.fullmatch(r"  [\w/]+", line):
+                names.append(suite + line.strip())
+        return names
+
+    def select(self, names: Sequence[str]) -> list[str]:
+        return [f"--gtest_filter={':'.join(names)}"]
+
+    def results(self, report: bytes, stdout: str) -> list[SubResult]:
+        if reported := list(map(self._result, _elements(report, "testcase"))):
+            return reported
+        # GoogleTest writes its report only at the end. After a crash, the lines that it printed have to do.
+        runs = self._ONE_RUN.findall(stdout)
+        outcomes = ((name, text, self._OUTCOMES.get(word, "unfinished")) for name, text, word in runs)
+        return [
+            SubResult(name=name, outcome=outcome, message="" if outcome == "passed" else text)
+            for name, text, outcome in outcomes
+        ]
+
+    def _result(self, case: Element) -> SubResult:
+        name = f"{case.get('classname')}.{case.get('name')}" if case.get("name") else ""
+        outcome: Outcome = "passed"
+        message = "\n".join(each.get("message", "") for each in case if each.tag in ("failure", "skipped"))
+        if case.find("failure") is not None:
+            outcome = "failed"
+        elif case.get("status") == "notrun":
+            outcome, message = "skipped", "the project has disabled it"
+        elif case.get("result") == "skipped":
+            outcome = "skipped"
+        return SubResult(name=name, outcome=outcome, message=message, seconds=_seconds(case.get("time")))
+
+    def is_one_sub_test(self, test: str, arguments: Sequence[str]) -> bool:
+        return any(re.fullmatch(r"--gtest_filter=[^*?:-]+", word) for word in arguments)
+
+    def divide(self, printed: str, report: bytes) -> tuple[dict[str, str], str]:
+        own = {name: text for name, text, _ in self._ONE_RUN.findall(printed)}
+        return own, self._OWN_LINE.sub("", self._ONE_RUN.sub("", printed))
+
+
+def _failure_texts(case: Element) -> str:
+    """Describe what failed in a test case of Catch2 or doctest, whose reports are much alike."""
+    lines = []
+    for each in case.iter():
+        place = f"{each.get('filename')}:{each.get('line')}: " if each.get("filename") else ""
+        if each.tag == "Expression" and each.get("success") == "false" and not each.get("type", "").startswith("WARN"):
+            original, expanded = (each.findtext(tag, "").strip() for tag in ("Original", "Expanded"))
+            lines.append(f"{place}{each.get('type')}({original})" + (f" with {expanded}" if expanded else ""))
+        elif each.tag in ("Exception", "Failure", "FatalErrorCondition", "Skip") or "ERROR" in each.get("type", ""):
+            lines.append(place + " ".join("".join(each.itertext()).split()))
+    return "\n".join(lines)
+
+
+def _is_in_name(test: str, selected: str) -> bool:
+    return bool(selected) and re.sub(r"\\(.)", r"\1", selected) in test
+
+
+class Catch2(Framework):
+    """Version 3."""
+
+    markers: tuple[str, ...] = ("--list-listeners", "_ZN5Catch")
+    listing_arguments: tuple[str, ...] = ("--list-tests", "--reporter", "xml", "--out", f"{REPORT}")
+    report_arguments = ("--reporter", "xml", "--out", f"{REPORT}", "--durations", "yes")
+
+    def listed(self, report: bytes, stdout: str) -> list[str]:
+        return [name for case in _elements(report, "TestCase") if (name := case.findtext("Name", "").strip())]
+
+    def select(self, names: Sequence[str]) -> list[str]:
+        return [",".join(re.sub(r'^(?=exclude:|[-/@])|(?=[][\\,"~])', r"\\", name) for name in names)]
+
+    def results(self, report: bytes, stdout: str) -> list[SubResult]:
+        return list(map(self._result, _elements(report, "TestCase")))
+
+    def _result(self, case: Element) -> SubResult:
+        overall = case.find("OverallResult")
+        outcome: Outcome = "unfinished"
+        if overall is not None and case.find(".//FatalErrorCondition") is None:
+            outcome = "failed" if overall.get("success") != "true" else "passed"
+            outcome = "skipped" if outcome == "passed" and overall.get("skips", "0") != "0" else outcome
+        seconds = _seconds(overall.get("durationInSeconds") if overall is not None else None)
+        return SubResult(name=case.get("name", ""), outcome=outcome, message=_failure_texts(case), seconds=seconds)
+
+    def is_one_sub_test(self, test: str, arguments: Sequence[str]) -> bool:
+        return any(_is_in_name(test, word) for word in arguments[:1])
+
+    def divide(self, printed: str, report: bytes) -> tuple[dict[str, str], str]:
+        """Catch2 puts what goes to std::cout into the report, but not what printf prints."""
+        cases = _elements(report, "TestCase")
+        return {case.get("name", ""): case.findtext("OverallResult/StdOut", "").strip() for case in cases}, printed
+
+
+class OldCatch2(Catch2):
+    """Version 2, and Catch before it."""
+
+    markers = ("--list-test-names-only",)
+    listing_arguments = ("--list-test-names-only",)
+
+    def listed(self, report: bytes, stdout: str) -> list[str]:
+        return [re.sub(r'^"(#.*)"$', r"\1", line.strip()) for line in stdout.splitlines() if line.strip()]
+
+
+class Doctest(Framework):
+    markers = ("list-test-cases", "_ZN7doctest")
+    report_arguments = ("--dt-reporters=xml", f"--dt-out={REPORT}", "--dt-duration=true")
+    listing_arguments = ("--dt-list-test-cases", *report_arguments)
+
+    def listed(self, report: bytes, stdout: str) -> list[str]:
+        return [case.get("name", "") for case in _elements(report, "TestCase")]
+
+    def select(self, names: Sequence[str]) -> list[str]:
+        # Older versions cannot escape a comma, so the wildcard for one character stands in its place.
+        return ["--dt-test-case=" + ",".join(re.sub(r"[,\\]", "?", name) for name in names)]
+
+    def results(self, report: bytes, stdout: str) -> list[SubResult]:
+        return [self._result(case) for case in _elements(report, "TestCase") if case.get("skipped") != "true"]
+
+    def _result(self, case: Element) -> SubResult:
+        overall = case.find("OverallResultsAsserts")
+        outcome: Outcome = "unfinished"
+        message = _failure_texts(case)
+        if overall is not None and case.find(".//Exception[@crash='true']") is None:
+            # Before version 2.4.7 there is no verdict. The program's exit status still shows any failure.
+            is_excused = "true" in (case.get("may_fail"), case.get("should_fail")) or overall.get("expected_failures")
+            succeeded = overall.get("test_case_success", "true" if is_excused or not message else "false")
+            outcome = "passed" if succeeded == "true" else "failed"
+        seconds = _seconds(overall.get("duration") if overall is not None else None)
+        return SubResult(name=case.get("name", ""), outcome=outcome, message=message, seconds=seconds)
+
+    def is_one_sub_test(self, test: str, arguments: Sequence[str]) -> bool:
+        found = (re.fullmatch(r"--?(?:dt-)?(?:tc|test-case)=(.*)", word) for word in arguments)
+        return any(_is_in_name(test, each[1]) for each in found if each)
+
+
+_FRAMEWORKS = (GoogleTest(), OldCatch2(), Catch2(), Doctest())
+"""A program counts as one of the first framework that it has a marker of."""
+_WITH_MARKERS = 'markers=$1; shift; LC_ALL=C grep -lF -e "$markers" -- "$@"; [ $? -le 1 ]'
+
+
+def frameworks_of(machine: Machine, root: PurePosixPath, programs: list[str]) -> dict[str, Framework]:
+    found: dict[str, Framework] = {}
+    for framework in _FRAMEWORKS:
+        others = [name for name in programs if name not in found]
+        for start in range(0, len(others), 400):
+            printed = machine.run_script(_WITH_MARKERS, "\n".join(framework.markers), *others[start:][:400], cwd=root)
+            found |= dict.fromkeys(printed.splitlines(), framework)
+    return found

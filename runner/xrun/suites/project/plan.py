@@ -1,0 +1,38 @@
+"""What the plans of all kinds have in common that run a project's own programs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from xrun.build.tree import Tree, mentions
+from xrun.languages import Language
+from xrun.session import Session
+from xrun.suites.plan import Plan
+from xrun.suites.project.built import P
+from xrun.suites.project.patterns import check_patterns
+from xrun.suites.project.settings import ProjectSuite
+from xrun.suites.project.workspaces import languages_of
+
+_TEST_FRAMEWORKS = rb"(?i)gtest|gmock|googletest|doctest|catch2|catch[_a-z]*\.hpp"
+_CODE_AND_BUILD_FILES = r"(?i)\.([ch](c|h|pp|xx|\+\+)|h|cmake|build|wrap|am|ac|mk|ya?ml)$|(CMakeLists\.txt|makefile)$"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ProjectPlan(Plan[P]):
+    patterns: dict[Path, bytes]
+    languages: tuple[Language, ...]
+    """The languages beside C that the project may need a compiler for."""
+
+    @staticmethod
+    def common_fields(session: Session, name: str, suite: ProjectSuite, tree: Tree) -> dict[str, Any]:
+        return {
+            "name": name,
+            "suite": suite,
+            "tree": tree,
+            "patterns": check_patterns(suite),
+            "languages": languages_of(session, tree),
+            "has_sub_tests": mentions(session, tree, _TEST_FRAMEWORKS, _CODE_AND_BUILD_FILES),
+        }
+
+    def needs_reference(self, case: str | None) -> bool:
+        return not self.tests_judge_themselves or self.suite.compare == "stdout" or bool(self.suite.outputs)

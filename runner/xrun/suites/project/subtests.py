@@ -1,0 +1,245 @@
+"""Runs a program of a test framework, and makes each of its sub-tests a case.
+
+All the selected sub-tests run in one process. If that process dies, the sub-test that was running gets the blame, and
+the rest run in a new one. A failure that no sub-test accounts for, such as a crash at exit, is a case of its own, under
+the name of the test.
+"""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from xrun.machines.base import Capture
+from xrun.record.model import Status, grouped
+from xrun.suites.base import PRINTED_LIMIT, Observation, Output
+from xrun.suites.endings import record_failure, sanitizer_report
+from xrun.suites.project.built import BuiltProject
+from xrun.suites.project.collecting import FinishedTest, Launch, observed, run_test
+from xrun.suites.project.frameworks import Framework, SubResult
+from xrun.suites.project.outputs import text_output
+
+_LONGEST_SELECTION = 50_000
+"""The most characters of names for one process. Linux limits a single argument to 128 KiB."""
+_MOST_BLIND_RUNS = 40
+"""How many processes in a row may die without starting any sub-test, before the test is given up as a whole."""
+_WORST_FIRST = ("unfinished", "failed", "passed", "skipped")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FrameworkTest:
+    name: str
+    framework: Framework
+    launch: Launch
+    """Starts the program with the project's own arguments. Further ones can be added at the end."""
+    passed: Callable[[FinishedTest], bool]
+    """The suite's own verdict on a process."""
+    compares: bool
+    whole: bool
+    """Whether all its sub-tests are wanted."""
+    has_own_limit: bool = False
+    """Whether the time limit is the project's, for the test as a whole. xrun's own limit is for one case."""
+
+
+def run_sub_tests(project: BuiltProject, test: FrameworkTest) -> list[Observation] | None:
+    """Return the observations, or None if the program does not act as its framework does and must be run as it is."""
+    context, framework = project.context, test.framework
+    if context.job.debugger:
+        return None if test.whole else _under_debugger(project, test)
+    listing = run_test(project, replace(test.launch, report_arguments=framework.listing_arguments, only_lists=True))
+    names = Counter(framework.listed(listing.report, listing.stdout.text) if listing.ending.code is not None else ())
+    if not names or listing.error:
+        # A program that cannot even list its sub-tests has failed for any of them that was asked for.
+        is_broken = not test.whole and (listing.error or not listing.inner_ending.ok)
+        return (
+            [observed(project, test.name, listing, passed=False, compares=False, pattern=None)] if is_broken else None
+        )
+    wanted = [name for name in names if test.whole or context.job.wants(f"{test.name}/{name}", test.name)]
+    return _Runs(project, test, names).run(wanted)
+
+
+def _under_debugger(project: BuiltProject, test: FrameworkTest) -> list[Observation]:
+    """GDB is asked for one case by its full name, and hides how the program ends."""
+    case = min(project.context.job.only or [test.name])
+    argv = [*test.launch.argv, *test.framework.select([case.removeprefix(f"{test.name}/")])]
+    done = run_test(project, replace(test.launch, argv=argv))
+    observation = observed(project, case, done, passed=test.passed(done), compares=False, pattern=None)
+    observation.result.parent = test.name
+    return [observation]
+
+
+def _batches(names: list[str]) -> Iterator[list[str]]:
+    batch, length = list[str](), 0
+    for name in names:
+        if length > _LONGEST_SELECTION:
+            yield batch
+            batch, length = [], 0
+        batch.append(name)
+        length += len(name) + 1
+    if batch:
+        yield batch
+
+
+class _Runs:
+    def __init__(self, project: BuiltProject, test: FrameworkTest, listed: Counter[str]) -> None:
+        """`listed` counts the sub-tests of each name. Those with the same name make one case."""
+        self._project, self._context, self._test, self._listed = project, project.context, test, listed
+        self._found: dict[str, Observation] = {}
+        self._waiting = deque[list[str]]()
+        self._unexplained: list[Observation] = []
+        self._slow: Observation | None = None
+        self._blind_runs = 0
+        self._outside = ""
+        self._files: dict[str, Output] = {}
+
+    def run(self, wanted: list[str]) -> list[Observation] | None:
+        runs_all = self._test.whole
+        if runs_all:
+            self._waiting.append(wanted)
+        else:
+            self._waiting += [[name] for name in wanted] if self._context.job.isolate else _batches(wanted)
+        while self._waiting:
+            names, launch = self._waiting.popleft(), self._test.launch
+            self._context.doing(f"{self._test.name}: sub-test {len(self._found) + 1:,} of {len(wanted):,}")
+            argv = [*launch.argv, *([] if runs_all else self._test.framework.select(names))]
+            launch = replace(launch, argv=argv, report_arguments=self._test.framework.report_arguments)
+            done = run_test(self._project, launch)
+            results = self._test.framework.results(done.report, done.stdout.text)
+            if runs_all and not results and self._test.passed(done):
+                return None
+            self._take(names, done, results, was_unfiltered=runs_all)
+            runs_all = False
+        return [*(self._found[name] for name in wanted if name in self._found), *self._test_itself()]
+
+    def _take(self, names: list[str], done: FinishedTest, results: list[SubResult], *, was_unfiltered: bool) -> None:
+        """Record what one process has shown, and queue the sub-tests that it did not get to."""
+        if done.error:
+            self._give_up(done)
+            return
+        asked, passed = set(names), self._test.passed(done)
+        died = done.inner_ending.code is None or any(each.outcome == "unfinished" for each in results)
+        decided = self._decided(results, asked, done, died=died)
+        self._record(decided, done, first=next((each.name for each in results if each.outcome != "skipped"), ""))
+        rest = [name for name in names if name not in self._found]
+        if rest and not decided and (died or not passed):
+            self._narrow_down(names, done, results)
+            return
+        self._blind_runs = 0
+        if self._is_unexplained(done, results, decided, passed=passed):
+            self._unexplained.append(self._as_one_case(done))
+        if died or not passed:
+            self._waiting.extendleft(reversed(list(_batches(rest))))
+            return
+        status = Status.SKIPPED if was_unfiltered else Status.ERROR
+        for name in rest:
+            self._found[name] = self._observation(name, status, "the program lists this sub-test, but did not run it")
+
+    def _decided(self, results: list[SubResult], asked: set[str], done: FinishedTest, *, died: bool) -> list[SubResult]:
+        """The results that are final, one for each name."""
+        decided: list[SubResult] = []
+        ran_out = done.ending.timed_out or done.ending.over_memory
+        for name, same in grouped((each for each in results if each.name in asked), lambda each: each.name).items():
+            worst = min(same, key=lambda each: _WORST_FIRST.index(each.outcome))
+            if worst.outcome == "unfinished":
+                # The time or the memory may have been used up by the sub-tests before it. It gets a fresh start.
+                if ran_out and decided:
+                    self._slow = self._slow or (self._as_one_case(done) if done.ending.timed_out else None)
+                    continue
+            elif died and len(same) < self._listed[name]:
+                continue
+            decided.append(worst)
+        return decided
+
+    def _record(self, results: Iterable[SubResult], done: FinishedTest, first: str) -> None:
+        project, framework = self._project, self._test.framework
+        everything = project.tidy(done.both.text)
+        printed, _ = framework.divide(everything, done.report)
+        stdout, outside = framework.divide(project.tidy(done.stdout.text), done.report)
+        self._outside += outside if self._test.compares else ""
+        self._files |= {output.name: output for output in done.files}
+        for each in results:
+            message, own = project.tidy(each.message), printed.get(each.name, "")
+            seen = self._found[each.name] = self._observation(each.name, Status.REFERENCE, "")
+            seen.shared_process, seen.result.seconds, seen.result.raised = (
+                each.name != first,
+                each.seconds,
+                [*done.raised],
+            )
+            if each.outcome == "passed":
+                text = stdout.get(each.name, "") if self._test.compares else ""
+                seen.ran, seen.outputs = True, (text_output(project, "stdout", text),) if text else ()
+                self._context.fail_on_sanitizer_report(seen, own)
+            elif each.outcome == "unfinished":
+                own = own if framework.keeps_stdout else f"{message}\n{everything}"
+                self._blame(seen, done, own)
+            else:
+                seen.result.status = Status.FAILED if each.outcome == "failed" else Status.SKIPPED
+                seen.result.message = " ".join(message.split())[:300] or f"the program reports it as {each.outcome}"
+                seen.result.exit_code = done.inner_ending.code if each.outcome == "failed" else None
+                own = own if framework.keeps_stdout and own else f"{message}\n{own}"
+            if seen.outputs or seen.result.status.is_finding:
+                kept = Capture(PRINTED_LIMIT)
+                kept(own.encode())
+                seen.result.printed = kept.text
+
+    def _blame(self, observation: Observation, done: FinishedTest, printed: str) -> None:
+        record_failure(observation.result, done.inner_ending, printed, done.timeout)
+        if done.inner_ending.ok:
+            observation.result.message = "the program exited with status 0 before this sub-test had ended"
+
+    def _narrow_down(self, names: list[str], done: FinishedTest, results: list[SubResult]) -> None:
+        """If a process has failed without saying in which sub-test, try half of them at a time."""
+        if not self._blind_runs and self._unexplained and self._unexplained[-1].result.signal:
+            self._unexplained.pop()  # the last process died on its way to these sub-tests too
+        self._blind_runs += 1
+        has_got_nowhere = not self._found and not self._test.framework.keeps_stdout
+        if results or has_got_nowhere or done.ending.timed_out or self._blind_runs > _MOST_BLIND_RUNS:
+            self._give_up(done)
+        elif len(names) == 1:
+            seen = self._found[names[0]] = self._observation(names[0], Status.FAILED, "")
+            seen.result.printed = self._as_one_case(done).result.printed
+            self._blame(seen, done, seen.result.printed)
+        else:
+            for half in (names[len(names) // 2 :], names[: len(names) // 2]):
+                self._waiting.extendleft(reversed(list(_batches(half))))
+
+    def _is_unexplained(
+        self, done: FinishedTest, results: list[SubResult], decided: list[SubResult], *, passed: bool
+    ) -> bool:
+        """Whether a process has failed in a way that none of its sub-tests accounts for."""
+        outcomes = {each.outcome for each in results}
+        messages = [self._found[each.name].result.message for each in decided]
+        report = sanitizer_report(self._project.tidy(done.both.text))
+        if report and report not in messages and (not passed or self._as_one_case(done, passed=True).result.message):
+            return True
+        if any(not each.name and each.outcome == "failed" for each in results):
+            return True
+        if passed or "unfinished" in outcomes:
+            return False
+        # Catch2 has an exit status of its own for a run in which everything was skipped.
+        is_explained = "failed" in outcomes or (outcomes == {"skipped"} and not self._test.framework.keeps_stdout)
+        return done.inner_ending.code is None or not is_explained
+
+    def _give_up(self, done: FinishedTest) -> None:
+        self._unexplained.insert(0, self._as_one_case(done))
+        self._waiting.clear()
+
+    def _as_one_case(self, done: FinishedTest, *, passed: bool = False) -> Observation:
+        return observed(self._project, self._test.name, done, passed=passed, compares=False, pattern=None)
+
+    def _observation(self, name: str, status: Status, message: str) -> Observation:
+        result = self._context.result(f"{self._test.name}/{name}", status, message)
+        result.parent = self._test.name
+        return Observation(result)
+
+    def _test_itself(self) -> list[Observation]:
+        """The case for what belongs to no sub-test, if there is any such thing."""
+        if self._unexplained:
+            return self._unexplained[:1]
+        if self._slow and self._test.has_own_limit:
+            has_hung = any(each.result.status is Status.TIMEOUT for each in self._found.values())
+            if not has_hung:
+                return [self._slow]
+        text = [text_output(self._project, "stdout", self._outside)] if self._outside.strip() else []
+        if self._test.whole and (outputs := (*text, *self._files.values())):
+            return [Observation(self._context.result(self._test.name), ran=True, outputs=outputs)]
+        return []
