@@ -15,7 +15,7 @@ class Board(Backend):
         launcher = replace(here.launcher, env={**here.launcher.env, "ON_THE_BOARD": "1"})
         return replace(here, runner=_board(session), launcher=launcher, host="the-board")
 
-    def check(self, session, cell):
+    def check(self, session, cell, needs):
         return "" if (session.cache / "board").is_dir() else "the first run makes the board's folder"
 
     def clean(self, session, cleaning):

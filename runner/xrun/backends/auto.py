@@ -9,6 +9,7 @@ from contextlib import suppress
 from xrun.arch import host_arch
 from xrun.backends import images
 from xrun.backends.base import Backend, setup_for
+from xrun.backends.docker import Containers
 from xrun.backends.local import Local, missing_tools
 from xrun.errors import Unavailable
 from xrun.matrix.cells import Cell
@@ -20,18 +21,26 @@ from xrun.toolchains.tools import Needs, compilers_for
 
 class Auto(Backend):
     def set_up(self, session: Session, cell: Cell, needs: Needs) -> CellSetup:
-        target, chosen = cell.target, "local"
-        has_emulator = not cell.emulated or host.qemu_on_path(cell.arch)
-        names_its_tools = target.emulator or target.sysroot or not compilers_for(target, host_arch()).packages
-        if not names_its_tools and not (has_emulator and host.on_path(session, target)):
+        chosen = "local"
+        if _lacks_tools(session, cell):
             with suppress(Unavailable):
                 images.image_for(session, cell, Needs())
                 chosen = "docker"
         return setup_for(session, cell.with_target(backend=chosen), needs)
 
-    def check(self, session: Session, cell: Cell) -> str:
-        names, packages = missing_tools(session, cell)
+    def check(self, session: Session, cell: Cell, needs: Needs) -> str:
+        has_engine = False
         with suppress(Unavailable):
-            if names and images.engine_of(session):
-                return f"lacks {names}. A run will use the container engine. To do without it, install: {packages}"
-        return Local().check(session, cell)
+            has_engine = _lacks_tools(session, cell) and bool(images.engine_of(session))
+        if not has_engine or not (tools := missing_tools(session, cell, Needs())):
+            return Local().check(session, cell, needs)
+        packages = " ".join(package for each in tools.values() for package in each)
+        how = f"A run will use the container engine: {Containers().check(session, cell, needs) or 'it has the image'}"
+        return f"lacks {' and '.join(tools)}. {how.rstrip('.')}. To do without it, install: {packages}"
+
+
+def _lacks_tools(session: Session, cell: Cell) -> bool:
+    """Whether the target leaves its compiler and emulator to xrun, and they are not both on PATH."""
+    target, has_emulator = cell.target, not cell.emulated or host.qemu_on_path(cell.arch)
+    names_its_tools = target.emulator or target.sysroot or not compilers_for(target, host_arch()).packages
+    return not names_its_tools and not (has_emulator and host.on_path(session, target))

@@ -55,8 +55,8 @@ class Backend(Protocol):
         """The same cell on the local backend, without the keys that only this backend understands."""
         return cell.with_target(backend="local")
 
-    def check(self, session: Session, cell: Cell) -> str:
-        """For `xrun doctor`: what a first run will fetch, or "" if nothing. It fetches nothing itself.
+    def check(self, session: Session, cell: Cell, needs: Needs) -> str:
+        """For `xrun doctor`: what a first run will fetch, or "" if nothing. It fetches only lists of packages.
 
         Raises `Unavailable` if something is missing that a run cannot get.
         """

@@ -10,6 +10,7 @@ from xrun.cache import owner_id
 from xrun.errors import Unavailable
 from xrun.matrix.cells import Cell
 from xrun.session import Session
+from xrun.toolchains import debian
 from xrun.toolchains.libraries import Libraries
 from xrun.toolchains.setup import CellSetup, linkage_for, setup_on
 from xrun.toolchains.tools import Needs
@@ -34,14 +35,26 @@ class Containers(Backend):
     def to_local(self, cell: Cell) -> Cell:
         return cell.with_target(backend="local", image=None)
 
-    def check(self, session: Session, cell: Cell) -> str:
+    def check(self, session: Session, cell: Cell, needs: Needs) -> str:
         engine = images.engine_of(session)
         name = images.base_name(cell, engine)
+        spec = images.spec_for(cell, needs, name)
+        tools = tuple(package for layer in spec.layers for package in layer)
         if (base := engine.image(name)) is None:
-            return f"the first run pulls {name} and builds an image on it. With no registry: xrun images bootstrap"
-        if engine.image(images.spec_for(cell, Needs(), name).tag(base)):
+            unchecked = (
+                f", which works only if it offers {' '.join((*tools, *spec.libraries))}"
+                if tools or spec.libraries
+                else ""
+            )
+            how = "With no registry: xrun images bootstrap"
+            return f"the first run pulls {name} and builds an image on it{unchecked}. {how}"
+        if engine.image(spec.tag(base)) or images.has_tools(session, base, cell, needs):
             return ""
-        return f"the first run builds an image on {name}, unless that has the tools. To do it now: xrun images build"
+        online = images.container_of(session, base.digest, images.build_network(session, cell))
+        for packages, arch in ((tools, "host"), (spec.libraries, cell.arch.debian)):
+            if packages:
+                debian.require_available(session, online, packages, arch)
+        return f"the first run builds an image on {name}. To do it now: xrun images build"
 
     def clean(self, session: Session, cleaning: Cleaning) -> None:
         try:

@@ -136,7 +136,7 @@ def _find_or_build(session: Session, base: Image, cell: Cell, needs: Needs) -> I
     engine, spec = engine_of(session), spec_for(cell, needs, base.tag)
     if found := engine.image(tag := spec.tag(base)):
         return found
-    if _has_tools(session, base, cell, needs):
+    if has_tools(session, base, cell, needs):
         return base
     with session.locked("image builds"):  # one at a time, so that the later ones reuse the common layer
         if not engine.image(tag):
@@ -151,7 +151,7 @@ def _find_or_build(session: Session, base: Image, cell: Cell, needs: Needs) -> I
     raise Unavailable(f"the image build of {tag} ended without an image")
 
 
-def _has_tools(session: Session, base: Image, cell: Cell, needs: Needs) -> bool:
+def has_tools(session: Session, base: Image, cell: Cell, needs: Needs) -> bool:
     """Whether the base image already has everything that the cell needs, so that no image has to be built."""
     if needs.packages:
         return False

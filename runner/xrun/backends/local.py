@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from xrun.arch import host_arch
 from xrun.backends.base import Backend, Cleaning
 from xrun.errors import Unavailable
+from xrun.languages import C
 from xrun.matrix.cells import Cell
 from xrun.session import Session
 from xrun.toolchains import debian, host
@@ -28,15 +29,20 @@ class Local(Backend):
         toolchain, linkage = replace(toolchain, env=env), linkage_for(cell.target, needs)
         return single_machine_setup(cell, session.local, toolchain, linkage, launcher, libraries)
 
-    def check(self, session: Session, cell: Cell) -> str:
-        names, packages = missing_tools(session, cell)
+    def check(self, session: Session, cell: Cell, needs: Needs) -> str:
+        tools, libraries = missing_tools(session, cell, needs), missing_libraries(session, cell, needs)
+        names = " and ".join([*tools, *(f"{name} for {cell.arch.name}" for name in libraries)])
+        packages = tuple(package for each in tools.values() for package in each)
         if not names:
             return ""
-        if debian.can_unpack():
-            how = f"The first run unpacks that into the cache, without root. Or: sudo apt-get install {packages}"
-            return f"lacks {names}. {how}"
-        how = f"Install that (on Debian and Ubuntu: {packages}), or start Docker and use `--backend docker`."
-        raise Unavailable(f"lacks {names}. {how}")
+        if not debian.can_unpack():
+            how = f"Install that (on Debian and Ubuntu: {' '.join(packages)}), or start" if not libraries else "Start"
+            raise Unavailable(f"lacks {names}. {how} Docker and use `--backend docker`.")
+        for each, arch in ((packages, "host"), (libraries, cell.arch.debian)):
+            if each:
+                debian.require_available(session, session.local, each, arch)
+        instead = f" Or: sudo apt-get install {' '.join(packages)}" if not libraries else ""
+        return f"lacks {names}. The first run unpacks that into the cache, without root.{instead}"
 
     def clean(self, session: Session, cleaning: Cleaning) -> None:
         for folder in cleaning.killed:
@@ -47,14 +53,25 @@ class Local(Backend):
                 cleaning.removed["leftover run folder"] += 1
 
 
-def missing_tools(session: Session, cell: Cell) -> tuple[str, str]:
-    """The programs that are neither on PATH nor unpacked, and the packages that have them, as text for a message."""
-    compilers, wanted = compilers_for(cell.target, host_arch()), {}
-    if not host.on_path(session, cell.target):
-        if not compilers.packages:
-            raise Unavailable(f"{compilers.name} was not found")
-        wanted[compilers.name] = compilers.packages
+def missing_tools(session: Session, cell: Cell, needs: Needs) -> dict[str, tuple[str, ...]]:
+    """The tools that are neither on PATH nor unpacked, each with the packages that have it."""
+    compilers, wanted = compilers_for(cell.target, host_arch(), needs.languages), {}
+    found = host.on_path(session, cell.target)
+    if not found and not compilers.packages:
+        raise Unavailable(f"{compilers.name} was not found")
+    lacking = [each for each in (C, *needs.languages) if not found or each not in found.commands]
+    if lacking and compilers.packages:
+        wanted[compilers.commands[lacking[0]][0]] = compilers.packages
     if cell.emulated and not cell.target.emulator and not host.qemu_on_path(cell.arch):
         wanted[qemu_names(cell.arch)[1]] = host.QEMU_PACKAGES
-    names = [name for name in wanted if not debian.is_unpacked(debian.folder_for(session.cache, wanted[name]))]
-    return " and ".join(names), " ".join(package for name in names for package in wanted[name])
+    wanted |= {" and ".join(each): each for each in host.missing_packages(session, needs)}
+    return {
+        name: each for name, each in wanted.items() if not debian.is_unpacked(debian.folder_for(session.cache, each))
+    }
+
+
+def missing_libraries(session: Session, cell: Cell, needs: Needs) -> tuple[str, ...]:
+    is_there = not needs.packages or debian.is_unpacked(
+        debian.folder_for(session.cache, needs.packages, cell.arch.debian)
+    )
+    return () if is_there else needs.packages

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from xrun.arch import find_arch
 from xrun.backends.base import Backend, Cleaning
-from xrun.backends.local import Local
+from xrun.backends.local import Local, missing_libraries
 from xrun.errors import ConnectionLost, Unavailable
 from xrun.machines.base import Machine
 from xrun.machines.slots import Slots
@@ -46,8 +46,7 @@ class Ssh(Backend):
             libraries = Libraries(machine.work / f"libraries-{root.name[-8:]}-{builds_there:d}", cell.arch)
             _send_libraries(session, machine, root, libraries, for_building=builds_there)
         if builds_there:
-            if missing := set(needs.programs) - find_programs(machine, needs.programs).keys():
-                raise Unavailable(f"`build: remote` needs {' and '.join(sorted(missing))} on {machine.name}")
+            _require_programs(machine, needs)
             setup = setup_on(session, machine, cell, find_arch(machine.uname), "host", libraries)
             return replace(setup, host=machine.name)
         here = Local().set_up(session, self.to_local(cell), needs, runs=needs.runs_while_building)
@@ -63,9 +62,14 @@ class Ssh(Backend):
         """The same cell on the local backend. Its `emulator` is dropped too, because that is a command on the host."""
         return cell.with_target(backend="local", ssh=None, build=None, emulator=())
 
-    def check(self, session: Session, cell: Cell) -> str:
-        _host_of(session, cell.target)
-        return "" if cell.target.build == "remote" else Local().check(session, cell)
+    def check(self, session: Session, cell: Cell, needs: Needs) -> str:
+        machine = _host_of(session, cell.target)
+        if cell.target.build != "remote":
+            return Local().check(session, cell, needs)
+        _require_programs(machine, needs)
+        if libraries := missing_libraries(session, cell, needs):
+            debian.require_available(session, session.local, libraries, cell.arch.debian)
+        return f"the first run fetches {' and '.join(libraries)} for {cell.arch.name}" if libraries else ""
 
     def clean(self, session: Session, cleaning: Cleaning) -> None:
         """Remove the folders that killed runs left on hosts. A run keeps a note of each one in its session folder."""
@@ -85,6 +89,11 @@ class Ssh(Backend):
                     advice = "xrun will not try again."
                     note.unlink(missing_ok=True)
                 cleaning.problems.append(f"{found[1]} on {found[0].address}: {error}\n  {advice}")
+
+
+def _require_programs(machine: Machine, needs: Needs) -> None:
+    if missing := set(needs.programs) - find_programs(machine, needs.programs).keys():
+        raise Unavailable(f"`build: remote` needs {' and '.join(sorted(missing))} on {machine.name}")
 
 
 @once_per_session

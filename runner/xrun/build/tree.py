@@ -81,7 +81,7 @@ def _relative_link(path: Path) -> Link:
     return Link(os.path.relpath(path.resolve(), path.parent.resolve()))
 
 
-def _has_output_mark(folder: Path) -> bool:
+def has_output_mark(folder: Path) -> bool:
     """Whether the folder holds a file that shows it to be a tool's output, such as CMakeCache.txt."""
     return any(os.path.exists(folder / mark) for mark in _MARKS_OF_OUTPUT)
 
@@ -96,7 +96,7 @@ def _files_under(top: Path, root: Path, *, use_git: bool, skipped: set[Path]) ->
     def in_output(folder: Path) -> bool:
         if folder == top:
             return False
-        return folder.name in _NEVER_TAKEN or folder in skipped or _has_output_mark(folder) or in_output(folder.parent)
+        return folder.name in _NEVER_TAKEN or folder in skipped or has_output_mark(folder) or in_output(folder.parent)
 
     try:
         paths = listed or sorted(top.iterdir())
@@ -141,7 +141,7 @@ def ignored_sources(session: Session, tree: Tree) -> list[str]:
 def _outside_tools_folders(path: Path, root: Path) -> list[Path]:
     """The files under a path that git ignores, or no files if it is a tool's output, such as an old build folder."""
     above = (folder for folder in path.parents if folder.is_relative_to(root) and folder != root)
-    if path.name.startswith(".") or any(map(_has_output_mark, above)):
+    if path.name.startswith(".") or any(map(has_output_mark, above)):
         return []
     found = [path] if path.is_file() else []
     for parent, folders, names in os.walk(path):

@@ -38,7 +38,9 @@ Backend = Annotated[str, Option(metavar="NAME", help="local or docker, for the t
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Strict = Annotated[bool, Option("--strict", help="Exit 3 on any warning.")]
 # The callback does all the work, so the commands do not read this option's value.
-Verbose = Annotated[bool, Option("--verbose", "-v", callback=_print_commands, help="Print each command that starts.")]
+Verbose = Annotated[
+    bool, Option("--verbose", "-v", callback=_print_commands, help="Print each command, and what builds print.")
+]
 Relocated = Annotated[
     Path | None, Option("--matrix", metavar="FILE", help="Where the matrix is now, if the project has moved.")
 ]
@@ -143,11 +145,14 @@ def list_cells(matrix: MatrixPath = Path("matrix.yaml"), as_json: AsJson = False
 
 
 @app.command("init")
-def init(folder: Annotated[Path, Argument(metavar="[DIR]", help="By default the current folder.")] = Path()) -> None:
-    """Write a starter matrix."""
-    from xrun.cli.starter import write_starter
+def init(
+    folder: Annotated[Path, Argument(metavar="[DIR]", help="By default the current folder.")] = Path(),
+    header: Annotated[Path | None, Option(metavar="FILE", help="Draft kernels for this header's functions.")] = None,
+) -> None:
+    """Recognise a project, and write a matrix for its tests."""
+    from xrun.cli.init.starter import write_starter
 
-    write_starter(folder)
+    write_starter(folder, header)
 
 
 @app.command("doctor")

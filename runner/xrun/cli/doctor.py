@@ -1,22 +1,25 @@
-"""`xrun doctor`: what each target lacks, and how to get it. It downloads nothing and builds no image."""
+"""`xrun doctor`: what each target lacks, and how to get it. It downloads only lists of packages."""
 
 import shutil
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from xrun.arch import ARCHS
 from xrun.backends.base import backend_of, setup_for
 from xrun.build.probing import probe
-from xrun.errors import Exit, Unavailable
+from xrun.errors import Exit, Mistake, Unavailable
 from xrun.matrix.cells import Cell, Matrix
 from xrun.matrix.load import load_matrix
+from xrun.registry import plan_class
 from xrun.reports.terminal import Terminal
 from xrun.session import Session
+from xrun.suites.plan import Plan
 from xrun.toolchains import debian
-from xrun.toolchains.tools import PACKAGE_OF, Needs
+from xrun.toolchains.tools import Needs
 
-_STYLES = {"ready": "green", "to fetch": "yellow", "lacking": "red"}
+_STYLES = {"ready": "green", "to fetch": "yellow", "optional": "yellow", "lacking": "red"}
 
 
 def examine(path: Path | None, backend: str) -> int:
@@ -27,10 +30,11 @@ def examine(path: Path | None, backend: str) -> int:
     matrix = load_matrix(path or Path(tempfile.gettempdir(), "matrix.yaml"), backend, everything)
     cells = list({cell.target_name: cell for cell in reversed(matrix.cells)}.values())[::-1]
     with Session() as session:
-        findings = session.map(lambda cell: _examine_target(session, cell), cells)
+        plans = _plans(session, matrix) if path else []
+        findings = session.map(lambda cell: _examine_target(session, cell, _needs(matrix, plans, cell)), cells)
         session.check()
         rows = [(cell.target_name, *finding) for cell, finding in zip(cells, findings, strict=True)]
-        rows += _examine_tools(matrix)
+        rows += _examine_debugger()
         terminal.line(f"Cache: {session.cache}")
     width = max(len(name) for name, _, _ in rows)
     for name, state, text in rows:
@@ -39,14 +43,31 @@ def examine(path: Path | None, backend: str) -> int:
     return Exit.ERROR if any(state == "lacking" for _, state, _ in rows) else Exit.OK
 
 
-def _examine_target(session: Session, cell: Cell) -> tuple[str, str]:
+def _plans(session: Session, matrix: Matrix) -> list[Plan]:
+    """The suites that can be loaded. A mistake in one is left for a run to report."""
+    plans = []
+    for name, suite in matrix.suites.items():
+        with suppress(Mistake):
+            plans.append(plan_class(suite).load(session, name, suite, matrix.path.parent, 0))
+    return plans
+
+
+def _needs(matrix: Matrix, plans: list[Plan], target: Cell) -> list[Needs]:
+    """What the suites need in the cells of one target."""
+    own = (
+        (plan, cell) for plan in plans for cell in matrix.cells_of(plan.name) if cell.target_name == target.target_name
+    )
+    return list(dict.fromkeys(plan.needs(cell) for plan, cell in own)) or [Needs()]
+
+
+def _examine_target(session: Session, cell: Cell, needs: list[Needs]) -> tuple[str, str]:
     """Return a target's state, which is a key of `_STYLES`, and a description."""
     try:
-        if to_fetch := backend_of(cell).check(session, cell):
-            return "to fetch", to_fetch
+        if to_fetch := dict.fromkeys(filter(None, [backend_of(cell).check(session, cell, each) for each in needs])):
+            return "to fetch", "; ".join(to_fetch)
         # Nothing is missing on this machine, so settle on the local backend. `doctor` must not build an image.
         cell = cell.with_default_backend("local")
-        facts = probe(session, cell, setup_for(session, cell, Needs()))
+        facts = probe(session, cell, setup_for(session, cell, needs[0]))
     except Unavailable as error:
         return "lacking", str(error)
     if facts.error:
@@ -55,13 +76,11 @@ def _examine_target(session: Session, cell: Cell) -> tuple[str, str]:
     return "ready", "; ".join(filter(None, [facts.compiler, runs, facts.host or facts.image, *facts.notes]))
 
 
-def _examine_tools(matrix: Matrix) -> Iterator[tuple[str, str, str]]:
-    wanted = {"gdb-multiarch": "for backtraces"}
-    if not all(backend_of(cell).has_own_tools for cell in matrix.cells):
-        wanted |= {name: use for suite in matrix.suites.values() for name, use in suite.tools.items()}
-    for name, use in wanted.items():
-        package = PACKAGE_OF.get(name, name)
-        if not shutil.which(name):
-            optional = debian.can_unpack() or name == "gdb-multiarch"
-            how = "It is unpacked into the cache when it is needed" if debian.can_unpack() else f"Install {package}"
-            yield name, "to fetch" if optional else "lacking", f"not on PATH, and is needed {use}. {how}."
+def _examine_debugger() -> Iterator[tuple[str, str, str]]:
+    if not shutil.which("gdb-multiarch"):
+        how = "`xrun explain` and `xrun repro` unpack it into the cache" if debian.can_unpack() else "Install it"
+        yield (
+            "gdb-multiarch",
+            "to fetch" if debian.can_unpack() else "optional",
+            f"not on PATH, and is needed for backtraces. {how}.",
+        )

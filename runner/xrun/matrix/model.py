@@ -256,11 +256,6 @@ class Suite(Adjustable):
     def tolerant_integers(self) -> bool:
         return False
 
-    @property
-    def tools(self) -> dict[str, str]:
-        """For `xrun doctor`: the programs that it is sure to need, each with what it is needed for."""
-        return {}
-
 
 def _as_its_kind(data: Any, info: ValidationInfo) -> Any:
     """Check a suite with the model of its kind. A key of another kind gets a clearer message than "unknown key"."""

@@ -4,11 +4,11 @@ import json
 import os
 import shutil
 import sys
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from xrun.cache import key, write_atomically
 from xrun.errors import Unavailable
-from xrun.machines.base import Capture, Command
+from xrun.machines.base import Capture, Command, Ending, Machine
 from xrun.session import Session, once_per_session
 
 SCRIPT = Path(__file__).with_name("unpack.sh")
@@ -59,6 +59,25 @@ def unpacked(session: Session, packages: tuple[str, ...], arch: str = "host") ->
     return folder
 
 
+@once_per_session
+def require_available(session: Session, machine: Machine, packages: tuple[str, ...], arch: str = "host") -> None:
+    """Raise `Unavailable` unless the machine's package sources have these packages. Only the lists are downloaded."""
+    state = PurePosixPath(session.cache if machine.is_local else machine.work, "apt", arch)
+    argv = ["sh", "-c", SCRIPT.read_text(), "sh", "check", arch, str(state), str(machine.work), *packages]
+    with session.locked("apt", arch):
+        done = machine.run(Command(argv, timeout=600, slots=0))
+    if not done.ending.ok:
+        raise _cannot_fetch(" ".join(packages) + ("" if arch == "host" else f" for {arch}"), done.stderr, done.ending)
+
+
+def _cannot_fetch(what: str, stderr: Capture, ending: Ending) -> Unavailable:
+    lines = stderr.text.strip().splitlines()
+    errors = [line for line in lines if line.startswith(("E:", "W: Failed"))] or lines or [str(ending)]
+    # apt goes on to try a name as a pattern, and says so twice more.
+    errors = [line for line in errors if "any package by" not in line] or errors
+    return Unavailable(f"cannot fetch {what}: {' '.join(errors[-3:])[:600]}")
+
+
 def _unpack(session: Session, packages: tuple[str, ...], arch: str, folder: Path) -> None:
     what = " ".join(packages) + ("" if arch == "host" else f" for {arch}")
     if not can_unpack():
@@ -80,9 +99,7 @@ def _unpack(session: Session, packages: tuple[str, ...], arch: str, folder: Path
         with session.listener.task(task, "reading package lists"):
             ending = session.local.stream(Command(argv, timeout=3600, slots=0), show, stderr)
         if not ending.ok:
-            lines = stderr.text.strip().splitlines()
-            errors = [line for line in lines if line.startswith(("E:", "W: Failed"))] or lines or [str(ending)]
-            raise Unavailable(f"cannot fetch {what}: {' '.join(errors[-3:])[:600]}")
+            raise _cannot_fetch(what, stderr, ending)
         paths = [Path(parent, name) for parent, _, names in os.walk(partial) for name in names]
         write_atomically(partial / _MANIFEST, json.dumps({str(p.relative_to(partial)): _stamp(str(p)) for p in paths}))
         shutil.rmtree(folder, ignore_errors=True)

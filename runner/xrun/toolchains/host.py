@@ -98,35 +98,28 @@ def _is_installed(session: Session, package: str) -> bool:
     return bool(shutil.which(package)) or "installed" in session.local.run(query).stdout.text.split()
 
 
-def missing_packages(session: Session, needs: Needs) -> tuple[list[str], list[str]]:
-    """The packages that this machine lacks: those of the programs that a suite needs, and of its `build_packages`."""
+def missing_packages(session: Session, needs: Needs) -> list[tuple[str, ...]]:
+    """The packages of the build tools that a suite needs and this machine lacks, in groups to unpack together."""
     programs = dict.fromkeys(PACKAGE_OF.get(name, name) for name in needs.programs if not shutil.which(name))
     # On other systems, a Debian package name does not tell what is installed. The build will show if it lacks a tool.
-    others = [name for name in needs.build_packages if debian.can_unpack() and not _is_installed(session, name)]
-    return list(programs), others
+    stated = [name for name in needs.build_packages if debian.can_unpack() and not _is_installed(session, name)]
+    others = tuple(dict.fromkeys([*(name for name in programs if name not in _WORK_ANYWHERE), *stated]))
+    return [*((name,) for name in programs if name in _WORK_ANYWHERE), *([others] if others else [])]
 
 
 def with_needs(session: Session, needs: Needs, env: Mapping[str, str]) -> dict[str, str]:
     """Unpack the build tools that a suite needs and this machine lacks, and extend `env` so that they are found."""
-    programs, others = missing_packages(session, needs)
-    if programs and not debian.can_unpack():
-        raise _not_installed(programs[0], (programs[0],))
     changed = dict(env)
-
-    def add_prefix(prefix: Path) -> None:
-        changed["XRUN_TOOL_PREFIXES"] = ";".join(filter(None, [changed.get("XRUN_TOOL_PREFIXES"), str(prefix)]))
-
-    for package in (name for name in programs if name in _WORK_ANYWHERE):
-        root = debian.unpacked(session, (package,))
-        changed = with_tools(changed, root)
-        add_prefix(root / "usr")
-    if packages := tuple(dict.fromkeys([*(name for name in programs if name not in _WORK_ANYWHERE), *others])):
+    for packages in missing_packages(session, needs):
+        if not debian.can_unpack():
+            raise _not_installed(packages[0], packages)
         root = debian.unpacked(session, packages)
-        launchers = launchers_for(session, root, toolchain(session, Target(arch=_host_name()), Needs()))
-        changed["PATH"] = f"{changed.get('PATH') or os.environ.get('PATH', '')}:{launchers / 'bin'}"
+        prefixes = [root / "usr"]
+        if not set(packages) <= set(_WORK_ANYWHERE):
+            prefixes.insert(0, launchers_for(session, root, toolchain(session, Target(arch=_host_name()), Needs())))
+            changed["PATH"] = f"{changed.get('PATH') or os.environ.get('PATH', '')}:{prefixes[0] / 'bin'}"
         changed = with_tools(changed, root)
-        add_prefix(launchers)
-        add_prefix(root / "usr")
+        changed["XRUN_TOOL_PREFIXES"] = ";".join(filter(None, [changed.get("XRUN_TOOL_PREFIXES"), *map(str, prefixes)]))
     return changed
 
 

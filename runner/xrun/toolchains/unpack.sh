@@ -1,6 +1,7 @@
 #!/bin/sh
 # Unpacks Debian packages, with all that they depend on, into a folder. It needs no root and changes nothing else.
-# Usage: unpack.sh tools|libraries DEBIAN-ARCH APT-FOLDER DESTINATION PACKAGE...
+# Usage: unpack.sh tools|libraries|check DEBIAN-ARCH APT-FOLDER DESTINATION PACKAGE...
+# With `check`, it gets only the package lists, and fails if the packages could not be had.
 set -eu
 mode=$1 arch=$2 state=$3 root=$4
 shift 4
@@ -29,7 +30,9 @@ apt() {
         -o APT::Architecture="$arch" -o APT::Architectures="$arch" -o APT::Sandbox::User=root \
         -o Acquire::Languages=none -o Acquire::Retries=2 -o Acquire::http::Timeout=30 "$@"
 }
-download() { apt install --download-only --no-install-recommends --yes -- "$@"; }
+action=--download-only
+[ "$mode" != check ] || action=--simulate
+download() { apt install $action --no-install-recommends --yes -- "$@"; }
 
 # Try the package lists of an earlier run first. An update may fail for just one of several sources, so its status is
 # ignored, and only a failed download is an error.
@@ -40,6 +43,7 @@ if ! { [ -f "$state/updated" ] && download "$@" 2>/dev/null; }; then
     download "$@"
     : >"$state/updated"
 fi
+[ "$mode" != check ] || exit 0
 
 for deb in "$state"/archives/*.deb; do
     name=${deb##*/}

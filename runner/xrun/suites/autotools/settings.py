@@ -17,7 +17,3 @@ class AutotoolsSuite(ListedSuite):
     """An Autotools project."""
     bootstrap: str | None = None
     """A shell command that makes `configure`; by default `autoreconf -fi`, where that is needed."""
-
-    @property
-    def tools(self) -> dict[str, str]:
-        return {"make": "for Autotools suites"}

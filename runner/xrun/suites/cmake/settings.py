@@ -17,10 +17,6 @@ class BuiltWithCMake(Options, Suite):
     preset: str | None = None
     """One of the project's configure presets."""
 
-    @property
-    def tools(self) -> dict[str, str]:
-        return dict.fromkeys(("cmake", "ninja"), "for CMake suites") if self.cmake else {}
-
 
 class CMakeSuite(Labels, ListedSuite, BuiltWithCMake):
     """A CMake project, each of whose CTest tests is a case."""

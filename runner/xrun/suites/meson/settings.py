@@ -17,7 +17,3 @@ class MesonSuite(Labels, ListedSuite):
     """A Meson project."""
     parallel: bool = True
     """Whether a cell's tests may run side by side, as they do under `meson test`."""
-
-    @property
-    def tools(self) -> dict[str, str]:
-        return dict.fromkeys(("meson", "ninja"), "for Meson suites")

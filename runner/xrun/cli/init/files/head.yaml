@@ -9,6 +9,3 @@ targets:
 profiles: [debug, release]
 
 suites:
-  project:                    # each CTest test is a case
-    cmake: .
-    options: [@OPTIONS@]
