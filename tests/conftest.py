@@ -17,6 +17,7 @@ TESTS = Path(__file__).parent
 FAST = [
     "build/test_activity.py",
     "cli/test_commands.py",
+    "cli/test_init.py",
     "cli/test_out_folder.py",
     "clues",
     "compare",

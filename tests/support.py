@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -114,6 +115,14 @@ class Run:
 
     def statuses(self, cell):
         return {each["case"]: each["status"] for each in self.results["cases"] if each["cell"] == cell}
+
+    def build_log(self, cell):
+        """The logs of all the suites' builds in a cell."""
+        return "".join((self.folder / name).read_text() for name in self.cell(cell).get("build_logs", {}).values())
+
+    def compiled(self, cell):
+        """The stems of the source files that Ninja compiled for a cell."""
+        return sorted(re.findall(r"(?:Building|Compiling) \S+ object \S*?(\w+)\.\w+\.o\b", self.build_log(cell)))
 
     def cell(self, name):
         (found,) = (each for each in self.results["cells"] if each["name"] == name)

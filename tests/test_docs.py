@@ -20,7 +20,9 @@ def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text()):
         assert (page.parent / name).exists(), name
         if anchor:
-            assert f"# {anchor.replace('-', ' ')}\n" in (page.parent / name).read_text().lower(), anchor
+            assert f"# {anchor.replace('-', ' ')}\n" in (page.parent / name).read_text().lower().replace(",", ""), (
+                anchor
+            )
 
 
 def test_every_matrix_key_is_described():
@@ -36,7 +38,9 @@ def test_every_cause_has_its_fix():
 
 
 def test_the_matrices_that_it_shows_load(project):
-    project.write({"CMakeLists.txt": "", "tests/api/a.py": "", "tests/kernels/a.py": ""})
+    project.write(
+        {"CMakeLists.txt": "", "meson.build": "", "configure.ac": "", "tests/api/a.py": "", "tests/kernels/a.py": ""}
+    )
     shown = re.findall(r"(?s)```yaml\n((?:targets|suites|known):.*?)```", TEXT)
     for text in shown:
         project.write({"matrix.yaml": text if text.startswith("targets") else f"targets: s390x\n{text}"})

@@ -57,6 +57,40 @@ CMAKE = """
     target_link_libraries(t lib)
     add_test(NAME t COMMAND t)
 """
+MAKEFILE = """\
+FLAGS = -Iearly -Ilate @flags.txt -include config.h -include made.h -DTOP='""' -DCHOICE=%d
+t: main.o value.o $(patsubst %%.c,%%.o,$(wildcard extras/*.c)) | counts
+\t$(CC) $^ -o $@
+%%.o: %%.c | made.h
+\t$(CC) $(FLAGS) -c $< -o $@
+made.h:
+\tsh make.sh table.txt
+counts:
+\techo built >>count.txt
+"""
+CONFIGURE = """
+    setting=$(cat setting.txt)
+    [ ! -e switch.txt ] || setting=$((setting + 100))
+    echo "#define MORE ($setting + 7 * CHOICE + 49 * 1$FOR_CMAKE + 343 * MADE)" >>config.h
+"""
+MESON = """
+    project('p', 'c')
+    fs = import('fs')
+    top = meson.current_source_dir()
+    setting = fs.read('setting.txt').strip().to_int() + (fs.exists('switch.txt') ? 100 : 0)
+    configure_file(output: 'config.h', configuration: {'MORE': '(@0@ + 7 * %d + 343 * MADE)'.format(setting)})
+    made = custom_target('made', output: 'made.h', command: ['sh', top / 'make.sh', top / 'table.txt'])
+    extras = run_command('sh', '-c', 'ls extras/*.c', check: false).stdout().split()
+    flags = ['@' + top / 'flags.txt', '-include', 'config.h', '-include', 'made.h', '-DTOP="' + top + '/"']
+    test('t', executable('t', 'main.c', 'value.c', extras, made, c_args: flags, include_directories: ['early', 'late']))
+"""
+BUILD_FILES = {"cmake": ("CMakeLists.txt", CMAKE), "make": ("Makefile", MAKEFILE), "meson": ("meson.build", MESON)}
+SUITES = {
+    "kernels": {"kernels": "."},
+    "cmake": {"cmake": "."},
+    "meson": {"meson": "."},
+    "make": {"configure": "sh configure", "build": "make", "incremental": True, "run": "./t"},
+}
 MAIN_C = r"""
     #include <stdio.h>
     #include <stdlib.h>
@@ -79,9 +113,9 @@ class World:
         self.serial = 10
         project.write({"api.h": "long value(void);\n", "early/keep.h": "", "late/keep.h": ""})
         project.write({"cc": f'#!/bin/sh\necho "$*" >>{self.log}\nexec gcc -DFLAVOUR=${{FLAVOUR:-0}} "$@"\n'})
-        if kind == "cmake":
+        if kind != "kernels":
             config = "#define MORE (@setting@ + 7 * @CHOICE@ + 49 * 1$ENV{FOR_CMAKE} + 343 * MADE)\n"
-            project.write({"config.h.in": config, "main.c": MAIN_C})
+            project.write({"config.h.in": config, "main.c": MAIN_C, "configure": CONFIGURE})
             project.write({"make.sh": 'echo "#define MADE $(cat "$1")" >>made.h\n'})
             for edit in (self.change_setting, self.change_table, self.change_cached_default):
                 edit()
@@ -147,8 +181,8 @@ class World:
 
     def change_flag(self):
         flags = [f"-DFLAG={self.random.randrange(2)}", "-isystem", str(self.outside / "current")]
-        suite = {"cmake": "."} if self.kind == "cmake" else {"kernels": "."}
-        flags += [] if self.kind == "cmake" else ["@flags.txt", "-DMORE=0", '-DTOP=""']
+        suite = SUITES[self.kind]
+        flags += [] if self.kind != "kernels" else ["@flags.txt", "-DMORE=0", '-DTOP=""']
         self.project.matrix({"host": {"compiler": "./cc"}}, mine=suite | {"flags": flags})
 
     def change_nothing(self):
@@ -161,7 +195,8 @@ class World:
         self.write("table.txt", f"{self.number()}\n")
 
     def change_cached_default(self):
-        self.write("CMakeLists.txt", CMAKE % self.number())
+        name, text = BUILD_FILES[self.kind]
+        self.write(name, text % self.number())
 
     def toggle(self, name, text):
         if (self.project.folder / name).exists():
@@ -182,7 +217,7 @@ class World:
         edits = [self.change_source, self.change_data, self.change_response, self.change_flag, self.change_nothing]
         edits += [self.change_header, self.change_header, self.remove_header, self.link_header, self.move_link]
         edits += [self.upgrade_outside, self.change_search_path, self.change_variable]
-        if self.kind == "cmake":
+        if self.kind != "kernels":
             edits += [self.change_setting, self.change_table, self.change_cached_default]
             edits += [self.flip_switch, self.flip_extra]
         return edits
@@ -200,9 +235,9 @@ SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("kind", ["kernels", "cmake"])
+@pytest.mark.parametrize("kind", ["kernels", "cmake", "make", pytest.param("meson", marks=pytest.mark.slow)])
 def test_a_warm_run_gives_the_result_of_a_cold_one(project, tmp_path, monkeypatch, kind, seed):
-    need("gcc", "strace", "cmake", "ninja")
+    need("gcc", "strace", "cmake", "ninja", "make", "meson")
     world = World(project, kind, seed, monkeypatch)
     edits = world.edits()
     world.random.shuffle(edits)

@@ -47,11 +47,13 @@ def test_the_starter_passes_and_a_pipe_gets_plain_lines(starter):
 
 
 def test_init_overwrites_nothing(starter):
-    (starter.folder / "matrix.yaml").unlink()
-    starter.write({"kernels/scale.c": "mine"})
+    starter.write({"kernels/scale.c": "mine", "matrix.yaml": "mine"})
     run = starter.xrun("init")
     assert run.code == 2 and "exists already" in run.stderr
-    assert (starter.folder / "kernels/scale.c").read_text() == "mine" and not (starter.folder / "matrix.yaml").exists()
+    assert (starter.folder / "matrix.yaml").read_text() == "mine"
+    (starter.folder / "matrix.yaml").unlink()
+    assert starter.xrun("init").code == 0 and "kernels: kernels" in (starter.folder / "matrix.yaml").read_text()
+    assert (starter.folder / "kernels/scale.c").read_text() == "mine"
 
 
 def test_a_terminal_gets_live_progress_and_colour_unless_told_not_to(starter):

@@ -100,3 +100,34 @@ def test_an_old_program_does_not_outlive_a_compile_error(built):
         assert built.run() == (["unbuilt", "identical"], ["one"])
     built.project.write({"late/value.h": "#define VALUE 1\n"})
     assert built.run()[0] == ["identical", "identical"]
+
+
+def test_include_paths_from_pkg_config_and_from_a_cmake_project_that_is_not_built(project):
+    need("cmake", "ninja", "pkg-config")
+    text = """
+        cmake_minimum_required(VERSION 3.18)
+        project(p C)
+        file(WRITE ${CMAKE_BINARY_DIR}/made/config.h "#define CONFIGURED 1")
+        add_library(lib broken.c)
+        target_include_directories(lib PRIVATE ${CMAKE_BINARY_DIR}/made)
+        add_library(headers INTERFACE)
+        target_include_directories(headers INTERFACE public)
+    """
+    kernel = """
+        from xrun import Case, kernel
+
+        @kernel(header="sum.h", returns="int32")
+        def sum(rng):
+            yield Case("", {}, expect={"return": 7})
+    """
+    header = "#include <config.h>\n#include <public.h>\n#include <module.h>\n"
+    header += "static int sum(void) { return CONFIGURED + PUBLIC + MODULE; }"
+    module = f"Name: m\nDescription: m\nVersion: 1\nCflags: -I{project.folder}/module"
+    project.write(
+        {"CMakeLists.txt": text, "broken.c": "#error no", "k/sum.py": kernel, "k/sum.h": header, "m.pc": module}
+    )
+    project.write({"public/public.h": "#define PUBLIC 2", "module/module.h": "#define MODULE 4"})
+    suite = {"kernels": "k", "cmake": ".", "pkg_config": "m", "env": {"PKG_CONFIG_PATH": str(project.folder)}}
+    run = project.matrix("host", k=suite).run()
+    assert run.code == 0, run
+    assert "pkg-config does not know absent" in project.matrix("host", k=suite | {"pkg_config": "absent"}).run().stdout

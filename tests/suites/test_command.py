@@ -75,6 +75,8 @@ def test_packages_reach_the_build_and_the_run(project, backend):
     main = '#include <stdio.h>\n#include <zlib.h>\nint main(void) { printf("%lu", crc32(0, (void *)"abc", 3)); }'
     project.write({"main.c": main})
     suite = command_suite(packages="zlib1g-dev", libs="z")
+    suite["build"] += ' && test -f "$XRUN_PACKAGES/usr/include/zlib.h"'
+    suite["run"] = 'test -d "$XRUN_PACKAGES/usr" && ./program'
     run = project.matrix({"s390x": backend.target("s390x")}, tool=suite).run()
     assert run.code == 0 and run.case("s390x/debug", "run")["printed"] == str(0x352441C2), run
 
@@ -118,3 +120,20 @@ def test_build_packages_bring_a_tool(project, backend):
     suite["build"] = f"unifdef -k -x2 -o plain.c main.c\n{suite['build']}"
     run = project.matrix({"board": backend.target()}, ["debug", "release"], tool=suite).run()
     assert run.code == 0, run
+
+
+def test_the_projects_own_shared_library_over_ssh(project, sshd):
+    project.write(
+        {"half.c": "int half(int x) { return x / 2; }", "t.c": "int half(int);\nint main(void) { return half(6); }"}
+    )
+    build = "$CC -shared -fPIC half.c -o libhalf.so && $CC t.c -L. -lhalf -Wl,-rpath,'$ORIGIN' -o t"
+    run = project.matrix({"board": sshd.target()}, p={"build": build, "run": "./t", "compare": "status"}).run()
+    assert run.case("board/debug", "run")["exit_code"] == 3, run
+
+
+def test_a_program_that_a_command_links_is_emulated_and_accounted_for(project):
+    project.write({"old.c": 'int main(void) { return !__builtin_cpu_supports("sse4.2"); }'})
+    commands = {"links": "$CC old.c -o old && ./old", "escapes": "gcc -c old.c && $CC old.o -o other && ./other"}
+    targets = {"old": {"arch": "x86_64", "cpu": "qemu64"}}
+    run = project.matrix(targets, p={"build": ":", "run": commands, "compare": "status"}).run()
+    assert run.statuses("old/debug") == {"links": "failed", "escapes": "error"}, run

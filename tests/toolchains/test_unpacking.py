@@ -1,5 +1,6 @@
 """A host that has no cross compiler and no QEMU."""
 
+import os
 import shutil
 
 import pytest
@@ -63,3 +64,26 @@ def test_of_several_alternatives_the_one_with_the_highest_priority_is_linked(pro
     assert project.matrix("host", p=command_suite(packages=packages, compare="status")).run().code == 0
     (link,) = shared_cache.glob("tools/libatlas3-base-*/usr/lib/*/libblas.so.3")
     assert link.resolve().parent.name == "blis-serial"
+
+
+@pytest.mark.xdist_group("packages")
+def test_an_unpacked_tool_finds_its_own_data(project, tmp_path):
+    need("apt-get")
+    if os.path.exists("/usr/share/bison"):
+        pytest.skip("bison is installed, so its data is where it looks")
+    grammar = "%{ int yylex(void) { return 0; } void yyerror(const char *s) {} %}\n%%\nall: ;\n%%\n"
+    grammar += "int main(void) { return yyparse(); }"
+    suite = command_suite("p.c", build_packages="bison", compare="status")
+    suite["build"] = f"bison -o p.c p.y && {suite['build']}"
+    run = project.write({"p.y": grammar}).matrix("host", p=suite).run()
+    assert run.code == 0, run
+
+
+@pytest.mark.xdist_group("packages")
+def test_doctor_promises_only_what_can_be_fetched(project):
+    need("apt-get")
+    targets = {"new": {"arch": "s390x", "compiler": "gcc-99", "backend": "local"}, "host": None}
+    done = project.matrix(targets, p=command_suite(build_packages="no-such-tool")).xrun("doctor")
+    text = " ".join(done.stdout.split())
+    assert done.code == 3 and text.count("lacking") == 2 and "to fetch" not in text, done
+    assert "g++-99-s390x-linux-gnu" in text and "Unable to locate package no-such-tool" in text

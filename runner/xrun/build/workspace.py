@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
@@ -285,6 +286,13 @@ class BuildWorkspace:
             "XRUN_MESON_CROSS_FILE": str(self.root / "meson-cross.ini"),
             "XRUN_CMAKE_TOOLCHAIN_FILE": str(self.root / "toolchain.cmake"),
         }
+
+    def with_packages_folder(self, words: Iterable[str]) -> list[str]:
+        """Put the folder of the suite's `packages` in place of $XRUN_PACKAGES, in words that no shell will read."""
+        folder = self.setup.libraries and str(self.setup.libraries.root)
+        return [
+            re.sub(r"\$(XRUN_PACKAGES\b|\{XRUN_PACKAGES\})", lambda found: folder or found[0], word) for word in words
+        ]
 
     def with_tools_on_path(self, script: str) -> list[str]:
         return ["sh", "-ec", f"PATH={shlex.quote(str(self.root / 'bin'))}:$PATH\n{script}"]

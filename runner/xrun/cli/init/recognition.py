@@ -14,6 +14,9 @@ from xrun.languages import FORTRAN, HEADER_SUFFIXES, SOURCE_SUFFIXES, language_o
 from xrun.phrases import some_of
 
 _NAMED_LIKE_A_TEST = re.compile(r"(?i)test|check")
+_MARKS_A_PROJECT = re.compile(
+    r"Cargo\.toml|pyproject\.toml|setup\.py|SConstruct|wscript|BUILD(\.bazel)?|fpm\.toml|configure"
+)
 _NO_TESTS = "xrun found no tests in this project."
 
 
@@ -203,7 +206,9 @@ def _kernel_descriptions(top: Path, files: list[Path]) -> Proposal | None:
 def _loose_sources(top: Path, files: list[Path]) -> Proposal | None:
     """A command suite for sources without a build system that xrun knows."""
     sources = [path.relative_to(top) for path in files if path.suffix in SOURCE_SUFFIXES]
-    if not sources and not any(path.suffix in HEADER_SUFFIXES for path in files):
+    if not sources and not any(
+        path.suffix in HEADER_SUFFIXES or _MARKS_A_PROJECT.fullmatch(path.name) for path in files
+    ):
         return None
     has_main = re.compile(r"(?im)\bmain\s*\([^;{)]*\)\s*\{|^\s*program\s+\w+").search
     mains = [path for path in sources if has_main(text_of(top / path))]

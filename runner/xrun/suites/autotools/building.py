@@ -37,7 +37,7 @@ def configure_script(workspace: BuildWorkspace, project: str, suite: AutotoolsSu
         options += [f"--build={here.triplet}", f"--host={workspace.cell.arch.triplet}"]
     if workspace.setup.linkage == "static":
         options += ["--disable-shared", "--enable-static"]
-    command = shlex.join(["./configure", *options, *suite.options])
+    command = shlex.join(["./configure", *options, *workspace.with_packages_folder(suite.options)])
     return "\n".join([f"cd {shlex.quote(project)}", *([bootstrap] if bootstrap else []), command])
 
 

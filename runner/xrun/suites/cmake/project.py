@@ -46,7 +46,7 @@ def configure_options(workspace: BuildWorkspace, suite: BuiltWithCMake) -> list[
     options += [f"-DCMAKE_{language.cmake}_FLAGS_{kind}=" for language in LANGUAGES for kind in types]
     if workspace.setup.linkage == "static":
         options.append("-DBUILD_SHARED_LIBS=OFF")
-    return [*options, *suite.options]
+    return [*options, *workspace.with_packages_folder(suite.options)]
 
 
 def check_compilers(workspace: BuildWorkspace) -> None:

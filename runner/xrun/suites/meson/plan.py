@@ -27,7 +27,7 @@ def _setup_options(workspace: BuildWorkspace, suite: MesonSuite) -> list[str]:
     options = [f"--{kind}-file={workspace.root}/meson-{kind}.ini"]
     if workspace.setup.linkage == "static":
         options += ["-Ddefault_library=static"]
-    return [*options, *suite.options]
+    return [*options, *workspace.with_packages_folder(suite.options)]
 
 
 class _MesonBuild(NinjaBuildForTests):

@@ -201,6 +201,11 @@ def observed(
             result.raised.append(context.warning(WarningKind.HIDDEN_FAILURE, message, remedy))
     text = project.tidy(done.stdout.data.decode(errors="surrogateescape")) if compares or pattern else ""
     if compares:
+        if "\0" in text:
+            result.notes.append(
+                "stdout is binary, so it is compared in each cell's own byte order. To compare its numbers, send it to "
+                "a file in $XRUN_OUT, and give that file's type under `outputs`"
+            )
         observation.outputs = (text_output(project, "stdout", text), *done.files)
     if pattern is not None:
         observation.failed_check = file_check(context, pattern, text)

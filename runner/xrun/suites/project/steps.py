@@ -82,6 +82,7 @@ def with_advice(context: JobContext, message: str, log: str) -> Unbuilt:
         advice = "The link is static. If the library is only a shared one, give the target `linkage: dynamic`."
     elif configuring and _USES_NETWORK.search(log):
         is_offline = context.setup.online and not context.suite.network
+        message = message[:200]
         advice = "The project could not download something. It may have an option to use a local copy."
         if is_offline:
             advice = "Containers have no network, unless the suite has `network: true`."

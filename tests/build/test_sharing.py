@@ -1,0 +1,111 @@
+"""What cells share, what an interrupted build keeps, and what a build shows while it runs."""
+
+import re
+import signal
+
+import pytest
+
+import xrun
+from support import need, wait_until
+from xrun.events import Listener
+
+HEAD = "cmake_minimum_required(VERSION 3.18)\nproject(p C)\nenable_testing()\n"
+ONE_TEST = HEAD + "add_executable(t t.c)\nadd_test(NAME t COMMAND t)\n"
+LENGTHS = {f"sve{bits}": {"arch": "aarch64", "cpu": f"max,sve{bits}=on"} for bits in (128, 256, 512)}
+VECTOR_BYTES = "#include <sys/prctl.h>\nint main(void) { return prctl(PR_SVE_GET_VL) & PR_SVE_VL_LEN_MASK; }"
+COMMAND = {"build": "echo Building C object t.c.o && $CC t.c -o t", "run": {"t": "./t"}, "compare": "status"}
+
+
+@pytest.fixture(autouse=True)
+def tools():
+    need("gcc", "cmake", "ninja", "make", "strace")
+
+
+def in_each_length(project, suite):
+    need("aarch64-linux-gnu-g++", "qemu-aarch64-static")
+    run = project.matrix(LENGTHS, p=suite).run("-t", "sve*")
+    codes = [run.case(f"{name}/debug", "t").get("exit_code") for name in LENGTHS]
+    return codes, sum(run.compiled(f"{name}/debug").count("t") for name in LENGTHS)
+
+
+@pytest.mark.parametrize("suite", [{"cmake": "."}, COMMAND], ids=["cmake", "command"])
+def test_three_vector_lengths_cost_one_build(project, suite):
+    assert in_each_length(project.write({"CMakeLists.txt": ONE_TEST, "t.c": VECTOR_BYTES}), suite) == ([16, 32, 64], 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "finds_out",
+    [
+        "try_run(bytes compiled ${CMAKE_BINARY_DIR} ${CMAKE_SOURCE_DIR}/probe.c)",
+        'string(REGEX MATCH "[0-9]+" bits $ENV{XRUN_CELL})\nmath(EXPR bytes "${bits} / 8")',
+    ],
+)
+def test_a_build_that_depends_on_the_cell_is_not_shared(project, finds_out):
+    text = f"{ONE_TEST}{finds_out}\ntarget_compile_definitions(t PRIVATE BYTES=${{bytes}})"
+    project.write({"CMakeLists.txt": text, "probe.c": VECTOR_BYTES, "t.c": "int main(void) { return BYTES; }"})
+    assert in_each_length(project, {"cmake": "."}) == ([16, 32, 64], 3)
+
+
+def test_a_large_file_is_stored_once_and_a_test_that_writes_to_it_spoils_no_other(project, backend):
+    main = r"""
+        #include <stdio.h>
+        #include <sys/stat.h>
+        int main(int count, char **words) {
+            struct stat status;
+            FILE *file = fopen("weights", "r+");
+            int first = fgetc(file);
+            if (count > 1) return rewind(file), fputc('b', file), first != 'a';
+            return stat("weights", &status) || printf("%lu", (unsigned long)status.st_ino) < 0;
+        }
+    """
+    project.write({"t.c": main, "weights": "a" * (1 << 20)})
+    suite = {"build": "$CC t.c -o t", "incremental": True, "run": "./t", "compare": "status"}
+    run = project.matrix({"it": backend.target()}, ["debug", "release"], p=suite).run()
+    assert run.code == 0 and len({case["printed"] for case in run.results["cases"]}) == 1, run
+    run = project.matrix({"it": backend.target()}, ["debug", "release"], p=suite | {"run": "./t write"}).run()
+    assert run.code == 0 and "the project writes to weights" in run.stdout, run
+    assert (project.folder / "weights").read_text().startswith("aa")
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["cmake", "make"])
+def test_an_interrupted_build_goes_on_where_it_was(project, tmp_path, kind, how):
+    gate = tmp_path / "gate"
+    compiler = f'#!/bin/sh\ncase "$*" in *-c*slow.c*) mkdir {gate} 2>/dev/null && sleep 100 ;; esac\nexec gcc "$@"\n'
+    files = {
+        "cc": compiler,
+        "CMakeLists.txt": ONE_TEST.replace("t.c", "a.c b.c slow.c t.c"),
+        "Makefile": "t: a.o b.o slow.o t.o\n",
+        "a.c": "int a;",
+        "b.c": '#include "b.h"\nint b = B;',
+        "b.h": "#define B 1",
+        "slow.c": "int slow;",
+        "t.c": "extern int b;\nint main(void) { return b; }",
+    }
+    suite = (
+        {"cmake": "."}
+        if kind == "cmake"
+        else {"build": "make", "incremental": True, "run": {"t": "./t"}, "compare": "status"}
+    )
+    process = project.write(files).matrix({"host": {"compiler": "./cc"}}, p=suite).start("matrix.yaml", "-j1")
+    wait_until(gate.exists)
+    process.send_signal(how)
+    project.finish(process)
+    run = project.write({"b.h": "#define B 2"}).run()
+    assert run.case("host/debug", "t")["exit_code"] == 2, run
+    assert sorted(re.findall(r"(\w+)\.c(?:\.o)?\n", run.build_log("host/debug"))) == ["b", "slow", "t"]
+
+
+def test_a_build_shows_its_steps_and_leaves_its_log(project):
+    seen = []
+
+    class Steps(Listener):
+        def doing(self, task, text):
+            seen.append(f"{task}: {text}")
+
+    project.write({"CMakeLists.txt": ONE_TEST, "t.c": "#warning look here\nint main(void) {}"})
+    xrun.run(project.matrix("host", p={"cmake": "."}).folder / "matrix.yaml", out=project.out, listener=Steps())
+    assert "host/debug p: step 2 of 2: Linking C executable t" in seen
+    run = project.write({"t.c": "#warning look again\nint main(void) {}"}).run("-v")
+    assert re.search(r"(?m)^# host/debug p: .*look again", run.stderr) and "look again" in run.build_log("host/debug")

@@ -1,0 +1,165 @@
+"""`xrun init` recognises a project, and turns on its tests and nothing else."""
+
+import pytest
+import yaml
+
+from support import need
+from xrun.cli.init.declarations import functions_in
+from xrun.cli.init.starter import write_starter
+from xrun.matrix.load import load_matrix
+
+TEST = "add_test(NAME t COMMAND t)\n"
+MAIN = "int main(void) { return 0; }"
+PROJECTS = {
+    "an option that guards a subfolder, and others that only sound like it": (
+        {
+            "CMakeLists.txt": """
+                option(P_VULKAN_RUN_TESTS "run (Vulkan) tests" OFF)
+                option(P_BUILD_TESTS "" OFF) # option(P_OLD_TESTS "" OFF)
+                option(P_BUILD_EXAMPLES "" OFF)
+                IF(P_BUILD_TESTS OR P_BUILD_EXAMPLES)
+                  add_subdirectory(${CMAKE_CURRENT_SOURCE_DIR}/tests)
+                ENDIF()
+            """,
+            "tests/CMakeLists.txt": f'option(P_EXHAUSTIVE_TESTS "" OFF)\n{TEST}'
+            f"if(P_EXHAUSTIVE_TESTS)\n{TEST * 3}endif()",
+        },
+        {"cmake": ".", "options": ["-DP_BUILD_TESTS=ON"]},
+    ),
+    "an early return, a function of the project's and a framework": (
+        {
+            "CMakeLists.txt": 'include(cmake/own.cmake)\noption(CHECKS "" OFF)\nadd_subdirectory(t)',
+            "cmake/own.cmake": f"function(own_test)\n{TEST}endfunction()",
+            "t/CMakeLists.txt": "if(NOT CHECKS)\nreturn()\nendif()\nfind_package(GTest REQUIRED)\nown_test()",
+        },
+        {"cmake": ".", "options": ["-DCHECKS=ON"], "packages": ["libgtest-dev"]},
+    ),
+    "an option that turns the tests off": (
+        {"CMakeLists.txt": f'option(P_DISABLE_TESTS "" ON)\nif(NOT P_DISABLE_TESTS)\n{TEST}endif()'},
+        {"cmake": ".", "options": ["-DP_DISABLE_TESTS=OFF"]},
+    ),
+    "a file saved on Windows": (
+        {"CMakeLists.txt": '\ufeffoption(WITH_TESTS "" OFF)\r\nif(WITH_TESTS)\r\n' + TEST + "endif()\r\n"},
+        {"cmake": ".", "options": ["-DWITH_TESTS=ON"]},
+    ),
+    "Meson has the tests, and CMake only installs": (
+        {
+            "CMakeLists.txt": "install(FILES a.h DESTINATION include)",
+            "meson_options.txt": "option('docs', type: 'boolean', value: false)\n"
+            "option('tests', type: 'feature', value: 'disabled')",
+            "meson.build": "wanted = get_option('tests')\nif not wanted.disabled()\n  subdir('test')\nendif",
+            "test/meson.build": "test('t', t)",
+        },
+        {"meson": ".", "options": ["-Dtests=enabled"]},
+    ),
+    "Autotools has the tests, and the Makefile is its own": (
+        {
+            "configure.ac": "AC_ARG_ENABLE([tests], [])\nAC_ARG_ENABLE([test-coverage], [])",
+            "tests/Makefile.am": "TESTS = \\\n a",
+            "Makefile": "check:\n\ttrue",
+            "CMakeLists.txt": "project(p)",
+        },
+        {"autotools": ".", "options": ["--enable-tests"]},
+    ),
+    "the project is in a subfolder": (
+        {"README": "", "build/cmake/CMakeLists.txt": f"project(p)\n{TEST}"},
+        {"cmake": "build/cmake"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PROJECTS)
+def test_the_suite(project, name):
+    files, suite = PROJECTS[name]
+    write_starter(project.write(files).folder)
+    assert yaml.safe_load((project.folder / "matrix.yaml").read_text())["suites"] == {"project": suite}
+    assert load_matrix(project.folder / "matrix.yaml").strict
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"CMakeLists.txt": "project(p)"},
+        {"Makefile": "all: tool\n"},
+        {"lib.h": "int f(void);"},
+        {"Cargo.toml": "", "src/lib.rs": ""},
+        {"configure.ac": "", "Makefile.am": "noinst_PROGRAMS = demo test_fft"},
+    ],
+    ids=lambda files: next(iter(files)),
+)
+def test_a_project_without_tests_gets_a_guess_and_no_toy(project, files, capsys):
+    write_starter(project.write(files).folder)
+    assert "Guess: " in capsys.readouterr().out and "# Guess: " in (project.folder / "matrix.yaml").read_text()
+    assert load_matrix(project.folder / "matrix.yaml").cells and not (project.folder / "kernels").exists()
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"Makefile": "CC = gcc\ncheck: t\n\t./t\n"},
+        {"Makefile": "all:\n\ntest: run\nrun:\n\t$(CC) t.c -o t\n\t./t\n"},
+        {"README": "no build system"},
+    ],
+    ids=["check is the default", "the rule compiles too", "loose"],
+)
+def test_what_it_writes_gives_a_true_result(project, files):
+    need("make", "s390x-linux-gnu-g++", "qemu-s390x-static")
+    project.write(files | {"t.c": '#include <stdio.h>\nint main(void) { puts("1"); return (char)-1 > 0; }'})
+    assert project.xrun("init").code == 0
+    run = project.run("-t", "x86_64", "-t", "s390x", "-p", "debug")
+    assert run.red_cells() == {"s390x/debug"} and set(run.statuses("s390x/debug").values()) == {"failed"}, run
+
+
+HEADER = r"""
+    #pragma once
+    #include <stddef.h>
+    #include <stdint.h>
+    #include "types.h"
+    #define API __attribute__((visibility("default")))
+    #define RESTRICT restrict
+    #ifdef __cplusplus
+    extern "C" {
+    #endif
+    struct state { int (*call)(int); };
+    /* float commented(float x); */
+    API void scale(size_t n, real a, const real *RESTRICT x,
+                   real y[]);
+    API unsigned long long count(const char *text, int length);
+    static inline uint16_t top(float f) { union { float f; uint16_t h[2]; } u = {f}; return u.h[1]; }
+    void reset(struct state *state);
+    int lambda(int);
+    #ifdef __cplusplus
+    }
+    #endif
+"""
+LIBRARY = """
+    #include "lib.h"
+    void scale(size_t n, real a, const real *x, real *y) { while (n--) y[n] = a * x[n]; }
+    unsigned long long count(const char *text, int length) { return length + text[0]; }
+    int lambda(int x) { return x + 1; }
+"""
+
+
+def test_drafts_for_a_header_run_as_they_are(project):
+    need("s390x-linux-gnu-g++", "qemu-s390x-static")
+    project.write({"include/lib.h": HEADER, "include/types.h": "typedef float real;", "src/lib.c": LIBRARY})
+    done = project.xrun("init", "--header", "include/lib.h")
+    assert done.code == 0 and "Drafted 4 kernels" in done.stdout, done
+    assert "# reset is left out" in (project.folder / "kernels/lib_kernels.py").read_text()
+    run = project.run("-t", "s390x", "-p", "debug")
+    found = {name.partition("[")[0]: status for name, status in run.statuses("s390x/debug").items()}
+    assert found == {"scale": "identical", "count": "identical", "top": "differs", "lambda_": "identical"}, run
+
+
+def test_a_header_with_nothing_to_draft(project):
+    project.write({"a.h": "void *make(void);"})
+    for name, words in (("a.h", "make returns `void *`"), ("b.h", "there is no file b.h")):
+        done = project.xrun("init", "--header", name)
+        assert done.code == 2 and words in done.stderr
+    assert [path.name for path in project.folder.iterdir()] == ["a.h"]
+
+
+def test_namespaces_are_kept_and_classes_and_templates_are_passed_over():
+    text = "namespace a { class C { int m(int); }; template <class T> T t(T); "
+    text += "namespace b { double f(double x = 1) noexcept; } }"
+    assert [(each.name, each.parameters[0].dtype) for each in functions_in(text)] == [("a::b::f", "float64")]
