@@ -86,7 +86,7 @@ def test_tests_that_only_the_build_registers_are_found(project):
     rest = r"""
         file(WRITE ${CMAKE_BINARY_DIR}/find.cmake "include(${CMAKE_BINARY_DIR}/found.cmake OPTIONAL)")
         set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES ${CMAKE_BINARY_DIR}/find.cmake)
-        add_custom_command(TARGET late POST_BUILD COMMAND echo "add_test(late ./late)" >found.cmake VERBATIM)
+        add_custom_command(TARGET late POST_BUILD COMMAND echo "add_test(late ./late)" > found.cmake VERBATIM)
     """
     run = cmake(project, {"t": FINE, "late": "int main(void) { return 1; }"}, registered("t") + rest).run()
     assert run.statuses("host/debug") == {"t": OK, "late": "failed"}, run

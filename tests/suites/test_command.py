@@ -122,12 +122,13 @@ def test_build_packages_bring_a_tool(project, backend):
     assert run.code == 0, run
 
 
-def test_the_projects_own_shared_library_over_ssh(project, sshd):
+@pytest.mark.parametrize("arch", ["x86_64", "s390x"])
+def test_the_projects_own_shared_library_over_ssh(project, sshd, arch):
     project.write(
         {"half.c": "int half(int x) { return x / 2; }", "t.c": "int half(int);\nint main(void) { return half(6); }"}
     )
     build = "$CC -shared -fPIC half.c -o libhalf.so && $CC t.c -L. -lhalf -Wl,-rpath,'$ORIGIN' -o t"
-    run = project.matrix({"board": sshd.target()}, p={"build": build, "run": "./t", "compare": "status"}).run()
+    run = project.matrix({"board": sshd.target(arch)}, p={"build": build, "run": "./t", "compare": "status"}).run()
     assert run.case("board/debug", "run")["exit_code"] == 3, run
 
 

@@ -174,6 +174,12 @@ def test_failures_that_the_report_does_not_pin_on_a_sub_test(project):
         ]
 
 
+def test_a_failure_that_an_earlier_sub_test_brings_about_is_marked(gtest):
+    bodies = {"spoils": 'setenv("SPOILT", "1", 1);', "victim": 'EXPECT_FALSE(asked("SPOILT"));', "fails": "FAIL();"}
+    run = gtest.write({"t.cpp": source("gtest", bodies)}).matrix("host", p={"cmake": "."}).run()
+    assert [each["case"] for each in run.results["cases"] if each.get("order_dependent")] == ["all/A.victim"]
+
+
 def test_what_sub_tests_print_is_compared_and_one_that_a_cell_lacks_is_a_warning(gtest):
     text = (
         source("gtest", {"first": "", "prints": BODIES["prints"]}) + "\n#ifndef NDEBUG\nTEST(A, only_debug) {}\n#endif"

@@ -16,7 +16,7 @@ from xrun.matrix.cells import Cell
 from xrun.matrix.model import Target
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
-from xrun.toolchains.libraries import Libraries, files_to_ship
+from xrun.toolchains.libraries import Libraries, files_to_ship, loader_in
 from xrun.toolchains.setup import CellSetup, Launcher, launcher_for, linkage_for, setup_on
 from xrun.toolchains.tools import Needs, find_programs, qemu_names
 
@@ -39,10 +39,12 @@ class Ssh(Backend):
                 f"{machine.name} is {machine.uname}, not {cell.arch.name}. "
                 f"To emulate there, give the target `emulator: {qemu_names(cell.arch)[1]}`."
             )
-        builds_there, linkage = target.build == "remote", linkage_for(target, needs, elsewhere=True)
-        libraries, root = None, Path()
-        if needs.packages and (builds_there or linkage == "dynamic"):
-            root = debian.unpacked(session, needs.packages, cell.arch.debian)
+        builds_there, libraries = target.build == "remote", None
+        root = debian.unpacked(session, needs.packages, cell.arch.debian) if needs.packages else Path()
+        # Packages that have only headers or static libraries, such as most test frameworks, are not needed to run.
+        needed_to_run = bool(needs.packages) and loader_in(root, cell.arch) is not None
+        linkage = linkage_for(target, needs if needed_to_run else replace(needs, packages=()), elsewhere=True)
+        if needs.packages and (builds_there or linkage == "dynamic" or not needed_to_run):
             libraries = Libraries(machine.work / f"libraries-{root.name[-8:]}-{builds_there:d}", cell.arch)
             _send_libraries(session, machine, root, libraries, for_building=builds_there)
         if builds_there:

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
 from xrun.build.calls import INSPECT_INPUTS, CompilerCall, read_calls
@@ -49,9 +50,11 @@ def padded(setup: CellSetup, path: PurePosixPath) -> PurePosixPath:
 
 def start_line(launcher: Launcher, root: PurePosixPath, program: str, name: str = "") -> str:
     """Shell code that starts a target's program. `program` and `name` are shell words, and `root` is the workspace."""
+    # A test may add folders of its own to those in which the launcher has the loader look for libraries.
+    more_folders = '"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'
     words = [
-        shlex.quote(word) + ('"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"' if word.startswith("LD_LIBRARY_PATH=") else "")
-        for word in launcher.prefix
+        shlex.quote(word) + (more_folders if word.startswith("LD_LIBRARY_PATH=") or before == "--library-path" else "")
+        for before, word in pairwise(("", *launcher.prefix))
     ]
     words += ["-0", name] if name and launcher.qemu else []
     # A program that starts itself again through /proc/self/exe must not continue natively. Holding its file open for

@@ -17,7 +17,7 @@ from xrun.record.verdict import covers
 from xrun.registry import backend_named
 from xrun.session import Session
 from xrun.suites.base import Hooks, Job, JobResult, Observation
-from xrun.suites.exits import hidden_failures
+from xrun.warning_kinds import WarningKind
 
 Execute = Callable[[Job], JobResult]
 
@@ -92,7 +92,11 @@ class Coordinator:
         references = self._schedule.references[job.plan.name]
         scheduled = [each for each in references if any(each is other for other in self._schedule.jobs)]
         needs_all = job.plan.needs_reference(None) or not job.plan.tests_judge_themselves
-        in_need = {each.result.case for each in observations if each.outputs or hidden_failures(each.exits)}
+        in_need = {
+            each.result.case
+            for each in observations
+            if each.outputs or any(warning.kind == WarningKind.HIDDEN_FAILURE for warning in each.result.raised)
+        }
 
         def candidates(case: str) -> Iterator[tuple[str, Observation | None]]:
             for each in references if needs_all or case in in_need else scheduled:
@@ -165,12 +169,8 @@ class Coordinator:
         alone = replace(job, only=frozenset(list(shared)[:MOST_RECHECKS]), isolate=True)
         again = list(self.execute(alone).observations.values())
         for result in Judge(self.session.spool).judge(alone, again, self._candidates(job, again)):
-            if result.case in shared and (result.status.is_pass or result.status is Status.REFERENCE):
-                first = shared[result.case]
-                first.order_dependent = True
-                first.notes.append(
-                    "order-dependent: it passes in a process of its own, so an earlier case leaves something behind"
-                )
+            if result.status.is_pass or result.status is Status.REFERENCE:
+                shared[result.case].mark_order_dependent()
 
     def _add_backtraces(self, job: Job, job_result: JobResult, findings: list[Observation]) -> None:
         """Take a backtrace for each distinct crash, but only where that costs about a second.

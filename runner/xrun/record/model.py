@@ -218,6 +218,12 @@ class CaseResult:
     def key(self) -> tuple[str, str, str]:
         return self.cell, self.suite, self.case
 
+    def mark_order_dependent(self) -> None:
+        self.order_dependent = True
+        self.notes.append(
+            "order-dependent: it passes in a process of its own, so an earlier case leaves something behind"
+        )
+
     @property
     def is_open_finding(self) -> bool:
         return self.status in FINDINGS and not self.known

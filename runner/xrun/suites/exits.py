@@ -1,6 +1,7 @@
 """Tracks how each program that a script started has ended, even if the script ignored its exit status."""
 
 import os
+import re
 import signal
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -26,7 +27,9 @@ class ProgramExit:
 
     def tidied(self, tidy: Callable[[str], str]) -> "ProgramExit":
         """Return a copy whose paths have been through `tidy`, so that it can be compared with another cell's."""
-        return ProgramExit(tidy(self.program).removeprefix("./"), tidy(self.arguments), self.status)
+        # Libtool keeps a program in .libs if it is linked dynamically, which it may be in only some of the cells.
+        program = re.sub(r"(^|/)\.libs/(lt-)?", r"\1", tidy(self.program).removeprefix("./"))
+        return ProgramExit(program, tidy(self.arguments), self.status)
 
     @property
     def is_certain(self) -> bool:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from xrun.arch import Arch
-from xrun.errors import Unavailable
 from xrun.machines.base import Content, Link
 
 
@@ -37,12 +36,16 @@ class Libraries:
 
         The host's own libraries then do not matter. `local_root` is the copy of the tree on this machine.
         """
-        base = Libraries(self.root / "base", self.arch)
-        for folder in Libraries(PurePosixPath(local_root, "base"), self.arch).folders:
-            for path in sorted(Path(folder).glob("ld*.so*")):
-                program = self.root / path.relative_to(local_root)
-                return (str(program), "--library-path", ":".join(self.folders + base.folders))
-        raise Unavailable(f"the packages in {local_root} bring no C library, so they cannot run on another host")
+        if (program := loader_in(local_root, self.arch)) is None:
+            return ()
+        folders = self.folders + Libraries(self.root / "base", self.arch).folders
+        return (str(self.root / program.relative_to(local_root)), "--library-path", ":".join(folders))
+
+
+def loader_in(root: Path, arch: Arch) -> Path | None:
+    """The dynamic loader in an unpacked tree. There is none if no package depends on the C library."""
+    folders = Libraries(PurePosixPath(root, "base"), arch).folders
+    return next((path for folder in folders for path in sorted(Path(folder).glob("ld*.so*"))), None)
 
 
 def files_to_ship(root: Path, *, for_building: bool) -> dict[str, Content]:

@@ -49,6 +49,7 @@ class AutotoolsBuild:
         self._top = PurePosixPath(normpath(workspace.source / project))
         self._settings = Settings(version=(4, 4), environment=(f"PATH=path_list_prepend:{workspace.root / 'bin'}",))
         self._folders: list[Folder] = []
+        self._asked: set[str] = set()
         self._tests: list[tuple[Folder, Test]] = []
 
     def built_tests(self, kept: KeptFolder, *, everything: bool) -> BuiltTests:
@@ -69,12 +70,14 @@ class AutotoolsBuild:
         note_compiled(context, workspace.source, kept.record.entries.values())
         present = kept.paths(kept.listing())
         programs = (str(folder.path / name) for folder in self._folders for name in folder.words("check_PROGRAMS"))
+        absent = {path for path in programs if normpath(path) not in present}
         return BuiltTests(
             workspace=workspace,
             settings=self._settings,
             tests=[test for _, test in self._tests],
             unbuilt=self._unbuilt(failure, present) if failure else {},
-            not_built={path for path in programs if normpath(path) not in present},
+            absent=absent,
+            left_out=absent - self._asked,
         )
 
     def _configure(self, traced: Traced) -> None:
@@ -104,6 +107,8 @@ class AutotoolsBuild:
             targets = ["xrun-support"] if any(folder.variables[name] for name in _SUPPORT) else []
             targets += ["xrun-programs"] if needs_all and folder.words("check_PROGRAMS") else []
             targets += [name for own, test in wanted if own is folder for name in test.needs]
+            programs = folder.words("check_PROGRAMS") if needs_all else targets
+            self._asked.update(str(folder.path / name) for name in programs)
             if targets:
                 lines.append(f'-C {shlex.quote(folder.name)} -f Makefile -f "$rules" {shlex.join(targets)}')
         commands = [f"make -k -j$XRUN_JOBS {line} || status=1" for line in lines]

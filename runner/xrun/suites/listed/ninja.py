@@ -187,15 +187,16 @@ class NinjaBuildForTests(NinjaBuild):
         unbuilt = self._unbuilt(listing.tests, asked) if self._failures else {}
         present = folder.listing()
         plain = (node for node in graph.closure(["all"]) if graph.is_linked(node))
-        not_built = {node for node in plain if f"build/{node}" not in present}
-        if not_built or self._failures:
+        absent = {node for node in plain if f"build/{node}" not in present}
+        if absent or self._failures:
             self.context.built[:] = [target for targets in self.rounds for target in targets]
         return BuiltTests(
             workspace=self.workspace,
             settings=listing.settings,
             tests=[test for test in listing.tests if not test.stands_for or self._is_built(test.stands_for, asked)],
             unbuilt=unbuilt,
-            not_built=not_built,
+            absent=absent,
+            left_out=absent - asked,
             list_again=lambda: self.list_tests().tests,
         )
 

@@ -40,8 +40,10 @@ class BuiltTests:
     tests: list[Test]
     unbuilt: dict[str, Unbuilt] = field(default_factory=dict)
     """The error for each test that cannot run. Under WHOLE_SUITE it is for tests that could not even be listed."""
-    not_built: set[str] = field(default_factory=set)
+    absent: set[str] = field(default_factory=set)
     """The programs and libraries that a plain build of the project makes, and that are not there."""
+    left_out: set[str] = field(default_factory=set)
+    """The part of `absent` that was not asked for, as opposed to what failed to build."""
     list_again: Callable[[], list[Test]] | None = None
 
 
@@ -100,14 +102,16 @@ class ListedPlan(ProjectPlan[L]):
                     context.record(Observation(context.result(name, Status.SKIPPED)))
                 return
             self._test(context, first)
-        if not _may_lack_something(context, first.not_built):
+        if not _may_lack_something(context, first.left_out):
             return
+        earlier = dict(context.observations)
+        context.observations.clear()
         with self.built(context, everything=True) as second:
-            if second.not_built == first.not_built:
+            if first.left_out <= second.absent:
+                context.observations |= earlier
                 return
-            failed = {name for name, each in context.observations.items() if not each.ran}
-            context.observations.clear()
             self._test(context, second)
+        failed = {name for name, each in earlier.items() if not each.ran}
         if fixed := [name for name, each in context.observations.items() if each.ran and name in failed]:
             context.notes.append(
                 f"{some_of(fixed, 3)} passed only once the whole project was built. "
@@ -150,16 +154,16 @@ def _runs(project: BuiltProject, build: BuiltTests, test: Test) -> bool:
     return job.wants(test.name) or test.name in build.unbuilt or bool(TestLauncher(project, test).framework())
 
 
-def _may_lack_something(context: JobContext[L], not_built: set[str]) -> bool:
+def _may_lack_something(context: JobContext[L], left_out: set[str]) -> bool:
     """Whether a test may have failed or skipped itself only because something was not built.
 
     In a run of the whole suite, any failure is taken that way. Otherwise the test has to name the file.
     """
-    if not not_built or context.session.stop.is_set():
+    if not left_out or context.session.stop.is_set():
         return False
     doubtful = [each.result for each in context.observations.values() if not each.ran]
     if is_whole_suite(context) and any(result.status is not Status.SKIPPED for result in doubtful):
         return True
     said = " ".join(f"{each.message} {each.printed} " for each in doubtful if each.status is not Status.UNBUILT)
     words = {basename(word.strip("'\"`:,.()")) for word in said.split() if "/" in word or ".so" in word}
-    return not words.isdisjoint(map(basename, not_built))
+    return not words.isdisjoint(map(basename, left_out))

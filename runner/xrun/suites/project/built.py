@@ -29,6 +29,7 @@ from xrun.suites.base import JobContext
 from xrun.suites.origins import ExternalCode, Origins, is_prebuilt
 from xrun.suites.project.binaries import Binary, heads_in, kinds_of, library_stem
 from xrun.suites.project.frameworks import Framework, frameworks_of
+from xrun.suites.project.runtime import launcher_with_runtime
 from xrun.suites.project.settings import ProjectSuite
 from xrun.suites.project.watcher import watcher_for
 
@@ -144,14 +145,23 @@ def ready_to_test(context: JobContext[P], workspace: BuildWorkspace) -> Iterator
         return not watcher or is_error or not _DYNAMIC_LOADER.search(heads[path])
 
     wrapped = [path for path, kind in binaries.items() if kind.is_target_program and needs_wrapper(path)]
-    scripts: dict[str, Content] = {}
-    for path in wrapped:
-        line = start_line(context.launcher, root, shlex.quote(str(root / real_path(path))), '"$0"')
-        scripts[path] = os.fsencode(f"#!/bin/sh\n{line}")
-    if root != workspace.root or context.launcher is not setup.build_launcher:
-        scripts["bin/xrun-emulator"] = emulator_script(context.launcher, root)
     try:
         shared = _copy_to_runner(context, Path(workspace.root), root) if root != workspace.root else None
+        launchers = dict.fromkeys(wrapped, context.launcher)
+        dynamic = [path for path in wrapped if _DYNAMIC_LOADER.search(heads[path])]
+        if dynamic and shared and setup.linkage == "static":
+            here = Path(workspace.root)
+            libraries = [here / path for path, kind in binaries.items() if kind is Binary.LIBRARY]
+            launcher = launcher_with_runtime(
+                context, [here / path for path in dynamic], libraries, str(root / dynamic[0])
+            )
+            launchers |= dict.fromkeys(dynamic, launcher)
+        scripts: dict[str, Content] = {}
+        for path, launcher in launchers.items():
+            line = start_line(launcher, root, shlex.quote(str(root / real_path(path))), '"$0"')
+            scripts[path] = os.fsencode(f"#!/bin/sh\n{line}")
+        if root != workspace.root or context.launcher is not setup.build_launcher:
+            scripts["bin/xrun-emulator"] = emulator_script(context.launcher, root)
         move(runner, root, {path: real_path(path) for path in wrapped})
         runner.put(root, scripts)
         with shared.watched() if shared else nullcontext():

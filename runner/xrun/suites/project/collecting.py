@@ -49,8 +49,8 @@ class Launch:
     """Whether any program that the test links is at once replaced by a script that starts it under the emulator."""
     report_arguments: Sequence[str] = ()
     """Arguments that make a test framework write to `REPORT`. A user who repeats the test does not need them."""
-    only_lists: bool = False
-    """Whether the command only asks the program for its sub-tests."""
+    is_main: bool = True
+    """Whether this is the command that a user would repeat, and not one that lists sub-tests or follows up on them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,7 +128,7 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
     # The slots are taken here, so that the wait for them is not counted as the test's time.
     with runner.slots.take(launch.slots, context.session.stop):
         began, command = time.monotonic(), Command(launch.argv, launch.cwd, env, launch.timeout, slots=0)
-        if not launch.only_lists:
+        if launch.is_main:
             context.hooks.before_command(command)
         added = [word.replace(REPORT, str(folder / "report.xml")) for word in launch.report_arguments]
         command = replace(command, argv=[*launch.argv, *added])

@@ -22,6 +22,8 @@ _LONGEST_SELECTION = 50_000
 """The most characters of names for one process. Linux limits a single argument to 128 KiB."""
 _MOST_BLIND_RUNS = 40
 """How many processes in a row may die without starting any sub-test, before the test is given up as a whole."""
+_MOST_RECHECKS = 20
+"""How many of a program's failed sub-tests are run again alone."""
 _WORST_FIRST = ("unfinished", "failed", "passed", "skipped")
 
 
@@ -45,7 +47,7 @@ def run_sub_tests(project: BuiltProject, test: FrameworkTest) -> list[Observatio
     context, framework = project.context, test.framework
     if context.job.debugger:
         return None if test.whole else _under_debugger(project, test)
-    listing = run_test(project, replace(test.launch, report_arguments=framework.listing_arguments, only_lists=True))
+    listing = run_test(project, replace(test.launch, report_arguments=framework.listing_arguments, is_main=False))
     names = Counter(framework.listed(listing.report, listing.stdout.text) if listing.ending.code is not None else ())
     if not names or listing.error:
         # A program that cannot even list its sub-tests has failed for any of them that was asked for.
@@ -54,7 +56,13 @@ def run_sub_tests(project: BuiltProject, test: FrameworkTest) -> list[Observatio
             [observed(project, test.name, listing, passed=False, compares=False, pattern=None)] if is_broken else None
         )
     wanted = [name for name in names if test.whole or context.job.wants(f"{test.name}/{name}", test.name)]
-    return _Runs(project, test, names).run(wanted)
+    runs = _Runs(project, test, names)
+    observations = runs.run(wanted)
+    alone = replace(test, whole=False, launch=replace(test.launch, is_main=False))
+    for name, failed in list(runs.failed_after_others.items())[:_MOST_RECHECKS]:
+        if all(each.ran for each in _Runs(project, alone, names).run([name]) or [failed]):
+            failed.result.mark_order_dependent()
+    return observations
 
 
 def _under_debugger(project: BuiltProject, test: FrameworkTest) -> list[Observation]:
@@ -84,6 +92,7 @@ class _Runs:
         """`listed` counts the sub-tests of each name. Those with the same name make one case."""
         self._project, self._context, self._test, self._listed = project, project.context, test, listed
         self._found: dict[str, Observation] = {}
+        self.failed_after_others: dict[str, Observation] = {}
         self._waiting = deque[list[str]]()
         self._unexplained: list[Observation] = []
         self._slow: Observation | None = None
@@ -92,22 +101,23 @@ class _Runs:
         self._files: dict[str, Output] = {}
 
     def run(self, wanted: list[str]) -> list[Observation] | None:
-        runs_all = self._test.whole
+        runs_all, launch = self._test.whole, self._test.launch
         if runs_all:
             self._waiting.append(wanted)
         else:
             self._waiting += [[name] for name in wanted] if self._context.job.isolate else _batches(wanted)
         while self._waiting:
-            names, launch = self._waiting.popleft(), self._test.launch
+            names = self._waiting.popleft()
             self._context.doing(f"{self._test.name}: sub-test {len(self._found) + 1:,} of {len(wanted):,}")
             argv = [*launch.argv, *([] if runs_all else self._test.framework.select(names))]
-            launch = replace(launch, argv=argv, report_arguments=self._test.framework.report_arguments)
-            done = run_test(self._project, launch)
+            done = run_test(
+                self._project, replace(launch, argv=argv, report_arguments=self._test.framework.report_arguments)
+            )
             results = self._test.framework.results(done.report, done.stdout.text)
             if runs_all and not results and self._test.passed(done):
                 return None
             self._take(names, done, results, was_unfiltered=runs_all)
-            runs_all = False
+            runs_all, launch = False, replace(launch, is_main=False)
         return [*(self._found[name] for name in wanted if name in self._found), *self._test_itself()]
 
     def _take(self, names: list[str], done: FinishedTest, results: list[SubResult], *, was_unfiltered: bool) -> None:
@@ -159,11 +169,7 @@ class _Runs:
         for each in results:
             message, own = project.tidy(each.message), printed.get(each.name, "")
             seen = self._found[each.name] = self._observation(each.name, Status.REFERENCE, "")
-            seen.shared_process, seen.result.seconds, seen.result.raised = (
-                each.name != first,
-                each.seconds,
-                [*done.raised],
-            )
+            seen.result.seconds, seen.result.raised = each.seconds, [*done.raised]
             if each.outcome == "passed":
                 text = stdout.get(each.name, "") if self._test.compares else ""
                 seen.ran, seen.outputs = True, (text_output(project, "stdout", text),) if text else ()
@@ -176,6 +182,8 @@ class _Runs:
                 seen.result.message = " ".join(message.split())[:300] or f"the program reports it as {each.outcome}"
                 seen.result.exit_code = done.inner_ending.code if each.outcome == "failed" else None
                 own = own if framework.keeps_stdout and own else f"{message}\n{own}"
+            if seen.result.status.is_finding and each.name != first:
+                self.failed_after_others[each.name] = seen
             if seen.outputs or seen.result.status.is_finding:
                 kept = Capture(PRINTED_LIMIT)
                 kept(own.encode())

@@ -1,0 +1,59 @@
+"""Lets a program run on another host, although it could not be linked statically.
+
+That happens when it uses one of the project's own shared libraries. If the host's C library will not do, the program
+gets the one that it was linked against, as a static program would.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+
+from xrun.machines.base import Command, Content
+from xrun.suites.base import JobContext
+from xrun.toolchains.setup import Launcher
+from xrun.toolchains.tools import first_line
+
+
+def launcher_with_runtime(context: JobContext, programs: list[Path], libraries: list[Path], sample: str) -> Launcher:
+    """The launcher for these dynamically linked programs. `sample` is the path of one of them on the runner."""
+    setup, usual = context.setup, context.launcher
+    loader, _ = _dynamic_section(programs[0])
+    if setup.runner.run(Command([*usual.prefix, loader, "--list", sample], env=usual.env, timeout=60)).ending.ok:
+        return usual
+    own = {path.name.partition(".so")[0] for path in libraries}
+    waiting = {PurePosixPath(loader).name, *_needed([*programs, *libraries])}
+    files: dict[str, Content] = {}
+    seen: set[str] = set()
+    while waiting := {name for name in waiting - seen if name.partition(".so")[0] not in own}:
+        seen |= waiting
+        paths = {name: context.session.once_for((setup.toolchain, name), _library, context, name) for name in waiting}
+        found = {name: path for name, path in paths.items() if path}
+        files |= found
+        waiting = _needed(found.values())
+    folder = context.session.once_for((setup.runner, *sorted(files.items())), _send, context, files)
+    return Launcher((*usual.prefix, str(folder / PurePosixPath(loader).name), "--library-path", str(folder)), usual.env)
+
+
+def _library(context: JobContext, name: str) -> Path | None:
+    toolchain = context.setup.toolchain
+    path = Path(first_line(context.setup.builder, [*toolchain.cc, f"-print-file-name={name}"], toolchain.env))
+    return path.resolve() if path.is_absolute() and path.is_file() else None
+
+
+def _send(context: JobContext, files: dict[str, Content]) -> PurePosixPath:
+    folder = context.setup.runner.work / context.session.unique("runtime")
+    context.setup.runner.put(folder, files)
+    return folder
+
+
+def _needed(paths: Iterable[Path]) -> set[str]:
+    return {name for path in paths for name in _dynamic_section(path)[1]}
+
+
+def _dynamic_section(path: Path) -> tuple[str, list[str]]:
+    """The path of a file's dynamic loader, and the names of the libraries that it needs."""
+    from elftools.elf.elffile import ELFFile
+
+    with path.open("rb") as file:
+        elf = ELFFile(file)
+        loader = "".join(segment.get_interp_name() for segment in elf.iter_segments("PT_INTERP"))
+        return loader, [tag.needed for part in elf.iter_segments("PT_DYNAMIC") for tag in part.iter_tags("DT_NEEDED")]
