@@ -10,6 +10,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as in the xrun command
 
 import overhead
 import printing
+import projects
 import scale
 import waiting
 import xrun
@@ -19,7 +20,7 @@ BENCHMARKS = {
     for each in (
         *(scale.small_cases, overhead.builds, overhead.cmake, overhead.backends),
         *(scale.comparison, overhead.startup, scale.growth, scale.sweep, waiting.report, waiting.interruption),
-        printing.stdout,
+        *(printing.stdout, projects.reuse, projects.cold_projects),
     )
 }
 

@@ -48,6 +48,13 @@ def pytest_configure(config):
         raise pytest.UsageError(f"FAST in tests/conftest.py lists {', '.join(missing)}, which is not in tests/")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("slow_on_docker") and "docker" in item.callspec.id:
+            item.add_marker(pytest.mark.slow)
+
+
 def pytest_ignore_collect(collection_path, config):
     if config.getoption("fast") and collection_path.is_file():
         return None if any(collection_path.is_relative_to(TESTS / name) for name in FAST) else True

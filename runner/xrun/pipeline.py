@@ -143,6 +143,7 @@ def _run(
             sources=digest_of_sources(session, plan) if selection.shard else "",
             optional=list(plan.suite.optional),
             allow=list(plan.suite.allow),
+            not_needed_in=[job.cell.name for job in planned.spared if job.plan is plan],
             sweeps_left_out=[] if selection.exhaustive else plan.sweeps(),
             jobs=[job.cell.name for job in planned.jobs if job.plan is plan and job.name not in planned.brought_along],
         )

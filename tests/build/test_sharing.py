@@ -47,6 +47,7 @@ def test_a_build_that_depends_on_the_cell_is_not_shared(project, finds_out):
     assert in_each_length(project, {"cmake": "."}) == ([16, 32, 64], 3)
 
 
+@pytest.mark.slow_on_docker
 def test_a_large_file_is_stored_once_and_a_test_that_writes_to_it_spoils_no_other(project, backend):
     main = r"""
         #include <stdio.h>

@@ -116,6 +116,8 @@ class World:
         if kind != "kernels":
             config = "#define MORE (@setting@ + 7 * @CHOICE@ + 49 * 1$ENV{FOR_CMAKE} + 343 * MADE)\n"
             project.write({"config.h.in": config, "main.c": MAIN_C, "configure": CONFIGURE})
+            if kind == "make":  # without a file of its configure step, all of such a build is made again
+                project.write({"main.c": MAIN_C.replace("config.h", "main.o")})
             project.write({"make.sh": 'echo "#define MADE $(cat "$1")" >>made.h\n'})
             for edit in (self.change_setting, self.change_table, self.change_cached_default):
                 edit()

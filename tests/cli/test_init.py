@@ -72,7 +72,9 @@ PROJECTS = {
 def test_the_suite(project, name):
     files, suite = PROJECTS[name]
     write_starter(project.write(files).folder)
-    assert yaml.safe_load((project.folder / "matrix.yaml").read_text())["suites"] == {"project": suite}
+    assert yaml.safe_load((project.folder / "matrix.yaml").read_text())["suites"] == {
+        "project": suite | {"timeout": 600}
+    }
     assert load_matrix(project.folder / "matrix.yaml").strict
 
 

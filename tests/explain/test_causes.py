@@ -6,7 +6,7 @@ import pytest
 
 from support import FIXTURES, Project, need
 
-pytestmark = pytest.mark.xdist_group("causes")
+pytestmark = [pytest.mark.xdist_group("causes"), pytest.mark.slow]
 
 # program: the cell in which it fails, the cause, and how sure xrun can be
 TABLE = {

@@ -108,6 +108,7 @@ def test_a_cmake_projects_source_file_is_found(project):
     assert (found["cause"], found["confidence"], found["source"]) == ("char-signedness", "confirmed", "second.c")
 
 
+@pytest.mark.slow_on_docker
 def test_on_every_backend(project, backend):
     project.write({"main.c": SIGN}).matrix({"s390x": backend.target("s390x")}, tool=command_suite())
     assert verdicts(explained(project)) == {("char-signedness", "confirmed")}

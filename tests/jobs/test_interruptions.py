@@ -77,6 +77,7 @@ def test_runs_at_once_share_an_empty_cache(one_wrong, tmp_path):
     assert all(map(is_right, runs)), runs
 
 
+@pytest.mark.slow
 def test_kill_9_at_any_stage_leaves_a_cache_that_the_next_run_uses(one_wrong, tmp_path):
     began = time.monotonic()
     plain = one_wrong.run().digests

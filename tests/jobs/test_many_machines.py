@@ -19,9 +19,9 @@ DASK = [sys.executable, "-m", "dask"]
 def mixed(tmp_path_factory):
     """A project with every kind of suite, findings of several kinds and a sweep, and its plain run."""
     need("aarch64-linux-gnu-gcc", "s390x-linux-gnu-g++", "cmake", "ninja")
-    project = Project(tmp_path_factory.mktemp("mixed") / "project").copy(FIXTURES / "commands")
-    shutil.copytree(FIXTURES / "ctest-rules", project.folder / "rules")
+    project = Project(tmp_path_factory.mktemp("mixed") / "project")
     project.xrun("init")
+    shutil.copytree(FIXTURES / "ctest-rules", project.copy(FIXTURES / "commands").folder / "rules")
     with (project.folder / "kernels/scale.py").open("a") as file:
         file.write('    args = {"n": 256, "a": 2.5, "x": np.zeros(256, np.float32), "y": Out(np.float32, 256)}\n')
         file.write('    yield Case("no expect", args | {"x": x[:256]})\n')

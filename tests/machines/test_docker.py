@@ -28,6 +28,7 @@ def sleeping(project, dockerd, shared_cache):
     process.kill()
 
 
+@pytest.mark.slow
 def test_the_shipped_matrix_gives_the_bits_that_it_gives_here(project, dockerd, shared_cache, tmp_path):
     inside = project.run("--backend", "docker", matrix=ROOT / "matrix.yaml")
     here = project.run("--backend", "local", matrix=ROOT / "matrix.yaml", out=tmp_path / "here")

@@ -64,6 +64,7 @@ def test_the_expected_verdicts_are_those_of_make_check(project, tarball):
     assert found == {os.path.splitext(name)[0]: outcome for name, outcome in EXPECTED.items()}
 
 
+@pytest.mark.slow_on_docker
 def test_the_verdicts(project, backend, tarball):
     # A host that does not build has no compiler for a rule that compiles as it runs.
     suite = {"autotools": ".", **({"tests": "^(?!inner/check-local)"} if backend.name == "ssh" else {})}

@@ -111,6 +111,11 @@ def test_no_reference_is_built_for_tests_that_judge_themselves(project):
         assert [cell["name"] for cell in run.results["cells"]] == ["s390x/debug"]
         assert run.statuses("s390x/debug") == statuses
         assert not [line for line in run.stderr.splitlines() if "Building C" in line and "s390x" not in line]
+    earlier = project.matrix(["host", "s390x"], p={"cmake": ".", "optional": "native"}).run(
+        out=project.out.with_name("old")
+    )
+    project.matrix("s390x", p={"cmake": ".", "optional": "native"}).run()
+    assert project.xrun("diff", earlier.folder, project.out).code == 0, "the host cell is not gone"
     compared = project.matrix(["x86_64", "s390x"], p={"cmake": ".", "compare": "stdout"}).run("-t", "s390x")
     assert compared.cell("x86_64/debug")["brought_along"]
 

@@ -45,7 +45,7 @@ def tools():
 @pytest.fixture(scope="module")
 def run(module_backend, tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("rules") / "project").copy(FIXTURES / "ctest-rules")
-    run = project.matrix({"s390x": module_backend.target("s390x")}, rules={"cmake": "."}).run()
+    run = project.matrix({"host": None, "s390x": module_backend.target("s390x")}, rules={"cmake": "."}).run()
     assert {path.name for path in project.folder.iterdir()} == {"CMakeLists.txt", "tool.c", "data", "matrix.yaml"}
     return run
 
@@ -65,7 +65,9 @@ def test_an_older_x86_is_not_escaped_by_running_natively(project):
     project.copy(FIXTURES / "ctest-rules")
     source = project.folder / "tool.c"
     source.write_text(source.read_text().replace("!*(const char *)&one", '!__builtin_cpu_supports("sse4.2")'))
-    run = project.matrix({"old": {"arch": "x86_64", "cpu": "qemu64"}}, rules={"cmake": ".", "tests": "^by_"}).run()
+    run = project.matrix(
+        {"host": None, "old": {"arch": "x86_64", "cpu": "qemu64"}}, rules={"cmake": ".", "tests": "^by_"}
+    ).run()
     assert run.statuses("old/debug") == dict.fromkeys(STARTS, FAILED)
     assert run.statuses("host/debug") == dict.fromkeys(STARTS, OK)
 
@@ -122,6 +124,7 @@ def test_init_writes_the_suite_and_stdout_is_compared_on_request(project):
     assert "200 for -56" in project.run("-t", "s390x", "-p", "debug").case("s390x/debug", "t")["message"]
 
 
+@pytest.mark.slow
 def test_catch2_discovery(project):
     project.write(
         {

@@ -114,6 +114,7 @@ def test_a_case_that_only_some_cells_have_is_missing_from_the_others(project):
     assert project.matrix("s390x", tool=suite | {"optional": "more"}).run().code == 0
 
 
+@pytest.mark.slow_on_docker
 def test_build_packages_bring_a_tool(project, backend):
     project.write({"main.c": "#if 0\nnot C\n#endif\nint main(void) {}\n"})
     suite = command_suite("plain.c", build_packages="unifdef")

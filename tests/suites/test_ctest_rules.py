@@ -128,7 +128,7 @@ def test_a_program_that_a_fixture_compiles_is_emulated(project):
         endforeach()
     """
     project.write({"new.c": 'int main(void) { return !__builtin_cpu_supports("sse4.2"); }'})
-    run = with_actor(project, text, {"old": {"arch": "x86_64", "cpu": "qemu64"}}).run()
+    run = with_actor(project, text, {"host": None, "old": {"arch": "x86_64", "cpu": "qemu64"}}).run()
     made = {"make_own": "passed", "make_host": "passed", "run_host": "error"}
     assert outcomes(run, "host/debug") == made | {"run_own": "passed"}, run
     assert outcomes(run, "old/debug") == made | {"run_own": "failed"}, run
@@ -170,7 +170,7 @@ def test_a_variable_that_cannot_reach_the_program_costs_only_its_test(project):
         add_test(NAME no_path COMMAND actor - out fine)
         set_tests_properties(no_path PROPERTIES ENVIRONMENT "PATH=/nowhere;IFS=a" PASS_REGULAR_EXPRESSION fine)
     """
-    run = with_actor(project, text, "s390x").run()
+    run = with_actor(project, text, ["host", "s390x"]).run()
     assert outcomes(run, "host/debug") == {"odd": "passed", "no_path": "passed"}, run
     assert outcomes(run, "s390x/debug") == {"odd": "error", "no_path": "passed"}, run
 

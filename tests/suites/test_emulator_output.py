@@ -47,7 +47,7 @@ def test_qemu_is_told_to_keep_quiet(noisy):
     targets = {"haswell": {"arch": "x86_64", "cpu": "Haswell"}, "rvv": {"arch": "riscv64", "cpu": "rv64,v=true"}}
     scripts = command(joined="./t 2>&1", read_by_the_script='[ "$(./t 2>&1)" = 42 ] && echo 1')
     run = noisy.write({"CMakeLists.txt": TESTS}).matrix(targets, c={"cmake": "."}, s=scripts).run()
-    assert run.code == 0 and len(run.results["cases"]) == 9, run
+    assert run.code == 0 and len(run.results["cases"]) == 8, run
     assert "QEMU does not emulate these features of Haswell" in run.cell("haswell/debug")["notes"][0]
 
 
@@ -56,5 +56,5 @@ def test_the_lines_of_an_emulator_that_cannot_be_told_are_taken_out(noisy):
     targets = {"own": {"arch": "x86_64", "emulator": str(noisy.folder / "emulate")}}
     scripts = command(joined="./t 2>&1", in_a_file='./t 2>"$XRUN_OUT/log.txt"; echo 1')
     run = noisy.matrix(targets, c={"cmake": "."}, s=scripts, k={"kernels": "k"}).run()
-    assert run.code == 0 and len(run.results["cases"]) == 8, run
+    assert run.code == 0 and len(run.results["cases"]) == 7, run
     assert run.case("own/debug", "answer")["printed"] == "42\n"

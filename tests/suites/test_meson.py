@@ -25,6 +25,7 @@ def by_meson(tmp_path_factory):
     return {each["name"].split()[-1]: words.get(each["result"], "fail") for each in logged}
 
 
+@pytest.mark.slow_on_docker
 def test_the_verdicts(project, backend, by_meson):
     targets = {"x86_64": {"backend": "local"}} if backend.name == "local" else {}
     run = (

@@ -191,6 +191,7 @@ def test_what_sub_tests_print_is_compared_and_one_that_a_cell_lacks_is_a_warning
     assert "the cell lacks run/A.only_debug" in "".join(run.results["warnings"])
 
 
+@pytest.mark.slow_on_docker
 def test_on_another_architecture(gtest, backend):
     need("s390x-linux-gnu-g++", "qemu-s390x-static")
     bodies = {"first": "", "sign": "EXPECT_TRUE(char_is_signed);", "asserts": "assert(char_is_signed);", "last": ""}

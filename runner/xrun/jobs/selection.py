@@ -86,6 +86,8 @@ class Schedule:
     """The names of the reference jobs that were not selected, but that the selected jobs need."""
     references: dict[str, list[Job]] = field(default_factory=dict)
     """For each suite, the reference cell's job and then those of its stand-ins, which run only when needed."""
+    spared: list[Job] = field(default_factory=list)
+    """The jobs of an added host cell that are left out, because their tests need no reference."""
     listings: dict[str, Job] = field(default_factory=dict)
     """For each suite that does not run in the added host cell, a job that lists the cases which it would have there."""
     unused_filters: list[str] = field(default_factory=list)
@@ -127,6 +129,7 @@ def schedule(matrix: Matrix, plans: dict[str, Plan], selection: Selection) -> Sc
         names = [name for plan in plans.values() for name in plan.cases(matrix.reference) or ()]
         raise nothing_selected(selection, names)
     result = Schedule(unused_filters=_unused_filters(selection, chosen) if failed is None else [])
+    result.spared = spared
     result.listings = {job.plan.name: replace(job, only_lists=True) for job in spared if job.as_reference}
     if selection.shard:
         chosen = _shard(chosen, *selection.shard)

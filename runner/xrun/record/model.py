@@ -298,6 +298,8 @@ class SuiteResult:
     optional: list[str] = field(default_factory=list)
     jobs: list[str] = field(default_factory=list)
     """The cells that were selected to run it."""
+    not_needed_in: list[str] = field(default_factory=list)
+    """The cells that xrun added as a reference, and left out because the suite's tests judge themselves."""
     sweeps_left_out: list[str] = field(default_factory=list)
     """The cases that only `--exhaustive` runs, in a run without it."""
     allow: list[str] = field(default_factory=list)

@@ -78,6 +78,13 @@ def _ran(results: Results, other: Results) -> dict[tuple[str, str, str], CaseRes
     return ran
 
 
+def _references_done_without(old: Results, new: Results) -> set[tuple[str, str]]:
+    """The cells and suites that the old run had only as a reference, and that the new run had no need of."""
+    ran = {case.key[:2] for case in new.cases}
+    brought_along = {(cell.name, suite.name) for cell in old.cells if cell.brought_along for suite in new.suites}
+    return (brought_along - ran) | {(cell, suite.name) for suite in new.suites for cell in suite.not_needed_in}
+
+
 def _split_tests(results: Results) -> set[tuple[str, str, str]]:
     return {(*case.key[:2], case.parent) for case in results.cases if case.parent and not case.missing}
 
@@ -92,8 +99,11 @@ def compare_runs(old: Results, new: Results) -> Difference:
     if old.seed != new.seed:
         found.notes.append(f"The seeds differ ({old.seed}, {new.seed}), so kernels' bits and errors are not compared.")
     before, after = _ran(old, new), _ran(new, old)
+    spared = _references_done_without(old, new)
+    before = {key: case for key, case in before.items() if key[:2] not in spared}
     old_cells, new_cells = ({cell.name for cell in run.cells} for run in (old, new))
-    for kind, run, others in (("gone", old, new_cells), ("added", new, old_cells)):
+    unneeded = {cell for cell, _ in spared} - {key[0] for key in before}
+    for kind, run, others in (("gone", old, new_cells | unneeded), ("added", new, old_cells)):
         found.changes += [
             Change(kind, cell.name, "", "", plural(sum(c.cell == cell.name for c in run.cases), "case"))
             for cell in run.cells

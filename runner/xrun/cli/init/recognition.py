@@ -17,6 +17,7 @@ _NAMED_LIKE_A_TEST = re.compile(r"(?i)test|check")
 _MARKS_A_PROJECT = re.compile(
     r"Cargo\.toml|pyproject\.toml|setup\.py|SConstruct|wscript|BUILD(\.bazel)?|fpm\.toml|configure"
 )
+_TIMEOUT = "timeout: 600              # seconds for one case, since emulation is slow"
 _NO_TESTS = "xrun found no tests in this project."
 
 
@@ -63,6 +64,7 @@ def propose(top: Path) -> Proposal | None:
         best = (make if make and make.tests else None) or _autotools_programs(top, files) or best or make
     if best is None:
         return _kernel_descriptions(top, files) or _loose_sources(top, files)
+    best.keys.append(_TIMEOUT)
     if others := sorted({each.system for each in found if each.tests} - {best.system}):
         best.guesses.append(
             f"{best.system} has the most tests. The project also declares some for {' and '.join(others)}."
@@ -174,7 +176,7 @@ def _make(top: Path, files: list[Path]) -> Proposal | None:
         build = f"{build} {' '.join(programs)}" if programs else '":"'
     keys = [f"build: {build}", "incremental: true"]
     if target:
-        keys += [f"run: {{{target}: make {target} {compilers}}}", "compare: status", "timeout: 600"]
+        keys += [f"run: {{{target}: make {target} {compilers}}}", "compare: status"]
         guess = (
             f"`make {target}` runs the tests, and fails if one does. For a case each, list their commands under `run`."
         )

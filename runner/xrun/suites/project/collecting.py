@@ -41,6 +41,8 @@ class Launch:
 
     If it returns a limit, the timeout restarts with that limit.
     """
+    restarts_at: bytes = b""
+    """The timeout restarts whenever the test prints this to stdout."""
     one_stream: bool = False
     """Whether the command itself redirects its stderr to its stdout."""
     programs_of_later_tests: frozenset[str] = frozenset()
@@ -121,6 +123,8 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
         both(chunk)
         if launch.one_stream and capture is stdout:
             stderr(chunk)
+        if launch.restarts_at and capture is stdout and launch.restarts_at in chunk:
+            deadline.restart()
         if new_timeout and (seconds := new_timeout(both.text)):
             deadline.seconds, new_timeout = seconds, None
             deadline.restart()

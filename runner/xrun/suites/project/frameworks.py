@@ -34,6 +34,8 @@ class Framework(ABC):
     report_arguments: tuple[str, ...]
     keeps_stdout = False
     """Whether the program prints what it always does, although it writes a report."""
+    start_line = b""
+    """What it prints as each sub-test starts, if anything."""
 
     @abstractmethod
     def listed(self, report: bytes, stdout: str) -> list[str]:
@@ -75,6 +77,7 @@ class GoogleTest(Framework):
     listing_arguments = ("--gtest_list_tests",)
     report_arguments = (f"--gtest_output=xml:{REPORT}", "--gtest_color=no")
     keeps_stdout = True
+    start_line = b"[ RUN      ] "
 
     _ONE_RUN = re.compile(r"(?s)\[ RUN      \] (\S+)\n(.*?)(?:\[ +(OK|FAILED|SKIPPED) +\] \1\b[^\n]*\n|\Z)")
     _OWN_LINE = re.compile(

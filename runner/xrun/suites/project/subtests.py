@@ -92,6 +92,7 @@ class _Runs:
         """`listed` counts the sub-tests of each name. Those with the same name make one case."""
         self._project, self._context, self._test, self._listed = project, project.context, test, listed
         self._found: dict[str, Observation] = {}
+        self._restarts_at = b"" if test.has_own_limit else test.framework.start_line
         self.failed_after_others: dict[str, Observation] = {}
         self._waiting = deque[list[str]]()
         self._unexplained: list[Observation] = []
@@ -101,7 +102,7 @@ class _Runs:
         self._files: dict[str, Output] = {}
 
     def run(self, wanted: list[str]) -> list[Observation] | None:
-        runs_all, launch = self._test.whole, self._test.launch
+        runs_all, launch = self._test.whole, replace(self._test.launch, restarts_at=self._restarts_at)
         if runs_all:
             self._waiting.append(wanted)
         else:
@@ -146,7 +147,7 @@ class _Runs:
     def _decided(self, results: list[SubResult], asked: set[str], done: FinishedTest, *, died: bool) -> list[SubResult]:
         """The results that are final, one for each name."""
         decided: list[SubResult] = []
-        ran_out = done.ending.timed_out or done.ending.over_memory
+        ran_out = (done.ending.timed_out and not self._restarts_at) or done.ending.over_memory
         for name, same in grouped((each for each in results if each.name in asked), lambda each: each.name).items():
             worst = min(same, key=lambda each: _WORST_FIRST.index(each.outcome))
             if worst.outcome == "unfinished":
@@ -182,7 +183,7 @@ class _Runs:
                 seen.result.message = " ".join(message.split())[:300] or f"the program reports it as {each.outcome}"
                 seen.result.exit_code = done.inner_ending.code if each.outcome == "failed" else None
                 own = own if framework.keeps_stdout and own else f"{message}\n{own}"
-            if seen.result.status.is_finding and each.name != first:
+            if seen.result.status in (Status.FAILED, Status.CRASHED) and each.name != first:
                 self.failed_after_others[each.name] = seen
             if seen.outputs or seen.result.status.is_finding:
                 kept = Capture(PRINTED_LIMIT)
