@@ -77,6 +77,13 @@ def test_a_recipe_that_fails_after_it_has_made_its_target(built):
     assert built({"verdict": "bad"})[0] == "unbuilt"
 
 
+def test_a_recipe_that_always_runs_and_adds_to_its_file(built):
+    makefile = FILES["Makefile"].replace("other.o\n", "other.o | count\n", 1).replace("-DEXTRA=$(EXTRA)", "@flags")
+    makefile += "main.o other.o: | count\ncount:\n\ttest -s flags || printf -- -DEXTRA= >flags; printf 1 >>flags\n"
+    assert built({"Makefile": makefile})[0] == "1 1 1"
+    assert built({"other.h": "#define OTHER 2", "main.c": MAIN + "\n"})[0] == "2 1 1"
+
+
 def test_a_suite_that_does_not_say_so_is_built_every_time(project, built):
     project.matrix("host", p=SUITE | {"incremental": False})
     assert built() == built() == ("1 1 0", ["configure", "main", "other"])

@@ -59,13 +59,13 @@ CMAKE = """
 """
 MAKEFILE = """\
 FLAGS = -Iearly -Ilate @flags.txt -include config.h -include made.h -DTOP='""' -DCHOICE=%d
-t: main.o value.o $(patsubst %%.c,%%.o,$(wildcard extras/*.c)) | counts
+t: main.o value.o $(patsubst %%.c,%%.o,$(wildcard extras/*.c)) | count.txt
 \t$(CC) $^ -o $@
 %%.o: %%.c | made.h
 \t$(CC) $(FLAGS) -c $< -o $@
 made.h:
 \tsh make.sh table.txt
-counts:
+count.txt:
 \techo built >>count.txt
 """
 CONFIGURE = """
