@@ -34,6 +34,7 @@ def test_each_filter_narrows_the_build(project):
     assert (run.compiled("host/debug"), run.statuses("host/debug")) == (["three"], {"three": OK})
     run = cmake(project, programs, rest).run()
     assert (run.code, run.compiled("host/debug"), len(run.statuses("host/debug"))) == (0, [], 3)
+    assert "no test needs bench" in run.stdout
     assert cmake(project, programs, rest, build_targets="bench").run().compiled("host/debug") == ["bench"]
     wrong = cmake(project, programs, rest, build_targets="banch").run()
     assert wrong.code == 2 and "Did you mean 'bench'?" in wrong.stdout + wrong.stderr

@@ -184,3 +184,10 @@ def test_how_runs_are_paired(ours, theirs, differs):
         return [ProgramExit(name, argument, None if status == "-" else int(status)) for name, argument, status in runs]
 
     assert bool(describe_different_exit(exits(ours), exits(theirs), "reference")) == differs
+
+
+def test_a_program_that_skips_itself_in_one_cell_is_a_warning(project):
+    project.write({"main.c": "int main(void) { return (char)-1 > 0 ? 77 : 0; }"})
+    suite = {"build": "$CC main.c -o t", "run": "./t || test $? = 77", "compare": "status"}
+    run = project.matrix(["host", "s390x"], p=suite).run()
+    assert run.code == 0 and "t exited with status 77" in "".join(run.results["warnings"]), run

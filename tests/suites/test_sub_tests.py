@@ -189,6 +189,7 @@ def test_what_sub_tests_print_is_compared_and_one_that_a_cell_lacks_is_a_warning
     run = gtest.write({"t.cpp": text}).matrix("host", profiles, p=suite).run()
     assert run.statuses("host/release") == {"run/A.first": OK, "run/A.prints": "differs", "run/A.only_debug": "skipped"}
     assert "the cell lacks run/A.only_debug" in "".join(run.results["warnings"])
+    assert not gtest.matrix("host", profiles, p=suite | {"optional": "*.only_debug"}).run().results["warnings"]
 
 
 @pytest.mark.slow_on_docker

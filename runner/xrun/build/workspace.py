@@ -64,6 +64,8 @@ def start_line(launcher: Launcher, root: PurePosixPath, program: str, name: str 
     native_name = name if name and not launcher.prefix else '""'
     lines = [
         f'[ -z "$XRUN_STARTED" ] || printf "%s\\n" {program} >>"$XRUN_STARTED"',
+        # An unpacked tool may have started the program, which cannot load the library that such a tool gets.
+        '[ -z "$XRUN_TOOL_ROOT" ] || LD_PRELOAD=${LD_PRELOAD##*/relocate.so}',
         'if [ -n "$XRUN_LOADED" ]; then export LD_DEBUG_OUTPUT="$XRUN_LOADED"',
         'elif [ -n "$LD_DEBUG_OUTPUT" ]; then unset LD_DEBUG LD_DEBUG_OUTPUT; fi',
         f'[ -n "$XRUN_ENDINGS"{native_name} ] || exec {command}',

@@ -16,6 +16,8 @@ from xrun.warning_kinds import WarningKind
 
 _CLOSED_PIPE = 128 + signal.SIGPIPE
 """The status of a program that SIGPIPE killed. It is no failure, since in `program | head` it depends on timing."""
+_SKIPPED = 77
+"""The status with which a test says, by the convention of Automake and Meson, that it does not apply."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +95,10 @@ def describe_different_exit(ours: Sequence[ProgramExit], theirs: Sequence[Progra
     The runs of a program in the two cells are paired by their arguments. Runs whose arguments the other cell never used
     are paired by the program alone.
     """
+    # A program that skips itself in one cell has not failed there. It still gets the warning of `hidden_failures`.
+    ours, theirs = (
+        [replace(each, status=0) if each.status == _SKIPPED else each for each in side] for side in (ours, theirs)
+    )
     shared = {(each.program, each.arguments) for each in ours} & {(each.program, each.arguments) for each in theirs}
     pairs: dict[tuple[str, str | None], tuple[list[ProgramExit], list[ProgramExit]]] = defaultdict(lambda: ([], []))
     for side, exits in enumerate((ours, theirs)):

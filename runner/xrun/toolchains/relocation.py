@@ -49,7 +49,8 @@ def launchers_for(session: Session, root: Path, native: Toolchain) -> Path:
 def _launcher(program: Path, root: Path, library: Path) -> bytes:
     lines = [
         "#!/bin/sh",
-        f"export XRUN_TOOL_ROOT={shlex.quote(str(root))} LD_PRELOAD={shlex.quote(str(library))}",
+        f"export XRUN_TOOL_ROOT={shlex.quote(str(root))}",
+        f'export LD_PRELOAD={shlex.quote(str(library))}"${{LD_PRELOAD:+ $LD_PRELOAD}}"',
         f'exec {shlex.join([*_interpreter(program, root), str(program)])} "$@"',
     ]
     return os.fsencode("\n".join([*lines, ""]))

@@ -103,6 +103,9 @@ class ListedPlan(ProjectPlan[L]):
                 return
             self._test(context, first)
         if not _may_lack_something(context, first.left_out):
+            if first.left_out and is_whole_suite(context):
+                names = some_of(sorted(map(basename, first.left_out)), 3)
+                context.notes.append(f"no test needs {names}, so that was not built; `build_targets` can add it")
             return
         earlier = dict(context.observations)
         context.observations.clear()
