@@ -133,6 +133,8 @@ class NinjaBuildForTests(NinjaBuild):
             self._listing = listing = self.list_tests()
         except XrunError:  # the list of tests may be made from files that the build has yet to write
             context.session.check()
+            if not self.listing_can_change:
+                raise
             self._listing, self.rounds = None, [] if context.job.only_lists else [["all"], self._stated_targets]
             return
         if context.job.only_lists:

@@ -5,12 +5,8 @@ It reads the files that `meson test` reads, because `meson introspect` does not 
 
 import json
 import pickle
+from importlib import import_module
 from typing import Any
-
-
-def load(name: str) -> Any:
-    with open(f"build/meson-private/{name}", "rb") as file:
-        return pickle.load(file)
 
 
 def changes(env: Any) -> Any:
@@ -42,9 +38,11 @@ def describe(test: Any, setup: Any) -> Any:
 
 
 def main() -> None:
-    build = load("build.dat")
+    build = import_module("mesonbuild.build").load("build")
+    with open("build/meson-private/meson_test_setup.dat", "rb") as file:
+        tests = pickle.load(file)
     setup = build.test_setups.get(build.test_setup_default_name)
-    print(json.dumps([describe(test, setup) for test in load("meson_test_setup.dat")]))
+    print(json.dumps([describe(test, setup) for test in tests]))
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ class MesonTest(Test):
         if self.speaks_tap:
             outcome, reason = _tap_outcome(printed.decode(errors="replace"))
             outcome = outcome if ending.ok else "error"
-        elif ending.code == _SKIP:
+        elif ending.code == _SKIP != self.exit_status:
             outcome, reason = "skipped", f"it exited with status {_SKIP}"
         else:
             outcome = (
