@@ -22,7 +22,7 @@ def by_meson(tmp_path_factory):
     subprocess.run(["meson", "test", "-C", build], capture_output=True, timeout=120)
     words = {"OK": "pass", "EXPECTEDFAIL": "pass", "SKIP": "skip"}
     logged = map(json.loads, (build / "meson-logs/testlog.json").read_text().splitlines())
-    return {each["name"].split()[-1]: words.get(each["result"], "fail") for each in logged}
+    return {each["name"].split()[-1].removeprefix("verdicts:"): words.get(each["result"], "fail") for each in logged}
 
 
 @pytest.mark.slow_on_docker
