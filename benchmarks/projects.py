@@ -7,12 +7,7 @@ from pathlib import Path
 
 from measuring import CORES, ROOT, Figure, compiler, emulator, shell, side_by_side, write, xrun
 
-_LIBRARY = sorted(
-    str(path.relative_to(ROOT))
-    for folder in ("convert", "linalg", "reduce")
-    for path in (ROOT / "kernels" / folder).glob("*.c")
-    if not re.search(r"_(avx2|neon|sve|vx|bfmmla)\.c$", path.name)
-)
+_LIBRARY = [f"kernels/{name}.c" for name in ("convert/bf16", "convert/minifloat", "libm/libm", "reduce/reduce")]
 _TESTS = [f"test{number}" for number in range(8)]
 _SMALL_PROJECT = {
     "main.c": "int main(void) { return 0; }\n",
