@@ -14,7 +14,7 @@ from xrun.cache import FOLDERS, cache_root, file_digest
 from xrun.errors import Mistake
 from xrun.globs import matches
 from xrun.machines.base import Content, Link
-from xrun.machines.commandlog import log_command
+from xrun.machines.commandlog import log_command, log_comment
 from xrun.record.folder import MARKER
 from xrun.session import Session, once_per_session
 
@@ -160,13 +160,14 @@ def snapshot(session: Session, tree: Tree) -> dict[str, Content]:
     All cells are built from these, so an edit during the run cannot make later cells differ from earlier ones.
     """
     folder, taken = session.local.work / session.unique("snapshot"), dict[str, Content]()
+    log_comment(f"copy the sources into {folder}")
     for name, content in files_of(session, tree).items():
         session.check()
         if not isinstance(content, Path):
             taken[name] = content
         # An editor's temporary file may have been removed since the files were listed.
         elif content.exists():
-            session.local.put(folder, {name: content})
+            session.local.put_without_logging(folder, {name: content})
             taken[name] = Path(folder, name)
     return taken
 

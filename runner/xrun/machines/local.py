@@ -151,6 +151,9 @@ class LocalMachine(Machine):
 
     def put(self, folder: PurePosixPath, files: Mapping[str, Content], *, touch: bool = False) -> None:
         log_comment(f"put {len(files)} file(s) into {folder}")
+        self.put_without_logging(folder, files, touch=touch)
+
+    def put_without_logging(self, folder: PurePosixPath, files: Mapping[str, Content], *, touch: bool = False) -> None:
         try:
             Path(folder).mkdir(parents=True, exist_ok=True)
             for name, content in files.items():
