@@ -7,7 +7,7 @@ import shutil
 import signal
 import threading
 from collections.abc import Callable, Hashable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack
 from functools import wraps
 from itertools import count
@@ -159,7 +159,24 @@ class Session:
         if len(items) <= 1:
             return [work(item) for item in items]
         with ThreadPoolExecutor(min(len(items), threads or self.jobs + 1)) as pool:
-            return list(pool.map(work, items))
+            futures = [pool.submit(work, item) for item in items]
+            try:
+                return [_ended(future).result() for future in futures]
+            finally:
+                # After an error, drop the work that has not started and wait for the rest.
+                for future in [each for each in futures if not each.cancel()]:
+                    _ended(future)
+
+
+def _ended(future: Future[T]) -> Future[T]:
+    """Wait until the future has a result or an error.
+
+    The system may hand a signal to any thread, and Python then runs its handler only when the main thread next wakes.
+    So one long wait could miss Ctrl-C.
+    """
+    while not future.done():
+        wait([future], timeout=0.1)
+    return future
 
 
 def once_per_session(make: Callable[Concatenate[Session, P], T]) -> Callable[Concatenate[Session, P], T]:

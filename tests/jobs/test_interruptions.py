@@ -48,6 +48,13 @@ def test_a_signal_ends_every_child_and_leaves_a_readable_run(project, hanging, n
     assert "was interrupted" in project.xrun("report", project.out).stdout
 
 
+def test_a_signal_that_reaches_a_worker_thread_ends_the_run_too(project, hanging):
+    process, children = hanging
+    worker = next(thread.id for thread in psutil.Process(process.pid).threads() if thread.id != process.pid)
+    os.kill(worker, signal.SIGINT)  # Linux may pick any thread of the process, but it tries this one first
+    assert project.finish(process, timeout=30).code == 130 and not alive(children)
+
+
 def test_kill_9_leaves_no_child_and_no_run_that_passes_for_whole(project, hanging):
     process, children = hanging
     process.kill()
