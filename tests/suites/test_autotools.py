@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from support import FIXTURES, Project, need
+from xrun.suites.autotools.plan import _has_current_configure
 
 OUTCOMES = {"identical": "pass", "skipped": "skip", "failed": "fail", "crashed": "fail"}
 SCRIPTS = {
@@ -102,6 +103,53 @@ def test_a_bundle_and_an_edit_behind_an_old_configure(project, tmp_path):
     assert run.statuses("s390x/debug") == {"one": "failed", "two": "identical", "three": "unbuilt"}, run
     done = project.xrun("repro", project.out, "s390x/debug", "one", "--bundle", tmp_path / "bundle")
     assert "was tried, and reproduces the finding" in done.stdout, done
+
+
+def test_all_that_make_check_does_besides_the_tests(project):
+    makefile = """
+        SUBDIRS = . by_hand idle
+        export WANTED = $(srcdir)/v.h
+        BUILT_SOURCES = made.h
+        made.h: ; touch $@
+        check_PROGRAMS = exported only_compiled
+        EXTRA_PROGRAMS = helper
+        TESTS = second.test first.test exported
+        first.log: helper
+        second.log: first.log
+        check: extra
+        extra: ; false
+    """
+    files = {
+        "configure.ac": SMALL["configure.ac"],
+        "Makefile.am": makefile,
+        "by_hand/Makefile": "all:\ncheck: ; false\n",
+        "idle/Makefile": "all:\ncheck: all\n",
+        "exported.c": '#include <stdlib.h>\nint main(void) { return getenv("WANTED") ? 0 : 77; }',
+        "helper.c": SMALL["two.c"],
+        "only_compiled.c": "int main(void) { return 0; }",
+        "first.test": "#!/bin/sh\n[ -x helper ] || exit 77\ntouch first.ran\n",
+        "second.test": "#!/bin/sh\n[ -f first.ran ] || exit 77\n",
+    }
+    assert shell("chmod +x *.test", project.write(files).folder).returncode == 0
+    run = project.matrix("host", p={"autotools": "."}).run()
+    passed = dict.fromkeys(["first.test", "second.test", "exported"], "identical")
+    assert run.statuses("host/debug") == passed | {"by_hand/check": "failed", "extra": "failed"}, run
+    project.write({"Makefile.am": "check_PROGRAMS = helper only_compiled\nTESTS = helper\n"})
+    run = project.write({"only_compiled.c": "#error too small"}).run()
+    assert run.statuses("host/debug") == {"(all)": "unbuilt", "helper": "identical"}, run
+
+
+@pytest.mark.parametrize(
+    ("edited", "is_current"),
+    [("one.c", True), *((name, False) for name in ("configure.ac", "m4/own.m4", "tests.am", "sub/Makefile.am"))],
+)
+def test_an_edit_of_any_input_outdates_configure(tmp_path, edited, is_current):
+    names = ["configure", "configure.ac", "Makefile.am", "Makefile.in", "sub/Makefile.in", edited]
+    files = {name: tmp_path / name.replace("/", "-") for name in names}
+    for name, path in files.items():
+        path.touch()
+        os.utime(path, (1002, 1002) if name == edited else (1000, 1000))
+    assert _has_current_configure(files, ".") is is_current
 
 
 def test_a_plain_configure_that_lacks_its_host_says_so(project, tarball):

@@ -12,10 +12,11 @@ from xrun.build.scripted import ScriptedBuild, Scripts
 from xrun.build.steps import first_error
 from xrun.build.workspace import BuildWorkspace
 from xrun.errors import Unbuilt
+from xrun.record.model import WHOLE_SUITE
 from xrun.suites.autotools.listing import RULES, Folder, list_folders, tests_in
 from xrun.suites.autotools.settings import AutotoolsSuite
 from xrun.suites.base import JobContext
-from xrun.suites.listed.choosing import pending
+from xrun.suites.listed.choosing import is_whole_suite, pending
 from xrun.suites.listed.ctest import Settings, Test
 from xrun.suites.listed.plan import BuiltTests
 from xrun.suites.project.review import reviewed
@@ -75,7 +76,7 @@ class AutotoolsBuild:
             workspace=workspace,
             settings=self._settings,
             tests=[test for _, test in self._tests],
-            unbuilt=self._unbuilt(failure, present) if failure else {},
+            unbuilt=self._unbuilt(failure, present, absent & self._asked) if failure else {},
             absent=absent,
             left_out=absent - self._asked,
         )
@@ -93,15 +94,16 @@ class AutotoolsBuild:
         # Automake does the folders inside a folder first.
         ordered = sorted(self._folders, key=self._position)
         self._tests = [
-            (each, test) for each in ordered for test in tests_in(each, self._settings, is_top=each.name == ".")
+            (each, test) for each in ordered for test in tests_in(each, self._settings, parent=self._parent(each))
         ]
         waiting = pending(context, [test for _, test in self._tests])
         if context.job.only_lists or not waiting:
             return ":"
         wanted = [(folder, test) for folder, test in self._tests if test.name in waiting]
         stated = list(context.suite.build_targets)
-        # A script may start any of the programs.
-        needs_all = everything or (not stated and any(not _is_program(folder, test) for folder, test in wanted))
+        # A script may start any of the programs. And for some programs, the test is that they compile.
+        has_script = not stated and any(not _is_program(folder, test) for folder, test in wanted)
+        needs_all = everything or has_script or is_whole_suite(context)
         lines = [shlex.join(["all", *stated])]
         for folder in ordered:
             targets = ["xrun-support"] if any(folder.variables[name] for name in _SUPPORT) else []
@@ -116,19 +118,26 @@ class AutotoolsBuild:
         context.built[:] = [f"{script}\nexit $status"]
         return context.built[0]
 
+    def _parent(self, folder: Folder) -> Folder | None:
+        return next((each for each in reversed(self._folders) if each.path in folder.path.parents), None)
+
     def _position(self, folder: Folder) -> tuple[int, int]:
         inside = [at for at, each in enumerate(self._folders) if each.path.is_relative_to(folder.path)]
         return max(inside), -len(folder.path.parts)
 
-    def _unbuilt(self, failure: Unbuilt, present: set[str]) -> dict[str, Unbuilt]:
-        """A program's test needs only that program. Any other test may need anything, and so cannot run."""
+    def _unbuilt(self, failure: Unbuilt, present: set[str], failed_programs: set[str]) -> dict[str, Unbuilt]:
+        """A program's test needs only the programs that its rule names. Any other test may need anything."""
         unbuilt = {}
         waiting = pending(self._context, [test for _, test in self._tests])
         for folder, test in (each for each in self._tests if each[1].name in waiting):
+            programs = (name for name in test.needs if name in map(normpath, folder.programs))
             if not _is_program(folder, test):
                 unbuilt[test.name] = failure
-            elif normpath(join(folder.path, test.needs[0])) not in present:
-                unbuilt[test.name] = self._failure_of(PurePosixPath(test.needs[0]).name, failure)
+            elif lacking := next((name for name in programs if normpath(join(folder.path, name)) not in present), ""):
+                unbuilt[test.name] = self._failure_of(PurePosixPath(lacking).name, failure)
+        needed = {str(folder.path / name) for folder, test in self._tests for name in test.needs}
+        if is_whole_suite(self._context) and (others := failed_programs - needed):
+            unbuilt[WHOLE_SUITE] = self._failure_of(PurePosixPath(min(others)).name, failure)
         if not unbuilt:
             remedy = "The tests were run without it. To build less, see the project's options."
             self._context.warn(WarningKind.UNBUILT_TARGET, f"a part of the project did not build ({failure})", remedy)

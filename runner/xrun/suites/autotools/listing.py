@@ -1,9 +1,10 @@
-"""Which tests a configured Autotools project has, according to the variables of its Makefiles."""
+"""Which tests a configured Autotools project has, according to the variables and rules of its Makefiles."""
 
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from posixpath import join, normpath
 
@@ -14,6 +15,13 @@ from xrun.suites.listed.ctest import Settings, Test
 from xrun.suites.project.steps import ask
 
 RULES = "tests.mk"
+_PRINT_ENVIRONMENT = (
+    r'BEGIN { for (name in ENVIRON) { value = ENVIRON[name]; gsub(/\n/, "\037", value); '
+    r'print "xrun-environment " name " " value } }'
+)
+_LIST = 'awk "$0" && XRUN_PRINT_ENVIRONMENT=$0 make -s -f Makefile -f "$1" XRUN_RULES="$1" xrun-list'
+"""It prints the environment before make starts too, so that the difference is what the Makefiles export."""
+_SET_BY_TOOLS = re.compile(r"(GNU)?MAKE\w*|MFLAGS|(OLD)?PWD|SHLVL|_|XRUN_\w+|xrun_\w+|.*\W.*")
 
 
 @dataclass(frozen=True)
@@ -23,7 +31,13 @@ class Folder:
     name: str
     """Its path from the project's top folder."""
     path: PurePosixPath
-    variables: dict[str, str]
+    variables: dict[str, str] = field(default_factory=lambda: defaultdict(str))
+    rules: dict[str, list[str]] = field(default_factory=dict)
+    """The prerequisites of each target that has to do with tests."""
+    with_recipe: set[str] = field(default_factory=set)
+    """Those of the targets that have a recipe, other than the one that Automake writes for `check`."""
+    exports: list[str] = field(default_factory=list)
+    """What make changes in the environment of its recipes, as ENVIRONMENT_MODIFICATION entries."""
 
     def words(self, variable: str) -> list[str]:
         return self.variables[variable].split()
@@ -37,48 +51,91 @@ class Folder:
 
 def list_folders(context: JobContext, workspace: BuildWorkspace, top: PurePosixPath) -> list[Folder]:
     """The folders, each before those inside it."""
-    rules = str(workspace.root / RULES)
-    printed = ask(
-        context, workspace, ["make", "-s", "-f", "Makefile", "-f", rules, f"XRUN_RULES={rules}", "xrun-list"], top
-    )
+    printed = ask(context, workspace, ["sh", "-c", _LIST, _PRINT_ENVIRONMENT, str(workspace.root / RULES)], top)
     folders: list[Folder] = []
-    real_top = ""
-    for kind, _, text in (line.partition(" ") for line in printed.splitlines()):
+    real_top, inherited = "", dict[str, str]()
+    for kind, _, text in (line.partition(" ") for line in printed.split("\n")):
+        name, _, value = text.partition(" ")
         if kind == "xrun-folder":
             real_top = real_top or text
             name = normpath(f"./{text.removeprefix(real_top)}")
-            folders.append(Folder(name, top / name, defaultdict(str)))
+            folders.append(Folder(name, top / name))
         elif kind == "xrun-variable":
-            variable, _, value = text.partition(" ")
-            folders[-1].variables[variable] = value.strip()
+            folders[-1].variables[name] = value.strip()
+        elif kind == "xrun-rule":
+            folders[-1].rules.setdefault(name, []).extend(word for word in value.split() if word != "|")
+        elif kind == "xrun-recipe":
+            folders[-1].with_recipe.add(name)
+        elif kind == "xrun-environment" and not folders:
+            inherited[name] = value
+        elif kind == "xrun-environment" and value != inherited.get(name) and not _SET_BY_TOOLS.fullmatch(name):
+            folders[-1].exports.append(_modification(name, value.replace("\x1f", "\n"), inherited.get(name, "")))
     return folders
 
 
-def tests_in(folder: Folder, settings: Settings, *, is_top: bool) -> Iterator[Test]:
-    for test in dict.fromkeys(folder.words("xrun_tests")):
-        yield _automake_test(folder, normpath(test), settings)
-    # Tests that the project runs by its own rules have no names. Each such rule is one case.
-    rules = ["check-local"] if folder.variables["AUTOMAKE"] else ["check", "test"] if is_top else []
-    if rule := next((name for name in rules if folder.variables[f"xrun_has_{name}"]), None):
-        yield Test(
-            name=normpath(join(folder.name, rule)),
-            command=["make", rule],
-            properties={"WORKING_DIRECTORY": str(folder.path)},
-            settings=settings,
-            wraps_programs=True,
-        )
+def _modification(name: str, value: str, inherited: str) -> str:
+    """A search path that was extended is extended where the tests run too, which may be another machine."""
+    if inherited and value.endswith(f":{inherited}"):
+        return f"{name}=path_list_prepend:{value.removesuffix(f':{inherited}')}"
+    if inherited and value.startswith(f"{inherited}:"):
+        return f"{name}=path_list_append:{value.removeprefix(f'{inherited}:')}"
+    return f"{name}=set:{value}"
 
 
-def _automake_test(folder: Folder, test: str, settings: Settings) -> Test:
+def tests_in(folder: Folder, settings: Settings, *, parent: Folder | None) -> Iterator[Test]:
+    """All that `make check` does in a folder. Tests that a rule runs have no names, so each such rule is one case."""
+    before, after = _own_rules(folder) if folder.variables["AUTOMAKE"] else ([], _rules_by_hand(folder, parent))
+    yield from (_rule_test(folder, rule, settings) for rule in before)
+    tests = list(dict.fromkeys(map(normpath, folder.words("xrun_tests"))))
+    by_log = {_stem(folder, test) + ".log": test for test in tests}
+    yield from (_automake_test(folder, test, settings, by_log) for test in tests)
+    yield from (_rule_test(folder, rule, settings) for rule in after)
+
+
+def _own_rules(folder: Folder) -> tuple[list[str], list[str]]:
+    """What the project has added to Automake's `check`: the rules that come before its TESTS, and those after."""
+    usual = {"all", "all-am", "check-am", "check-recursive", *folder.words("BUILT_SOURCES"), *folder.programs}
+    local = ["check-local"] if "check-local" in folder.rules else []
+    own = ["check"] if "check" in folder.with_recipe else folder.rules.get("check", [])
+    before = [rule for rule in dict.fromkeys(folder.rules.get("check-am", [])) if rule not in usual]
+    return before, [rule for rule in dict.fromkeys([*local, *own]) if rule not in usual and rule not in before]
+
+
+def _rules_by_hand(folder: Folder, parent: Folder | None) -> list[str]:
+    """The rule that tests a folder whose Makefile is not Automake's. If its parent's is not either, that runs it."""
+    names = ["check", "test"] if parent is None else ["check"] if parent.variables["AUTOMAKE"] else []
+    return [name for name in names if name in folder.with_recipe or set(folder.rules.get(name, ())) - {"all"}][:1]
+
+
+def _rule_test(folder: Folder, rule: str, settings: Settings) -> Test:
+    return Test(
+        name=normpath(join(folder.name, rule)),
+        command=["make", rule],
+        properties={"WORKING_DIRECTORY": str(folder.path), "ENVIRONMENT_MODIFICATION": folder.exports},
+        settings=settings,
+        wraps_programs=True,
+    )
+
+
+def _stem(folder: Folder, test: str) -> str:
+    return test.removesuffix(next((each for each in folder.words("TEST_EXTENSIONS") if test.endswith(each)), ""))
+
+
+def _automake_test(folder: Folder, test: str, settings: Settings, by_log: dict[str, str]) -> Test:
     values = folder.variables
-    suffix = next((each for each in folder.words("TEST_EXTENSIONS") if test.endswith(each)), "")
+    stem = _stem(folder, test)
+    suffix = test.removeprefix(stem)
+    first = list(map(normpath, folder.rules.get(f"{stem}.log", [])))
+    # Old versions of Automake make `check-TESTS` depend on all the tests, and newer ones on all the programs.
+    usual = {*folder.words("check_PROGRAMS"), *folder.words("TESTS")}
+    for_all = [name for name in folder.rules.get("check-TESTS", []) if name not in usual]
     prefix = f"{suffix[1:].upper()}_LOG" if suffix else "LOG"
     expects_failure = test in map(normpath, folder.words("XFAIL_TESTS"))
     runner, driver = values[f"{prefix}_COMPILE"], values[f"{prefix}_DRIVER"]
     has_driver = bool(driver) and not driver.endswith("/test-driver")
     start = f"{runner} {shlex.quote(join('.', test))}"
     if has_driver:
-        log, results = (shlex.quote(test.removesuffix(suffix) + each) for each in (".log", ".trs"))
+        log, results = (shlex.quote(stem + each) for each in (".log", ".trs"))
         options = f"--test-name {shlex.quote(test)} --log-file {log} --trs-file {results} --color-tests no"
         options += f" --enable-hard-errors {'no' if values['DISABLE_HARD_ERRORS'] else 'yes'}"
         options += f" --expect-failure {'yes' if expects_failure else 'no'}"
@@ -96,9 +153,14 @@ def _automake_test(folder: Folder, test: str, settings: Settings) -> Test:
         name=normpath(join(folder.name, test)),
         command=[join(".", test)] if is_plain else [values["SHELL"], "-c", script, "sh"],
         program="" if runner or has_driver else join(".", test),
-        properties={"WORKING_DIRECTORY": str(folder.path), "ENVIRONMENT": ["srcdir=."], "WILL_FAIL": expects_failure},
+        properties={
+            "WORKING_DIRECTORY": str(folder.path),
+            "ENVIRONMENT_MODIFICATION": [*folder.exports, "srcdir=set:."],
+            "WILL_FAIL": expects_failure,
+            "DEPENDS": [normpath(join(folder.name, by_log[name])) for name in first if name in by_log],
+        },
         settings=settings,
-        needs=(test,),
+        needs=tuple(dict.fromkeys([test, *(name for name in first if name not in by_log), *for_all])),
         wraps_programs=True,
         has_hard_errors=not values["DISABLE_HARD_ERRORS"],
         has_driver=has_driver,

@@ -1,12 +1,12 @@
 """An Autotools suite: builds the project, and runs each of its tests as a case."""
 
+import math
 import re
 import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from posixpath import join, normpath
 from typing import Any, Self
 
 from xrun.build.tree import files_of, mentions, snapshot
@@ -30,7 +30,8 @@ _TOOLS_BY_MACRO = {
     "pkg-config": rb"PKG_(CHECK|PROG|INSTALLDIR)",
     "autopoint": rb"AM_GNU_GETTEXT",
 }
-_CHECKOUT_SECONDS = 10
+_READ_BY_AUTOTOOLS = re.compile(r"\.(ac|am|m4)$|(^|/)(configure\.in|Makefile\.inc|[^/]*\.mk)$")
+_CHECKOUT_SECONDS = 1
 """Files that were checked out or unpacked together may be this far apart in time."""
 
 
@@ -90,17 +91,31 @@ class AutotoolsPlan(ListedPlan[AutotoolsSuite]):
 def _has_current_configure(files: Mapping[str, Content], project: str) -> bool:
     """Whether the tree has a `configure`, and none of the files that it was made from has been edited since."""
 
-    def modified(name: str) -> float | None:
-        content = files.get(normpath(name))
-        return content.stat().st_mtime if isinstance(content, Path) else None
-
-    configure, inside = join(project, "configure"), "" if project == "." else f"{project}/"
-    if modified(configure) is None:
-        return False
-    made_from = {name: configure for name in files if re.fullmatch(re.escape(inside) + r"configure\.(ac|in)", name)}
-    made_from |= {name: f"{name[:-3]}.in" for name in files if name.startswith(inside) and name.endswith("Makefile.am")}
+    inside = "" if project == "." else f"{project}/"
+    modified = {
+        name.removeprefix(inside): content.stat().st_mtime
+        for name, content in files.items()
+        if name.startswith(inside) and isinstance(content, Path)
+    }
     # A folder that the project does not build has no Makefile.in, so only the top one must be there.
-    if f"{inside}Makefile.am" in files and f"{inside}Makefile.in" not in files:
+    if "configure" not in modified or ("Makefile.am" in modified and "Makefile.in" not in modified):
         return False
-    times = ((modified(source), modified(made)) for source, made in made_from.items())
-    return all(source <= made + _CHECKOUT_SECONDS for source, made in times if source is not None and made is not None)
+    if modified.keys().isdisjoint(["configure.ac", "configure.in"]):
+        return True
+
+    def newest(suffix: str) -> float:
+        return max((time for name, time in modified.items() if name.endswith(suffix)), default=math.inf)
+
+    last_configure = newest("configure")
+    last_makefile = newest("Makefile.in") if "Makefile.am" in modified else math.inf
+
+    def made_at(source: str) -> float:
+        if source.endswith("Makefile.am"):
+            return modified.get(f"{source[:-3]}.in", last_makefile)
+        if source.endswith(("configure.ac", "configure.in")):
+            return modified.get(source[:-3], math.inf)
+        # Any `configure` or Makefile may include one of these.
+        return last_configure if source.endswith((".m4", ".ac")) else last_makefile
+
+    sources = (name for name in modified if _READ_BY_AUTOTOOLS.search(name))
+    return all(modified[name] <= made_at(name) + _CHECKOUT_SECONDS for name in sources)
