@@ -34,7 +34,7 @@ def test_the_verdicts(project, backend, by_meson):
     big_endian = {"is-little": "fail", "script": "fail", "should-fail-little": "pass"}
     for target, expected in (*((name, by_meson) for name in targets), ("s390x", by_meson | big_endian)):
         assert {name: OUTCOMES.get(status) for name, status in run.statuses(f"{target}/debug").items()} == expected, run
-    assert len(by_meson) == 25 and run.case("s390x/debug", "tap-not-ok")["message"] == "not ok 2 sum"
+    assert len(by_meson) == 31 and run.case("s390x/debug", "tap-not-ok")["message"] == "not ok 2 sum"
 
 
 def test_only_what_is_needed_is_built_and_only_once(project, tmp_path):

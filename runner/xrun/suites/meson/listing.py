@@ -59,7 +59,7 @@ def _test(entry: dict[str, Any], settings: Settings, files: dict[str, list[str]]
         settings=settings,
         needs=tuple(path for target in entry["depends"] for path in files.get(target, ())),
         left_out=f"the project's default test setup excludes the suite {excluded[0]}" if excluded else "",
-        speaks_tap=entry["protocol"] == "tap",
+        protocol=entry["protocol"],
         exit_status=entry["exit_status"],
     )
 
