@@ -83,6 +83,14 @@ def test_the_rest_is_built_if_a_test_may_have_failed_for_lack_of_it(project, com
     assert run.code == 0 and "passed only once the whole project was built" in " ".join(run.stdout.split()), run
 
 
+@pytest.mark.parametrize("options", [[], ["-k", "t"]])
+@pytest.mark.parametrize("rule", ["WILL_FAIL ON", "SKIP_RETURN_CODE 1"])
+def test_a_missing_helper_is_neither_an_expected_failure_nor_a_reason_to_skip(project, rule, options):
+    rest = registered("t") + f"set_tests_properties(t PROPERTIES {rule})"
+    run = cmake(project, {"t": STARTS % '"./hel" "per"', "helper": FINE}, rest).run(*options)
+    assert run.statuses("host/debug") == {"t": "failed" if "WILL_FAIL" in rule else OK}, run
+
+
 def test_tests_that_only_the_build_registers_are_found(project):
     rest = r"""
         file(WRITE ${CMAKE_BINARY_DIR}/find.cmake "include(${CMAKE_BINARY_DIR}/found.cmake OPTIONAL)")

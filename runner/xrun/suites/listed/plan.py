@@ -102,7 +102,7 @@ class ListedPlan(ProjectPlan[L]):
                     context.record(Observation(context.result(name, Status.SKIPPED)))
                 return
             self._test(context, first)
-        if not _may_lack_something(context, first.left_out):
+        if not _may_lack_something(context, first):
             if first.left_out and is_whole_suite(context):
                 names = some_of(sorted(map(basename, first.left_out)), 3)
                 context.notes.append(f"no test needs {names}, so that was not built; `build_targets` can add it")
@@ -157,16 +157,20 @@ def _runs(project: BuiltProject, build: BuiltTests, test: Test) -> bool:
     return job.wants(test.name) or test.name in build.unbuilt or bool(TestLauncher(project, test).framework())
 
 
-def _may_lack_something(context: JobContext[L], left_out: set[str]) -> bool:
+def _may_lack_something(context: JobContext[L], build: BuiltTests) -> bool:
     """Whether a test may have failed or skipped itself only because something was not built.
 
-    In a run of the whole suite, any failure is taken that way. Otherwise the test has to name the file.
+    That includes a test that was expected to fail. In a run of the whole suite, any such outcome is taken that way,
+    except for a sub-test's skip. Otherwise the test has to name the file.
     """
-    if not left_out or context.session.stop.is_set():
+    if not build.left_out or context.session.stop.is_set():
         return False
-    doubtful = [each.result for each in context.observations.values() if not each.ran]
-    if is_whole_suite(context) and any(result.status is not Status.SKIPPED for result in doubtful):
+    inverted = {test.name for test in build.tests if test.properties.get("WILL_FAIL")}
+    never_run = {test.name for test in build.tests if test.left_out}
+    seen = (each for each in context.observations.values() if each.result.case not in never_run)
+    doubtful = [each.result for each in seen if not each.ran or each.result.case in inverted]
+    if is_whole_suite(context) and any(each.status is not Status.SKIPPED or not each.parent for each in doubtful):
         return True
     said = " ".join(f"{each.message} {each.printed} " for each in doubtful if each.status is not Status.UNBUILT)
     words = {basename(word.strip("'\"`:,.()")) for word in said.split() if "/" in word or ".so" in word}
-    return not words.isdisjoint(map(basename, left_out))
+    return not words.isdisjoint(map(basename, build.left_out))

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from xrun.errors import Unbuilt
 from xrun.record.model import WHOLE_SUITE, Status, grouped
-from xrun.suites.base import Observation
+from xrun.suites.base import PRINTED_LIMIT, Observation
 from xrun.suites.endings import sanitizer_report
 from xrun.suites.listed.ctest import InvalidTest, Settings, Test, split_command
 from xrun.suites.listed.launching import CannotLaunch, TestLauncher
@@ -185,11 +185,13 @@ class _TestRun:
                 return Observation(context.result(test.name, Status.ERROR, _VERDICTS_DIFFER))
             verdict, reason = in_order
         if verdict == "skipped" and not done.error:
-            return Observation(context.result(test.name, Status.SKIPPED, reason))
+            skipped = context.result(test.name, Status.SKIPPED, reason)
+            skipped.printed = project.tidy(done.both.text)[-PRINTED_LIMIT:]
+            return Observation(skipped)
         observation = observed(project, test.name, done, passed=verdict == "passed", compares=compares, pattern=pattern)
         if reason and observation.result.status is Status.FAILED:
             observation.result.message = reason
-        if observation.ran and not observation.failed_check and not compares:
+        if observation.ran and not (observation.failed_check or compares or test.properties.get("WILL_FAIL")):
             observation.result.printed = ""
         return observation
 
