@@ -25,7 +25,7 @@ BODIES = {
     "exits": 'if (asked("BADLY")) _exit(0);',
     "hangs": 'while (asked("BADLY")) pause();',
     "prints": 'printf("%d\\n", asked("OTHER") ? 2 : 1);',
-    "last": 'if (asked("AT_EXIT")) atexit(abort);',
+    "last": 'if (asked("AT_EXIT")) atexit(abort); if (asked("LEAKS")) atexit([] { _exit(1); });',
 }
 FRAMEWORKS = {
     "gtest": ("#include <gtest/gtest.h>\n#define VERIFY EXPECT_TRUE", "TEST(A, {})", "A.{}", "-lgtest_main -lgtest"),
@@ -42,6 +42,7 @@ FRAMEWORKS = {
         "",
     ),
 }
+CLASHING = {"gtest": "--gtest_filter=A.first", "doctest": "--first=1 --last=1", "catch2": "-r junit '*first'"}
 HEAD = "cmake_minimum_required(VERSION 3.18)\nproject(p CXX)\nenable_testing()\nadd_executable(t t.cpp)\n"
 GTEST_PROJECT = HEAD + "target_link_libraries(t gtest_main gtest)\nadd_test(NAME all COMMAND t)\n"
 
@@ -61,7 +62,8 @@ def framework(request):
 def program(framework, tmp_path_factory):
     """A command suite whose cases run one program in several ways. It is built once."""
     project = Project(tmp_path_factory.mktemp(framework) / "project").write({"t.cpp": source(framework)})
-    commands = {"calm": "./t", "bad": "BADLY=1 ./t", "late": "AT_EXIT=1 ./t"}
+    commands = {"calm": "./t", "bad": "BADLY=1 ./t", "late": "AT_EXIT=1 ./t", "leaks": "LEAKS=1 ./t"}
+    commands["own"] = "./t " + CLASHING[framework]
     suite = {"build": f"$CXX t.cpp -o t {FRAMEWORKS[framework][3]}", "incremental": True, "run": commands}
     project.name = lambda test, name: f"{test}/{FRAMEWORKS[framework][2].format(name)}"
     return project.matrix("host", {"plain": {"flags": "-O0"}}, p=suite | {"compare": "status", "timeout": 1})
@@ -73,10 +75,10 @@ def test_every_way_of_ending_costs_only_its_own_sub_test(program):
     bad = calm | {"asserts": "crashed", "segfaults": "crashed", "exits": FAILED, "hangs": "timeout"}
     expected = {
         program.name(test, name): each[name]
-        for test, each in (("calm", calm), ("bad", bad), ("late", calm))
+        for test, each in (("calm", calm), ("bad", bad), ("late", calm), ("leaks", calm))
         for name in each
     }
-    assert run.statuses("host/plain") == expected | {"late": "crashed"}, run
+    assert run.statuses("host/plain") == expected | {"late": "crashed", "leaks": FAILED, "own": OK}, run
     messages = {name: run.case("host/plain", program.name("bad", name))["message"] for name in BODIES}
     assert "t.cpp:" in messages["fails"] and "char_is_signed" in messages["fails"]
     assert 'Assertion `!asked("BADLY")\' failed' in messages["asserts"] and "SIGSEGV" in messages["segfaults"]
@@ -148,6 +150,11 @@ def test_failures_that_the_report_does_not_pin_on_a_sub_test(project):
     need("g++")
     main = r"""
         struct Broken : testing::Test { static void SetUpTestSuite() { if (asked("SET_UP")) abort(); } };
+        struct Leaves : testing::Test { static void SetUpTestSuite() { if (asked("LEAVES")) exit(0); } };
+        TEST_F(Leaves, one) {}
+        TEST(Y, first_time) { static int round; EXPECT_FALSE(asked("GTEST_REPEAT") && !round++); }
+        TEST(Y, one) { EXPECT_FALSE(asked("GTEST_FAIL_FAST")); }
+        TEST(Y, two) { EXPECT_FALSE(asked("GTEST_FAIL_FAST")); }
         TEST_F(Broken, one) {}
         TEST(Z, skips) { GTEST_SKIP() << "not today"; }
         TEST(Z, DISABLED_off) {}
@@ -160,12 +167,15 @@ def test_failures_that_the_report_does_not_pin_on_a_sub_test(project):
         }
     """
     bodies = {"first": "", "dies": 'if (asked("SILENT")) abort();', "fails": 'EXPECT_FALSE(asked("LIES"));'}
-    commands = {name: f"{name}=1 ./t" for name in ("SET_UP", "SILENT", "LIES", "AFTER")}
+    commands = {name: f"{name}=1 ./t" for name in ("SET_UP", "SILENT", "LIES", "AFTER", "LEAVES", "GTEST_FAIL_FAST")}
+    commands["twice"] = "GTEST_REPEAT=2 ./t"
     project.write({"t.cpp": source("gtest", bodies) + main})
     run = project.matrix("host", p={"build": "$CXX t.cpp -o t -lgtest", "run": commands, "compare": "status"}).run()
     statuses = run.statuses("host/debug")
     red = {name: status for name, status in statuses.items() if status not in (OK, "skipped")}
-    assert red == {"SET_UP/Broken.one": "crashed", "SILENT/A.dies": "crashed", "LIES/A.fails": FAILED, "AFTER": FAILED}
+    failed = ["LIES/A.fails", "AFTER", "LEAVES/Leaves.one", "twice/Y.first_time"]
+    failed += ["GTEST_FAIL_FAST/Y.one", "GTEST_FAIL_FAST/Y.two"]
+    assert red == {"SET_UP/Broken.one": "crashed", "SILENT/A.dies": "crashed", **dict.fromkeys(failed, FAILED)}
     for name in commands:
         assert [statuses[f"{name}/Z.{each}"] for each in ("skips", "DISABLED_off", "last")] == [
             "skipped",

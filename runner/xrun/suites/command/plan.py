@@ -82,7 +82,7 @@ class CommandPlan(ProjectPlan[CommandSuite]):
         program, *arguments = _words(found["command"]) or [""]
         path = PurePosixPath(project.there(project.workspace.source), found["folder"] or "", program)
         framework = project.framework_of(path) if "/" in program else None
-        if framework is None or framework.is_one_sub_test(test, arguments):
+        if framework is None or framework.stays_whole(test, arguments):
             return None
         launch = _launch(project, f'{script} "$@"')
         sub_tests = FrameworkTest(

@@ -71,7 +71,7 @@ class TestLauncher:
         if words[0].endswith("/xrun-emulator"):
             words = words[1:] or [""]
         framework = self.project.framework_of(self.folder / words[0])
-        if framework is None or framework.is_one_sub_test(test.name, words[1:]):
+        if framework is None or framework.stays_whole(test.name, words[1:]):
             return None
         reads_output = test.has_patterns or test.is_judged_by_stdout or "TIMEOUT_AFTER_MATCH" in test.properties
         is_inverted = test.properties.get("WILL_FAIL") or test.listed("PASS_REGULAR_EXPRESSION")

@@ -7,12 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Literal, cast
-from xml.etree.ElementTree import Element, ParseError, XMLPullParser
+from xml.etree.ElementTree import Element, ParseError, XMLPullParser, fromstring
 
 from xrun.machines.base import Machine
 
 REPORT = "@xrun-report@"
 """Stands in an argument for the path of the file that the framework is to write."""
+DISABLED = "the project has disabled it"
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 Outcome = Literal["passed", "failed", "skipped", "unfinished"]
@@ -50,12 +51,27 @@ class Framework(ABC):
         """The sub-tests that were started, in that order. The program may have died before its report was complete."""
 
     @abstractmethod
-    def is_one_sub_test(self, test: str, arguments: Sequence[str]) -> bool:
-        """Whether the project has registered a single sub-test as this test, as the framework's discovery does."""
+    def stays_whole(self, test: str, arguments: Sequence[str]) -> bool:
+        """Whether the test's own arguments rule out sub-tests.
+
+        They may pick a single one, as the framework's discovery does, or clash with the arguments that xrun adds.
+        """
+
+    def was_cut_short(self, report: bytes, stdout: str) -> bool:
+        """Whether the program began to run sub-tests and never came to their end, whatever its exit status."""
+        try:
+            fromstring(_as_xml(report))
+        except ParseError:
+            return bool(report)
+        return False
 
     def divide(self, printed: str, report: bytes) -> tuple[dict[str, str], str]:
         """Divide what a program printed into what each sub-test did and the rest, without the framework's own lines."""
         return {}, printed
+
+
+def _as_xml(report: bytes) -> str:
+    return _NOT_IN_XML.sub("?", report.decode(errors="replace"))
 
 
 def _elements(report: bytes, tag: str) -> Iterator[Element]:
@@ -63,7 +79,7 @@ def _elements(report: bytes, tag: str) -> Iterator[Element]:
     parser: XMLPullParser[Element] = XMLPullParser(["start"])
     found: list[Element] = []
     with suppress(ParseError):
-        parser.feed(_NOT_IN_XML.sub("?", report.decode(errors="replace")))
+        parser.feed(_as_xml(report))
         found.extend(element for _, element in cast(Iterator[tuple[str, Element]], parser.read_events()))
     return (element for element in found if element.tag == tag)
 
@@ -99,9 +115,19 @@ class GoogleTest(Framework):
         return [f"--gtest_filter={':'.join(names)}"]
 
     def results(self, report: bytes, stdout: str) -> list[SubResult]:
-        if reported := list(map(self._result, _elements(report, "testcase"))):
-            return reported
-        # GoogleTest writes its report only at the end. After a crash, the lines that it printed have to do.
+        # GoogleTest writes its report only at the end, and under --gtest_repeat only for the last round. For a crash
+        # and for earlier rounds, the lines that it printed have to do.
+        reported, printed = list(map(self._result, _elements(report, "testcase"))), self._printed_results(stdout)
+        passed = {each.name for each in reported if each.outcome == "passed"}
+        return reported + [
+            each for each in printed if not reported or (each.name in passed and each.outcome == "failed")
+        ]
+
+    def was_cut_short(self, report: bytes, stdout: str) -> bool:
+        rounds = re.findall(r"(?m)^\[={10}\] (Running|\d+ tests? from .* ran\.)", stdout)
+        return not report and rounds[-1:] == ["Running"]
+
+    def _printed_results(self, stdout: str) -> list[SubResult]:
         runs = self._ONE_RUN.findall(stdout)
         outcomes = ((name, text, self._OUTCOMES.get(word, "unfinished")) for name, text, word in runs)
         return [
@@ -116,12 +142,12 @@ class GoogleTest(Framework):
         if case.find("failure") is not None:
             outcome = "failed"
         elif case.get("status") == "notrun":
-            outcome, message = "skipped", "the project has disabled it"
+            outcome, message = "skipped", DISABLED
         elif case.get("result") == "skipped":
             outcome = "skipped"
         return SubResult(name=name, outcome=outcome, message=message, seconds=_seconds(case.get("time")))
 
-    def is_one_sub_test(self, test: str, arguments: Sequence[str]) -> bool:
+    def stays_whole(self, test: str, arguments: Sequence[str]) -> bool:
         return any(re.fullmatch(r"--gtest_filter=[^*?:-]+", word) for word in arguments)
 
     def divide(self, printed: str, report: bytes) -> tuple[dict[str, str], str]:
@@ -171,8 +197,12 @@ class Catch2(Framework):
         seconds = _seconds(overall.get("durationInSeconds") if overall is not None else None)
         return SubResult(name=case.get("name", ""), outcome=outcome, message=_failure_texts(case), seconds=seconds)
 
-    def is_one_sub_test(self, test: str, arguments: Sequence[str]) -> bool:
-        return any(_is_in_name(test, word) for word in arguments[:1])
+    def stays_whole(self, test: str, arguments: Sequence[str]) -> bool:
+        # Catch2 refuses an option that is given twice, and a further filter narrows only what follows the last comma.
+        clashes = r"(-[rod]|--(reporter|out|durations))([=:].*)?|.*(?<!\\),.*"
+        return any(_is_in_name(test, word) for word in arguments[:1]) or any(
+            re.fullmatch(clashes, word) for word in arguments
+        )
 
     def divide(self, printed: str, report: bytes) -> tuple[dict[str, str], str]:
         """Catch2 puts what goes to std::cout into the report, but not what printf prints."""
@@ -217,9 +247,9 @@ class Doctest(Framework):
         seconds = _seconds(overall.get("duration") if overall is not None else None)
         return SubResult(name=case.get("name", ""), outcome=outcome, message=message, seconds=seconds)
 
-    def is_one_sub_test(self, test: str, arguments: Sequence[str]) -> bool:
-        found = (re.fullmatch(r"--?(?:dt-)?(?:tc|test-case)=(.*)", word) for word in arguments)
-        return any(_is_in_name(test, each[1]) for each in found if each)
+    def stays_whole(self, test: str, arguments: Sequence[str]) -> bool:
+        # A further filter would add to the test's own, and would shift its range.
+        return any(re.match(r"--?(dt-)?(tc|test-case|f|first|l|last)=", word) for word in arguments)
 
 
 _FRAMEWORKS = (GoogleTest(), OldCatch2(), Catch2(), Doctest())

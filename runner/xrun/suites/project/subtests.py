@@ -15,7 +15,7 @@ from xrun.suites.base import PRINTED_LIMIT, Observation, Output
 from xrun.suites.endings import record_failure, sanitizer_report
 from xrun.suites.project.built import BuiltProject
 from xrun.suites.project.collecting import FinishedTest, Launch, observed, run_test
-from xrun.suites.project.frameworks import Framework, SubResult
+from xrun.suites.project.frameworks import DISABLED, Framework, SubResult
 from xrun.suites.project.outputs import text_output
 
 _LONGEST_SELECTION = 50_000
@@ -62,6 +62,13 @@ def run_sub_tests(project: BuiltProject, test: FrameworkTest) -> list[Observatio
     for name, failed in list(runs.failed_after_others.items())[:_MOST_RECHECKS]:
         if all(each.ran for each in _Runs(project, alone, names).run([name]) or [failed]):
             failed.result.mark_order_dependent()
+    # Once a sub-test has failed, the exit status cannot show a further failure, such as that of a leak check. A `known`
+    # entry for that sub-test would then hide it. So the others must also succeed without it.
+    if observations and runs.passed_beside_failure and not runs.unexplained:
+        others = _Runs(project, alone, names)
+        others.run(runs.passed_beside_failure)
+        if others.unexplained:
+            return [*(each for each in observations if each.result.parent), others.unexplained[0]]
     return observations
 
 
@@ -94,8 +101,9 @@ class _Runs:
         self._found: dict[str, Observation] = {}
         self._restarts_at = b"" if test.has_own_limit else test.framework.start_line
         self.failed_after_others: dict[str, Observation] = {}
+        self.passed_beside_failure: list[str] = []
         self._waiting = deque[list[str]]()
-        self._unexplained: list[Observation] = []
+        self.unexplained: list[Observation] = []
         self._slow: Observation | None = None
         self._blind_runs = 0
         self._outside = ""
@@ -115,11 +123,14 @@ class _Runs:
                 self._project, replace(launch, argv=argv, report_arguments=self._test.framework.report_arguments)
             )
             results = self._test.framework.results(done.report, done.stdout.text)
-            if runs_all and not results and self._test.passed(done):
+            if runs_all and not results and self._test.passed(done) and not self._was_cut_short(done):
                 return None
             self._take(names, done, results, was_unfiltered=runs_all)
             runs_all, launch = False, replace(launch, is_main=False)
         return [*(self._found[name] for name in wanted if name in self._found), *self._test_itself()]
+
+    def _was_cut_short(self, done: FinishedTest) -> bool:
+        return self._test.framework.was_cut_short(done.report, done.stdout.text)
 
     def _take(self, names: list[str], done: FinishedTest, results: list[SubResult], *, was_unfiltered: bool) -> None:
         """Record what one process has shown, and queue the sub-tests that it did not get to."""
@@ -128,7 +139,12 @@ class _Runs:
             return
         asked, passed = set(names), self._test.passed(done)
         died = done.inner_ending.code is None or any(each.outcome == "unfinished" for each in results)
+        died = died or self._was_cut_short(done)
         decided = self._decided(results, asked, done, died=died)
+        if not passed and any(each.outcome == "failed" for each in decided):
+            self.passed_beside_failure += [each.name for each in decided if each.outcome == "passed"]
+            # A skip may be the failure's doing, as under --gtest_fail_fast. Such sub-tests get another chance.
+            decided = [each for each in decided if each.outcome != "skipped" or each.message == DISABLED]
         self._record(decided, done, first=next((each.name for each in results if each.outcome != "skipped"), ""))
         rest = [name for name in names if name not in self._found]
         if rest and not decided and (died or not passed):
@@ -136,7 +152,7 @@ class _Runs:
             return
         self._blind_runs = 0
         if self._is_unexplained(done, results, decided, passed=passed):
-            self._unexplained.append(self._as_one_case(done))
+            self.unexplained.append(self._as_one_case(done))
         if died or not passed:
             self._waiting.extendleft(reversed(list(_batches(rest))))
             return
@@ -197,8 +213,8 @@ class _Runs:
 
     def _narrow_down(self, names: list[str], done: FinishedTest, results: list[SubResult]) -> None:
         """If a process has failed without saying in which sub-test, try half of them at a time."""
-        if not self._blind_runs and self._unexplained and self._unexplained[-1].result.signal:
-            self._unexplained.pop()  # the last process died on its way to these sub-tests too
+        if not self._blind_runs and self.unexplained and self.unexplained[-1].result.signal:
+            self.unexplained.pop()  # the last process died on its way to these sub-tests too
         self._blind_runs += 1
         has_got_nowhere = not self._found and not self._test.framework.keeps_stdout
         if results or has_got_nowhere or done.ending.timed_out or self._blind_runs > _MOST_BLIND_RUNS:
@@ -229,7 +245,7 @@ class _Runs:
         return done.inner_ending.code is None or not is_explained
 
     def _give_up(self, done: FinishedTest) -> None:
-        self._unexplained.insert(0, self._as_one_case(done))
+        self.unexplained.insert(0, self._as_one_case(done))
         self._waiting.clear()
 
     def _as_one_case(self, done: FinishedTest, *, passed: bool = False) -> Observation:
@@ -242,8 +258,8 @@ class _Runs:
 
     def _test_itself(self) -> list[Observation]:
         """The case for what belongs to no sub-test, if there is any such thing."""
-        if self._unexplained:
-            return self._unexplained[:1]
+        if self.unexplained:
+            return self.unexplained[:1]
         if self._slow and self._test.has_own_limit:
             has_hung = any(each.result.status is Status.TIMEOUT for each in self._found.values())
             if not has_hung:
