@@ -98,6 +98,7 @@ def test_a_kernels_source_file_is_found(project):
     assert (found["cause"], found["confidence"], found["source"]) == ("char-signedness", "confirmed", "second.c")
 
 
+@pytest.mark.slow
 def test_a_cmake_projects_source_file_is_found(project):
     text = "cmake_minimum_required(VERSION 3.18)\nproject(p C)\nenable_testing()\n"
     text += "add_executable(t first.c main.c second.c third.c)\nadd_test(NAME t COMMAND t)"

@@ -154,6 +154,7 @@ def test_ctrl_c_stops_the_workers_jobs(mixed, on_cluster, tmp_path):
     wait_until(lambda: not sleepers(nap), 20)
 
 
+@pytest.mark.slow
 def test_a_lost_scheduler_is_an_error(mixed, on_cluster, tmp_path):
     process, scheduler, _ = on_cluster(nap := unique_sleep())
     wait_until(lambda: sleepers(nap))

@@ -50,8 +50,8 @@ def test_the_bundled_suite_in_every_way_gives_the_bits_that_it_gives_here(projec
     assert not any(sshd.identity.read_text().split("\n")[2] in path.read_text() for path in run.folder.glob("*.*"))
 
 
-def test_one_connection_serves_all_cells_in_a_private_folder_that_goes(project, tmp_path):
-    with started_sshd(tmp_path / "sshd") as server:
+def test_one_connection_serves_all_cells_in_a_private_folder_that_goes(project, tmp_path, tmp_path_factory):
+    with started_sshd(tmp_path_factory.mktemp("sshd")) as server:
         suite = command_suite(run='./program; stat -c %a "$TMPDIR"/xrun.* >"$HOME/mode" 2>/dev/null || :')
         project.write({"main.c": SLEEPER}).env["HOME"] = str(tmp_path)
         run = project.matrix({"a": server.target(), "b": server.target()}, ["debug", "release"], tool=suite).run()

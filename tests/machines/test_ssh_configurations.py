@@ -197,7 +197,7 @@ def test_a_failing_proxy_is_quoted_and_is_not_taken_for_the_host(host):
         ({"PubkeyAuthentication": "no", "PasswordAuthentication": "yes"}, "it asks for password"),
     ],
 )
-def test_a_strict_server(tmp_path, options, words):
-    with started_sshd(tmp_path / "sshd", **options) as server:
+def test_a_strict_server(tmp_path, tmp_path_factory, options, words):
+    with started_sshd(tmp_path_factory.mktemp("sshd"), **options) as server:
         host = Host(server, tmp_path)
         assert words in host.says(host.configure("plain", ""))

@@ -14,8 +14,8 @@ CUT_SHORT = {"first": "identical", "sleeps": "error", "last": "error"}
 
 
 @pytest.fixture
-def server(tmp_path):
-    with started_sshd(tmp_path / "sshd") as server:
+def server(tmp_path_factory):
+    with started_sshd(tmp_path_factory.mktemp("sshd")) as server:
         yield server
 
 
