@@ -5,6 +5,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import PurePosixPath
 from posixpath import join, normpath
 
@@ -19,9 +20,11 @@ _PRINT_ENVIRONMENT = (
     r'BEGIN { for (name in ENVIRON) { value = ENVIRON[name]; gsub(/\n/, "\037", value); '
     r'print "xrun-environment " name " " value } }'
 )
+"""An awk program that prints each variable on one line, with the character 0x1f for any line break in it."""
 _LIST = 'awk "$0" && XRUN_PRINT_ENVIRONMENT=$0 make -s -f Makefile -f "$1" XRUN_RULES="$1" xrun-list'
 """It prints the environment before make starts too, so that the difference is what the Makefiles export."""
 _SET_BY_TOOLS = re.compile(r"(GNU)?MAKE\w*|MFLAGS|(OLD)?PWD|SHLVL|_|XRUN_\w+|xrun_\w+|.*\W.*")
+"""The variables that make, the shell and xrun set for themselves, and names that a shell cannot set."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,15 @@ class Folder:
 
     def words(self, variable: str) -> list[str]:
         return self.variables[variable].split()
+
+    @cached_property
+    def needed_by_all(self) -> list[str]:
+        """What the project has added to the prerequisites of `check-TESTS`.
+
+        Automake itself lists all the tests there in old versions, and all the programs in newer ones.
+        """
+        from_automake = {*self.words("check_PROGRAMS"), *self.words("TESTS")}
+        return [name for name in self.rules.get("check-TESTS", []) if name not in from_automake]
 
     @property
     def programs(self) -> set[str]:
@@ -125,10 +137,7 @@ def _automake_test(folder: Folder, test: str, settings: Settings, by_log: dict[s
     values = folder.variables
     stem = _stem(folder, test)
     suffix = test.removeprefix(stem)
-    first = list(map(normpath, folder.rules.get(f"{stem}.log", [])))
-    # Old versions of Automake make `check-TESTS` depend on all the tests, and newer ones on all the programs.
-    usual = {*folder.words("check_PROGRAMS"), *folder.words("TESTS")}
-    for_all = [name for name in folder.rules.get("check-TESTS", []) if name not in usual]
+    prerequisites = list(map(normpath, folder.rules.get(f"{stem}.log", [])))
     prefix = f"{suffix[1:].upper()}_LOG" if suffix else "LOG"
     expects_failure = test in map(normpath, folder.words("XFAIL_TESTS"))
     runner, driver = values[f"{prefix}_COMPILE"], values[f"{prefix}_DRIVER"]
@@ -157,10 +166,12 @@ def _automake_test(folder: Folder, test: str, settings: Settings, by_log: dict[s
             "WORKING_DIRECTORY": str(folder.path),
             "ENVIRONMENT_MODIFICATION": [*folder.exports, "srcdir=set:."],
             "WILL_FAIL": expects_failure,
-            "DEPENDS": [normpath(join(folder.name, by_log[name])) for name in first if name in by_log],
+            "DEPENDS": [normpath(join(folder.name, by_log[name])) for name in prerequisites if name in by_log],
         },
         settings=settings,
-        needs=tuple(dict.fromkeys([test, *(name for name in first if name not in by_log), *for_all])),
+        needs=tuple(
+            dict.fromkeys([test, *(name for name in prerequisites if name not in by_log), *folder.needed_by_all])
+        ),
         wraps_programs=True,
         has_hard_errors=not values["DISABLE_HARD_ERRORS"],
         has_driver=has_driver,

@@ -9,13 +9,13 @@ from pathlib import PurePosixPath
 
 from xrun.errors import Unbuilt
 from xrun.record.model import WHOLE_SUITE, Status, grouped
-from xrun.suites.base import PRINTED_LIMIT, Observation
+from xrun.suites.base import Observation
 from xrun.suites.endings import sanitizer_report
 from xrun.suites.listed.ctest import InvalidTest, Settings, Test, split_command
 from xrun.suites.listed.launching import CannotLaunch, TestLauncher
 from xrun.suites.listed.settings import ListedSuite
 from xrun.suites.project.built import BuiltProject
-from xrun.suites.project.collecting import CUT_OFF, FinishedTest, observed, run_test
+from xrun.suites.project.collecting import CUT_OFF, FinishedTest, observed, run_test, shortened
 from xrun.suites.project.subtests import FrameworkTest, run_sub_tests
 
 _VERDICTS_DIFFER = (
@@ -186,7 +186,7 @@ class _TestRun:
             verdict, reason = in_order
         if verdict == "skipped" and not done.error:
             skipped = context.result(test.name, Status.SKIPPED, reason)
-            skipped.printed = project.tidy(done.both.text)[-PRINTED_LIMIT:]
+            skipped.printed = shortened(project.tidy(done.both.text))
             return Observation(skipped)
         observation = observed(project, test.name, done, passed=verdict == "passed", compares=compares, pattern=pattern)
         if reason and observation.result.status is Status.FAILED:

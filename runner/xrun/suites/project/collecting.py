@@ -178,14 +178,20 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
     )
 
 
+def shortened(printed: str) -> str:
+    """As much of what a case printed as its result keeps."""
+    kept = Capture(PRINTED_LIMIT)
+    kept(printed.encode())
+    return kept.text
+
+
 def observed(
     project: BuiltProject, case: str, done: FinishedTest, *, passed: bool, compares: bool, pattern: bytes | None
 ) -> Observation:
     """Turn a finished test and its verdict into an observation. `compares` says whether its stdout is an output."""
     context, printed = project.context, project.tidy(done.both.text)
-    result, kept = context.result(case), Capture(PRINTED_LIMIT)
-    kept(printed.encode())
-    result.seconds, result.printed = done.seconds, kept.text
+    result = context.result(case)
+    result.seconds, result.printed = done.seconds, shortened(printed)
     result.raised += done.raised
     if error := done.error or (passed and done.stdout.dropped and (compares or pattern) and CUT_OFF):
         result.status, result.message = Status.ERROR, error

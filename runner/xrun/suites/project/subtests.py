@@ -9,12 +9,11 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from xrun.machines.base import Capture
 from xrun.record.model import Status, grouped
-from xrun.suites.base import PRINTED_LIMIT, Observation, Output
+from xrun.suites.base import Observation, Output
 from xrun.suites.endings import record_failure, sanitizer_report
 from xrun.suites.project.built import BuiltProject
-from xrun.suites.project.collecting import FinishedTest, Launch, observed, run_test
+from xrun.suites.project.collecting import FinishedTest, Launch, observed, run_test, shortened
 from xrun.suites.project.frameworks import DISABLED, Framework, SubResult
 from xrun.suites.project.outputs import text_output
 
@@ -202,9 +201,7 @@ class _Runs:
             if seen.result.status in (Status.FAILED, Status.CRASHED) and each.name != first:
                 self.failed_after_others[each.name] = seen
             if seen.outputs or seen.result.status.is_finding:
-                kept = Capture(PRINTED_LIMIT)
-                kept(own.encode())
-                seen.result.printed = kept.text
+                seen.result.printed = shortened(own)
 
     def _blame(self, observation: Observation, done: FinishedTest, printed: str) -> None:
         record_failure(observation.result, done.inner_ending, printed, done.timeout)
