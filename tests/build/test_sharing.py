@@ -6,7 +6,7 @@ import signal
 import pytest
 
 import xrun
-from support import need, wait_until
+from support import Project, need, wait_until
 from xrun.events import Listener
 
 HEAD = "cmake_minimum_required(VERSION 3.18)\nproject(p C)\nenable_testing()\n"
@@ -60,13 +60,30 @@ def test_a_large_file_is_stored_once_and_a_test_that_writes_to_it_spoils_no_othe
             return stat("weights", &status) || printf("%lu", (unsigned long)status.st_ino) < 0;
         }
     """
-    project.write({"t.c": main, "weights": "a" * (1 << 20)})
+    # All tests share a cache, which stores files by content. This one is written to, so no other test may have it.
+    project.write({"t.c": main, "weights": f"aa {backend.name}".ljust(1 << 20)})
     suite = {"build": "$CC t.c -o t", "incremental": True, "run": "./t", "compare": "status"}
     run = project.matrix({"it": backend.target()}, ["debug", "release"], p=suite).run()
     assert run.code == 0 and len({case["printed"] for case in run.results["cases"]}) == 1, run
     run = project.matrix({"it": backend.target()}, ["debug", "release"], p=suite | {"run": "./t write"}).run()
-    assert run.code == 0 and "the project writes to weights" in run.stdout, run
+    assert run.code == 0 and "a build or a test wrote to weights" in run.stdout, run
     assert (project.folder / "weights").read_text().startswith("aa")
+
+
+def test_a_write_by_another_run_to_the_same_large_file_spoils_no_result(project, tmp_path):
+    started, written = tmp_path / "started", tmp_path / "written"
+    files = {"weights": "another run".ljust(1 << 20)}
+    reads = f"touch {started}; until [ -e {written} ]; do sleep 0.05; done; grep -q '^another' weights"
+    reader = project.write(files).matrix("host", p={"run": {"t": reads}, "compare": "status"})
+    writer = Project(tmp_path / "other" / "project").write(files)
+    process = reader.start("matrix.yaml")
+    try:
+        wait_until(started.exists)
+        assert writer.matrix("host", p={"run": {"t": "echo spoilt >weights"}, "compare": "status"}).run().code == 0
+    finally:
+        written.touch()
+    run = reader.finish(process)
+    assert run.code == 0 and "a build or a test wrote to weights" in run.stdout, run
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)])

@@ -1,7 +1,7 @@
 """Large data files are stored once on a machine, and each build folder gets a hard link to that copy.
 
-A build or a test that writes into such a file changes it for all the cells. So each job checks its links when it ends.
-If one has changed, the job is run again with a copy of its own, and so is any other job that saw the change.
+A build or a test that writes into such a file changes it for all the cells, and for other runs that use the same
+store. So each job checks its links when it ends. If one has changed, the job is run again with a copy of its own.
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -79,7 +79,10 @@ class SharedFiles:
         if changed:
             self._written.update(self._stored[name].digest for name in changed)
             names = some_of(name.removeprefix("source/") for name in changed)
-            raise SharedFileChanged(f"the project writes to {names}, so this cell was run again with a copy of its own")
+            raise SharedFileChanged(
+                f"a build or a test wrote to {names}, which is shared with other cells and runs, so this cell was run "
+                "again with a copy of its own"
+            )
 
 
 def _is_data(path: Path) -> bool:
