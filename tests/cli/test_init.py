@@ -61,6 +61,18 @@ PROJECTS = {
         },
         {"autotools": ".", "options": ["--enable-tests"]},
     ),
+    "CMake declares more tests than Autotools, but never enables them": (
+        {"CMakeLists.txt": TEST * 2, "configure.ac": "", "Makefile.am": "TESTS = a"},
+        {"autotools": "."},
+    ),
+    "CMake declares more tests than Autotools, and a function enables them": (
+        {
+            "CMakeLists.txt": f"macro(set_up)\ninclude(CTest)\nendmacro()\nset_up()\n{TEST * 2}",
+            "configure.ac": "",
+            "Makefile.am": "TESTS = a",
+        },
+        {"cmake": "."},
+    ),
     "the project is in a subfolder": (
         {"README": "", "build/cmake/CMakeLists.txt": f"project(p)\n{TEST}"},
         {"cmake": "build/cmake"},
@@ -82,6 +94,7 @@ def test_the_suite(project, name):
     "files",
     [
         {"CMakeLists.txt": "project(p)"},
+        {"CMakeLists.txt": f"project(p)\n{TEST}"},
         {"Makefile": "all: tool\n"},
         {"lib.h": "int f(void);"},
         {"Cargo.toml": "", "src/lib.rs": ""},
@@ -110,6 +123,35 @@ def test_what_it_writes_gives_a_true_result(project, files):
     assert project.xrun("init").code == 0
     run = project.run("-t", "x86_64", "-t", "s390x", "-p", "debug")
     assert run.red_cells() == {"s390x/debug"} and set(run.statuses("s390x/debug").values()) == {"failed"}, run
+
+
+LOOSE_SOURCES = {
+    "gcc": {
+        "include/p/p.h": 'int twice(int), three(void);\n#ifdef P_HEADER_ONLY\n#include "../../src/three.c"\n#endif',
+        "compat/stdio.h": "#error this is for another platform",
+        "src/own.h": "#define THREE 3",
+        "src/three.c": '#include "own.h"\nint three(void) { return THREE; }',
+        "src/twice.c": "#include <p/p.h>\nint twice(int x) { return 2 * x; }",
+        "tests/t.c": '#include <stdio.h>\n#include "own.h"\n#include "../src/twice.c"\n'
+        'int main(void) { printf("%d", twice(three())); }',
+    },
+    "gfortran": {
+        "src/a.f90": "submodule (Twice_M) body\ncontains\nmodule procedure twice\ny = 2 * x\nend procedure\nend",
+        "src/b.f90": "MODULE twice_m ! the interface\ninclude 'uses.f90'\ninterface\n"
+        "module function twice(x) result(y)\ninteger :: x, y\nend function\nend interface\nend",
+        "src/c.f90": "module numbers\ninteger, parameter :: three = 3\nend",
+        "src/uses.f90": "use, intrinsic :: iso_fortran_env\nuse :: numbers, only: three",
+        "tests/t.f90": "program t\nuse twice_m\nprint '(i0)', twice(three)\nend",
+    },
+}
+
+
+@pytest.mark.parametrize("compiler", LOOSE_SOURCES)
+def test_loose_sources_are_built_with_what_they_include_and_use(project, compiler):
+    need(compiler)
+    write_starter(project.write(LOOSE_SOURCES[compiler]).folder)
+    run = project.run("-t", "x86_64", "-p", "debug")
+    assert [(case["status"], case["printed"].strip()) for case in run.results["cases"]] == [("reference", "6")], run
 
 
 HEADER = r"""

@@ -34,6 +34,8 @@ class Reading:
     """Those of Meson's options that are `enabled` or `disabled`, and not true or false."""
     places: dict[str, list[tuple[Settings, str]]] = field(default_factory=dict)
     """For `test`, `enable` and `uses`, what each such statement depends on, and its argument."""
+    enables_tests: bool = True
+    """Whether any file turns testing on. Without that, CMake ignores `add_test`."""
 
     @property
     def tests(self) -> int:
@@ -151,6 +153,10 @@ def read_cmake(top: Path) -> Reading:
     scripts = [path for path in files_under(top) if path.name == "CMakeLists.txt" or path.suffix == ".cmake"]
     calls = [call for path in scripts for call in _cmake_calls(text_of(path))]
     reading = Reading({"BUILD_TESTING": None})
+    reading.enables_tests = any(
+        command == "enable_testing" or (command == "include" and "ctest" in arguments.lower())
+        for command, arguments, _ in calls
+    )
     assigned = {"".join(arguments.split()[:1]) for command, arguments, _ in calls if command == "set"}
     for command, arguments, _ in calls:
         name, *rest = _CMAKE_WORD.findall(arguments) or [""]

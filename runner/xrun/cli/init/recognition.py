@@ -10,6 +10,7 @@ from pathlib import Path
 
 from xrun.cli.init.options import Reading, read_cmake, read_meson
 from xrun.cli.init.reading import files_under, text_of
+from xrun.cli.init.sources import LooseSources
 from xrun.languages import FORTRAN, HEADER_SUFFIXES, SOURCE_SUFFIXES, language_of
 from xrun.phrases import some_of
 
@@ -31,6 +32,8 @@ class Proposal:
     system: str = ""
     tests: int = 0
     """In how many places the project declares tests."""
+    enables_tests: bool = True
+    """False for a CMake project in which CTest will probably not find the tests that it declares."""
 
 
 def as_yaml(text: str) -> str:
@@ -59,12 +62,17 @@ def propose(top: Path) -> Proposal | None:
         for each in below:
             each.guesses.append("the project to test is in a subfolder, as the top folder has none with tests.")
         found += [each for each in below if each.tests or not (found or make)]
+    disabled = [each for each in found if not each.enables_tests]
+    if any(each.tests and each.enables_tests for each in found) or (make and make.tests):
+        found = [each for each in found if each.enables_tests]
     best = max(found, key=lambda each: each.tests, default=None)
     if best is None or not best.tests:
         best = (make if make and make.tests else None) or _autotools_programs(top, files) or best or make
     if best is None:
         return _kernel_descriptions(top, files) or _loose_sources(top, files)
     best.keys.append(_TIMEOUT)
+    if disabled and (best in disabled or best.system != "CMake"):
+        best.guesses.append("CTest will find no tests, since the CMake files never call enable_testing().")
     if others := sorted({each.system for each in found if each.tests} - {best.system}):
         best.guesses.append(
             f"{best.system} has the most tests. The project also declares some for {' and '.join(others)}."
@@ -99,7 +107,10 @@ def _with_options(system: str, first_key: str, reading: Reading, values: tuple[s
         keys.append(f"packages: {_list(packages)}")
         guesses.append(f"the test framework that the project looks for is Debian's {' and '.join(packages)}.")
     summary = f"This is a {system} project. Each of its tests will be a case."
-    return Proposal(summary=summary, keys=keys, guesses=guesses, system=system, tests=reading.tests)
+    enables_tests = reading.enables_tests or not reading.tests
+    return Proposal(
+        summary=summary, keys=keys, guesses=guesses, system=system, tests=reading.tests, enables_tests=enables_tests
+    )
 
 
 def _is_autotools(top: Path) -> bool:
@@ -215,12 +226,14 @@ def _loose_sources(top: Path, files: list[Path]) -> Proposal | None:
     has_main = re.compile(r"(?im)\bmain\s*\([^;{)]*\)\s*\{|^\s*program\s+\w+").search
     mains = [path for path in sources if has_main(text_of(top / path))]
     tests = [path for path in mains if _NAMED_LIKE_A_TEST.search(str(path))] or mains
-    shared = [str(path) for path in sources if path not in mains]
+    loose = LooseSources(
+        top, [path.relative_to(top) for path in files], [path for path in sources if path not in mains]
+    )
     keys = ["build:"]
     for path in tests:
         language = language_of(str(path))
-        words = shlex.join([*shared, str(path), "-o", str(path.with_suffix("")), "-lm"])
-        keys.append(f"  - {as_yaml(f'${language.compiler_variable} -I. {words}')}")
+        words = shlex.join([*loose.arguments(path), "-o", str(path.with_suffix("")), "-lm"])
+        keys.append(f"  - {as_yaml(f'${language.compiler_variable} {words}')}")
     guess = "each file with a `main` is a test, and needs all the other sources."
     if not tests:
         keys, guess = ["build: $CC PROGRAM.c -o PROGRAM"], f"{_NO_TESTS} Put their commands under `build` and `run`."
