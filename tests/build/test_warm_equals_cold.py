@@ -98,7 +98,8 @@ MAIN_C = r"""
     int main(void) {
         printf("%ld\n", value());
         fflush(stdout);
-        system("cat count.txt; ls; echo left >left-by-the-test; rm -f config.h");
+        /* All goes to stdout, since the order between it and stderr can vary. */
+        system("exec 2>&1; cat count.txt; ls; echo left >left-by-the-test; rm -f config.h");
         return 1;
     }
 """
