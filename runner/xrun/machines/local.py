@@ -1,14 +1,16 @@
 """Runs commands as child processes of xrun, on the machine on which xrun itself runs."""
 
+import fcntl
 import os
 import selectors
 import shutil
 import subprocess
 import threading
 import time
-from collections.abc import Iterable, Mapping
-from contextlib import closing, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePosixPath
+from typing import BinaryIO
 
 from xrun.cache import file_digest
 from xrun.errors import Cancelled, Unavailable
@@ -232,16 +234,42 @@ def _write(path: Path, content: Content, touch: bool) -> None:
     path.unlink(missing_ok=True)
     if isinstance(content, Link):
         path.symlink_to(content.target)
+    elif isinstance(content, bytes) and content.startswith(b"#!"):
+        with _writing_a_program(path) as program:
+            program.write(content)
+        path.chmod(0o755)
     elif isinstance(content, bytes):
         path.write_bytes(content)
-        if content.startswith(b"#!"):
-            path.chmod(0o755)
     else:
-        shutil.copyfile(content, path)
         stat = content.stat()
+        if stat.st_mode & 0o111:
+            with content.open("rb") as original, _writing_a_program(path) as program:
+                shutil.copyfileobj(original, program)
+        else:
+            shutil.copyfile(content, path)
         path.chmod(plain_mode(stat.st_mode))
         if not touch:
             os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+
+
+@contextmanager
+def _writing_a_program(path: Path) -> Iterator[BinaryIO]:
+    """Open a file for writing, and afterwards wait until it can be run.
+
+    A child that another thread starts in the meantime inherits the open file, and keeps it until it runs its own
+    program. Until then, running the file fails with "Text file busy". The child inherits the lock with the file, so the
+    lock shows when it has let go.
+    """
+    with path.open("wb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield file
+    give_up = time.monotonic() + 10
+    with path.open("rb") as file:
+        while time.monotonic() < give_up:
+            with suppress(BlockingIOError):
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                return
+            time.sleep(0.001)
 
 
 def _kill_all(mark: str, pid: int) -> None:

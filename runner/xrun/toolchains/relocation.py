@@ -6,7 +6,7 @@ the unpacked tree, if the host has nothing at that path.
 
 import os
 import shlex
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from xrun.cache import key
 from xrun.errors import Unavailable
@@ -38,10 +38,8 @@ def launchers_for(session: Session, root: Path, native: Toolchain) -> Path:
             raise Unavailable(
                 f"cannot build the library that lets unpacked tools find their data: {done.error_summary}"
             )
-        for program in root.glob("usr/bin/*"):
-            launcher = folder / "bin" / program.name
-            launcher.write_bytes(_launcher(program, root, library))
-            launcher.chmod(0o755)
+        launchers = {program.name: _launcher(program, root, library) for program in root.glob("usr/bin/*")}
+        session.local.put(PurePosixPath(folder / "bin"), launchers)
         finished.touch()
     return folder
 
