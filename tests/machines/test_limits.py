@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -141,8 +142,14 @@ def test_of_kernel_cases_in_one_process_only_the_hungry_one_is_blamed(project):
 
 
 def files_with(text, *folders):
-    paths = (path for folder in folders for path in Path(folder).rglob("*") if path.is_file())
-    return [path for path in paths if text.encode() in path.read_bytes()]
+    """Other tests share the cache, so a file or a folder may vanish during the search."""
+    found = []
+    for parent, _, names in (each for folder in folders for each in os.walk(folder)):
+        for path in (Path(parent, name) for name in names):
+            with suppress(FileNotFoundError):
+                if path.is_file() and text.encode() in path.read_bytes():
+                    found.append(path)
+    return found
 
 
 def test_passed_values_reach_builds_and_runs_and_are_not_stored(project, backend, tmp_path):
