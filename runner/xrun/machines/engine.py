@@ -8,7 +8,7 @@ import socket
 import struct
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -74,6 +74,25 @@ def _log_call(response: Any, **_: object) -> None:
     """Log an API call that changes something. The query is left out, because a build's may hold a proxy's password."""
     if response.request.method != "GET":
         log_comment(f"container engine: {response.request.method} {response.request.path_url.partition('?')[0]}")
+
+
+def in_whole_lines(events: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """The events of a build, with its output in whole lines and without colours.
+
+    The engine passes output on in the pieces in which it was written, and apt writes "E: " apart from the message.
+    Standard error comes in red. Its pieces are joined separately, because the two streams can interrupt each other.
+    """
+    unfinished = {"stdout": "", "stderr": ""}
+    for event in events:
+        if piece := event.get("stream"):
+            stream = "stderr" if piece.startswith("\x1b[91m") else "stdout"
+            text = unfinished[stream] + re.sub(r"\x1b\[\d*m", "", piece)
+            lines, _, unfinished[stream] = text.rpartition("\n")
+            yield {"stream": lines}
+            continue
+        if "error" in event:
+            yield {"stream": "\n".join(unfinished.values())}
+        yield event
 
 
 class Engine:
@@ -151,7 +170,7 @@ class Engine:
         def read() -> None:
             try:
                 with _api_errors(what):
-                    for event in start():
+                    for event in in_whole_lines(start()):
                         events.put(event)
                         if self._stop.is_set():
                             return
@@ -175,7 +194,7 @@ class Engine:
                 if "error" in event:
                     relevant = [line for line in output if re.match(r"E:|Err:|xrun:|.*not found", line)] or output
                     raise Unavailable(f"{what}: {' '.join([*relevant[-3:], event['error'].strip()[-200:]])}")
-                for line in re.sub(r"\x1b\[\d*m", "", event.get("stream") or event.get("status") or "").splitlines():
+                for line in (event.get("stream") or event.get("status") or "").splitlines():
                     if running := re.search(r"Running in (\w+)", line):
                         step_container = running[1]
                     elif line.strip() and not re.match(r"\s*(--->|Removing intermediate)", line):
