@@ -54,6 +54,7 @@ def run(
     scheduler: str | None = None,
     exhaustive: bool = False,
     strict: bool = False,
+    repeat: int = 1,
     listener: Listener | None = None,
 ) -> Results:
     """Run a matrix, write its run folder, and return the results. The options are those of `xrun run`.
@@ -67,6 +68,8 @@ def run(
     with replacing_run(folder) if out else nullcontext():
         if jobs is not None and jobs < 1:
             raise Mistake("-j must be at least 1")
+        if repeat < 1:
+            raise Mistake("--repeat must be at least 1")
         if seed is not None and seed < 0:
             raise Mistake("--seed must not be negative")
         loaded = load_matrix(Path(matrix), backend)
@@ -87,7 +90,7 @@ def run(
         seed = seed if seed is not None else failures.seed_for(again) if again else 0
         try:
             with Session(jobs, listener) as session:
-                results = _run(session, loaded, selection, seed, folder, fail_fast, scheduler, prunable=not out)
+                results = _run(session, loaded, selection, seed, folder, fail_fast, scheduler, repeat, prunable=not out)
                 conclude(results, failures.left_open(must_resolve, results) if must_resolve else ())
                 add_suspicions(results)
                 results.started, results.backend = started, backend
@@ -125,6 +128,7 @@ def _run(
     folder: Path,
     fail_fast: bool,
     scheduler: str | None,
+    repeat: int,
     *,
     prunable: bool,
 ) -> Results:
@@ -169,7 +173,7 @@ def _run(
         history.remember(folder, matrix.path, prunable=prunable)
         write_atomically(folder / run_folder.MATRIX, matrix.text)
         judge = Judge(session.spool, folder, known, session.check_interrupted)
-        coordinator = Coordinator(session, planned, judge, fail_fast=fail_fast, cluster=cluster)
+        coordinator = Coordinator(session, planned, judge, fail_fast=fail_fast, repeat=repeat, cluster=cluster)
         cases = coordinator.run(selection)
     if not cases:
         raise nothing_selected(selection, [])

@@ -11,6 +11,7 @@ from xrun.languages import C
 from xrun.matrix.cells import Cell
 from xrun.session import Session
 from xrun.toolchains import debian, host
+from xrun.toolchains.borrowing import packages_for
 from xrun.toolchains.libraries import Libraries
 from xrun.toolchains.setup import CellSetup, Launcher, launcher_for, linkage_for, single_machine_setup
 from xrun.toolchains.tools import Needs, compilers_for, qemu_names
@@ -24,7 +25,8 @@ class Local(Backend):
         if runs and cell.emulated and not cell.target.emulator:
             qemu, env = host.qemu(session, cell.arch, env)
         if needs.packages:
-            libraries = Libraries(PurePosixPath(debian.unpacked(session, needs.packages, cell.arch.debian)), cell.arch)
+            root = packages_for(session, needs.packages, cell.arch, toolchain)
+            libraries = Libraries(PurePosixPath(root), cell.arch)
         launcher = launcher_for(cell, qemu, toolchain.runtime, libraries, env) if runs else Launcher()
         toolchain, linkage = replace(toolchain, env=env), linkage_for(cell.target, needs)
         return single_machine_setup(cell, session.local, toolchain, linkage, launcher, libraries)

@@ -118,6 +118,7 @@ def run(
         bool, Option("--exhaustive", help="Also sweep every bit pattern, where kernels ask.")
     ] = False,
     strict: Strict = False,
+    repeat: Annotated[int, Option(metavar="N", help="Run each case N times; one that varies is a finding.")] = 1,
     verbose: Verbose = False,
 ) -> None:
     """Run a matrix. `xrun MATRIX` does the same."""
@@ -130,7 +131,7 @@ def run(
         results = pipeline.run(
             matrix, out=out, target=target or (), profile=profile or (), suite=suite or (), k=k or (), jobs=jobs,
             seed=seed, backend=backend, failed=failed, fail_fast=fail_fast, shard=shard, scheduler=scheduler,
-            exhaustive=exhaustive, strict=strict, listener=listener,
+            exhaustive=exhaustive, strict=strict, repeat=repeat, listener=listener,
         )  # fmt: skip
     show(results, out)
     raise typer.Exit(results.exit_status)
@@ -202,6 +203,25 @@ def repro(
 
     run = Path(words[0]) if len(words) == 3 else None
     raise typer.Exit(reproducing.repro(run, matrix, words[-2], words[-1], debug=gdb, shrink=shrink, bundle=bundle))
+
+
+@app.command("bisect")
+def bisect(
+    words: Annotated[list[str], Argument(metavar="[RUN] CELL CASE", help="CASE may be SUITE/CASE.")],
+    good: Annotated[str, Option(metavar="REV", help="A commit or tag at which the case passes.")],
+    bad: Annotated[str, Option(metavar="REV", help="One at which it fails.")] = "HEAD",
+    matrix: Relocated = None,
+    jobs: Jobs = None,
+    verbose: Verbose = False,
+) -> None:
+    """Find the commit that brought a finding."""
+    if len(words) not in (2, 3):
+        raise Mistake("bisect takes a cell and a case, as in: xrun bisect s390x/debug 'scale[n=17]' --good v1.0")
+    _import_numpy_single_threaded()
+    from xrun.cli.bisecting import bisect_run
+
+    run = Path(words[0]) if len(words) == 3 else None
+    raise typer.Exit(bisect_run(run, matrix, words[-2], words[-1], good, bad, jobs))
 
 
 @app.command("report")

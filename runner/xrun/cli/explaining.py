@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 from xrun.errors import Exit, Mistake, did_you_mean
@@ -15,7 +16,7 @@ from xrun.record.model import CaseResult, Results, grouped
 from xrun.reports.files import write_reports
 from xrun.reports.progress import progress
 from xrun.reports.terminal import Terminal
-from xrun.reports.wording import frame_line, one_line
+from xrun.reports.wording import frame_line, one_line, place_lines, with_place
 from xrun.session import Session
 
 _HEADINGS = {"supports": "also seen", "inconclusive": "inconclusive", "not-tried": "could not try"}
@@ -90,6 +91,9 @@ def _as_json(case: CaseResult) -> dict[str, object]:
         "confidence": found.confidence,
         "evidence": found.evidence,
         "source": found.source,
+        "function": found.function,
+        "divergence": found.divergence and asdict(found.divergence),
+        "also": [asdict(each) for each in found.also],
         "backtrace": [{"function": each.function, "file": each.file, "line": each.line} for each in case.backtrace],
         "trials": [{"experiment": t.experiment, "outcome": t.outcome, "detail": t.detail} for t in found.trials],
     }
@@ -119,15 +123,20 @@ def _print_group(terminal: Terminal, cases: list[CaseResult]) -> None:
     first = next((case for case in cases if case.backtrace), cases[0])
     found = first.explanation
     assert found
-    label = "cause unknown" if found.cause == "unknown" else f"{found.confidence} {found.cause}"
     more = len({case.case for case in cases}) - 1
     name = terminal.paint(one_line(f"{first.suite}: {first.case}"), "bold")
     terminal.line()
     terminal.line(f"{name} and {plural(more, 'more case')}" if more else name)
     terminal.prose(f"in {', '.join(dict.fromkeys(case.cell for case in cases))}", 2)
-    terminal.prose(f"{label}: {found.evidence}", 2, "green" if found.confidence == "confirmed" else "yellow")
-    if found.source and found.source not in found.evidence:
-        terminal.prose(f"at {found.source}", 2)
+    terminal.prose(f"{found.label}: {found.evidence}", 2, "green" if found.confidence == "confirmed" else "yellow")
+    for line in place_lines(found):
+        terminal.prose(line, 2)
+    for excerpt in found.excerpts[:1]:
+        number = int(found.source.rpartition(":")[2]) if found.source.startswith(f"{excerpt.file}:") else 0
+        for text in excerpt.lines[number - excerpt.first :][:1] if number else ():
+            terminal.line(f"    {number} | {one_line(text.strip())}")
+    for further in found.also:
+        terminal.prose(f"also {further.label}: {with_place(further)}", 2, "green")
     for number, frame in enumerate(first.backtrace[:8]):
         terminal.prose(f"#{number} {frame_line(frame)}", 4)
     if ruled_out := [each.experiment for each in found.trials if each.outcome == "ruled-out"]:

@@ -50,6 +50,9 @@ def repro(
         if debug and found.result.status not in (Status.UNBUILT, Status.ERROR, Status.SKIPPED):
             gdb.debug(found.rerunner, found.cell, found.result, terminal.prose)
     status = found.result.status
+    if status is Status.UNBUILT and case.status is not Status.UNBUILT:
+        terminal.prose("The case does not build now, so xrun cannot tell whether it still fails.", style="yellow")
+        return Exit.ERROR
     return Exit.FINDINGS if status.is_finding else Exit.ERROR if status in (Status.ERROR, Status.SKIPPED) else Exit.OK
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import threading
+import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from xrun.record.model import WHOLE_SUITE, CaseResult, CellResult, Status
 from xrun.session import Session
 from xrun.suites.base import Hooks, Job, Observation
 from xrun.suites.plan import Plan
+from xrun.suites.programs import Program
 
 _MOST_ISOLATED = 32
 """A job with at most this many cases runs each of them in a process of its own."""
@@ -25,6 +27,10 @@ class Rerun(Observation):
     cell: Cell
     facts: CellResult
     built: list[str] = field(default_factory=list)
+    programs: dict[str, Program] = field(default_factory=dict)
+    build_log: str = ""
+    took: float = 0.0
+    """The seconds that its whole job took."""
 
     @property
     def ending(self) -> tuple[object, ...]:
@@ -47,12 +53,15 @@ class _CachedReruns:
 
 
 class Rerunner:
-    def __init__(self, session: Session, plan: Plan, reference: str, *, isolates: bool = True) -> None:
+    def __init__(
+        self, session: Session, plan: Plan, reference: str, *, isolates: bool = True, for_experiments: bool = False
+    ) -> None:
         """`reference` names the cell that calls a kernel's `reference=` function.
 
-        With `isolates`, each case gets a process of its own, unless the job has very many.
+        With `isolates`, each case gets a process of its own, unless the job has very many. `for_experiments` keeps
+        the builds for the session, and fills in each rerun's `programs`.
         """
-        self._isolates = isolates
+        self._isolates, self._for_experiments = isolates, for_experiments
         self.session, self.plan, self._reference = session, plan, reference
         self._judge = Judge(session.spool, check_stop=session.check_interrupted)
 
@@ -67,18 +76,29 @@ class Rerunner:
             only=None if WHOLE_SUITE in names else names,
             as_reference=cell.name == self._reference,
             isolate=self._isolates and len(names) <= _MOST_ISOLATED,
+            runs_again=self._for_experiments,
+            describes_programs=self._for_experiments,
         )
 
     def run_uncached(self, cell: Cell, cases: Collection[str], hooks: Hooks | None = None) -> dict[str, Rerun]:
         """Run the cases as one job, even if they have run before, and return a rerun for each of them."""
+        began = time.monotonic()
         job_result = run_job(self.session, self.job(cell, cases), hooks)
-        reruns = {}
+        took, log, reruns = time.monotonic() - began, "\n".join(job_result.log), {}
         for name in cases:
             absent = CaseResult(cell=cell.name, suite=self.plan.name, case=name, status=Status.ERROR)
             absent.message = "this cell has no such case"
             found = job_result.observation_of(name) or Observation(absent)
             values = (getattr(found, each.name) for each in fields(Observation))
-            reruns[name] = Rerun(*values, cell=cell, facts=job_result.facts, built=job_result.built)
+            reruns[name] = Rerun(
+                *values,
+                cell=cell,
+                facts=job_result.facts,
+                built=job_result.built,
+                programs=job_result.programs,
+                build_log=log,
+                took=took,
+            )
         return reruns
 
     def run_cached(self, cell: Cell, case: str, batch: Iterable[str], repeat: int = 0) -> Rerun:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from xrun.errors import Mistake
 from xrun.experiments.rerunner import Rerunner, is_ok
 from xrun.matrix.cells import Cell, Matrix
 from xrun.matrix.load import load_matrix
+from xrun.matrix.model import Section
 from xrun.record import folder as run_folder
 from xrun.record import history
 from xrun.record.model import CaseResult, CellResult, Results, grouped
@@ -17,12 +19,29 @@ from xrun.session import Session
 from xrun.suites.plan import Plan
 
 
+def _moved(value: Any, old: Path, new: Path) -> Any:
+    """A suite's settings, or a part of them, with every path inside `old` moved to `new`."""
+    if isinstance(value, Section):
+        return value.model_copy(
+            update={name: _moved(getattr(value, name), old, new) for name in value.model_fields_set}
+        )
+    if isinstance(value, tuple):
+        return tuple(_moved(each, old, new) for each in value)
+    if not isinstance(value, Path) or not value.resolve().is_relative_to(old):
+        return value
+    if not (moved := new / value.resolve().relative_to(old)).exists():
+        raise Mistake(f"{moved} does not exist")
+    return moved
+
+
 @dataclass(frozen=True)
 class StoredRun:
     folder: Path
     results: Results
     moved_to: Path | None = None
     """The present path of the matrix file, if the project has moved since the run."""
+    checkout: tuple[Path, Path] | None = None
+    """A repository, and another checkout of it that is to take its place wherever the suites name it."""
 
     @classmethod
     def open(cls, run: Path | None, moved_to: Path | None) -> "StoredRun":
@@ -53,15 +72,17 @@ class StoredRun:
         """The plan with all the cases of a suite, loaded from the project's present files with the run's seed."""
         if suite not in self.matrix.suites:
             raise Mistake(f"the run {self.folder} is damaged: its matrix has no suite '{suite}'")
-        settings = self.matrix.suites[suite]
-        return session.once(
-            plan_class(settings).load, session, suite, settings, self.matrix.path.parent, self.results.seed
-        )
+        settings, folder = self.matrix.suites[suite], self.matrix.path.parent
+        if self.checkout:
+            settings, folder = _moved(settings, *self.checkout), _moved(folder, *self.checkout)
+        return session.once(plan_class(settings).load, session, suite, settings, folder, self.results.seed)
 
-    def rerunner(self, session: Session, suite: str, cases: Sequence[CaseResult]) -> Rerunner:
+    def rerunner(
+        self, session: Session, suite: str, cases: Sequence[CaseResult], *, for_experiments: bool = False
+    ) -> Rerunner:
         """A rerunner in which these cases have the inputs that the run saved. It may lack the other cases."""
         plan = self.whole_plan(session, suite).with_saved_inputs(session, self.folder, cases)
-        return Rerunner(session, plan, self.matrix.reference.name)
+        return Rerunner(session, plan, self.matrix.reference.name, for_experiments=for_experiments)
 
     @cached_property
     def _in_all_cells(self) -> dict[tuple[str, str], list[CaseResult]]:
@@ -73,7 +94,8 @@ class StoredRun:
 
         Return None if the case ran in that cell itself, or if `expect` covers all its outputs.
         """
-        if named := next((each.against for each in case.outputs if each.against not in ("", "expect")), None):
+        cells = [each.name for each in self.matrix.cells]
+        if named := next((each.against for each in case.outputs if each.against in cells), None):
             return self.cell(named)
         stored = {each.cell: each for each in self._in_all_cells[case.suite, case.case]}
         for cell in self.matrix.references_of(case.suite):
@@ -86,13 +108,21 @@ class StoredRun:
 
     def passing_cell(self, case: CaseResult) -> Cell | None:
         """A cell in which the case passes: its reference if possible, or else the one most like the failing cell."""
-        passed = [self.facts(each.cell) for each in self._in_all_cells[case.suite, case.case] if is_ok(each)]
+        passed = self.passing_cells(case)
         if (reference := self.reference_for(case)) and reference.name in (each.name for each in passed):
             return reference
         # The reference cell is left out of a run whose tests judge themselves. The case may well pass there.
         ran_in = {each.cell for each in self.results.cases if each.suite == case.suite}
         if not passed and reference and reference.name not in ran_in and not case.outputs and not case.kernel:
             return reference
+        return passed[0] if passed else None
+
+    def passing_cells(self, case: CaseResult) -> list[Cell]:
+        """The cells in which the case passed, with those most like the failing cell first."""
         ours = self.facts(case.cell)
-        passed.sort(key=lambda each: (each.target != ours.target, each.profile != ours.profile, each.emulated))
-        return self.cell(passed[0].name) if passed else None
+
+        def distance(other: CellResult) -> tuple[bool, ...]:
+            return other.target != ours.target, other.arch != ours.arch, other.profile != ours.profile, other.emulated
+
+        passed = [self.facts(each.cell) for each in self._in_all_cells[case.suite, case.case] if is_ok(each)]
+        return [self.cell(each.name) for each in sorted(passed, key=distance)]

@@ -1,7 +1,12 @@
 """The conditions under which an experiment is worth running: the finding and the probes must leave its cause open."""
 
+import re
+
 from xrun.backends.base import backend_of
 from xrun.explain.inquiry import Inquiry
+from xrun.explain.unspecified import starts_with_last_argument
+
+_X86 = ("x86_64", "i686")
 
 
 def always(q: Inquiry) -> bool:
@@ -37,8 +42,7 @@ def numeric_and_passes_elsewhere(q: Inquiry) -> bool:
 
 
 def passes_only_on_x86(q: Inquiry) -> bool:
-    x86 = ("x86_64", "i686")
-    return q.is_numeric and q.good is not None and q.good.facts.arch in x86 and q.facts.arch not in x86
+    return q.is_numeric and q.good is not None and q.good.facts.arch in _X86 and q.facts.arch not in _X86
 
 
 def optimised(q: Inquiry) -> bool:
@@ -56,6 +60,49 @@ def may_optimise(q: Inquiry) -> bool:
 
 def may_fuse(q: Inquiry) -> bool:
     return q.is_numeric and may_optimise(q)
+
+
+def likely_fuses(q: Inquiry) -> bool:
+    """Whether contraction is the likeliest cause: one side's CPU has FMA by default, and floats may be what differs."""
+    sides = [q.facts, *([q.reference.facts] if q.reference else [])]
+    has_fma = any(each.arch not in _X86 or any(flag.startswith("-m") for flag in each.flags) for each in sides)
+    worst = [element for output in q.case.outputs for element in output.worst]
+    only_integers = worst and all(re.fullmatch(r"-?\d+", word) for each in worst for word in (each.got, each.reference))
+    return may_fuse(q) and has_fma and not only_integers and not q.facts.fast_math
+
+
+def may_yet_fuse(q: Inquiry) -> bool:
+    return may_fuse(q) and not likely_fuses(q)
+
+
+def threaded(q: Inquiry) -> bool:
+    return q.uses("threads")
+
+
+def may_have_threads(q: Inquiry) -> bool:
+    return q.uses("threads") or q.uses_packages
+
+
+def hashes(q: Inquiry) -> bool:
+    """Whether it uses std::hash, and the passing cell's gives other results."""
+    return q.good is not None and q.uses("std::hash") and (q.differs_in("word_size") or q.differs_in("byte_order"))
+
+
+def sets_rounding(q: Inquiry) -> bool:
+    return q.is_numeric and q.uses("fesetround")
+
+
+def other_argument_order(q: Inquiry) -> bool:
+    return q.good is not None and starts_with_last_argument(q, q.cell) != starts_with_last_argument(q, q.good.cell)
+
+
+def other_alignment(q: Inquiry) -> bool:
+    """Whether just one side is i686, which aligns 8-byte members to 4 bytes."""
+    return q.good is not None and (q.facts.arch == "i686") != (q.good.facts.arch == "i686")
+
+
+def has_passing_cell(q: Inquiry) -> bool:
+    return q.good is not None
 
 
 def on_x87(q: Inquiry) -> bool:
@@ -93,3 +140,12 @@ def other_ndebug(q: Inquiry) -> bool:
 
 def other_cpu(q: Inquiry) -> bool:
     return bool(q.reference and q.reference.cell.target_name != q.cell.target_name)
+
+
+def steady_or_single_threaded(q: Inquiry) -> bool:
+    """Garbage in memory often varies from run to run. If threads may be what varies, a filling proves nothing."""
+    return not q.varies or not q.uses("threads")
+
+
+def has_no_outputs(q: Inquiry) -> bool:
+    return not q.baseline.ran

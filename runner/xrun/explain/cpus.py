@@ -5,7 +5,7 @@ import re
 from xrun.arch import host_arch
 from xrun.backends.base import backend_of, on_this_machine
 from xrun.experiments.rerunner import Rerun
-from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Weight
+from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Pair, Weight, at_crash
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import Expect
 
@@ -67,9 +67,7 @@ def newest_cpu(q: Inquiry) -> Evidence:
     working = [rerun for rerun in _on_models(q, q.baseline) if rerun.result.signal != "SIGILL"] or [newer]
     oldest = _closest_pair(working, [q.baseline])[0]
     lacks = f"; {_model(q.baseline)} lacks {', '.join(more)}" if (more := _extra_features(oldest, q.baseline)) else ""
-    frame = next((each for each in q.case.backtrace if each.file), None)
-    source = f"{frame.file}:{frame.line}" if frame else ""
-    return Evidence(Weight.CONFIRMED, f"the same program runs on {_model(oldest)}{lacks}", source=source)
+    return at_crash(q, Evidence(Weight.CONFIRMED, f"the same program runs on {_model(oldest)}{lacks}"))
 
 
 def vector_lengths(q: Inquiry) -> Evidence:
@@ -88,10 +86,10 @@ def vector_lengths(q: Inquiry) -> Evidence:
     if not q.fails_alike(control := q.run(cells.pop(own))):
         return Evidence(Weight.INCONCLUSIVE, f"it does not fail in the same way on {_model(control)}")
     others = {bits: q.run(cell) for bits, cell in cells.items()}
-    if passing := [str(bits) for bits, rerun in others.items() if q.passes(rerun)]:
-        return Evidence(
-            Weight.CONFIRMED, f"the same program fails with {own}-bit vectors, and passes with {' and '.join(passing)}"
-        )
+    if passing := [bits for bits, rerun in others.items() if q.passes(rerun)]:
+        detail = f"the same program fails with {own}-bit vectors, and passes with {' and '.join(map(str, passing))}"
+        pair = Pair(control.cell, others[passing[0]].cell, f"with {passing[0]}-bit vectors", is_dispatch=True)
+        return Evidence(Weight.CONFIRMED, detail, pair=pair)
     if all(rerun.is_same_as(control) for rerun in others.values()):
         return Evidence(Weight.RULED_OUT, f"the result is the same with {' and '.join(map(str, others))} bits")
     return Evidence(Weight.SUPPORTS, "the result changes with the vector length, though it is right at none")
@@ -114,7 +112,8 @@ def other_models(q: Inquiry) -> Evidence:
     if failing and passing:
         bad, good, trait = _closest_pair(failing, passing)
         detail = f"the same program fails on {_model(bad)} and passes on {_model(good)}: it takes a CPU {trait}"
-        return Evidence(Weight.INCONCLUSIVE if q.depends_on_layout() else Weight.CONFIRMED, detail)
+        pair = Pair(bad.cell, good.cell, f"on {_model(good)}", is_dispatch=True)
+        return Evidence(Weight.INCONCLUSIVE if q.depends_on_layout() else Weight.CONFIRMED, detail, pair=pair)
     if passing:
         _, good, trait = _closest_pair([q.baseline], passing)
         return Evidence(
@@ -138,7 +137,9 @@ def reference_models(q: Inquiry) -> Evidence:
         return Evidence(Weight.INCONCLUSIVE, f"{name} gives this result under QEMU, whatever the model")
     own, other, trait = _closest_pair(as_before, agreeing)
     detail = f"the reference is the odd one out: on {_model(other)}, {name} gives this cell's result"
-    return Evidence(Weight.CONFIRMED, f"{detail}. It gives its own only on a CPU {trait}, such as {_model(own)}")
+    detail += f". It gives its own only on a CPU {trait}, such as {_model(own)}"
+    pair = Pair(other.cell, own.cell, f"on {_model(own)}", is_dispatch=True)
+    return Evidence(Weight.CONFIRMED, detail, pair=pair)
 
 
 def without_emulator(q: Inquiry) -> Evidence:
@@ -153,7 +154,7 @@ def without_emulator(q: Inquiry) -> Evidence:
     newest = q.attempt(under_qemu(q.baseline, q.cell.arch.cpu_models[-1]))
     same_path = rerun.result.path and rerun.result.path == q.baseline.result.path
     if same_path or (newest and not _extra_features(rerun, newest)):
-        return Evidence(Weight.CONFIRMED, detail)
+        return Evidence(Weight.CONFIRMED, detail, pair=Pair(q.cell, native, "without the emulator"))
     return Evidence(Weight.SUPPORTS, f"{detail}; but this CPU has features that they lack")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from xrun.errors import Mistake
 from xrun.experiments.rerunner import Rerunner
 from xrun.experiments.stored import StoredRun
+from xrun.explain.diagnostics import explanation_of_unbuilt
 from xrun.explain.study import study
 from xrun.record.model import CaseResult, Explanation, Status, grouped
 from xrun.session import Session
@@ -15,7 +16,7 @@ def explain(session: Session, stored: StoredRun, findings: Sequence[CaseResult],
     """Set the `explanation` of each finding. Experiments stop after `budget` seconds."""
     for case in findings:
         if case.status is Status.UNBUILT:
-            _unexplained(case, f"it does not build, so there is nothing to run: {case.message}")
+            case.explanation = explanation_of_unbuilt(session, stored, case)
     runnable = [case for case in findings if case.status is not Status.UNBUILT]
     jobs = [job for pool in _pools(runnable) for job in _jobs(session, stored, pool)]
     session.listener.planned(len(jobs))
@@ -68,6 +69,6 @@ def _jobs(session: Session, stored: StoredRun, pool: list[CaseResult]) -> list[t
         except Mistake as mistake:
             for case in cases:
                 _unexplained(case, str(mistake))
-    rerunner = stored.rerunner(session, suite, list(usable.values()))
+    rerunner = stored.rerunner(session, suite, list(usable.values()), for_experiments=True)
     by_cell = grouped((case for case in pool if case.case in usable), lambda case: case.cell)
     return [(rerunner, cases) for cases in by_cell.values()]

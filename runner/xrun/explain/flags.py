@@ -1,79 +1,88 @@
 """Experiments with the compiler's flags."""
 
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from xrun.explain.inquiry import Evidence, Inquiry, Weight, allowing_for_packages, with_env, with_flags
+from xrun.errors import Cancelled, XrunError
+from xrun.explain.inquiry import Change, Evidence, Inquiry, Weight, adding, allowing_for_packages, at_crash, with_flags
+from xrun.explain.narrowing import smallest_subset
 from xrun.explain.sanitizers import undefined_behaviour
+from xrun.explain.trace.divergence import traced
+from xrun.explain.trials import Test, cured_by, layout_checked
 from xrun.machines.base import Machine
 from xrun.matrix.cells import Cell
-from xrun.record.model import Status
 from xrun.session import Session, once_per_session
 
 _FAST_MATH_PARTS = ("-fno-finite-math-only", "-fno-associative-math", "-fno-reciprocal-math", "-fsigned-zeros")
+_SCREENED = {
+    "-fno-fast-math": "fast-math",
+    "-ffp-contract=off": "fma-contraction",
+    "-fwrapv": "signed-overflow",
+    "-fno-strict-aliasing": "strict-aliasing",
+}
+"""Flags that are first tried together, with the cause that each stands for."""
 
 
-def _trial(q: Inquiry, change: Callable[[Cell], Cell], phrase: str, *, both: bool) -> Evidence:
-    """Run the case in a changed cell, and weigh the result. `phrase` describes the change, as in "with -fwrapv".
+def with_these(*flags: str, both: bool = True) -> Test:
+    """The simplest kind of experiment: build with these flags, and see whether the case passes."""
+    return lambda q: cured_by(q, adding(*flags), both=both)
 
-    With `both`, the reference cell gets the same change if the case still fails, since it may be the reference that the
-    change fixes.
-    """
-    ours = q.run(change(q.cell))
-    if q.passes(ours):
-        cure = tuple(flag for flag in ours.cell.extra_flags if flag != "-w")
-        return Evidence(Weight.CONFIRMED, f"{phrase}, {q.symptom_gone}", cure=cure)
-    theirs = q.attempt(change(q.reference.cell)) if both and q.reference and ours.ran else None
-    if theirs and theirs.ran and q.passes(ours, theirs):
-        where = f"on {theirs.cell.name}" if ours.is_same_as(q.baseline) else "on both sides"
-        return Evidence(Weight.CONFIRMED, f"{phrase} {where}, {q.symptom_gone}")
-    if ours.is_same_as(q.baseline):
+
+def _with_all_screened(q: Inquiry, cell: Cell) -> Cell:
+    return with_flags(_without_flushing(q, cell), *_SCREENED)
+
+
+def screened(test: Test) -> Test:
+    """Wrap an experiment whose flags are among `_SCREENED`. If all of those change nothing, one build rules it out."""
+
+    def after_screening(q: Inquiry) -> Evidence:
+        for side in [q.baseline, *([q.reference] if q.reference and q.baseline.ran else [])]:
+            rerun = q.attempt(_with_all_screened(q, side.cell))
+            if rerun is None or not rerun.is_same_as(side):
+                return test(q)
         return allowing_for_packages(q, Evidence(Weight.RULED_OUT, "nothing changes"))
-    if ours.ran and 0 < (left := q.mismatches(ours)) < (before := q.mismatches(q.baseline)):
-        return Evidence(
-            Weight.SUPPORTS, f"{phrase}, {left:,} of {before:,} mismatches are left, so there is more to it"
-        )
-    return Evidence(Weight.INCONCLUSIVE, "the result changes, and is still wrong")
+
+    return after_screening
 
 
-class WithFlags:
-    """The simplest kind of experiment: build with these flags, and see whether the case passes.
+def together(q: Inquiry) -> Evidence:
+    """Find flags that only cure the case together. In a test that just passes or fails, each alone shows nothing."""
+    causes = _SCREENED | ({_other_char(q): "char-signedness"} if q.differs_in("char_signed") else {})
 
-    With `both`, the reference cell is also built with them if changing the failing cell is not enough.
-    """
+    def is_cured(flags: list[str]) -> bool:
+        return q.passes(q.run(with_flags(q.cell, *sorted(flags, key=list(causes).index))))
 
-    def __init__(self, *flags: str, both: bool = True) -> None:
-        self.flags, self.both = flags, both
-
-    def __call__(self, q: Inquiry) -> Evidence:
-        return _trial(q, lambda cell: with_flags(cell, *self.flags), f"with {' '.join(self.flags)}", both=self.both)
-
-
-standard_precision = WithFlags("-fexcess-precision=standard", both=False)
-aliasing = WithFlags("-fno-strict-aliasing")
+    if not is_cured(list(causes)):
+        return Evidence(Weight.RULED_OUT, "it still fails")
+    first, *rest = smallest_subset(list(causes), is_cured)
+    if not rest:
+        return Evidence(Weight.INCONCLUSIVE, f"{first} is enough")
+    detail = f"it takes {' and '.join([first, *rest])} together"
+    return Evidence(Weight.SUPPORTS, detail, causes[first], partial=adding(first))
 
 
-def layout_checked(test: Callable[[Inquiry], Evidence]) -> Callable[[Inquiry], Evidence]:
-    """Wrap an experiment so that it confirms nothing if the result also depends on the layout of the stack.
-
-    This is for flags that move code and data around, because that alone can hide an out-of-bounds read.
-    """
-
-    def guarded(q: Inquiry) -> Evidence:
-        evidence = test(q)
-        if evidence.weight is Weight.CONFIRMED and q.depends_on_layout():
-            detail = f"{evidence.detail}; but a mere change of the stack's layout alters the result too"
-            return Evidence(Weight.INCONCLUSIVE, detail)
+def contraction(q: Inquiry) -> Evidence:
+    """The traced programs have another layout too. If they show the same, no further build is needed as a control."""
+    evidence = cured_by(q, adding("-ffp-contract=off"))
+    if evidence.weight is not Weight.CONFIRMED or not evidence.pair:
         return evidence
+    with suppress(XrunError):
+        if traced(q, evidence.pair).divergence:
+            return evidence
+    if q.session.stop.is_set():
+        raise Cancelled("interrupted")
+    return layout_checked(lambda _: evidence)(q)
 
-    return guarded
+
+def _other_char(q: Inquiry) -> str:
+    return "-funsigned-char" if q.facts.char_signed else "-fsigned-char"
 
 
 def char_sign(q: Inquiry) -> Evidence:
-    evidence = WithFlags("-funsigned-char" if q.facts.char_signed else "-fsigned-char", both=False)(q)
+    sign = "signed" if q.facts.char_signed else "unsigned"
+    evidence = cured_by(q, adding(_other_char(q)), both=False, needs_optimiser=False)
     if evidence.weight is Weight.CONFIRMED:
-        sign = "signed" if q.facts.char_signed else "unsigned"
         return replace(evidence, detail=f"plain char is {sign} on {q.facts.arch}; {evidence.detail}")
     return evidence
 
@@ -97,94 +106,76 @@ def _empty_crtfastmath_folder(session: Session, builder: Machine) -> PurePosixPa
 
 def start_up_flushing(q: Inquiry) -> Evidence:
     phrase = "without the start-up code by which -ffast-math flushes subnormals to zero"
-    return replace(_trial(q, lambda cell: _without_flushing(q, cell), phrase, both=True), cure=())
+    evidence = cured_by(q, Change(phrase, _without_flushing), needs_optimiser=False)
+    if evidence.pair and evidence.pair.against == phrase:
+        return replace(evidence, pair=replace(evidence.pair, against="without flushing"))
+    return evidence
 
 
 def fast_math(q: Inquiry) -> Evidence:
     """Turn -ffast-math off. If that fixes the case, look for a single part of it that is enough."""
 
-    def strict(cell: Cell) -> Cell:
+    def strict(q: Inquiry, cell: Cell) -> Cell:
         return with_flags(_without_flushing(q, cell), "-fno-fast-math")
 
-    evidence = _trial(q, strict, "with -fno-fast-math", both=True)
+    evidence = cured_by(q, Change("with -fno-fast-math", strict, ("-fno-fast-math",)))
     if not evidence.cure:
         return evidence
     for part in _FAST_MATH_PARTS:
         if (rerun := q.attempt(with_flags(q.cell, part))) and q.passes(rerun):
             return replace(evidence, detail=f"{evidence.detail}; {part} alone is enough", cure=(part,))
-    return replace(evidence, cure=("-fno-fast-math",))
+    return evidence
 
 
 def wrapping(q: Inquiry) -> Evidence:
     """Try -fwrapv. If UBSan sees no overflow and -fno-strict-aliasing fixes the case too, that confirms nothing."""
-    evidence = WithFlags("-fwrapv")(q)
+    evidence = cured_by(q, adding("-fwrapv"))
     if evidence.weight is not Weight.CONFIRMED:
         return evidence
-    if report := next((each for each in undefined_behaviour(q) if each.cause == "signed-overflow"), None):
-        return replace(evidence, detail=f"{evidence.detail}; UBSan: {report}", source=report.place)
-    if aliasing(q).weight is Weight.CONFIRMED:
+    if reports := [each for each in undefined_behaviour(q) if each.cause == "signed-overflow"]:
+        if len({each.source for each in reports}) > 1:  # some of them may be harmless, so a trace has to choose
+            return replace(evidence, detail=f"{evidence.detail}; UBSan sees overflows in {len(reports)} places")
+        report = reports[0]
+        return replace(evidence, detail=f"{evidence.detail}; {report}", source=report.source, function=report.function)
+    if cured_by(q, adding("-fno-strict-aliasing")).weight is Weight.CONFIRMED:
         return Evidence(Weight.INCONCLUSIVE, f"{evidence.detail}, but UBSan sees no overflow")
     return evidence
 
 
-def _uninitialised(q: Inquiry, fill: Callable[[Cell, str], Cell], what: str, how: str) -> Evidence:
-    """Test for a read of uninitialised memory. `fill` makes a cell start that memory as "zero" or as a "pattern".
-
-    To confirm the cause, the result must depend on the filling, and the finding must go away when both sides have
-    zeros.
-    """
-    first, second = q.run(fill(q.cell, "zero")), q.run(fill(q.cell, "pattern"))
-    if first.is_same_as(second):
-        return Evidence(Weight.RULED_OUT, f"the result is the same whatever {what} start with")
-    if not replace(q, repeat=q.repeat + 100).run(first.cell).is_same_as(first):
-        return Evidence(Weight.INCONCLUSIVE, "the result changes from one run to the next")
-    depends = f"the result depends on what {what} hold before they are set"
-    zeroed = _trial(q, lambda cell: fill(cell, "zero"), f"when they start as zeros ({how})", both=True)
-    if zeroed.weight is Weight.CONFIRMED:
-        return replace(zeroed, detail=f"{depends}; {zeroed.detail}")
-    return Evidence(Weight.SUPPORTS, depends)
+def _adding_on_x86(*flags: str) -> Change:
+    plain = adding(*flags)
+    return replace(plain, apply=lambda q, cell: plain.apply(q, cell) if cell.arch.name in ("i686", "x86_64") else cell)
 
 
-def automatic_variables(q: Inquiry) -> Evidence:
-    def fill(cell: Cell, filling: str) -> Cell:
-        version = q.setup(cell).toolchain.version
-        old_clang = any(f"clang version {major}." in version for major in range(8, 16))
-        unlock = ["-enable-trivial-auto-var-init-zero-knowing-it-will-be-removed-from-clang"] if old_clang else []
-        return with_flags(cell, f"-ftrivial-auto-var-init={filling}", *unlock)
-
-    return _uninitialised(q, fill, "local variables", "-ftrivial-auto-var-init=zero")
+def without_x87(q: Inquiry) -> Evidence:
+    return cured_by(q, _adding_on_x86("-msse2", "-mfpmath=sse"), both=False)
 
 
-def heap_blocks(q: Inquiry) -> Evidence:
-    def fill(cell: Cell, filling: str) -> Cell:
-        # glibc fills a new block with the inverse of this byte. It skips blocks from its thread cache, so that is off.
-        byte = 0xFF if filling == "zero" else 0xBE
-        return with_env(cell, GLIBC_TUNABLES=f"glibc.malloc.tcache_count=0:glibc.malloc.perturb={byte}")
-
-    return _uninitialised(q, fill, "heap blocks", "glibc.malloc.perturb")
+def aligned_members(q: Inquiry) -> Evidence:
+    """Give i686 the other architectures' alignment of 8-byte members."""
+    evidence = cured_by(q, _adding_on_x86("-malign-double"), needs_optimiser=False)
+    if evidence.weight is Weight.CONFIRMED:
+        detail = f"i686 aligns a struct's 8-byte members to 4 bytes, and other targets to 8; {evidence.detail}"
+        return replace(evidence, detail=detail)
+    return replace(evidence, partial=None)  # the C library's own structs no longer match
 
 
 def without_assertions(q: Inquiry) -> Evidence:
     rerun = q.run(with_flags(q.cell, "-DNDEBUG"))
-    place = q.case.assertion.partition(": ")[0]
-    if q.passes(rerun):
-        return Evidence(Weight.CONFIRMED, "with -DNDEBUG the case passes, so only the assertion stops it", source=place)
     rest = "still fires" if rerun.result.assertion else "is gone, and the case fails in another way"
-    return Evidence(Weight.SUPPORTS, f"with -DNDEBUG the assertion {rest}", source=place)
+    evidence = at_crash(q, Evidence(Weight.SUPPORTS, f"with -DNDEBUG the assertion {rest}"))
+    path, _, line = q.case.assertion.partition(": ")[0].rpartition(":")
+    if file := q.sources.file_named(path):
+        evidence = replace(evidence, source=f"{file}:{line}")
+    if q.passes(rerun):
+        detail = "with -DNDEBUG the case passes, so only the assertion stops it"
+        return replace(evidence, weight=Weight.CONFIRMED, detail=detail)
+    return evidence
 
 
 def ndebug(q: Inquiry) -> Evidence:
-    evidence = WithFlags("-DNDEBUG" if q.facts.assertions else "-UNDEBUG", both=False)(q)
+    evidence = cured_by(q, adding("-DNDEBUG" if q.facts.assertions else "-UNDEBUG"), both=False, needs_optimiser=False)
     if evidence.weight is Weight.CONFIRMED:
         detail = f"{evidence.detail}, so code inside assert() or under NDEBUG changes the result"
         return replace(evidence, detail=detail)
-    return evidence
-
-
-def unoptimised(q: Inquiry) -> Evidence:
-    """Build with -O0. A pass does not name a cause, but it tells the user where to look."""
-    evidence = WithFlags("-O0", both=False)(q)
-    if evidence.weight is Weight.CONFIRMED:
-        hint = "undefined behaviour or a compiler bug" if q.case.status is not Status.TIMEOUT else "undefined behaviour"
-        return Evidence(Weight.SUPPORTS, f"{evidence.detail}, but no narrower flag does that: look for {hint}")
-    return evidence
+    return replace(evidence, partial=None)

@@ -3,17 +3,23 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import PurePosixPath
 
+from xrun import __version__
 from xrun.backends.base import setup_for
 from xrun.build.steps import compile_own, succeeded
+from xrun.build.tree import contents_of
+from xrun.cache import key
 from xrun.errors import Cancelled, XrunError
+from xrun.experiments.notebook import Notebook
 from xrun.experiments.rerunner import Rerun, Rerunner, is_ok
+from xrun.explain.places import Sources
 from xrun.matrix.cells import Cell, suite_in
 from xrun.record.model import CaseResult, CellResult, Status
 from xrun.session import Session
 from xrun.suites.plan import Plan
+from xrun.toolchains.borrowing import is_test_framework, libraries_among
 from xrun.toolchains.setup import CellSetup
 
 
@@ -28,6 +34,32 @@ class Weight(StrEnum):
 
 
 @dataclass(frozen=True)
+class Change:
+    """Something that an experiment does to a cell."""
+
+    phrase: str
+    """For messages, such as "with -fwrapv"."""
+    apply: Callable[["Inquiry", Cell], Cell]
+    flags: tuple[str, ...] = ()
+    """The compiler's flags, if it only adds flags that single files can have too."""
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two cells whose traces are to be compared. The less they differ in, the less a trace has to tell apart."""
+
+    failing: Cell
+    passing: Cell
+    against: str
+    """Words for the passing cell, such as "on x86_64/debug"."""
+    needs_optimiser: bool = False
+    is_dispatch: bool = False
+    """Whether the two are meant to take different paths, so that the branch which chooses one is not at fault."""
+    varies: bool = False
+    """Whether they are the same cell, whose result varies from run to run."""
+
+
+@dataclass(frozen=True)
 class Evidence:
     """What an experiment found."""
 
@@ -38,6 +70,13 @@ class Evidence:
     source: str = ""
     cure: tuple[str, ...] = ()
     """Flags that make the failing cell pass."""
+    function: str = ""
+    pair: Pair | None = None
+    """The cells that a trace should compare, if the experiment has better ones than the run's own."""
+    partial: Change | None = None
+    """A change that altered the result without curing it. The experiments that follow keep it."""
+    is_vague: bool = False
+    """Whether it may only expose undefined behaviour, as an optimisation does. A tool's report then outranks it."""
 
 
 class CannotTry(XrunError):
@@ -56,6 +95,8 @@ class Experiment:
     """Whether a negative result excludes the cause. If not, it tests only one of the ways in which the cause arises."""
     changes: str = "build"
     """`build` if it builds the programs in another way, and `run` if it runs the same ones; see `Plan.experiments`."""
+    despite_variation: bool = False
+    """Whether it can be trusted for a case whose result varies from run to run."""
 
 
 def allowing_for_packages(q: "Inquiry", evidence: Evidence) -> Evidence:
@@ -74,13 +115,25 @@ def in_own_code(test: Callable[["Inquiry"], Evidence]) -> Callable[["Inquiry"], 
     return lambda q: allowing_for_packages(q, test(q))
 
 
+def at_crash(q: "Inquiry", evidence: Evidence) -> Evidence:
+    """Give evidence the place of the backtrace's first frame in the project, if there is one."""
+    for frame in q.sources.own_frames(q.case.backtrace)[:1]:
+        return replace(evidence, source=f"{frame.file}:{frame.line}", function=frame.function)
+    return evidence
+
+
 def with_flags(cell: Cell, *flags: str) -> Cell:
     """Add compiler flags to a cell. Warnings are turned off, since a project's -Werror would make new ones fatal."""
     return replace(cell, extra_flags=tuple(dict.fromkeys((*cell.extra_flags, "-w", *flags))))
 
 
 def with_env(cell: Cell, **env: str) -> Cell:
-    return cell.with_target(env=cell.target.env | env)
+    """Give the cell's cases further variables. The build does not get them, and so is not done again."""
+    return replace(cell, extra_env=tuple((dict(cell.extra_env) | env).items()))
+
+
+def adding(*flags: str) -> Change:
+    return Change(f"with {' '.join(flags)}", lambda _, cell: with_flags(cell, *flags), flags)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,10 +146,18 @@ class Inquiry:
     reference_cell: Cell | None
     good_cell: Cell | None
     """A cell in which the case passes. That is the reference cell where possible."""
+    passing_cells: tuple[Cell, ...]
+    """All the run's cells in which it passed, with those most like the failing cell first."""
+    run_name: str
+    """Tells this run from any other."""
     batch: Callable[[], Iterable[str]]
     """Returns the cases that are still being studied together with this one. They run in the same jobs."""
     repeat: int = 0
     """Reruns are cached for each value of this, so a copy with another value runs the case again."""
+    settled: tuple[Change, ...] = ()
+    """Changes that every cell gets. Each has removed one difference, so that a further cause can show."""
+    varies: bool = False
+    """Whether the case's result varies from run to run."""
 
     @property
     def session(self) -> Session:
@@ -108,7 +169,35 @@ class Inquiry:
 
     def run(self, cell: Cell) -> Rerun:
         """Run the case in a cell. Raise `CannotTry` if it does not build or cannot run there."""
-        return self.checked(self.rerunner.run_cached(cell, self.case.case, self.batch(), self.repeat))
+        return self.checked(self._rerun(cell, self.repeat))
+
+    def run_alone(self, cell: Cell) -> Rerun:
+        """Like `run`, but the case really runs, and no other does. This is for runs that leave files to be read."""
+        return self.checked(self.rerunner.run_uncached(self.with_settled(cell), [self.case.case])[self.case.case])
+
+    def _rerun(self, cell: Cell, repeat: int) -> Rerun:
+        cell = self.with_settled(cell)
+        run = partial(self.rerunner.run_cached, cell, self.case.case, self.batch(), repeat)
+        is_experiment = cell not in (self.cell, self.reference_cell, self.good_cell)
+        return self.notebook.kept_rerun(repeat, cell, run) if is_experiment else run()
+
+    def with_settled(self, cell: Cell) -> Cell:
+        for change in self.settled:
+            cell = change.apply(self, cell)
+        return cell
+
+    @property
+    def notebook(self) -> Notebook:
+        return self.session.once_for((self.rerunner, self.case.key), _notebook_of, self)
+
+    @property
+    def sources(self) -> Sources:
+        return Sources(self.session, self.plan.tree)
+
+    def affordable_runs(self, most: int, *, seconds: float) -> int:
+        """How many runs of the case fit into this time: at least 3, and at most `most`."""
+        took = self.rerunner.run_cached(self.cell, self.case.case, self.batch(), 1).took
+        return max(3, min(most, int(seconds / max(took, 0.01))))
 
     def checked(self, rerun: Rerun) -> Rerun:
         if not rerun.ran and rerun.result.status in (Status.ERROR, Status.UNBUILT, Status.SKIPPED):
@@ -147,12 +236,12 @@ class Inquiry:
     def reference(self) -> Rerun | None:
         if self.reference_cell is None:
             return None
-        return self.checked(self.rerunner.run_cached(self.reference_cell, self.case.case, self.batch()))
+        return self.checked(self._rerun(self.reference_cell, 0))
 
     @cached_property
     def good(self) -> Rerun | None:
         """The case run again in `good_cell`, if there is one and the case runs to its end there."""
-        rerun = self.rerunner.run_cached(self.good_cell, self.case.case, self.batch()) if self.good_cell else None
+        rerun = self._rerun(self.good_cell, 0) if self.good_cell else None
         return rerun if rerun and rerun.ran else None
 
     def passes(self, rerun: Rerun, reference: Rerun | None = None) -> bool:
@@ -164,6 +253,17 @@ class Inquiry:
 
     def fails_alike(self, rerun: Rerun) -> bool:
         return not self.passes(rerun) and self.rerunner.alike(rerun, self.baseline)
+
+    def is_unchanged(self, rerun: Rerun, original: Rerun) -> bool:
+        """Whether a rerun had the very same programs and environment as the original, and so can prove nothing."""
+        suite, before = self.plan.suite, original.programs
+        environments = [each.cell.run_env(suite_in(each.cell, suite)) for each in (rerun, original)]
+        same_programs = bool(rerun.programs) and all(before.get(name) == each for name, each in rerun.programs.items())
+        return same_programs and environments[0] == environments[1] and rerun.cell.target == original.cell.target
+
+    def uses(self, facility: str) -> bool:
+        """Whether the failing cell's programs use a facility, such as `threads`; see `xrun.suites.programs`."""
+        return any(facility in each.facilities for each in self.baseline.programs.values())
 
     def depends_on_layout(self) -> bool:
         """Whether the result changes with flags that only move things around on the stack.
@@ -192,10 +292,31 @@ class Inquiry:
 
     @property
     def uses_packages(self) -> bool:
-        return bool(suite_in(self.cell, self.plan.suite).packages)
+        """Whether the suite has packages with compiled code. Headers and test frameworks do not count."""
+        setup = self.setup(self.cell)
+        return self.session.once_for(setup, _has_compiled_code, setup, suite_in(self.cell, self.plan.suite).packages)
 
     @property
     def symptom_gone(self) -> str:
         """A phrase for messages which says that the finding has disappeared, such as "the crash goes away"."""
         names = {Status.DIFFERS: "difference", Status.CRASHED: "crash", Status.TIMEOUT: "hang"}
         return f"the {names.get(self.case.status, 'failure')} goes away"
+
+
+def _notebook_of(q: Inquiry) -> Notebook:
+    """The programs' digests stand for whatever the build reads from outside the project."""
+    first = q.rerunner.run_cached(q.cell, q.case.case, q.batch())
+    programs = sorted((name, each.digest) for name, each in first.programs.items())
+    sources = sorted(contents_of(q.session, q.plan.tree).items())
+    tools = (__version__, first.facts.compiler, first.facts.emulator)
+    return Notebook(q.session, key(q.run_name, q.case.key, sources, programs, tools, first.outputs))
+
+
+def _has_compiled_code(setup: CellSetup, packages: tuple[str, ...]) -> bool:
+    if not setup.libraries:
+        return False
+    # A package such as libblas3 has nothing to link with, and is loaded at run time.
+    if any(name.startswith("lib") and not name.partition("=")[0].endswith("-dev") for name in packages):
+        return True
+    files = setup.builder.run_script('ls "$@" 2>/dev/null; :', *setup.libraries.folders).split()
+    return not all(map(is_test_framework, libraries_among(files)))

@@ -39,13 +39,13 @@ def _observe(q: Inquiry, cell: Cell, replay: Array | None = None) -> tuple[Rerun
     A key is the function's number with its arguments. With `replay`, the calls that are listed there get the listed
     results, and nothing is recorded.
     """
-    session, runner, case, key = q.session, q.setup(cell).runner, q.case.case, (q.rerunner, cell.name)
+    session, runner, key = q.session, q.setup(cell).runner, (q.rerunner, cell)
     folder = runner.work / session.once_for(key, session.unique, "libm")
     wrapped = with_env(session.once_for(key, _wrapped, q, cell), XRUN_LIBM=str(folder))
     with session.once_for(folder, threading.Lock):
         runner.remove(folder)
         runner.put(folder, {} if replay is None else {"replay": replay.tobytes()})
-        rerun = q.checked(q.rerunner.run_uncached(wrapped, [case])[case])
+        rerun = q.run_alone(wrapped)
         data = runner.read(folder / "record") or b""
     calls = np.frombuffer(data, _CALL, len(data) // _CALL.itemsize)
     return rerun, calls[np.unique(calls["key"], return_index=True)[1]]
@@ -68,7 +68,7 @@ def replay_results(q: Inquiry) -> Evidence:
     if not our_calls.size:
         weight = Weight.INCONCLUSIVE if q.uses_packages else Weight.RULED_OUT
         return Evidence(weight, "the suite's own code calls none of its inexact functions")
-    theirs, their_calls = q.session.once_for((q.rerunner, good.name, q.case.case), _observe, q, good)
+    theirs, their_calls = q.session.once_for((q.rerunner, good, q.case.case), _observe, q, good)
     reference = theirs if q.reference and q.reference.cell.name == good.name and theirs.ran else None
     if q.passes(ours, reference):
         return Evidence(

@@ -1,30 +1,37 @@
-"""Experiments that watch the program: UBSan, AddressSanitizer, and the guards around a kernel's buffers.
+"""Experiments that watch the program: UBSan, AddressSanitizer, ThreadSanitizer and the libraries' own checks.
 
 A report alone proves that the code has a fault, and not that this fault is the cause. So it confirms a cause only
-together with the symptom that such a fault has.
+if it is the failure itself, if the finding has the symptom of such a fault, or if a trace parts at the same line.
 """
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
-from xrun.experiments.rerunner import Rerun
-from xrun.explain.cpus import on_this_cpu
+from xrun.arch import host_arch
+from xrun.errors import XrunError
 from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Weight, with_env, with_flags
-from xrun.matrix.cells import Cell
+from xrun.explain.plugins.building import with_local_gcc
+from xrun.explain.tool_reports import Report, run_time_reports
+from xrun.explain.trace.divergence import cells_own_pair, traced
+from xrun.explain.twins import twin
+from xrun.languages import FORTRAN
+from xrun.matrix.cells import Cell, suite_in
 from xrun.record.model import Status
+from xrun.toolchains.sanitizers import obstacle
 
-_CHECKS = (
-    ("misaligned address", "alignment", "misaligned-access"),
-    ("outside the range of representable", "float-cast-overflow", "float-to-int"),
-    ("signed integer overflow|negation of", "signed-integer-overflow", "signed-overflow"),
-    ("out of bounds for type", "bounds", "out-of-bounds"),
-    ("insufficient space", "object-size", "out-of-bounds"),
-    ("shift", "shift", "unknown"),
+MEMORY_CAUSES = ("out-of-bounds", "use-after-free")
+_OPTIONS = {
+    "UBSAN_OPTIONS": "print_stacktrace=1",
+    "ASAN_OPTIONS": "print_legend=0:handle_segv=0:handle_abort=1",
+    "TSAN_OPTIONS": "report_signal_unsafe=0",
+}
+_ADDRESS_OPTIONS = (
+    "detect_leaks=0:halt_on_error=0:detect_odr_violation=0:detect_stack_use_after_return=1:check_initialization_order=1"
 )
-"""Each row has a pattern for UBSan's message, the name of the check that prints it, and the cause."""
-_UBSAN = re.compile(r"(?m)^(?P<place>[^:\n]+:\d+)(?::\d+)?: (?:runtime error|undefined behaviour): (?P<text>.*)")
-_ASAN = re.compile(r"AddressSanitizer: (?P<text>[\w-]+-buffer-(?:over|under)flow)")
-_ASAN_FRAME = re.compile(r"(?m)^\s*#\d+ \S+ in .* (?P<place>(?!\.\./)[^\s:]+:\d+)")
+_COMMON_FLAGS = ("-g", "-fno-omit-frame-pointer", "-fno-sanitize=all")
 _CONVERSION_RESULTS = {
     str(value) for bits in (8, 16, 32, 64) for value in (2**bits - 1, 2 ** (bits - 1) - 1, -(2 ** (bits - 1)))
 }
@@ -32,130 +39,176 @@ _CONVERSION_RESULTS |= {"0", "-1", str(2**31), str(2**63)}
 """The values that CPUs give when they convert a float that is out of the integer type's range."""
 
 
-@dataclass(frozen=True)
-class SanitizerReport:
-    cause: str
-    place: str
-    text: str
+def _reports_in(q: Inquiry, cell: Cell) -> list[Report]:
+    """Run the case, with the reports going to files, since a test may swallow what its programs print."""
 
-    def __str__(self) -> str:
-        return ": ".join(filter(None, [self.place, re.sub(r" 0x[0-9a-f]+", "", self.text)]))
+    def run() -> list[Report]:
+        runner, env = q.setup(cell).runner, cell.run_env(suite_in(cell, q.plan.suite))
+        folder = runner.work / q.session.unique("reports")
+        runner.put(folder, {})
+        options = {name: f"{own}:{env.get(name, '')}:log_path='{folder}/log'" for name, own in _OPTIONS.items()}
+        result = q.run_alone(with_env(cell, **options)).result
+        logged = runner.run_script('cat "$1"/* 2>/dev/null | head -c 4000000; rm -rf "$1"', folder)
+        backtrace = q.case.backtrace if cell == q.cell or result.signal == q.case.signal else []
+        return run_time_reports(q.sources, f"{logged}\n{result.printed}", backtrace)
 
-
-def _printed(rerun: Rerun) -> str:
-    return f"{rerun.result.printed}\n{rerun.result.message}"
-
-
-def _ubsan_reports(q: Inquiry, cell: Cell) -> list[SanitizerReport]:
-    """Collect UBSan's first report of each kind. A report ends the program, so the next build turns that check off."""
-    reports: list[SanitizerReport] = []
-    flags = ["-fsanitize=undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
-    while found := _UBSAN.search(_printed(q.run(with_flags(cell, *flags)))):
-        check, cause = next((row[1:] for row in _CHECKS if re.search(row[0], found["text"])), ("", "unknown"))
-        reports.append(SanitizerReport(cause, found["place"], found["text"]))
-        if not check or f"-fno-sanitize={check}" in flags:
-            break
-        flags.append(f"-fno-sanitize={check}")
-    return reports
+    return q.notebook.kept(("reports", q.with_settled(cell)), run)
 
 
-def undefined_behaviour(q: Inquiry) -> list[SanitizerReport]:
-    try:
-        return _ubsan_reports(q, q.cell)
-    except CannotTry:
-        return []
+def _watched(q: Inquiry, sanitizer: str, prepared: Callable[[Cell], Cell]) -> list[Report]:
+    """The reports from the first cell in which a sanitizer works. The failing cell is preferred."""
+    host, failures = host_arch(), list[CannotTry]()
+    cells = [q.cell, with_local_gcc(q.cell), *filter(None, [q.good_cell]), *([twin(q, host.name)] if host else [])]
+    for cell in (
+        each.with_target(linkage="dynamic") if sanitizer != "undefined" else each for each in dict.fromkeys(cells)
+    ):
+        try:
+            if why := obstacle(cell, sanitizer):
+                raise CannotTry(why)
+            where = "" if cell.name == q.cell.name else f" on {cell.name}"
+            return [replace(each, tool=each.tool + where) for each in _reports_in(q, prepared(cell))]
+        except CannotTry as failure:
+            failures.append(failure)
+    raise failures[0]
 
 
-def _matching_symptom(q: Inquiry, report: SanitizerReport) -> str:
+def _with_ubsan(q: Inquiry) -> list[Report]:
+    flags = (*_COMMON_FLAGS, "-fsanitize=undefined,float-cast-overflow", "-fno-sanitize=vptr", "-fsanitize-recover=all")
+    return _watched(q, "undefined", lambda cell: with_flags(cell, *flags))
+
+
+def _with_asan(q: Inquiry) -> list[Report]:
+    def prepared(cell: Cell) -> Cell:
+        # In another cell, the files' constructors may run in an order that does no harm.
+        options = _ADDRESS_OPTIONS + ("" if cell.name == q.cell.name else ":strict_init_order=1")
+        flags = ["-fsanitize=address", "-fsanitize-recover=address", "-U_FORTIFY_SOURCE", "-D_GLIBCXX_ASSERTIONS"]
+        if FORTRAN in q.plan.needs(cell).languages and q.setup(cell).toolchain.is_gcc:
+            flags.append("-fcheck=bounds")
+        return with_flags(cell.with_target(env=cell.target.env | {"ASAN_OPTIONS": options}), *_COMMON_FLAGS, *flags)
+
+    return _watched(q, "address", prepared)
+
+
+def undefined_behaviour(q: Inquiry) -> list[Report]:
+    with suppress(CannotTry):
+        return _with_ubsan(q)
+    return []
+
+
+def bad_accesses(q: Inquiry) -> list[Report]:
+    with suppress(CannotTry):
+        return _with_asan(q)
+    return []
+
+
+def _matching_symptom(q: Inquiry, report: Report) -> str:
     """The symptom that ties a report to the finding, if there is one."""
-    case = q.case
+    case, crash = q.case, q.sources.own_frames(q.case.backtrace)[:2]
+    is_at_crash = report.source in [f"{frame.file}:{frame.line}" for frame in crash]
     if report.cause == "misaligned-access":
-        same_line = any(report.place.endswith(f"{each.file}:{each.line}") for each in case.backtrace[:2] if each.file)
-        if case.signal == "SIGBUS" or (case.signal == "SIGSEGV" and same_line and not case.buffer):
+        if case.signal == "SIGBUS" or (case.signal == "SIGSEGV" and is_at_crash and not case.buffer):
             return f"it ends with {case.signal}"
+    elif is_at_crash and case.signal != "SIGABRT":
+        return f"it ends there with {case.signal}"
     elif report.cause == "float-to-int":
         worst = [element for output in case.outputs for element in output.worst]
         whole = all(re.fullmatch(r"-?\d+", word) for each in worst for word in (each.got, each.reference))
         if worst and whole and all({each.got, each.reference} & _CONVERSION_RESULTS for each in worst):
             return "the mismatches are the values that CPUs give for such a conversion"
-    elif report.cause == "out-of-bounds":
-        if case.signal == "SIGSEGV" or "stack smashing" in case.printed:
-            return f"it ends with {case.signal}"
-        if q.depends_on_layout():
-            return "the result depends on the layout of memory"
+    elif report.cause == "missing-return" and case.status in (Status.CRASHED, Status.TIMEOUT):
+        return "the optimiser takes that path to be impossible, so the program runs on into other code"
+    elif report.cause in MEMORY_CAUSES:
+        return _memory_symptom(q, report)
     return ""
 
 
-def ubsan(q: Inquiry) -> Evidence:
-    try:
-        reports, where = _ubsan_reports(q, q.cell), ""
-    except CannotTry:  # as on riscv64, which has no UBSan library before GCC 13
-        if not q.good:
-            raise
-        reports, where = _ubsan_reports(q, q.good.cell), f" on {q.good.cell.name}"
+def _memory_symptom(q: Inquiry, report: Report) -> str:
+    if q.case.signal == "SIGSEGV" or _own_reports(q):
+        return f"it ends with {q.case.signal}"
+    if q.varies and not q.uses("threads"):
+        return "the result varies from run to run"
+    kept = q.attempt(with_flags(q.cell, "-fstack-reuse=none")) if "use-after-scope" in report.text else None
+    if kept and q.passes(kept):
+        return f"when dead variables keep their places (-fstack-reuse=none), {q.symptom_gone}"
+    return "the result depends on the layout of memory" if not q.varies and q.depends_on_layout() else ""
+
+
+def _is_usually_harmless(report: Report) -> bool:
+    """Misaligned accesses that raise no signal, and shifts into the sign bit, do what the code expects."""
+    return report.cause == "misaligned-access" or report.text.startswith(("left shift of", "null pointer passed"))
+
+
+def _at_divergence(q: Inquiry, reports: list[Report]) -> Report | None:
+    """The report for the line at which the cells part. An overflow does not count, since -fwrapv tests for that."""
+    with suppress(XrunError):
+        found = None if q.varies else traced(q, cells_own_pair(q)).divergence
+        for report in (each for each in reports if found and found.matters and each.cause != "signed-overflow"):
+            if found and found.source in (f"{frame.file}:{frame.line}" for frame in report.frames[:2]):
+                return report
+    return None
+
+
+def _weighed(q: Inquiry, reports: list[Report]) -> Evidence:
+    telling = [each for each in reports if not _is_usually_harmless(each)]
+    if sum(each.cause == "float-to-int" for each in reports) > 1 and (report := _at_divergence(q, telling)):
+        reports = [report, *reports]
     for report in reports:
         if symptom := _matching_symptom(q, report):
-            return Evidence(Weight.CONFIRMED, f"UBSan{where}: {report}; {symptom}", report.cause, report.place)
-    # A misaligned access that raised no signal is harmless, so it supports nothing.
-    if other := next((each for each in reports if each.cause != "misaligned-access"), None):
-        return Evidence(Weight.SUPPORTS, f"UBSan{where}: {other}", other.cause, other.place)
+            return report.as_evidence(Weight.CONFIRMED, symptom)
+    if telling and (linked := _at_divergence(q, telling)):
+        return linked.as_evidence(Weight.CONFIRMED, "the cells part at that line")
+    if telling:
+        return telling[0].as_evidence(Weight.SUPPORTS)
     if reports:
-        return Evidence(Weight.INCONCLUSIVE, f"UBSan{where}: {reports[0]}, which does not fit the symptom")
-    return Evidence(Weight.RULED_OUT, f"it reports nothing{where}")
+        return Evidence(Weight.INCONCLUSIVE, f"{reports[0]}, which does not fit the symptom")
+    return Evidence(Weight.RULED_OUT, "it reports nothing")
 
 
-def _has_asan(cell: Cell) -> bool:
-    """Whether AddressSanitizer works in a cell.
-
-    Under QEMU, only aarch64's address space leaves room for the shadow memory at an acceptable cost.
-    """
-    return not cell.emulated or (cell.arch.name == "aarch64" and not cell.target.emulator)
-
-
-def _asan_report(q: Inquiry, cell: Cell) -> SanitizerReport | None:
-    cell = with_flags(cell.with_target(linkage="dynamic"), "-fsanitize=address", "-g")
-    printed = _printed(q.run(with_env(cell, ASAN_OPTIONS="detect_leaks=0:print_legend=0:handle_segv=0")))
-    if not (found := _ASAN.search(printed)):
-        return None
-    frame = _ASAN_FRAME.search(printed)
-    return SanitizerReport("out-of-bounds", frame["place"] if frame else "", found["text"])
+def ubsan(q: Inquiry) -> Evidence:
+    return _weighed(q, _with_ubsan(q))
 
 
 def asan(q: Inquiry) -> Evidence:
-    cell = next((each for each in (q.cell, q.good_cell) if each and _has_asan(each)), None)
-    if cell is None:
-        raise CannotTry(f"it does not work on {q.facts.arch} under an emulator")
-    where = "" if cell is q.cell else f" on {cell.name}"
-    if not (report := _asan_report(q, cell)):
-        return Evidence(Weight.RULED_OUT, f"it reports nothing{where}")
-    detail = f"AddressSanitizer{where}: {report}"
-    if symptom := _matching_symptom(q, report):
-        return Evidence(Weight.CONFIRMED, f"{detail}; {symptom}", source=report.place)
-    return Evidence(Weight.SUPPORTS, detail, source=report.place)
+    return _weighed(q, _with_asan(q))
 
 
-def guard_page(q: Inquiry) -> Evidence:
-    """Confirm an out-of-bounds access that hit the guard around a kernel's buffer.
+def tsan(q: Inquiry) -> Evidence:
+    def prepared(cell: Cell) -> Cell:
+        cell = with_flags(cell, *_COMMON_FLAGS, "-fsanitize=thread")
+        if not q.uses("openmp"):
+            return cell
+        source = Path(__file__).with_name("openmp.c").read_bytes()
+        wrapped = ",".join(f"--wrap={name.decode()}" for name in sorted(set(re.findall(rb"GOMP_\w+", source))))
+        return with_flags(cell, f"-Wl,{q.compile_shim(cell, 'openmp', source)},{wrapped}")
 
-    QEMU faults on some masked loads that are legal. So if the case can run on the real CPU and passes there, the
-    emulator is suspected instead.
-    """
-    crossed = q.baseline.result.message.removeprefix(f"{q.case.signal}: ")
-    if (native := on_this_cpu(q)) and (rerun := q.attempt(native)) and q.passes(rerun):
-        return Evidence(Weight.SUPPORTS, f"under the emulator it {crossed}, but on this CPU it passes", "emulator")
-    frame = next((each for each in q.case.backtrace if each.file and not each.file.startswith(("/usr", "../"))), None)
-    source = f"{frame.file}:{frame.line}" if frame else ""
-    return Evidence(Weight.CONFIRMED, f"the guard around the buffer was hit: it {crossed}", source=source)
+    if q.uses("other openmp"):
+        raise CannotTry("it cannot see how this program's OpenMP threads wait for each other")
+    if not (reports := _watched(q, "thread", prepared)):
+        return Evidence(Weight.RULED_OUT, "it reports nothing")
+    if q.varies:
+        return reports[0].as_evidence(Weight.CONFIRMED, "the result varies from run to run")
+    return reports[0].as_evidence(Weight.SUPPORTS)
 
 
-def unwritten_outputs(q: Inquiry) -> Evidence:
-    """Test whether the mismatches are elements that the kernel never wrote."""
-    outputs = [each for each in q.rerunner.judged(q.baseline, q.reference).outputs if each.problem]
-    unwritten = next((each for each in outputs if each.unwritten), None)
-    if unwritten is None or q.case.status is not Status.DIFFERS:
-        return Evidence(Weight.RULED_OUT, "every element was written")
-    detail = (
-        f"{unwritten.unwritten:,} elements of '{unwritten.name}' keep whatever the buffer is filled with beforehand"
-    )
-    whole = all(each.unwritten == each.mismatched for each in outputs)
-    return Evidence(Weight.CONFIRMED if whole else Weight.SUPPORTS, detail)
+def _own_reports(q: Inquiry) -> list[Report]:
+    """The reports with which the failing cell itself stops the case."""
+    result = q.baseline.result
+    if q.baseline.ran or result.status not in (Status.FAILED, Status.CRASHED):
+        return []
+    flags = (*q.facts.flags, *suite_in(q.cell, q.plan.suite).flags)
+    if any(flag.startswith("-fsanitize=") for flag in flags):
+        return _reports_in(q, q.cell)
+    return run_time_reports(q.sources, result.printed, q.case.backtrace)
+
+
+def has_own_report(q: Inquiry) -> bool:
+    return bool(_own_reports(q))
+
+
+def own_report(q: Inquiry) -> Evidence:
+    """Believe the report that is the failure. Damage to the heap or the stack is noticed late, so ASan looks for it."""
+    report = _own_reports(q)[0]
+    if report.tool == "glibc" and "overflow detected" not in report.text and "__chk_fail" not in report.text:
+        for earlier in bad_accesses(q):
+            return earlier.as_evidence(Weight.CONFIRMED, f"glibc notices that later: {report.text}")
+    return report.as_evidence(Weight.CONFIRMED)

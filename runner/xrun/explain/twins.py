@@ -1,11 +1,16 @@
 """Experiments with twins: targets that differ from each other in one property of the failing cell."""
 
+import re
 from dataclasses import replace
+from typing import TypeVar
 
 from xrun.backends.base import on_this_machine
 from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Weight, with_flags
-from xrun.matrix.cells import Cell
-from xrun.matrix.model import Target
+from xrun.explain.unspecified import LEFT_TO_RIGHT
+from xrun.matrix.cells import Cell, suite_in
+from xrun.matrix.model import FLAG_KEYS, Flagged, Target
+
+F = TypeVar("F", bound=Flagged)
 
 _PINNED = {"ppc64": ("-mcpu=power8",), "ppc64le": ("-mcpu=power8",), "i686": ("-msse2", "-mfpmath=sse")}
 """Flags that remove other differences between twins: their default POWER levels, and the x87's excess precision."""
@@ -13,47 +18,34 @@ _LONG_DOUBLE = {"double": "-mlong-double-64", "binary128": "-mlong-double-128"}
 
 
 def twin(q: Inquiry, arch: str, *flags: str) -> Cell:
-    """Return the failing cell moved to another architecture.
+    """Return the failing cell moved to another architecture, with all its other settings.
 
     Its -m flags are dropped. Contraction is off and `char` has the passing cell's sign, so that neither is what
     differs.
     """
-    target, profile = q.cell.target, q.cell.profile
-    signed = (q.good.facts if q.good else q.facts).char_signed
-
-    def portable(given: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(flag for flag in given if not flag.startswith("-m"))
-
+    target, signed = _portable(q.cell.target), (q.good.facts if q.good else q.facts).char_signed
+    version = re.search(r"-\d+$", target.compiler[0])
+    family = "clang" if "clang" in q.facts.compiler else "gcc"
+    options = [word for word in target.compiler[1:] if re.match(r"-[fDUOW]|-std=", word)]
     made = Target.model_construct(
+        **{name: getattr(target, name) for name in (*Flagged.model_fields, "image", "timeout", "linkage")},
         arch=arch,
-        compiler=("clang",) if target.compiler[0] == "clang" else ("gcc",),
+        compiler=(family + (version[0] if version else ""), *options),
         backend=on_this_machine(q.cell).with_default_backend("local").backend,
-        image=target.image,
-        timeout=target.timeout,
-        env=target.env,
-        flags=portable(target.flags) + _PINNED.get(arch, ()),
     )
     cell = replace(
         q.cell,
         target_name=f"twin-{arch}",
-        target=made,
-        profile=profile.model_copy(update={"flags": portable(profile.flags)}),
+        target=made.model_copy(update={"flags": made.flags + _PINNED.get(arch, ())}),
+        profile=_portable(q.cell.profile),
+        own_suite=_portable(suite_in(q.cell, q.plan.suite)),
     )
     return with_flags(cell, "-ffp-contract=off", "-fsigned-char" if signed else "-funsigned-char", *flags)
 
 
-def _against_twins(q: Inquiry, like: str, unlike: tuple[str, ...], trait: str) -> Evidence:
-    """Test whether the failure follows a trait, which the architecture `like` has and those in `unlike` do not."""
-    if q.passes(same := q.run(twin(q, like))):
-        return Evidence(Weight.RULED_OUT, f"{like}, which is {trait} too, passes")
-    for arch in unlike:
-        if not q.passes(other := q.run(twin(q, arch))):
-            weight = Weight.RULED_OUT if q.rerunner.alike(other, same) else Weight.INCONCLUSIVE
-            return Evidence(weight, f"{arch} fails too, and is not {trait}")
-    passing = f"{' and '.join(unlike)} {'passes' if len(unlike) == 1 else 'pass'}"
-    if q.fails_alike(same):
-        return Evidence(Weight.CONFIRMED, f"{trait} {like} fails in the same way, while {passing}")
-    return Evidence(Weight.SUPPORTS, f"{trait} {like} fails too, though in another way, while {passing}")
+def _portable(section: F) -> F:
+    kept = {key: tuple(flag for flag in getattr(section, key) if not flag.startswith("-m")) for key in FLAG_KEYS}
+    return section.model_copy(update=kept)
 
 
 def byte_order(q: Inquiry) -> Evidence:
@@ -62,19 +54,40 @@ def byte_order(q: Inquiry) -> Evidence:
             "the distribution has no packages for big-endian ppc64, and a packaged library cannot be rebuilt"
         )
     like, unlike = ("ppc64", "ppc64le") if q.facts.byte_order == "big" else ("ppc64le", "ppc64")
-    evidence = _against_twins(q, like, (unlike,), f"{q.facts.byte_order}-endian")
-    if evidence.weight is Weight.CONFIRMED:
-        return replace(evidence, detail=f"{evidence.detail}; the two differ in byte order alone")
-    return evidence
+    trait = f"{q.facts.byte_order}-endian"
+    if q.passes(same := q.run(twin(q, like))):
+        return Evidence(Weight.RULED_OUT, f"{like}, which is {trait} too, passes")
+    if not q.passes(other := q.run(twin(q, unlike))):
+        weight = Weight.RULED_OUT if q.rerunner.alike(other, same) else Weight.INCONCLUSIVE
+        return Evidence(weight, f"{unlike} fails too, and is not {trait}")
+    if not q.fails_alike(same):
+        return Evidence(Weight.SUPPORTS, f"{trait} {like} fails too, though in another way, while {unlike} passes")
+    detail = f"{trait} {like} fails in the same way, while {unlike} passes; the two differ in byte order alone"
+    return Evidence(Weight.CONFIRMED, detail)
 
 
 def word_size(q: Inquiry) -> Evidence:
-    """Compare a 32-bit architecture with its 64-bit twin, and with ppc64le.
+    """Try the other 32-bit architecture, the failing cell's 64-bit twin, and ppc64le.
 
-    The third is needed because projects often have special code for x86_64 and aarch64 that the 32-bit twins lack.
+    The third is needed because projects often have special code for x86_64 and aarch64 that the 32-bit ones lack.
     """
-    like, unlike = ("i686", "x86_64") if q.facts.arch == "armv7" else ("armv7", "aarch64")
-    return _against_twins(q, like, (unlike, "ppc64le"), "32-bit")
+    own = q.facts.arch
+    like, wide = ("i686", "aarch64") if own == "armv7" else ("armv7", "x86_64")
+    if q.passes(same := q.run(twin(q, like))):
+        return Evidence(Weight.RULED_OUT, f"{like}, which is 32-bit too, passes")
+    for arch in (wide, "ppc64le"):
+        if not q.passes(other := q.run(twin(q, arch))) and (q.rerunner.alike(other, same) or q.fails_alike(other)):
+            return Evidence(Weight.RULED_OUT, f"{arch} fails too, and is not 32-bit")
+    if not q.passes(q.run(twin(q, wide))):
+        return Evidence(Weight.INCONCLUSIVE, f"{wide} fails too, in another way, and is not 32-bit")
+    if q.fails_alike(same):
+        return Evidence(Weight.CONFIRMED, f"32-bit {like} fails in the same way, while {wide} passes")
+    # The two 32-bit architectures also differ in the order in which GCC evaluates arguments.
+    x86, arm = (twin(q, own), same) if own == "i686" else (same.cell, q.baseline)
+    if (ordered := q.attempt(LEFT_TO_RIGHT.apply(q, x86))) and q.rerunner.alike(ordered, arm):
+        detail = f"32-bit {like} fails in the same way if both evaluate arguments in one order, while {wide} passes"
+        return Evidence(Weight.CONFIRMED, detail)
+    return Evidence(Weight.SUPPORTS, f"32-bit {like} fails too, though in another way, while {wide} passes")
 
 
 def long_double(q: Inquiry) -> Evidence:

@@ -9,6 +9,7 @@ from functools import partial
 from xrun.jobs.debugger import debuggable, gdb_for
 from xrun.jobs.execution import run_job
 from xrun.jobs.judge import Candidates, Judge
+from xrun.jobs.repeats import judge_repeats
 from xrun.jobs.selection import Schedule, Selection, sweeps_of
 from xrun.record.folder import keep_build_log
 from xrun.record.missing import missing_case
@@ -34,12 +35,14 @@ class Coordinator:
         judge: Judge,
         *,
         fail_fast: bool,
+        repeat: int = 1,
         cluster: tuple[Execute, int] | None = None,
     ) -> None:
         """`cluster` is a function that runs a job on a cluster, with the number of jobs to submit at a time."""
         self.session, self._schedule, self.judge, self._fail_fast = session, schedule, judge, fail_fast
         self.execute: Execute = cluster[0] if cluster else partial(run_job, session)
         self.width = cluster[1] if cluster else session.jobs
+        self._repeat = repeat
         self._clustered = cluster is not None
         self.facts: dict[str, CellResult] = {}
         self.compiled: dict[str, dict[str, str]] = {}
@@ -70,6 +73,7 @@ class Coordinator:
         return self.session.once_for(job.name, self._observe, job)
 
     def _observe(self, job: Job) -> JobResult:
+        job = replace(job, runs_again=self._repeat > 1)
         if self._clustered:
             return self.execute(job)
         return run_job(self.session, job, Hooks(after_case=self._stop_if_unexpected))
@@ -131,7 +135,11 @@ class Coordinator:
     def _run_and_judge(self, job: Job) -> list[CaseResult]:
         job_result = self._observed(job)
         observations = list(job_result.observations.values())
-        cases = self.judge.judge(job, observations, self._candidates(job, observations))
+        candidates = self._candidates(job, observations)
+        if self._repeat > 1:
+            cases = judge_repeats(self.judge, job, observations, self._further_runs(job), candidates)
+        else:
+            cases = self.judge.judge(job, observations, candidates)
         cases += self._missing(job, job_result)
         for case in cases:
             self._stop_if_finding(case)
@@ -144,6 +152,10 @@ class Coordinator:
         if not self._is_reference(job):
             job_result.observations = {}
         return cases
+
+    def _further_runs(self, job: Job) -> Iterator[JobResult]:
+        for _ in range(self._repeat - 1):
+            yield self.execute(replace(job, runs_again=True))
 
     def _add_facts(self, job: Job, job_result: JobResult) -> None:
         """Merge a job's facts into those of its cell. A cell's jobs can end in any order, and in different threads."""

@@ -12,6 +12,7 @@ from xrun.matrix.cells import suite_in
 from xrun.record.model import WHOLE_SUITE, Status, grouped
 from xrun.session import Session
 from xrun.suites.base import Hooks, Job, JobContext, JobResult, Observation
+from xrun.toolchains.sanitizers import require_sanitizers
 
 RECONNECTS = 2
 
@@ -60,15 +61,17 @@ def _attempt_until_trusted(session: Session, job: Job, job_result: JobResult, ho
 
 def _attempt(session: Session, job: Job, job_result: JobResult, hooks: Hooks) -> None:
     session.check()
+    require_sanitizers(job.cell)
     needs = job.plan.needs(job.cell)
     if job.debugger:
         needs = replace(needs, programs=(*needs.programs, gdb_for(job.cell)))
     setup = setup_for(session, job.cell, needs)
     job_result.facts = replace(job_result.facts, backend=setup.backend)
-    job_result.facts = job.plan.probe(session, job.cell, setup)
+    probed = replace(job.cell, extra_env=())
+    job_result.facts = job.plan.probe(session, probed, setup)
     if job_result.facts.error:
         raise Unavailable(job_result.facts.error)
-    setup = without_qemu_warnings(session, job.cell, setup)
+    setup = without_qemu_warnings(session, probed, setup)
     debugger = Debugger(session, job, setup) if job.debugger else None
     launcher, suite = debugger.launcher() if debugger else setup.launcher, suite_in(job.cell, job.plan.suite)
     # The context shares the result's lists and mappings, so finished cases are kept if `observe` raises.

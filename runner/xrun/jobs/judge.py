@@ -76,6 +76,10 @@ class Judge:
         self._reading_text = threading.Lock()
         """Text is compared by one thread at a time. More would be no faster, and each would hold two whole outputs."""
 
+    def without_records(self) -> "Judge":
+        """A judge that saves no data and applies no `known` entry, for results that are not the final ones."""
+        return Judge(self._spool, check_stop=self._check_stop)
+
     def judge(self, job: Job, observations: list[Observation], candidates: Candidates) -> list[CaseResult]:
         """Fill in the status, the comparisons and the warnings of each observation's result, and return the results."""
         suite = suite_in(job.cell, job.plan.suite)

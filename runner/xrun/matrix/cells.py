@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from xrun.arch import ARCHS, Arch
 from xrun.globs import matches
@@ -31,6 +31,10 @@ class Cell:
     """An experiment's flags, which come after all others."""
     extra_for: tuple[str, ...] | None = None
     """The source files that get `extra_flags`. None means that all of them do, and the link too."""
+    extra_env: tuple[tuple[str, str], ...] = ()
+    """An experiment's variables. Only the cases get them, so they cause no new build."""
+    own_suite: Suite | None = None
+    """An experiment's settings for the suite, in place of those that follow from the suite's overrides."""
     is_added: bool = False
     """Whether xrun added the cell to a matrix that has no native target, for the others to be compared with."""
     shares_build: bool = False
@@ -98,9 +102,21 @@ class Cell:
         Within one section, `pass_env` wins if the caller has set the variable, so `env` can give its default.
         """
         env: dict[str, str] = {}
+        if "address" in self.sanitizers and self.emulated:
+            env["ASAN_OPTIONS"] = "detect_leaks=0"  # the leak check needs ptrace, which QEMU lacks
         for section in filter(None, (self.target, self.profile, suite)):
             env |= section.env | {name: self.passed[name] for name in section.pass_env if name in self.passed}
         return env
+
+    def run_env(self, suite: Suite) -> dict[str, str]:
+        """The variables with which a case runs."""
+        return self.env(suite) | dict(self.extra_env)
+
+    @property
+    def sanitizers(self) -> set[str]:
+        """The sanitizers that the target's and the profile's `flags` ask for."""
+        lists = (flag.partition("=")[2] for flag in self.target.flags + self.profile.flags if "-fsanitize=" in flag)
+        return {name for each in lists for name in each.split(",")}
 
 
 def with_shared_builds(cells: list[Cell]) -> list[Cell]:
@@ -115,6 +131,8 @@ def with_shared_builds(cells: list[Cell]) -> list[Cell]:
 
 def suite_in(cell: Cell, suite: S) -> S:
     """The suite with the overrides applied that match this cell."""
+    if cell.own_suite:
+        return cast(S, cell.own_suite)
     for override in suite.overrides:
         if cell.is_named(override.target, override.profile):
             suite = suite.model_copy(update=_changes(suite, override))

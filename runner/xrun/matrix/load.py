@@ -14,7 +14,17 @@ from xrun.matrix.blanks import blank_keys
 from xrun.matrix.cells import Cell, Matrix, is_excluded, with_shared_builds
 from xrun.matrix.document import Document, Where, parse, read_text
 from xrun.matrix.fields import SecretError, arch_name, split_names
-from xrun.matrix.model import BUILT_IN_PROFILES, Exclude, KeyMistake, MatrixFile, Override, Profile, Target
+from xrun.matrix.model import (
+    BUILT_IN_PROFILES,
+    CHECKING_PROFILES,
+    PROFILE_NAMES,
+    Exclude,
+    KeyMistake,
+    MatrixFile,
+    Override,
+    Profile,
+    Target,
+)
 from xrun.matrix.secrets import with_passed
 from xrun.registry import BACKENDS
 
@@ -173,8 +183,10 @@ def _target(document: Document, name: str, target: Target) -> Target:
 
 
 def _profile(document: Document, name: str, profile: Profile) -> Profile:
+    if name.lower() in CHECKING_PROFILES and not profile.model_fields_set:
+        return Profile(flags=CHECKING_PROFILES[name.lower()])
     if name.lower() not in BUILT_IN_PROFILES and not profile.model_fields_set:
-        cause = f"unknown profile '{name}'. {did_you_mean(name, BUILT_IN_PROFILES)} One of your own needs `flags`."
+        cause = f"unknown profile '{name}'. {did_you_mean(name, PROFILE_NAMES)} One of your own needs `flags`."
         raise document.mistake(("profiles", name), cause)
     return profile.model_copy(update={"flags": BUILT_IN_PROFILES.get(name.lower(), ()) + profile.flags})
 

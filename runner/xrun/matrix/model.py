@@ -22,6 +22,17 @@ BUILT_IN_PROFILES = {
     "relassert": ("-O2", "-g"),
     "ubsan": ("-O1", "-g", "-fsanitize=undefined,float-cast-overflow", "-fno-sanitize-recover=all"),
 }
+CHECKING_PROFILES = {
+    "asan": ("-O1", "-g", "-fsanitize=address", "-fno-omit-frame-pointer"),
+    "tsan": ("-O1", "-g", "-fsanitize=thread"),
+    # Some distributions' compilers define _FORTIFY_SOURCE themselves, and warn if it is defined again.
+    "hardened": (
+        *("-O2", "-g", "-U_FORTIFY_SOURCE", "-D_FORTIFY_SOURCE=3", "-D_GLIBCXX_ASSERTIONS"),
+        *("-fstack-protector-strong", "-flto"),
+    ),
+}
+"""Built-in profiles whose names matrices also use for profiles of their own. They apply only if no key is given."""
+PROFILE_NAMES = (*BUILT_IN_PROFILES, *CHECKING_PROFILES)
 
 
 class KeyMistake(ValueError):
@@ -77,6 +88,9 @@ class Flagged(Section):
     """Environment variables."""
     pass_env: f.VariableNames = ()
     """Variables that take their values from the caller's environment. The values are never stored."""
+
+
+FLAG_KEYS = tuple(name for name in Flagged.model_fields if name.endswith("flags"))
 
 
 class Bounds(Section):
@@ -344,7 +358,7 @@ def json_schema() -> dict[str, Any]:
     schema["$defs"]["Target"]["properties"]["backend"]["enum"] = list(BACKENDS)
     for name in ("Target", "Profile"):
         schema["$defs"][name]["type"] = ["object", "null"]
-    for name, known in (("targets", SPELLINGS), ("profiles", BUILT_IN_PROFILES)):
+    for name, known in (("targets", SPELLINGS), ("profiles", PROFILE_NAMES)):
         full = schema["properties"][name]
         one = {"type": "string", "examples": list(known)}
         forms = [full, {"type": "array", "items": {"anyOf": [one, full]}}, one]

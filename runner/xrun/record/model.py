@@ -150,13 +150,56 @@ class Trial:
 
 
 @dataclass(slots=True, kw_only=True)
-class Explanation:
+class Divergence:
+    """The place where a trace of the failing cell parts from that of a passing one."""
+
+    source: str
+    function: str
+    got: str
+    reference: str
+    subject: str = ""
+    """What has those values, such as `sum` or "the condition"."""
+    against: str = ""
+    """Where `reference` was seen, such as "on x86_64/debug" or "with -fsigned-char"."""
+    matters: bool = False
+    """Whether the finding went away when the failing cell was given the passing cell's values."""
+
+    def __str__(self) -> str:
+        values = f"{self.subject} is {self.got} here, and {self.reference} {self.against}"
+        return f"{self.source}, in {self.function}: {values}"
+
+
+@dataclass(slots=True, kw_only=True)
+class Excerpt:
+    """Some lines of a source file, as they were when the finding was explained. `first` is the first one's number."""
+
+    file: str
+    first: int
+    lines: list[str]
+
+
+@dataclass(slots=True, kw_only=True)
+class Cause:
     cause: str
     confidence: str
     """`confirmed` or `suspected`."""
     evidence: str
     source: str = ""
     """The source file, with its line if known."""
+    function: str = ""
+
+    @property
+    def label(self) -> str:
+        return "cause unknown" if self.cause == "unknown" else f"{self.confidence} {self.cause}"
+
+
+@dataclass(slots=True, kw_only=True)
+class Explanation(Cause):
+    divergence: Divergence | None = None
+    also: list[Cause] = field(default_factory=list)
+    """Further causes of the same finding."""
+    excerpts: list[Excerpt] = field(default_factory=list)
+    """The lines around `source`, and around the divergence."""
     trials: list[Trial] = field(default_factory=list)
 
 
@@ -206,6 +249,8 @@ class CaseResult:
     numbers: str = ""
     """Where there is a `check`, the status that the case would have from its outputs alone."""
     order_dependent: bool = False
+    flaky: bool = False
+    """Its result varied between the runs of `--repeat`."""
     called_reference: bool = False
     """The kernel's `reference` function ran in its place, so the kernel itself was not tested."""
     missing: bool = False

@@ -10,7 +10,20 @@ from functools import cached_property
 from typing import Any
 
 from xrun.phrases import plural, some_of
-from xrun.record.model import FINDINGS, WHOLE_SUITE, CaseResult, Frame, OutputResult, Results, Status, Verdict, grouped
+from xrun.record.model import (
+    FINDINGS,
+    WHOLE_SUITE,
+    CaseResult,
+    Cause,
+    Divergence,
+    Explanation,
+    Frame,
+    OutputResult,
+    Results,
+    Status,
+    Verdict,
+    grouped,
+)
 from xrun.tolerance import describe
 
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff\ufffe\uffff]")
@@ -156,10 +169,28 @@ def suspicions(case: CaseResult) -> list[tuple[str, str]]:
 def causes(case: CaseResult) -> list[tuple[str, str]]:
     """Return the label and evidence of a finding's causes. A result of `xrun explain` replaces the suspicions."""
     if found := case.explanation:
-        label = "cause unknown" if found.cause == "unknown" else f"{found.confidence} {found.cause}"
-        place = f" (in {found.source})" if found.source and found.source not in found.evidence else ""
-        return [(label, found.evidence + place)]
+        parting = [(_divergence_label(found.divergence), str(found.divergence))] if found.divergence else []
+        further = [(f"also {each.label}", with_place(each)) for each in found.also]
+        return [(found.label, with_place(found)), *parting, *further]
     return suspicions(case)[:3]
+
+
+def with_place(found: Cause) -> str:
+    is_named = not found.source or found.source in found.evidence
+    return found.evidence if is_named else f"{found.evidence} (in {found.source})"
+
+
+def _divergence_label(divergence: Divergence) -> str:
+    return "first difference that matters" if divergence.matters else "first difference"
+
+
+def place_lines(found: Explanation) -> list[str]:
+    """Where the fault is, and where the cells part. That is often the same place."""
+    parting = found.divergence
+    lines = [f"{_divergence_label(parting)}: {parting}"] if parting else []
+    if found.source and not (parting and parting.source == found.source):
+        lines.append(f"at {found.source}" + (f", in {found.function}" if found.function else ""))
+    return lines
 
 
 def cause_lines(case: CaseResult) -> list[str]:

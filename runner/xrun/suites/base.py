@@ -1,8 +1,9 @@
 """A job, which is one suite in one cell, and the values that pass in and out of it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Generic
 
 from typing_extensions import TypeVar
@@ -11,13 +12,14 @@ from xrun.build.flags import flags_of
 from xrun.build.probing import emulator_lines
 from xrun.build.reporting import BuildReporter
 from xrun.globs import matches_case, may_match_inside
-from xrun.machines.base import Command, Deadline, Ending, Sink
+from xrun.machines.base import Command, Deadline, Ending, Machine, Sink
 from xrun.matrix.cells import DEFAULT_MEMORY, Cell
 from xrun.matrix.model import Suite
 from xrun.record.model import WHOLE_SUITE, CaseResult, CellResult, RaisedWarning, Status
 from xrun.session import Session
 from xrun.suites.endings import sanitizer_report, without_notices
 from xrun.suites.exits import ProgramExit
+from xrun.suites.programs import Program, described
 from xrun.toolchains.setup import CellSetup, Launcher
 from xrun.warning_kinds import WarningKind
 
@@ -78,6 +80,10 @@ class Job:
     """Whether each case gets a process of its own."""
     only_lists: bool = False
     """Whether to build and run nothing, and record each case as skipped, just to learn which cases there are."""
+    runs_again: bool = False
+    """Whether the same build is likely to be asked for again in this session, and so is worth keeping."""
+    describes_programs: bool = False
+    """Whether to fill in `JobResult.programs`."""
     debugger: str = ""
     """How to run the cases under GDB: `backtrace` or `interactive`. It is empty for an ordinary run."""
 
@@ -133,6 +139,8 @@ class JobResult:
     """Each command of the build, with its output."""
     built: list[str] = field(default_factory=list)
     """What the build tool was asked for, if that was less than the whole project. A bundle asks for the same."""
+    programs: dict[str, Program] = field(default_factory=dict)
+    """The programs and shared libraries that the build made, by names that do not depend on its flags."""
 
     def observation_of(self, case: str) -> Observation | None:
         """The observation that answers for a case: its own, its worst sub-test's, or that of what it is part of."""
@@ -163,7 +171,7 @@ class JobContext(JobResult, Generic[S]):
 
     @cached_property
     def _emulator_lines(self) -> tuple[str, ...]:
-        return emulator_lines(self.session, self.job.cell, self.setup)
+        return emulator_lines(self.session, replace(self.job.cell, extra_env=()), self.setup)
 
     def own_output(self, text: str) -> str:
         """Return what a program printed, without the lines that its emulator added."""
@@ -179,6 +187,13 @@ class JobContext(JobResult, Generic[S]):
         if observation.ran and self._has_sanitizer and (report := sanitizer_report(printed)):
             observation.ran, observation.outputs = False, ()
             observation.result.status, observation.result.message = Status.FAILED, report
+
+    def note_programs(self, machine: Machine, paths: Mapping[str, PurePosixPath], folder: PurePosixPath) -> None:
+        """Describe the files that a build made in `folder`, if the job asks for that."""
+        if self.job.describes_programs:
+            for name, path in paths.items():
+                build = (machine, path, self.job.cell.extra_for)
+                self.programs[name] = self.session.once_for(build, described, machine, path, folder)
 
     @property
     def memory_limit(self) -> int:

@@ -46,16 +46,18 @@ def _stamp(path: str) -> list[int]:
 
 
 @once_per_session
-def unpacked(session: Session, packages: tuple[str, ...], arch: str = "host") -> Path:
+def unpacked(session: Session, packages: tuple[str, ...], arch: str = "host", *, alone: bool = False) -> Path:
     """Unpack packages unless they are in the cache already, and return the root of their tree.
 
     By default they are tools for this host. With a Debian architecture as `arch`, they are libraries for a target.
+    With `alone`, the packages that they depend on are left out.
     """
-    folder = folder_for(session.cache, packages, arch)
+    folder = folder_for(session.cache, (*packages, "(alone)") if alone else packages, arch)
+    mode = "alone" if alone else "tools" if arch == "host" else "libraries"
     if not is_unpacked(folder):
         with session.locked("apt", arch):
             if not is_unpacked(folder):
-                _unpack(session, packages, arch, folder)
+                _unpack(session, packages, arch, mode, folder)
     return folder
 
 
@@ -78,7 +80,7 @@ def _cannot_fetch(what: str, stderr: Capture, ending: Ending) -> Unavailable:
     return Unavailable(f"cannot fetch {what}: {' '.join(errors[-3:])[:600]}")
 
 
-def _unpack(session: Session, packages: tuple[str, ...], arch: str, folder: Path) -> None:
+def _unpack(session: Session, packages: tuple[str, ...], arch: str, mode: str, folder: Path) -> None:
     what = " ".join(packages) + ("" if arch == "host" else f" for {arch}")
     if not can_unpack():
         raise Unavailable(f"{what} can be fetched only on a Debian-family host. Use `--backend docker`.")
@@ -92,7 +94,6 @@ def _unpack(session: Session, packages: tuple[str, ...], arch: str, folder: Path
             is_download = words[0].startswith("Get:") and len(words) > 7
             session.listener.doing(task, f"downloading {words[-5]}" if is_download else lines[-1])
 
-    mode = "tools" if arch == "host" else "libraries"
     argv = ["sh", str(SCRIPT), mode, arch, str(session.cache / "apt" / arch), str(partial), *packages]
     try:
         shutil.rmtree(partial, ignore_errors=True)
@@ -100,9 +101,15 @@ def _unpack(session: Session, packages: tuple[str, ...], arch: str, folder: Path
             ending = session.local.stream(Command(argv, timeout=3600, slots=0), show, stderr)
         if not ending.ok:
             raise _cannot_fetch(what, stderr, ending)
-        paths = [Path(parent, name) for parent, _, names in os.walk(partial) for name in names]
-        write_atomically(partial / _MANIFEST, json.dumps({str(p.relative_to(partial)): _stamp(str(p)) for p in paths}))
-        shutil.rmtree(folder, ignore_errors=True)
-        partial.rename(folder)
+        finish(partial, folder)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def finish(partial: Path, folder: Path) -> None:
+    """Give a complete tree its manifest, and move it to its place."""
+    paths = [Path(parent, name) for parent, _, names in os.walk(partial) for name in names]
+    stamps = {str(path.relative_to(partial)): _stamp(str(path)) for path in paths if path.name != _MANIFEST}
+    write_atomically(partial / _MANIFEST, json.dumps(stamps))
+    shutil.rmtree(folder, ignore_errors=True)
+    partial.rename(folder)

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Unpacks Debian packages, with all that they depend on, into a folder. It needs no root and changes nothing else.
-# Usage: unpack.sh tools|libraries|check DEBIAN-ARCH APT-FOLDER DESTINATION PACKAGE...
+# Usage: unpack.sh tools|libraries|alone|check DEBIAN-ARCH APT-FOLDER DESTINATION PACKAGE...
+# With `alone`, it leaves out what they depend on.
 # With `check`, it gets only the package lists, and fails if the packages could not be had.
 set -eu
 mode=$1 arch=$2 state=$3 root=$4
@@ -32,7 +33,13 @@ apt() {
 }
 action=--download-only
 [ "$mode" != check ] || action=--simulate
-download() { apt install $action --no-install-recommends --yes -- "$@"; }
+download() {
+    if [ "$mode" = alone ]; then
+        (cd "$state/archives" && apt download -- "$@")
+    else
+        apt install $action --no-install-recommends --yes -- "$@"
+    fi
+}
 
 # Try the package lists of an earlier run first. An update may fail for just one of several sources, so its status is
 # ignored, and only a failed download is an error.

@@ -3,6 +3,25 @@
 const againstName = (against) => (against === "expect" ? "expected" : against || "-");
 const section = (title, ...content) => el("section", {}, el("h3", {}, title), content);
 
+function divergenceOf(parting) {
+  const title = parting.matters ? "First difference that matters: " : "First difference: ";
+  return el("p", {}, el("b", {}, title), el("code", {}, parting.source), ", in ", el("code", {}, parting.function), `: ${parting.subject} is `,
+    el("code", {}, parting.got), " here, and ", el("code", {}, parting.reference), ` ${parting.against}`);
+}
+
+// Some lines of the project's source. The line of the divergence has both values beneath it.
+function sourceLines(excerpt, found) {
+  const width = String(excerpt.first + excerpt.lines.length).length;
+  const parting = found.divergence;
+  const lines = excerpt.lines.map((text, index) => {
+    const place = `${excerpt.file}:${excerpt.first + index}`;
+    const line = `${String(excerpt.first + index).padStart(width)}  ${text}`;
+    const values = place === parting?.source && `${" ".repeat(width)}  ^ ${parting.got} here, ${parting.reference} ${parting.against}\n`;
+    return [place === found.source || values ? el("mark", {}, line) : line, "\n", values && el("b", {}, values)];
+  });
+  return [el("p", { class: "quiet legend" }, el("code", {}, excerpt.file)), el("pre", { class: "source", tabindex: 0 }, lines)];
+}
+
 function causeOf(detail) {
   const found = detail.explanation;
   const clues = detail.suspected.map(([label, evidence]) => el("p", {}, el("b", {}, `${sentence(label)}: `), evidence));
@@ -10,15 +29,19 @@ function causeOf(detail) {
     const advice = el("p", { class: "quiet" }, "A pattern is only a suspicion. ", el("code", {}, "xrun explain"), " tests it by experiment.");
     return clues.length > 0 && section("Cause", clues, advice);
   }
-  const label = found.cause === "unknown" ? "Cause unknown" : sentence(`${found.confidence} ${found.cause}`);
+  const label = (each) => (each.cause === "unknown" ? "cause unknown" : `${each.confidence} ${each.cause}`);
+  const place = (each) => each.source && el("p", {}, "In ", el("code", {}, each.source), each.function && [", in ", el("code", {}, each.function)]);
   const trials = (found.trials ?? []).map((each) => [
     each.experiment,
     el(each.outcome === "confirmed" ? "b" : "span", { class: "tight" }, each.outcome.replace("-", " ")),
     each.detail,
   ]);
   return section("Cause",
-    el("p", {}, el("b", {}, `${label}: `), found.evidence),
-    found.source && el("p", {}, "In ", el("code", {}, found.source)),
+    el("p", {}, el("b", {}, `${sentence(label(found))}: `), found.evidence),
+    place(found),
+    found.divergence && divergenceOf(found.divergence),
+    (found.excerpts ?? []).map((excerpt) => sourceLines(excerpt, found)),
+    (found.also ?? []).map((each) => [el("p", {}, el("b", {}, `Also ${label(each)}: `), each.evidence), place(each)]),
     trials.length > 0 && el("details", {},
       el("summary", {}, `What was tried (${plural(trials.length, "experiment")})`),
       table(["Experiment", "Outcome", "Detail"], trials)));

@@ -5,15 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from xrun.build.incremental import Traced
-from xrun.matrix.cells import Cell
-from xrun.session import Session
 from xrun.suites.base import JobContext
 from xrun.suites.cmake.listing import list_tests
 from xrun.suites.cmake.project import CMAKE_PROGRAMS, SIZE_COMMAND, check_compilers, configure
 from xrun.suites.cmake.reproducing import build_with_cmake, configure_with_cmake
 from xrun.suites.cmake.settings import CMakeSuite
 from xrun.suites.listed.ninja import Listing, NinjaBuildForTests
-from xrun.suites.listed.plan import BuiltTests, ListedPlan, compiled_files
+from xrun.suites.listed.plan import BuiltTests, ListedPlan
 from xrun.suites.listed.reproducing import run_test_again
 from xrun.suites.project.reproducing import add_patterns
 from xrun.suites.project.workspaces import kept_workspace
@@ -55,6 +53,3 @@ class CMakePlan(ListedPlan[CMakeSuite]):
         configure_with_cmake(script, self.project, with_ninja=bool(script.context.built))
         build_with_cmake(script, script.context.built)
         run_test_again(script)
-
-    def source_files(self, session: Session, cell: Cell, case: str) -> list[str]:
-        return compiled_files(session, self.tree)

@@ -31,7 +31,7 @@ def built(context: JobContext[CommandSuite]) -> Iterator[BuildWorkspace]:
     """A build is kept for the next run only if the suite is incremental. Within a run, cells can share any build."""
     suite, files = context.suite, snapshot(context.session, context.job.plan.tree)
     files = without_stale_binaries(files, context) if suite.builds else files
-    is_kept = suite.builds and (suite.incremental or context.job.cell.shares_build)
+    is_kept = suite.builds and (suite.incremental or context.job.cell.shares_build or context.job.runs_again)
     with (_kept if is_kept else _from_scratch)(context, files) as workspace:
         yield workspace
 

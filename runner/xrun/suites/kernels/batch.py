@@ -115,7 +115,7 @@ class Batch:
 
         reader = MessageReader(token.encode(), handle, printed.keep)
         argv = [*context.launcher.prefix, str(self.program), str(self.inputs), token, *arguments]
-        env = {**context.launcher.env, **context.job.cell.env(context.suite)}
+        env = {**context.launcher.env, **context.job.cell.run_env(context.suite)}
         command = Command(argv, context.setup.runner.work, env)
         try:
             ending = context.execute(command, reader, printed, deadline)

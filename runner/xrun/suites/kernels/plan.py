@@ -24,8 +24,8 @@ from xrun.suites.kernels.model import Kernel
 from xrun.suites.kernels.programs import build_programs, groups_of, prepared
 from xrun.suites.kernels.reproducing import write_kernel_script
 from xrun.suites.kernels.settings import KernelSuite
-from xrun.suites.listed.plan import compiled_files
 from xrun.suites.plan import source_folder
+from xrun.suites.project.plan import compiled_files
 from xrun.suites.project.workspaces import languages_of
 from xrun.suites.script import ReproScript
 from xrun.toolchains.tools import Needs

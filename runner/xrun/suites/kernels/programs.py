@@ -154,6 +154,7 @@ def build_programs(
             groups = again
         note_compiled(context, root, build.used.values(), build.record.changed_meanwhile)
         for (group, program), path in zip(made, install(session, setup, [each for _, each in made]), strict=True):
+            context.note_programs(setup.builder, {group.kernels[0].name: program.path}, build.folder)
             externals = _external_code(commands, root, build.used[str(program.path)].remarks)
             context.raised += prebuilt_warnings(context, externals)
             if error := made_by_another_compiler(externals):

@@ -10,10 +10,9 @@ from typing import Any, ClassVar, Self
 
 from typing_extensions import TypeVar
 
-from xrun.build.tree import Tree, files_of, tree_around
+from xrun.build.tree import tree_around
 from xrun.build.workspace import BuildWorkspace
 from xrun.errors import Unavailable, Unbuilt
-from xrun.languages import SOURCE_SUFFIXES
 from xrun.matrix.cells import Cell, suite_in
 from xrun.phrases import some_of
 from xrun.record.model import WHOLE_SUITE, Status
@@ -45,10 +44,6 @@ class BuiltTests:
     left_out: set[str] = field(default_factory=set)
     """The part of `absent` that was not asked for, as opposed to what failed to build."""
     list_again: Callable[[], list[Test]] | None = None
-
-
-def compiled_files(session: Session, tree: Tree) -> list[str]:
-    return [name for name in files_of(session, tree) if name.endswith(SOURCE_SUFFIXES)]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -7,11 +7,9 @@ from posixpath import normpath
 
 from xrun.build.incremental import Traced
 from xrun.build.workspace import BuildWorkspace
-from xrun.matrix.cells import Cell
-from xrun.session import Session
 from xrun.suites.base import JobContext
 from xrun.suites.listed.ninja import Listing, NinjaBuildForTests
-from xrun.suites.listed.plan import BuiltTests, ListedPlan, compiled_files
+from xrun.suites.listed.plan import BuiltTests, ListedPlan
 from xrun.suites.listed.reproducing import run_test_again
 from xrun.suites.meson.listing import list_tests, targets_of
 from xrun.suites.meson.settings import MesonSuite
@@ -76,6 +74,3 @@ class MesonPlan(ListedPlan[MesonSuite]):
             f"ninja -C ../build {script.words(script.context.built or ['all', 'meson-test-prereq'])}",
         ]
         run_test_again(script)
-
-    def source_files(self, session: Session, cell: Cell, case: str) -> list[str]:
-        return compiled_files(session, self.tree)

@@ -102,7 +102,7 @@ class BuiltProject(Generic[P]):
     @cached_property
     def environment(self) -> dict[str, str]:
         names = {name: self.there(value) for name, value in self.workspace.names().items()}
-        return {**self.context.launcher.env, **names, **self.context.job.cell.env(self.context.suite)}
+        return {**self.context.launcher.env, **names, **self.context.job.cell.run_env(self.context.suite)}
 
     def as_built(self, text: str) -> str:
         """Turn the paths in a test's output back into those that the build knew.
@@ -127,6 +127,8 @@ def ready_to_test(context: JobContext[P], workspace: BuildWorkspace) -> Iterator
     heads = heads_in(setup.builder, workspace.root)
     binaries = kinds_of(heads, workspace)
     externals = external_code_in(context, workspace, heads, binaries)
+    ours = {path: workspace.root / path for path, kind in binaries.items() if kind is not Binary.FOREIGN}
+    context.note_programs(setup.builder, ours, workspace.root)
     root = workspace.root if runner is setup.builder else runner.work / context.session.unique("w")
     has_other_word_size = bool({"-m32", "-mx32", "-m31"}.intersection(workspace.flags.link))
     watcher = None if context.launcher.prefix or has_other_word_size else watcher_for(context.session, setup)

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from xrun.build.tree import Tree, mentions
-from xrun.languages import Language
+from xrun.build.tree import Tree, files_of, mentions
+from xrun.languages import SOURCE_SUFFIXES, Language
+from xrun.matrix.cells import Cell
 from xrun.session import Session
 from xrun.suites.plan import Plan
 from xrun.suites.project.built import P
@@ -15,6 +16,10 @@ from xrun.suites.project.workspaces import languages_of
 
 _TEST_FRAMEWORKS = rb"(?i)gtest|gmock|googletest|doctest|catch2|catch[_a-z]*\.hpp"
 _CODE_AND_BUILD_FILES = r"(?i)\.([ch](c|h|pp|xx|\+\+)|h|cmake|build|wrap|am|ac|mk|ya?ml)$|(CMakeLists\.txt|makefile)$"
+
+
+def compiled_files(session: Session, tree: Tree) -> list[str]:
+    return [name for name in files_of(session, tree) if name.endswith(SOURCE_SUFFIXES)]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -33,6 +38,9 @@ class ProjectPlan(Plan[P]):
             "languages": languages_of(session, tree),
             "has_sub_tests": mentions(session, tree, _TEST_FRAMEWORKS, _CODE_AND_BUILD_FILES),
         }
+
+    def source_files(self, session: Session, cell: Cell, case: str) -> list[str]:
+        return compiled_files(session, self.tree)
 
     def needs_reference(self, case: str | None) -> bool:
         return not self.tests_judge_themselves or self.suite.compare == "stdout" or bool(self.suite.outputs)

@@ -1,0 +1,98 @@
+"""Finds the commit that brought a finding. Git chooses the commits, in a clone beside the user's checkout."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from xrun.errors import Mistake, Unavailable
+from xrun.machines.base import Command, Finished, Machine
+
+GOOD, BAD, SKIP = "good", "bad", "skip"
+Verdict = tuple[str, str]
+"""One of those words, with the reason."""
+
+
+def _git(machine: Machine, folder: Path, *arguments: object) -> Finished:
+    argv = ["git", "-c", "core.hooksPath=/dev/null", "-c", "protocol.file.allow=always", *map(str, arguments)]
+    return machine.run(Command(argv, PurePosixPath(folder), {"LC_ALL": "C"}, slots=0), limit=1 << 26)
+
+
+@dataclass(frozen=True)
+class Repository:
+    machine: Machine
+    root: Path
+
+    @classmethod
+    def around(cls, machine: Machine, folder: Path) -> "Repository":
+        done = _git(machine, folder, "rev-parse", "--show-toplevel")
+        if done.ending.unstarted:
+            raise Unavailable("bisect needs git, which is not installed")
+        if not done.ending.ok:
+            raise Mistake(f"{folder} is not in a git repository, so there are no commits to search")
+        return cls(machine, Path(os.fsdecode(done.stdout.data).removesuffix("\n")))
+
+    def git(self, *arguments: object) -> str:
+        done = _git(self.machine, self.root, *arguments)
+        if not done.ending.ok:
+            raise Unavailable(f"git {arguments[0]} failed: {done.error_summary}")
+        return os.fsdecode(done.stdout.data)
+
+    def commit(self, name: str) -> str:
+        done = _git(self.machine, self.root, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+        if not done.ending.ok:
+            raise Mistake(f"the repository {self.root} has no commit '{name}'")
+        return done.stdout.text.strip()
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        return _git(self.machine, self.root, "merge-base", "--is-ancestor", older, newer).ending.ok
+
+    def title(self, commit: str) -> str:
+        return self.git("log", "-1", "--format=%h %s", commit).strip()
+
+    def submodules(self) -> dict[str, str]:
+        """The commit of each submodule, by its path."""
+        return {path: commit for commit, path in re.findall(r"160000 (\w+) \d\t([^\0]*)", self.git("ls-files", "-sz"))}
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """A clone that shares the original's objects. Files that git does not track are copied into each checkout."""
+
+    original: Repository
+    clone: Repository
+
+    @classmethod
+    def of(cls, original: Repository, folder: Path) -> "Scratch":
+        original.git("clone", "--quiet", "--shared", "--no-checkout", ".", folder)
+        return cls(original, Repository(original.machine, folder))
+
+    def check_out(self, commit: str) -> None:
+        root, source = self.clone.root, self.original.root
+        self.clone.git("checkout", "--quiet", "--force", "--detach", commit)
+        self.clone.git("clean", "-ffdxq")
+        for path, wanted in self.clone.submodules().items():
+            if (source / path / ".git").exists():
+                shutil.rmtree(root / path)
+                Scratch.of(Repository(self.clone.machine, source / path), root / path).check_out(wanted)
+        for name in self.original.git("ls-files", "-z", "--others", "--exclude-standard").split("\0"):
+            if (source / name).is_file() and not os.path.lexists(root / name):
+                (root / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(source / name, root / name)
+
+    def first_bad(self, good: str, bad: str, test: Callable[[str], Verdict]) -> list[str]:
+        """The first bad commit. If skipped commits hide it, all that it may be, with the oldest first."""
+        said = self._bisect("start", "--no-checkout", bad, good)
+        while "first bad commit" not in said:
+            commit = self.clone.commit("BISECT_HEAD")
+            said = self._bisect(test(commit)[0], commit)
+        candidates = ["refs/bisect/bad", "--not", "--glob=refs/bisect/good-*"]
+        return self.clone.git("rev-list", "--reverse", *candidates).split()
+
+    def _bisect(self, *arguments: str) -> str:
+        done = _git(self.clone.machine, self.clone.root, "bisect", *arguments)
+        if not done.ending.ok and "first bad commit" not in done.log:
+            raise Unavailable(f"git bisect failed: {done.error_summary}")
+        return done.log
