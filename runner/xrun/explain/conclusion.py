@@ -59,13 +59,14 @@ def conclusion(study: Study) -> Explanation:
     if location.own_code and best.weight is not Weight.CONFIRMED and not _explains_more(best, location.own_code):
         location = replace(location, evidence=location.own_code)
     best, rows = location.evidence, [("the same cells again", study.steadiness)] if study.steadiness else []
-    rows += [(name, each.evidence) for name, each in study.attempts.items()]
+    further = _further_causes(study)
+    rows += [(name, further.get(name, each.evidence)) for name, each in study.attempts.items()]
     trials = [Trial(experiment=name, outcome=each.weight.value, detail=each.detail) for name, each in rows]
     places = dict.fromkeys([best.source, location.divergence.source if location.divergence else ""])
     return Explanation(
         **asdict(_as_cause(best)),
         divergence=location.divergence,
-        also=_further_causes(study),
+        also=list(map(_as_cause, further.values())),
         excerpts=list(filter(None, map(q.sources.excerpt, places))),
         trials=trials + study.others + list(location.trials),
     )
@@ -88,11 +89,11 @@ def _explains_more(evidence: Evidence, own_code: Evidence) -> bool:
     return is_at_same_line or evidence.cause in (*MEMORY_CAUSES, *_SELF_EVIDENT, "emulator", "data-race")
 
 
-def _further_causes(study: Study) -> list[Cause]:
-    """The settled changes without which the confirming experiment does not cure the case."""
+def _further_causes(study: Study) -> dict[str, Evidence]:
+    """By their experiments, the settled changes without which the confirming experiment does not cure the case."""
     if not study.confirmed:
-        return []
-    q, causes = study.inquiry, []
+        return {}
+    q, causes = study.inquiry, {}
     for attempt in study.attempts.values():
         if (change := attempt.evidence.partial) is None or change not in q.settled:
             continue
@@ -100,13 +101,13 @@ def _further_causes(study: Study) -> list[Cause]:
         with suppress(XrunError):
             if study.confirmed.experiment.test(without).weight is Weight.CONFIRMED:
                 continue
-            detail = f"the result also changes {change.phrase}, and the first cause alone does not account for it"
+            detail = f"once the first cause is cured, the rest of the difference goes away {change.phrase}"
             # Whichever of the two cells the change has an effect on is compared with its changed self.
             changes_ours = not q.baseline.is_same_as(without.baseline)
             cell = q.cell if changes_ours or not q.reference_cell else q.reference_cell
             pair = Pair(cell, change.apply(q, cell), change.phrase, needs_optimiser=True)
             evidence = Evidence(Weight.CONFIRMED, detail, attempt.evidence.cause, pair=pair)
-            causes.append(_as_cause(locate(without, evidence).evidence))
+            causes[attempt.experiment.name] = locate(without, evidence).evidence
     return causes
 
 

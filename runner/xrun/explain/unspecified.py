@@ -1,8 +1,9 @@
 """Experiments with what the language leaves to the implementation, and a program may have come to rely on."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from xrun.explain.inquiry import Change, Evidence, Inquiry, Weight, adding, with_flags
+from xrun.explain.inquiry import Change, Evidence, Inquiry, Pair, Weight, adding, with_flags
 from xrun.explain.plugins.building import plugin_flags
 from xrun.explain.trials import cured_by, equalised_by
 from xrun.matrix.cells import Cell
@@ -33,7 +34,12 @@ LEFT_TO_RIGHT = Change("when both compilers evaluate a call's arguments from lef
 
 
 def argument_order(q: Inquiry) -> Evidence:
-    return equalised_by(q, LEFT_TO_RIGHT)
+    """The best pair to trace is GCC on x86 with and without the plugin, since nothing else sets those two apart."""
+    assert q.good
+    pair = Pair(_left_to_right(q, q.good.cell), q.good.cell, f"on {q.good.cell.name}")
+    if starts_with_last_argument(q, q.cell):
+        pair = Pair(q.cell, _left_to_right(q, q.cell), "from left to right")
+    return replace(equalised_by(q, LEFT_TO_RIGHT), pair=pair)
 
 
 def hash_order(q: Inquiry) -> Evidence:

@@ -152,9 +152,10 @@ class Tracer {
     tree noted(tree function, tree value, const std::string &kind, const std::string &type, const std::string &name,
                int detail) {
         std::string where = project_file(place.file) + "\t" + std::to_string(place.line) + "\t" + kind;
-        std::string identity = where + (function == note_integer ? " integer " : " float ") +
-                               std::to_string(place.column) + " " + std::to_string(detail);
-        identity += " " + std::to_string(times_seen[identity]++);
+        std::string identity = where + (function == note_integer ? " integer " : " float ") + std::to_string(detail);
+        // A call's column depends on how the architecture returns its result, so the callee stands in for it.
+        identity += " " + (kind == "argument" ? name : std::to_string(place.column));
+        if (kind != "argument") identity += " " + std::to_string(times_seen[identity]++);
         unsigned long long key = 0xcbf29ce484222325; // FNV-1a
         for (unsigned char each : identity) key = (key ^ each) * 0x100000001b3;
         std::string description = where + "\t" + type + "\t" + name + "\t" + function_name;
@@ -250,11 +251,12 @@ class Tracer {
     void trace_call(gcall *call) {
         if (gimple_call_internal_p(call) || (gimple_call_flags(call) & ECF_RETURNS_TWICE)) return;
         tree callee = gimple_call_fndecl(call);
+        std::string name = callee ? lang_hooks.decl_printable_name(callee, 0) : "";
         for (unsigned i = 0; i < gimple_call_num_args(call) && !is_intrinsic(callee); i++) {
             tree argument = gimple_call_arg(call, i);
             // A variable was noted when it was set. Constants count where they may be printed.
             bool counts = is_temporary(argument) || (CONSTANT_CLASS_P(argument) && stdarg_p(gimple_call_fntype(call)));
-            if (counts && is_gimple_val(argument)) gimple_call_set_arg(call, i, traced(argument, "argument", "", i));
+            if (counts && is_gimple_val(argument)) gimple_call_set_arg(call, i, traced(argument, "argument", name, i));
         }
         note_reached(is_intrinsic(callee) ? "intrinsic" : "call");
         if (tree target = gimple_call_lhs(call)) trace_variable(target);

@@ -36,6 +36,7 @@ class Site:
     type: str
     """Such as i32, u8 or f64."""
     name: str
+    """The variable that is set, or the function that is called."""
     function: str
     count: int
     in_order: int
@@ -54,7 +55,9 @@ class Site:
 
     @property
     def subject(self) -> str:
-        others = {"argument": "an argument", "result": "the result", "branch": "the condition"}
+        if self.kind == "argument":
+            return f"an argument of `{self.name}`" if self.name else "an argument"
+        others = {"result": "the result", "branch": "the condition"}
         return f"`{self.name}`" if self.name else others.get(self.kind, "a value")
 
     def number(self, word: int) -> float:
