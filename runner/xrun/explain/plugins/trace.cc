@@ -239,10 +239,10 @@ class Tracer {
     void trace_assignment(gassign *assignment) {
         tree target = gimple_assign_lhs(assignment), value = gimple_assign_rhs1(assignment);
         if (is_gimple_reg(target)) return trace_variable(target);
-        // The compiler's own records, such as Fortran's array descriptors, are named and artificial.
+        // The records that Fortran's compiler makes, such as array descriptors, are named and artificial.
         tree whole = target;
         while (handled_component_p(whole)) whole = TREE_OPERAND(whole, 0);
-        if (whole != target && VAR_P(whole) && DECL_ARTIFICIAL(whole) && DECL_NAME(whole)) return;
+        if (lang_GNU_Fortran() && whole != target && VAR_P(whole) && DECL_ARTIFICIAL(whole) && DECL_NAME(whole)) return;
         if (!gimple_assign_single_p(assignment) || !is_gimple_val(value)) return;
         gimple_assign_set_rhs1(assignment, traced(value, "value", name_of(target)));
         insert_before();
@@ -254,8 +254,8 @@ class Tracer {
         std::string name = callee ? lang_hooks.decl_printable_name(callee, 0) : "";
         for (unsigned i = 0; i < gimple_call_num_args(call) && !is_intrinsic(callee); i++) {
             tree argument = gimple_call_arg(call, i);
-            // A variable was noted when it was set. Constants count where they may be printed.
-            bool counts = is_temporary(argument) || (CONSTANT_CLASS_P(argument) && stdarg_p(gimple_call_fntype(call)));
+            // A variable was noted when it was set. It counts again, and so does a constant, where it may be printed.
+            bool counts = is_temporary(argument) || stdarg_p(gimple_call_fntype(call));
             if (counts && is_gimple_val(argument)) gimple_call_set_arg(call, i, traced(argument, "argument", name, i));
         }
         note_reached(is_intrinsic(callee) ? "intrinsic" : "call");

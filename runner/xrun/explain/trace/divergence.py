@@ -8,11 +8,13 @@ from dataclasses import dataclass, replace
 from xrun.errors import Cancelled
 from xrun.experiments.rerunner import Rerun
 from xrun.explain.inquiry import CannotTry, Inquiry, Pair, with_flags
+from xrun.explain.plugins.building import with_local_gcc
 from xrun.explain.trace.own_code import OwnCode, has_own_code, latest_own_code
 from xrun.explain.trace.partings import Parting, partings
 from xrun.explain.trace.recording import Recorder, Recording, Style
 from xrun.explain.trace.records import NEVER, Trace, Watch
 from xrun.explain.trace.replaying import Outcome, Replayer, origin
+from xrun.explain.unspecified import LEFT_TO_RIGHT, starts_with_last_argument
 from xrun.record.model import Divergence, Status
 
 _PLAIN, _OPTIMISED, _WATCHING = Style(optimises=False), Style(optimises=True), Style(optimises=True, replaces=False)
@@ -55,21 +57,30 @@ def traced(q: Inquiry, pair: Pair) -> Traced:
 
 def _search(q: Inquiry, pair: Pair) -> Traced:
     """Try one way of tracing after the other, until the finding shows in the traced programs."""
+    may_be_optimised = q.facts.optimised or q.plan.cases_have_own_flags or (q.good and q.good.facts.optimised)
+    styles = [] if pair.needs_optimiser else [_PLAIN]
+    styles += [_OPTIMISED, _WATCHING] if pair.needs_optimiser or may_be_optimised else []
     failures: list[CannotTry] = []
-    styles = [_OPTIMISED, _WATCHING] if pair.needs_optimiser else [_PLAIN]
-    if not pair.needs_optimiser and (
-        q.facts.optimised or q.plan.cases_have_own_flags or (q.good and q.good.facts.optimised)
-    ):
-        styles += [_OPTIMISED, _WATCHING]
     for style in styles:
         try:
-            if (comparison := _Comparison(q, pair, style)).shows_finding():
+            comparison = _Comparison(q, ordered := _in_one_order(q, pair), style)
+            if ordered != pair and not comparison.has_passing_side():
+                comparison = _Comparison(q, pair, style)
+            if comparison.has_passing_side() and comparison.has_failing_side():
                 return comparison.result()
         except CannotTry as failure:
             failures.append(failure)
     if len(failures) == len(styles):
         raise failures[0]
     return Traced(failure="the finding vanishes when the program is traced")
+
+
+def _in_one_order(q: Inquiry, pair: Pair) -> Pair:
+    """Have both cells evaluate arguments in the same order, or `f(g(1), g(2))` would make the values of `g` differ."""
+    failing, passing = with_local_gcc(pair.failing), with_local_gcc(pair.passing)
+    if starts_with_last_argument(q, failing) == starts_with_last_argument(q, passing):
+        return pair
+    return replace(pair, failing=LEFT_TO_RIGHT.apply(q, failing), passing=LEFT_TO_RIGHT.apply(q, passing))
 
 
 class _Comparison:
@@ -91,8 +102,11 @@ class _Comparison:
     def _passes(self, rerun: Rerun) -> bool:
         return self._q.passes(rerun, self._theirs.rerun)
 
-    def shows_finding(self) -> bool:
-        return self._passes(self._theirs.rerun) and not self._passes(self._ours.rerun)
+    def has_passing_side(self) -> bool:
+        return self._passes(self._theirs.rerun)
+
+    def has_failing_side(self) -> bool:
+        return not self._passes(self._ours.rerun)
 
     def result(self) -> Traced:
         if not self._ours.trace.sites:
@@ -113,13 +127,14 @@ class _Comparison:
             return Traced(failure="every value that it can see is the same in both cells")
         return Traced(self._divergence(first, matters=decisive is not None) if first else None, own_code)
 
-    def _replay(self, watches: Mapping[int, Watch]) -> Outcome:
+    def _replay(self, watches: Mapping[int, Watch]) -> tuple[Outcome, Trace]:
         limit = _generous(self._theirs.trace.clock if self._limit != NEVER else self._longest)
-        rerun, before = self._recorders[0].run(watches, limit=limit).rerun, self._ours.rerun.result
-        if self._passes(rerun):
-            return Outcome.PASSES
-        stopped = rerun.result.status in (Status.CRASHED, Status.TIMEOUT)
-        return Outcome.BREAKS if stopped and rerun.result.signal != before.signal else Outcome.STILL_FAILS
+        recording = self._recorders[0].run(watches, limit=limit)
+        result, before = recording.rerun.result, self._ours.rerun.result
+        if self._passes(recording.rerun):
+            return Outcome.PASSES, recording.trace
+        breaks = result.status in (Status.CRASHED, Status.TIMEOUT) and result.signal != before.signal
+        return Outcome.BREAKS if breaks else Outcome.STILL_FAILS, recording.trace
 
     @property
     def _longest(self) -> int:
@@ -133,7 +148,11 @@ class _Comparison:
         if before:
             trace = self._recorders[0 if in_failing_cell else 1].run(limit=self._limit, until=until).trace
         return latest_own_code(
-            self._q.sources, trace, other, in_failing_cell=in_failing_cell, must_be_near=bool(before)
+            self._q.sources,
+            trace,
+            other,
+            in_failing_cell=in_failing_cell,
+            must_be_near=bool(before) and not self._pair.is_dispatch,
         )
 
     def _divergence(self, parting: Parting, *, matters: bool) -> Divergence:

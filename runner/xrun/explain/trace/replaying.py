@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from enum import Enum, auto
 
 from xrun.explain.trace.partings import Parting
-from xrun.explain.trace.records import Line, Watch
+from xrun.explain.trace.records import Line, Trace, Watch
 from xrun.record.model import grouped
 
 _MOST_RUNS = 40
@@ -29,17 +29,19 @@ class _OutOfRuns(Exception):
 
 
 class Replayer:
-    def __init__(self, partings: list[Parting], run: Callable[[Mapping[int, Watch]], Outcome]) -> None:
+    def __init__(self, partings: list[Parting], run: Callable[[Mapping[int, Watch]], tuple[Outcome, Trace]]) -> None:
         self._by_line = grouped((each for each in partings if each.is_ordered), lambda each: each.site.line)
         self._run, self._end = run, time.monotonic() + _MOST_SECONDS
-        self._outcomes: dict[tuple[Line, ...], Outcome] = {}
+        self._replays: dict[tuple[Line, ...], tuple[Outcome, set[Line]]] = {}
 
     def first_that_matters(self) -> Parting | None:
         """The earliest parting among as few lines as make the case pass, or None if no such lines are found."""
         lines, enough = list(self._by_line), list[Line]()
         try:
             enough = self._shortest_start(lines)
-            if len(enough) != 1 and (single := self._enough_alone(enough[-1:] or lines[:_TRIED_ALONE])):
+            if len(enough) > 1 and (feeding := self._feeding(enough[-1], enough[:-1])):
+                enough = feeding
+            elif len(enough) != 1 and (single := self._enough_alone(enough[-1:] or lines[:_TRIED_ALONE])):
                 enough = single
             elif enough:
                 needed = bisect_left(range(1, len(enough)), True, key=lambda first: not self._passes(enough[first:]))
@@ -47,6 +49,17 @@ class Replayer:
         except _OutOfRuns:
             enough = enough[-1:]
         return self._by_line[enough[0]][0] if enough else None
+
+    def _feeding(self, last: Line, earlier: list[Line]) -> list[Line]:
+        """The first of the earlier lines whose values reach the last one, if that only prints or checks them.
+
+        Right values in such a line make any case pass. The search ends there if one fault hides another.
+        """
+        earlier = [line for line in earlier if not self._by_line[line][0].is_in_last_bits]
+        if self._by_line[last][0].site.kind not in ("argument", "branch") or last not in self._replay(earlier)[1]:
+            return []
+        first = bisect_left(range(1, len(earlier)), True, key=lambda count: last in self._replay(earlier[:count])[1])
+        return [earlier[first]]
 
     def _shortest_start(self, lines: list[Line]) -> list[Line]:
         """The fewest of the first lines that make the case pass. Lines that break it are left out."""
@@ -72,13 +85,23 @@ class Replayer:
         return self._outcome(lines) is Outcome.PASSES
 
     def _outcome(self, lines: list[Line]) -> Outcome:
-        if (chosen := tuple(lines)) not in self._outcomes:
-            if len(self._outcomes) >= _MOST_RUNS or (self._outcomes and time.monotonic() > self._end):
+        return self._replay(lines)[0]
+
+    def _replay(self, lines: list[Line]) -> tuple[Outcome, set[Line]]:
+        """Run with the passing cell's values in these lines. Return the outcome, and the lines whose values change."""
+        if not lines:
+            return Outcome.STILL_FAILS, set()
+        if (chosen := tuple(lines)) not in self._replays:
+            if len(self._replays) >= _MOST_RUNS or (self._replays and time.monotonic() > self._end):
                 raise _OutOfRuns
             partings = (each for line in lines for each in self._by_line[line])
-            watches = {each.site.key: Watch(each.start, 1, len(each.theirs), each.theirs[:, 0]) for each in partings}
-            self._outcomes[chosen] = self._run(watches)
-        return self._outcomes[chosen]
+            outcome, trace = self._run(
+                {each.site.key: Watch(each.start, 1, len(each.theirs), each.theirs[:, 0]) for each in partings}
+            )
+            before = (group[0].site for group in self._by_line.values())
+            changed = {site.line for site in before if trace.sites.get(site.key, site).contents != site.contents}
+            self._replays[chosen] = outcome, changed
+        return self._replays[chosen]
 
 
 def origin(parting: Parting, partings: list[Parting]) -> Parting:
