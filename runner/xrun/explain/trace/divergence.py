@@ -13,7 +13,7 @@ from xrun.explain.trace.own_code import OwnCode, has_own_code, latest_own_code
 from xrun.explain.trace.partings import Parting, partings
 from xrun.explain.trace.recording import Recorder, Recording, Style
 from xrun.explain.trace.records import NEVER, Trace, Watch
-from xrun.explain.trace.replaying import Outcome, Replayer, origin
+from xrun.explain.trace.replaying import Replay, Replayer, origin
 from xrun.explain.unspecified import LEFT_TO_RIGHT, starts_with_last_argument
 from xrun.record.model import Divergence, Status
 
@@ -114,7 +114,7 @@ class _Comparison:
         found, decisive = partings(self._ours.trace, self._theirs.trace, self._traces), None
         if self._style.replaces:
             with suppress(Cancelled):  # when the time is up, the first difference is better than none
-                decisive = Replayer(found, self._replay).first_that_matters()
+                decisive = Replayer(self._ours.trace, self._theirs.trace, found, self._replay).first_that_matters()
         first = decisive or next((each for each in found if not each.is_in_last_bits), found[0] if found else None)
         first = first and origin(first, found)
         effect = first
@@ -127,14 +127,12 @@ class _Comparison:
             return Traced(failure="every value that it can see is the same in both cells")
         return Traced(self._divergence(first, matters=decisive is not None) if first else None, own_code)
 
-    def _replay(self, watches: Mapping[int, Watch]) -> tuple[Outcome, Trace]:
+    def _replay(self, watches: Mapping[int, Watch]) -> Replay:
         limit = _generous(self._theirs.trace.clock if self._limit != NEVER else self._longest)
         recording = self._recorders[0].run(watches, limit=limit)
         result, before = recording.rerun.result, self._ours.rerun.result
-        if self._passes(recording.rerun):
-            return Outcome.PASSES, recording.trace
         breaks = result.status in (Status.CRASHED, Status.TIMEOUT) and result.signal != before.signal
-        return Outcome.BREAKS if breaks else Outcome.STILL_FAILS, recording.trace
+        return Replay(recording.trace, self._passes(recording.rerun), breaks)
 
     @property
     def _longest(self) -> int:

@@ -41,6 +41,14 @@ class Parting:
         numbers = self.site.number(self.got), self.their_site.number(self.reference)
         return self.site.type.startswith("f") and math.isclose(*numbers, rel_tol=_LAST_BITS)
 
+    @property
+    def is_reversed_bytes(self) -> bool:
+        """Whether the site copies a number byte by byte, so that its values are meant to come in another order."""
+        if self.site.type not in ("u8", "i8") or not (places := first_unequal(self.ours, self.theirs)):
+            return False
+        ours, theirs = (each[places[0] : places[0] + 16, 0].tolist() for each in (self.ours, self.theirs))
+        return any(ours[:size] == theirs[:size][::-1] for size in range(2, min(len(ours), len(theirs)) + 1, 2))
+
     def time_of(self, got: int, reference: int) -> int | None:
         """When the site first had this pair of values, if it ever did."""
         length = min(len(self.ours), len(self.theirs))
@@ -73,6 +81,7 @@ def partings(ours: Trace, theirs: Trace, run_both: RunBoth) -> list[Parting]:
                 start=watches[key].start, ours=a, theirs=b, is_ordered=is_ordered,
             )  # fmt: skip
             found.append(parting)
+    found = [each for each in found if not each.is_reversed_bytes] or found
     return sorted(found, key=lambda each: each.clock)
 
 

@@ -1,12 +1,14 @@
 """Tells the differences that matter from the harmless ones, by giving the failing cell the passing cell's values.
 
-If the finding goes away once some lines have the right values, everything after them computes correctly.
+If the finding goes away once some lines have the right values, everything after them computes correctly. The line to
+report is the first whose values make a difference to those lines.
 """
 
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
-from enum import Enum, auto
+from contextlib import suppress
+from dataclasses import dataclass
 
 from xrun.explain.trace.partings import Parting
 from xrun.explain.trace.records import Line, Trace, Watch
@@ -17,11 +19,14 @@ _MOST_SECONDS = 120
 _TRIED_ALONE = 6
 
 
-class Outcome(Enum):
-    STILL_FAILS = auto()
-    PASSES = auto()
-    BREAKS = auto()
-    """It crashes or hangs in a new way, as when it is given the other architecture's size of a type."""
+@dataclass(frozen=True)
+class Replay:
+    """A run of the failing cell in which some values were replaced."""
+
+    trace: Trace
+    passes: bool = False
+    breaks: bool = False
+    """Whether it crashes or hangs in a new way, as when it is given the other architecture's size of a type."""
 
 
 class _OutOfRuns(Exception):
@@ -29,78 +34,82 @@ class _OutOfRuns(Exception):
 
 
 class Replayer:
-    def __init__(self, partings: list[Parting], run: Callable[[Mapping[int, Watch]], tuple[Outcome, Trace]]) -> None:
+    def __init__(
+        self, ours: Trace, theirs: Trace, partings: list[Parting], run: Callable[[Mapping[int, Watch]], Replay]
+    ) -> None:
+        self._ours, self._theirs, self._run, self._end = ours, theirs, run, time.monotonic() + _MOST_SECONDS
         self._by_line = grouped((each for each in partings if each.is_ordered), lambda each: each.site.line)
-        self._run, self._end = run, time.monotonic() + _MOST_SECONDS
-        self._replays: dict[tuple[Line, ...], tuple[Outcome, set[Line]]] = {}
+        self._replays: dict[tuple[Line, ...], Replay] = {(): Replay(ours)}
 
     def first_that_matters(self) -> Parting | None:
-        """The earliest parting among as few lines as make the case pass, or None if no such lines are found."""
-        lines, enough = list(self._by_line), list[Line]()
-        try:
-            enough = self._shortest_start(lines)
-            if len(enough) > 1 and (feeding := self._feeding(enough[-1], enough[:-1])):
-                enough = feeding
-            elif len(enough) != 1 and (single := self._enough_alone(enough[-1:] or lines[:_TRIED_ALONE])):
-                enough = single
-            elif enough:
-                needed = bisect_left(range(1, len(enough)), True, key=lambda first: not self._passes(enough[first:]))
-                enough = enough[needed:]
-        except _OutOfRuns:
-            enough = enough[-1:]
-        return self._by_line[enough[0]][0] if enough else None
-
-    def _feeding(self, last: Line, earlier: list[Line]) -> list[Line]:
-        """The first of the earlier lines whose values reach the last one, if that only prints or checks them.
-
-        Right values in such a line make any case pass. The search ends there if one fault hides another.
-        """
-        earlier = [line for line in earlier if not self._by_line[line][0].is_in_last_bits]
-        if self._by_line[last][0].site.kind not in ("argument", "branch") or last not in self._replay(earlier)[1]:
-            return []
-        first = bisect_left(range(1, len(earlier)), True, key=lambda count: last in self._replay(earlier[:count])[1])
-        return [earlier[first]]
+        """Return None if no lines are found whose right values make the case pass."""
+        lines, found = list(self._by_line), None
+        with suppress(_OutOfRuns):
+            if enough := self._shortest_start(lines):
+                found = enough[-1]
+                found = self._first_feeding(found, enough[:-1]) or self._first_needed(enough)
+            else:
+                found = next((line for line in lines[:_TRIED_ALONE] if self._replay([line]).passes), None)
+        return self._by_line[found][0] if found else None
 
     def _shortest_start(self, lines: list[Line]) -> list[Line]:
-        """The fewest of the first lines that make the case pass. Lines that break it are left out."""
-        lines, harmless, step = list(lines), 0, 1
-        while harmless < len(lines):
-            end = min(harmless + step, len(lines))
-            if self._outcome(lines[:end]) is Outcome.STILL_FAILS:
-                harmless, step = end, step * 2
+        """The fewest of the first lines that make the case pass. Lines whose replay does harm are left out."""
+        lines, done, step = list(lines), 0, 1
+
+        def has_effect(count: int) -> bool:
+            return self._replay(lines[:count]).passes or self._does_harm(lines[:count])
+
+        while done < len(lines):
+            end = min(done + step, len(lines))
+            if not has_effect(end):
+                done, step = end, step * 2
                 continue
-            end = bisect_left(
-                range(end), True, harmless + 1, key=lambda n: self._outcome(lines[:n]) is not Outcome.STILL_FAILS
-            )
-            if self._passes(lines[:end]):
+            end = bisect_left(range(end), True, done + 1, key=has_effect)
+            if self._replay(lines[:end]).passes:
                 return lines[:end]
             del lines[end - 1]
-            harmless, step = end - 1, 1
+            done, step = end - 1, 1
         return []
 
-    def _enough_alone(self, lines: list[Line]) -> list[Line]:
-        return next(([line] for line in lines if self._passes([line])), [])
+    def _does_harm(self, lines: list[Line]) -> bool:
+        """Whether a replay spoils more sites than it mends.
 
-    def _passes(self, lines: list[Line]) -> bool:
-        return self._outcome(lines) is Outcome.PASSES
+        That happens if a difference is meant to be there, like that in the bytes of a number that is being copied.
+        """
+        replay, balance = self._replay(lines), 0
+        for key, site in replay.trace.sites.items():
+            before, right = self._ours.sites.get(key), self._theirs.sites.get(key)
+            if before and right and site.count == right.count:
+                balance += (site.contents == right.contents) - (before.contents == right.contents)
+        return replay.breaks or balance < 0
 
-    def _outcome(self, lines: list[Line]) -> Outcome:
-        return self._replay(lines)[0]
+    def _first_feeding(self, last: Line, earlier: list[Line]) -> Line | None:
+        """The first of the earlier lines whose values reach the last one, and differ by more than their last bits."""
+        earlier, site = (
+            [line for line in earlier if not self._by_line[line][0].is_in_last_bits],
+            self._by_line[last][0].site,
+        )
 
-    def _replay(self, lines: list[Line]) -> tuple[Outcome, set[Line]]:
-        """Run with the passing cell's values in these lines. Return the outcome, and the lines whose values change."""
-        if not lines:
-            return Outcome.STILL_FAILS, set()
+        def reaches(count: int) -> bool:
+            return self._replay(earlier[:count]).trace.sites.get(site.key, site).contents != site.contents
+
+        return earlier[bisect_left(range(1, len(earlier)), True, key=reaches)] if reaches(len(earlier)) else None
+
+    def _first_needed(self, enough: list[Line]) -> Line:
+        def fails_without(first: int) -> bool:
+            return not self._replay(enough[first:]).passes
+
+        if len(enough) == 1 or not fails_without(-1):
+            return enough[-1]
+        return enough[bisect_left(range(1, len(enough)), True, key=fails_without)]
+
+    def _replay(self, lines: list[Line]) -> Replay:
         if (chosen := tuple(lines)) not in self._replays:
-            if len(self._replays) >= _MOST_RUNS or (self._replays and time.monotonic() > self._end):
+            if len(self._replays) > _MOST_RUNS or (len(self._replays) > 1 and time.monotonic() > self._end):
                 raise _OutOfRuns
             partings = (each for line in lines for each in self._by_line[line])
-            outcome, trace = self._run(
-                {each.site.key: Watch(each.start, 1, len(each.theirs), each.theirs[:, 0]) for each in partings}
-            )
-            before = (group[0].site for group in self._by_line.values())
-            changed = {site.line for site in before if trace.sites.get(site.key, site).contents != site.contents}
-            self._replays[chosen] = outcome, changed
+            watches = {each.site.key: Watch(each.start, 1, len(each.theirs), each.theirs[:, 0]) for each in partings}
+            self._replays[chosen] = self._run(watches)
         return self._replays[chosen]
 
 

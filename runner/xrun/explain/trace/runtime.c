@@ -132,11 +132,20 @@ HIDDEN double xrun_note_double(uint64_t key, const char *description, double val
     return value;
 }
 
+/* Subnormals are converted by way of integers, since the CPU may be set to flush them to zero. */
 HIDDEN float xrun_note_float(uint64_t key, const char *description, float value) {
-    double wide = value;
+    const uint32_t sign = 1u << 31, smallest_normal = 1u << 23;
+    uint32_t bits;
     uint64_t before, after;
+    memcpy(&bits, &value, 4);
+    double wide = (bits & ~sign) >= smallest_normal ? value
+                                                    : (int32_t)(bits & ~sign) * (bits & sign ? -0x1p-149 : 0x1p-149);
     memcpy(&before, &wide, 8);
     after = note(key, description, before);
+    if (after == before) return value;
     memcpy(&wide, &after, 8);
-    return after == before ? value : (float)wide;
+    if (!(__builtin_fabs(wide) < 0x1p-126)) return (float)wide;
+    bits = (uint32_t)(__builtin_fabs(wide) * 0x1p149) | (after >> 32 & sign);
+    memcpy(&value, &bits, 4);
+    return value;
 }
