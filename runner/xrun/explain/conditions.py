@@ -4,6 +4,7 @@ import re
 
 from xrun.backends.base import backend_of
 from xrun.explain.inquiry import Inquiry
+from xrun.explain.threads import starts_threads
 from xrun.explain.unspecified import starts_with_last_argument
 
 _X86 = ("x86_64", "i686")
@@ -76,11 +77,7 @@ def may_yet_fuse(q: Inquiry) -> bool:
 
 
 def threaded(q: Inquiry) -> bool:
-    return q.uses("threads")
-
-
-def may_have_threads(q: Inquiry) -> bool:
-    return q.uses("threads") or q.uses_packages
+    return starts_threads(q)
 
 
 def hashes(q: Inquiry) -> bool:
@@ -144,7 +141,7 @@ def other_cpu(q: Inquiry) -> bool:
 
 def steady_or_single_threaded(q: Inquiry) -> bool:
     """Garbage in memory often varies from run to run. If threads may be what varies, a filling proves nothing."""
-    return not q.varies or not q.uses("threads")
+    return not q.varies or not starts_threads(q)
 
 
 def has_no_outputs(q: Inquiry) -> bool:

@@ -217,10 +217,12 @@ class Inquiry:
     def setup(self, cell: Cell) -> CellSetup:
         return setup_for(self.session, cell, self.plan.needs(cell))
 
+    def abi_flags(self, cell: Cell) -> tuple[str, ...]:
+        return tuple(flag for flag in cell.target.flags + cell.profile.flags if flag.startswith("-m"))
+
     def compile_shim(self, cell: Cell, name: str, source: bytes) -> PurePosixPath:
         """Compile a small C object for an experiment to link in. It gets the cell's -m flags, to match its ABI."""
-        abi = tuple(flag for flag in cell.target.flags + cell.profile.flags if flag.startswith("-m"))
-        flags = (*abi, "-O1", "-fPIC", "-fno-builtin", "-w")
+        flags = (*self.abi_flags(cell), "-O1", "-fPIC", "-fno-builtin", "-w")
         return succeeded(compile_own(self.session, self.setup(cell), name, source, flags)).path
 
     @cached_property

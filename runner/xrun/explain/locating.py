@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from xrun.errors import Cancelled, XrunError
 from xrun.explain.inquiry import Evidence, Inquiry, Pair, Weight, at_crash
 from xrun.explain.narrowing import files_needing_flags, functions_needing_flags
-from xrun.explain.trace.divergence import Traced, cells_own_pair, traced
+from xrun.explain.trace.comparison import Traced
+from xrun.explain.trace.divergence import cells_own_pair, traced
 from xrun.explain.trace.own_code import OwnCode
 from xrun.explain.trace.variation import first_variation
 from xrun.record.model import Divergence, Trial
@@ -30,7 +31,9 @@ def locate(q: Inquiry, evidence: Evidence) -> Location:
     is_sure = location.divergence is not None and location.divergence.matters
     if not evidence.source and not is_sure:
         location = replace(location, evidence=at_crash(q, location.evidence))
-    return _by_flags(q, location) if evidence.cure and not location.evidence.source else location
+    # Of the many values that an optimisation changes, the first is no more likely to matter than any other.
+    is_doubtful = not is_sure and not evidence.source and evidence.pair is not None and evidence.pair.needs_optimiser
+    return _by_flags(q, location) if evidence.cure and (is_doubtful or not location.evidence.source) else location
 
 
 def _not_tried(experiment: str, error: XrunError) -> Trial:
@@ -78,17 +81,19 @@ def _describe(own: OwnCode, pair: Pair) -> str:
 
 
 def _by_flags(q: Inquiry, location: Location) -> Location:
-    evidence, step = location.evidence, "one file at a time"
+    """Narrow the cure to files and then functions. A line from a trace is kept if it lies in those."""
+    traced_place = evidence = location.evidence
+    step = "one file at a time"
     try:
         if files := files_needing_flags(q, evidence.cure):
-            step, named = "one function at a time", files
-            evidence = replace(evidence, source=files[0], detail=_only(location.evidence.detail, named))
+            step, evidence = "one function at a time", replace(evidence, detail=_only(traced_place.detail, files))
+            if evidence.source.rpartition(":")[0] not in files:
+                evidence = replace(evidence, source=files[0], function="")
             if functions := functions_needing_flags(q, evidence.cure, files):
-                first, named = functions[0], [f"{each.function} in {each.file}" for each in functions]
-                detail = _only(location.evidence.detail, named)
-                evidence = replace(
-                    evidence, detail=detail, source=f"{first.file}:{first.line}", function=first.function
-                )
+                detail = _only(traced_place.detail, [f"{each.function} in {each.file}" for each in functions])
+                evidence, first = replace(traced_place, detail=detail), functions[0]
+                if all(each.function != evidence.function for each in functions):
+                    evidence = replace(evidence, source=f"{first.file}:{first.line}", function=first.function)
     except XrunError as error:
         return replace(location, evidence=evidence, trials=(*location.trials, _not_tried(step, error)))
     return replace(location, evidence=evidence)

@@ -14,6 +14,7 @@ from xrun.arch import host_arch
 from xrun.errors import XrunError
 from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Weight, with_env, with_flags
 from xrun.explain.plugins.building import with_local_gcc
+from xrun.explain.threads import starts_threads
 from xrun.explain.tool_reports import Report, run_time_reports
 from xrun.explain.trace.divergence import cells_own_pair, traced
 from xrun.explain.twins import twin
@@ -125,7 +126,7 @@ def _matching_symptom(q: Inquiry, report: Report) -> str:
 def _memory_symptom(q: Inquiry, report: Report) -> str:
     if q.case.signal == "SIGSEGV" or _own_reports(q):
         return f"it ends with {q.case.signal}"
-    if q.varies and not q.uses("threads"):
+    if q.varies and not starts_threads(q):
         return "the result varies from run to run"
     kept = q.attempt(with_flags(q.cell, "-fstack-reuse=none")) if "use-after-scope" in report.text else None
     if kept and q.passes(kept):

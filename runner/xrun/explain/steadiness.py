@@ -1,10 +1,10 @@
 """Whether a case gives the same result in every run, and with any number of threads. Other experiments rely on that."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from xrun.experiments.rerunner import Rerun
-from xrun.explain.inquiry import CannotTry, Change, Evidence, Inquiry, Pair, Weight, with_env, with_flags
+from xrun.explain.inquiry import Change, Evidence, Inquiry, Pair, Weight, with_env
+from xrun.explain.threads import starts_threads, with_jitter
 from xrun.explain.trials import cured_by
 from xrun.matrix.cells import Cell
 
@@ -33,12 +33,6 @@ def _until_it_varies(q: Inquiry, cell: Cell, most: int) -> list[Rerun]:
     return runs
 
 
-def _with_jitter(q: Inquiry, cell: Cell) -> Cell:
-    shim = q.compile_shim(cell, "jitter", Path(__file__).with_name("jitter.c").read_bytes())
-    without_runtime = ["-fno-sanitize-link-runtime"] if q.setup(cell).toolchain.is_clang and not cell.sanitizers else []
-    return with_flags(cell, "-fsanitize-coverage=trace-pc", *without_runtime, f"-Wl,{shim}")
-
-
 def steadiness(q: Inquiry) -> Steadiness:
     """Run both cells several times. Threads tend to keep to one order by themselves, so they are made to pause."""
     is_elusive = q.passes(q.baseline) or q.case.flaky
@@ -51,12 +45,9 @@ def steadiness(q: Inquiry) -> Steadiness:
         tried[q.reference_cell.name] = _until_it_varies(q, q.reference_cell, max(2, len(ours) - 1))
     varying = [(name, runs) for name, runs in tried.items() if not _agree(q, runs[0], runs[-1])]
     traced = varying[0][1][0].cell if varying else q.cell
-    if q.uses("threads"):
-        traced = _with_jitter(q, traced)
-        try:
-            runs = [] if varying else _until_it_varies(q, traced, q.affordable_runs(16, seconds=5))
-        except CannotTry:
-            runs = []
+    if starts_threads(q):
+        traced = with_jitter(q, traced)
+        runs = [] if varying else _until_it_varies(q, traced, q.affordable_runs(16, seconds=5))
         if runs and not _agree(q, runs[0], runs[-1]):
             varying = [(f"{q.cell.name} when its threads pause at random", runs)]
     if not varying:
@@ -64,7 +55,7 @@ def steadiness(q: Inquiry) -> Steadiness:
     name, runs = varying[0]
     detail = f"the same program gives different results from run to run, in {name}"
     # Garbage that always fails may still come of a cause that an experiment can cure, every time.
-    is_always_wrong = runs is ours and not q.uses("threads") and not any(map(q.passes, ours)) and not q.case.flaky
+    is_always_wrong = runs is ours and not starts_threads(q) and not any(map(q.passes, ours)) and not q.case.flaky
     weight = Weight.SUPPORTS if is_always_wrong and _is_reference_steady(q) else Weight.CONFIRMED
     pair = Pair(traced, traced, "in another run", varies=True)
     return Steadiness(Evidence(weight, detail, "nondeterministic", pair=pair), failing)

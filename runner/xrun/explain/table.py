@@ -69,7 +69,7 @@ EXPERIMENTS = (
     Row("other CPU models", "cpu-feature", when.always, cpus.other_models, decisive=True, changes="run"),
     Row("other CPU models for the reference", "cpu-feature", when.other_cpu, cpus.reference_models, changes="run"),
     Row("no emulator", "emulator", cpus.on_this_cpu, cpus.without_emulator, changes="run"),
-    Row("one thread", "thread-count", when.may_have_threads, steadiness.thread_count, changes="run"),
+    Row("one thread", "thread-count", when.threaded, steadiness.thread_count, changes="run"),
     Row("QEMU in place of the host", "cpu-feature", when.on_another_computer, cpus.host_against_qemu, changes="run"),
     Row("a trap on making a NaN", "nan-bits", when.passes_only_on_x86, nans.made_on_x86),
     Row("several flags together", "unknown", when.has_no_outputs, layout_checked(flags.together)),

@@ -6,7 +6,7 @@ digest at regular intervals.
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from xrun.explain.trace.records import MOST_ENTRIES, MOST_WATCHES, Site, Trace, 
 
 RunBoth = Callable[[Mapping[int, Watch]], tuple[Trace, Trace]]
 
+_MOST_COMPLETED = 16
 _LAST_BITS = 1e-5
 """A relative difference that a few roundings in single precision can cause."""
 
@@ -85,6 +86,17 @@ def partings(ours: Trace, theirs: Trace, run_both: RunBoth) -> list[Parting]:
     return sorted(found, key=lambda each: each.clock)
 
 
+def with_all_values(found: list[Parting], run_theirs: Callable[[Mapping[int, Watch]], Trace]) -> list[Parting]:
+    """Give the first partings as many of the passing cell's values as there is room for, to be replayed."""
+    counts = {each.site.key: each.their_site.count - each.start for each in found[:_MOST_COMPLETED]}
+    lacking = [each for each in found[:_MOST_COMPLETED] if len(each.theirs) < counts[each.site.key]]
+    if not lacking:
+        return found
+    share = _fair_share(sorted(counts[each.site.key] for each in lacking))
+    entries = run_theirs({e.site.key: Watch(e.start, 1, min(share, counts[e.site.key])) for e in lacking}).entries
+    return [replace(each, theirs=entries.get(each.site.key, each.theirs)) for each in found]
+
+
 def _narrowed(counts: dict[int, int], run_both: RunBoth) -> tuple[dict[int, Watch], Trace, Trace]:
     """Run both cells until each site's watch has its single values, and includes the first that differs."""
     share = _fair_share(sorted(counts.values()))
@@ -104,7 +116,7 @@ def _narrowed(counts: dict[int, int], run_both: RunBoth) -> tuple[dict[int, Watc
 
 def _fair_share(counts: list[int]) -> int:
     """The most entries that one site may have. Sites with few values leave more to the others. `counts` is sorted."""
-    room = MOST_ENTRIES
+    room = MOST_ENTRIES // 2  # `with_all_values` needs the other half
     for done, count in enumerate(counts):
         if count > (share := room // (len(counts) - done)):
             return share

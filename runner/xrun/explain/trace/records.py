@@ -11,7 +11,7 @@ import numpy as np
 from xrun.compare.types import Array
 
 MOST_WATCHES = 1 << 16
-MOST_ENTRIES = 1 << 22
+MOST_ENTRIES = 1 << 23
 NEVER = 2**64 - 1
 """A time on the trace's clock, which counts the values so far."""
 _MOST_SITES, _TEXT_SIZE = 1 << 18, 1 << 25

@@ -14,7 +14,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { SLOTS = 1 << 19, SITES = 1 << 18, TEXT = 1 << 25, WATCHES = 1 << 16, ENTRIES = 1 << 22 };
+enum { SLOTS = 1 << 19, SITES = 1 << 18, TEXT = 1 << 25, WATCHES = 1 << 16, ENTRIES = 1 << 23 };
 
 struct site {
     uint64_t key, text, count;
@@ -73,7 +73,7 @@ static int by_key(const void *key, const void *watch) {
 }
 
 /* Returns the new site's index plus one, or 0 if there is no room. */
-static uint32_t new_site(uint64_t key, const char *description) {
+static __attribute__((noinline)) uint32_t new_site(uint64_t key, const char *description) {
     uint64_t size = strlen(description) + 1;
     uint64_t text = __atomic_fetch_add(&trace->text_size, size, __ATOMIC_RELAXED);
     uint64_t index = __atomic_fetch_add(&trace->site_count, 1, __ATOMIC_RELAXED);
@@ -96,7 +96,7 @@ static inline struct site *site_of(uint64_t key, const char *description) {
     }
 }
 
-static uint64_t note(uint64_t key, const char *description, uint64_t value) {
+static inline __attribute__((always_inline)) uint64_t note(uint64_t key, const char *description, uint64_t value) {
     struct site *site = trace || open_trace() ? site_of(key, description) : NULL;
     if (!site) return value;
     uint64_t clock = add(&trace->clock, 1) + 1, number = add(&site->count, 1);
@@ -126,9 +126,9 @@ HIDDEN long long xrun_note_integer(uint64_t key, const char *description, long l
 
 HIDDEN double xrun_note_double(uint64_t key, const char *description, double value) {
     uint64_t bits;
-    memcpy(&bits, &value, 8);
+    __builtin_memcpy(&bits, &value, 8);
     bits = note(key, description, bits);
-    memcpy(&value, &bits, 8);
+    __builtin_memcpy(&value, &bits, 8);
     return value;
 }
 
@@ -137,15 +137,15 @@ HIDDEN float xrun_note_float(uint64_t key, const char *description, float value)
     const uint32_t sign = 1u << 31, smallest_normal = 1u << 23;
     uint32_t bits;
     uint64_t before, after;
-    memcpy(&bits, &value, 4);
+    __builtin_memcpy(&bits, &value, 4);
     double wide = (bits & ~sign) >= smallest_normal ? value
                                                     : (int32_t)(bits & ~sign) * (bits & sign ? -0x1p-149 : 0x1p-149);
-    memcpy(&before, &wide, 8);
+    __builtin_memcpy(&before, &wide, 8);
     after = note(key, description, before);
     if (after == before) return value;
-    memcpy(&wide, &after, 8);
+    __builtin_memcpy(&wide, &after, 8);
     if (!(__builtin_fabs(wide) < 0x1p-126)) return (float)wide;
     bits = (uint32_t)(__builtin_fabs(wide) * 0x1p149) | (after >> 32 & sign);
-    memcpy(&value, &bits, 4);
+    __builtin_memcpy(&value, &bits, 4);
     return value;
 }

@@ -3,23 +3,24 @@
 from itertools import combinations
 
 from xrun.explain.inquiry import Inquiry, Pair
-from xrun.explain.trace.divergence import Traced
+from xrun.explain.trace.comparison import Traced
 from xrun.explain.trace.partings import first_unequal, first_unmatched
 from xrun.explain.trace.recording import Recorder, Recording, Style
 from xrun.explain.trace.records import MOST_WATCHES, Watch
 from xrun.record.model import Divergence
 
 _RUNS = 12
+_LIMIT = 100_000_000
 _ENTRIES = 1 << 18
 
 
 def first_variation(q: Inquiry, pair: Pair) -> Traced:
     """The first site whose values vary with the case's result. Clocks and addresses also vary when that does not."""
     recorder = Recorder(q, pair.failing, Style(optimises=False))
-    sites = (site for site in recorder.run().trace.sites.values() if site.type)
+    sites = (site for site in recorder.run(limit=_LIMIT).trace.sites.values() if site.type)
     watched = sorted(sites, key=lambda site: site.first)[:MOST_WATCHES]
     watches = {site.key: Watch(0, 1, _ENTRIES // len(watched)) for site in watched}
-    runs = [recorder.run(watches) for _ in range(q.affordable_runs(_RUNS, seconds=20))]
+    runs = [recorder.run(watches, limit=_LIMIT) for _ in range(q.affordable_runs(_RUNS, seconds=20))]
     same, different = list[tuple[Recording, Recording]](), list[tuple[Recording, Recording]]()
     for a, b in combinations(runs, 2):
         (same if a.rerun.is_same_as(b.rerun) else different).append((a, b))
