@@ -10,6 +10,11 @@ for triplet in x86-64-linux-gnu aarch64-linux-gnu s390x-linux-gnu powerpc64le-li
     riscv64-linux-gnu arm-linux-gnueabihf i686-linux-gnu; do
     [ "$triplet" = "$native-linux-gnu" ] || packages="$packages g++-$triplet"
 done
+# The headers for GCC's plugins. xrun fetches those of the other architectures itself, which the slow tests rely on.
+plugins=gcc-$(apt-cache depends gcc 2>/dev/null | sed -n 's/^ *Depends: gcc-\([0-9]*\)$/\1/p')-plugin-dev
+for triplet in x86-64-linux-gnu aarch64-linux-gnu s390x-linux-gnu arm-linux-gnueabihf; do
+    [ "$triplet" = "$native-linux-gnu" ] && packages="$packages $plugins" || packages="$packages $plugins-$triplet"
+done
 PATH=$PATH:/usr/sbin
 command -v dockerd >/dev/null || packages="$packages docker.io"
 

@@ -8,38 +8,38 @@ from support import FIXTURES, Project, need
 
 pytestmark = [pytest.mark.xdist_group("causes"), pytest.mark.slow]
 
-# program: the cell in which it fails, the cause, and how sure xrun can be
+# program: the cell in which it fails, the cause, how sure xrun can be, and the line
 TABLE = {
-    "p01": ("s390x/debug", "byte-order", "confirmed"),
-    "p02": ("aarch64/debug", "char-signedness", "confirmed"),
-    "p03": ("armv7/debug", "word-size", "confirmed"),
-    "p04": ("aarch64/debug", "long-double", "confirmed"),
-    "p05": ("aarch64/release", "fma-contraction", "confirmed"),
-    "p06": ("i686/release", "excess-precision", "confirmed"),
-    "p07": ("x86_64/fast", "flush-to-zero", "confirmed"),
-    "p08": ("x86_64/fast", "fast-math", "confirmed"),
-    "p09": ("aarch64/debug", "reduced-precision", "suspected"),
-    "p10": ("aarch64/debug", "float-to-int", "confirmed"),
-    "p11": ("s390x/debug", "nan-bits", "suspected"),
-    "p12": ("aarch64/debug", "signed-zero", "confirmed"),
-    "p13": ("x86_64/release", "signed-overflow", "confirmed"),
-    "p14": ("x86_64/release", "strict-aliasing", "confirmed"),
-    "p15": ("x86_64/release", "uninitialised", "confirmed"),
-    "p16": ("aarch64/debug", "out-of-bounds", "confirmed"),
-    "p17": ("aarch64/debug", "misaligned-access", "suspected"),  # UBSan does not check an atomic's alignment
-    "p18": ("x86_64/debug", "assertion", "confirmed"),
-    "p19": ("x86_64/release", "assert-side-effect", "confirmed"),
-    "p20": ("n1/debug", "illegal-instruction", "confirmed"),
-    "p21": ("n1/debug", "cpu-feature", "confirmed"),
-    "p22": ("aarch64/debug", "vector-length", "confirmed"),
-    "p23": ("s390x/debug", "libm", "confirmed"),
-    "p24": ("haswell/debug", "emulator", None),  # confirmed only on a host that has no feature that QEMU lacks
-    "p25": ("s390x/debug", None, "suspected"),
-    "p26": ("aarch64/debug", "char-signedness", "confirmed"),
-    "p27": ("i686/release", "uninitialised", "confirmed"),
-    "p28": ("armv7/debug", "unknown", "suspected"),
-    "p29": ("x86_64/release", "misaligned-access", "confirmed"),
-    "p30": ("aarch64/debug", "nan-bits", "suspected"),
+    "p01": ("s390x/debug", "byte-order", "confirmed", 9),
+    "p02": ("aarch64/debug", "char-signedness", "confirmed", 6),
+    "p03": ("armv7/debug", "word-size", "confirmed", 6),
+    "p04": ("aarch64/debug", "long-double", "confirmed", 7),
+    "p05": ("aarch64/release", "fma-contraction", "confirmed", 6),
+    "p06": ("i686/release", "excess-precision", "confirmed", 6),
+    "p07": ("x86_64/fast", "flush-to-zero", "confirmed", 6),
+    "p08": ("x86_64/fast", "fast-math", "confirmed", 8),
+    "p09": ("aarch64/debug", "reduced-precision", "suspected", 11),
+    "p10": ("aarch64/debug", "float-to-int", "confirmed", 6),
+    "p11": ("s390x/debug", "nan-bits", "suspected", 9),
+    "p12": ("aarch64/debug", "signed-zero", "confirmed", 7),
+    "p13": ("x86_64/release", "signed-overflow", "confirmed", 6),
+    "p14": ("x86_64/release", "strict-aliasing", "confirmed", 7),
+    "p15": ("x86_64/release", "uninitialised", "confirmed", 10),
+    "p16": ("aarch64/debug", "out-of-bounds", "confirmed", 6),
+    "p17": ("aarch64/debug", "misaligned-access", "suspected", 5),  # UBSan does not check an atomic's alignment
+    "p18": ("x86_64/debug", "assertion", "confirmed", 6),
+    "p19": ("x86_64/release", "assert-side-effect", "confirmed", 7),
+    "p20": ("n1/debug", "illegal-instruction", "confirmed", 6),
+    "p21": ("n1/debug", "cpu-feature", "confirmed", 8),
+    "p22": ("aarch64/debug", "vector-length", "confirmed", 6),
+    "p23": ("s390x/debug", "libm", "confirmed", 6),
+    "p24": ("haswell/debug", "emulator", None, 7),  # confirmed only on a host that has no feature that QEMU lacks
+    "p25": ("s390x/debug", "target-specific-code", "suspected", 10),
+    "p26": ("aarch64/debug", "char-signedness", "confirmed", 6),
+    "p27": ("i686/release", "uninitialised", "confirmed", 10),
+    "p28": ("armv7/debug", "target-specific-code", "suspected", 8),
+    "p29": ("x86_64/release", "misaligned-access", "confirmed", 7),
+    "p30": ("aarch64/debug", "nan-bits", "suspected", 8),
 }
 TARGETS = {
     **dict.fromkeys(["x86_64", "aarch64", "s390x", "armv7", "i686"]),
@@ -68,17 +68,12 @@ def explained(tmp_path_factory):
 
 
 @pytest.mark.parametrize("program", TABLE)
-def test_each_program_gets_its_cause(explained, program):
+def test_each_program_gets_its_cause_and_line(explained, program):
     found = explained[1][program]
-    cell, cause, confidence = TABLE[program]
+    cell, cause, confidence, line = TABLE[program]
     assert (found["cell"], found["case"]) == (cell, "run")
-    assert (found["cause"], found["confidence"]) == (cause or found["cause"], confidence or found["confidence"]), found
-    assert found["evidence"]
-
-
-def test_a_sanitizer_gives_the_line(explained):
-    assert explained[1]["p10"]["source"] == "p10.c:6"
-    assert explained[1]["p13"]["source"] == "p13.c:6"
+    assert (found["cause"], found["confidence"]) == (cause, confidence or found["confidence"]), found
+    assert found["evidence"] and found["source"] == f"{program}.c:{line}"
 
 
 def test_a_crash_gets_a_backtrace_and_leaves_no_core(explained):

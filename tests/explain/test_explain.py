@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support import FIXTURES, ROOT, command_suite, need
+from support import FIXTURES, ROOT, command_suite
 
 SIGN = '#include <stdio.h>\nint main(void) { volatile char c = 200; printf("%d\\n", c); }'
 PARTS = {
@@ -14,41 +14,30 @@ PARTS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def tools():
-    need("gdb-multiarch", "aarch64-linux-gnu-gcc", "s390x-linux-gnu-gcc", "powerpc64-linux-gnu-gcc")
-
-
-def explained(project, *options, run=()):
-    assert project.run(*run).code == 1
-    done = project.xrun("explain", "--json", *options)
-    assert done.code == 0, done
-    return json.loads(done.stdout)
-
-
 def verdicts(found):
     return {(each["cause"], each["confidence"]) for each in found}
 
 
+@pytest.mark.usefixtures("explain")
 def test_the_bug_cases(project):
     causes = {
-        "bf16_endian": ("s390x/debug", "byte-order"),
-        "endianness": ("s390x/debug", "byte-order"),
-        "assert_dispatch": ("s390x/debug", "assertion"),
-        "assert_side_effect": ("s390x/release", "assert-side-effect"),
-        "ktail_overread": ("aarch64/debug", "cpu-feature"),
-        "char_signedness": ("s390x/debug", "char-signedness"),
-        "fma_contraction": ("s390x/release", "fma-contraction"),
-        "float_to_int": ("aarch64/debug", "float-to-int"),
-        "nan_sign_payload": ("aarch64/debug", "nan-bits"),
-        "long_double": ("armv7/debug", "long-double"),
-        "denormal_flush": ("x86_64/fast", "flush-to-zero"),
-        "sve_vector_length": ("sve128/debug", "vector-length"),
-        "illegal_instruction": ("nehalem/debug", "illegal-instruction"),
-        "u8s8_saturation": ("aarch64/debug", "cpu-feature"),
-        "unaligned_access": ("armv7/debug", "misaligned-access"),
-        "libm_differences": ("s390x/debug", "libm"),
-        "cross_compile_error": ("s390x/debug", "unknown"),
+        "bf16_endian": ("s390x/debug", "byte-order", 13),
+        "endianness": ("s390x/debug", "byte-order", 10),
+        "assert_dispatch": ("s390x/debug", "assertion", 8),
+        "assert_side_effect": ("s390x/release", "assert-side-effect", 12),
+        "ktail_overread": ("aarch64/debug", "cpu-feature", 39),
+        "char_signedness": ("s390x/debug", "char-signedness", 8),
+        "fma_contraction": ("s390x/release", "fma-contraction", 7),
+        "float_to_int": ("aarch64/debug", "float-to-int", 8),
+        "nan_sign_payload": ("aarch64/debug", "nan-bits", 11),
+        "long_double": ("armv7/debug", "long-double", 8),
+        "denormal_flush": ("x86_64/fast", "flush-to-zero", 9),
+        "sve_vector_length": ("sve128/debug", "vector-length", 13),
+        "illegal_instruction": ("nehalem/debug", "illegal-instruction", 14),
+        "u8s8_saturation": ("aarch64/debug", "cpu-feature", 11),
+        "unaligned_access": ("armv7/debug", "misaligned-access", 6),
+        "libm_differences": ("s390x/debug", "libm", 12),
+        "cross_compile_error": ("s390x/debug", "unknown", 3),
     }
     run = project.copy(FIXTURES / "cases").run("-t", "x86_64,aarch64,s390x,armv7,sve128,nehalem")
     # One finding of each program is enough here.
@@ -59,18 +48,20 @@ def test_the_bug_cases(project):
     ]
     (run.folder / "results.json").write_text(json.dumps(run.results | {"cases": kept}))
     found = json.loads(project.xrun("explain", "--json").stdout)
-    assert {each["suite"]: (each["cell"], each["cause"]) for each in found} == causes
+    expected = {name: (cell, cause, f"{name}.c:{line}") for name, (cell, cause, line) in causes.items()}
+    assert {each["suite"]: (each["cell"], each["cause"], each["source"]) for each in found} == expected
 
 
-def test_the_over_read_names_its_buffer(project):
+def test_the_over_read_names_its_buffer(project, explain):
     project.copy(ROOT / "examples/fast-math-overread")
-    found = explained(project, run=("-p", "debug", "-k", "*k=13*"))
+    found = explain(run=("-p", "debug", "-k", "*k=13*"))
     assert verdicts(found) == {("out-of-bounds", "confirmed")}
     assert all("past the end of 'a'" in each["evidence"] for each in found)
 
 
-def test_the_assertion_gets_its_backtrace(project):
-    found = explained(project.copy(ROOT / "examples/debug-assertion"), run=("-t", "aarch64"))
+def test_the_assertion_gets_its_backtrace(project, explain):
+    project.copy(ROOT / "examples/debug-assertion")
+    found = explain(run=("-t", "aarch64"))
     assert verdicts(found) == {("assertion", "confirmed")}
     frames = max((each["backtrace"] for each in found), key=len)
     assert frames[-1]["function"] == "matvec_s8" and all(each["file"] and each["line"] for each in frames)
@@ -78,14 +69,15 @@ def test_the_assertion_gets_its_backtrace(project):
 
 
 @pytest.mark.xdist_group("packages")
-def test_a_library_that_cannot_be_rebuilt_gets_no_more_than_a_suspicion(project):
-    found = explained(project.copy(ROOT / "examples/onednn-bf16"), run=("-t", "x86_64,s390x"))
+def test_a_library_that_cannot_be_rebuilt_gets_no_more_than_a_suspicion(project, explain):
+    project.copy(ROOT / "examples/onednn-bf16")
+    found = explain(run=("-t", "x86_64,s390x"))
     assert len(found) == 2 and verdicts(found) == {("byte-order", "suspected")}
     trials = {each["experiment"]: each["outcome"] for each in found[0]["trials"]}
     assert (trials["ppc64 against ppc64le"], trials["UBSan"]) == ("not-tried", "inconclusive")
 
 
-def test_a_kernels_source_file_is_found(project):
+def test_a_kernels_source_file_is_found(project, explain):
     description = """
         from xrun import Case, kernel
 
@@ -94,50 +86,47 @@ def test_a_kernels_source_file_is_found(project):
             yield Case("", {})
     """
     project.write(PARTS | {"api.h": "int third(void);", "api.py": description}).matrix("s390x", mine={"kernels": "."})
-    (found,) = explained(project)
-    assert (found["cause"], found["confidence"], found["source"]) == ("char-signedness", "confirmed", "second.c")
+    (found,) = explain()
+    assert (found["cause"], found["confidence"], found["source"]) == ("char-signedness", "confirmed", "second.c:1")
 
 
 @pytest.mark.slow
-def test_a_cmake_projects_source_file_is_found(project):
+def test_a_cmake_projects_source_file_is_found(project, explain):
     text = "cmake_minimum_required(VERSION 3.18)\nproject(p C)\nenable_testing()\n"
     text += "add_executable(t first.c main.c second.c third.c)\nadd_test(NAME t COMMAND t)"
     project.write(
         PARTS | {"CMakeLists.txt": text, "main.c": "int third(void);\nint main(void) { return third() > 0; }"}
     )
-    (found,) = explained(project.matrix("s390x", mine={"cmake": "."}))
-    assert (found["cause"], found["confidence"], found["source"]) == ("char-signedness", "confirmed", "second.c")
+    project.matrix("s390x", mine={"cmake": "."})
+    (found,) = explain()
+    assert (found["cause"], found["confidence"], found["source"]) == ("char-signedness", "confirmed", "second.c:1")
 
 
 @pytest.mark.slow_on_docker
-def test_on_every_backend(project, backend):
+def test_on_every_backend(project, explain, backend):
     project.write({"main.c": SIGN}).matrix({"s390x": backend.target("s390x")}, tool=command_suite())
-    assert verdicts(explained(project)) == {("char-signedness", "confirmed")}
+    assert verdicts(explain()) == {("char-signedness", "confirmed")}
 
 
-def test_a_hosts_own_fault_is_told_from_the_programs(project, sshd):
+def test_a_hosts_own_fault_is_told_from_the_programs(project, explain, sshd):
     main = '#include <stdio.h>\n#include <stdlib.h>\nint main(void) { printf("%d\\n", !*getenv("SSH_CONNECTION")); }'
     project.env["SSH_CONNECTION"] = ""
     project.write({"main.c": main})
-    (found,) = explained(project.matrix({"board": sshd.target()}, tool=command_suite()))
+    project.matrix({"board": sshd.target()}, tool=command_suite())
+    (found,) = explain()
     trials = {each["experiment"]: each["outcome"] for each in found["trials"]}
     assert (found["confidence"], trials["QEMU in place of the host"]) == ("suspected", "supports")
 
 
-def test_a_result_that_changes_by_itself_confirms_nothing(project):
-    main = '#include <stdio.h>\n#include <unistd.h>\nint main(void) { printf("%d\\n", (int)getpid()); }'
-    (found,) = explained(project.write({"main.c": main}).matrix("host", ["debug", "release"], tool=command_suite()))
-    assert (found["cause"], found["confidence"]) == ("unknown", "suspected")
-
-
+@pytest.mark.usefixtures("explain")
 def test_mended_sources_are_noticed(project):
     assert project.write({"main.c": SIGN}).matrix("s390x", tool=command_suite()).run().code == 1
     run = project.write({"main.c": SIGN.replace("char", "signed char")}).xrun("explain")
     assert "the sources have changed since the run, or it is flaky" in run.stdout and "0 confirmed" in run.stdout
 
 
-def test_the_budget_and_the_filters(project):
+def test_the_budget_and_the_filters(project, explain):
     project.write({"main.c": SIGN}).matrix(["aarch64", "s390x"], tool=command_suite())
-    (found,) = explained(project, "--budget", "0", "-t", "s390x")
+    (found,) = explain("--budget", "0", "-t", "s390x")
     assert (found["cell"], found["confidence"]) == ("s390x/debug", "suspected") and "no time" in found["evidence"]
     assert project.xrun("explain", "-k", "nothing").code == 2

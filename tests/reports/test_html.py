@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import xrun
+from support import command_suite, need
 from xrun.reports.files import write_reports
 
 pytestmark = pytest.mark.xdist_group("reports")
@@ -50,6 +51,20 @@ def test_a_finding_shows_its_cause_bits_and_pictures_and_has_an_address(opened, 
         (output,) = (each["outputs"][0] for each in colourful.results["cases"] if each["status"] == "differs")
         bits = f"{int(output['worst'][0]['got_bits'], 16):032b}"
         expect(page.locator(".elements tbody .bits").first.locator("span")).to_have_text([bits[0], bits[1:9], bits[9:]])
+
+
+def test_an_explained_finding_shows_its_source_lines_with_both_values(opened, project):
+    main = (
+        '#include <stdio.h>\nint main(void) {\n  volatile char c = 200;\n  int n = c; /* <b> */\n  printf("%d", n);\n}'
+    )
+    profiles = {"debug": {"flags": "-fsigned-char"}, "other": {"flags": "-funsigned-char"}}
+    need("g++", "gdb-multiarch")
+    run = project.write({"main.c": main}).matrix("host", profiles, tool=command_suite()).run()
+    assert project.xrun("explain", run.folder).code == 0
+    with opened(run.folder, "#case?cell=host/other&suite=tool&case=run") as page:
+        expect(page.locator("pre.source mark")).to_have_text("4    int n = c; /* <b> */")
+        expect(page.locator("pre.source")).to_contain_text("^ 200 here, -56 with -fsigned-char")
+        expect(page.locator("#view")).to_contain_text("First difference that matters: main.c:4, in main")
 
 
 @pytest.mark.parametrize(

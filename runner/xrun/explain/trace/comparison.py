@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from xrun.errors import Cancelled
 from xrun.experiments.rerunner import Rerun
 from xrun.explain.inquiry import Inquiry, Pair
-from xrun.explain.trace.own_code import OwnCode, has_own_code, latest_own_code
+from xrun.explain.trace.own_code import OwnCode, first_own_code, has_own_code, latest_own_code
 from xrun.explain.trace.partings import Parting, partings, with_all_values
 from xrun.explain.trace.recording import Recorder, Recording, Style
 from xrun.explain.trace.records import NEVER, Trace, Watch
@@ -98,6 +98,9 @@ class Comparison:
                 complete = with_all_values(found, lambda watches: self._recorders[1].run(watches).trace)
                 decisive = Replayer(self._ours.trace, self._theirs.trace, complete, self._replay).first_that_matters()
         first = next((each for each in found if decisive and each.site is decisive.site), None)
+        # Values that come in the order of threads cannot be replayed, so a later line is the first to cure the case.
+        if first and any(each.clock < first.clock and not (each.is_ordered or each.is_in_last_bits) for each in found):
+            first, decisive = next(each for each in found if not (each.is_ordered or each.is_in_last_bits)), None
         first = first or next((each for each in found if not each.is_in_last_bits), found[0] if found else None)
         effect = first = first and origin(first, found)
         if first and self._pair.is_dispatch and first.site.kind in ("branch", "switch"):
@@ -120,6 +123,10 @@ class Comparison:
         until = NEVER if before is None else before.clock if in_failing_cell else before.their_clock
         if not has_own_code(trace, other, until):
             return None
+        if before is None and not in_failing_cell and self._ours.rerun.result.status is Status.CRASHED:
+            # The passing cell has all the lines to itself that come after a crash. After a hang, the first of those
+            # is the way out of the loop.
+            return first_own_code(trace, other) if self._hangs else None
         if before:
             trace = self._recorders[0 if in_failing_cell else 1].run(limit=self._limit, until=until).trace
         return latest_own_code(

@@ -29,6 +29,12 @@ def has_own_code(trace: Trace, other: Trace, until: int) -> bool:
     return any(site.line not in shared and site.first <= until for site in trace.sites.values())
 
 
+def first_own_code(trace: Trace, other: Trace) -> OwnCode:
+    shared = {site.line for site in other.sites.values()}
+    own = (site for site in trace.sites.values() if site.line not in shared)
+    return OwnCode(min(own, key=lambda site: site.first), in_failing_cell=False)
+
+
 def latest_own_code(
     sources: Sources, trace: Trace, other: Trace, *, in_failing_cell: bool, must_be_near: bool
 ) -> OwnCode | None:
@@ -48,6 +54,15 @@ def latest_own_code(
     branches = sources.branches_around(file, line)
     branch = next((each for each in branches if line in each.lines and theirs.isdisjoint(each.lines)), None)
     if branch is None:
+        site = site if is_whole or site.kind == "intrinsic" else _start_of_passage(lead, in_function)
         return OwnCode(site, in_failing_cell, is_whole_function=is_whole)
     taken = [each for each in branches if not theirs.isdisjoint(each.lines)]
     return OwnCode(site, in_failing_cell, str(branch), str(taken[0]) if taken else "", is_whole)
+
+
+def _start_of_passage(last: Site, own: list[Site]) -> Site:
+    """The first of some adjacent lines. It is usually a condition that the compiler has decided for the other cell."""
+    by_line = {site.line: site for site in own}
+    while (before := (last.line[0], last.line[1] - 1)) in by_line:
+        last = by_line[before]
+    return last

@@ -1,0 +1,174 @@
+"""Each kind of report from a sanitizer, a run-time library or the compiler leads to a cause and a line."""
+
+import pytest
+
+from support import command_suite, need
+
+SILENT = "./program 2>/dev/null"
+slow = pytest.mark.slow
+
+RACE = """
+    #include <pthread.h>
+    static int total;
+    static void *add(void *unused) {
+        return total ? unused : 0;
+    }
+    int main(void) {
+        pthread_t thread;
+        pthread_create(&thread, 0, add, 0);
+        total = 1;
+        pthread_join(thread, 0);
+    }
+"""
+FREED = """
+    #include <stdlib.h>
+    int main(void) {
+        volatile int *numbers = malloc(64);
+        free((void *)numbers);
+        return numbers[9] & 0;
+    }
+"""
+LEAK = """
+    #include <stdlib.h>
+    int main(void) {
+        for (int i = 0; i < 9; i++) { void *volatile block = malloc(64); }
+    }
+"""
+INDEX = """
+    #include <vector>
+    int main(int count, char **) {
+        std::vector<int> numbers(3);
+        numbers.reserve(9);
+        return numbers[count + 2] & 0;
+    }
+"""
+FORTIFIED = """
+    #include <stdio.h>
+    int main(int count, char **words) {
+        char text[16];
+        snprintf(text + count * 8, sizeof text, "%d", count);
+        return text[8] != '1';
+    }
+"""
+SCOPE = """
+    static int first_of(const int *numbers) { return numbers[0]; }
+    int main(int count, char **words) {
+        int *volatile kept;
+        { int numbers[4] = {count}; kept = numbers; }
+        return first_of(kept) == 77;
+    }
+"""
+SHIFT = """
+    int main(int count, char **words) {
+        volatile int bit = 1 << (31 + count);
+    }
+"""
+
+
+def suite_for(text, **keys):
+    if "<vector>" in text or "struct" in text:
+        return {"build": "$CXX $CXXFLAGS -xc++ main.c -o program $LDFLAGS", "run": "./program", **keys}
+    return command_suite(**keys)
+
+
+@pytest.mark.parametrize(
+    ("profile", "text", "cause", "line"),
+    [
+        ("tsan", RACE, "data-race", 4),
+        ("asan", FREED, "use-after-free", 5),
+        ("hardened", INDEX, "out-of-bounds", 5),
+        pytest.param("asan", LEAK, "memory-leak", 3, marks=slow),
+        pytest.param("hardened", FORTIFIED, "out-of-bounds", 4, marks=slow),
+        pytest.param("ubsan", SHIFT, "oversized-shift", 2, marks=slow),
+        pytest.param("asan", SCOPE, "use-after-free", 5, marks=slow),
+    ],
+    ids=["race", "freed", "index", "leak", "fortified", "shift", "scope"],
+)
+@pytest.mark.parametrize("command", [SILENT, pytest.param("./program", marks=slow)])
+def test_the_report_of_a_checking_profile(project, explain, profile, text, cause, line, command):
+    project.write({"main.c": text}).matrix("host", ["debug", profile], tool=suite_for(text, run=command))
+    (found,) = explain()
+    assert (found["cause"], found["confidence"], found["source"]) == (cause, "confirmed", f"main.c:{line}"), found
+
+
+DIVISION = """
+    #include <stdio.h>
+    int main(int count, char **words) {
+        int mean = 60 / (count - 1);
+        printf("%d\\n", mean);
+    }
+"""
+NO_RETURN = """
+    #include <cstdio>
+    struct Log { __attribute__((noinline)) int add(int n) {
+        std::printf("%d\\n", n);
+    } };
+    int main() { Log().add(3); }
+"""
+
+
+@slow
+@pytest.mark.parametrize(
+    ("text", "targets", "profiles", "cause", "line"),
+    [
+        (DIVISION, ["x86_64"], ["debug"], "divide-by-zero", 3),
+        (NO_RETURN, ["x86_64"], ["debug", "release"], "missing-return", 2),
+    ],
+    ids=["division", "no return"],
+)
+def test_a_sanitizer_is_brought_in(project, explain, text, targets, profiles, cause, line):
+    project.write({"main.c": text}).matrix(targets, profiles, tool=suite_for(text, run=SILENT, timeout=5))
+    (found,) = explain()
+    assert (found["cause"], found["confidence"], found["source"]) == (cause, "confirmed", f"main.c:{line}"), found
+
+
+@slow
+def test_constructors_that_run_in_the_wrong_order(project, explain):
+    main = """
+        #include <cstdio>
+        extern double scale;
+        double twice = 2 * scale;
+        int main() { std::printf("%g\\n", twice); }
+    """
+    project.write({"scale.cpp": '#include <cstdlib>\ndouble scale = std::atof("2.5");', "main.cpp": main})
+    build = "$CXX $CXXFLAGS ${FILES:-scale.cpp main.cpp} -o program"
+    profiles = {"debug": None, "other": {"env": {"FILES": "main.cpp scale.cpp"}}}
+    project.matrix("host", profiles, tool={"build": build, "run": "./program"})
+    (found,) = explain()
+    assert (found["cause"], found["source"]) == ("static-init-order", "main.cpp:3"), found
+
+
+MISMATCH = {
+    "half.c": "double half(long value) { return value / 2.0; }",
+    "main.c": '#include <stdio.h>\nfloat half(long);\nint main(void) { printf("%g\\n", half(5)); }',
+}
+
+
+@slow
+def test_declarations_that_disagree_between_files(project, explain):
+    project.write(MISMATCH).matrix(["x86_64", "s390x"], tool=command_suite("main.c half.c"))
+    (found,) = explain()
+    assert (found["cause"], found["source"]) == ("undefined-behaviour", "main.c:2"), found
+    assert "lto-type-mismatch" in found["evidence"]
+
+
+def test_a_warning_at_link_time_that_stops_the_build(project, explain):
+    profiles = {"debug": None, "checked": {"flags": "-O2 -flto -Werror=lto-type-mismatch"}}
+    project.write(MISMATCH).matrix("host", profiles, tool=command_suite("main.c half.c"))
+    (found,) = explain()
+    assert (found["cause"], found["source"]) == ("undefined-behaviour", "main.c:2"), found
+
+
+def test_a_profile_says_where_it_cannot_run(project):
+    need("aarch64-linux-gnu-gcc", "s390x-linux-gnu-gcc")
+    project.write({"main.c": '#include <stdio.h>\nint main(void) { puts("7"); }'})
+    run = project.matrix(["x86_64", "aarch64", "s390x"], ["asan", "tsan", "hardened"], tool=command_suite()).run()
+    assert run.code == 3 and run.red_cells() == {"aarch64/tsan", "s390x/asan", "s390x/tsan"}, run
+    message = run.case("s390x/asan", "run")["message"]
+    assert "only for aarch64, armv7, i686" in message and "{target: s390x, profile: asan}" in message
+
+
+def test_a_matrix_keeps_its_own_profile_of_the_same_name(project):
+    project.write({"main.c": '#include <stdio.h>\nint main(void) { puts("7"); }'})
+    run = project.matrix("host", {"hardened": {"flags": "-O1"}}, tool=command_suite()).run()
+    assert run.cell("host/hardened")["flags"] == ["-O1"]
