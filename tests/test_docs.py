@@ -34,7 +34,7 @@ def test_every_matrix_key_is_described():
 
 def test_every_cause_has_its_fix():
     listed = set(re.findall(r"(?m)^\| `([a-z-]+)` \|", (ROOT / "docs/causes.md").read_text()))
-    assert {row.cause for row in EXPERIMENTS} <= listed and len(listed) == 43
+    assert {row.cause for row in EXPERIMENTS} <= listed and len(listed) == 44
 
 
 def test_the_matrices_that_it_shows_load(project):

@@ -87,6 +87,7 @@ def run(
         # A plain --failed run passes only if every earlier failure is resolved. With a filter or a seed as well, the
         # user has asked for only some of them.
         must_resolve = again if seed is None and selection.to_json().keys() == {"failed"} else []
+        repeat = max([repeat, *(each.runs for each in again)])
         seed = seed if seed is not None else failures.seed_for(again) if again else 0
         try:
             with Session(jobs, listener) as session:
@@ -198,6 +199,7 @@ def _run(
         seed=seed,
         selection=selection.to_json(),
         exhaustive=selection.exhaustive,
+        repeat=repeat,
         cells=cells,
         cases=cases,
         reference=matrix.reference.name,

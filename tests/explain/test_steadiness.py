@@ -52,6 +52,26 @@ def test_a_result_that_changes_by_itself(project, explain):
 
 
 @pytest.mark.slow
+def test_a_report_on_other_code_is_not_why_a_result_varies(project, explain):
+    main = """
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <unistd.h>
+        int main(void) {
+            volatile char *name = malloc(5);
+            name[5] = 0;
+
+            srand(getpid());
+            printf("%d\\n", rand());
+        }
+    """
+    project.write({"main.c": main}).matrix("host", ["debug", "release"], tool=command_suite())
+    (found,) = explain()
+    assert (found["cause"], found["source"]) == ("nondeterministic", "main.c:8"), found
+    assert [(each["cause"], each["confidence"]) for each in found["also"]] == [("out-of-bounds", "suspected")]
+
+
+@pytest.mark.slow
 def test_the_number_of_threads(project, explain):
     main = """
         #include <omp.h>

@@ -168,6 +168,12 @@ def test_a_profile_says_where_it_cannot_run(project):
     assert "only for aarch64, armv7, i686" in message and "{target: s390x, profile: asan}" in message
 
 
+def test_a_sanitizers_profile_keeps_its_flags_beside_other_keys(project):
+    profiles = {"debug": None, "asan": {"flags": "-DMORE", "env": {"ASAN_OPTIONS": "detect_leaks=0"}}}
+    run = project.write({"main.c": FREED}).matrix("host", profiles, tool=command_suite()).run()
+    assert run.red_cells() == {"host/asan"}
+
+
 def test_a_matrix_keeps_its_own_profile_of_the_same_name(project):
     project.write({"main.c": '#include <stdio.h>\nint main(void) { puts("7"); }'})
     run = project.matrix("host", {"hardened": {"flags": "-O1"}}, tool=command_suite()).run()

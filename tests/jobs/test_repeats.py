@@ -47,6 +47,15 @@ def test_a_case_that_always_fails_is_not_flaky(counting):
     assert case["status"] == "failed" and "flaky" not in case
 
 
+def test_one_lucky_run_does_not_close_a_flaky_finding(counting, tmp_path):
+    project = counting('puts("1"); return is_third;')
+    assert project.run("--repeat", "4").code == 1
+    (tmp_path / "runs").unlink()
+    assert project.xrun("repro", project.out, "host/debug", "run").code == 1
+    (tmp_path / "runs").unlink()
+    assert project.run("--failed").code == 1
+
+
 def test_a_count_below_one_is_a_mistake(counting):
     run = counting(DRIFTS).run("--repeat", "0")
     assert run.code == 2 and "--repeat must be at least 1" in run.stderr

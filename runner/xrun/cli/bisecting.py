@@ -11,7 +11,7 @@ from xrun.reports.progress import progress
 from xrun.reports.terminal import Terminal
 from xrun.reports.wording import one_line
 from xrun.repro.commits import BAD, GOOD, SKIP, Repository, Scratch, Verdict
-from xrun.repro.reproduction import find_case, reproduce
+from xrun.repro.reproduction import find_case, reproduce, runs_needed
 from xrun.session import Session
 
 _WORDS = {GOOD: "passes", BAD: "fails", SKIP: "skipped"}
@@ -67,11 +67,11 @@ def _verdict(stored: StoredRun, case: CaseResult, scratch: Scratch, jobs: int | 
     moved = replace(stored, checkout=(scratch.original.root, scratch.clone.root))
     with progress() as listener, Session(jobs, listener) as session:
         try:
-            rerunner = moved.rerunner(session, case.suite, [case])
+            rerunner = moved.rerunner(session, case.suite, [case], for_experiments=case.flaky)
         except Mistake as mistake:
             return SKIP, str(mistake).replace(f"{scratch.clone.root}/", "")
-        data = Path(session.local.work, "data")
-        result = reproduce(rerunner, moved.cell(case.cell), moved.reference_for(case), case.case, data).result
+        data, runs = Path(session.local.work, "data"), runs_needed(stored.results, case)
+        result = reproduce(rerunner, moved.cell(case.cell), moved.reference_for(case), case.case, data, runs).result
         if session.interrupted:
             raise Cancelled("interrupted")
     if is_ok(result):

@@ -136,7 +136,7 @@ def _print_group(terminal: Terminal, cases: list[CaseResult]) -> None:
         for text in excerpt.lines[number - excerpt.first :][:1] if number else ():
             terminal.line(f"    {number} | {one_line(text.strip())}")
     for further in found.also:
-        terminal.prose(f"also {further.label}: {with_place(further)}", 2, "green")
+        terminal.prose(f"also {further.label}: {with_place(further)}", 2)
     for number, frame in enumerate(first.backtrace[:8]):
         terminal.prose(f"#{number} {frame_line(frame)}", 4)
     if ruled_out := [each.experiment for each in found.trials if each.outcome == "ruled-out"]:

@@ -16,7 +16,7 @@ from xrun.reports.terminal import Terminal, print_entry
 from xrun.reports.wording import Entry, one_line
 from xrun.repro import gdb
 from xrun.repro.bundle import SCRIPT, check_empty, exact_commands, try_bundle, without_secrets, write_bundle
-from xrun.repro.reproduction import Reproduction, find_case, reproduce
+from xrun.repro.reproduction import Reproduction, find_case, reproduce, runs_needed
 from xrun.repro.shrink import shrunk
 from xrun.session import Session
 from xrun.suites.script import ReproScript
@@ -39,7 +39,8 @@ def repro(
         with session.locked(kept):
             shutil.rmtree(kept, ignore_errors=True)
             with progress() as session.listener:
-                found = reproduce(rerunner, stored.cell(cell), stored.reference_for(case), case.case, kept)
+                runs = runs_needed(stored.results, case)
+                found = reproduce(rerunner, stored.cell(cell), stored.reference_for(case), case.case, kept, runs)
                 notes: list[str] = []
                 if shrink and found.result.status.is_finding and found.result.status is not Status.UNBUILT:
                     found, notes = shrunk(stored, case, found, kept)

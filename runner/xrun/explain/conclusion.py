@@ -32,6 +32,7 @@ class Study:
     others: list[Trial] = field(default_factory=list)
     """The steps outside the table, such as taking a backtrace."""
     confirmed: Attempt | None = None
+    provisional: Location | None = None
     obstacle: str = ""
     """Why experiments are pointless for this finding, for example because it no longer fails."""
 
@@ -55,11 +56,11 @@ class Study:
 def conclusion(study: Study) -> Explanation:
     q = study.inquiry
     best = study.confirmed.evidence if study.confirmed else _likeliest(study)
-    location = Location(best) if study.obstacle else locate(q, best)
+    location = Location(best) if study.obstacle else locate(q, best, study.provisional)
     if location.own_code and best.weight is not Weight.CONFIRMED and not _explains_more(best, location.own_code):
         location = replace(location, evidence=location.own_code)
     best, rows = location.evidence, [("the same cells again", study.steadiness)] if study.steadiness else []
-    further = _further_causes(study)
+    further = _further_causes(study) if study.confirmed else _partial_causes(study, best)
     rows += [(name, further.get(name, each.evidence)) for name, each in study.attempts.items()]
     trials = [Trial(experiment=name, outcome=each.weight.value, detail=each.detail) for name, each in rows]
     places = dict.fromkeys([best.source, location.divergence.source if location.divergence else ""])
@@ -91,8 +92,7 @@ def _explains_more(evidence: Evidence, own_code: Evidence) -> bool:
 
 def _further_causes(study: Study) -> dict[str, Evidence]:
     """By their experiments, the settled changes without which the confirming experiment does not cure the case."""
-    if not study.confirmed:
-        return {}
+    assert study.confirmed
     q, causes = study.inquiry, {}
     for attempt in study.attempts.values():
         if (change := attempt.evidence.partial) is None or change not in q.settled:
@@ -109,6 +109,14 @@ def _further_causes(study: Study) -> dict[str, Evidence]:
             evidence = Evidence(Weight.CONFIRMED, detail, attempt.evidence.cause, pair=pair)
             causes[attempt.experiment.name] = locate(without, evidence).evidence
     return causes
+
+
+def _partial_causes(study: Study, best: Evidence) -> dict[str, Evidence]:
+    """By their experiments, the changes that removed some of the mismatches, or the reports on a case that varies."""
+    found = {name: each.evidence for name, each in study.attempts.items() if each.evidence in study.supported}
+    return {
+        name: each for name, each in found.items() if (each.partial or study.is_unsteady) and each.cause != best.cause
+    }
 
 
 def _likeliest(study: Study) -> Evidence:

@@ -3,10 +3,15 @@
 import re
 
 from xrun.backends.base import backend_of
+from xrun.build.tree import mentions
 from xrun.explain.inquiry import Inquiry
 from xrun.explain.threads import starts_threads
 from xrun.explain.unspecified import starts_with_last_argument
+from xrun.matrix.cells import suite_in
 
+_LONG_DOUBLE = (
+    rb"long\s+double|double\s+long|LDBL_|\.\d*([eEpP][-+]?\d+)?[lL]\b|\d[eE][-+]?\d+[lL]\b|strtold|stold|<boost/"
+)
 _X86 = ("x86_64", "i686")
 
 
@@ -124,7 +129,11 @@ def other_byte_order(q: Inquiry) -> bool:
 
 
 def other_long_double(q: Inquiry) -> bool:
-    return numeric_and_passes_elsewhere(q) and q.differs_in("long_double")
+    """These experiments take three builds, so there must be some sign of the type, or packages that may use it."""
+    if not numeric_and_passes_elsewhere(q) or not q.differs_in("long_double"):
+        return False
+    has_packages = bool(suite_in(q.cell, q.plan.suite).packages)
+    return has_packages or mentions(q.session, q.plan.tree, _LONG_DOUBLE)
 
 
 def narrower_words(q: Inquiry) -> bool:

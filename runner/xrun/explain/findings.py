@@ -1,6 +1,7 @@
 """Explains a stored run's findings, within a time budget."""
 
 import threading
+import time
 from collections.abc import Sequence
 
 from xrun.errors import Mistake
@@ -20,10 +21,11 @@ def explain(session: Session, stored: StoredRun, findings: Sequence[CaseResult],
     runnable = [case for case in findings if case.status is not Status.UNBUILT]
     jobs = [job for pool in _pools(runnable) for job in _jobs(session, stored, pool)]
     session.listener.planned(len(jobs))
+    trace_by = time.monotonic() + budget / 3
 
     def study_job(job: tuple[Rerunner, list[CaseResult]]) -> None:
         rerunner, cases = job
-        study(stored, rerunner, cases)
+        study(stored, rerunner, cases, trace_by)
         session.listener.finished(f"{cases[0].cell} {cases[0].suite}", cases)
 
     timer = threading.Timer(min(budget, threading.TIMEOUT_MAX), session.stop.set)

@@ -24,10 +24,14 @@ class Location:
     trials: tuple[Trial, ...] = ()
 
 
-def locate(q: Inquiry, evidence: Evidence) -> Location:
+def locate(q: Inquiry, evidence: Evidence, provisional: Location | None = None) -> Location:
+    """`provisional` is from an earlier trace of the run's own cells. It serves if there is no time for another."""
     if evidence.source and evidence.weight is Weight.CONFIRMED:
         return Location(evidence)
-    location = _by_trace(q, evidence)
+    location = by_trace(q, evidence)
+    if provisional and provisional.evidence.source and q.session.stop.is_set() and not location.divergence:
+        place = evidence if evidence.source else provisional.evidence
+        location = replace(provisional, evidence=replace(evidence, source=place.source, function=place.function))
     is_sure = location.divergence is not None and location.divergence.matters
     if not evidence.source and not is_sure:
         location = replace(location, evidence=at_crash(q, location.evidence))
@@ -41,7 +45,7 @@ def _not_tried(experiment: str, error: XrunError) -> Trial:
     return Trial(experiment=experiment, outcome=Weight.NOT_TRIED, detail=detail)
 
 
-def _by_trace(q: Inquiry, evidence: Evidence) -> Location:
+def by_trace(q: Inquiry, evidence: Evidence) -> Location:
     try:
         if "build" not in q.plan.experiments:
             return Location(evidence)

@@ -11,12 +11,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from xrun.arch import host_arch
-from xrun.errors import XrunError
-from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Weight, with_env, with_flags
+from xrun.errors import Unavailable, XrunError
+from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Pair, Weight, with_env, with_flags
 from xrun.explain.plugins.building import with_local_gcc
-from xrun.explain.threads import starts_threads
+from xrun.explain.threads import starts_threads, with_jitter
 from xrun.explain.tool_reports import Report, run_time_reports
 from xrun.explain.trace.divergence import cells_own_pair, traced
+from xrun.explain.trace.variation import first_variation
 from xrun.explain.twins import twin
 from xrun.languages import FORTRAN
 from xrun.matrix.cells import Cell, suite_in
@@ -115,7 +116,7 @@ def _matching_symptom(q: Inquiry, report: Report) -> str:
         worst = [element for output in case.outputs for element in output.worst]
         whole = all(re.fullmatch(r"-?\d+", word) for each in worst for word in (each.got, each.reference))
         if worst and whole and all({each.got, each.reference} & _CONVERSION_RESULTS for each in worst):
-            return "the mismatches are the values that CPUs give for such a conversion"
+            return "" if _parts_elsewhere(q, report) else "the mismatches are what CPUs give for such a conversion"
     elif report.cause == "missing-return" and case.status in (Status.CRASHED, Status.TIMEOUT):
         return "the optimiser takes that path to be impossible, so the program runs on into other code"
     elif report.cause in MEMORY_CAUSES:
@@ -126,12 +127,35 @@ def _matching_symptom(q: Inquiry, report: Report) -> str:
 def _memory_symptom(q: Inquiry, report: Report) -> str:
     if q.case.signal == "SIGSEGV" or _own_reports(q):
         return f"it ends with {q.case.signal}"
-    if q.varies and not starts_threads(q):
+    if q.varies and not starts_threads(q) and _starts_to_vary_at(q, report):
         return "the result varies from run to run"
     kept = q.attempt(with_flags(q.cell, "-fstack-reuse=none")) if "use-after-scope" in report.text else None
     if kept and q.passes(kept):
         return f"when dead variables keep their places (-fstack-reuse=none), {q.symptom_gone}"
     return "the result depends on the layout of memory" if not q.varies and q.depends_on_layout() else ""
+
+
+def _is_next_to(source: str, report: Report) -> bool:
+    file, _, line = source.rpartition(":")
+    return any(frame.file == file and abs((frame.line or 0) - int(line)) <= 1 for frame in report.frames)
+
+
+def _starts_to_vary_at(q: Inquiry, report: Report) -> bool:
+    """A result may vary for another reason than the reported fault. This is False if a trace shows that."""
+    pair = Pair(with_jitter(q, q.cell) if starts_threads(q) else q.cell, q.cell, "in another run")
+    with suppress(CannotTry, Unavailable):
+        if found := q.notebook.kept("variation", lambda: first_variation(q, pair)).divergence:
+            return _is_next_to(found.source, report)
+    return True
+
+
+def _parts_elsewhere(q: Inquiry, report: Report) -> bool:
+    """Whether a trace shows that the fault lies in other code than the reported line."""
+    with suppress(CannotTry, Unavailable):
+        found = traced(q, cells_own_pair(q))
+        if found.own_code and found.own_code.is_target_specific:
+            return not _is_next_to(found.own_code.site.source, report)
+    return False
 
 
 def _is_usually_harmless(report: Report) -> bool:
@@ -186,8 +210,8 @@ def tsan(q: Inquiry) -> Evidence:
         raise CannotTry("it cannot see how this program's OpenMP threads wait for each other")
     if not (reports := _watched(q, "thread", prepared)):
         return Evidence(Weight.RULED_OUT, "it reports nothing")
-    if q.varies:
-        return reports[0].as_evidence(Weight.CONFIRMED, "the result varies from run to run")
+    for report in (each for each in reports if q.varies and _starts_to_vary_at(q, each)):
+        return report.as_evidence(Weight.CONFIRMED, "the result varies from run to run")
     return reports[0].as_evidence(Weight.SUPPORTS)
 
 

@@ -1,5 +1,6 @@
 """Runs the table of experiments for the findings of one cell and suite."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from xrun.experiments.rerunner import Rerunner
 from xrun.experiments.stored import StoredRun
 from xrun.explain.conclusion import Attempt, Study, conclusion
 from xrun.explain.inquiry import Evidence, Experiment, Inquiry, Weight
+from xrun.explain.locating import by_trace
 from xrun.explain.steadiness import steadiness
 from xrun.explain.table import EXPERIMENTS
 from xrun.record.model import CaseResult, Status, Trial, grouped
@@ -16,10 +18,11 @@ from xrun.record.model import CaseResult, Status, Trial, grouped
 MOST_BACKTRACES = 10
 
 
-def study(stored: StoredRun, rerunner: Rerunner, findings: Sequence[CaseResult]) -> None:
+def study(stored: StoredRun, rerunner: Rerunner, findings: Sequence[CaseResult], trace_by: float) -> None:
     """Set the explanation of each finding.
 
-    Each experiment is done for all the findings before the next one starts, so that they share its build.
+    Each experiment is done for all the findings before the next one starts, so that they share its build. At the time
+    `trace_by`, on the monotonic clock, the cells are traced, so that there is a line even if the budget runs out.
     """
     studies: list[Study] = []
     name, listener = f"{findings[0].cell} {rerunner.plan.name}:", rerunner.session.listener
@@ -35,6 +38,9 @@ def study(stored: StoredRun, rerunner: Rerunner, findings: Sequence[CaseResult])
     # An experiment gets a second turn if a later one has removed a difference that may have been in its way.
     for experiment in (*EXPERIMENTS, *EXPERIMENTS):
         for each in (each for each in studies if each.is_open and _is_due(each, experiment)):
+            if each.provisional is None and time.monotonic() > trace_by:
+                with listener.task(name, "tracing"):
+                    each.provisional = by_trace(each.inquiry, Evidence(Weight.SUPPORTS, ""))
             with listener.task(name, experiment.name):
                 _try(each, experiment)
     with listener.task(name, "tracing"):

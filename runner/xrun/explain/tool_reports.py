@@ -23,6 +23,7 @@ _SANITIZER_CAUSES = {
     "overflow|underflow|negative-size|unknown-crash": "out-of-bounds",
     "initialization-order": "static-init-order",
     "uninitialized": "uninitialised",
+    "lock-order": "deadlock",
     "data race|lock|mutex|signal-unsafe": "data-race",
     "leak": "memory-leak",
 }
@@ -95,7 +96,7 @@ def _stacks(sources: Sources, text: str) -> list[list[Frame]]:
     for found in _FRAME.finditer(text):
         if found["number"] == "0" or not stacks:
             stacks.append([])
-        function = re.sub(r"(?<=[\w>\]])\(.*|\._omp_fn\.\d+", "", found["function"])
+        function = re.sub(r"(?<=[\w>\])])(?<!operator)\(.*|\._omp_fn\.\d+", "", found["function"])
         stacks[-1].append(Frame(function=function, file=found["file"] or "", line=int(found["line"] or 0)))
     return [sources.own_frames(stack) for stack in stacks]
 
@@ -131,6 +132,7 @@ def _sanitizer_report(sources: Sources, found: re.Match[str], text: str) -> Iter
         if re.search(r"Previous (atomic )?read", text):
             frames, other = other, frames
         what += f" with the access at {other[0].file}:{other[0].line}"
+        frames = [*frames, other[0]]
     elif what == "stack-use-after-scope" and len(stacks) > 1 and stacks[1]:
         # The fault is in the function whose variable has died, and not in one that it hands a reference to.
         owner = stacks[1][0].function

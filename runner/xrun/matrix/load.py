@@ -17,6 +17,7 @@ from xrun.matrix.fields import SecretError, arch_name, split_names
 from xrun.matrix.model import (
     BUILT_IN_PROFILES,
     CHECKING_PROFILES,
+    FLAG_KEYS,
     PROFILE_NAMES,
     Exclude,
     KeyMistake,
@@ -183,8 +184,10 @@ def _target(document: Document, name: str, target: Target) -> Target:
 
 
 def _profile(document: Document, name: str, profile: Profile) -> Profile:
-    if name.lower() in CHECKING_PROFILES and not profile.model_fields_set:
-        return Profile(flags=CHECKING_PROFILES[name.lower()])
+    own_flags = " ".join(flag for key in FLAG_KEYS for flag in getattr(profile, key))
+    is_own = bool(own_flags) if name.lower() == "hardened" else "-fsanitize=" in own_flags
+    if name.lower() in CHECKING_PROFILES and not is_own:
+        return profile.model_copy(update={"flags": CHECKING_PROFILES[name.lower()] + profile.flags})
     if name.lower() not in BUILT_IN_PROFILES and not profile.model_fields_set:
         cause = f"unknown profile '{name}'. {did_you_mean(name, PROFILE_NAMES)} One of your own needs `flags`."
         raise document.mistake(("profiles", name), cause)

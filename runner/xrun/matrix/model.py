@@ -31,7 +31,7 @@ CHECKING_PROFILES = {
         *("-fstack-protector-strong", "-flto"),
     ),
 }
-"""Built-in profiles whose names matrices also use for profiles of their own. They apply only if no key is given."""
+"""Built-in profiles whose names matrices also use for profiles of their own. Those keep their own flags."""
 PROFILE_NAMES = (*BUILT_IN_PROFILES, *CHECKING_PROFILES)
 
 

@@ -25,6 +25,8 @@ class Failure:
     needs_seed: bool
     """Whether it depends on a kernel's random inputs, so that a pass with another seed says nothing about it."""
     exhaustive: bool
+    runs: int = 1
+    """For a flaky finding, the number of runs in a row that it must pass."""
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -79,6 +81,7 @@ def _failure(case: CaseResult, results: Results) -> Failure:
         seed=results.seed,
         needs_seed=bool(case.kernel) and case.status not in (Status.UNBUILT, Status.ERROR),
         exhaustive=results.exhaustive,
+        runs=results.repeat if case.flaky else 1,
     )
 
 
@@ -105,7 +108,7 @@ def _unresolved(failures: Iterable[Failure], results: Results) -> list[Failure]:
             return whole_matrix and not unlisted and failure.reproducible_with(results.seed)
         if case.status is Status.SKIPPED:
             return failure.status is Status.ERROR or matches_case(case.case, suite.optional, case.parent)
-        if case.needs_attention or not failure.reproducible_with(results.seed):
+        if case.needs_attention or not failure.reproducible_with(results.seed) or results.repeat < failure.runs:
             return False
         # A cell that substitutes for the reference is not compared with anything, so it cannot show that a difference
         # is gone.

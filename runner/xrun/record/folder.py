@@ -25,7 +25,7 @@ _ALWAYS_WRITTEN: dict[type, set[str]] = {
     OutputResult: {"mismatched", "max_abs", "max_rel", "max_ulp", "cosine"},
     KnownResult: {"state"},
     CellResult: {f.name for f in fields(CellResult)} - {"traits", "build_logs"},
-    Results: {f.name for f in fields(Results)},
+    Results: {f.name for f in fields(Results)} - {"repeat"},
 }
 
 

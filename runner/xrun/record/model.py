@@ -384,6 +384,7 @@ class Results:
     stopped: str = ""
     """`interrupted` or `fail-fast`."""
     exhaustive: bool = False
+    repeat: int = 1
     reference: str = ""
     suites: list[SuiteResult] = field(default_factory=list)
     known: list[KnownResult] = field(default_factory=list)

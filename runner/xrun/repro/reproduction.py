@@ -1,11 +1,11 @@
 """Finds the case that the user names, and runs it again beside its reference."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from xrun.backends.base import setup_for
 from xrun.errors import Mistake, did_you_mean
-from xrun.experiments.rerunner import Rerun, Rerunner
+from xrun.experiments.rerunner import Rerun, Rerunner, is_ok
 from xrun.jobs.judge import Judge
 from xrun.machines.base import Command
 from xrun.matrix.cells import Cell, suite_in
@@ -63,8 +63,31 @@ class Reproduction:
         return script
 
 
-def reproduce(rerunner: Rerunner, cell: Cell, reference_cell: Cell | None, case: str, data: Path) -> Reproduction:
-    """Run a case and its reference, and judge it. A finding's inputs and outputs are saved in the folder `data`."""
+def runs_needed(results: Results, case: CaseResult) -> int:
+    """A flaky case was caught within `repeat` runs, so it takes a good many more to say that it passes."""
+    return 3 * max(results.repeat, 5) if case.flaky else 1
+
+
+def reproduce(
+    rerunner: Rerunner, cell: Cell, reference_cell: Cell | None, case: str, data: Path, runs: int = 1
+) -> Reproduction:
+    """Run a case and its reference, and judge it. A finding's inputs and outputs are saved in the folder `data`.
+
+    A case that passes is run again, up to `runs` times in all. Without a reference, it is held against its first run.
+    """
+    found = _reproduce_once(rerunner, cell, reference_cell, case, data)
+    reference = found.reference or found.rerun
+    for _ in range(runs - 1):
+        if not is_ok(found.result):
+            break
+        rerun = rerunner.run_uncached(cell, [case])[case]
+        rerunner.session.check()
+        result = rerunner.judged(rerun, reference, Judge(rerunner.session.spool, data))
+        found = replace(found, rerun=rerun, reference=reference, result=result)
+    return found
+
+
+def _reproduce_once(rerunner: Rerunner, cell: Cell, reference_cell: Cell | None, case: str, data: Path) -> Reproduction:
     started: list[Command] = []
     commands: list[Command] = []
 

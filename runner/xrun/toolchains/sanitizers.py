@@ -28,7 +28,8 @@ def obstacle(cell: Cell, sanitizer: str) -> str:
 
 def require_sanitizers(cell: Cell) -> None:
     """Raise `Unavailable` if a cell has a built-in profile whose sanitizer cannot run there."""
-    if cell.profile.flags != CHECKING_PROFILES.get(cell.profile_name.lower()):
+    built_in = CHECKING_PROFILES.get(cell.profile_name.lower())
+    if not built_in or cell.profile.flags[: len(built_in)] != built_in:
         return
     if why := next(filter(None, (obstacle(cell, name) for name in cell.sanitizers)), ""):
         rule = f"{{target: {cell.target_name}, profile: {cell.profile_name}}}"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from xrun.errors import Cancelled
 from xrun.experiments.rerunner import Rerun
 from xrun.explain.inquiry import Inquiry, Pair
-from xrun.explain.trace.own_code import OwnCode, first_own_code, has_own_code, latest_own_code
+from xrun.explain.trace.own_code import OwnCode, first_own_site, has_own_code, latest_own_code
 from xrun.explain.trace.partings import Parting, partings, with_all_values
 from xrun.explain.trace.recording import Recorder, Recording, Style
 from xrun.explain.trace.records import NEVER, Trace, Watch
@@ -81,8 +81,15 @@ class Comparison:
 
     def _early_result(self) -> Traced | None:
         found = partings(self._ours.trace, self._theirs.trace, self._traces)
-        first = next((each for each in found if self._pair.needs_optimiser or not each.is_in_last_bits), None)
-        return Traced(self._divergence(first, matters=False)) if first else None
+        first = next((each for each in found if self._last_bits_count or not each.is_in_last_bits), None)
+        return self._with_own_code(first, found, matters=False) if first else None
+
+    @property
+    def _last_bits_count(self) -> bool:
+        """Whether differences in the last bits can account for the finding as they are."""
+        wrong = [each for each in self._q.case.outputs if each.problem]
+        is_slight = bool(wrong) and all((each.cosine or 0) > 1 - 1e-9 and not each.nonfinite for each in wrong)
+        return is_slight or self._pair.needs_optimiser
 
     def _is_worth_finishing(self) -> bool:
         """Whole runs can prove that a difference matters. Two architectures have far more that do not."""
@@ -92,7 +99,7 @@ class Comparison:
     def _whole_result(self) -> Traced:
         if not self._ours.trace.sites:
             return Traced(failure="the case runs none of the project's own code")
-        found, decisive, own_code = partings(self._ours.trace, self._theirs.trace, self._traces), None, None
+        found, decisive = partings(self._ours.trace, self._theirs.trace, self._traces), None
         with suppress(Cancelled):  # when the time is up, the first difference is better than none
             if self._style.replaces:
                 complete = with_all_values(found, lambda watches: self._recorders[1].run(watches).trace)
@@ -101,15 +108,19 @@ class Comparison:
         # Values that come in the order of threads cannot be replayed, so a later line is the first to cure the case.
         if first and any(each.clock < first.clock and not (each.is_ordered or each.is_in_last_bits) for each in found):
             first, decisive = next(each for each in found if not (each.is_ordered or each.is_in_last_bits)), None
-        first = first or next((each for each in found if not each.is_in_last_bits), found[0] if found else None)
-        effect = first = first and origin(first, found)
+        telling = [each for each in found if self._last_bits_count or not each.is_in_last_bits] or found
+        first = first or next(iter(telling), None)
+        return self._with_own_code(first and origin(first, found), found, matters=decisive is not None)
+
+    def _with_own_code(self, first: Parting | None, found: list[Parting], *, matters: bool) -> Traced:
+        effect, own_code = first, None
         if first and self._pair.is_dispatch and first.site.kind in ("branch", "switch"):
             effect = next((each for each in found if each.clock > first.clock and each.site.kind != "branch"), None)
         with suppress(Cancelled):
             own_code = self._own_code(effect, in_failing_cell=True) or self._own_code(effect, in_failing_cell=False)
         if not first and not own_code:
             return Traced(failure="every value that a trace can see is the same in both cells")
-        return Traced(self._divergence(first, matters=decisive is not None) if first else None, own_code)
+        return Traced(self._divergence(first, matters=matters) if first else None, own_code)
 
     def _replay(self, watches: Mapping[int, Watch]) -> Replay:
         longest = max(self._theirs.trace.clock, 0 if self._hangs else self._ours.trace.clock)
@@ -126,7 +137,7 @@ class Comparison:
         if before is None and not in_failing_cell and self._ours.rerun.result.status is Status.CRASHED:
             # The passing cell has all the lines to itself that come after a crash. After a hang, the first of those
             # is the way out of the loop.
-            return first_own_code(trace, other) if self._hangs else None
+            return first_own_site(trace, other) if self._hangs else None
         if before:
             trace = self._recorders[0 if in_failing_cell else 1].run(limit=self._limit, until=until).trace
         return latest_own_code(

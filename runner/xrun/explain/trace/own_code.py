@@ -29,10 +29,10 @@ def has_own_code(trace: Trace, other: Trace, until: int) -> bool:
     return any(site.line not in shared and site.first <= until for site in trace.sites.values())
 
 
-def first_own_code(trace: Trace, other: Trace) -> OwnCode:
-    shared = {site.line for site in other.sites.values()}
-    own = (site for site in trace.sites.values() if site.line not in shared)
-    return OwnCode(min(own, key=lambda site: site.first), in_failing_cell=False)
+def first_own_site(trace: Trace, other: Trace) -> OwnCode | None:
+    """The first site that only the passing cell has. It may share its line with others, as in the head of a loop."""
+    own = [site for key, site in trace.sites.items() if key not in other.sites and site.type]
+    return OwnCode(min(own, key=lambda site: site.first), in_failing_cell=False) if own else None
 
 
 def latest_own_code(

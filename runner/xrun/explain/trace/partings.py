@@ -43,6 +43,13 @@ class Parting:
         return self.site.type.startswith("f") and math.isclose(*numbers, rel_tol=_LAST_BITS)
 
     @property
+    def is_cut_off(self) -> bool:
+        """Whether the failing cell's type has no room for the right value. All ones, as in SIZE_MAX, are meant so."""
+        if self.site.type not in ("u32", "i32") or self.their_site.type not in ("u64", "i64"):
+            return False
+        return (self.got - self.reference) % 2**32 == 0 and self.reference != 2**64 - 1
+
+    @property
     def is_reversed_bytes(self) -> bool:
         """Whether the site copies a number byte by byte, so that its values are meant to come in another order."""
         if self.site.type not in ("u8", "i8") or not (places := first_unequal(self.ours, self.theirs)):

@@ -114,7 +114,7 @@ class Replayer:
 
 
 def origin(parting: Parting, partings: list[Parting]) -> Parting:
-    """The parting at which the same two values first appeared, if they were only handed on from there.
+    """The parting at which the same two values last appeared before, or else one that has lost high bits.
 
     Replaying does not find a place whose type is too narrow for the right value, nor one that sets a constant.
     """
@@ -128,4 +128,7 @@ def origin(parting: Parting, partings: list[Parting]) -> Parting:
         if each.site.function == parting.site.function or not is_common
         if (time := each.time_of(parting.got, parting.reference)) and time < parting.clock
     }
-    return times[min(times)] if times else parting
+    if times:
+        return times[max(times)]
+    earlier = (each for each in partings if each.clock < parting.clock and parting.site.kind == "argument")
+    return next((each for each in earlier if each.is_cut_off), parting)
