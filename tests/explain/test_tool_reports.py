@@ -123,6 +123,27 @@ def test_a_sanitizer_is_brought_in(project, explain, text, targets, profiles, ca
 
 
 @slow
+def test_a_conversion_that_nothing_uses_is_not_the_cause(project, explain):
+    main = """
+        #include <limits.h>
+        #include <stdio.h>
+        int main(void) {
+            volatile double big = 1e30;
+            volatile int unused = (int)big;
+        #ifdef __x86_64__
+            int best = INT_MIN;
+        #else
+            int best = INT_MAX;
+        #endif
+            printf("%d\\n", best);
+        }
+    """
+    project.write({"main.c": main}).matrix(["x86_64", "aarch64"], tool=command_suite())
+    (found,) = explain()
+    assert (found["cause"], found["source"]) == ("target-specific-code", "main.c:9"), found
+
+
+@slow
 def test_constructors_that_run_in_the_wrong_order(project, explain):
     main = """
         #include <cstdio>

@@ -67,7 +67,7 @@ def conclusion(study: Study) -> Explanation:
     return Explanation(
         **asdict(_as_cause(best)),
         divergence=location.divergence,
-        also=list(map(_as_cause, further.values())),
+        also=[_as_cause(each) for each in {(each.cause, each.source): each for each in further.values()}.values()],
         excerpts=list(filter(None, map(q.sources.excerpt, places))),
         trials=trials + study.others + list(location.trials),
     )

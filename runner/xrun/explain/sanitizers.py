@@ -155,6 +155,8 @@ def _parts_elsewhere(q: Inquiry, report: Report) -> bool:
         found = traced(q, cells_own_pair(q))
         if found.own_code and found.own_code.is_target_specific:
             return not _is_next_to(found.own_code.site.source, report)
+        if found.divergence and found.divergence.matters:
+            return not _is_next_to(found.divergence.source, report)
     return False
 
 

@@ -110,7 +110,7 @@ class Comparison:
             first, decisive = next(each for each in found if not (each.is_ordered or each.is_in_last_bits)), None
         telling = [each for each in found if self._last_bits_count or not each.is_in_last_bits] or found
         first = first or next(iter(telling), None)
-        return self._with_own_code(first and origin(first, found), found, matters=decisive is not None)
+        return self._with_own_code(first, found, matters=decisive is not None)
 
     def _with_own_code(self, first: Parting | None, found: list[Parting], *, matters: bool) -> Traced:
         effect, own_code = first, None
@@ -118,6 +118,8 @@ class Comparison:
             effect = next((each for each in found if each.clock > first.clock and each.site.kind != "branch"), None)
         with suppress(Cancelled):
             own_code = self._own_code(effect, in_failing_cell=True) or self._own_code(effect, in_failing_cell=False)
+        if first and not (own_code and own_code.is_target_specific):
+            first = origin(first, found)
         if not first and not own_code:
             return Traced(failure="every value that a trace can see is the same in both cells")
         return Traced(self._divergence(first, matters=matters) if first else None, own_code)
