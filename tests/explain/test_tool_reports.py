@@ -173,6 +173,26 @@ def test_declarations_that_disagree_between_files(project, explain):
     assert "lto-type-mismatch" in found["evidence"]
 
 
+@slow
+def test_two_classes_of_one_name(project, explain):
+    first = "struct Handle { int size = 16; int bytes() const { return size * 4; } };\n"
+    first += "int one() { return Handle().bytes(); }"
+    second = "#include <cstdio>\nstruct Handle { long pages = 3; int bytes() const { return pages * 4096; } };\n"
+    second += 'int one();\nint main() { std::printf("%d %d\\n", one(), Handle().bytes()); }'
+    suite = {"build": "$CXX $CXXFLAGS a.cpp b.cpp -o program", "run": "./program"}
+    project.write({"a.cpp": first, "b.cpp": second}).matrix("host", ["release", "debug"], tool=suite)
+    (found,) = explain()
+    assert found["cause"] == "undefined-behaviour" and "-Wodr" in found["evidence"], found
+
+
+@slow
+def test_a_format_that_does_not_fit_its_argument(project, explain):
+    main = '#include <stdint.h>\n#include <stdio.h>\nint main(void) { printf("%lu %d\\n", (uint64_t)17, 5); }'
+    project.write({"main.c": main}).matrix(["x86_64", "armv7"], tool=command_suite())
+    (found,) = explain()
+    assert found["source"] == "main.c:3" and "-Wformat" in found["evidence"], found
+
+
 def test_a_warning_at_link_time_that_stops_the_build(project, explain):
     profiles = {"debug": None, "checked": {"flags": "-O2 -flto -Werror=lto-type-mismatch"}}
     project.write(MISMATCH).matrix("host", profiles, tool=command_suite("main.c half.c"))

@@ -190,6 +190,30 @@ def test_fortran(project, explain):
 
 
 @pytest.mark.slow
+def test_a_fortran_variable_that_is_never_set(project, explain):
+    need("gfortran")
+    work = """
+        subroutine warm(n)
+          integer :: n, i, scratch(64)
+          scratch = [(n + i, i = 1, 64)]
+          n = sum(scratch)
+        end subroutine
+        integer function total(n)
+          integer :: n, i, k
+          do i = 1, n
+            k = k + i
+          end do
+          total = k
+        end function
+    """
+    main = "integer :: n, t, total\nn = 3\ncall warm(n)\nt = total(10)\nprint *, t\nend"
+    suite = {"build": "$FC $FFLAGS work.f90 main.f90 -o program", "run": "./program"}
+    project.write({"work.f90": work, "main.f90": main}).matrix("host", ["debug", "release"], tool=suite)
+    (found,) = explain()
+    assert (found["cause"], found["source"]) == ("uninitialised", "work.f90:9"), found
+
+
+@pytest.mark.slow
 def test_a_finding_that_vanishes_when_traced_is_narrowed_to_its_function(project, explain):
     """The traced build has a further variable, so this program can hide from it."""
     part = """

@@ -86,8 +86,8 @@ def _as_cause(evidence: Evidence) -> Cause:
 
 def _explains_more(evidence: Evidence, own_code: Evidence) -> bool:
     """Whether a suspected cause says more than that the cells run different code."""
-    is_at_same_line = evidence.source == own_code.source
-    return is_at_same_line or evidence.cause in (*MEMORY_CAUSES, *_SELF_EVIDENT, "emulator", "data-race")
+    is_better_placed = bool(evidence.source) and (own_code.is_vague or evidence.source == own_code.source)
+    return is_better_placed or evidence.cause in (*MEMORY_CAUSES, *_SELF_EVIDENT, "emulator", "data-race")
 
 
 def _further_causes(study: Study) -> dict[str, Evidence]:

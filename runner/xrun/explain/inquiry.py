@@ -76,7 +76,7 @@ class Evidence:
     partial: Change | None = None
     """A change that altered the result without curing it. The experiments that follow keep it."""
     is_vague: bool = False
-    """Whether it may only expose undefined behaviour, as an optimisation does. A tool's report then outranks it."""
+    """Whether it may only be a sign of undefined behaviour, as an optimisation is. A tool's report outranks it."""
 
 
 class CannotTry(XrunError):

@@ -68,7 +68,9 @@ def _from_trace(evidence: Evidence, pair: Pair, found: Traced) -> Location:
     if own and (evidence.pair or not divergence or (own.in_failing_cell and own.is_target_specific)):
         source, function, sentence = own.site.source, own.site.function, _describe(own, pair)
         if own.is_target_specific and not evidence.pair:
-            specific = Evidence(Weight.SUPPORTS, sentence, "target-specific-code", source, function=function)
+            specific = Evidence(
+                Weight.SUPPORTS, sentence, "target-specific-code", source, function=function, is_vague=not own.branch
+            )
         if own.branch:
             evidence = replace(evidence, detail=f"{evidence.detail}; {sentence}")
     if not evidence.source:

@@ -7,8 +7,14 @@ from xrun.explain.cpus import on_this_cpu
 from xrun.explain.inquiry import Change, Evidence, Inquiry, Pair, Weight, at_crash, with_env, with_flags
 from xrun.explain.sanitizers import MEMORY_CAUSES, bad_accesses
 from xrun.explain.trials import cured_by
+from xrun.languages import FORTRAN
 from xrun.matrix.cells import Cell
 from xrun.record.model import Status
+
+_FORTRAN_FILLINGS = {
+    "zero": ("-finit-local-zero", "-finit-derived"),
+    "pattern": ("-finit-integer=-16843010", "-finit-real=nan", "-finit-logical=true", "-finit-derived"),
+}
 
 
 def _uninitialised(q: Inquiry, fill: Callable[[Cell, str], Cell], what: str, how: str) -> Evidence:
@@ -37,7 +43,9 @@ def automatic_variables(q: Inquiry) -> Evidence:
         version = q.setup(cell).toolchain.version
         old_clang = any(f"clang version {major}." in version for major in range(8, 16))
         unlock = ["-enable-trivial-auto-var-init-zero-knowing-it-will-be-removed-from-clang"] if old_clang else []
-        return with_flags(cell, f"-ftrivial-auto-var-init={filling}", *unlock)
+        has_fortran = FORTRAN in q.plan.needs(cell).languages and q.setup(cell).toolchain.is_gcc
+        fortran = _FORTRAN_FILLINGS[filling] if has_fortran else ()
+        return with_flags(cell, f"-ftrivial-auto-var-init={filling}", *unlock, *fortran)
 
     return _uninitialised(q, fill, "local variables", "-ftrivial-auto-var-init=zero")
 

@@ -38,7 +38,7 @@ _WARNING_CAUSES = {
     "^uninitialized": "uninitialised",
     "dangling-pointer|use-after-free|return-local-addr|return-stack-address": "use-after-free",
     "shift-count": "oversized-shift",
-    "sequence-point|unsequenced": "undefined-behaviour",
+    "sequence-point|unsequenced|^format$": "undefined-behaviour",
 }
 WARNING_FLAGS = ("-Wall", "-Wodr", "-Wlto-type-mismatch", "-Wno-error")
 
