@@ -40,6 +40,18 @@ def test_the_smallest_set_of_settings(project, explain, profile, cause, words, l
 
 
 @pytest.mark.slow
+def test_a_passed_variable_is_bisected_and_never_stored(project, explain):
+    project.env |= {"TILE": "4-" + "kept-private", "XRUN_CACHE": str(project.folder.parent / "cache")}
+    profiles = {"debug": {"pass_env": ["TILE"]}, "other": {"env": {"TILE": "8"}}}
+    project.write({"main.c": SETTINGS}).matrix("host", profiles, tool=command_suite())
+    (found,) = explain()
+    assert found["cause"] == "environment" and found["evidence"].startswith("with TILE as it is there")
+    files = [path for path in project.folder.parent.rglob("*") if path.is_file()]
+    assert any("experiments-" in str(path) for path in files)
+    assert not [path for path in files if b"kept-private" in path.read_bytes()]
+
+
+@pytest.mark.slow
 def test_an_overrides_flag_counts_too(project, explain):
     suite = command_suite(flags="-DWIDE", overrides=[{"target": "aarch64", "flags": "-DFAST -g"}])
     project.write({"main.c": SETTINGS}).matrix(["x86_64", "aarch64"], tool=suite)

@@ -9,8 +9,10 @@ slow = pytest.mark.slow
 
 RACE = """
     #include <pthread.h>
+    #include <unistd.h>
     static int total;
     static void *add(void *unused) {
+        usleep(200000); /* ThreadSanitizer can miss two accesses at the very same moment */
         return total ? unused : 0;
     }
     int main(void) {
@@ -74,7 +76,7 @@ def suite_for(text, **keys):
 @pytest.mark.parametrize(
     ("profile", "text", "cause", "line"),
     [
-        ("tsan", RACE, "data-race", 4),
+        ("tsan", RACE, "data-race", 6),
         ("asan", FREED, "use-after-free", 5),
         ("hardened", INDEX, "out-of-bounds", 5),
         pytest.param("asan", LEAK, "memory-leak", 3, marks=slow),

@@ -3,9 +3,9 @@
 import pickle
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from xrun.build.eviction import mark_used
 from xrun.cache import digest, key, write_atomically
@@ -47,17 +47,18 @@ class Notebook:
         """Like `kept`, for a rerun and its outputs. The cell is not stored, since it has the values of `pass_env`."""
         spool = self.session.spool
 
-        def with_outputs() -> tuple[Rerun, list[bytes]]:
+        def with_outputs() -> tuple[dict[str, Any], list[bytes]]:
             rerun = run()
             names = [name for output in rerun.outputs for name in (output.digest, output.unwritten) if name]
-            return replace(rerun, cell=replace(cell, passed={})), [spool.get(name) for name in names]
+            values = {each.name: getattr(rerun, each.name) for each in fields(rerun) if each.name != "cell"}
+            return values, [spool.get(name) for name in names]
 
-        rerun, outputs = self.kept(
-            (about, cell), with_outputs, lambda found: found[0].result.status is not Status.ERROR
+        values, outputs = self.kept(
+            (about, cell), with_outputs, lambda found: found[0]["result"].status != Status.ERROR
         )
         for data in outputs:
             spool.put(data)
-        return replace(rerun, cell=cell)
+        return Rerun(**values, cell=cell)
 
     @property
     def _folder(self) -> Path:

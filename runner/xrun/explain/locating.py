@@ -1,8 +1,10 @@
 """Finds the line for a cause: by a trace, by the backtrace, or by giving a flag to one file and function at a time."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from xrun.errors import Cancelled, XrunError
+from xrun.explain.diagnostics import link_time_warnings
 from xrun.explain.inquiry import Evidence, Inquiry, Pair, Weight, at_crash
 from xrun.explain.narrowing import files_needing_flags, functions_needing_flags
 from xrun.explain.trace.comparison import Traced
@@ -37,7 +39,20 @@ def locate(q: Inquiry, evidence: Evidence, provisional: Location | None = None) 
         location = replace(location, evidence=at_crash(q, location.evidence))
     # Of the many values that an optimisation changes, the first is no more likely to matter than any other.
     is_doubtful = not is_sure and not evidence.source and evidence.pair is not None and evidence.pair.needs_optimiser
-    return _by_flags(q, location) if evidence.cure and (is_doubtful or not location.evidence.source) else location
+    if evidence.cure and (is_doubtful or not location.evidence.source):
+        location = _by_flags(q, location)
+    return (
+        _by_warning(q, location) if evidence.weight is Weight.CONFIRMED and not location.evidence.source else location
+    )
+
+
+def _by_warning(q: Inquiry, location: Location) -> Location:
+    """The last resort. The compiler may see what a trace cannot, such as a format that does not fit its argument."""
+    with suppress(XrunError):
+        if "build" in q.plan.experiments and not q.varies and (warned := link_time_warnings(q)).source:
+            detail = f"{location.evidence.detail}; {warned.detail}"
+            return replace(location, evidence=replace(location.evidence, detail=detail, source=warned.source))
+    return location
 
 
 def _not_tried(experiment: str, error: XrunError) -> Trial:

@@ -31,7 +31,8 @@ static void run_region(void *region) {
     void __real_##name(void *) WEAK;                                                                                   \
     HIDDEN void __wrap_##name(void *argument) { before, __real_##name(argument), after; }
 #define BARRIER(name) AROUND(name, __tsan_release(&xrun_team), __tsan_acquire(&xrun_team))
-#define LOCK(start, end) AROUND(start, (void)0, __tsan_acquire(&xrun_lock)) AROUND(end, __tsan_release(&xrun_lock), (void)0)
+#define LOCK(start, end)                                                                                               \
+    AROUND(start, (void)0, __tsan_acquire(&xrun_lock)) AROUND(end, __tsan_release(&xrun_lock), (void)0)
 
 REGION(GOMP_parallel)
 REGION(GOMP_parallel_sections)

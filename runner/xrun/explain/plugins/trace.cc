@@ -74,7 +74,7 @@ static tree runtime_function(const char *name, tree type) {
 }
 
 static tree note_integer, note_float, note_double;
-static const ggc_root_tab kept_from_the_collector[] = {
+static ggc_root_tab kept_from_the_collector[] = {
     {&note_integer, 1, sizeof(tree), &gt_ggc_mx_tree_node, &gt_pch_nx_tree_node},
     {&note_float, 1, sizeof(tree), &gt_ggc_mx_tree_node, &gt_pch_nx_tree_node},
     {&note_double, 1, sizeof(tree), &gt_ggc_mx_tree_node, &gt_pch_nx_tree_node},
@@ -182,9 +182,9 @@ class Tracer {
         } else if (INTEGRAL_TYPE_P(type) && TYPE_PRECISION(type) <= 64) {
             // A plain char counts as its byte. Its sign then first shows where the code makes a number of it.
             tree own = type == char_type_node ? converted(unsigned_char_type_node, value) : value;
-            std::string name_of_type = (TYPE_UNSIGNED(TREE_TYPE(own)) ? "u" : "i") + std::to_string(TYPE_PRECISION(type));
+            std::string short_name = (TYPE_UNSIGNED(TREE_TYPE(own)) ? "u" : "i") + std::to_string(TYPE_PRECISION(type));
             tree wide = converted(long_long_integer_type_node, own);
-            result = converted(type, noted(note_integer, wide, kind, name_of_type, name, detail));
+            result = converted(type, noted(note_integer, wide, kind, short_name, name, detail));
         } else if (type == float_type_node) {
             result = noted(note_float, value, kind, "f32", name, detail);
         } else if (SCALAR_FLOAT_TYPE_P(type) && !DECIMAL_FLOAT_TYPE_P(type)) {
@@ -225,7 +225,8 @@ class Tracer {
 
     void trace_variable(tree variable) {
         bool is_result = returned.count(variable);
-        if (!is_gimple_reg(variable) || TREE_CODE(variable) == SSA_NAME || (is_temporary(variable) && !is_result)) return;
+        if (!is_gimple_reg(variable) || TREE_CODE(variable) == SSA_NAME || (is_temporary(variable) && !is_result))
+            return;
         bool is_assignment = is_gimple_assign(statement);
         tree_code operation = is_assignment ? gimple_assign_rhs_code(statement) : CALL_EXPR;
         if (operation == MULT_EXPR && products.count(variable)) return;
@@ -302,6 +303,6 @@ int plugin_init(plugin_name_args *plugin, plugin_gcc_version *compiler) {
     // At this point OpenMP's regions have become functions, and nothing has been optimised yet.
     register_pass_info position = {new TracePass, "ssa", 1, PASS_POS_INSERT_BEFORE};
     register_callback(plugin->base_name, PLUGIN_PASS_MANAGER_SETUP, NULL, &position);
-    register_callback(plugin->base_name, PLUGIN_REGISTER_GGC_ROOTS, NULL, const_cast<ggc_root_tab *>(kept_from_the_collector));
+    register_callback(plugin->base_name, PLUGIN_REGISTER_GGC_ROOTS, NULL, kept_from_the_collector);
     return 0;
 }
