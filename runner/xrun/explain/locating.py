@@ -41,9 +41,7 @@ def locate(q: Inquiry, evidence: Evidence, provisional: Location | None = None) 
     is_doubtful = not is_sure and not evidence.source and evidence.pair is not None and evidence.pair.needs_optimiser
     if evidence.cure and (is_doubtful or not location.evidence.source):
         location = _by_flags(q, location)
-    return (
-        _by_warning(q, location) if evidence.weight is Weight.CONFIRMED and not location.evidence.source else location
-    )
+    return location if location.evidence.source else _by_warning(q, location)
 
 
 def _by_warning(q: Inquiry, location: Location) -> Location:

@@ -20,7 +20,7 @@ from xrun.toolchains.tools import Needs, first_line
 
 def with_local_gcc(cell: Cell) -> Cell:
     """The cell on this machine and with GCC, where a plugin can be loaded. Usually that is the cell as it is."""
-    if cell.backend != "auto" and not backend_of(cell).is_local:
+    if not backend_of(cell).is_local:
         cell = backend_of(cell).to_local(cell)
     is_clang = any("clang" in word for word in cell.target.compiler)
     return cell.with_target(compiler=("gcc",), cxx=()) if is_clang else cell
