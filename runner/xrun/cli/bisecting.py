@@ -10,9 +10,12 @@ from xrun.record.model import CaseResult, Status
 from xrun.reports.progress import progress
 from xrun.reports.terminal import Terminal
 from xrun.reports.wording import one_line
-from xrun.repro.commits import BAD, GOOD, SKIP, Repository, Scratch, Verdict
+from xrun.repro.commits import BAD, GOOD, SKIP, Repository, Scratch
 from xrun.repro.reproduction import find_case, reproduce, runs_needed
 from xrun.session import Session
+
+Verdict = tuple[str, str]
+"""GOOD, BAD or SKIP, with the reason."""
 
 _WORDS = {GOOD: "passes", BAD: "fails", SKIP: "skipped"}
 
@@ -32,14 +35,14 @@ def bisect_run(
             raise Mistake(f"--good {good} must be an earlier commit in the history of {bad}")
         scratch = Scratch.of(project, Path(session.local.work, "bisect", project.root.name))
 
-        def test(commit: str) -> Verdict:
+        def test(commit: str) -> str:
             scratch.check_out(commit)
             word, why = _verdict(stored, case, scratch, jobs)
             terminal.prose(f"{project.title(commit)}: {_WORDS[word]}" + (f" ({why})" if why else ""), style="dim")
-            return word, why
+            return word
 
         for commit, given, wanted in zip(ends[::-1], (bad, good), (BAD, GOOD), strict=True):
-            if (word := test(commit)[0]) != wanted:
+            if (word := test(commit)) != wanted:
                 terminal.prose(_unusable_end(given, word, wanted), style="yellow")
                 return Exit.ERROR
         found = scratch.first_bad(*ends, test)

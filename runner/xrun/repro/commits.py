@@ -1,4 +1,4 @@
-"""Finds the commit that brought a finding. Git chooses the commits, in a clone beside the user's checkout."""
+"""Finds the commit that brought a finding. Git chooses the commits, in a scratch clone."""
 
 import os
 import re
@@ -11,8 +11,6 @@ from xrun.errors import Mistake, Unavailable
 from xrun.machines.base import Command, Finished, Machine
 
 GOOD, BAD, SKIP = "good", "bad", "skip"
-Verdict = tuple[str, str]
-"""One of those words, with the reason."""
 
 
 def _git(machine: Machine, folder: Path, *arguments: object) -> Finished:
@@ -82,12 +80,15 @@ class Scratch:
                 (root / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(source / name, root / name)
 
-    def first_bad(self, good: str, bad: str, test: Callable[[str], Verdict]) -> list[str]:
-        """The first bad commit. If skipped commits hide it, all that it may be, with the oldest first."""
+    def first_bad(self, good: str, bad: str, test: Callable[[str], str]) -> list[str]:
+        """The first bad commit. If skipped commits hide it, all that it may be, with the oldest first.
+
+        `test` says of a commit whether it is GOOD or BAD, or is to be skipped.
+        """
         said = self._bisect("start", "--no-checkout", bad, good)
         while "first bad commit" not in said:
             commit = self.clone.commit("BISECT_HEAD")
-            said = self._bisect(test(commit)[0], commit)
+            said = self._bisect(test(commit), commit)
         candidates = ["refs/bisect/bad", "--not", "--glob=refs/bisect/good-*"]
         return self.clone.git("rev-list", "--reverse", *candidates).split()
 

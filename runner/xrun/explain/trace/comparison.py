@@ -106,8 +106,9 @@ class Comparison:
                 decisive = Replayer(self._ours.trace, self._theirs.trace, complete, self._replay).first_that_matters()
         first = next((each for each in found if decisive and each.site is decisive.site), None)
         # Values that come in the order of threads cannot be replayed, so a later line is the first to cure the case.
-        if first and any(each.clock < first.clock and not (each.is_ordered or each.is_in_last_bits) for each in found):
-            first, decisive = next(each for each in found if not (each.is_ordered or each.is_in_last_bits)), None
+        unordered = next((each for each in found if not (each.is_ordered or each.is_in_last_bits)), None)
+        if first and unordered and unordered.clock < first.clock:
+            first, decisive = unordered, None
         telling = [each for each in found if self._last_bits_count or not each.is_in_last_bits] or found
         first = first or next(iter(telling), None)
         return self._with_own_code(first, found, matters=decisive is not None)
