@@ -21,12 +21,23 @@ def matches(name: str, globs: Iterable[str]) -> bool:
 def matches_case(case: str, globs: Iterable[str], parent: str = "") -> bool:
     """A kernel's name stands for all of its cases, so `dot` matches `dot[n=17]`.
 
-    In the same way, a test's name stands for all of its sub-tests. For a sub-test, `parent` is that name.
+    In the same way, a test's name stands for all of its sub-tests. For a sub-test, `parent` is that name. A pytest id
+    such as `FILE::CLASS::NAME[1]` also answers to `FILE::CLASS` and to `NAME`.
     """
     globs = tuple(globs)
     if parent and matches(parent, globs):
         return True
+    if parent and case.startswith(f"{parent}::"):
+        path, bracket, parameters = case.partition("[")
+        outer, _, name = path.rpartition("::")
+        if matches(outer, globs) or matches(name, globs) or matches(name + bracket + parameters, globs):
+            return True
     return matches(case, globs) or (case.endswith("]") and case.partition("[")[0] in globs)
+
+
+def is_part_of(case: str, whole: str) -> bool:
+    """Whether a name is that of a sub-test of `whole`, or of a test in the Python file `whole`."""
+    return case.startswith((f"{whole}/", f"{whole}::"))
 
 
 def may_match_inside(test: str, glob: str) -> bool:

@@ -18,6 +18,7 @@ SUITE_KINDS = {
     "cmake": ("xrun.suites.cmake.settings:CMakeSuite", "xrun.suites.cmake.plan:CMakePlan"),
     "meson": ("xrun.suites.meson.settings:MesonSuite", "xrun.suites.meson.plan:MesonPlan"),
     "autotools": ("xrun.suites.autotools.settings:AutotoolsSuite", "xrun.suites.autotools.plan:AutotoolsPlan"),
+    "pytest": ("xrun.suites.python.settings:PytestSuite", "xrun.suites.python.plan:PytestPlan"),
     "command": ("xrun.suites.command.settings:CommandSuite", "xrun.suites.command.plan:CommandPlan"),
 }
 """The settings class and the plan class of each kind. A suite is of the first kind whose `marker` key it has."""

@@ -31,7 +31,7 @@ class ExpressionSuite(Suite):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ExpressionPlan(Plan[ExpressionSuite]):
-    experiments = ("run",)  # `observe` does not pass an experiment's flags to the compiler
+    why_not_rebuilt = "`observe` does not pass an experiment's flags to the compiler"
 
     def cases(self, cell):
         return list(self.suite.expressions)

@@ -16,7 +16,7 @@ from xrun.matrix.cells import Cell
 from xrun.matrix.model import Target
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
-from xrun.toolchains.libraries import Libraries, files_to_ship, loader_in
+from xrun.toolchains.libraries import Libraries, Purpose, files_to_ship, loader_in
 from xrun.toolchains.setup import CellSetup, Launcher, launcher_for, linkage_for, setup_on
 from xrun.toolchains.tools import Needs, find_programs, qemu_names
 
@@ -44,9 +44,11 @@ class Ssh(Backend):
         # Packages that have only headers or static libraries, such as most test frameworks, are not needed to run.
         needed_to_run = bool(needs.packages) and loader_in(root, cell.arch) is not None
         linkage = linkage_for(target, needs if needed_to_run else replace(needs, packages=()), elsewhere=True)
+        linkage = "dynamic" if needs.runs_packages else linkage
         if needs.packages and (builds_there or linkage == "dynamic" or not needed_to_run):
-            libraries = Libraries(machine.work / f"libraries-{root.name[-8:]}-{builds_there:d}", cell.arch)
-            _send_libraries(session, machine, root, libraries, for_building=builds_there)
+            purpose: Purpose = "all" if needs.runs_packages else "building" if builds_there else "running"
+            libraries = Libraries(machine.work / f"libraries-{root.name[-8:]}-{purpose[0]}", cell.arch)
+            _send_libraries(session, machine, root, libraries, purpose)
         if builds_there:
             _require_programs(machine, needs)
             setup = setup_on(session, machine, cell, find_arch(machine.uname), "host", libraries)
@@ -99,8 +101,8 @@ def _require_programs(machine: Machine, needs: Needs) -> None:
 
 
 @once_per_session
-def _send_libraries(session: Session, machine: Machine, root: Path, there: Libraries, *, for_building: bool) -> None:
-    machine.put(there.root, files_to_ship(root, for_building=for_building))
+def _send_libraries(session: Session, machine: Machine, root: Path, there: Libraries, purpose: Purpose) -> None:
+    machine.put(there.root, files_to_ship(root, purpose))
 
 
 def _host_of(session: Session, target: Target) -> "SshMachine":

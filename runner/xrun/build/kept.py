@@ -44,10 +44,12 @@ class KeptFolder:
             if isinstance(content, Path) and content.stat().st_mode & 0o100:
                 self._digests[name] += " executable"
 
-    def add(self, files: Mapping[str, bytes]) -> None:
+    def add(self, files: Mapping[str, Content]) -> None:
         """Add files of xrun's own, which `restore` will copy into the folder beside the sources."""
         self.files |= files
-        self._digests |= {name: digest(text) for name, text in files.items()}
+        for name, each in files.items():
+            data = each.read_bytes() if isinstance(each, Path) else each
+            self._digests[name] = digest(data) if isinstance(data, bytes) else repr(data)
 
     def path(self, name: str) -> str:
         return f"{self.root}/{name}"

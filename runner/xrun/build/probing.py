@@ -17,10 +17,11 @@ from xrun.machines.base import Command, Finished
 from xrun.matrix.cells import Cell
 from xrun.record.model import CellResult
 from xrun.session import Session, once_per_session
+from xrun.toolchains.cpuinfo import cpuinfo
 from xrun.toolchains.setup import CellSetup
 from xrun.toolchains.tools import first_line, widest_sve
 
-_NOT_TRAITS = ("ndebug", "feature", "end")
+_NO_TRAIT = re.compile(r"(ndebug|feature|end)$|raw_")
 
 
 def facts_from_matrix(cell: Cell) -> CellResult:
@@ -67,6 +68,15 @@ def emulator_lines(session: Session, cell: Cell, setup: CellSetup) -> tuple[str,
     """
     lines = _run(session, cell, setup).stderr.text.splitlines(keepends=True) if setup.launcher.prefix else []
     return tuple(sorted({line for line in lines if line.strip()}, key=len, reverse=True))
+
+
+def emulated_cpuinfo(session: Session, cell: Cell, setup: CellSetup) -> str:
+    """What /proc/cpuinfo should hold in a cell that runs under QEMU. It is empty for any other cell."""
+    if not cell.cpu and not cell.target.emulates_with_qemu:
+        return ""
+    printed = _run(session, cell, setup).stdout.text
+    registers = {name: int(value) for name, value in re.findall(r"(?m)^raw_(\w+)=(\d+)", printed)}
+    return cpuinfo(cell.arch, cell.cpu, registers, re.findall(r"(?m)^feature=(.*)", printed))
 
 
 @once_per_session
@@ -138,7 +148,7 @@ def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
         host=setup.host,
         notes=notes,
     )
-    facts.traits = {name: value for name, value in seen.items() if name not in _NOT_TRAITS and not hasattr(facts, name)}
+    facts.traits = {name: value for name, value in seen.items() if not (_NO_TRAIT.match(name) or hasattr(facts, name))}
     facts.error = "; ".join(_unmet_expectations(cell, facts, seen["arch"]))
     return facts
 

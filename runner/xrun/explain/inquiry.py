@@ -94,7 +94,7 @@ class Experiment:
     decisive: bool = False
     """Whether a negative result excludes the cause. If not, it tests only one of the ways in which the cause arises."""
     changes: str = "build"
-    """`build` if it builds the programs in another way, and `run` if it runs the same ones; see `Plan.experiments`."""
+    """`build` if it builds the programs in another way, and `run` if it runs the same ones."""
     despite_variation: bool = False
     """Whether it can be trusted for a case whose result varies from run to run."""
 

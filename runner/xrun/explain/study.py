@@ -34,6 +34,8 @@ def study(stored: StoredRun, rerunner: Rerunner, findings: Sequence[CaseResult],
     with listener.task(name, "running it again"):
         for each in studies:
             _check_steadiness(each)
+            if why := rerunner.plan.why_not_rebuilt:
+                each.others.append(Trial(experiment="other builds", outcome=Weight.NOT_TRIED, detail=why))
     _add_backtraces([each for each in studies if each.is_open and each.inquiry.case.status is Status.CRASHED])
     # An experiment gets a second turn if a later one has removed a difference that may have been in its way.
     for experiment in (*EXPERIMENTS, *EXPERIMENTS):
@@ -119,7 +121,7 @@ def _may_have_been_hidden(attempt: Attempt) -> bool:
 def _try(each: Study, experiment: Experiment) -> None:
     q, had_outputs = each.inquiry, True
     try:
-        if experiment.changes not in q.plan.experiments or not experiment.applies(q):
+        if (experiment.changes == "build" and q.plan.why_not_rebuilt) or not experiment.applies(q):
             return
         q.session.check()
         evidence, had_outputs = experiment.test(q), q.baseline.ran

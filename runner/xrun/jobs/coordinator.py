@@ -161,6 +161,7 @@ class Coordinator:
         """Merge a job's facts into those of its cell. A cell's jobs can end in any order, and in different threads."""
         own_notes = [*job_result.facts.notes, *(f"{job.plan.name}: {note}" for note in job_result.notes)]
         ours = replace(job_result.facts, notes=own_notes, raised=job_result.raised)
+        ours.software = {job.plan.name: job_result.software} if job_result.software else {}
         if job_result.log and self.judge.folder:
             log = keep_build_log(self.judge.folder, job.cell.name, job.plan.name, "\n".join(job_result.log))
             ours.build_logs = {job.plan.name: log}

@@ -30,7 +30,7 @@ trap 'kill -s KILL $guest 2>/dev/null; rm -rf "$folder"' EXIT
 trap exit TERM HUP
 trap : INT
 exec 3<&0
-xrun_qemu -g "$folder/socket" "$program" "$@" <&3 &
+xrun_qemu ${XRUN_QEMU_ROOT:+-L "$XRUN_QEMU_ROOT"} -g "$folder/socket" "$program" "$@" <&3 &
 guest=$!
 while [ ! -S "$folder/socket" ] && kill -0 $guest 2>/dev/null; do sleep 0.02; done
 gdb_on -ex "target remote $folder/socket" -ex "$first" -ex continue -ex 'backtrace 30' -ex "$last" "$program"

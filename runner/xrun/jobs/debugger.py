@@ -53,7 +53,8 @@ class Debugger:
             "gdb": gdb_for(self._job.cell),
             "emulated": "yes" if usual.qemu else "",
             "sysroot": setup.toolchain.runtime or "/",
-            "libraries": ":".join(setup.libraries.folders if setup.libraries else ()),
+            # With "/" among them, GDB also finds a library that was loaded by a path outside the sysroot.
+            "libraries": ":".join([*(setup.libraries.folders if setup.libraries else ()), "/"]),
             "trace": str(self._folder / "trace") if self._job.debugger == "backtrace" else "",
         }
         lines = [f"xrun_{name}={shlex.quote(value)}" for name, value in settings.items()]

@@ -16,6 +16,7 @@ from xrun.compare.text import compare_text, same_text
 from xrun.compare.types import TYPES, to_npy
 from xrun.compare.weakness import Weakness, weakness_of_array, weakness_of_text
 from xrun.errors import Cancelled
+from xrun.jobs.asserted import NO_REFERENCE, comparable
 from xrun.jobs.value_warnings import WeakOutputs, warn_of_values
 from xrun.matrix.cells import suite_in
 from xrun.matrix.model import Suite
@@ -90,6 +91,8 @@ class Judge:
                 if observation.ran:
                     pairs = self._decide(job.plan, suite, observation, candidates, weak)
                     exit_differs = _compare_exits(observation, candidates)
+                elif any(output.asserted for output in observation.outputs):
+                    self._show_differences(job.plan, suite, observation, candidates)
                 if result.status.is_finding:
                     self._keep_data(job.plan, observation)
                     has_failed_check = bool(observation.failed_check) or exit_differs
@@ -120,12 +123,45 @@ class Judge:
                 if cell != first and (rest or theirs.outputs):
                     result.notes.append(f"{cell} stands in as the reference, since {first} gave no output")
                 if cell == result.cell:
-                    return pairs + [Pair(output) for output in rest.values()]
+                    return self._kept(observation, pairs + [Pair(output) for output in rest.values()])
                 others = {each.name: each for each in theirs.outputs if plan.expected(result.case, each.name) is None}
-                return pairs + [Pair(rest.get(name), others.get(name), cell) for name in others | rest]
+                pairs += [Pair(rest.get(name), others.get(name), cell) for name in others | rest]
+                return self._kept(observation, pairs)
+        if any(output.asserted for output in rest.values()):
+            result.left_out |= dict.fromkeys(rest if observation.ran else (), NO_REFERENCE)
+            return pairs
         if rest and is_usable(observation):
             return None
         return pairs + [Pair(output) for output in rest.values()]
+
+    def _kept(self, observation: Observation, pairs: list[Pair]) -> list[Pair]:
+        """Leave out the values of assertions that have nothing steady to be compared with."""
+        kept = []
+        for pair in pairs:
+            if not any(each and each.asserted for each in (pair.got, pair.reference)):
+                kept.append(pair)
+            elif found := comparable(
+                self._spool,
+                observation.result,
+                pair.got,
+                pair.reference,
+                is_reference=not pair.against,
+                ran=observation.ran,
+            ):
+                kept.append(Pair(*found, pair.against))
+        return kept
+
+    def _show_differences(self, plan: Plan, suite: Suite, observation: Observation, candidates: Candidates) -> None:
+        """For a test that has failed, compare what it had produced until then. That does not change its status."""
+        result = observation.result
+        for pair in self._pairs(plan, observation, candidates) or ():
+            judged = self._compare_once(plan, suite, result.case, pair)
+            result.outputs.append(judged.result)
+            result.suspected += judged.suspected
+        if problems := [
+            f"{each.name}: {each.problem} from {each.against}" for each in result.outputs if each.mismatched
+        ]:
+            result.notes.append("; ".join(problems[:3]))
 
     def _decide(
         self, plan: Plan, suite: Suite, observation: Observation, candidates: Candidates, weak: WeakOutputs
@@ -134,7 +170,7 @@ class Judge:
         result = observation.result
         pairs = self._pairs(plan, observation, candidates)
         problems, compared, equal = [], False, True
-        for pair in pairs or [Pair(output) for output in observation.outputs]:
+        for pair in pairs if pairs is not None else [Pair(output) for output in observation.outputs]:
             judged = self._compare_once(plan, suite, result.case, pair)
             result.outputs.append(judged.result)
             result.suspected += judged.suspected
@@ -162,6 +198,8 @@ class Judge:
     def _compare_once(self, plan: Plan, suite: Suite, case: str, pair: Pair) -> _Judged:
         """Compare a pair and cache the result, so that cells which produce the same bits share one comparison."""
         tolerance = plan.tolerance(suite, case, pair.name)
+        if pair.got and pair.got.asserted and not suite.tolerance:
+            tolerance = pair.got.asserted.tolerance
         bounds = id(tolerance) if isinstance(tolerance.atol, np.ndarray) else tolerance.atol
         name = (plan.name, case, pair, tolerance.ulp, bounds, tolerance.rtol, tolerance.cosine, tolerance.nan_bits)
         with self._reading_text if pair.got and pair.got.dtype == "text" else nullcontext():

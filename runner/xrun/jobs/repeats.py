@@ -25,10 +25,10 @@ def judge_repeats(
     def first_run(case: str) -> Iterator[tuple[str, Observation]]:
         yield _FIRST_RUN, by_case[case]
 
-    def status(as_job: Job, observation: Observation, against: Candidates) -> Status:
-        return draft.judge(as_job, [replace(observation, result=deepcopy(observation.result))], against)[0].status
+    def drafted(as_job: Job, observation: Observation, against: Candidates) -> CaseResult:
+        return draft.judge(as_job, [replace(observation, result=deepcopy(observation.result))], against)[0]
 
-    statuses = {name: status(job, each, candidates) for name, each in by_case.items()}
+    firsts = {name: drafted(job, each, candidates) for name, each in by_case.items()}
     worse: dict[str, Observation] = {}
     drifted: dict[str, Observation] = {}
     varied, runs = Counter[str](), 1
@@ -37,10 +37,13 @@ def judge_repeats(
         for name, original in by_case.items():
             absent = Observation(job.result(name, Status.ERROR, "missing: its first run had this case"))
             again = job_result.observations.get(name) or absent
-            now, before = status(job, again, candidates), statuses[name]
+            now, before = drafted(job, again, candidates).status, firsts[name].status
             if _rank(now) > _rank(before):
                 worse.setdefault(name, again)
-            if again.ran and original.ran and status(against_itself, again, first_run) is Status.DIFFERS:
+            again = replace(
+                again, outputs=tuple(each for each in again.outputs if each.name not in firsts[name].left_out)
+            )
+            if again.ran and original.ran and drafted(against_itself, again, first_run).status is Status.DIFFERS:
                 drifted.setdefault(name, again)
                 varied[name] += 1
             elif Status.ERROR not in (now, before) and _outcome(now) != _outcome(before):

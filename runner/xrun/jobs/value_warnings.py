@@ -12,6 +12,7 @@ import numpy as np
 
 from xrun.compare.types import TYPES, bits_of
 from xrun.compare.weakness import Weakness
+from xrun.matrix.cells import suite_in
 from xrun.record.model import RaisedWarning
 from xrun.suites.base import Job, Observation, Output
 from xrun.suites.plan import Plan
@@ -32,6 +33,10 @@ def warn_of_values(job: Job, observations: list[Observation], weak: WeakOutputs)
     for observation in observations:
         compared = {each.name for each in observation.result.outputs if each.against and not each.problem}
         for output in (each for each in observation.outputs if each.name in compared):
+            # Tests often assert that something is zero, empty or NaN. Only the suite's own tolerance may be at fault.
+            is_too_wide = weak.get((observation.result.case, output.name)) is Weakness.WIDE_TOLERANCE
+            if output.asserted and not (is_too_wide and suite_in(job.cell, job.plan.suite).tolerance):
+                continue
             if found := finder.warning(observation, output):
                 kind, message, remedy = found
                 observation.result.raised.append(

@@ -38,6 +38,19 @@ class Slots:
                 self._free += taken
                 self._changed.notify_all()
 
+    @contextmanager
+    def spare(self) -> Iterator[bool]:
+        """Hold a slot if one is free and nobody is waiting, and yield whether that was so."""
+        with self._changed:
+            is_taken = self._free > 0 and not self._queue
+            self._free -= is_taken
+        try:
+            yield is_taken
+        finally:
+            with self._changed:
+                self._free += is_taken
+                self._changed.notify_all()
+
     def _acquire(self, wanted: int, stop: threading.Event, timeout: float) -> int:
         ticket, end = object(), time.monotonic() + timeout
         with self._changed:

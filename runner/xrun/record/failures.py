@@ -8,7 +8,7 @@ from pathlib import Path
 
 from xrun.cache import cache_root, key, locked, write_atomically
 from xrun.errors import Mistake
-from xrun.globs import matches_case
+from xrun.globs import is_part_of, matches_case
 from xrun.phrases import some_of
 from xrun.record import folder as run_folder
 from xrun.record import history
@@ -102,7 +102,7 @@ def _unresolved(failures: Iterable[Failure], results: Results) -> list[Failure]:
                 return "case" not in results.selection
             if failure.key in split:  # its sub-tests have run, and any of them that fails is a failure of its own
                 return matches_case(failure.case, results.selection.get("case", ["*"]))
-            if any(each.key[:2] == failure.key[:2] and failure.case.startswith(f"{each.case}/") for each in broken):
+            if any(each.key[:2] == failure.key[:2] and is_part_of(failure.case, each.case) for each in broken):
                 return False
             unlisted = (failure.cell, failure.suite, WHOLE_SUITE) in cases or failure.case in suite.sweeps_left_out
             return whole_matrix and not unlisted and failure.reproducible_with(results.seed)

@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 FORMAT_VERSION = 1
 WHOLE_SUITE = "(all)"
 """The name of the one case that stands for a suite whose cases could not be listed."""
+VARIES = "they vary between two runs of the reference"
+"""One of the reasons in `CaseResult.left_out`."""
 
 
 class Status(StrEnum):
@@ -224,9 +226,11 @@ class CaseResult:
     status: Status
     message: str = ""
     outputs: list[OutputResult] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
+    """The arrays that it passed to assertions and that were not compared, each with the reason."""
     kernel: str = ""
     parent: str = ""
-    """For a sub-test, the test that it is part of. The case is then called PARENT/SUBTEST."""
+    """For a sub-test, the test that it is part of. The case is then called PARENT/SUBTEST, or by pytest FILE::TEST."""
     path: str = ""
     """The code path that the kernel said it took."""
     seconds: float = 0.0
@@ -319,6 +323,8 @@ class CellResult:
     """The globs of its target's `expect.paths`."""
     build_logs: dict[str, str] = field(default_factory=dict)
     """By suite, the file in the run folder that has the commands and the output of its build."""
+    software: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By suite, the versions of Python and of its packages."""
     traits: dict[str, str] = field(default_factory=dict)
     """Whatever the probe reported that has no field of its own, such as `page_size`."""
 
@@ -331,7 +337,14 @@ class CellResult:
         notes = dict.fromkeys(note for cell in cells for note in cell.notes)
         raised = dict.fromkeys(warning for cell in cells for warning in cell.raised)
         logs = dict(sorted(item for cell in cells for item in cell.build_logs.items()))
-        return replace(self, notes=list(notes), raised=sorted(raised, key=lambda each: each.suite), build_logs=logs)
+        software = {suite: versions for cell in cells for suite, versions in cell.software.items()}
+        return replace(
+            self,
+            notes=list(notes),
+            raised=sorted(raised, key=lambda each: each.suite),
+            build_logs=logs,
+            software=dict(sorted(software.items())),
+        )
 
 
 @dataclass(slots=True, kw_only=True)

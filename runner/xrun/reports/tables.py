@@ -92,9 +92,13 @@ _PROBES: dict[str, Callable[[CellResult], str]] = {
 
 
 def probes(cells: list[CellResult]) -> dict[str, list[str]]:
-    """Return a row for each fact that some cell has: its label, and its value in every cell. Traits come last."""
+    """Return a row for each fact that some cell has: its label, and its value in every cell. Versions come last."""
     facts = {name: [read(cell) for cell in cells] for name, read in _PROBES.items()}
     for name in sorted({name for cell in cells for name in cell.traits}):
         label = name.replace("_", " ").capitalize()
         facts[f"{label} ({name})" if label in facts else label] = [cell.traits.get(name, "") for cell in cells]
+    for suite in dict.fromkeys(suite for cell in cells for suite in cell.software):
+        versions = [cell.software.get(suite, {}) for cell in cells]
+        for name in dict.fromkeys(name for each in versions for name in each):
+            facts[f"{suite}: {name}"] = [each.get(name, "") for each in versions]
     return {name: values for name, values in facts.items() if any(values)}

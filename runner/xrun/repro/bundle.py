@@ -22,6 +22,7 @@ from xrun.repro.private import private_files
 from xrun.repro.reproduction import Reproduction
 from xrun.repro.symptoms import symptoms
 from xrun.suites.script import RUN, ReproScript, compiler
+from xrun.toolchains import debian
 from xrun.toolchains.libraries import Libraries
 from xrun.toolchains.setup import launcher_for
 from xrun.toolchains.tools import compilers_for, qemu_names
@@ -60,7 +61,7 @@ def _default_variables(script: ReproScript) -> dict[str, str]:
     commands = {compiler(language): words for language, words in compilers_for(target, host_arch()).commands.items()}
     found = {name[1:]: shlex.quote(" ".join([*words, *sysroot])) for name, words in commands.items() if name in text}
     if libraries := script.context.setup.libraries and Libraries(PurePosixPath("$LIBRARIES"), arch):
-        found["LIBRARIES"] = "''"
+        found["LIBRARIES"] = '"$PWD/packages"' if script.packages else "''"
     if cross:
         found["SYSROOT"] = shlex.quote(str(target.sysroot or f"/usr/{arch.triplet}"))
     if target.emulator and not target.emulates_with_qemu:
@@ -150,6 +151,8 @@ def write_bundle(found: Reproduction, script: ReproScript, folder: Path, summary
         "debian": cell.arch.debian,
     }
     files: dict[str, Content] = dict(script.files)
+    if script.packages:
+        files[debian.SCRIPT.name] = debian.SCRIPT
     if is_over_memory:
         files[FUNCTIONS.name] = FUNCTIONS
     for name in (SCRIPT, "REPORT.md"):

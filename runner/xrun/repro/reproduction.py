@@ -21,7 +21,9 @@ def find_case(results: Results, cell: str, name: str) -> CaseResult:
     own = [case for case in results.cases if case.cell == cell]
     found = [case for case in own if f"{case.suite}/{case.case}" == name] or [c for c in own if c.case == name]
     found = found or [case for case in own if name in (case.suite, case.parent, f"{case.suite}/{case.parent}")]
-    found = found or [case for case in own if case.parent and case.case == f"{case.parent}/{name}"]
+    found = found or [
+        case for case in own if case.parent and case.case in (f"{case.parent}/{name}", f"{case.parent}::{name}")
+    ]
     if len(found) == 1:
         return found[0]
     if found:

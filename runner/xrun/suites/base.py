@@ -11,7 +11,7 @@ from typing_extensions import TypeVar
 from xrun.build.flags import flags_of
 from xrun.build.probing import emulator_lines
 from xrun.build.reporting import BuildReporter
-from xrun.globs import matches_case, may_match_inside
+from xrun.globs import is_part_of, matches_case, may_match_inside
 from xrun.machines.base import Command, Deadline, Ending, Machine, Sink
 from xrun.matrix.cells import DEFAULT_MEMORY, Cell
 from xrun.matrix.model import Suite
@@ -20,6 +20,7 @@ from xrun.session import Session
 from xrun.suites.endings import sanitizer_report, without_notices
 from xrun.suites.exits import ProgramExit
 from xrun.suites.programs import Program, described
+from xrun.tolerance import Tolerance
 from xrun.toolchains.setup import CellSetup, Launcher
 from xrun.warning_kinds import WarningKind
 
@@ -31,6 +32,18 @@ S = TypeVar("S", bound=Suite, default=Suite, covariant=True)
 
 PRINTED_LIMIT = 8192
 """The most bytes that are kept of what one case prints."""
+
+
+@dataclass(slots=True)
+class Asserted:
+    """What is known of values that a test passed to an assertion."""
+
+    tolerance: Tolerance
+    """The assertion's own."""
+    calls: int
+    """How often it was made. With more than one, the output's first axis counts them."""
+    varies: bool = False
+    """Whether a second run in the same cell gave other values."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +62,7 @@ class Output:
     """True if no tolerance applies, because the elements are truth values or bytes of unknown meaning."""
     ignored: str = ""
     """What the suite's `ignore` patterns removed from the text, if that was "everything" or "every number"."""
+    asserted: Asserted | None = field(default=None, compare=False)
 
 
 @dataclass(slots=True)
@@ -139,6 +153,8 @@ class JobResult:
     """Each command of the build, with its output."""
     built: list[str] = field(default_factory=list)
     """What the build tool was asked for, if that was less than the whole project. A bundle asks for the same."""
+    software: dict[str, str] = field(default_factory=dict)
+    """The versions of what the cases ran with, such as Python and its packages."""
     programs: dict[str, Program] = field(default_factory=dict)
     """The programs and shared libraries that the build made, by names that do not depend on its flags."""
 
@@ -151,7 +167,7 @@ class JobResult:
             return replace(worst, result=replace(worst.result, case=case, parent=""), outputs=())
         split = {each.result.parent for each in self.observations.values()}
         for name, each in self.observations.items():
-            if case.startswith(f"{name}/") and not each.ran and (name not in split or each.result.needs_attention):
+            if is_part_of(case, name) and not each.ran and (name not in split or each.result.needs_attention):
                 return each
         return self.observations.get(WHOLE_SUITE)
 

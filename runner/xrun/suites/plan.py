@@ -46,8 +46,6 @@ class Plan(ABC, Generic[S]):
     """Whether xrun makes the inputs of its cases, and so can save and shrink them."""
     cases_have_own_flags: ClassVar[bool] = False
     """Whether a case may be optimised although the cell's flags do not ask for that."""
-    experiments: ClassVar[tuple[str, ...]] = ("build", "run")
-    """What `explain` may change: how its programs are built, and how they are run."""
     probe = staticmethod(probe)
     """Finds out what a cell really is, before any case runs in it. This one describes the CPU."""
 
@@ -130,6 +128,11 @@ class Plan(ABC, Generic[S]):
     @abstractmethod
     def write_script(self, script: ReproScript[S]) -> None:
         """Add the files and the shell commands that build and run one case without xrun."""
+
+    @property
+    def why_not_rebuilt(self) -> str:
+        """Why `explain` cannot build the code under test in another way. It is empty if it can."""
+        return ""
 
     def with_saved_inputs(self, session: Session, run_folder: Path, cases: Sequence[CaseResult]) -> Self:
         """A plan in which these cases have the inputs that they had in a stored run. It may lack the other cases."""

@@ -44,6 +44,10 @@ class ReproScript(Generic[S]):
     files: dict[str, Content] = field(default_factory=dict)
     roots: dict[str, str] = field(default_factory=dict)
     """Folders of this machine, and the variables that stand for them in the commands."""
+    fillings: list[str] = field(default_factory=list)
+    """The commands that put the real tools and folders into the scripts in $WORK/bin."""
+    packages: tuple[str, ...] = ()
+    """Debian's packages for the target that a bundle unpacks by itself, since they cannot be installed on a host."""
     print_bits: Callable[[OutputResult, Element], str] | None = None
     """Gives a command that prints the bits of one element, for outputs that are neither stdout nor files."""
     ignores_text: bool = False

@@ -98,7 +98,8 @@ def _unpack(session: Session, packages: tuple[str, ...], arch: str, mode: str, f
     try:
         shutil.rmtree(partial, ignore_errors=True)
         with session.listener.task(task, "reading package lists"):
-            ending = session.local.stream(Command(argv, timeout=3600, slots=0), show, stderr)
+            env = {"PATH": f"{os.environ.get('PATH', os.defpath)}:{os.path.dirname(sys.executable)}"}
+            ending = session.local.stream(Command(argv, env=env, timeout=3600, slots=0), show, stderr)
         if not ending.ok:
             raise _cannot_fetch(what, stderr, ending)
         finish(partial, folder)
@@ -106,10 +107,15 @@ def _unpack(session: Session, packages: tuple[str, ...], arch: str, mode: str, f
         shutil.rmtree(partial, ignore_errors=True)
 
 
+def _is_listed(path: Path) -> bool:
+    """Python checks its own byte code, and may write it again."""
+    return path.name != _MANIFEST and path.parent.name != "__pycache__"
+
+
 def finish(partial: Path, folder: Path) -> None:
     """Give a complete tree its manifest, and move it to its place."""
     paths = [Path(parent, name) for parent, _, names in os.walk(partial) for name in names]
-    stamps = {str(path.relative_to(partial)): _stamp(str(path)) for path in paths if path.name != _MANIFEST}
+    stamps = {str(path.relative_to(partial)): _stamp(str(path)) for path in paths if _is_listed(path)}
     write_atomically(partial / _MANIFEST, json.dumps(stamps))
     shutil.rmtree(folder, ignore_errors=True)
     partial.rename(folder)

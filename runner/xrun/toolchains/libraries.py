@@ -3,9 +3,12 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Literal
 
 from xrun.arch import Arch
 from xrun.machines.base import Content, Link
+
+Purpose = Literal["running", "building", "all"]
 
 
 @dataclass(frozen=True)
@@ -48,14 +51,19 @@ def loader_in(root: Path, arch: Arch) -> Path | None:
     return next((path for folder in folders for path in sorted(Path(folder).glob("ld*.so*"))), None)
 
 
-def files_to_ship(root: Path, *, for_building: bool) -> dict[str, Content]:
-    """The files of an unpacked tree to send to another host. Running programs needs only shared libraries and data."""
+def files_to_ship(root: Path, purpose: Purpose) -> dict[str, Content]:
+    """The files of an unpacked tree to send to another host.
+
+    For running one's own programs, those are shared libraries and data. For building, all but the tree's programs.
+    """
     files: dict[str, Content] = {}
     for parent, folders, names in os.walk(root):
-        folders[:] = [name for name in folders if name not in ("gconv", "bin", "sbin")]
+        folders[:] = [name for name in folders if purpose == "all" or name not in ("gconv", "bin", "sbin")]
         for path in (Path(parent, name) for name in (*names, *folders)):
             if path.is_symlink():
                 files[str(path.relative_to(root))] = Link(os.readlink(path))
-            elif path.is_file() and (for_building or ".so" in path.name or path.is_relative_to(root / "usr/share")):
+            elif path.is_file() and (
+                purpose != "running" or ".so" in path.name or path.is_relative_to(root / "usr/share")
+            ):
                 files[str(path.relative_to(root))] = path
     return files

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 #ifdef __GLIBC__
 #include <gnu/libc-version.h>
 #endif
@@ -16,9 +17,21 @@ static int feature(const char *name, unsigned long word, int bit) {
     return present;
 }
 
+/* A number from which cpuinfo.py writes /proc/cpuinfo. */
+static void raw(const char *name, unsigned long value) { printf("raw_%s=%lu\n", name, value); }
+
 /* Each of these prints the architecture and its features, and returns the width of its widest vectors. */
 #if defined __x86_64__ || defined __i386__
 #include <cpuid.h>
+static void print_registers(void) {
+    unsigned a = 0, b = 0, c = 0, d = 0;
+    __get_cpuid(0, &a, &b, &c, &d);
+    raw("vendor_0", b), raw("vendor_1", d), raw("vendor_2", c);
+    if (__get_cpuid(1, &a, &b, &c, &d)) raw("cpuid_1_eax", a), raw("cpuid_1_ecx", c), raw("cpuid_1_edx", d);
+    if (__get_cpuid_count(7, 0, &a, &b, &c, &d)) raw("cpuid_7_ebx", b), raw("cpuid_7_ecx", c);
+    if (__get_cpuid(0x80000001, &a, &b, &c, &d)) raw("cpuid_extended_ecx", c), raw("cpuid_extended_edx", d);
+}
+
 static int describe_cpu(void) {
     unsigned a, b, c1 = 0, d1 = 0, b7 = 0, c7 = 0, d7 = 0, a71 = 0, c, d, saved = 0;
     int bits = 0;
@@ -26,6 +39,7 @@ static int describe_cpu(void) {
     __get_cpuid(1, &a, &b, &c1, &d1);
     __get_cpuid_count(7, 0, &a, &b7, &c7, &d7);
     __get_cpuid_count(7, 1, &a71, &b, &c, &d);
+    print_registers();
     if (c1 >> 27 & 1) __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0)); /* the registers that the system saves */
     if (feature("sse2", d1, 26)) bits = 128;
     feature("sse3", c1, 0), feature("ssse3", c1, 9), feature("sse4.1", c1, 19), feature("sse4.2", c1, 20);
@@ -44,6 +58,11 @@ static int describe_cpu(void) {
     unsigned long one = getauxval(AT_HWCAP), two = getauxval(AT_HWCAP2);
     int bits = 128 * feature("neon", one, 1);
     puts("arch=aarch64");
+    if (one >> 11 & 1) { /* HWCAP_CPUID: programs may read the register that names the CPU */
+        unsigned long midr;
+        __asm__("mrs %0, midr_el1" : "=r"(midr));
+        raw("midr", midr);
+    }
     feature("atomics", one, 8), feature("fp16", one, 9), feature("rdm", one, 12), feature("fcma", one, 14);
     feature("dotprod", one, 20), feature("fhm", one, 23);
     if (feature("sve", one, 22)) {
@@ -96,6 +115,8 @@ static int describe_cpu(void) {
 int main(void) {
     volatile unsigned one = 1;
     printf("vector_bits=%d\n", describe_cpu());
+    raw("hwcap", getauxval(AT_HWCAP)), raw("hwcap2", getauxval(AT_HWCAP2));
+    raw("processors", (unsigned long)sysconf(_SC_NPROCESSORS_CONF));
     printf("byte_order=%s\n", *(volatile unsigned char *)&one ? "little" : "big");
     printf("word_size=%d\n", (int)sizeof(void *) * CHAR_BIT);
     printf("char_signed=%d\n", CHAR_MIN < 0);

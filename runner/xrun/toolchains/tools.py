@@ -25,6 +25,8 @@ class Needs:
     build_packages: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()
     runs_while_building: bool = False
+    runs_packages: bool = False
+    """Whether the programs of `packages` run too, so that another host needs more of them than their libraries."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -114,6 +114,17 @@ find "$root" -type l -lname '/*' | while read -r link; do
     fi
 done
 
+# Make Python's byte code, as the packages' install scripts would. That would take long under an emulator, and it does
+# not depend on the architecture. If the host has no Python of that version, the target's makes it on first use.
+if [ "$mode" = libraries ] && name=$(readlink "$root/usr/bin/python3"); then
+    for python in "/usr/bin/$name" "$name"; do
+        "$python" -I -c 'import compileall' 2>/dev/null || continue
+        echo "Making Python's byte code"
+        "$python" -I -m compileall -qq -j0 -x '/python3[^/]*/(.*/)?tests?/' "$root/usr/lib/$name" "$root/usr/lib/python3" || true
+        break
+    done
+fi
+
 # Tools use the host's own libraries. hostlibs/ gets links to only those libraries that the host lacks.
 if [ "$mode" = tools ]; then
     mkdir "$root/hostlibs"

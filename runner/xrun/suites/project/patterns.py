@@ -9,7 +9,7 @@ from xrun.compare import ignoring
 from xrun.errors import Mistake, Unavailable
 from xrun.machines.base import Command
 from xrun.suites.base import JobContext
-from xrun.suites.project.settings import ProjectKeys, ProjectSuite
+from xrun.suites.project.settings import PrintingSuite, ProjectKeys
 from xrun.warning_kinds import WarningKind
 
 _TIMEOUT = 120
@@ -17,7 +17,7 @@ _SHORT_TEXT = 1 << 14
 """A text up to this length is matched in this process, since even a pattern that takes quadratic time is quick."""
 
 
-def check_patterns(suite: ProjectSuite) -> dict[Path, bytes]:
+def check_patterns(suite: PrintingSuite) -> dict[Path, bytes]:
     """Read the suite's FileCheck files and check their syntax, before anything is built."""
     patterns: dict[Path, bytes] = {}
     for path in {path for part in (suite, *suite.overrides) if isinstance(part, ProjectKeys) and (path := part.check)}:
@@ -31,7 +31,7 @@ def check_patterns(suite: ProjectSuite) -> dict[Path, bytes]:
     return patterns
 
 
-def file_check(context: JobContext[ProjectSuite], pattern: bytes, text: str) -> str:
+def file_check(context: JobContext[PrintingSuite], pattern: bytes, text: str) -> str:
     """Match FileCheck patterns against a case's stdout. Returns the first mismatch, or "" if there is none."""
     assert context.suite.check
     mismatch = _match_in_subprocess(context, "xrun.suites.project.directives", context.suite.check.name, pattern, text)
@@ -40,7 +40,7 @@ def file_check(context: JobContext[ProjectSuite], pattern: bytes, text: str) -> 
     return mismatch.decode(errors="replace")
 
 
-def after_ignore(context: JobContext[ProjectSuite], text: str) -> tuple[bytes, str]:
+def after_ignore(context: JobContext[PrintingSuite], text: str) -> tuple[bytes, str]:
     """Remove what `ignore` matches from a text. Returns the rest, and what `ignoring.what_is_lost` says about it."""
     patterns = context.suite.ignore
     if not patterns or len(text) <= _SHORT_TEXT:

@@ -9,11 +9,11 @@ from pathlib import Path, PurePosixPath
 from xrun.build.tree import files_of
 from xrun.build.workspace import BuildWorkspace
 from xrun.suites.project.built import without_stale_binaries
-from xrun.suites.project.settings import ProjectSuite
+from xrun.suites.project.settings import PrintingSuite
 from xrun.suites.script import RUN, ReproScript, compiler
 from xrun.toolchains.setup import Launcher, launcher_for
 
-_WORK = "{WORK}"
+WORK = "{WORK}"
 """The braces make `shlex` put it in quotes, so that the real path may have spaces."""
 
 
@@ -24,7 +24,7 @@ def add_tree(script: ReproScript) -> None:
     script.files |= {f"source/{name}": content for name, content in files.items()}
 
 
-def add_patterns(script: ReproScript[ProjectSuite]) -> None:
+def add_patterns(script: ReproScript[PrintingSuite]) -> None:
     suite = script.context.suite
     script.ignores_text = bool(suite.ignore)
     if suite.check:
@@ -42,13 +42,14 @@ def install_tools(script: ReproScript) -> BuildWorkspace:
     launcher = launcher_for(context.job.cell, "", "", libraries, {}) if is_native else Launcher(("@RUN@",))
     toolchain = replace(real, commands=commands, version=version, runtime=runtime, env={})
     portable = replace(setup, toolchain=toolchain, build_launcher=launcher, libraries=libraries)
-    workspace = BuildWorkspace(PurePosixPath(_WORK), portable, context.job.cell, context.suite)
+    workspace = BuildWorkspace(PurePosixPath(WORK), portable, context.job.cell, context.suite)
     script.files |= {f"tools/{name}": content for name, content in workspace.tools().items()}
     script.files["tools.sh"] = Path(__file__).with_name("tools.sh")
-    values = {words[0]: compiler(language) for language, words in commands.items()} | {_WORK: "$WORK", "@RUN@": RUN}
+    values = {words[0]: compiler(language) for language, words in commands.items()} | {WORK: "$WORK", "@RUN@": RUN}
     values |= {"@SYSROOT@": "$SYSROOT"} if runtime else {}
     values |= {"@LIBRARIES@": "$LIBRARIES/"} if setup.libraries else {}
-    script.build += ['. "$WORK/../tools.sh"', *(f'fill_in {name} "{value}"' for name, value in values.items())]
-    script.roots |= {_WORK: "WORK", "@SYSROOT@": "SYSROOT", "@LIBRARIES@": "LIBRARIES"}
+    script.fillings = [f'fill_in {name} "{value}"' for name, value in values.items()]
+    script.build += ['. "$WORK/../tools.sh"', *script.fillings]
+    script.roots |= {WORK: "WORK", "@SYSROOT@": "SYSROOT", "@LIBRARIES@": "LIBRARIES"}
     script.export(workspace.compiler_environment() | workspace.environment())
     return workspace

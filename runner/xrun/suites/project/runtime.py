@@ -19,8 +19,17 @@ def launcher_with_runtime(context: JobContext, programs: list[Path], libraries: 
     loader, _ = _dynamic_section(programs[0])
     if setup.runner.run(Command([*usual.prefix, loader, "--list", sample], env=usual.env, timeout=60)).ending.ok:
         return usual
-    own = {path.name.partition(".so")[0] for path in libraries}
-    waiting = {PurePosixPath(loader).name, *_needed([*programs, *libraries])}
+    files = compiler_libraries(context, [*programs, *libraries], libraries, PurePosixPath(loader).name)
+    folder = context.session.once_for((setup.runner, *sorted(files.items())), _send, context, files)
+    return Launcher((*usual.prefix, str(folder / PurePosixPath(loader).name), "--library-path", str(folder)), usual.env)
+
+
+def compiler_libraries(
+    context: JobContext, binaries: list[Path], libraries: list[Path], *more: str
+) -> dict[str, Content]:
+    """By name, the toolchain's libraries that the binaries need, directly or not. `libraries` are the project's own."""
+    setup, own = context.setup, {path.name.partition(".so")[0] for path in libraries}
+    waiting = {*more, *needed_libraries(binaries)}
     files: dict[str, Content] = {}
     seen: set[str] = set()
     while waiting := {name for name in waiting - seen if name.partition(".so")[0] not in own}:
@@ -28,9 +37,8 @@ def launcher_with_runtime(context: JobContext, programs: list[Path], libraries: 
         paths = {name: context.session.once_for((setup.toolchain, name), _library, context, name) for name in waiting}
         found = {name: path for name, path in paths.items() if path}
         files |= found
-        waiting = _needed(found.values())
-    folder = context.session.once_for((setup.runner, *sorted(files.items())), _send, context, files)
-    return Launcher((*usual.prefix, str(folder / PurePosixPath(loader).name), "--library-path", str(folder)), usual.env)
+        waiting = needed_libraries(found.values())
+    return files
 
 
 def _library(context: JobContext, name: str) -> Path | None:
@@ -45,7 +53,7 @@ def _send(context: JobContext, files: dict[str, Content]) -> PurePosixPath:
     return folder
 
 
-def _needed(paths: Iterable[Path]) -> set[str]:
+def needed_libraries(paths: Iterable[Path]) -> set[str]:
     return {name for path in paths for name in _dynamic_section(path)[1]}
 
 

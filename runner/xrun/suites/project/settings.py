@@ -20,16 +20,19 @@ class ProjectKeys(Section):
     """A file of FileCheck patterns for each case's stdout."""
 
 
-class ProjectSuite(ProjectKeys, Suite):
-    compare: Literal["stdout", "status"] | None = None
-    """Whether what a case prints is compared; by default for commands, and not for CMake."""
+class PrintingSuite(ProjectKeys, Suite):
     ignore: f.Regexes = ()
     """Regular expressions for text that is left out of the comparison."""
-    outputs: dict[str, Annotated[str, BeforeValidator(f.one_of("type", RAW_TYPES))]] = Field(default_factory=dict)
-    """By glob, the element type of raw files in $XRUN_OUT."""
     integers: Literal["exact", "tolerant"] = "exact"
     """Whether the tolerance also holds between two printed whole numbers."""
 
     @property
     def tolerant_integers(self) -> bool:
         return self.integers == "tolerant"
+
+
+class ProjectSuite(PrintingSuite):
+    compare: Literal["stdout", "status"] | None = None
+    """Whether what a case prints is compared; by default for commands, and not for CMake."""
+    outputs: dict[str, Annotated[str, BeforeValidator(f.one_of("type", RAW_TYPES))]] = Field(default_factory=dict)
+    """By glob, the element type of raw files in $XRUN_OUT."""

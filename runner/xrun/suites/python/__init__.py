@@ -1,0 +1,1 @@
+"""Pytest suites: a project's Python tests, run by the target's own Python."""

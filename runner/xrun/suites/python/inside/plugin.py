@@ -1,0 +1,177 @@
+"""The pytest plugin. It runs the tests that its channel asks for, and tells the channel what happens."""
+
+from __future__ import annotations
+
+import os
+import platform
+import struct
+import sys
+import traceback
+from collections import deque
+from collections.abc import Generator
+from typing import Any, Protocol, TextIO
+
+import pytest
+
+from . import shadowing
+from .arrays import Recorder
+from .names import by_name, name_of, name_of_path
+
+
+class Channel(Protocol):
+    terminal: TextIO
+    """Where pytest's own report goes."""
+
+    def send(self, event: str, blobs: list[bytes] | None = None, **fields: Any) -> None: ...
+
+    def next_tests(self) -> list[str]:
+        """The tests to run next. There are none when this process is done."""
+
+    def begin_output(self) -> None: ...
+
+    def take_output(self) -> list[bytes]:
+        """What has been written to stdout and to stderr since `begin_output`."""
+
+
+def _summary(text: str) -> str:
+    return " ".join([line.strip() for line in text.splitlines() if line.strip()][:3])[:300]
+
+
+def _failure(report: pytest.TestReport | pytest.CollectReport) -> str:
+    if crash := getattr(report.longrepr, "reprcrash", None):
+        return _summary(crash.message)
+    marked = [line[1:] for line in report.longreprtext.splitlines() if line.startswith("E ")]
+    return _summary("\n".join(marked[-3:]) or report.longreprtext)
+
+
+def _reason_for_skip(report: pytest.TestReport | pytest.CollectReport) -> str:
+    if hasattr(report, "wasxfail"):
+        return ": ".join(filter(None, ["expected to fail, and it does", report.wasxfail.removeprefix("reason: ")]))
+    return str(report.longrepr[2]).removeprefix("Skipped: ") if isinstance(report.longrepr, tuple) else "skipped"
+
+
+class Plugin:
+    def __init__(self, channel: Channel, request: dict[str, Any]) -> None:
+        self._channel, self._request = channel, request
+        self._recorder = Recorder() if request["arrays"] else None
+        self._reports: list[pytest.TestReport] = []
+        self._place = ""
+        self._stdout = sys.stdout
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_load_initial_conftests(self, early_config: pytest.Config, args: list[str]) -> None:
+        # xrun shares out the tests itself, so a limit on one process's coverage would mean nothing.
+        for plugin, option in (("xdist", "-n0"), ("pytest_cov", "--no-cov")):
+            if early_config.pluginmanager.hasplugin(plugin):
+                args.append(option)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_configure(self) -> None:
+        sys.stdout = self._channel.terminal  # pytest's reporter keeps the stream that it finds now
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        sys.stdout = self._stdout
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makemodule(self, module_path: os.PathLike[str]) -> None:
+        if os.path.basename(module_path) != "__init__.py":
+            shadowing.test_files.add(os.path.realpath(module_path))
+
+    def _is_passed_over(self, collector: pytest.Collector) -> bool:
+        """Importing a file takes long under an emulator, so those without a selected test are left alone."""
+        if not isinstance(collector, pytest.File) or isinstance(collector, pytest.Package):
+            return False
+        name, starts = name_of(collector), self._request["starts"]
+        is_wanted = any(name.startswith(start) or start.startswith(name) for start in starts)
+        return not is_wanted or name in self._request["broken"]
+
+    @pytest.hookimpl(tryfirst=True, specname="pytest_make_collect_report")
+    def pytest_pass_over(self, collector: pytest.Collector) -> pytest.CollectReport | None:
+        return pytest.CollectReport(collector.nodeid, "passed", None, []) if self._is_passed_over(collector) else None
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
+        name, file = name_of(collector), name_of_path(collector.path)
+        self._channel.begin_output()
+        self._channel.send("collecting", name=name, file=file, is_file=collector.path.is_file())
+        report = (yield).get_result()
+        message = _failure(report) if report.failed else _reason_for_skip(report) if report.skipped else ""
+        fields = {"outcome": report.outcome, "message": message, "report": report.longreprtext if report.failed else ""}
+        self._channel.send("collected", self._channel.take_output(), name=name, file=file, **fields)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        """Unlike pytest's own loop, this goes on after a collection error, and whatever `--maxfail` says."""
+        items = {} if session.config.option.collectonly else by_name(session.items)
+        files = {name: name_of_path(item.path) for name, item in items.items()}
+        self._channel.send("listed", tests=files, from_sources=shadowing.imported_from_sources())
+        if self._recorder:
+            self._recorder.remember_generators()
+        waiting, last_file = deque(self._channel.next_tests()), ""
+        while waiting:
+            name = waiting.popleft()
+            # pytest must know the next test, to tear down only the fixtures that it does not share.
+            waiting.extend(() if waiting else self._channel.next_tests())
+            if self._recorder and files[name] != last_file:
+                self._recorder.start_file()
+            last_file, session.shouldfail, session.shouldstop = files[name], False, False
+            self._run(name, items[name], items[waiting[0]] if waiting else None)
+        return True
+
+    def _run(self, name: str, item: pytest.Item, next_item: pytest.Item | None) -> None:
+        self._reports, self._place, process = [], "", os.getpid()
+        if self._recorder:
+            self._recorder.start_test()
+        self._channel.begin_output()
+        self._channel.send("began", name=name)
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
+        if os.getpid() != process:  # the test has forked, and its child has come back here
+            os._exit(0)
+        series = list(self._recorder.series.values()) if self._recorder else []
+        self._channel.send(
+            "ended",
+            [*self._channel.take_output(), *(bytes(each.data) for each in series)],
+            name=name,
+            seconds=sum(each.duration for each in self._reports),
+            report="\n".join(each.longreprtext for each in self._reports if each.failed),
+            arrays=[{key: value for key, value in vars(each).items() if key != "data"} for each in series],
+            left_out=self._recorder.left_out if self._recorder else {},
+            **self._outcome(),
+        )
+
+    def _outcome(self) -> dict[str, str]:
+        for report in (each for each in self._reports if each.failed):
+            phase = "" if report.when == "call" else f"error in {report.when}: "
+            return {"outcome": "failed", "message": f"{phase}{self._place}{_failure(report)}"}
+        # A test's own report comes after those of its subtests, and one skipped subtest does not skip the test.
+        last = {each.when: each for each in self._reports if each.outcome in ("passed", "skipped")}
+        for report in (each for each in last.values() if each.skipped):
+            return {"outcome": "skipped", "message": _reason_for_skip(report)}
+        if "call" not in last:
+            return {"outcome": "error", "message": "pytest did not call it; see the options under `args` and `addopts`"}
+        is_unexpected = hasattr(last["call"], "wasxfail")
+        return {"outcome": "passed", "message": "it is marked xfail, and passes" if is_unexpected else ""}
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._reports.append(report)
+
+    def pytest_exception_interact(self, node: pytest.Item | pytest.Collector, call: pytest.CallInfo[Any]) -> None:
+        """Note the innermost line of the test's own file. pytest's own choice may lie deep inside a library."""
+        frames = traceback.walk_tb(call.excinfo.tb) if call.excinfo and not self._place else ()
+        for frame, line in frames:
+            if os.path.basename(frame.f_code.co_filename) == node.path.name:
+                self._place = f"{node.path.name}:{line}: "
+
+
+def run(channel: Channel, request: dict[str, Any]) -> int:
+    os.environ["PATH"] = f"{os.path.dirname(sys.executable)}:{os.environ.get('PATH', os.defpath)}"
+    channel.send(
+        "started",
+        machine=platform.machine(),
+        byte_order=sys.byteorder,
+        word_size=8 * struct.calcsize("P"),
+        python=platform.python_version(),
+    )
+    # pytest's own capture would take the message of a failed C assertion down with the process.
+    return int(pytest.main([*request["arguments"], "--capture=no", "--color=no"], plugins=[Plugin(channel, request)]))

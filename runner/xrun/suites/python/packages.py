@@ -1,0 +1,98 @@
+"""All the Python packages that a cell's tests get: Debian's, wheels, and the project's own."""
+
+import re
+from dataclasses import dataclass, field
+from importlib.metadata import distributions
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from xrun.build.tree import snapshot
+from xrun.errors import Unavailable
+from xrun.suites.base import JobContext
+from xrun.suites.python.building import ProjectBuild, for_building
+from xrun.suites.python.debian_python import describe
+from xrun.suites.python.installing import Installed, install, versions_in
+from xrun.suites.python.project import Project, name_in
+from xrun.suites.python.settings import PytestSuite
+from xrun.suites.python.wheels import Platform, resolve
+
+
+@dataclass
+class Packages:
+    context: JobContext[PytestSuite]
+    project: Project | None
+    wheel_files: dict[Path, str]
+    """The name in the suite's tree of each file under `wheels`."""
+    wheels: Installed | None = field(init=False, default=None)
+    build: ProjectBuild | None = field(init=False, default=None)
+    built: Installed | None = field(init=False, default=None)
+
+    def __post_init__(self) -> None:
+        context, setup, arch = self.context, self.context.setup, self.context.job.cell.arch
+        assert setup.libraries
+        self.python = context.session.once(describe, setup.builder, setup.libraries.root)
+        if not (glibc := re.fullmatch(r"glibc 2\.(\d+).*", context.facts.libc)):
+            raise Unavailable("Debian's Python needs glibc, and this target's compiler has another C library")
+        self.platform = Platform(arch, self.python.version, int(glibc[1]), arch.uname)
+
+    def prepare(self) -> None:
+        """Fetch and build them."""
+        context, project = self.context, self.project
+        if project is None:
+            self.wheels = self._fetch((), {})
+            return
+        # A wheel may depend on the project itself, whose version is not known yet.
+        self.wheels = self._fetch(project.dependencies, {project.name: "9999"} if project.name else {})
+        self.build = ProjectBuild(
+            context=for_building(context, self.python, project),
+            python=self.python,
+            platform=self.platform,
+            project=project,
+            wheels=self.wheels,
+            on_target=self.versions,
+        )
+        wheel = self.build.run()
+        self.built = install(context.session, self.platform, (wheel,))
+        assert self.built
+        required = [each for found in distributions(path=[str(self.built.folder)]) for each in found.requires or ()]
+        if set(map(name_in, required := [each for each in required if "extra ==" not in each])) != set(
+            map(name_in, project.dependencies)
+        ):
+            self.wheels = self._fetch(tuple(required), {wheel.name: wheel.version})
+
+    @property
+    def _named(self) -> set[str]:
+        """The distributions that the suite names under `wheels`."""
+        named = (each if isinstance(each, str) else each.name.partition("-")[0] for each in self.context.suite.wheels)
+        return set(map(name_in, named))
+
+    def _fetch(self, dependencies: tuple[str, ...], own: dict[str, str]) -> Installed | None:
+        """What the suite names comes as a wheel. What that depends on comes from `packages`, if they have it."""
+        session, suite, plan = self.context.session, self.context.suite, self.context.job.plan
+        named = [
+            each if isinstance(each, str) else str(snapshot(session, plan.tree)[self.wheel_files[each]])
+            for each in suite.wheels
+        ]
+        present = {name: each for name, each in self.python.distributions.items() if name not in self._named} | own
+        self.context.doing("fetching wheels")
+        wheels = resolve(session, self.platform, [*named, *(dependencies if suite.dependencies else ())], present)
+        return install(session, self.platform, wheels)
+
+    @property
+    def folders(self) -> dict[str, Installed]:
+        return {name: each for name, each in (("built", self.built), ("wheels", self.wheels)) if each}
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {**self.python.distributions, **versions_in(self.wheels), **versions_in(self.built)}
+
+    @property
+    def modules_under_test(self) -> set[str]:
+        """The top-level modules of what the suite itself names. Debian names a package after its module."""
+        packages = (name.partition("=")[0] for name in self.context.suite.packages if name.startswith("python3-"))
+        modules = {canonicalize_name(name.removeprefix("python3-")).replace("-", "_") for name in packages}
+        modules |= self.built.modules() if self.built else set()
+        modules |= self.wheels.modules(self._named) if self.wheels else set()
+        # Wheels often hold these by mistake.
+        return modules - {"test", "tests", "conftest", "testing", "examples", "benchmarks", "docs"}

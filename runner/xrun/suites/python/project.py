@@ -1,0 +1,86 @@
+"""The project that a suite installs: what its pyproject.toml says, and where its files are."""
+
+import re
+import shutil
+import tarfile
+import tomllib
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from xrun.build.eviction import mark_used
+from xrun.cache import file_digest
+from xrun.errors import Mistake
+from xrun.machines.base import Command
+from xrun.session import Session
+from xrun.toolchains import debian
+
+
+@dataclass(frozen=True, kw_only=True)
+class Project:
+    path: str
+    """Its folder or its sdist, from the root of the suite's tree."""
+    backend: str
+    backend_path: tuple[str, ...]
+    build_requires: tuple[str, ...]
+    name: str
+    dependencies: tuple[str, ...]
+    """Those that pyproject.toml lists. The built wheel has the last word."""
+    version: str
+    """For backends that would ask git, which the copy of the sources lacks. It is empty for an sdist."""
+
+
+def name_in(requirement: str) -> str:
+    return canonicalize_name(Requirement(requirement).name)
+
+
+def read_project(session: Session, folder: Path, path: str) -> Project:
+    file = folder / "pyproject.toml"
+    try:
+        document: dict[str, Any] = tomllib.loads(file.read_text(encoding="utf-8-sig")) if file.is_file() else {}
+        system, project = document.get("build-system", {}), document.get("project", {})
+        found = Project(
+            path=path,
+            backend=str(system.get("build-backend", "setuptools.build_meta:__legacy__")),
+            backend_path=tuple(system.get("backend-path", ())),
+            build_requires=tuple(system.get("requires", ["setuptools>=40.8.0"])),
+            name=canonicalize_name(project.get("name", "")),
+            dependencies=tuple(project.get("dependencies", ())),
+            version="" if (folder / "PKG-INFO").exists() else _last_tag(session, folder),
+        )
+        for requirement in (*found.build_requires, *found.dependencies):
+            Requirement(requirement)
+    except (OSError, ValueError, TypeError, AttributeError, InvalidRequirement) as error:
+        raise Mistake(f"{file}: {str(error).splitlines()[0]}") from None
+    return found
+
+
+def _last_tag(session: Session, folder: Path) -> str:
+    argv = ["git", "-c", "safe.directory=*", "describe", "--tags", "--abbrev=0"]
+    done = session.local.run(Command(argv, PurePosixPath(folder), timeout=60, slots=0))
+    return found[0] if (found := re.search(r"\d+(\.\d+)+", done.stdout.text)) else "0.0"
+
+
+def unpacked_sdist(session: Session, archive: Path) -> Path:
+    """Unpack an sdist into the cache, and return the project's folder there."""
+    folder = Path(session.local.store, f"sdist-{file_digest(archive)}")
+    with session.locked(folder):
+        mark_used(session, session.local, PurePosixPath(folder), grown=True)
+        if not debian.is_unpacked(folder):
+            partial = Path(session.local.work, session.unique("sdist"))
+            try:
+                shutil.unpack_archive(archive, partial, **({} if archive.suffix == ".zip" else _SAFELY))
+            except (OSError, EOFError, ValueError, tarfile.TarError, zipfile.BadZipFile) as error:
+                raise Mistake(f"cannot unpack {archive}: {error}") from None
+            debian.finish(partial, folder)
+    if not (found := [path.parent for path in folder.glob("*/PKG-INFO")]):
+        raise Mistake(f"{archive} is not an sdist: it has no folder with a file PKG-INFO")
+    return found[0]
+
+
+_SAFELY: dict[str, Any] = {"filter": "data"} if hasattr(tarfile, "data_filter") else {}
+"""Refuses members that lead out of the folder. Python has had it since 3.11.4, and Debian 12's has it too."""
