@@ -111,7 +111,7 @@ eval "set -- $xrun_quoted \"\$@\" $xrun_last \$held"
 if [ -n "$gets_extra" ] || xrun_gets_extra; then eval "set -- \"\$@\" $xrun_extra"; fi
 # With GCC and Clang, a cell that has assertions gets xrun's assert.h, which notices a project's own NDEBUG.
 if [ -n "$xrun_stamp" ] && [ "${xrun_last##* }" = -UNDEBUG ]; then
-    case $own in *" -nostdinc "*) ;; *) set -- "$@" -isystem "$xrun_root/include" ;; esac
+    case $own in *" -nostdinc "*) ;; *) set -- "$@" -isystem "$xrun_root/own-headers" ;; esac
 fi
 if [ $links != yes ] || [ -n "$is_trial" ]; then eval "exec $xrun_compiler \"\$@\""; fi
 if [ -z "$xrun_stamp" ]; then

@@ -139,7 +139,7 @@ class BuildWorkspace:
         files |= {f"bin/xrun-lto-{tool}": self._lto_script(tool) for tool in ("ar", "ranlib")}
         files |= {f"chosen/{name}": b"" for name in self.cell.extra_for or ()}
         files["bin/xrun-inputs"] = INSPECT_INPUTS.encode()
-        files["include/assert.h"] = Path(__file__).with_name("assert.h").read_bytes()
+        files["own-headers/assert.h"] = Path(__file__).with_name("assert.h").read_bytes()
         files[_SUPERVISOR] = Path(__file__).with_name("supervise.sh").read_bytes()
         files["bin/xrun-emulator"] = emulator_script(self.setup.build_launcher, self.root)
         files["meson-cross.ini"] = os.fsencode(self._meson_file(cross=True))

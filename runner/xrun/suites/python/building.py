@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
-from xrun.build.scripted import ScriptedBuild, Scripts
+from xrun.build.one_step import run_as_one_step
 from xrun.build.tree import snapshot
 from xrun.build.workspace import BuildWorkspace
 from xrun.cache import digest, write_atomically
@@ -47,6 +49,8 @@ endforeach()
 """
 _NATIVE_FOLDERS = ("tools", "native-tools", "target-tools", "wheels", "debian/usr/lib/python3/dist-packages")
 """The native tools see the target's packages last, since Cython looks there for the .pxd files of NumPy."""
+_TEST_FILE = re.compile(r"/(test_[^/]*|[^/]*_test|conftest)\.py$")
+"""Backends list these for an sdist. Editing one should not cost a build, unless the wheel has it."""
 _PRINT_MISSING = 'for path; do [ -e "$path" ] || [ ! -d "${path%/*}" ] || echo "$path"; done'
 
 
@@ -56,6 +60,7 @@ def build_script(workspace: BuildWorkspace) -> str:
         [
             f'export LDSHARED="$CC -shared" LDCXXSHARED="{cxx} -shared" PYTHONDONTWRITEBYTECODE=1',
             'export CMAKE_TOOLCHAIN_FILE="${XRUN_SOURCE%/*}/python.cmake" CMAKE_BUILD_PARALLEL_LEVEL="$XRUN_JOBS"',
+            'export TMPDIR="${XRUN_SOURCE%/*}/tmp"; mkdir -p "$TMPDIR"',
             "python3 -m xrun_inside.backend",
         ]
     )
@@ -131,13 +136,9 @@ class ProjectBuild:
         with kept_workspace(context, "python", settings, files) as (workspace, folder):
             native = native_python(context.session, builder, self.python.version)
             folder.add(self.files(workspace, tools, folders, native))
-            scripts = Scripts(
-                configure=lambda _: None,
-                choose=lambda: build_script(workspace),
-                build=lambda script, traced: run_script(context, workspace, "building", script, traced),
-            )
+            build = partial(run_script, context, workspace, "building", build_script(workspace))
             with reviewed(context, workspace, lambda: not builder.read(workspace.root / "more.json")):
-                ScriptedBuild(folder, scripts, script_environment(workspace)).run()
+                run_as_one_step(folder, build, script_environment(workspace), only_if_read=_TEST_FILE)
             if more := builder.read(workspace.root / "more.json"):
                 self.asked = tuple(json.loads(more))
                 return None

@@ -34,7 +34,9 @@ class Channel(Protocol):
 
 
 def _summary(text: str) -> str:
-    return " ".join([line.strip() for line in text.splitlines() if line.strip()][:3])[:300]
+    """The first lines of a message, without those in which pytest shows where each value came from."""
+    lines = (line.strip() for line in text.splitlines())
+    return " ".join([line for line in lines if line and not line.startswith("+ ")][:3])[:300]
 
 
 def _failure(report: pytest.TestReport | pytest.CollectReport) -> str:
