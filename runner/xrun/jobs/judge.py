@@ -158,10 +158,9 @@ class Judge:
             judged = self._compare_once(plan, suite, result.case, pair)
             result.outputs.append(judged.result)
             result.suspected += judged.suspected
-        if problems := [
-            f"{each.name}: {each.problem} from {each.against}" for each in result.outputs if each.mismatched
-        ]:
-            result.notes.append("; ".join(problems[:3]))
+        if problems := [each for each in result.outputs if each.problem]:
+            listed = "; ".join(f"{each.name}: {each.problem}" for each in problems[:3])
+            result.notes.append(f"against {problems[0].against}, {listed}")
 
     def _decide(
         self, plan: Plan, suite: Suite, observation: Observation, candidates: Candidates, weak: WeakOutputs

@@ -213,6 +213,8 @@ def _excerpt(case: CaseResult) -> list[str]:
         return []
     lines = [line for line in case.printed.split("\n") if line.strip()]
     quoted = [at for at, line in enumerate(lines) if len(line.strip()) > 8 and line.strip()[-25:] in case.message]
+    # pytest marks the lines of an exception, and has the statement that raised it just above them.
+    quoted = [max(0, at - 1) for at, line in enumerate(lines) if line.startswith("E   ")] or quoted
     shown = lines[min(quoted[0], max(0, len(lines) - 6)) :][:6] if quoted else lines[-6:]
     return shown if any(line.strip() not in case.message for line in shown) else []
 
