@@ -11,6 +11,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as in the xrun command
 import overhead
 import printing
 import projects
+import python_suite
 import scale
 import waiting
 import xrun
@@ -20,7 +21,7 @@ BENCHMARKS = {
     for each in (
         *(scale.small_cases, overhead.builds, overhead.cmake, overhead.backends),
         *(scale.comparison, overhead.startup, scale.growth, scale.sweep, waiting.report, waiting.interruption),
-        *(printing.stdout, projects.reuse, projects.cold_projects),
+        *(printing.stdout, projects.reuse, projects.cold_projects, python_suite.pytest_suite),
     )
 }
 

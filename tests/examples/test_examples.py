@@ -12,13 +12,13 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the exam
 
 @pytest.fixture
 def example(project):
-    def broken(name, red):
+    def broken(name, red, matrix="matrix.yaml", fixed="fixed.yaml"):
         need("aarch64-linux-gnu-g++", "s390x-linux-gnu-g++", "qemu-s390x-static")
         project.copy(ROOT / "examples" / name)
-        run = project.run()
+        run = project.run(matrix=matrix)
         assert (run.code, run.red_cells()) == (1, set(red.split())), run
         assert "error" not in {case["status"] for case in run.results["cases"]}
-        run.fixed = project.run(matrix="fixed.yaml", out=project.out.with_name("fixed"))
+        run.fixed = project.run(matrix=fixed, out=project.out.with_name("fixed"))
         assert run.fixed.code == 0, run.fixed
         assert names(run.fixed) == names(run)
         return run
@@ -45,6 +45,30 @@ def test_bf16_big_endian(example):
     (stdout,) = run.case("s390x/release", "run")["outputs"]
     assert [each["got"] for each in stdout["worst"]] == ["0", "4.59163e-41"]
     assert "4.59163e-41" in run.stdout
+
+
+@pytest.mark.slow
+def test_onnxruntime_fast_math(example):
+    run = example("onnxruntime-fast-math", "aarch64-bf16/release")
+    statuses = run.statuses("aarch64-bf16/release")
+    assert statuses["test_matmul.py::test_bf16_is_used_where_the_cpu_has_it"] == "identical"
+    actual, _ = run.case("aarch64-bf16/release", "test_matmul.py::test_what_lies_behind_a_does_not_matter")["outputs"]
+    rows = list(map(sum, actual["heat_map"]["counts"]))
+    assert (actual["mismatched"], rows[-1], {each["index"][0] for each in actual["worst"]}) == (13, 13, {298})
+
+
+@pytest.mark.slow
+def test_onnx_bf16(example, debian_12):
+    run = example("onnx-bf16", "s390x/release")
+    assert with_status(run, "s390x/release", "failed") == {"test_tensors.py::test_bfloat16[raw]"}
+    assert "suspected byte-order" in run.stdout
+
+
+@pytest.mark.slow
+def test_constant_weights_in_xla(example):
+    run = example("constant-weights", "x86_64/release aarch64/release", "xla.yaml", "xla-fixed.yaml")
+    case = run.case("aarch64/release", "test_xla.py::test_constant_weights")
+    assert (case["numbers"], case["check"]) == ("identical", "unmatched") and "broadcast(" in case["printed"]
 
 
 def test_debug_assertion(example):

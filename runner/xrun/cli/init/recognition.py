@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from xrun.cli.init.options import Reading, read_cmake, read_meson
+from xrun.cli.init.python import PythonProject, read_python
 from xrun.cli.init.reading import files_under, text_of
 from xrun.cli.init.sources import LooseSources
 from xrun.languages import FORTRAN, HEADER_SUFFIXES, SOURCE_SUFFIXES, language_of
@@ -52,7 +53,11 @@ def propose(top: Path) -> Proposal | None:
     """Returns None if the folder holds no project."""
     files = files_under(top)
     found = list(_with_test_lists(top, top, files))
+    python = read_python(top, files)
+    found += [_python(python)] if python.is_installable else []
     make = _make(top, files)
+    # A Python project's Makefile only calls its other tools.
+    make = None if python.is_installable and python.tests else make
     if not any(each.tests for each in found) and not (make and make.tests):
         # Some projects keep their build files, or their tests, in a project of their own further down.
         is_project = re.compile(r"(?im)^\s*project\s*\(").search
@@ -69,7 +74,12 @@ def propose(top: Path) -> Proposal | None:
     if best is None or not best.tests:
         best = (make if make and make.tests else None) or _autotools_programs(top, files) or best or make
     if best is None:
-        return _kernel_descriptions(top, files) or _loose_sources(top, files)
+        has_only_python = python.tests and not any(path.suffix in SOURCE_SUFFIXES for path in files)
+        return (
+            _kernel_descriptions(top, files)
+            or (_python(python) if has_only_python else None)
+            or _loose_sources(top, files)
+        )
     best.keys.append(_TIMEOUT)
     if disabled and (best in disabled or best.system != "CMake"):
         best.guesses.append("CTest will find no tests, since the CMake files never call enable_testing().")
@@ -111,6 +121,21 @@ def _with_options(system: str, first_key: str, reading: Reading, values: tuple[s
     return Proposal(
         summary=summary, keys=keys, guesses=guesses, system=system, tests=reading.tests, enables_tests=enables_tests
     )
+
+
+def _python(project: PythonProject) -> Proposal:
+    places = project.places or ["tests"]
+    keys = [f"pytest: {as_yaml(places[0]) if len(places) == 1 and ' ' not in places[0] else _list(places)}"]
+    keys += ["install: ."] if project.is_installable else []
+    guesses = [] if project.tests else [f"{_NO_TESTS} Name their folder under `pytest`."]
+    if project.packages:
+        keys.append(f"packages: {_list(project.packages)}")
+        guesses.append("Debian's versions of these packages will do. Unlike wheels, they exist for s390x.")
+    if project.wheels:
+        keys.append(f"wheels: {_list(project.wheels)}")
+        guesses.append("the tests need these wheels, and no others.")
+    summary = "This is a Python project. Each of its tests will be a case."
+    return Proposal(summary=summary, keys=keys, guesses=guesses, system="Python", tests=project.tests)
 
 
 def _is_autotools(top: Path) -> bool:

@@ -51,7 +51,7 @@ class TestFolder:
         """Remove the cell's folders and the emulator's messages from a text, to make it the same in every cell."""
         environment = self.environment
         debian = f"{environment.debian}/usr/lib/python3/dist-packages"
-        installed = (*environment.folders.values(), debian)
+        installed = [*map(str, environment.folders.values()), debian]
         relative = (os.path.relpath(folder, self.cwd) for folder in installed)  # pytest shows the shorter form
         for folder in (self.cwd, environment.root / "source", *installed, *relative):
             text = text.replace(f"{folder}/", "")
