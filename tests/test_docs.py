@@ -41,6 +41,7 @@ def test_the_matrices_that_it_shows_load(project):
     project.write(
         {"CMakeLists.txt": "", "meson.build": "", "configure.ac": "", "tests/api/a.py": "", "tests/kernels/a.py": ""}
     )
+    project.write({"setup.py": "", "p-1.0.tar.gz": ""})
     shown = re.findall(r"(?s)```yaml\n((?:targets|suites|known):.*?)```", TEXT)
     for text in shown:
         project.write({"matrix.yaml": text if text.startswith("targets") else f"targets: s390x\n{text}"})

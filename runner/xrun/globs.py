@@ -27,7 +27,7 @@ def matches_case(case: str, globs: Iterable[str], parent: str = "") -> bool:
     globs = tuple(globs)
     if parent and matches(parent, globs):
         return True
-    if parent and case.startswith(f"{parent}::"):
+    if ".py::" in case:
         path, bracket, parameters = case.partition("[")
         outer, _, name = path.rpartition("::")
         if matches(outer, globs) or matches(name, globs) or matches(name + bracket + parameters, globs):

@@ -67,7 +67,7 @@ def test_against_s390x(project):
     )
     assert not cases["what_is_equal_on_every_machine"].get("left_out")
     assert (len(cases["what_varies"]["left_out"]), len(cases["what_varies"]["outputs"])) == (4, 2)
-    assert "4 of 34 arrays are left out, since they vary between two runs of the reference" in run.stdout
+    assert "4 of 39 arrays are left out, since they vary between two runs of the reference" in run.stdout
     assert "only one of the two cells" in run.stdout and "does not pass in the reference cell" in run.stdout
     assert not run.results.get("warnings")
 

@@ -52,7 +52,7 @@ def test_each_way_to_end(project, arch):
         ({"test_a.py": PASSES, "conftest.py": "import absent"}, {}, 1, "collection error in a conftest.py"),
         ({"test_a.py": f"import atexit, os\natexit.register(os.abort)\n{PASSES}"}, {}, 1, "after this test had ended"),
         ({"test_a.py": "import pytest\ndef test_a(): pytest.exit('enough', 0)"}, {}, 1, "in the middle of it"),
-        ({"test_a.py": PASSES}, {"wheels": "numpy>=1,"}, 2, "is not a requirement"),
+        ({"test_a.py": PASSES}, {"wheels": ["numpy>=1", "<2"]}, 2, "is not a requirement"),
         ({"test_a.py": PASSES}, {"install": "."}, 2, "neither pyproject.toml nor setup.py"),
         ({"test_a.py": PASSES, "pyproject.toml": "[project"}, {"install": "."}, 2, "pyproject.toml: Expected"),
         ({"test_a.py": PASSES, "a.tar.gz": "text"}, {"install": "a.tar.gz"}, 2, "cannot unpack"),

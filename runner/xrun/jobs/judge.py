@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -156,7 +156,7 @@ class Judge:
         result = observation.result
         for pair in self._pairs(plan, observation, candidates) or ():
             judged = self._compare_once(plan, suite, result.case, pair)
-            result.outputs.append(judged.result)
+            result.outputs.append(replace(judged.result, would_pass=[]))
             result.suspected += judged.suspected
         if problems := [each for each in result.outputs if each.problem]:
             listed = "; ".join(f"{each.name}: {each.problem}" for each in problems[:3])

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from xrun.phrases import plural
-from xrun.record.model import CaseResult, CellResult, OutputResult, Results, Status
+from xrun.record.model import CaseResult, CellResult, OutputResult, Results, Status, grouped
 from xrun.reports import wording
 from xrun.reports.squares import Square, squares
 from xrun.reports.wording import Entry, one_line, visible
@@ -188,7 +188,9 @@ def print_entry(terminal: Terminal, results: Results, entry: Entry, run: str = "
     if case.known:
         terminal.prose(f"reason: {case.known}", 2)
         return
-    for output in [output for output in case.outputs if output.problem][:2]:
+    # An assertion's two arguments are often the same array.
+    wrong = grouped((each for each in case.outputs if each.problem), lambda each: (each.digest, repr(each.worst)))
+    for output, *_ in list(wrong.values())[:2]:
         _print_output(terminal, output)
     for number, frame in enumerate(case.backtrace[:6]):
         terminal.prose(one_line(f"#{number} {wording.shortened(wording.frame_line(frame), 300)}"), 4)

@@ -73,13 +73,10 @@ def propose(top: Path) -> Proposal | None:
     best = max(found, key=lambda each: each.tests, default=None)
     if best is None or not best.tests:
         best = (make if make and make.tests else None) or _autotools_programs(top, files) or best or make
+    if best is None and python.tests and not any(path.suffix in SOURCE_SUFFIXES for path in files):
+        best = _python(python)
     if best is None:
-        has_only_python = python.tests and not any(path.suffix in SOURCE_SUFFIXES for path in files)
-        return (
-            _kernel_descriptions(top, files)
-            or (_python(python) if has_only_python else None)
-            or _loose_sources(top, files)
-        )
+        return _kernel_descriptions(top, files) or _loose_sources(top, files)
     best.keys.append(_TIMEOUT)
     if disabled and (best in disabled or best.system != "CMake"):
         best.guesses.append("CTest will find no tests, since the CMake files never call enable_testing().")

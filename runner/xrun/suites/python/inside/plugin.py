@@ -68,7 +68,8 @@ class Plugin:
                 args.append(option)
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_configure(self) -> None:
+    def pytest_configure(self, config: pytest.Config) -> None:
+        config.option.maxfail = 0  # one failure must not hide the others
         sys.stdout = self._channel.terminal  # pytest's reporter keeps the stream that it finds now
 
     @pytest.hookimpl(tryfirst=True)
@@ -104,7 +105,7 @@ class Plugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        """Unlike pytest's own loop, this goes on after a collection error, and whatever `--maxfail` says."""
+        """Unlike pytest's own loop, this goes on after a collection error, and when a plugin asks to stop."""
         items = {} if session.config.option.collectonly else by_name(session.items)
         files = {name: name_of_path(item.path) for name, item in items.items()}
         self._channel.send("listed", tests=files, from_sources=shadowing.imported_from_sources())
