@@ -22,17 +22,28 @@ def matches_case(case: str, globs: Iterable[str], parent: str = "") -> bool:
     """A kernel's name stands for all of its cases, so `dot` matches `dot[n=17]`.
 
     In the same way, a test's name stands for all of its sub-tests. For a sub-test, `parent` is that name. A pytest id
-    such as `FILE::CLASS::NAME[1]` also answers to `FILE::CLASS` and to `NAME`.
+    such as `FOLDER/FILE::CLASS::NAME[1]` also answers to a glob for `NAME`, and to any run of its parts written out.
     """
     globs = tuple(globs)
     if parent and matches(parent, globs):
         return True
     if ".py::" in case:
         path, bracket, parameters = case.partition("[")
-        outer, _, name = path.rpartition("::")
-        if matches(outer, globs) or matches(name, globs) or matches(name + bracket + parameters, globs):
+        file, *inner = path.split("::")
+        if matches(inner[-1], globs) or matches(inner[-1] + bracket + parameters, globs):
+            return True
+        if not _short_names(file, tuple(inner), bracket + parameters).isdisjoint(globs):
             return True
     return matches(case, globs) or (case.endswith("]") and case.partition("[")[0] in globs)
+
+
+def _short_names(file: str, inner: tuple[str, ...], parameters: str) -> set[str]:
+    names = set()
+    for parts in ((file, *inner), (file.rpartition("/")[2], *inner)):
+        for start in range(len(parts)):
+            names |= {"::".join(parts[start:end]) for end in range(start + 1, len(parts) + 1)}
+            names.add("::".join(parts[start:]) + parameters)
+    return names
 
 
 def is_part_of(case: str, whole: str) -> bool:

@@ -36,10 +36,10 @@ PROJECTS = {
     "a setup.py, and pytest's own list of folders": (
         {
             "setup.py": "setup(install_requires=['numpy'])",
-            "pytest.ini": "[pytest]\nminversion = 8.0\ntestpaths = a b",
+            "pytest.ini": "[pytest]\ntestpaths = a b",
             **dict.fromkeys(["a/test_a.py", "b/test_b.py", "c/test_c.py"], ""),
         },
-        {"pytest": ["a", "b"], "install": ".", "packages": ["python3-numpy"], "wheels": ["pytest"]},
+        {"pytest": ["a", "b"], "install": ".", "packages": ["python3-numpy"]},
     ),
     "Python tests with nothing to build": ({"test_a.py": ""}, {"pytest": "."}),
     "a C project, whose pyproject.toml only configures tools": (

@@ -28,7 +28,11 @@ MISTAKES = {
     "idle override": (HEAD + "suites:\n  a:\n    run: x\n    overrides: [{profile: dbg}]", 5, "matches nothing"),
     "no such reference": (HEAD + "reference: x86_64/debg", 2, "Did you mean 'x86_64/debug'?"),
     "missing folder": (HEAD + "suites:\n  a: {kernels: nowhere}", 3, "there is no folder"),
-    "no kind": (HEAD + "suites:\n  a: {build: make}", 3, "needs `kernels`, `cmake`, `meson`, `autotools`, `pytest` or `run`"),
+    "no kind": (
+        HEAD + "suites:\n  a: {build: make}",
+        3,
+        "needs `kernels`, `cmake`, `meson`, `autotools`, `pytest` or `run`",
+    ),
     "key of another kind": (HEAD + "suites:\n  a:\n    kernels: bundled\n    tests: x", 5, "has no use in a kernels"),
     "split flag": (HEAD + "profiles:\n  p: {ldflags: [-Wl,-z,now]}", 3, "Put the whole flag in quotes"),
     "bad number": (HEAD + "suites:\n  a: {run: x, timeout: soon}", 3, "`timeout` must be a number, not 'soon'"),

@@ -1,11 +1,14 @@
 """`compare: arrays` compares what unmodified tests pass to numpy.testing."""
 
+import re
+
 import pytest
 
 TESTS = """
     import os, sys
     import numpy as np
     import pytest
+    from numpy.ma import testutils
     from numpy.testing import assert_allclose, assert_almost_equal, assert_array_equal, assert_equal
 
     IS_OTHER = os.environ["XRUN_CELL"] != "x86_64/debug"
@@ -30,10 +33,17 @@ TESTS = """
         assert_array_equal(np.array([-0.0 if IS_OTHER else 0.0, np.nan]), [0, np.nan])
         assert_allclose(np.ma.array([1.0, 2 + IS_OTHER], mask=[0, 1]), np.ma.array([1.0, 2], mask=[0, 1]))
 
+    def same(values):
+        assert_array_equal(values, values)
+
     def test_what_varies():
-        for values in (np.random.default_rng().random(9), [ord(each) for each in set("abcdefghijkl")]):
-            assert_array_equal(values, values)
-        assert_equal(1, 1)
+        same(np.random.default_rng().random(9))
+        same([ord(each) for each in set("abcdefghijkl")])
+        same(np.ones(9))
+
+    def test_other_masks():
+        values = np.ma.array([0, 0], mask=[0, IS_OTHER])
+        testutils.assert_equal(values, values)
 
     def test_an_assertion_on_one_side():
         if IS_OTHER:
@@ -55,6 +65,7 @@ def test_against_s390x(project):
         "fails_in_a_loop": "failed",
         "what_is_equal_on_every_machine": "close",  # -0.0 has other bits than 0.0
         "what_varies": "identical",
+        "other_masks": "differs",
         "an_assertion_on_one_side": "identical",
         "without_a_reference": "identical",
     }, run
@@ -65,9 +76,9 @@ def test_against_s390x(project):
         [3, 2],
         0,
     )
-    assert not cases["what_is_equal_on_every_machine"].get("left_out")
+    assert set(cases["what_is_equal_on_every_machine"]["left_out"].values()) == {"they are not plain numbers"}
     assert (len(cases["what_varies"]["left_out"]), len(cases["what_varies"]["outputs"])) == (4, 2)
-    assert "4 of 39 arrays are left out, since they vary between two runs of the reference" in run.stdout
+    assert re.search(r"4 of \d+ arrays are left out, since they vary between two runs of the reference", run.stdout)
     assert "only one of the two cells" in run.stdout and "does not pass in the reference cell" in run.stdout
     assert not run.results.get("warnings")
 

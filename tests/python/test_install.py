@@ -168,3 +168,64 @@ def test_explain_finds_both_lines_and_a_bundle_needs_no_xrun(halves, tmp_path):
         assert done.returncode == wanted, done
         header = bundle / "source/halves.h"
         header.write_text(header.read_text().replace("halves[1]", "halves[0]"))
+
+
+def pure(project, packages, files, **keys):
+    setup = f"from setuptools import setup\nsetup(name='pkg', packages={packages}, py_modules=[])"
+    return project.write({"setup.py": setup} | files).matrix("x86_64", py={"pytest": "tests", "install": "."} | keys)
+
+
+@pytest.mark.parametrize(
+    ("packages", "code", "words"),
+    [([], 3, "It has no module at all"), (["pkg"], 0, "Warning: py in x86_64/debug: the tests import helper.py from")],
+)
+def test_what_the_wheel_lacks_does_not_come_from_the_sources_unnoticed(project, packages, code, words):
+    files = {"pkg/__init__.py": "import helper", "helper.py": "A = 1", "tests/own.py": "A = 1"}
+    run = pure(project, packages, files | {"tests/test_a.py": "import pkg, own\ndef test_a(): pass"}).run()
+    assert run.code == code and words in run.stdout, run
+
+
+@pytest.mark.parametrize("mode", ["prepend", pytest.param("importlib", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("wheels", [[], pytest.param(["pytest"], marks=pytest.mark.slow)], ids=["debian", "newest"])
+def test_doctests_and_import_modes_get_the_built_package(project, mode, wheels):
+    module = "def f():\n  '''\n  >>> '/source/' in f.__code__.co_filename\n  False\n  '''"
+    test = """
+        import pytest, pkg
+        def test_a():
+            assert "/source/" not in pkg.__file__
+            with pytest.raises(ImportError):
+                from pkg import testing
+    """
+    files = {"__init__.py": "A = 1", "m.py": module, "tests/__init__.py": "", "tests/test_a.py": test}
+    files = {f"pkg/{name}": text for name, text in (files | {"testing/__init__.py": ""}).items()}
+    args = ["--doctest-modules", f"--import-mode={mode}", "--ignore=pkg/testing"]
+    run = pure(project, ["pkg"], files, pytest="pkg", args=args, wheels=wheels).run("--strict")
+    assert (run.code, len(run.results["cases"])) == (0, 2), run
+
+
+@pytest.mark.slow
+def test_cythonize_runs_natively_with_the_projects_settings(project):
+    setup = """
+        from setuptools import setup
+        from Cython.Build import cythonize
+        from Cython.Compiler import Options, Parsing
+        Options.docstrings = False
+        Parsing.p_module = None  # so that Cython fails if it runs in this Python
+        setup(name="a", py_modules=[], ext_modules=cythonize("a.pyx", compiler_directives={"cdivision": True}))
+    """
+    project.write(
+        {
+            "setup.py": setup,
+            "a.pyx": "def half(int n):\n  'Text.'\n  return n // 2",
+            "test_a.py": "from a import half\ndef test_a(): assert (half(-3), half.__doc__) == (-1, None)",
+        }
+    )
+    suite = {"pytest": "test_a.py", "install": ".", "build_requires": "cython"}
+    assert (run := project.matrix("s390x", py=suite).run("-t", "s390x", "--strict")).code == 0, run
+
+
+@pytest.mark.slow
+def test_a_bundle_for_a_native_cell(halves, tmp_path):
+    project = halves("meson").matrix("x86_64", py={"pytest": "tests", "install": "."})
+    bundled = project.xrun("repro", project.run().folder, "x86_64/debug", "test_odd_length", "--bundle", tmp_path / "b")
+    assert bundled.code == 1 and "reproduces" in bundled.stdout, bundled

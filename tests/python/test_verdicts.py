@@ -1,5 +1,7 @@
 """Each pytest id is a case, with pytest's own meaning, and one crash costs one case."""
 
+import subprocess
+
 import pytest
 
 from support import FIXTURES
@@ -50,7 +52,7 @@ def test_each_way_to_end(project, arch):
         ({"test_a.py": PASSES}, {"args": "--cov=a"}, 2, "name it under `wheels`"),
         ({"tests/test_a.py": PASSES}, {"pytest": "test"}, 2, "Did you mean 'tests'?"),
         ({"test_a.py": PASSES, "conftest.py": "import absent"}, {}, 1, "collection error in a conftest.py"),
-        ({"test_a.py": f"import atexit, os\natexit.register(os.abort)\n{PASSES}"}, {}, 1, "after this test had ended"),
+        ({"test_a.py": f"import atexit, os\natexit.register(os.abort)\n{PASSES}"}, {}, 1, "after test_a had ended"),
         ({"test_a.py": "import pytest\ndef test_a(): pytest.exit('enough', 0)"}, {}, 1, "in the middle of it"),
         ({"test_a.py": PASSES}, {"wheels": ["numpy>=1", "<2"]}, 2, "is not a requirement"),
         ({"test_a.py": PASSES}, {"install": "."}, 2, "neither pyproject.toml nor setup.py"),
@@ -68,7 +70,6 @@ def test_what_is_no_pass(project, files, keys, code, words):
 def test_the_callers_settings_for_python_do_not_reach_the_tests(project):
     native(project, {"test_a.py": "import check\ndef test_a(): check.it()", "check.py": "def it(): assert False"})
     project.env |= {"PYTHONOPTIMIZE": "1", "PYTEST_ADDOPTS": "--collect-only"}
-    (project.folder.parent / "pytest.ini").write_text("[pytest]\naddopts = --collect-only")
     assert project.run().statuses("x86_64/debug") == {"test_a.py::test_a": "failed"}
 
 
@@ -131,3 +132,63 @@ def test_newest_pytest_with_subtests_and_xdist(project):
     test = "def test_a(subtests):\n  for n in (0, 1):\n    with subtests.test(n=n): assert n\ndef test_b(): pass"
     run = native(project, {"test_a.py": test}, wheels=["pytest>=9", "pytest-xdist"], args="-n 2").run()
     assert run.statuses("x86_64/debug") == {"test_a.py::test_a": "failed", "test_a.py::test_b": "identical"}, run
+
+
+WARNS = "import warnings\ndef test_a(): warnings.warn('x')"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"pytest.ini": "[pytest]\nfilterwarnings = error"},
+        {"pyproject.toml": "[tool]\npytest.ini_options.filterwarnings = ['error']"},
+        {"pytest.toml": "[pytest]\nfilterwarnings = ['error']"},
+        {"conftest.py": "def pytest_runtest_setup(): assert 0"},
+    ],
+    ids=lambda files: next(iter(files)),
+)
+def test_the_configuration_above_the_matrix_holds(project, files):
+    matrix = {"targets": "x86_64", "profiles": "debug", "suites": {"py": {"pytest": "../tests"}}}
+    run = project.write(files | {"tests/test_a.py": WARNS, "ci/matrix.yaml": matrix}).run(matrix="ci/matrix.yaml")
+    assert run.statuses("x86_64/debug") == {"../tests/test_a.py::test_a": "failed"}, run
+
+
+@pytest.mark.parametrize(
+    "conftest",
+    [
+        "import pytest\n@pytest.fixture(scope='session', autouse=True)\ndef leaks():\n  yield\n  assert 0",
+        "def pytest_sessionfinish(session): session.exitstatus = 1",
+    ],
+    ids=["fixture", "hook"],
+)
+def test_a_known_failure_does_not_hide_one_of_the_session(project, conftest):
+    known = {"reason": "bug 1", "case": "test_b", "status": "failed"}
+    matrix = {"targets": "x86_64", "profiles": "debug", "suites": {"py": {"pytest": "."}}, "known": known}
+    project.write({"test_a.py": f"{PASSES}def test_b(): assert 0", "conftest.py": conftest, "matrix.yaml": matrix})
+    run = project.run()
+    assert (run.code, run.statuses("x86_64/debug")["test_a.py"]) == (1, "failed"), run
+
+
+def test_tests_that_disturb_the_process(project):
+    tests = """
+        import os, sys, pytest
+        from unittest import mock
+        @pytest.fixture(scope="module", autouse=True)
+        def patches():
+            with mock.patch("json.dumps"), mock.patch("json.loads"), mock.patch("os.getpid", side_effect=range(99)):
+                with mock.patch("pathlib.Path.read_bytes"), mock.patch("time.sleep"):
+                    yield
+        def test_replaces_stdout(): sys.stdout = None
+        def test_prints(): sys.stdout.write("a")
+        def test_bad_bytes(): raise ValueError(os.fsdecode(b"caf\\xe9"))
+        async def test_never_awaited(): assert 0
+    """
+    run = native(project, {"test_a.py": tests}).run()
+    assert list(run.statuses("x86_64/debug").values()) == ["identical", "identical", "failed", "error"], run
+
+
+def test_a_test_file_that_git_ignores_is_a_warning(project):
+    native(project, {"test_a.py": PASSES, "test_local.py": PASSES, ".gitignore": "test_local.py"})
+    subprocess.run(["git", "init", "-q", project.folder], check=True, timeout=30)
+    run = project.run("--strict")
+    assert run.code == 3 and "pytest did not get test_local.py" in run.stdout, run

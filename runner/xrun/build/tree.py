@@ -126,7 +126,7 @@ def _git_listing(folder: Path, *options: str) -> list[Path]:
 
 
 @once_per_session
-def ignored_sources(session: Session, tree: Tree) -> list[str]:
+def ignored_sources(session: Session, tree: Tree, sought: re.Pattern[str] = _SOURCE) -> list[str]:
     """The source files that the tree lacks because git ignores them, apart from those in a tool's own folder."""
     if tree.globs:
         return []
@@ -135,7 +135,7 @@ def ignored_sources(session: Session, tree: Tree) -> list[str]:
     tops = {tree.root / part for part in tree.parts} | {top for top in folders if os.path.exists(top / ".git")}
     ignored = (path for top in tops for path in _git_listing(top, "--others", "--ignored", "--directory"))
     names = {tree.relative(path) for each in ignored for path in _outside_tools_folders(each, tree.root)}
-    return sorted(name for name in names - taken.keys() if _SOURCE.search(name))
+    return sorted(name for name in names - taken.keys() if sought.search(name))
 
 
 def _outside_tools_folders(path: Path, root: Path) -> list[Path]:

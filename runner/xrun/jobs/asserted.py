@@ -13,7 +13,7 @@ from xrun.spool import Spool
 from xrun.suites.base import Output
 
 NO_REFERENCE = "their test does not pass in the reference cell"
-_ONE_SIDED = "only one of the two cells makes that assertion"
+_ONE_SIDED = "only one of the two cells has them"
 
 
 def comparable(

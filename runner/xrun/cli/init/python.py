@@ -49,6 +49,7 @@ def read_python(top: Path, files: list[Path]) -> PythonProject:
     imported = {name for path in with_conftests for name in re.findall(imports, text_of(top / path))}
     project = document.get("project")
     project = project if isinstance(project, dict) else {}
+    imported -= {str(project.get("name")), *(path.parent.name for path in files if path.name == "__init__.py")}
     needed = {_name(each) for each in _strings(project.get("dependencies"), document.get("build-system"))}
     needed |= {canonicalize_name(each) for each in re.findall(r"""["'\s]([\w-]+)""", _setup_text(top))}
     packages = [name for name, module in _FROM_DEBIAN.items() if name in needed or module in imported]
@@ -78,7 +79,7 @@ def _setup_text(top: Path) -> str:
 
 
 def _test_requirements(top: Path, document: dict[str, Any], imported: set[str]) -> list[str]:
-    """The optional requirements that the tests import, and the pytest that the project asks for, with its plugins.
+    """The optional requirements that the tests import, and the plugins that pytest's settings mention.
 
     Only names that the project itself declares are taken, since a guessed name could fetch a stranger's package.
     """
@@ -87,20 +88,19 @@ def _test_requirements(top: Path, document: dict[str, Any], imported: set[str]) 
     declared += _strings(document.get("dependency-groups"))
     for path in sorted([*top.glob("*requirements*.txt"), *top.glob("requirements/*.txt")]):
         declared += [line.partition("#")[0].strip() for line in text_of(path).splitlines() if _NAME.match(line)]
+    extras = re.search(r"(?ms)^\[options\.extras_require\](.*?)(^\[|\Z)", text_of(top / "setup.cfg"))
+    declared += re.findall(r"(?m)^[ \t]+(\w.*?)\s*$", extras[1]) if extras else []
     modules = {canonicalize_name(module) for module in imported} - {"pytest"}
     settings = "\n".join(text_of(top / name) for name in ("pytest.ini", "setup.cfg", "tox.ini"))
     settings += repr(document.get("tool", {}).get("pytest", ""))
     chosen: dict[str, str] = {}
-    for requirement in (each for each in declared if not each.startswith("-") and "[" not in each):
+    for requirement in declared:
         name = _name(requirement)
         is_imported = not modules.isdisjoint([name, name.removesuffix("-py"), name.removeprefix("py")])
         is_plugin = name.startswith("pytest-") and name.removeprefix("pytest-") in settings.replace("-n ", "xdist")
         if is_imported or is_plugin:
             chosen.setdefault(name, requirement)
-    wants_newer_pytest = re.search(r"minversion\W+(7\.[3-9]|[89]|\d\d)", settings) or "ini_options" not in str(
-        document.get("tool", {}).get("pytest", "ini_options")
-    )
-    return [*chosen.values(), *(["pytest"] if wants_newer_pytest else [])]
+    return list(chosen.values())
 
 
 def _stated_places(top: Path, document: dict[str, Any]) -> list[str]:

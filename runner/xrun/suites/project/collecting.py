@@ -181,7 +181,7 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
 def shortened(printed: str) -> str:
     """As much of what a case printed as its result keeps."""
     kept = Capture(PRINTED_LIMIT)
-    kept(printed.encode())
+    kept(printed.encode(errors="backslashreplace"))
     return kept.text
 
 

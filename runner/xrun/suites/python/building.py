@@ -150,9 +150,10 @@ class ProjectBuild:
     def files(
         self, workspace: BuildWorkspace, tools: Tools, folders: Mapping[str, PurePosixPath], native: str
     ) -> Files:
-        """What the workspace needs beside its compiler wrappers. Without a `native` Python, the tools are emulated."""
+        """What the workspace needs beside its compiler wrappers. Without `native`, the tools are emulated."""
         root, setup, version = workspace.root, workspace.setup, self.python.version
         assert setup.libraries
+        native = native if setup.build_launcher.prefix else ""
         programs = {
             name: (f"{folder}/bin/{name}", is_script)
             for folder, each in reversed(self.folders(tools).items())

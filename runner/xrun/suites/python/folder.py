@@ -15,7 +15,7 @@ from xrun.build.folders import parents_of
 from xrun.build.kept import KeptFolder
 from xrun.build.probing import emulated_cpuinfo
 from xrun.build.secrecy import removed_if_it_has_secrets
-from xrun.build.tree import files_of, mentions
+from xrun.build.tree import files_of
 from xrun.cache import key
 from xrun.machines.base import Content, Link
 from xrun.suites.base import JobContext
@@ -73,7 +73,6 @@ def shadowed_sources(packages: Packages) -> list[str]:
         for place in places
         if basename(place).removesuffix(".py") in modules
         and f"{dirname(place)}/__init__.py".removeprefix("/") not in files
-        # A folder without __init__.py loses against any installed package, unless that is a namespace too.
         and (place in files or f"{place}/__init__.py" in files or not _holds_the_project(place, packages))
     }
     outermost = (place for place in found if found.isdisjoint(parents_of(place)))
@@ -91,11 +90,12 @@ def own_files(packages: Packages) -> tuple[Files, list[str]]:
     context, tree = packages.context, packages.context.job.plan.tree
     files: Files = {}
     # pytest would otherwise look for its configuration in the folders above, which may be the user's home.
-    if not mentions(context.session, tree, rb"(?m)^\[(tool[.:])?pytest", r"\.(ini|cfg|toml)$"):
-        path = os.path.normpath(f"source/{tree.base}/pytest.ini")
+    if not packages.layout.is_configured:
+        top = os.path.commonpath([tree.base, *packages.layout.tests])
+        path = os.path.normpath(f"source/{top}/pytest.ini")
         files[path] = b"# xrun adds this file, to end pytest's search.\n"
     shadowed = shadowed_sources(packages)
-    if "--pyargs" in (*context.suite.pytest, *context.suite.args):
+    if context.suite.runs_installed_tests:
         return files, [f"source/{place}" for place in shadowed]
     if shadowed:
         files["shadowed.txt"] = os.fsencode("\n".join(f"source/{place}" for place in shadowed))

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from xrun.compare.arrays import compare_arrays
-from xrun.compare.types import TYPES
 from xrun.machines.base import Ending
 from xrun.record.model import WHOLE_SUITE, CaseResult, Status
 from xrun.spool import Spool
@@ -87,6 +85,14 @@ def of_test(folder: TestFolder, message: Message, file: str, pattern: bytes | No
     return observation
 
 
+def of_shared_fixture(folder: TestFolder, message: Message, file: str) -> Observation:
+    """For a fixture that failed to end after a test that had failed itself. That must not hide behind the test."""
+    result = new_result(folder, file, file)
+    result.status, result.exit_code, result.message = Status.FAILED, 1, folder.tidy(message["after"])
+    result.printed = shortened(_printed(folder, message))
+    return Observation(result)
+
+
 def _array(spool: Spool, fields: dict[str, Any], data: bytes) -> Output:
     """The values of a line that ran several times become one array, whose first axis counts the calls."""
 
@@ -104,19 +110,6 @@ def _array(spool: Spool, fields: dict[str, Any], data: bytes) -> Output:
         exact=is_bool,
         asserted=Asserted(tolerance, len(atols)),
     )
-
-
-def is_steady(folder: TestFolder, first: Output, second: Output | None) -> bool:
-    """Whether a second run has given the same values, as far as the tolerance can tell."""
-    if second is None or (first.dtype, first.shape) != (second.dtype, second.shape):
-        return False
-    if first.digest == second.digest:
-        return True
-    assert first.asserted
-    kind, spool, stated = TYPES[first.dtype], folder.context.session.spool, folder.context.suite.tolerance
-    got, reference = (kind.bits(spool.get(each.digest)) for each in (second, first))
-    tolerance = stated.tolerance if stated else first.asserted.tolerance
-    return not first.exact and not compare_arrays(kind, first.shape, got, reference, tolerance).result.problem
 
 
 def of_ending(folder: TestFolder, name: str, file: str, ending: Ending, printed: str, timeout: float) -> Observation:

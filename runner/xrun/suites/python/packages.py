@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass, field
 from importlib.metadata import distributions
-from pathlib import Path
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from xrun.build.tree import snapshot
 from xrun.errors import Unavailable
@@ -13,7 +13,8 @@ from xrun.suites.base import JobContext
 from xrun.suites.python.building import ProjectBuild, for_building
 from xrun.suites.python.debian_python import describe
 from xrun.suites.python.installing import Installed, install, versions_in
-from xrun.suites.python.project import Project, name_in
+from xrun.suites.python.layout import Layout
+from xrun.suites.python.project import name_in
 from xrun.suites.python.settings import PytestSuite
 from xrun.suites.python.wheels import Platform, resolve
 
@@ -21,9 +22,7 @@ from xrun.suites.python.wheels import Platform, resolve
 @dataclass
 class Packages:
     context: JobContext[PytestSuite]
-    project: Project | None
-    wheel_files: dict[Path, str]
-    """The name in the suite's tree of each file under `wheels`."""
+    layout: Layout
     wheels: Installed | None = field(init=False, default=None)
     build: ProjectBuild | None = field(init=False, default=None)
     built: Installed | None = field(init=False, default=None)
@@ -38,7 +37,7 @@ class Packages:
 
     def prepare(self) -> None:
         """Fetch and build them."""
-        context, project = self.context, self.project
+        context, project = self.context, self.layout.project
         if project is None:
             self.wheels = self._fetch((), {})
             return
@@ -55,11 +54,10 @@ class Packages:
         wheel = self.build.run()
         self.built = install(context.session, self.platform, (wheel,))
         assert self.built
-        required = [each for found in distributions(path=[str(self.built.folder)]) for each in found.requires or ()]
-        if set(map(name_in, required := [each for each in required if "extra ==" not in each])) != set(
-            map(name_in, project.dependencies)
-        ):
-            self.wheels = self._fetch(tuple(required), {wheel.name: wheel.version})
+        (metadata,) = distributions(path=[str(self.built.folder)])
+        required = tuple(each for each in metadata.requires or () if "extra ==" not in each)
+        if set(map(name_in, required)) != set(map(name_in, project.dependencies)):
+            self.wheels = self._fetch(required, {wheel.name: wheel.version})
 
     @property
     def _named(self) -> set[str]:
@@ -67,15 +65,19 @@ class Packages:
         named = (each if isinstance(each, str) else each.name.partition("-")[0] for each in self.context.suite.wheels)
         return set(map(name_in, named))
 
+    @property
+    def _needs_newer_pytest(self) -> bool:
+        return Version(self.layout.least_pytest or "0") > Version(self.python.distributions.get("pytest", "0"))
+
     def _fetch(self, dependencies: tuple[str, ...], own: dict[str, str]) -> Installed | None:
         """What the suite names comes as a wheel. What that depends on comes from `packages`, if they have it."""
         session, suite, plan = self.context.session, self.context.suite, self.context.job.plan
         named = [
-            each if isinstance(each, str) else str(snapshot(session, plan.tree)[self.wheel_files[each]])
+            each if isinstance(each, str) else str(snapshot(session, plan.tree)[self.layout.wheel_files[each]])
             for each in suite.wheels
         ]
         present = {name: each for name, each in self.python.distributions.items() if name not in self._named} | own
-        self.context.doing("fetching wheels")
+        named += [f"pytest>={self.layout.least_pytest}"] if self._needs_newer_pytest else []
         wheels = resolve(session, self.platform, [*named, *(dependencies if suite.dependencies else ())], present)
         return install(session, self.platform, wheels)
 

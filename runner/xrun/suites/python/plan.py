@@ -7,37 +7,40 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from xrun.build.tree import tree_around
-from xrun.errors import Mistake, Unavailable, near_miss
+from xrun.errors import Unavailable
 from xrun.languages import Language
 from xrun.machines.base import Capture, Command
 from xrun.matrix.cells import Cell, suite_in
 from xrun.phrases import some_of
 from xrun.record.model import VARIES, WHOLE_SUITE, CaseResult, Status
 from xrun.session import Session
-from xrun.suites.base import PRINTED_LIMIT, JobContext, Observation
+from xrun.suites.base import PRINTED_LIMIT, Job, JobContext, Observation
 from xrun.suites.plan import Plan
 from xrun.suites.project.patterns import check_patterns
 from xrun.suites.project.plan import compiled_files
 from xrun.suites.project.workspaces import languages_of
-from xrun.suites.python import debian_python, outcomes
+from xrun.suites.python import debian_python, outcomes, review
 from xrun.suites.python.folder import DEBUGGED_PYTHON, TestFolder, ready_to_test, shadowed_sources
+from xrun.suites.python.layout import Layout, read_layout
 from xrun.suites.python.packages import Packages
-from xrun.suites.python.project import Project, read_project, unpacked_sdist
 from xrun.suites.python.reproducing import write_pytest_script
 from xrun.suites.python.running import PytestRun
 from xrun.suites.python.settings import PytestSuite
+from xrun.suites.python.variation import mark_what_varies
 from xrun.suites.script import ReproScript
 from xrun.toolchains.tools import Needs
-from xrun.warning_kinds import WarningKind
+
+_READY_BUILT = (
+    "wheels and Debian's packages come ready built, so no other flag, sanitizer or trace can reach them; "
+    "to try those, name the sources under `install`"
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PytestPlan(Plan[PytestSuite]):
     """To the rest of xrun, a file is a test, and the tests in it are its sub-tests."""
 
-    project: Project | None
-    wheel_files: dict[Path, str]
+    layout: Layout
     patterns: dict[Path, bytes]
     languages: tuple[Language, ...]
     varying: frozenset[tuple[str, str]] = frozenset()
@@ -45,58 +48,30 @@ class PytestPlan(Plan[PytestSuite]):
 
     @classmethod
     def load(cls, session: Session, name: str, suite: PytestSuite, matrix_folder: Path, seed: int) -> Self:
-        base, install = suite.source or matrix_folder, suite.install
-        sources = unpacked_sdist(session, install) if install and install.is_file() else install
-        lacking = [path for path in _test_paths(suite) if not (base / path).exists()]
-        # An sdist is all that the suite needs, unless the tests are the matrix's own.
-        has_own_tests = _test_paths(suite) and not lacking
-        if (
-            sources
-            and sources != install
-            and not has_own_tests
-            and all((sources / path).exists() for path in _test_paths(suite))
-        ):
-            base, install, lacking = sources, sources, []
-        if lacking:
-            nearby = [each.name for each in (base / lacking[0]).parent.glob("*")]
-            also = f", nor in {suite.install.name}" if suite.install and sources != suite.install else ""
-            hint = near_miss(Path(lacking[0]).name, nearby)
-            raise Mistake(
-                f"the suite {name} names the tests {lacking[0]}, which are not in {base}{also}. {hint}".strip()
-            )
-        wheels = [each for part in (suite, *suite.overrides) for each in part.wheels if isinstance(each, Path)]
-        tests = [(base / path).resolve() for path in _test_paths(suite)]
-        outside = [path for path in (*tests, *([install] if install else [])) if not path.is_relative_to(base)]
-        tree = tree_around(
-            base, suite.files, [*outside, *wheels, *([install] if install and install.is_file() else [])]
-        )
+        layout = read_layout(session, name, suite, matrix_folder)
         return cls(
             name=name,
             suite=suite,
-            tree=tree,
+            tree=layout.tree,
             has_sub_tests=True,
-            project=read_project(session, sources, tree.relative(install)) if sources and install else None,
-            wheel_files={path: tree.relative(path) for path in wheels},
+            layout=layout,
             patterns=check_patterns(suite),
-            languages=languages_of(session, tree) if install else (),
+            languages=languages_of(session, layout.tree) if layout.project else (),
         )
 
     def cases(self, cell: Cell) -> None:
         return None
 
     def needs(self, cell: Cell) -> Needs:
-        suite, headers = suite_in(cell, self.suite), [debian_python.HEADERS] if self.project else []
+        suite, headers = suite_in(cell, self.suite), [debian_python.HEADERS] if self.layout.project else []
         return Needs(
             languages=self.languages,
             programs=("python3",),
             build_packages=suite.build_packages,
             packages=tuple(dict.fromkeys([*debian_python.PACKAGES, *headers, *suite.packages])),
-            runs_while_building=bool(self.project),
+            runs_while_building=bool(self.layout.project),
             runs_packages=True,
         )
-
-    def packages(self, context: JobContext[PytestSuite]) -> Packages:
-        return Packages(context, self.project, self.wheel_files)
 
     def request(self, context: JobContext[PytestSuite]) -> dict[str, Any]:
         """What inside/plugin.py is to do. `starts` has the beginnings of the names that may be wanted."""
@@ -110,17 +85,17 @@ class PytestPlan(Plan[PytestSuite]):
         return {"arguments": arguments, "starts": starts, "broken": [], "arrays": suite.compare == "arrays"}
 
     def observe(self, context: JobContext[PytestSuite]) -> None:
-        (packages := self.packages(context)).prepare()
-        if not self.project and (shadowed := shadowed_sources(packages)):
+        (packages := Packages(context, self.layout)).prepare()
+        if not self.layout.project and (shadowed := shadowed_sources(packages)):
             context.notes.append(f"the tests import what is installed, and not the sources in {some_of(shadowed)}")
         with ready_to_test(packages) as folder:
             if context.job.debugger:
                 self._debug(folder)
                 return
-            version = self._run(folder)
+            version = self._run(folder, packages)
         context.software.update({"Python": version, **dict(sorted(packages.versions.items()))})
 
-    def _run(self, folder: TestFolder) -> str:
+    def _run(self, folder: TestFolder, packages: Packages) -> str:
         """Returns the version of Python."""
         context, job = folder.context, folder.context.job
         others = context.setup.runner.work / context.session.unique("other-pythons")
@@ -149,13 +124,13 @@ class PytestPlan(Plan[PytestSuite]):
         elif is_whole and not context.observations:
             raise Unavailable(f"pytest found no tests in {' '.join(run.request['arguments'])}")
         _put_in_order(context, listed)
-        if started := (context.setup.runner.read(others) or b"").decode(errors="replace").split("\n")[0]:
-            message = f"a test started {started}, which is the host's Python and not the target's"
-            context.warn(WarningKind.HOST_INTERPRETER, message, "Start `sys.executable` or `python3`.")
+        review.warn_of_host_python(context, others)
+        review.warn_of_ignored_tests(packages)
+        review.check_imports(packages, run.loaded)
         if context.suite.compare == "arrays" and not job.only_lists:
-            _look_for_variation(run)
+            mark_what_varies(run)
             if is_whole:
-                _warn_if_no_arrays(context)
+                review.warn_if_no_arrays(context)
         return run.python_version
 
     def _debug(self, folder: TestFolder) -> None:
@@ -180,9 +155,7 @@ class PytestPlan(Plan[PytestSuite]):
 
     @property
     def why_not_rebuilt(self) -> str:
-        if self.project:
-            return ""
-        return "wheels and Debian's packages come ready built, so no other flag, sanitizer or trace can reach them; to try those, name the sources under `install`"  # noqa: E501
+        return "" if self.layout.project else _READY_BUILT
 
     def with_saved_inputs(self, session: Session, run_folder: Path, cases: Sequence[CaseResult]) -> Self:
         varying = {(case.case, name) for case in cases for name, why in case.left_out.items() if why == VARIES}
@@ -191,18 +164,11 @@ class PytestPlan(Plan[PytestSuite]):
     def source_files(self, session: Session, cell: Cell, case: str) -> list[str]:
         return compiled_files(session, self.tree)
 
-    def entry_function(self, job: Any, case: str) -> str:
+    def entry_function(self, job: Job, case: str) -> str:
         return "Py_BytesMain"
 
     def write_script(self, script: ReproScript[PytestSuite]) -> None:
-        write_pytest_script(script, self.packages(script.context), self.one_test(script.context, script.case))
-
-
-def _test_paths(suite: PytestSuite) -> list[str]:
-    """The words under `pytest` that are certain to be paths, since no option has come before them."""
-    options = [index for index, word in enumerate(suite.pytest) if word.startswith("-")]
-    words = suite.pytest[: options[0]] if options else suite.pytest
-    return [] if "--pyargs" in (*suite.pytest, *suite.args) else [word.partition("::")[0] for word in words]
+        write_pytest_script(script, Packages(script.context, self.layout), self.one_test(script.context, script.case))
 
 
 def _put_in_order(context: JobContext, listed: dict[str, str]) -> None:
@@ -210,45 +176,3 @@ def _put_in_order(context: JobContext, listed: dict[str, str]) -> None:
     for name in listed:
         if name in context.observations:
             context.observations[name] = context.observations.pop(name)
-
-
-def _look_for_variation(first: PytestRun) -> None:
-    """In a cell that may be the reference, run the tests again, and mark the values that are not the same.
-
-    The second run has another hash seed, so that values which follow the order of a set show too.
-    """
-    context, job = first.folder.context, first.folder.context.job
-    with_arrays = {name: each for name, each in context.observations.items() if each.ran and each.outputs}
-    if not with_arrays or job.describes_programs or not (job.as_reference or job.cell.native):
-        return
-    again: dict[str, Observation] = {}
-    seed = first.variables["PYTHONHASHSEED"]
-    PytestRun(
-        folder=first.folder,
-        request=first.request,
-        variables=first.variables | {"PYTHONHASHSEED": "2" if seed == "1" else "1"},
-        pattern=None,
-        # Tests without arrays run too, since they may draw random numbers.
-        is_wanted=lambda name, _: name in context.observations and _ended_by_itself(context.observations[name]),
-        record=lambda observation: again.update({observation.result.case: observation}),
-    ).run()
-    for name, observation in with_arrays.items():
-        if name in again and again[name].outputs:
-            second = {each.name: each for each in again[name].outputs}
-            for output in observation.outputs:
-                assert output.asserted
-                output.asserted.varies = not outcomes.is_steady(first.folder, output, second.get(output.name))
-
-
-def _ended_by_itself(observation: Observation) -> bool:
-    return observation.result.status not in (Status.CRASHED, Status.TIMEOUT)
-
-
-def _warn_if_no_arrays(context: JobContext) -> None:
-    passed = [each for each in context.observations.values() if each.ran]
-    outputs = [output for each in context.observations.values() for output in each.outputs]
-    if passed and all(output.asserted and output.asserted.varies for output in outputs):
-        what = "every array varies from run to run" if outputs else "no test passes numbers to numpy.testing"
-        context.warn(
-            WarningKind.EMPTY_OUTPUT, f"{what}, so only the tests' verdicts count", "Remove `compare: arrays`."
-        )

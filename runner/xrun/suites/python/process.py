@@ -32,6 +32,7 @@ class Process:
     """The tests that it has been given, and has not begun."""
     ended: list[str] = field(default_factory=list)
     has_failures: bool = False
+    last_has_passed: bool = False
     has_started: bool = False
     is_dismissed: bool = False
     seconds_to_start: float = 0.0

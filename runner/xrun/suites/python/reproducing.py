@@ -73,7 +73,7 @@ def write_pytest_script(script: ReproScript[PytestSuite], packages: Packages, on
 
 
 def _pip(options: list[str]) -> str:
-    return f'"$HOST_PYTHON" -m pip install --quiet --no-deps {shlex.join(options)}'
+    return f'env -u LD_LIBRARY_PATH "$HOST_PYTHON" -m pip install --quiet --no-deps {shlex.join(options)}'
 
 
 def _fetch(script: ReproScript, folders: dict[str, Installed]) -> None:

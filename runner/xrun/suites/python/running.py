@@ -14,7 +14,6 @@ from typing import Any
 
 from xrun.errors import Mistake, Unavailable, XrunError
 from xrun.machines.base import Ending
-from xrun.phrases import some_of
 from xrun.record.model import WHOLE_SUITE, Status
 from xrun.suites.base import Observation
 from xrun.suites.project.collecting import shortened
@@ -41,6 +40,8 @@ class PytestRun:
     listed: dict[str, str] | None = None
     """The file of each test that pytest has collected, wanted or not."""
     python_version: str = ""
+    loaded: set[str] = field(default_factory=set)
+    """The files of the tree that the tests have imported."""
     _shares: Shares | None = None
     _broken: list[str] = field(default_factory=list)
     """The files that ended a process while they were loaded."""
@@ -67,6 +68,8 @@ class PytestRun:
                 wait(running, timeout=0.1)
         for each in workers:
             each.result()
+        for name in self._shares.unfinished if self._shares else ():
+            self._record_error(name, "it did not run, since pytest could not be started again")
 
     def _is_helper_needed(self, running: int) -> bool:
         assert self._shares
@@ -129,6 +132,8 @@ class PytestRun:
         result = outcomes.new_result(self.folder, name, (self.listed or {})[name])
         result.status, result.message = Status.ERROR, message
         self.record(Observation(result))
+        assert self._shares
+        self._shares.note_ended(name)
 
     def _handle(self, process: Process, message: Message) -> None:
         event, context = message["event"], self.folder.context
@@ -143,32 +148,40 @@ class PytestRun:
             self._share_out(process, message)
         elif event == "began" and self._shares:
             context.doing(f"{self._shares.progress}: {message['name']}")
+        elif event == "finished":
+            self.loaded.update(message["loaded"])
         elif event == "ended" and self._shares and self.listed:
             observation = outcomes.of_test(self.folder, message, self.listed[message["name"]], self.pattern)
             if observation.result.status is Status.FAILED and message["name"] in self._shares.split_off:
                 observation.result.notes.append(_SPLIT_OFF)
-            self._shares.count_ended()
+            self._shares.note_ended(message["name"])
             self.record(observation)
+            process.last_has_passed = observation.ran
+            if message["after"]:
+                self.record(outcomes.of_shared_fixture(self.folder, message, self.listed[message["name"]]))
 
     def _share_out(self, process: Process, message: Message) -> None:
         context, suite = self.folder.context, self.folder.context.suite
-        if loaded := message["from_sources"]:
-            raise Unavailable(
-                f"the tests load {some_of(map(self.folder.tidy, loaded))} from the sources, in place of the installed "
-                "package. If the package has its tests installed, say `pytest: --pyargs NAME`."
-            )
+        self.loaded.update(message["loaded"])
         self.listed, self._seconds_to_start = message["tests"], process.seconds_to_start
         self._shares = Shares(
             {name: file for name, file in message["tests"].items() if self.is_wanted(name, file)},
             slots=context.setup.runner.slots.total if suite.parallel else 1,
-            # The tests of one file may draw from one random generator, and must get the same numbers in every cell.
-            splits_files=context.job.isolate or (suite.parallel is True and suite.compare in (None, "status")),
+            unit="tests" if context.job.isolate else self._finest_split,
         )
+
+    @property
+    def _finest_split(self) -> str:
+        suite = self.folder.context.suite
+        # The tests of one file may draw from one random generator, and must get the same numbers in every cell.
+        if suite.compare in ("arrays", "stdout"):
+            return "files"
+        return suite.parallel if isinstance(suite.parallel, str) else "parameters"
 
     def _conclude(self, process: Process, ending: Ending) -> bool:
         """Blame whatever a process was doing, if it did not end well. Returns whether another one could get further."""
         busy_with, timeout = process.busy_with, process.deadline.seconds
-        is_expected = ending.code in (0, _NO_TESTS) or (ending.code == 1 and process.has_failures)
+        is_expected = ending.code in (0, _NO_TESTS)
         if process.listed is not None and not busy_with and not process.waiting and is_expected:
             return True
         printed = process.last_output()
@@ -194,14 +207,16 @@ class PytestRun:
         if ending.over_memory and shared_process and not is_over:
             process.waiting.insert(0, name)  # the earlier tests may have used that memory, so it gets a fresh process
             return
+        # A test that has not passed keeps its own result, which a `known` entry may name.
+        blamed = self.listed[name] if is_over and not process.last_has_passed else name
         observation = outcomes.of_ending(
-            self.folder, name, self.listed[name], ending, printed, process.deadline.seconds
+            self.folder, blamed, self.listed[name], ending, printed, process.deadline.seconds
         )
         if is_over:
             message = observation.result.message.replace(" in the middle of it", "")
-            observation.result.message = f"{message} (after this test had ended)"
+            observation.result.message = f"{message} (after {name.rpartition('::')[2]} had ended)"
         else:
-            self._shares.count_ended()
+            self._shares.note_ended(name)
         # Each of these is run again in a process of its own, which is too slow to do for many.
         if shared_process and observation.result.status is Status.CRASHED:
             self._crashes += 1

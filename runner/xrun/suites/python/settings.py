@@ -87,15 +87,19 @@ class PytestSuite(PytestKeys, PrintingSuite):
     compare: Literal["status", "stdout", "arrays"] | None = None
     """What is compared beside each test's own verdict: its stdout, or what it passes to numpy.testing."""
     parallel: Annotated[
-        Annotated[Literal["files"] | bool, Field(union_mode="left_to_right")],
-        BeforeValidator(f.one_of("value", ("true", "false", "files", "yes", "no", "on", "off"))),
+        Annotated[Literal["files", "tests"] | bool, Field(union_mode="left_to_right")],
+        BeforeValidator(f.one_of("value", ("true", "false", "files", "tests", "yes", "no", "on", "off"))),
     ] = True
-    """Whether several processes may share the tests. With `files`, the tests of one file stay together."""
+    """What several processes may share: whole `files`, any `tests`, or by default files and a test's parameters."""
     overrides: f.OneOrMany[PytestOverride] = ()
 
     @property
     def builds(self) -> bool:
         return self.install is not None
+
+    @property
+    def runs_installed_tests(self) -> bool:
+        return "--pyargs" in (*self.pytest, *self.args)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import functools
 import inspect
-import os
 import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 from .hooks import after_import
@@ -53,15 +52,14 @@ class Series:
 
 
 def _arrays_in(value: Any, label: str, depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """The arrays that a value consists of. Text, types and other objects have none."""
+    """The arrays that a value consists of. A part that holds no numbers gives None."""
     np = sys.modules["numpy"]
     if isinstance(value, dict) and depth < 8:
-        for key in sorted(key for key in value if isinstance(key, str)):
-            yield from _arrays_in(value[key], f"{label}.{key}", depth + 1)
-        yield from _arrays_in([value[key] for key in sorted(key for key in value if isinstance(key, int))], label)
-    elif isinstance(value, (list, tuple)) and depth < 8:
-        if value and all(type(each) is type(value[0]) and np.isscalar(each) for each in value):
-            yield from _arrays_in(np.asarray(value), label)
+        for key in sorted(value, key=repr):
+            yield from _arrays_in(value[key], f"{label}.{key}" if isinstance(key, str) else label, depth + 1)
+    elif isinstance(value, (list, tuple, range)) and depth < 8:
+        if all(type(each) is type(value[0]) and np.isscalar(each) for each in value):
+            yield label, np.asarray(value)
         else:
             for each in value:
                 yield from _arrays_in(each, label, depth + 1)
@@ -70,19 +68,20 @@ def _arrays_in(value: Any, label: str, depth: int = 0) -> Iterator[tuple[str, An
         if array.dtype.names:
             for name in array.dtype.names:
                 yield from _arrays_in(array[name], f"{label}.{name}", depth + 1)
-        elif getattr(value, "_mask", np.False_) is not np.False_ and hasattr(value, "filled"):
-            yield (
-                label,
-                np.where(np.ma.getmask(value), np.zeros((), array.dtype), array),
-            )  # what is masked may be anything
-        elif array.dtype.kind not in "SU":
-            yield label, array
+        elif "numpy.ma" in sys.modules and np.ma.isMaskedArray(value):
+            mask = np.ma.getmaskarray(value)
+            yield label, np.where(mask, np.zeros((), array.dtype), array)  # what is masked may be anything
+            yield f"{label}.mask", mask
+        else:
+            yield f"{label} in {np.datetime_data(array.dtype)[0]}" if array.dtype.kind in "mM" else label, array
+    else:
+        yield label, None
 
 
 def _portable(array: Any) -> tuple[str, bytes, int] | None:
     """The name of an element type that xrun knows, little-endian bytes, and the ULPs that the conversion may cost."""
     np, dtype, ulp = sys.modules["numpy"], array.dtype, 0
-    if dtype.hasobject or dtype.type is np.void:
+    if dtype.hasobject or dtype.kind in "SU" or dtype.type is np.void:
         return None
     if dtype.type in (np.longdouble, np.clongdouble):
         # Its format differs between machines, so it is compared as a double. Rounding twice can cost one ULP.
@@ -105,11 +104,14 @@ def _portable(array: Any) -> tuple[str, bytes, int] | None:
 
 class Recorder:
     def __init__(self) -> None:
-        self.start_test()
+        self.start_test("")
         self._start_states: list[Callable[[], None]] = []
-        after_import("numpy.testing", self._wrap_all)
+        self._wrappers: set[object] = set()
+        for name in ("numpy.testing", "numpy.ma.testutils"):
+            after_import(name, self._wrap_all)
 
-    def start_test(self) -> None:
+    def start_test(self, file: str) -> None:
+        self._file = file
         self.series: dict[tuple[object, ...], Series] = {}
         self.left_out: dict[str, str] = {}
         self._names: Counter[str] = Counter()
@@ -129,7 +131,19 @@ class Recorder:
 
     def _wrap_all(self, module: ModuleType) -> None:
         for name, bounds in _BOUNDS.items():
-            setattr(module, name, self._wrapped(getattr(module, name), bounds))
+            if hasattr(module, name) and getattr(module, name) not in self._wrappers:
+                setattr(module, name, wrapper := self._wrapped(getattr(module, name), bounds))
+                self._wrappers.add(wrapper)
+
+    def _place(self, caller: FrameType) -> str:
+        """The line of the assertion. If that is in a helper, the test's own line comes first."""
+        frame: FrameType | None = caller
+        outermost = caller
+        while frame and "/_pytest/" not in frame.f_code.co_filename:
+            outermost = frame if frame.f_code.co_filename.endswith(f"/{self._file}") else outermost
+            frame = frame.f_back
+        lines = (f"{each.f_code.co_filename.rpartition('/')[2]}:{each.f_lineno}" for each in (outermost, caller))
+        return " via ".join(dict.fromkeys(lines))
 
     def _wrapped(self, real: Callable[..., Any], bounds: Callable[[dict[str, Any]], Any]) -> Callable[..., Any]:
         parameters = inspect.signature(real).parameters
@@ -138,8 +152,9 @@ class Recorder:
         @functools.wraps(real)
         def assertion(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
-            caller = sys._getframe(1)
-            place = f"{os.path.basename(caller.f_code.co_filename)}:{caller.f_lineno}"
+            if (caller := sys._getframe(1)).f_globals is getattr(real, "__globals__", None):
+                return real(*args, **kwargs)  # one assertion is using another
+            place = self._place(caller)
             given = {**defaults, **dict(zip(names, args)), **kwargs}  # noqa: B905
             for role, name in (("actual", names[0]), ("desired", names[1])):
                 label = f"{place} {role}"
@@ -155,10 +170,10 @@ class Recorder:
         return assertion
 
     def _keep(self, label: str, array: Any, atol: float, rtol: float, ulp: int) -> None:
-        if self._size + array.nbytes > MOST_BYTES:
+        if array is not None and self._size + array.nbytes > MOST_BYTES:
             self.left_out[f"{label} (rest)"] = f"their test passes more than {MOST_BYTES >> 20} MiB"
             return
-        if (portable := _portable(array)) is None:
+        if array is None or (portable := _portable(array)) is None:
             self.left_out[label] = "they are not plain numbers"
             return
         dtype, data, least_ulp = portable

@@ -16,6 +16,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from .cythonizing import hand_over
+from .hooks import after_import
 from .startup import ROOT
 
 
@@ -53,6 +55,8 @@ def main() -> None:
     os.chdir(_project_folder(Path(ROOT, "source", request["project"])))
     # PEP 517 lets the backend import from the project only through `backend-path`.
     sys.path[:1] = map(os.path.abspath, request["backend_path"])
+    if os.path.exists(native := f"{ROOT}/native/bin/python3"):
+        after_import("Cython.Build.Dependencies", lambda module: hand_over(module, native))
     module, _, attributes = request["backend"].partition(":")
     backend: Any = reduce(getattr, filter(None, attributes.split(".")), import_module(module))
     settings = json.loads(json.dumps(request["settings"]).replace("$XRUN_ROOT", json.dumps(ROOT)[1:-1]))

@@ -39,7 +39,8 @@ class PlainChannel:
 
 def main() -> int:
     request = json.loads(sys.argv.pop())
-    return plugin.run(PlainChannel(request["case"]), request)
+    failures, status = plugin.run(PlainChannel(request["case"]), request)
+    return 1 if failures else status
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import sys
 import traceback
 from collections import deque
 from collections.abc import Generator
+from os import _exit, getpid  # by their own names, since a fixture may patch the module
 from typing import Any, Protocol, TextIO
 
 import pytest
@@ -59,6 +60,7 @@ class Plugin:
         self._reports: list[pytest.TestReport] = []
         self._place = ""
         self._stdout = sys.stdout
+        self.failures = 0
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config, args: list[str]) -> None:
@@ -86,7 +88,8 @@ class Plugin:
         if not isinstance(collector, pytest.File) or isinstance(collector, pytest.Package):
             return False
         name, starts = name_of(collector), self._request["starts"]
-        is_wanted = any(name.startswith(start) or start.startswith(name) for start in starts)
+        forms = (name, os.path.basename(name))
+        is_wanted = any(form.startswith(start) or start.startswith(form) for start in starts for form in forms)
         return not is_wanted or name in self._request["broken"]
 
     @pytest.hookimpl(tryfirst=True, specname="pytest_make_collect_report")
@@ -98,7 +101,8 @@ class Plugin:
         name, file = name_of(collector), name_of_path(collector.path)
         self._channel.begin_output()
         self._channel.send("collecting", name=name, file=file, is_file=collector.path.is_file())
-        report = (yield).get_result()
+        with shadowing.taken_from_installed(str(collector.path)):
+            report = (yield).get_result()
         message = _failure(report) if report.failed else _reason_for_skip(report) if report.skipped else ""
         fields = {"outcome": report.outcome, "message": message, "report": report.longreprtext if report.failed else ""}
         self._channel.send("collected", self._channel.take_output(), name=name, file=file, **fields)
@@ -108,7 +112,7 @@ class Plugin:
         """Unlike pytest's own loop, this goes on after a collection error, and when a plugin asks to stop."""
         items = {} if session.config.option.collectonly else by_name(session.items)
         files = {name: name_of_path(item.path) for name, item in items.items()}
-        self._channel.send("listed", tests=files, from_sources=shadowing.imported_from_sources())
+        self._channel.send("listed", tests=files, loaded=shadowing.loaded_sources())
         if self._recorder:
             self._recorder.remember_generators()
         waiting, last_file = deque(self._channel.next_tests()), ""
@@ -120,17 +124,25 @@ class Plugin:
                 self._recorder.start_file()
             last_file, session.shouldfail, session.shouldstop = files[name], False, False
             self._run(name, items[name], items[waiting[0]] if waiting else None)
+        self._channel.send("finished", loaded=shadowing.loaded_sources())
+        # The failures have been reported. So if pytest's exit status is not 0 now, something else has gone wrong.
+        self.failures, session.testsfailed = session.testsfailed, 0
         return True
 
     def _run(self, name: str, item: pytest.Item, next_item: pytest.Item | None) -> None:
-        self._reports, self._place, process = [], "", os.getpid()
+        self._reports, self._place, process = [], "", getpid()
+        streams = sys.stdout, sys.stderr
         if self._recorder:
-            self._recorder.start_test()
+            self._recorder.start_test(item.path.name)
         self._channel.begin_output()
         self._channel.send("began", name=name)
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
-        if os.getpid() != process:  # the test has forked, and its child has come back here
-            os._exit(0)
+        if getpid() != process:  # the test has forked, and its child has come back here
+            _exit(0)
+        sys.stdout, sys.stderr = streams  # as pytest's capture would restore them
+        failed = [each for each in self._reports if each.failed]
+        is_last_of_file = next_item is None or next_item.path != item.path
+        hides_teardown = is_last_of_file and len(failed) > 1 and failed[-1].when == "teardown"
         series = list(self._recorder.series.values()) if self._recorder else []
         self._channel.send(
             "ended",
@@ -140,6 +152,7 @@ class Plugin:
             report="\n".join(each.longreprtext for each in self._reports if each.failed),
             arrays=[{key: value for key, value in vars(each).items() if key != "data"} for each in series],
             left_out=self._recorder.left_out if self._recorder else {},
+            after=f"error in a fixture's teardown: {_failure(failed[-1])}" if hides_teardown else "",
             **self._outcome(),
         )
 
@@ -150,7 +163,9 @@ class Plugin:
         # A test's own report comes after those of its subtests, and one skipped subtest does not skip the test.
         last = {each.when: each for each in self._reports if each.outcome in ("passed", "skipped")}
         for report in (each for each in last.values() if each.skipped):
-            return {"outcome": "skipped", "message": _reason_for_skip(report)}
+            reason = _reason_for_skip(report)
+            # pytest has failed such a test since version 8.4.
+            return {"outcome": "error" if "no async plugin installed" in reason else "skipped", "message": reason}
         if "call" not in last:
             return {"outcome": "error", "message": "pytest did not call it; see the options under `args` and `addopts`"}
         is_unexpected = hasattr(last["call"], "wasxfail")
@@ -167,7 +182,8 @@ class Plugin:
                 self._place = f"{node.path.name}:{line}: "
 
 
-def run(channel: Channel, request: dict[str, Any]) -> int:
+def run(channel: Channel, request: dict[str, Any]) -> tuple[int, int]:
+    """Returns the number of failures, and the exit status that pytest would have without them."""
     os.environ["PATH"] = f"{os.path.dirname(sys.executable)}:{os.environ.get('PATH', os.defpath)}"
     channel.send(
         "started",
@@ -177,4 +193,6 @@ def run(channel: Channel, request: dict[str, Any]) -> int:
         python=platform.python_version(),
     )
     # pytest's own capture would take the message of a failed C assertion down with the process.
-    return int(pytest.main([*request["arguments"], "--capture=no", "--color=no"], plugins=[Plugin(channel, request)]))
+    plugin = Plugin(channel, request)
+    status = pytest.main([*request["arguments"], "--capture=no", "--color=no"], plugins=[plugin])
+    return plugin.failures, int(status)

@@ -6,15 +6,20 @@ of the installed package.
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import machinery
+from typing import Any
 
 _LOADERS = (
     (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
     (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
 )
-_TEST_WORDS = {"test", "tests", "testing", "conftest", "unittest", "unittests"}
+_IGNORE_MISMATCH = "PY_IGNORE_IMPORTMISMATCH"
+_SOURCE = os.path.realpath(f"{sys.prefix}/source") + "/"
 
 test_files: set[str] = set()
 """The real paths of the files that pytest is about to import as tests."""
@@ -22,8 +27,19 @@ _installed_as: dict[str, str] = {}
 """Maps each shadowed folder or file of the sources to the place where it is installed."""
 
 
-def _is_for_tests(relative_path: str) -> bool:
-    return not _TEST_WORDS.isdisjoint(relative_path.replace("_", "/").replace(".", "/").split("/"))
+def _is_test_file(path: str) -> bool:
+    name = os.path.basename(path)
+    return name.endswith("_test.py") or (name.startswith("test_") and name.endswith(".py")) or path in test_files
+
+
+def _installed_copy(path: str) -> str:
+    """For a file of the sources that is no test, the installed file that takes its place, if there is one."""
+    real = os.path.realpath(path)
+    for source, installed in _installed_as.items():
+        if f"{real}/".startswith(f"{source}/") and real not in test_files and not real.endswith("/conftest.py"):
+            copy = installed + (real[len(source) :] or ".py")
+            return copy if os.path.isfile(copy) else ""
+    return ""
 
 
 class _AroundSources(machinery.FileFinder):
@@ -56,15 +72,19 @@ class _InsidePackage(machinery.FileFinder):
                 return spec
         if installed := super().find_spec(fullname):
             return installed
-        for spec in in_sources:
-            leads_to_test = any(path.startswith(f"{each}/") for each in _folders(spec) for path in test_files)
-            if leads_to_test or _is_for_tests(f"{self._relative}/{name}"):
-                return spec
-        return None
+        return next((spec for spec in in_sources if self._belongs_to_tests(spec)), None)
 
-
-def _folders(spec: machinery.ModuleSpec) -> list[str]:
-    return list(spec.submodule_search_locations or ())
+    def _belongs_to_tests(self, spec: machinery.ModuleSpec) -> bool:
+        """Whether a module that the installed package lacks is a test, a helper beside tests, or on the way to one."""
+        path = next(iter(spec.submodule_search_locations or [str(spec.origin)]))
+        if _is_test_file(path) or any(each.startswith(f"{path}/") for each in test_files):
+            return True
+        for _ in range(self._relative.count("/") + 1):
+            is_named_so = "test" in os.path.basename(path)
+            if is_named_so and any(_is_test_file(name) for _, _, names in os.walk(path) for name in names):
+                return True
+            path = os.path.dirname(path)
+        return False
 
 
 def _finder_for(path: str) -> machinery.FileFinder:
@@ -90,19 +110,31 @@ def install(sources: list[str], folders: list[str]) -> None:
             _installed_as.setdefault(os.path.realpath(source), f"{folder}/{name}")
     sys.path_hooks.insert(0, _finder_for)
     sys.path_importer_cache.clear()
+    from_location = importlib.util.spec_from_file_location
+
+    def spec_from_file_location(name: str, location: Any = None, **options: Any) -> machinery.ModuleSpec | None:
+        """No finder is asked for a module that is loaded by its path, as under pytest's --import-mode=importlib."""
+        return from_location(name, (location and _installed_copy(os.fspath(location))) or location, **options)
+
+    importlib.util.spec_from_file_location = spec_from_file_location
 
 
-def imported_from_sources() -> list[str]:
-    """The files of the sources that were loaded by their paths, which no finder can prevent."""
-    import filecmp
+@contextmanager
+def taken_from_installed(path: str) -> Iterator[None]:
+    """For the doctests of a source file, pytest imports its module, and would refuse to get the installed one."""
+    is_replaced = bool(_installed_as) and bool(_installed_copy(path)) and _IGNORE_MISMATCH not in os.environ
+    if is_replaced:
+        os.environ[_IGNORE_MISMATCH] = "1"
+    try:
+        yield
+    finally:
+        if is_replaced:
+            del os.environ[_IGNORE_MISMATCH]
 
-    found = []
-    for module in list(sys.modules.values()) if _installed_as else ():
-        path = getattr(module, "__dict__", {}).get("__file__")
-        for source, installed in _installed_as.items():
-            if isinstance(path, str) and path.startswith(f"{source}/") and path not in test_files:
-                relative = path[len(source) :]
-                is_same = os.path.isfile(installed + relative) and filecmp.cmp(path, installed + relative, False)
-                if not is_same and not _is_for_tests(relative) and os.path.getsize(path):
-                    found.append(path)
-    return found
+
+def loaded_sources() -> list[str]:
+    """The files of the suite's tree that have been imported, apart from the tests and empty files."""
+    modules = (module for module in list(sys.modules.values()) if type(module) is type(sys))
+    paths = (path for module in modules if isinstance(path := vars(module).get("__file__"), str))
+    own = (os.path.normpath(path) for path in paths if path.startswith(_SOURCE) and path not in test_files)
+    return [path[len(_SOURCE) :] for path in own if os.path.isfile(path) and os.path.getsize(path)]

@@ -2,16 +2,20 @@
 
 The messages have stdout to themselves. What the tests print goes to files in the folder, where it outlasts a crash.
 xrun puts each batch of tests there too, as a file that this process waits for.
+
+Functions are imported by their own names, since a fixture that outlasts its test may patch their modules.
 """
 
 from __future__ import annotations
 
-import json
 import os
 import sys
-import time
 from contextlib import suppress
+from json import dumps, loads
+from os import close, fstat, ftruncate, pread
+from os import open as open_file
 from pathlib import Path
+from time import sleep
 from typing import Any, TextIO
 
 from . import plugin
@@ -30,7 +34,7 @@ class XrunChannel:
         self._libc = __import__("ctypes").CDLL(None) if request["keeps_stdout"] else None
 
     def send(self, event: str, blobs: list[bytes] | None = None, **fields: Any) -> None:
-        header = json.dumps({"event": event, "sizes": [len(each) for each in blobs or ()], **fields})
+        header = dumps({"event": event, "sizes": [len(each) for each in blobs or ()], **fields})
         self._messages.writelines([b"\nxrun ", header.encode(), b"\n", *(blobs or ())])
         self._messages.flush()
 
@@ -39,13 +43,16 @@ class XrunChannel:
         self.send("ready", file=(name := f"batch-{self._batches}"))
         while True:
             with suppress(FileNotFoundError, ValueError):  # it is not there yet, or only in part
-                tests: list[str] = json.loads((self._folder / name).read_bytes())
+                file = open_file(f"{self._folder}/{name}", os.O_RDONLY)
+                data = pread(file, fstat(file).st_size, 0)
+                close(file)
+                tests: list[str] = loads(data)
                 return tests
-            _sleep(0.002)
+            sleep(0.002)
 
     def begin_output(self) -> None:
         for file in self._files:
-            os.ftruncate(file, 0)
+            ftruncate(file, 0)
 
     def take_output(self) -> list[bytes]:
         for stream in self._streams:
@@ -56,20 +63,16 @@ class XrunChannel:
         return [_ends_of(file, limit) for file, limit in zip(self._files, self._request["limits"])]  # noqa: B905
 
 
-_sleep = time.sleep
-"""A fixture that outlasts its test may have replaced `time.sleep`."""
-
-
 def _ends_of(file: int, limit: int) -> bytes:
-    if (size := os.fstat(file).st_size) <= limit:
-        return os.pread(file, size, 0) if size else b""
-    return os.pread(file, limit // 2, 0) + b"\n[... left out ...]\n" + os.pread(file, limit // 2, size - limit // 2)
+    if (size := fstat(file).st_size) <= limit:
+        return pread(file, size, 0) if size else b""
+    return pread(file, limit // 2, 0) + b"\n[... left out ...]\n" + pread(file, limit // 2, size - limit // 2)
 
 
 def main() -> int:
     folder = Path(sys.argv.pop())
-    request = json.loads((folder / "request.json").read_bytes())
-    return plugin.run(XrunChannel(folder, request), request)
+    request = loads((folder / "request.json").read_bytes())
+    return plugin.run(XrunChannel(folder, request), request)[1]
 
 
 if __name__ == "__main__":
