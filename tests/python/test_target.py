@@ -56,6 +56,17 @@ def test_everything_stays_on_the_target(project, backend):
     assert versions["Python"].startswith("3.") and "pytest" in versions
 
 
+@pytest.mark.slow
+def test_packages_find_their_data_files(project, backend):
+    project.write({"test_a.py": "def test_a(): assert open('/usr/share/games/fortunes/riddles').read()"})
+    targets = {arch: backend.target(arch) for arch in ("x86_64", "s390x")}
+    suites = {"py": {"pytest": ".", "packages": "fortunes-min"}}
+    run = project.write(
+        {"matrix.yaml": {"targets": targets, "profiles": "debug", "reference": "x86_64", "suites": suites}}
+    ).run()
+    assert run.code == 0, run
+
+
 def test_starting_the_hosts_python_is_a_warning(project):
     need("/usr/bin/python3")
     project.write({"test_a.py": "import os\ndef test_a(): assert os.system('/usr/bin/python3 -c pass') == 0"})

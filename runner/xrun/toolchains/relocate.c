@@ -3,6 +3,9 @@
  * Such a tool looks for its data and its helpers where the package would have installed them. If the host has nothing
  * at a path under /usr or /etc, and the unpacked tree in $XRUN_TOOL_ROOT does, the call gets that path instead.
  *
+ * With ONLY_DATA it is for a target's Python, which could not start the tree's programs. It then covers /usr/share and
+ * /etc, and the tree is in $XRUN_DATA_ROOT.
+ *
  * The C library's own declarations of these functions are not included, since they differ between its versions.
  */
 #define _GNU_SOURCE
@@ -15,11 +18,17 @@
 long syscall(long number, ...);
 char *getenv(const char *name);
 
+#ifdef ONLY_DATA
+static const char variable[] = "XRUN_DATA_ROOT", folder[] = "/usr/share/";
+#else
+static const char variable[] = "XRUN_TOOL_ROOT", folder[] = "/usr/";
+#endif
+
 static char root[PATH_MAX];
 
 /* It is read once, because a tool may clear its environment later. */
 __attribute__((constructor)) static void find_root(void) {
-    const char *given = getenv("XRUN_TOOL_ROOT");
+    const char *given = getenv(variable);
     if (given && strlen(given) < sizeof root) strcpy(root, given);
 }
 
@@ -29,7 +38,7 @@ static int exists(const char *path) {
 }
 
 static const char *relocated(const char *path, char *moved) {
-    if (!path || !root[0] || (strncmp(path, "/usr/", 5) && strncmp(path, "/etc/", 5))) return path;
+    if (!path || !root[0] || (strncmp(path, folder, strlen(folder)) && strncmp(path, "/etc/", 5))) return path;
     if (strlen(root) + strlen(path) >= PATH_MAX) return path;
     int earlier_error = errno;
     strcat(strcpy(moved, root), path);

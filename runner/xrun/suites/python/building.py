@@ -24,7 +24,7 @@ from xrun.suites.project.review import reviewed
 from xrun.suites.project.scripts import run_script, script_environment
 from xrun.suites.project.workspaces import kept_workspace
 from xrun.suites.python.debian_python import DebianPython
-from xrun.suites.python.environment import VARIABLES, Environment, Files, script_for
+from xrun.suites.python.environment import VARIABLES, Environment, Files, python_script, script_for
 from xrun.suites.python.installing import Installed, native_python
 from xrun.suites.python.project import Project, name_in
 from xrun.suites.python.settings import PytestSuite
@@ -51,7 +51,11 @@ _NATIVE_FOLDERS = ("tools", "native-tools", "target-tools", "wheels", "debian/us
 """The native tools see the target's packages last, since Cython looks there for the .pxd files of NumPy."""
 _TEST_FILE = re.compile(r"/(test_[^/]*|[^/]*_test|conftest)\.py$")
 """Backends list these for an sdist. Editing one should not cost a build, unless the wheel has it."""
-_PRINT_MISSING = 'for path; do [ -e "$path" ] || [ ! -d "${path%/*}" ] || echo "$path"; done'
+_NOT_COMPILED = """while [ $# != 0 ]; do
+    if [ -e "$1" ] && [ ! -e "$2" ] && [ -d "${2%/*}" ]; then echo "$1"; fi
+    shift 2
+done"""
+"""Takes pairs of a source and its object. A build removes both after a trial, and may remove its whole build folder."""
 
 
 def build_script(workspace: BuildWorkspace) -> str:
@@ -170,8 +174,8 @@ class ProjectBuild:
         ).files()
         for name, (path, is_script) in programs.items():
             if path.startswith(("tools/", "native-tools/")):
-                interpreter = [root / ("native/bin/python3" if native else "bin/python3")] if is_script else []
-                files[f"bin/{name}"] = script_for(*interpreter, root / path)
+                python = root / ("native/bin/python3" if native else "bin/python3")
+                files[f"bin/{name}"] = python_script(python, root / path) if is_script else script_for(root / path)
         if native:
             paths = "".join(f"../../../../{name}\n" for name in _NATIVE_FOLDERS)
             files[f"native/lib/python{version}/site-packages/xrun.pth"] = paths.encode()
@@ -213,14 +217,14 @@ class ProjectBuild:
             raise Unavailable(error)
         context.raised += prebuilt_warnings(context, externals)
         context.note_programs(builder, {name: workspace.root / name for name in binaries}, workspace.root)
-        sources = {
-            call.output: source
+        pairs = [
+            (source, call.output)
             for call in workspace.calls()
             for source in call.sources
             if call.output.startswith(f"{workspace.source}/") and source.startswith(f"{workspace.source}/")
-        }
-        if lacking := builder.run_script(_PRINT_MISSING, *list(sources)[:1000]).splitlines():
-            names = some_of(workspace.tidy(sources[path]) for path in lacking)
+        ]
+        if lacking := builder.run_script(_NOT_COMPILED, *(path for pair in pairs[:1000] for path in pair)).splitlines():
+            names = some_of(map(workspace.tidy, dict.fromkeys(lacking)))
             message = f"{names} did not compile, and the wheel was made without it"
             context.warn(WarningKind.UNBUILT_TARGET, message, "See the build log. The tests may run a fallback.")
 

@@ -8,7 +8,6 @@ import os
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
 from xrun.arch import Arch
@@ -26,6 +25,10 @@ _CLEARED = """
 """
 VARIABLES = dict.fromkeys(_CLEARED.split(), "") | {"PYTHONHASHSEED": "0"}
 """Defaults under the matrix's own `env`. What the caller has set is meant for the host's Python."""
+_RUN_SCRIPT = (
+    "import sys; __file__, sys.argv = sys.argv[1], sys.argv[2:]; sys.path[:] = filter(None, sys.path); "
+    "import pathlib; exec(compile(pathlib.Path(__file__).read_bytes(), __file__, 'exec'))"
+)
 _UNAME = """#!/bin/sh
 # Answers for the target. `command -p` finds the system's own program.
 command -p uname "$@" | sed "s/\\(^\\| \\)$(command -p uname -m)\\($\\| \\)/\\1{machine}\\2/g"
@@ -46,6 +49,9 @@ class Environment:
     preloaded: tuple[str, ...] = ()
     """Libraries that must be loaded before any other, such as a sanitizer's."""
     cpuinfo: str = ""
+    """The text of /proc/cpuinfo, for tests that run under QEMU."""
+    sysroot: str = ""
+    """The folder in which QEMU otherwise looks for the target's loader."""
 
     @property
     def executable(self) -> PurePosixPath:
@@ -60,7 +66,7 @@ class Environment:
         files |= {name: Link(str(path)) for name, path in {"debian": self.debian, **self.folders}.items()}
         scripts = {name: (f"debian/usr/bin/{name}", True) for name in self.python.scripts}
         for name, (path, is_script) in (scripts | dict(self.programs)).items():
-            files[f"bin/{name}"] = script_for(self.executable, self.root / path) if is_script else self.starter(path)
+            files[f"bin/{name}"] = python_script(self.executable, self.root / path) if is_script else self.starter(path)
         for name in ("python", "python3", f"python{self.python.version}"):
             files[f"bin/{name}"] = self.starter()
             # By this hidden file, $XRUN_EMULATOR knows that the script starts the emulator itself.
@@ -73,7 +79,7 @@ class Environment:
         """QEMU looks for every absolute path under one root first. This one adds /proc/cpuinfo to the launcher's."""
         if not self.cpuinfo:
             return {}
-        usual = [value for option, value in pairwise(self.launcher.prefix) if option == "-L"][-1:]
+        usual = [self.sysroot] if self.sysroot else []
         links = {f"qemu/{name}": Link(f"{root}/{name}") for root in usual for name in ("lib", "lib64", "usr", "etc")}
         return {"qemu/proc/cpuinfo": self.cpuinfo.encode(), **links}
 
@@ -88,9 +94,11 @@ class Environment:
         ]
         if self.preloaded:
             names = ":".join(self.preloaded)
-            variable = f"QEMU_SET_ENV=LD_PRELOAD={names}" if self.is_emulated else f"LD_PRELOAD={names}"
+            variable = f"QEMU_SET_ENV=LD_PRELOAD={names}" if self.cpuinfo else f"LD_PRELOAD={names}"
+            lines.append(f"export {variable} XRUN_DATA_ROOT={shlex.quote(str(self.root / 'debian'))}")
+        if any("asan" in name for name in self.preloaded):
             # Python does not free everything at its exit, and its own allocator would hide overruns of small blocks.
-            lines.append(f'export {variable} ASAN_OPTIONS="detect_leaks=0:$ASAN_OPTIONS" PYTHONMALLOC=malloc')
+            lines.append('export ASAN_OPTIONS="detect_leaks=0:$ASAN_OPTIONS" PYTHONMALLOC=malloc')
         if self.cpuinfo:
             root = str(self.root / "qemu")
             lines.append(f"export QEMU_LD_PREFIX={shlex.quote(root)} XRUN_QEMU_ROOT={shlex.quote(root)}")
@@ -98,9 +106,13 @@ class Environment:
         start = start_line(launcher, self.root, shlex.quote(str(self.root / program)))
         return os.fsencode("\n".join([*lines, start]))
 
-    @property
-    def is_emulated(self) -> bool:
-        return bool(self.cpuinfo)
+
+def python_script(python: PurePosixPath, script: PurePosixPath) -> bytes:
+    """Starts a script whose own first line names another Python.
+
+    Its `sys.argv[0]` is this wrapper, since a program such as Meson starts itself again by that path.
+    """
+    return os.fsencode(f'#!/bin/sh\nexec {shlex.join([str(python), "-c", _RUN_SCRIPT, str(script)])} "$0" "$@"\n')
 
 
 def script_for(*words: object) -> bytes:

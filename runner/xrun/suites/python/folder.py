@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from posixpath import basename, dirname
 
@@ -20,6 +21,7 @@ from xrun.cache import key
 from xrun.machines.base import Content, Link
 from xrun.suites.base import JobContext
 from xrun.suites.project.runtime import compiler_libraries, needed_libraries
+from xrun.suites.python import data_files
 from xrun.suites.python.environment import VARIABLES, Environment, Files
 from xrun.suites.python.packages import Packages
 from xrun.suites.python.settings import PytestSuite
@@ -121,7 +123,10 @@ def _own_libraries(packages: Packages) -> list[Path]:
 def environment_for(packages: Packages, root: PurePosixPath) -> Environment:
     context, setup, cell = packages.context, packages.context.setup, packages.context.job.cell
     assert setup.libraries
-    sanitizers = sanitizer_libraries(packages)
+    preloaded = sanitizer_libraries(packages)
+    # A sanitizer looks for the C++ library at its start, to follow exceptions.
+    preloaded += ("libstdc++.so.6",) if preloaded else ()
+    preloaded += (data_files.LIBRARY,) if context.suite.packages else ()
     return Environment(
         root=root,
         python=packages.python,
@@ -134,8 +139,8 @@ def environment_for(packages: Packages, root: PurePosixPath) -> Environment:
             for folder, each in reversed(packages.folders.items())
             for name, is_script in each.programs.items()
         },
-        # A sanitizer looks for the C++ library at its start, to follow exceptions.
-        preloaded=(*sanitizers, "libstdc++.so.6") if sanitizers else (),
+        preloaded=preloaded,
+        sysroot=dict(pairwise(setup.launcher.prefix)).get("-L", ""),
         cpuinfo=emulated_cpuinfo(context.session, replace(cell, extra_env=()), setup),
     )
 
@@ -165,6 +170,8 @@ def ready_to_test(packages: Packages) -> Iterator[TestFolder]:
         folder.files = without(folder.files, left_out)
         folder.add({name: each for name, each in added.items() if name not in folder.files})
         folder.add(environment.files() | _runtime(packages))
+        if context.suite.packages:
+            folder.add({f"lib/{data_files.LIBRARY}": Link(str(data_files.library_for(session, context.setup)))})
         if job.debugger:
             folder.add({DEBUGGED_PYTHON: environment.starter(launcher=context.launcher)})
         _restore_with_byte_code(folder)

@@ -13,6 +13,7 @@ from xrun.languages import C
 from xrun.machines.base import Link
 from xrun.record.model import Element, OutputResult
 from xrun.suites.project.reproducing import WORK, add_patterns, add_tree, install_tools
+from xrun.suites.python import data_files
 from xrun.suites.python.building import build_script
 from xrun.suites.python.environment import VARIABLES, Files
 from xrun.suites.python.folder import environment_for, own_files, sanitizer_libraries, without
@@ -20,7 +21,7 @@ from xrun.suites.python.installing import Installed
 from xrun.suites.python.packages import Packages
 from xrun.suites.python.settings import PytestSuite
 from xrun.suites.script import ReproScript, compiler, flat_index
-from xrun.toolchains.setup import Launcher
+from xrun.toolchains.libraries import Libraries
 
 _NATIVE = "@NATIVE_PYTHON@"
 
@@ -53,13 +54,20 @@ def write_pytest_script(script: ReproScript[PytestSuite], packages: Packages, on
     _fetch(script, {"wheels": packages.wheels} if packages.wheels else {})
     environment = environment_for(packages, PurePosixPath(WORK))
     if environment.cpuinfo:
-        sysroot = ("-L", "@SYSROOT@") if workspace.setup.toolchain.runtime else ()
-        launcher = Launcher((*launcher.prefix, *sysroot), qemu=True)
+        folders = ":".join(
+            ["$WORK/lib", *Libraries(PurePosixPath("$LIBRARIES"), context.job.cell.arch).folders, "/lib"]
+        )
+        script.build.append(f'case $RUN in *qemu*) RUN="$RUN -L $WORK/qemu -E LD_LIBRARY_PATH={folders}" ;; esac')
+    sysroot = workspace.setup.toolchain.runtime
     added, left_out = own_files(packages)
-    files = replace(environment, launcher=launcher, debian=debian, folders={}).files()
+    files = replace(environment, launcher=launcher, debian=debian, folders={}, sysroot=sysroot).files()
     _add(script, "for-test", files | {name: each for name, each in added.items() if name not in script.files})
     for name in sanitizer_libraries(packages):
         script.build.append(f'ln -s "$({compiler(C)} -print-file-name={name})" "$WORK/lib/{name}"')
+    if context.suite.packages:
+        script.files[data_files.SOURCE.name] = data_files.SOURCE
+        source, library = f'"$WORK/../{data_files.SOURCE.name}"', f'"$WORK/lib/{data_files.LIBRARY}"'
+        script.build.append(f"{compiler(C)} {shlex.join(data_files.FLAGS)} {source} -ldl -o {library}")
     if left_out and build:
         script.build.append(f"rm -rf {script.words(f'{WORK}/{place}' for place in left_out)}")
     elif left_out:

@@ -23,6 +23,7 @@ def start() -> None:
         os.environ.pop(name, None)
         if outer := os.environ.pop(f"XRUN_OUTER_{name}"):
             os.environ[name] = outer
+    os.environ.pop("QEMU_SET_ENV", None)
     # The kernel cannot start the real program, so whatever starts Python again has to use the script.
     sys.executable = sys._base_executable = f"{ROOT}/bin/python3"  # type: ignore[attr-defined]
     for folder in FOLDERS:
