@@ -90,11 +90,16 @@ class Environment:
         lines = [
             "#!/bin/sh",
             'export XRUN_OUTER_LD_LIBRARY_PATH="$LD_LIBRARY_PATH" XRUN_OUTER_LD_PRELOAD="$LD_PRELOAD"',
+            'export XRUN_OUTER_QEMU_SET_ENV="$QEMU_SET_ENV"',
             f'export LD_LIBRARY_PATH={shlex.quote(folders)}"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"',
         ]
         if self.preloaded:
             names = ":".join(self.preloaded)
-            variable = f"QEMU_SET_ENV=LD_PRELOAD={names}" if self.cpuinfo else f"LD_PRELOAD={names}"
+            # An experiment may have a library of its own to preload.
+            variable = f'LD_PRELOAD={names}"${{LD_PRELOAD:+:$LD_PRELOAD}}"'
+            if self.cpuinfo:
+                lines.append("case $QEMU_SET_ENV in LD_PRELOAD=*) more=:${QEMU_SET_ENV#*=} ;; *) more= ;; esac")
+                variable = f'QEMU_SET_ENV="${{QEMU_SET_ENV:+$QEMU_SET_ENV,}}"LD_PRELOAD={names}"$more"'
             lines.append(f"export {variable} XRUN_DATA_ROOT={shlex.quote(str(self.root / 'debian'))}")
         if any("asan" in name for name in self.preloaded):
             # Python does not free everything at its exit, and its own allocator would hide overruns of small blocks.

@@ -54,10 +54,8 @@ def write_pytest_script(script: ReproScript[PytestSuite], packages: Packages, on
     _fetch(script, {"wheels": packages.wheels} if packages.wheels else {})
     environment = environment_for(packages, PurePosixPath(WORK))
     if environment.cpuinfo:
-        folders = ":".join(
-            ["$WORK/lib", *Libraries(PurePosixPath("$LIBRARIES"), context.job.cell.arch).folders, "/lib"]
-        )
-        script.build.append(f'case $RUN in *qemu*) RUN="$RUN -L $WORK/qemu -E LD_LIBRARY_PATH={folders}" ;; esac')
+        path = ":".join(["$WORK/lib", *Libraries(PurePosixPath("$LIBRARIES"), context.job.cell.arch).folders, "/lib"])
+        script.build.append(f'case $RUN in *qemu*) RUN="$RUN -L $WORK/qemu -E LD_LIBRARY_PATH={path}" ;; esac')
     sysroot = workspace.setup.toolchain.runtime
     added, left_out = own_files(packages)
     files = replace(environment, launcher=launcher, debian=debian, folders={}, sysroot=sysroot).files()

@@ -19,11 +19,10 @@ def start() -> None:
     if "XRUN_OUTER_LD_PRELOAD" not in os.environ:
         return
     # The loader has read these by now. A program of the host that this process starts must not get them.
-    for name in ("LD_LIBRARY_PATH", "LD_PRELOAD"):
+    for name in ("LD_LIBRARY_PATH", "LD_PRELOAD", "QEMU_SET_ENV"):
         os.environ.pop(name, None)
         if outer := os.environ.pop(f"XRUN_OUTER_{name}"):
             os.environ[name] = outer
-    os.environ.pop("QEMU_SET_ENV", None)
     # The kernel cannot start the real program, so whatever starts Python again has to use the script.
     sys.executable = sys._base_executable = f"{ROOT}/bin/python3"  # type: ignore[attr-defined]
     for folder in FOLDERS:
