@@ -51,6 +51,15 @@ def test_each_bug_shows_in_its_own_cells_and_a_warm_run_builds_nothing(halves, b
         assert not run.results.get("warnings")
 
 
+@pytest.mark.slow
+def test_a_build_on_the_ssh_host(halves, sshd):
+    matrix = {"targets": {"there": sshd.target("x86_64", build="remote")}, "profiles": "debug", "reference": "there"}
+    project = halves("setuptools").write(
+        {"matrix.yaml": matrix | {"suites": {"py": {"pytest": "tests", "install": "."}}}}
+    )
+    assert verdicts(run := project.run(), "there/debug") == expected("x86_64", "debug"), run
+
+
 def test_a_warm_run_equals_a_cold_one(halves):
     project = halves("setuptools").matrix("x86_64", py={"pytest": "tests", "install": "."})
     assert project.run().code == 1

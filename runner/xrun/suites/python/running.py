@@ -48,6 +48,8 @@ class PytestRun:
     _processes: list[Process] = field(default_factory=list)
     _seconds_to_start: float = 0.0
     _crashes: int = 0
+    _helpers_work: bool = True
+    """False once a further process has failed to start, or has collected other tests than the first."""
     _failed: threading.Event = field(default_factory=threading.Event)
 
     def run(self) -> None:
@@ -75,7 +77,11 @@ class PytestRun:
         assert self._shares
         starting = sum(each.listed is None for each in list(self._processes))
         has_room = running < self.folder.context.setup.runner.slots.total
-        return has_room and self._shares.is_worth_another_process(self._seconds_to_start * (1 + starting))
+        return (
+            has_room
+            and self._helpers_work
+            and self._shares.is_worth_another_process(self._seconds_to_start * (1 + starting))
+        )
 
     def _dismiss_idle_helpers(self) -> None:
         for process in list(self._processes):
@@ -96,7 +102,7 @@ class PytestRun:
             assert self._shares and process.listed is not None
             stretch = self._shares.first if stretch is None else stretch
             is_done = self._failed.is_set() or process.is_dismissed or (isolates and (process.waiting or process.ended))
-            if is_done or (process.request["is_spare"] and process.listed.keys() != (self.listed or {}).keys()):
+            if is_done or (process.request["is_spare"] and not self._has_the_same_tests(process)):
                 return []
             while tests := self._shares.take(stretch, 1 if isolates else None):
                 for name in (name for name in tests if name not in process.listed):
@@ -116,8 +122,10 @@ class PytestRun:
             self._processes.append(process)
             try:
                 ending = process.run(slots=0 if is_helper else 1)
-                is_of_no_use = process.is_dismissed or (process.request["is_spare"] and process.listed is None)
-                if is_of_no_use or not self._conclude(process, ending):
+                is_of_no_use = process.request["is_spare"] and not self._has_the_same_tests(process)
+                if is_of_no_use and not process.is_dismissed:
+                    self._helpers_work = False
+                if is_of_no_use or process.is_dismissed or not self._conclude(process, ending):
                     return
             finally:
                 self._processes.remove(process)
@@ -127,6 +135,9 @@ class PytestRun:
                 self._shares.give_back(stretch, process.waiting)
                 if not stretch or self._failed.is_set():
                     return
+
+    def _has_the_same_tests(self, process: Process) -> bool:
+        return process.listed == self.listed
 
     def _record_error(self, name: str, message: str) -> None:
         result = outcomes.new_result(self.folder, name, (self.listed or {})[name])
