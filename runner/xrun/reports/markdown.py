@@ -57,6 +57,7 @@ def _blocks(results: Results) -> Iterator[str]:
         yield f"> **Partial run.** {opening}{options and f'({_code(options)})'}{closing}"
     warnings = [text.removeprefix("Warning: ") for text in wording.warnings(results)]
     labelled = {"**Mistake:**": results.mistakes, "**Problem:**": results.problems, "Warning:": warnings}
+    labelled["Note:"] = list(wording.arrays_left_out(results))
     for label, texts in labelled.items():
         yield from (f"{label} {_code(text, 800)}" for text in texts[:_MOST_LINES])
         if len(texts) > _MOST_LINES:

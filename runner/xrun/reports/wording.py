@@ -309,7 +309,7 @@ def code_paths(results: Results, column: Callable[[str], str] = str) -> dict[str
     return {kernel: ["+".join(taken.get(name, ())) for name in columns] for kernel, taken in paths.items()}
 
 
-def _arrays_left_out(results: Results) -> Iterator[str]:
+def arrays_left_out(results: Results) -> Iterator[str]:
     for suite, cases in grouped(results.cases, lambda case: case.suite).items():
         reasons = {(case.case, name): why for case in cases for name, why in case.left_out.items()}
         total = len({*reasons, *((case.case, each.name) for case in cases for each in case.outputs)})
@@ -326,7 +326,7 @@ def notes(results: Results) -> Iterator[str]:
             cells.setdefault(note, []).append(cell.name)
     for note, names in cells.items():
         yield f"{note} ({', '.join(names) if len(names) < 4 else plural(len(names), 'cell')})"
-    yield from _arrays_left_out(results)
+    yield from arrays_left_out(results)
     with_notes = (case for case in results.cases if case.notes and not case.status.is_finding)
     noted = {(note, case.case): None for case in with_notes for note in case.notes}
     counts, first = Counter(note for note, _ in noted), dict(reversed(noted))
