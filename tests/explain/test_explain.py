@@ -18,6 +18,7 @@ def verdicts(found):
     return {(each["cause"], each["confidence"]) for each in found}
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("explain")
 def test_the_bug_cases(project):
     causes = {

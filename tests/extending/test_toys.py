@@ -60,7 +60,7 @@ def test_a_built_in_kind_on_the_toy_backend_with_doctor_and_clean(toys):
     [
         ({"expresions": {"a": "1"}}, "Did you mean 'expressions'?"),
         ({"expressions": {"a": "1"}, "tests": "a"}, "`tests` has no use in a toy suite"),
-        ({"timeout": 1}, "needs `kernels`, `cmake`, `meson`, `autotools`, `run` or `expressions`"),
+        ({"timeout": 1}, "needs `kernels`, `cmake`, `meson`, `autotools`, `pytest`, `run` or `expressions`"),
     ],
 )
 def test_mistakes_name_its_keys(toys, suite, message):
