@@ -12,7 +12,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import machinery
+from types import ModuleType
 from typing import Any
+
+from .hooks import after_import
 
 _LOADERS = (
     (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
@@ -117,6 +120,15 @@ def install(sources: list[str], folders: list[str]) -> None:
         return from_location(name, (location and _installed_copy(os.fspath(location))) or location, **options)
 
     importlib.util.spec_from_file_location = spec_from_file_location
+    after_import("_pytest.pathlib", _let_pytest_accept_installed_copies)
+
+
+def _let_pytest_accept_installed_copies(module: ModuleType) -> None:
+    """Under --import-mode=importlib, newer pytests refuse a module that is not at the path which they asked for."""
+    if matches := getattr(module, "spec_matches_module_path", None):
+        vars(module)["spec_matches_module_path"] = lambda spec, path: matches(
+            spec, type(path)(_installed_copy(str(path)) or path)
+        )
 
 
 @contextmanager
