@@ -34,9 +34,7 @@ class Slots:
         try:
             yield taken
         finally:
-            with self._changed:
-                self._free += taken
-                self._changed.notify_all()
+            self._release(taken)
 
     @contextmanager
     def spare(self) -> Iterator[bool]:
@@ -47,9 +45,12 @@ class Slots:
         try:
             yield is_taken
         finally:
-            with self._changed:
-                self._free += is_taken
-                self._changed.notify_all()
+            self._release(int(is_taken))
+
+    def _release(self, count: int) -> None:
+        with self._changed:
+            self._free += count
+            self._changed.notify_all()
 
     def _acquire(self, wanted: int, stop: threading.Event, timeout: float) -> int:
         ticket, end = object(), time.monotonic() + timeout

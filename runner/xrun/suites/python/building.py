@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,7 +24,8 @@ from xrun.suites.project.scripts import run_script, script_environment
 from xrun.suites.project.workspaces import kept_workspace
 from xrun.suites.python.debian_python import DebianPython
 from xrun.suites.python.environment import VARIABLES, Environment, Files, python_script, script_for
-from xrun.suites.python.installing import Installed, native_python
+from xrun.suites.python.installing import Installed, native_python, programs_in
+from xrun.suites.python.layout import TEST_FILE
 from xrun.suites.python.project import Project, name_in
 from xrun.suites.python.settings import PytestSuite
 from xrun.suites.python.tools import Tools, tools_for
@@ -49,8 +49,6 @@ endforeach()
 """
 _NATIVE_FOLDERS = ("tools", "native-tools", "target-tools", "wheels", "debian/usr/lib/python3/dist-packages")
 """The native tools see the target's packages last, since Cython looks there for the .pxd files of NumPy."""
-_TEST_FILE = re.compile(r"/(test_[^/]*|[^/]*_test|conftest)\.py$")
-"""Backends list these for an sdist. Editing one should not cost a build, unless the wheel has it."""
 _NOT_COMPILED = """while [ $# != 0 ]; do
     if [ -e "$1" ] && [ ! -e "$2" ] && [ -d "${2%/*}" ]; then echo "$1"; fi
     shift 2
@@ -142,7 +140,8 @@ class ProjectBuild:
             folder.add(self.files(workspace, tools, folders, native))
             build = partial(run_script, context, workspace, "building", build_script(workspace))
             with reviewed(context, workspace, lambda: not builder.read(workspace.root / "more.json")):
-                run_as_one_step(folder, build, script_environment(workspace), only_if_read=_TEST_FILE)
+                # Backends list the tests for an sdist. Editing one should not cost a build, unless the wheel has it.
+                run_as_one_step(folder, build, script_environment(workspace), only_if_read=TEST_FILE)
             if more := builder.read(workspace.root / "more.json"):
                 self.asked = tuple(json.loads(more))
                 return None
@@ -158,11 +157,7 @@ class ProjectBuild:
         root, setup, version = workspace.root, workspace.setup, self.python.version
         assert setup.libraries
         native = native if setup.build_launcher.prefix else ""
-        programs = {
-            name: (f"{folder}/bin/{name}", is_script)
-            for folder, each in reversed(self.folders(tools).items())
-            for name, is_script in each.programs.items()
-        }
+        programs = programs_in(self.folders(tools))
         files = Environment(
             root=root,
             python=self.python,

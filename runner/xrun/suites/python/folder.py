@@ -23,6 +23,7 @@ from xrun.suites.base import JobContext
 from xrun.suites.project.runtime import compiler_libraries, needed_libraries
 from xrun.suites.python import data_files
 from xrun.suites.python.environment import VARIABLES, Environment, Files
+from xrun.suites.python.installing import programs_in
 from xrun.suites.python.packages import Packages
 from xrun.suites.python.settings import PytestSuite
 from xrun.toolchains.tools import first_line
@@ -134,11 +135,7 @@ def environment_for(packages: Packages, root: PurePosixPath) -> Environment:
         launcher=setup.launcher,
         debian=PurePosixPath(setup.launcher.env.get("XRUN_PACKAGES", setup.libraries.root)),
         folders={name: each.on(context.session, setup.runner) for name, each in packages.folders.items()},
-        programs={
-            name: (f"{folder}/bin/{name}", is_script)
-            for folder, each in reversed(packages.folders.items())
-            for name, is_script in each.programs.items()
-        },
+        programs=programs_in(packages.folders),
         preloaded=preloaded,
         sysroot=dict(pairwise(setup.launcher.prefix)).get("-L", ""),
         cpuinfo=emulated_cpuinfo(context.session, replace(cell, extra_env=()), setup),

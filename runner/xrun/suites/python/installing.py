@@ -106,5 +106,14 @@ def _install(session: Session, platform: Platform, wheels: tuple[Wheel, ...], na
     return _keep(session, session.local, name, fill)
 
 
+def programs_in(folders: Mapping[str, Installed]) -> dict[str, tuple[str, bool]]:
+    """By name, the path of each program in these folders, and whether it is a Python script. An earlier folder wins."""
+    return {
+        name: (f"{folder}/bin/{name}", is_script)
+        for folder, each in reversed(list(folders.items()))
+        for name, is_script in each.programs.items()
+    }
+
+
 def versions_in(installed: Installed | None) -> Mapping[str, str]:
     return {each.name: each.version for each in installed.wheels} if installed else {}

@@ -13,6 +13,7 @@ from xrun.session import Session
 from xrun.suites.python.project import Project, read_project, unpacked_sdist
 from xrun.suites.python.settings import PytestSuite
 
+TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$")
 _CONFIGURATIONS = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 """In the order in which pytest tries them."""
 

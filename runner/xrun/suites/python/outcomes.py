@@ -112,14 +112,17 @@ def _array(spool: Spool, fields: dict[str, Any], data: bytes) -> Output:
     )
 
 
-def of_ending(folder: TestFolder, name: str, file: str, ending: Ending, printed: str, timeout: float) -> Observation:
-    """For the test or the file that pytest was busy with when its process ended."""
+def of_ending(
+    folder: TestFolder, name: str, file: str, ending: Ending, printed: str, timeout: float, *, is_midway: bool = True
+) -> Observation:
+    """For what takes the blame when pytest's process ends. `is_midway` says whether pytest was busy with it then."""
     result, printed = new_result(folder, name, file), _RUNNERS_FRAME.sub("", folder.tidy(printed))
     record_failure(result, ending, printed, timeout)
     result.printed = shortened(printed)
     if result.status is Status.FAILED and ending.code is not None and not sanitizer_report(printed):
         last = printed.strip().rpartition("\n")[2].strip("!= ")[:300]
-        result.message = ": ".join(filter(None, [f"pytest {ending} in the middle of it", last]))
+        when = " in the middle of it" if is_midway else ""
+        result.message = ": ".join(filter(None, [f"pytest {ending}{when}", last]))
     elif result.status is Status.CRASHED and not result.assertion and (frame := _PYTHON_FRAME.search(printed)):
         detail = result.message if result.signal != "SIGABRT" or "uncaught" in result.message else result.signal
         result.message = f"{detail}, called from {frame[1]}:{frame[2]}"

@@ -9,10 +9,10 @@ from xrun.errors import Unavailable
 from xrun.phrases import some_of
 from xrun.suites.base import JobContext
 from xrun.suites.python.folder import shadowed_sources
+from xrun.suites.python.layout import TEST_FILE
 from xrun.suites.python.packages import Packages
 from xrun.warning_kinds import WarningKind
 
-_TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$")
 _TEST_FOLDER = re.compile(r"(^|/)((\w+_)?(unit)?test(s|ing)?(_\w+)?)/")
 
 
@@ -25,7 +25,7 @@ def check_imports(packages: Packages, loaded: set[str]) -> None:
     own = {*packages.layout.tests} - {".", project.path, context.job.plan.tree.base, *packages_folders}
     own -= {folder for place in packages_folders for folder in parents_of(place)}
     names = sorted(name for name in loaded if not _TEST_FOLDER.search(name) and own.isdisjoint(parents_of(name)))
-    if not (names := [name for name in names if not _TEST_FILE.search(name)]):
+    if not (names := [name for name in names if not TEST_FILE.search(name)]):
         return
     message = f"the tests import {some_of(names)} from the sources, since the built wheel lacks that"
     if not built.modules():
@@ -41,7 +41,7 @@ def warn_of_host_python(context: JobContext, log: PurePosixPath) -> None:
 
 def warn_of_ignored_tests(packages: Packages) -> None:
     context, places = packages.context, {*packages.layout.tests}
-    ignored = ignored_sources(context.session, context.job.plan.tree, _TEST_FILE)
+    ignored = ignored_sources(context.session, context.job.plan.tree, TEST_FILE)
     in_tests = (name for name in ignored if not places.isdisjoint([name, *parents_of(name), "."]))
     if names := [name for name in in_tests if "build" not in PurePosixPath(name).parts]:
         message = f"pytest did not get {some_of(names, 3)}, which git ignores"

@@ -221,11 +221,10 @@ class PytestRun:
         # A test that has not passed keeps its own result, which a `known` entry may name.
         blamed = self.listed[name] if is_over and not process.last_has_passed else name
         observation = outcomes.of_ending(
-            self.folder, blamed, self.listed[name], ending, printed, process.deadline.seconds
+            self.folder, blamed, self.listed[name], ending, printed, process.deadline.seconds, is_midway=not is_over
         )
         if is_over:
-            message = observation.result.message.replace(" in the middle of it", "")
-            observation.result.message = f"{message} (after {name.rpartition('::')[2]} had ended)"
+            observation.result.message += f" (after {name.rpartition('::')[2]} had ended)"
         else:
             self._shares.note_ended(name)
         # Each of these is run again in a process of its own, which is too slow to do for many.
@@ -247,13 +246,13 @@ class PytestRun:
             advice = ". If that takes a plugin or a newer pytest, name it under `wheels`." if is_plugin else ""
             raise Mistake(f"pytest refuses its arguments: {(errors or ' '.join(lines[-3:]))[:600]}{advice}")
         observation = outcomes.of_ending(
-            self.folder, WHOLE_SUITE, WHOLE_SUITE, ending, printed, process.deadline.seconds
+            self.folder, WHOLE_SUITE, WHOLE_SUITE, ending, printed, process.deadline.seconds, is_midway=False
         )
         result = observation.result
         if is_in_conftest and ending.code is not None:
             cause = " ".join(line[1:].strip() for line in lines if line.startswith("E "))[:300]
             result.message = f"collection error in a conftest.py: {outcomes.with_advice(cause)}"
         else:
-            result.message = f"{result.message.replace(' in the middle of it', '')} (before any test)"
+            result.message += " (before any test)"
         result.printed = shortened("\n".join(lines))
         self.record(observation)
