@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from xrun.api import Case, Const, InOut, Out, Source, Sweep, kernel
+    from xrun.api import Case, Const, InOut, Out, Source, Sweep, kernel, shader
     from xrun.errors import Mistake
     from xrun.pipeline import load, run
     from xrun.record.model import Results, Status
@@ -28,6 +28,7 @@ __all__ = [
     "kernel",
     "load",
     "run",
+    "shader",
 ]
 
 _HOMES = {

@@ -1,4 +1,4 @@
-"""What a kernel suite's Python files use to say how their C functions are called.
+"""What a kernel suite's Python files use to say how their C functions and shaders are called.
 
 These are plain values. Each remembers the line that made it, so that a mistake found later can show that line.
 """
@@ -63,13 +63,15 @@ class Source:
 class Case:
     """One call. `args` are passed in order; `expect` gives reference values by output name.
 
-    `tolerance` holds for every output, or is a mapping from output names.
+    `tolerance` holds for every output, or is a mapping from output names. `groups` is for a shader: how many
+    workgroups to run, as one number or up to three.
     """
 
     name: str
     args: Mapping[str, Any]
     expect: Mapping[str, Any] | None = None
     tolerance: Tolerance | Mapping[str, Tolerance] | None = None
+    groups: int | Sequence[int] | None = None
     place: tuple[str, int] = field(default_factory=_caller, init=False, repr=False)
 
 
@@ -86,6 +88,7 @@ class Sweep:
     tolerance: Tolerance | Mapping[str, Tolerance] | None = None
     start: int = 0
     stop: int | None = None
+    groups: int | Sequence[int] | None = None
     place: tuple[str, int] = field(default_factory=_caller, init=False, repr=False)
 
 
@@ -95,13 +98,14 @@ _Function = TypeVar("_Function", bound=Cases)
 
 @dataclass(frozen=True, kw_only=True)
 class Declaration:
-    """What one `@kernel` said, before it is checked."""
+    """What one `@kernel` or `@shader` said, before it is checked."""
 
     cases: Cases
     options: dict[str, Any]
     place: tuple[str, int]
     module: str
     """The name of the module whose top-level code was running when the decorator was applied."""
+    is_shader: bool = False
 
 
 declared: ContextVar[list[Declaration] | None] = ContextVar("declared", default=None)
@@ -131,11 +135,37 @@ def kernel(
         raise Mistake('@kernel takes keyword arguments, as in @kernel(sources=["scale.c"], header="scale.h")')
     for name in options.pop("unknown"):
         raise Mistake(f"@kernel has no option '{name}'. {did_you_mean(name, options)}")
-    place = _caller()
+    return _decorator(options, _caller(), is_shader=False)
 
+
+def shader(
+    file: str,
+    *misplaced: Any,
+    entry: str = "main",
+    defines: Words | Mapping[str, Any] = (),
+    include_dirs: Words = (),
+    constants: Mapping[str | int, Any] | None = None,
+    flags: Words | Mapping[str, Words] = (),
+    raw: Words = (),
+    reference: str | None = None,
+    sources: str | Source | Sequence[str | Source] = (),
+    header: Words = (),
+    **unknown: Never,
+) -> Callable[[_Function], _Function]:
+    """Declare a compute shader as a kernel. The decorated generator takes `rng` and yields its cases."""
+    options = dict(locals())
+    if options.pop("misplaced") or callable(file):
+        raise Mistake('@shader takes a file and keyword arguments, as in @shader("scale.hlsl", entry="main")')
+    for name in options.pop("unknown"):
+        raise Mistake(f"@shader has no option '{name}'. {did_you_mean(name, options)}")
+    return _decorator(options, _caller(), is_shader=True)
+
+
+def _decorator(options: dict[str, Any], place: tuple[str, int], *, is_shader: bool) -> Callable[[_Function], _Function]:
     def declare(cases: _Function) -> _Function:
         if (found := declared.get()) is not None:
-            found.append(Declaration(cases=cases, options=options, place=place, module=_running_module()))
+            module = _running_module()
+            found.append(Declaration(cases=cases, options=options, place=place, module=module, is_shader=is_shader))
         return cases
 
     return declare

@@ -7,6 +7,14 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def joined(names: Iterable[str], most: int = 4) -> str:
+    """The distinct names as "a, b and c"."""
+    unique = list(dict.fromkeys(names))
+    if len(unique) > most:
+        return f"{', '.join(unique[:most])} and {len(unique) - most} more"
+    return " and ".join(filter(None, [", ".join(unique[:-1]), unique[-1]]))
+
+
 def some_of(names: Iterable[str], most: int = 4) -> str:
     names = list(names)
     if len(names) <= most:

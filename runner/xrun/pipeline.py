@@ -17,7 +17,7 @@ from xrun.globs import matches
 from xrun.jobs.cluster import connected
 from xrun.jobs.coordinator import Coordinator
 from xrun.jobs.judge import Judge
-from xrun.jobs.preflight import early_warnings
+from xrun.jobs.preflight import early_warnings, notes_on_idle_targets, notes_on_what_cannot_run
 from xrun.jobs.selection import Selection, by_job, nothing_selected, parse_shard, schedule
 from xrun.jobs.shard_sources import digest_of_sources, files_of_shard
 from xrun.matrix.cells import Matrix
@@ -133,13 +133,20 @@ def _run(
     *,
     prunable: bool,
 ) -> Results:
+    selected_cells = selection.cells_by_suite(matrix)
     plans = {
         name: plan_class(matrix.suites[name]).load(session, name, matrix.suites[name], matrix.path.parent, seed)
-        for name in selection.cells_by_suite(matrix)
+        for name in selected_cells
     }
     if len(plans) == len(matrix.suites):
         _check_paths(matrix, plans.values())
-    planned = schedule(matrix, plans, selection)
+    notes = list(notes_on_what_cannot_run(matrix, plans))
+    plans = {name: plan.for_cells(selection.asked_for(selected_cells[name])) for name, plan in plans.items()}
+    try:
+        planned = schedule(matrix, plans, selection)
+    except Mistake as nothing_to_run:
+        raise Mistake("\n  ".join([str(nothing_to_run), *notes])) from None
+    notes += notes_on_idle_targets(matrix, selection, planned)
     raised = list(early_warnings(session, matrix, plans, selection, planned))
     suites = [
         SuiteResult(
@@ -203,6 +210,8 @@ def _run(
         cells=cells,
         cases=cases,
         reference=matrix.reference.name,
+        shader_reference=matrix.shader_reference.name if matrix.shader_reference else "",
+        notes=notes,
         suites=suites,
         known=list(known),
         raised=raised,

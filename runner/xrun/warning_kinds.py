@@ -29,3 +29,4 @@ class WarningKind(StrEnum):
     UNBUILT_TARGET = "unbuilt-target"
     UNSET_VARIABLE = "unset-variable"
     STORED_SECRET = "stored-secret"
+    GLSLANG_HLSL = "glslang-hlsl"

@@ -15,6 +15,7 @@ from xrun.machines.engine import Engine, Image, NoCredentials
 from xrun.matrix.cells import Cell
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
+from xrun.toolchains.packaged import installed
 from xrun.toolchains.tools import PACKAGE_OF, Needs, compilers_for, find_programs, inspect, qemu_names
 
 DEFAULT_BASE = "debian:bookworm-slim"
@@ -77,6 +78,7 @@ def base_name(cell: Cell, engine: Engine | None) -> str:
 def spec_for(cell: Cell, needs: Needs, base: str) -> ImageSpec:
     compilers = compilers_for(cell.target, host_arch(), needs.languages).packages
     tools = [PACKAGE_OF.get(name, name) for name in needs.programs] + list(needs.build_packages)
+    tools += [each.package for each in needs.files]
     layers = [tuple(dict.fromkeys(name for name in layer if name not in _COMMON)) for layer in (compilers, tools)]
     return ImageSpec(
         base=base,
@@ -160,6 +162,8 @@ def has_tools(session: Session, base: Image, cell: Cell, needs: Needs) -> bool:
     if not toolchain or not toolchain.commands.keys() >= set(needs.languages):
         return False
     if needs.build_packages and not machine.run(Command(["dpkg", "-s", *needs.build_packages], slots=0)).ending.ok:
+        return False
+    if not all(installed(machine, each, cell.arch) for each in needs.files):
         return False
     found = find_programs(machine, [*needs.programs, *qemu_names(cell.arch)]).keys()
     needs_qemu = cell.emulated and not cell.target.emulator

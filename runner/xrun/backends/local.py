@@ -8,11 +8,13 @@ from xrun.arch import host_arch
 from xrun.backends.base import Backend, Cleaning
 from xrun.errors import Unavailable
 from xrun.languages import C
+from xrun.machines.base import Machine
 from xrun.matrix.cells import Cell
 from xrun.session import Session
 from xrun.toolchains import debian, host
 from xrun.toolchains.borrowing import packages_for
 from xrun.toolchains.libraries import Libraries
+from xrun.toolchains.packaged import missing_files
 from xrun.toolchains.setup import CellSetup, Launcher, launcher_for, linkage_for, single_machine_setup
 from xrun.toolchains.tools import Needs, compilers_for, qemu_names
 
@@ -31,8 +33,11 @@ class Local(Backend):
         toolchain, linkage = replace(toolchain, env=env), linkage_for(cell.target, needs)
         return single_machine_setup(cell, session.local, toolchain, linkage, launcher, libraries)
 
-    def check(self, session: Session, cell: Cell, needs: Needs) -> str:
+    def check(self, session: Session, cell: Cell, needs: Needs, *, runner: Machine | None = None) -> str:
+        """`runner` is the machine that runs the programs, if that is another."""
         tools, libraries = missing_tools(session, cell, needs), missing_libraries(session, cell, needs)
+        files = missing_files(session, needs.files, cell.arch, session.local, runner or session.local)
+        tools |= {PurePosixPath(each.name).name: (each.package,) for each in files}
         names = " and ".join([*tools, *(f"{name} for {cell.arch.name}" for name in libraries)])
         packages = tuple(package for each in tools.values() for package in each)
         if not names:

@@ -17,6 +17,7 @@ from xrun.matrix.model import Target
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
 from xrun.toolchains.libraries import Libraries, Purpose, files_to_ship, loader_in
+from xrun.toolchains.packaged import missing_files
 from xrun.toolchains.setup import CellSetup, Launcher, launcher_for, linkage_for, setup_on
 from xrun.toolchains.tools import Needs, find_programs, qemu_names
 
@@ -69,10 +70,11 @@ class Ssh(Backend):
     def check(self, session: Session, cell: Cell, needs: Needs) -> str:
         machine = _host_of(session, cell.target)
         if cell.target.build != "remote":
-            return Local().check(session, cell, needs)
+            return Local().check(session, cell, needs, runner=machine)
         _require_programs(machine, needs)
         if libraries := missing_libraries(session, cell, needs):
             debian.require_available(session, session.local, libraries, cell.arch.debian)
+        libraries += tuple(each.package for each in missing_files(session, needs.files, cell.arch, machine, machine))
         return f"the first run fetches {' and '.join(libraries)} for {cell.arch.name}" if libraries else ""
 
     def clean(self, session: Session, cleaning: Cleaning) -> None:

@@ -30,12 +30,13 @@ def facts_from_matrix(cell: Cell) -> CellResult:
         name=cell.name,
         arch=cell.arch.name,
         backend=cell.backend,
-        emulated=cell.emulated,
+        emulated=cell.emulated or bool(cell.target.software_driver),
         byte_order=cell.arch.byte_order,
         target=cell.target_name,
         profile=cell.profile_name,
         flags=[*cell.target.flags, *cell.profile.flags, *cell.extra_flags],
         cpu=cell.cpu,
+        vulkan=cell.target.vulkan or "",
     )
 
 

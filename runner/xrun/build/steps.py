@@ -39,6 +39,8 @@ class Step:
     """Generated files that the step reads, by name. They are written into the build folder before it runs."""
     own_folder: str = ""
     """A folder for further outputs, such as Fortran's modules. It is emptied before the step runs."""
+    is_c_compiler: bool = True
+    """Whether the command takes the options of the toolchain's C compiler."""
 
 
 @dataclass(frozen=True)
@@ -147,8 +149,9 @@ class Build:
     def _run_step(self, output: str, step: Step, tracer: Tracer | None) -> tuple[Activity, list[str]] | Unbuilt:
         """Run one step. Return its file accesses and the files that it linked, or the error if the code is at fault."""
         options = ["-Wl,--trace,--trace"] if step.links else self._setup.toolchain.quick_lookup
-        if step.own_folder:
+        if step.own_folder or not step.is_c_compiler:
             options = []  # they are only for C and C++
+        if step.own_folder:
             self._machine.run_script('rm -rf "$1" && mkdir "$1"', step.own_folder)
         command = replace(self._template, argv=[*step.argv, "-o", output, *options])
         log = self._machine.work / self._session.unique("trace")

@@ -52,27 +52,32 @@ def _plans(session: Session, matrix: Matrix) -> list[Plan]:
     return plans
 
 
-def _needs(matrix: Matrix, plans: list[Plan], target: Cell) -> list[Needs]:
-    """What the suites need in the cells of one target."""
+def _needs(matrix: Matrix, plans: list[Plan], target: Cell) -> dict[Needs, Plan | None]:
+    """What the suites need in the cells of one target, each with a suite that needs it."""
     own = (
         (plan, cell) for plan in plans for cell in matrix.cells_of(plan.name) if cell.target_name == target.target_name
     )
-    return list(dict.fromkeys(plan.needs(cell) for plan, cell in own)) or [Needs()]
+    return {plan.needs(cell): plan for plan, cell in own} or {Needs(): None}
 
 
-def _examine_target(session: Session, cell: Cell, needs: list[Needs]) -> tuple[str, str]:
+def _examine_target(session: Session, cell: Cell, needs: dict[Needs, Plan | None]) -> tuple[str, str]:
     """Return a target's state, which is a key of `_STYLES`, and a description."""
     try:
         if to_fetch := dict.fromkeys(filter(None, [backend_of(cell).check(session, cell, each) for each in needs])):
             return "to fetch", "; ".join(to_fetch)
         # Nothing is missing on this machine, so settle on the local backend. `doctor` must not build an image.
         cell = cell.with_default_backend("local")
-        facts = probe(session, cell, setup_for(session, cell, needs[0]))
+        first, plan = next(iter(needs.items()))
+        if cell.is_vulkan and not plan:
+            return "optional", "no kernel suite runs on it, so it is not used"
+        facts = (plan.probe if plan else probe)(session, cell, setup_for(session, cell, first))
     except Unavailable as error:
         return "lacking", str(error)
     if facts.error:
         return "lacking", facts.error
     runs = f"{facts.emulator.partition(' (')[0]}, cpu {facts.cpu}" if facts.cpu else facts.emulator or "runs natively"
+    if facts.vulkan:
+        runs = f"{facts.traits['device']}, with {facts.traits['subgroup']} lanes"
     return "ready", "; ".join(filter(None, [facts.compiler, runs, facts.host or facts.image, *facts.notes]))
 
 

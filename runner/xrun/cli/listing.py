@@ -4,7 +4,7 @@ import json
 import shlex
 from pathlib import Path
 
-from xrun.matrix.cells import Cell, Matrix, is_excluded
+from xrun.matrix.cells import Cell, Matrix
 from xrun.matrix.load import load_matrix
 from xrun.reports.terminal import Terminal
 
@@ -24,7 +24,9 @@ def print_cells(path: Path, *, as_json: bool) -> None:
                 "cpu": cell.cpu,
                 "compiler": list(cell.target.compiler),
                 "flags": [*cell.target.flags, *cell.profile.flags],
-                "reference": cell.name == matrix.reference.name,
+                "vulkan": cell.target.vulkan or "",
+                "subgroup": cell.target.subgroup,
+                "reference": cell.name in matrix.reference_names,
                 "suites": _suites_of(matrix, cell),
             }
             for cell in matrix.cells
@@ -34,12 +36,14 @@ def print_cells(path: Path, *, as_json: bool) -> None:
     rows = [["cell", "arch", "runs", "backend", "flags", "suites"]]
     for cell in matrix.cells:
         how = f"QEMU, {cell.cpu}" if cell.cpu else shlex.join(cell.target.emulator) or "natively"
+        if cell.is_vulkan:
+            how = f"Vulkan, {cell.target.vulkan}" + (f", {cell.target.subgroup} lanes" if cell.target.subgroup else "")
         runs = f"{how} on {cell.host}" if cell.host else how
-        name = f"{cell.name} (reference)" if cell.name == matrix.reference.name else cell.name
+        name = f"{cell.name} (reference)" if cell.name in matrix.reference_names else cell.name
         flags = shlex.join([*cell.target.flags, *cell.profile.flags])
         rows.append([name, cell.arch.name, runs, cell.backend, flags, ", ".join(_suites_of(matrix, cell))])
     Terminal().table(rows)
 
 
 def _suites_of(matrix: Matrix, cell: Cell) -> list[str]:
-    return [suite for suite in matrix.suites if not is_excluded(matrix.exclude, cell, suite)]
+    return [suite for suite in matrix.suites if cell in matrix.cells_of(suite)]

@@ -29,6 +29,8 @@ def repro(
     case, terminal = find_case(stored.results, cell, name), Terminal()
     if debug:
         gdb.check_terminal()
+    if debug and stored.facts(cell).vulkan:
+        raise Mistake("--gdb is for programs, and GDB cannot look into a shader. Try --shrink, or `xrun explain`.")
     if bundle:
         check_empty(bundle)
     with Session() as session:
@@ -63,7 +65,7 @@ def _add_diagnosis(found: Reproduction, stored: CaseResult) -> None:
     if result.status is stored.status:
         result.explanation = stored.explanation and replace(stored.explanation, trials=[])
         result.suspected += [each for each in stored.suspected if each.basis in ("matrix", "ending")]
-    if result.status is Status.CRASHED:
+    if result.status is Status.CRASHED and not found.cell.is_vulkan:
         try:
             result.backtrace = backtrace(found.rerunner, found.cell, result.case)
         except XrunError as error:

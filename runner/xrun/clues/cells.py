@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from xrun.clues.devices import device_differences
+from xrun.phrases import joined
 from xrun.record.model import CaseResult, CellResult, Results, Status, Suspicion, grouped
 
 Cells = Sequence[CellResult]
@@ -19,7 +21,8 @@ def add_suspicions(results: Results) -> None:
     facts = {cell.name: cell for cell in results.cells}
     failing = {(case.suite, case.case) for case in results.cases if case.status.is_finding}
     related = (case for case in results.cases if (case.suite, case.case) in failing)
-    for cases in grouped(related, lambda case: (case.suite, case.case)).values():
+    # A shader's C function runs on a CPU, which says nothing about the devices.
+    for cases in grouped(related, lambda case: (case.suite, case.case, bool(facts[case.cell].vulkan))).values():
         good = [facts[case.cell] for case in cases if case.status.is_pass or case.status is Status.REFERENCE]
         for case in (case for case in cases if case.status.is_finding and case.status is not Status.UNBUILT):
             bad = [facts[other.cell] for other in cases if other.status is case.status]
@@ -39,24 +42,17 @@ def _from_crash(case: CaseResult) -> list[Suspicion]:
     return [Suspicion(cause=cause, basis="ending", evidence=evidence) for cause, evidence, holds in found if holds][:1]
 
 
-def _names(names: Iterator[str] | list[str], most: int = 4) -> str:
-    unique = list(dict.fromkeys(names))
-    if len(unique) > most:
-        return f"{', '.join(unique[:most])} and {len(unique) - most} more"
-    return " and ".join(filter(None, [", ".join(unique[:-1]), unique[-1]]))
-
-
 def _odd_one_out(
     case: CaseResult, cases: list[CaseResult], facts: dict[str, CellResult], reference: str
 ) -> Iterator[tuple[str, str]]:
     """Yield a cause and its evidence if the other targets suggest that it is the host that is wrong."""
-    if case.status is not Status.DIFFERS or reference not in facts:
+    if case.status is not Status.DIFFERS or reference not in facts or facts[case.cell].vulkan:
         return
     host = facts[reference].target
     others = [each for each in cases if facts[each.cell].target != host and each.outputs]
     if not others:
         return
-    targets = _names(facts[each.cell].target for each in others)
+    targets = joined(facts[each.cell].target for each in others)
     against = {output.against for output in case.outputs if output.problem}
     if against == {"expect"} and facts[case.cell].target == host and all(each.status.is_pass for each in others):
         yield "unknown", f"the host is the odd one out: {targets} all meet `expect`"
@@ -78,11 +74,14 @@ def _differences(case: CaseResult, bad: Cells, good: Cells) -> Iterator[tuple[st
         if len(bad) > 1:
             yield "unknown", "it fails in every cell, so look at the code or the tolerance before the targets"
         return
+    if bad[0].vulkan:
+        yield from device_differences(bad, good)
+        return
     bad_targets, bad_profiles = {cell.target for cell in bad}, {cell.profile for cell in bad}
     others = [cell for cell in good if cell.profile in bad_profiles and cell.target not in bad_targets]
-    place = f" on {_names(cell.target for cell in bad)}" if others else ""
+    place = f" on {joined(cell.target for cell in bad)}" if others else ""
     if same_target := [cell for cell in good if cell.target in bad_targets]:
-        passing = _names(cell.name if len(bad_targets) == 1 else cell.profile for cell in same_target)
+        passing = joined(cell.name if len(bad_targets) == 1 else cell.profile for cell in same_target)
         verb = "passes" if len({cell.profile for cell in same_target}) == 1 else "pass"
         if bad_profiles.isdisjoint(cell.profile for cell in same_target):
             cause, trait = _profile_trait(case, bad, same_target)
@@ -97,7 +96,7 @@ def _differences(case: CaseResult, bad: Cells, good: Cells) -> Iterator[tuple[st
     all_archs = archs | {cell.arch for cell in others}
     paired = any(len(pair & archs) == 1 and pair <= all_archs for pair in _BYTE_ORDER_PAIRS)
     if len(causes) == 1 and (len(archs) > 1 or paired):
-        yield causes[0][0], f"only {causes[0][1]}: {_names(cell.arch for cell in bad)} fail, and the others pass"
+        yield causes[0][0], f"only {causes[0][1]}: {joined(cell.arch for cell in bad)} fail, and the others pass"
     elif causes and len(archs) == 1:
         caveat = "but one architecture does not set that apart from its other traits"
         yield "unknown", f"only on {bad[0].arch} ({causes[0][1]}), {caveat}"
@@ -121,14 +120,14 @@ def _profile_trait(case: CaseResult, bad: Cells, good: Cells) -> tuple[str, str]
         if only("optimised", True):
             return "unknown", "optimised and without assertions"
         return "assert-side-effect", "without assertions"
-    return "unknown", "optimised" if only("optimised", True) else f"in {_names(cell.profile for cell in bad)}"
+    return "unknown", "optimised" if only("optimised", True) else f"in {joined(cell.profile for cell in bad)}"
 
 
 def _cpu_trait(bad: Cells, good: Cells) -> Iterator[tuple[str, str]]:
-    passing = _names(cell.target for cell in good)
+    passing = joined(cell.target for cell in good)
     failing_bits, passing_bits = ({cell.sve_bits or 0 for cell in cells} for cells in (bad, good))
     if all(failing_bits) and any(passing_bits) and failing_bits.isdisjoint(passing_bits):
-        widths = [_names([str(bits) for bits in sorted(each) if bits]) for each in (failing_bits, passing_bits)]
+        widths = [joined([str(bits) for bits in sorted(each) if bits]) for each in (failing_bits, passing_bits)]
         yield "vector-length", f"only with {widths[0]}-bit vectors; it passes with {widths[1]}"
     for word, having, lacking in (("with", bad, good), ("without", good, bad)):
         common = [name for name in having[0].features if all(name in cell.features for cell in having)]
@@ -145,7 +144,7 @@ def _differing_traits(bad: Cells, good: Cells) -> str:
     The result is a clause with a leading space, such as " where page_size is 65536 rather than 4096", or is empty.
     """
     clauses = [
-        f"{name} is {value} rather than {_names(cell.traits.get(name, 'unreported') for cell in good)}"
+        f"{name} is {value} rather than {joined(cell.traits.get(name, 'unreported') for cell in good)}"
         for name, value in sorted(bad[0].traits.items())
         if all(cell.traits.get(name) == value for cell in bad) and all(cell.traits.get(name) != value for cell in good)
     ]

@@ -54,19 +54,25 @@ class _CachedReruns:
 
 class Rerunner:
     def __init__(
-        self, session: Session, plan: Plan, reference: str, *, isolates: bool = True, for_experiments: bool = False
+        self,
+        session: Session,
+        plan: Plan,
+        references: Collection[str],
+        *,
+        isolates: bool = True,
+        for_experiments: bool = False,
     ) -> None:
-        """`reference` names the cell that calls a kernel's `reference=` function.
+        """`references` names the reference cells, of which one calls a kernel's `reference=` function.
 
         With `isolates`, each case gets a process of its own, unless the job has very many. `for_experiments` keeps
         the builds for the session, and fills in each rerun's `programs`.
         """
         self._isolates, self._for_experiments = isolates, for_experiments
-        self.session, self.plan, self._reference = session, plan, reference
+        self.session, self.plan, self._references = session, plan, references
         self._judge = Judge(session.spool, check_stop=session.check_interrupted)
 
     def with_plan(self, plan: Plan, *, isolates: bool = True) -> "Rerunner":
-        return Rerunner(self.session, plan, self._reference, isolates=isolates)
+        return Rerunner(self.session, plan, self._references, isolates=isolates)
 
     def job(self, cell: Cell, cases: Iterable[str]) -> Job:
         names = frozenset(cases)
@@ -74,7 +80,7 @@ class Rerunner:
             cell=cell,
             plan=self.plan,
             only=None if WHOLE_SUITE in names else names,
-            as_reference=cell.name == self._reference,
+            as_reference=cell.name in self._references,
             isolate=self._isolates and len(names) <= _MOST_ISOLATED,
             runs_again=self._for_experiments,
             describes_programs=self._for_experiments,

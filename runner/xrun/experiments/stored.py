@@ -82,7 +82,7 @@ class StoredRun:
     ) -> Rerunner:
         """A rerunner in which these cases have the inputs that the run saved. It may lack the other cases."""
         plan = self.whole_plan(session, suite).with_saved_inputs(session, self.folder, cases)
-        return Rerunner(session, plan, self.matrix.reference.name, for_experiments=for_experiments)
+        return Rerunner(session, plan, self.matrix.reference_names, for_experiments=for_experiments)
 
     @cached_property
     def _in_all_cells(self) -> dict[tuple[str, str], list[CaseResult]]:
@@ -98,7 +98,10 @@ class StoredRun:
         if named := next((each.against for each in case.outputs if each.against in cells), None):
             return self.cell(named)
         stored = {each.cell: each for each in self._in_all_cells[case.suite, case.case]}
-        for cell in self.matrix.references_of(case.suite):
+        references = self.matrix.references_of(case.suite)
+        # A shader is compared with its C reference if it has one, and otherwise with another device.
+        on_device = case.shader and all(self.facts(name).vulkan for name in stored)
+        for cell in (each for each in references if each.is_vulkan == on_device):
             theirs = stored.get(cell.name)
             if theirs is None or any(not each.against for each in theirs.outputs):
                 return self.cell(cell.name) if cell.name != case.cell else None
@@ -125,4 +128,5 @@ class StoredRun:
             return other.target != ours.target, other.arch != ours.arch, other.profile != ours.profile, other.emulated
 
         passed = [self.facts(each.cell) for each in self._in_all_cells[case.suite, case.case] if is_ok(each)]
-        return [self.cell(each.name) for each in sorted(passed, key=distance)]
+        alike = [each for each in passed if bool(each.vulkan) == bool(ours.vulkan)]
+        return [self.cell(each.name) for each in sorted(alike, key=distance)]

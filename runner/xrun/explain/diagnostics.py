@@ -15,7 +15,9 @@ from xrun.record.model import CaseResult, Explanation, Frame
 from xrun.session import Session
 
 _ABOUT_THE_WHOLE_PROGRAM = ("odr", "lto-type-mismatch")
-_ERROR = re.compile(r"(?m)^(?P<file>[^:\n]+):(?P<line>\d+)(?::\d+)?: (?:fatal )?error")
+_ERROR = re.compile(
+    r"(?m)^(?P<glslang>ERROR: )?(?P<file>[^:\n]+):(?P<line>\d+)(?::\d+)?: (?(glslang)|(?:fatal )?error)"
+)
 
 
 def link_time_warnings(q: Inquiry) -> Evidence:

@@ -285,6 +285,11 @@ class Inquiry:
         return any(each.cause in causes and each.basis == "values" for each in self.case.suspected)
 
     @property
+    def can_instrument(self) -> bool:
+        """Whether the code under test can be built again by a C compiler, with a trace or with warnings."""
+        return not self.plan.why_not_rebuilt and not self.cell.is_vulkan
+
+    @property
     def is_numeric(self) -> bool:
         """Whether a rounding difference could cause this finding.
 

@@ -47,7 +47,7 @@ def locate(q: Inquiry, evidence: Evidence, provisional: Location | None = None) 
 def _by_warning(q: Inquiry, location: Location) -> Location:
     """The last resort. The compiler may see what a trace cannot, such as a format that does not fit its argument."""
     with suppress(XrunError):
-        if not q.plan.why_not_rebuilt and not q.varies and (warned := link_time_warnings(q)).source:
+        if q.can_instrument and not q.varies and (warned := link_time_warnings(q)).source:
             detail = f"{location.evidence.detail}; {warned.detail}"
             return replace(location, evidence=replace(location.evidence, detail=detail, source=warned.source))
     return location
@@ -60,7 +60,7 @@ def _not_tried(experiment: str, error: XrunError) -> Trial:
 
 def by_trace(q: Inquiry, evidence: Evidence) -> Location:
     try:
-        if q.plan.why_not_rebuilt:
+        if not q.can_instrument:
             return Location(evidence)
         q.session.check()
         pair = evidence.pair or cells_own_pair(q)

@@ -12,7 +12,7 @@ from xrun.explain.conclusion import Attempt, Study, conclusion
 from xrun.explain.inquiry import Evidence, Experiment, Inquiry, Weight
 from xrun.explain.locating import by_trace
 from xrun.explain.steadiness import steadiness
-from xrun.explain.table import EXPERIMENTS
+from xrun.explain.table import EXPERIMENTS, SHADER_EXPERIMENTS
 from xrun.record.model import CaseResult, Status, Trial, grouped
 
 MOST_BACKTRACES = 10
@@ -36,9 +36,11 @@ def study(stored: StoredRun, rerunner: Rerunner, findings: Sequence[CaseResult],
             _check_steadiness(each)
             if why := rerunner.plan.why_not_rebuilt:
                 each.others.append(Trial(experiment="other builds", outcome=Weight.NOT_TRIED, detail=why))
-    _add_backtraces([each for each in studies if each.is_open and each.inquiry.case.status is Status.CRASHED])
+    table = SHADER_EXPERIMENTS if studies[0].inquiry.cell.is_vulkan else EXPERIMENTS
+    if table is EXPERIMENTS:
+        _add_backtraces([each for each in studies if each.is_open and each.inquiry.case.status is Status.CRASHED])
     # An experiment gets a second turn if a later one has removed a difference that may have been in its way.
-    for experiment in (*EXPERIMENTS, *EXPERIMENTS):
+    for experiment in (*table, *table):
         for each in (each for each in studies if each.is_open and _is_due(each, experiment)):
             if each.provisional is None and time.monotonic() > trace_by:
                 with listener.task(name, "tracing"):

@@ -16,6 +16,7 @@ from xrun.explain import (
     nans,
     passes,
     sanitizers,
+    shaders,
     steadiness,
     twins,
     unspecified,
@@ -77,5 +78,15 @@ EXPERIMENTS = (
     Row("the passing cell's settings", "build-flag", differences.cells_differ, differences.bisect_differences),
     Row("the other compiler for the passing cell", "compiler", when.has_passing_cell, differences.other_compiler),
     Row("-O0", "build-flag", when.optimised, passes.unoptimised),
+)
+
+SHADER_EXPERIMENTS = (
+    Row("known faults of glslang", "compiler", shaders.has_compiler_faults, shaders.compiler_faults, changes="run"),
+    Row("the passing cell's compiler", "compiler", shaders.passing_compiler, shaders.other_compiler),
+    Row("other subgroup widths", "subgroup-size", when.always, shaders.other_widths, decisive=True, changes="run"),
+    Row("bounds checks", "out-of-bounds", when.always, shaders.bounds_checks, despite_variation=True),
+    Row("another filling of the outputs", "uninitialised", when.unwritten, memory.unwritten_outputs, changes="run"),
+    Row("the optimiser off", "build-flag", shaders.is_optimised, shaders.unoptimised),
+    Row("the other driver", "driver", when.always, shaders.other_driver, decisive=True, changes="run"),
 )
 # fmt: on

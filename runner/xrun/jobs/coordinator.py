@@ -10,7 +10,7 @@ from xrun.jobs.debugger import debuggable, gdb_for
 from xrun.jobs.execution import run_job
 from xrun.jobs.judge import Candidates, Judge
 from xrun.jobs.repeats import judge_repeats
-from xrun.jobs.selection import Schedule, Selection, sweeps_of
+from xrun.jobs.selection import Schedule, Selection, references_for, sweeps_of
 from xrun.record.folder import keep_build_log
 from xrun.record.missing import missing_case
 from xrun.record.model import WHOLE_SUITE, CaseResult, CellResult, Status, grouped
@@ -62,7 +62,7 @@ class Coordinator:
         for plan, own in grouped(jobs, lambda job: job.plan).items():
             for case in dict.fromkeys(name for job in own for name in sweeps_of(job, selection)):
                 sweeping = [job for job in own if job.wants(case)]
-                swept = plan.run_sweep(case, sweeping, self._schedule.references[plan.name], self)
+                swept = plan.run_sweep(case, sweeping, references_for(case, self._schedule.references[plan.name]), self)
                 for job, result in zip(sweeping, swept, strict=True):
                     by_job[job.name].append(result)
                     self._stop_if_finding(result)
@@ -103,7 +103,7 @@ class Coordinator:
         }
 
         def candidates(case: str) -> Iterator[tuple[str, Observation | None]]:
-            for each in references if needs_all or case in in_need else scheduled:
+            for each in references_for(case, references if needs_all or case in in_need else scheduled):
                 yield each.cell.name, self._observed(each).observations.get(case)
 
         return candidates
@@ -193,7 +193,7 @@ class Coordinator:
         cell = debuggable(job.cell)
         is_quick = job.plan.is_quick_to_debug(rebuilds=cell != job.cell)
         is_local = not self._clustered and backend_named(job_result.facts.backend).is_local
-        if not (is_quick and is_local and shutil.which(gdb_for(cell))):
+        if job.cell.is_vulkan or not (is_quick and is_local and shutil.which(gdb_for(cell))):
             return
         crashes = [each.result for each in findings if each.result.status is Status.CRASHED and not each.result.known]
         distinct = grouped(crashes, lambda result: (result.kernel, result.assertion or result.signal))

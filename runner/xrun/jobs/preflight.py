@@ -8,7 +8,7 @@ from xrun.jobs.selection import Schedule, Selection
 from xrun.matrix.cells import Cell, Matrix
 from xrun.matrix.secrets import secret_names, unset_names
 from xrun.phrases import some_of
-from xrun.record.model import RaisedWarning
+from xrun.record.model import RaisedWarning, grouped
 from xrun.record.unmatched import unmatched_glob
 from xrun.session import Session
 from xrun.suites.plan import Plan
@@ -24,6 +24,13 @@ def early_warnings(
     yield from _unset_variables(schedule)
     for plan in plans.values():
         yield from _unmatched_files(session, plan)
+        if plan.cases(matrix.reference) == [] and not plan.sweeps() and not selection.to_json():
+            yield RaisedWarning(
+                kind=WarningKind.NOTHING_COMPARED,
+                message="this suite compared nothing, since none of its kernels has a target",
+                remedy="Add one, or leave the suite out with `exclude`.",
+                suite=plan.name,
+            )
         if selection.failed is None and not selection.exhaustive:
             yield from _only_sweeps(plan, selection, matrix.reference)
 
@@ -41,11 +48,29 @@ def _matrix_warnings(matrix: Matrix) -> Iterator[RaisedWarning]:
     everywhere = [rule for rule in matrix.exclude if rule.target == rule.profile == ("*",)]
     for name in matrix.suites:
         if not matrix.cells_of(name) and not any(matches(name, rule.suite) for rule in everywhere):
+            why = "the rules under `exclude`" if matrix.has_cpu_target else "the targets, which all have `vulkan`,"
             yield RaisedWarning(
                 kind=WarningKind.NOTHING_COMPARED,
-                message=f"the rules under `exclude` leave the suite {name} no cell, so it compared nothing",
+                message=f"{why} leave the suite {name} no cell, so it compared nothing",
                 remedy=f"If that is meant, say so with the one rule {{suite: {name}}}.",
             )
+
+
+def notes_on_what_cannot_run(matrix: Matrix, plans: dict[str, Plan]) -> Iterator[str]:
+    """Name the kernels that the matrix has no target for. `plans` still have all their cases."""
+    for name, plan in plans.items():
+        if note := plan.why_left_out(Selection().asked_for(matrix.cells_of(name))):
+            yield f"{name}: {note}"
+
+
+def notes_on_idle_targets(matrix: Matrix, selection: Selection, schedule: Schedule) -> Iterator[str]:
+    """Name the targets that no suite has a case for, and that the reports therefore do not show."""
+    busy = {job.cell.target_name for job in schedule.jobs}
+    idle = [cell for cell in matrix.cells if cell.target_name not in busy and not cell.is_added]
+    if matrix.shader_reference and not selection.to_json():
+        for is_vulkan, cells in grouped(idle, lambda cell: cell.is_vulkan).items():
+            names = some_of(dict.fromkeys(cell.target_name for cell in cells), 8)
+            yield f"nothing ran on {names}, where the suites have {'no' if is_vulkan else 'only'} shaders"
 
 
 def _unset_variables(schedule: Schedule) -> Iterator[RaisedWarning]:

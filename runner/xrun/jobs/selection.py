@@ -58,6 +58,11 @@ class Selection:
         }
         return {suite: cells for suite, cells in chosen.items() if cells}
 
+    def asked_for(self, cells: list[Cell]) -> list[Cell]:
+        """Those of the selected cells that are to be tested. An added host only serves as reference, unless named."""
+        is_named = bool(self.targets) or self.failed is not None
+        return [cell for cell in cells if is_named or not cell.is_added] or cells
+
 
 def _check_globs(what: str, globs: Iterable[str], names: list[str]) -> None:
     for glob in globs:
@@ -85,7 +90,7 @@ class Schedule:
     brought_along: set[str] = field(default_factory=set)
     """The names of the reference jobs that were not selected, but that the selected jobs need."""
     references: dict[str, list[Job]] = field(default_factory=dict)
-    """For each suite, the reference cell's job and then those of its stand-ins, which run only when needed."""
+    """For each suite, the reference cells' jobs and then those of their stand-ins, which run only when needed."""
     spared: list[Job] = field(default_factory=list)
     """The jobs of an added host cell that are left out, because their tests need no reference."""
     listings: dict[str, Job] = field(default_factory=dict)
@@ -98,11 +103,16 @@ def sweeps_of(job: Job, selection: Selection) -> list[str]:
     return list(filter(job.wants, job.plan.sweeps())) if selection.exhaustive else []
 
 
+def references_for(case: str | None, references: list[Job]) -> list[Job]:
+    """Those of a suite's reference jobs with which one case can be compared."""
+    return [job for job in references if job.plan.may_be_reference(job.cell, case)]
+
+
 def schedule(matrix: Matrix, plans: dict[str, Plan], selection: Selection) -> Schedule:
     def job_for(cell: Cell, plan: Plan, names: set[str] | None) -> Job:
         only = None if names is None or WHOLE_SUITE in names else frozenset(names)
         return Job(
-            cell=cell, plan=plan, globs=selection.cases, only=only, as_reference=cell.name == matrix.reference.name
+            cell=cell, plan=plan, globs=selection.cases, only=only, as_reference=cell.name in matrix.reference_names
         )
 
     def wanted(job: Job) -> list[str | None]:
@@ -140,10 +150,11 @@ def schedule(matrix: Matrix, plans: dict[str, Plan], selection: Selection) -> Sc
         needed = None if runs_all else {name for job in own.values() for name in job.only or ()}
         references = result.references[suite] = [job_for(cell, plan, needed) for cell in matrix.references_of(suite)]
         own |= {job.cell.name: job for job in references if job.cell.name in own}
-        needs_reference = any(plan.needs_reference(case) for job in own.values() for case in wanted(job))
-        if needs_reference and references and references[0].cell.name not in own:
-            own[references[0].cell.name] = references[0]
-            result.brought_along.add(references[0].name)
+        for case in {case for job in own.values() for case in wanted(job)}:
+            first = next(iter(references_for(case, references)), None) if plan.needs_reference(case) else None
+            if first and first.cell.name not in own:
+                own[first.cell.name] = first
+                result.brought_along.add(first.name)
         result.jobs += [own[cell.name] for cell in matrix.cells if cell.name in own]
     return result
 
@@ -176,13 +187,17 @@ def nothing_selected(selection: Selection, names: list[str]) -> Mistake:
 def _shard(jobs: list[Job], index: int, count: int) -> list[Job]:
     """Return the jobs of shard `index` out of `count`.
 
-    The reference cell's job stays together with the next job of its suite, so that every shard compares something.
+    A reference cell's job stays together with the next job that is compared with it, so that every shard compares
+    something.
     """
     units: list[list[Job]] = []
     for own in grouped(jobs, lambda job: job.plan).values():
-        own.sort(key=lambda job: not job.as_reference)
-        together = 2 if own[0].as_reference else 1
-        units += [own[:together], *([job] for job in own[together:])]
+        own.sort(key=lambda job: (job.cell.is_vulkan, not job.as_reference))
+        for before, job in zip([None, *own], own, strict=False):
+            if before and before.as_reference:
+                units[-1].append(job)
+            else:
+                units.append([job])
     if count > len(units):
         raise Mistake(f"this matrix splits into at most {len(units)} shards, not {count}")
     return [job for unit in units[index - 1 :: count] for job in unit]

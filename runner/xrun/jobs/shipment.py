@@ -40,7 +40,9 @@ def identity() -> str:
     A worker must have the same identity as the run, so that it gives the same results and `native` means the same
     architecture on both.
     """
-    code = sorted(path for kind in ("py", "c", "h", "sh", "cmake") for path in PACKAGE.rglob(f"*.{kind}"))
+    code = sorted(
+        path for kind in ("py", "c", "h", "sh", "cmake", "awk", "comp") for path in PACKAGE.rglob(f"*.{kind}")
+    )
     digests = [file_digest(path) for path in code if path.relative_to(PACKAGE).parts[0] != "_data"]
     return f"xrun {__version__} (build {key(digests)[:8]}) on {platform.machine()}"
 

@@ -27,6 +27,8 @@ class Cell:
     target: Target
     profile: Profile
     docker: Docker
+    listed_as: str = ""
+    """The name in the matrix file, if a list of values there has made several targets of it."""
     extra_flags: tuple[str, ...] = ()
     """An experiment's flags, which come after all others."""
     extra_for: tuple[str, ...] | None = None
@@ -54,13 +56,19 @@ class Cell:
         return ARCHS[self.target.arch]
 
     @property
+    def is_vulkan(self) -> bool:
+        """Whether it runs shaders on a Vulkan device. Such a cell runs nothing else, and no other cell runs shaders."""
+        return bool(self.target.vulkan)
+
+    @property
     def emulated(self) -> bool:
+        """Whether its programs run under a CPU emulator."""
         return backend_named(self.backend).is_emulated(self)
 
     @property
     def native(self) -> bool:
         """Whether it runs on this host's own CPU."""
-        return not self.emulated and not backend_named(self.backend).is_remote
+        return not self.is_vulkan and not self.emulated and not backend_named(self.backend).is_remote
 
     @property
     def cpu(self) -> str:
@@ -90,7 +98,8 @@ class Cell:
         """Whether the globs match this cell. A target named after its architecture also matches that name's aliases."""
         names = {self.arch.name, *self.arch.aliases}
         by_alias = self.target_name.lower() in names and any(glob.lower() in names for glob in targets)
-        return (by_alias or matches(self.target_name, targets)) and matches(self.profile_name, profiles)
+        by_list = bool(self.listed_as) and matches(self.listed_as, targets)
+        return (by_alias or by_list or matches(self.target_name, targets)) and matches(self.profile_name, profiles)
 
     def timeout(self, suite: Suite) -> float:
         """The time limit for one case. The longer limit applies, as either the target or the suite may be slow."""
@@ -115,6 +124,8 @@ class Cell:
     @property
     def sanitizers(self) -> set[str]:
         """The sanitizers that the target's and the profile's `flags` ask for."""
+        if self.is_vulkan:
+            return set()
         lists = (flag.partition("=")[2] for flag in self.target.flags + self.profile.flags if "-fsanitize=" in flag)
         return {name for each in lists for name in each.split(",")}
 
@@ -153,6 +164,8 @@ class Matrix:
     text: str
     cells: tuple[Cell, ...]
     reference: Cell
+    shader_reference: Cell | None
+    """The cell that shaders are compared with. There is one if the matrix has a `vulkan` target."""
     suites: dict[str, Suite]
     exclude: tuple[Exclude, ...]
     known: tuple[tuple[int, Known], ...]
@@ -163,13 +176,24 @@ class Matrix:
     """A sentence for each key of a rule that was left blank."""
 
     def cells_of(self, suite: str) -> list[Cell]:
-        return [cell for cell in self.cells if not is_excluded(self.exclude, cell, suite)]
+        cells = [cell for cell in self.cells if not is_excluded(self.exclude, cell, suite)]
+        if self.suites[suite].may_have_shaders:
+            return cells
+        return [cell for cell in cells if not cell.is_vulkan] if self.has_cpu_target else []
+
+    @property
+    def has_cpu_target(self) -> bool:
+        return any(not cell.is_vulkan and not cell.is_added for cell in self.cells) or not self.shader_reference
+
+    @property
+    def reference_names(self) -> tuple[str, ...]:
+        return tuple(cell.name for cell in (self.reference, self.shader_reference) if cell)
 
     def references_of(self, suite: str) -> list[Cell]:
-        """The reference cell, and then the cells that may stand in for it."""
-        cells = self.cells_of(suite)
-        first = [cell for cell in cells if cell.name == self.reference.name]
-        return first + [cell for cell in cells if cell.native and cell.name != self.reference.name]
+        """The reference cells, and then the cells that may stand in for them. A plan knows which suit a case."""
+        cells, names = self.cells_of(suite), self.reference_names
+        first = [cell for cell in cells if cell.name in names]
+        return first + [cell for cell in cells if (cell.native or cell.is_vulkan) and cell.name not in names]
 
 
 def is_excluded(rules: tuple[Exclude, ...], cell: Cell, suite: str) -> bool:

@@ -16,6 +16,7 @@ from xrun.warning_kinds import WarningKind
 
 _SCALAR = {"type": ["string", "number", "boolean"]}
 _ONE_OR_MANY = WithJsonSchema({"anyOf": [_SCALAR, {"type": "array", "items": _SCALAR}]})
+_LANE_COUNTS = (1, 2, 4, 8, 16, 32, 64, 128)
 
 
 def listed(value: Any) -> Any:
@@ -122,6 +123,15 @@ def _size(value: Any, parse: Callable[[Any], ByteSize]) -> ByteSize:
     raise ValueError(f"{value!r} is not a size of at least 1MiB. Write it with its unit, such as 512MiB or 8GiB.")
 
 
+def _lane_counts(value: Any) -> int | tuple[int, ...]:
+    """Parse one subgroup width, or a list of them."""
+    given = listed(split_names(value))
+    if not given or any(str(each) not in map(str, _LANE_COUNTS) for each in given):
+        raise ValueError(f"`subgroup` is a number of lanes, or a list of them: a power of two up to {_LANE_COUNTS[-1]}")
+    counts = tuple(dict.fromkeys(map(int, given)))
+    return counts if isinstance(value, list | tuple) or len(counts) > 1 else counts[0]
+
+
 def _environment(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: "" if text is None else text for name, text in value.items()}
@@ -160,6 +170,7 @@ Environment = Annotated[
     BeforeValidator(_environment),
     WithJsonSchema({"type": ["object", "array"], "additionalProperties": _SCALAR}),
 ]
+LaneCounts = Annotated[int | tuple[int, ...], BeforeValidator(_lane_counts)]
 Seconds = Annotated[float, Field(gt=0, le=7 * 86400, allow_inf_nan=False)]
 AnyPath = Annotated[Path, AfterValidator(beside_matrix)]
 Folder = Annotated[Path, AfterValidator(existing("folder"))]

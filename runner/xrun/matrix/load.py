@@ -60,14 +60,21 @@ def load_matrix(path: Path, backend: str = "auto", text: str | None = None) -> M
         spec = MatrixFile.model_validate(data, context={"folder": path.parent})
     except ValidationError as error:
         raise _first_mistake(document, error) from None
-    if (count := len(spec.targets) * len(spec.profiles)) > MAX_CELLS:
+    targets, listed_as = _targets(document, spec)
+    if (count := len(targets) * len(spec.profiles)) > MAX_CELLS:
         raise document.mistake(("targets",), f"this makes {count} cells, and the limit is {MAX_CELLS}")
-    targets = {name: _target(document, name, target) for name, target in spec.targets.items()}
     profiles = {name: _profile(document, name, profile) for name, profile in spec.profiles.items()}
 
     def cross(chosen: dict[str, Target]) -> list[Cell]:
         return [
-            Cell(target_name=name, profile_name=profile_name, target=target, profile=profile, docker=spec.docker)
+            Cell(
+                target_name=name,
+                profile_name=profile_name,
+                target=target,
+                profile=profile,
+                docker=spec.docker,
+                listed_as=listed_as.get(name, ""),
+            )
             for name, target in chosen.items()
             for profile_name, profile in profiles.items()
         ]
@@ -78,18 +85,23 @@ def load_matrix(path: Path, backend: str = "auto", text: str | None = None) -> M
     everything = cross(targets)
     if everything and not kept(everything):
         raise document.mistake(("exclude",), "`exclude` leaves nothing to run")
-    wants_host = spec.reference.startswith("host") if spec.reference else not any(c.native for c in kept(everything))
+    # A `reference` that names a vulkan cell is only for shaders.
+    on_cpu = None if _cell_named(spec.reference, [c for c in everything if c.is_vulkan]) else spec.reference
+    wants_host = on_cpu.startswith("host") if on_cpu else not any(c.native for c in kept(everything))
     if wants_host and "host" not in targets and (host := host_arch()):
         added = cross({"host": Target(arch=host.name)})
-        everything = [replace(cell, is_added=not spec.reference) for cell in added] + everything
+        everything = [replace(cell, is_added=not on_cpu) for cell in added] + everything
     _check_rules(document, spec, everything)
     cells = with_passed([cell.with_default_backend(backend) for cell in kept(everything)], spec.suites.values())
     cells = with_shared_builds(cells)
+    devices = [cell for cell in cells if cell.is_vulkan]
+    named = _reference(document, spec.reference, cells)
     return Matrix(
         path=path,
         text=document.text,
         cells=tuple(cells),
-        reference=_reference(document, spec.reference, cells),
+        reference=_reference(document, None, cells) if named.is_vulkan else named,
+        shader_reference=named if named.is_vulkan else next(iter(devices), None),
         suites=spec.suites,
         exclude=spec.exclude,
         known=tuple((document.line(("known", index)), entry) for index, entry in enumerate(spec.known)),
@@ -159,11 +171,30 @@ def _first_mistake(document: Document, error: ValidationError) -> Mistake:
     return document.mistake(line, message, quote=quote and all(each[2] for each in found))
 
 
+def _targets(document: Document, spec: MatrixFile) -> tuple[dict[str, Target], dict[str, str]]:
+    """The targets by name, with one for each value of a list. Also returns the name in the file of each of those."""
+    targets: dict[str, Target] = {}
+    listed_as: dict[str, str] = {}
+    for name, written in spec.targets.items():
+        target = _target(document, name, written)
+        if not isinstance(target.subgroup, tuple):
+            targets[name] = target
+            continue
+        for lanes in target.subgroup:
+            if (made := f"{name}-{lanes}") in spec.targets:
+                raise document.mistake(("targets", name, "subgroup"), f"this list makes a second target '{made}'")
+            targets[made], listed_as[made] = target.model_copy(update={"subgroup": lanes}), name
+    return targets, listed_as
+
+
 def _target(document: Document, name: str, target: Target) -> Target:
     try:
-        arch = ARCHS[target.arch or arch_name(name)]
+        arch = ARCHS[target.arch or arch_name("host" if target.vulkan else name)]
     except ValueError as error:
         raise document.mistake(("targets", name), f"{error} A target of another name needs `arch`.") from None
+    if target.vulkan and not target.ssh and arch is not host_arch():
+        cause = "`arch` in a `vulkan` target is that of its SSH host, and this one has no `ssh`"
+        raise document.mistake(("targets", name, "arch"), cause)
     for feature in (*target.expect.features, *target.expect.without):
         if feature not in arch.features:
             cause = f"{arch.name} has no feature '{feature}'. {did_you_mean(feature, arch.features)}"
@@ -178,8 +209,11 @@ def _target(document: Document, name: str, target: Target) -> Target:
     changes: dict[str, Any] = {"arch": arch.name}
     if target.build != "remote":
         changes |= {each.compiler_key: resolved(getattr(target, each.compiler_key)) for each in LANGUAGES}
+        changes["shader_compiler"] = resolved(target.shader_compiler)
     if not target.ssh:
         changes["emulator"] = resolved(target.emulator)
+    if target.vulkan and not target.software_driver and not target.ssh:
+        changes["backend"] = "local"  # a container has no GPU, so --backend must not move it into one
     return target.model_copy(update=changes)
 
 
@@ -218,13 +252,18 @@ def _check_rules(document: Document, spec: MatrixFile, cells: list[Cell]) -> Non
                     raise document.mistake((*where, key), cause)
 
 
+def _cell_named(name: str | None, cells: list[Cell]) -> Cell | None:
+    """The first cell that TARGET or TARGET/PROFILE matches."""
+    target, _, profile = (name or "").partition("/")
+    return next((cell for cell in cells if name and cell.is_named((target,), (profile or "*",))), None)
+
+
 def _reference(document: Document, name: str | None, cells: list[Cell]) -> Cell:
     if name is None:
         if native := next((cell for cell in cells if cell.native), None):
             return native
         raise document.mistake(("targets",), "no cell runs natively on this host, so `reference` must name one")
-    target, _, profile = name.partition("/")
-    if chosen := next((cell for cell in cells if cell.is_named((target,), (profile or "*",))), None):
+    if chosen := _cell_named(name, cells):
         return chosen
     cause = f"the reference '{name}' is not a cell. {did_you_mean(name, [cell.name for cell in cells])}"
     raise document.mistake(("reference",), cause)

@@ -140,6 +140,16 @@ class Expect(Section):
 
 
 _SSH_KEYS = ("identity", "known_hosts", "ssh_config", "jump", "workdir", "jobs", "build", "connect_timeout")
+_CPU_KEYS = ("cpu", "emulator", "linkage", "expect", "cxx", "fc")
+SOFTWARE_DRIVERS = ("lavapipe", "swiftshader")
+"""The Vulkan drivers that run on the CPU, and that xrun can fetch."""
+SHADER_COMPILERS = ("glslang", "dxc", "slang")
+
+
+def shader_compiler_in(command: tuple[str, ...]) -> str:
+    """Which of `SHADER_COMPILERS` a command starts, going by its file name. It is empty if none."""
+    names = [Path(word).name.lower() for word in command if not word.startswith("-")]
+    return next((known for name in names for known in SHADER_COMPILERS if known in name), "")
 
 
 class Target(Flagged):
@@ -168,6 +178,12 @@ class Target(Flagged):
     image: f.Image | None = None
     """The Debian or Ubuntu base image for the docker backend."""
     expect: Expect = Field(default_factory=Expect)
+    vulkan: Annotated[str, Field(min_length=1)] | None = None
+    """Makes it a target for shaders: lavapipe, swiftshader, or a glob for the name of a real device."""
+    subgroup: f.LaneCounts | None = None
+    """The number of lanes in a subgroup. A list makes one target for each, called NAME-LANES."""
+    shader_compiler: f.Words = ("glslang",)
+    """What compiles HLSL: glslang, or the command of DXC or Slang."""
     ssh: f.Address | None = None
     """The host that runs it: [user@]host[:port], or an alias."""
     identity: f.AnyPath | None = None
@@ -206,6 +222,29 @@ class Target(Flagged):
             raise KeyMistake("cpu", "`cpu` is QEMU's model; put this emulator's own options in `emulator`")
         return self
 
+    @model_validator(mode="after")
+    def _vulkan_keys_fit(self) -> Self:
+        given = self.model_fields_set
+        if not self.vulkan:
+            for key in sorted(given & {"subgroup", "shader_compiler"}):
+                raise KeyMistake(key, f"`{key}` is for shaders, and this target has no `vulkan`")
+            return self
+        for key in sorted(given.intersection(_CPU_KEYS)):
+            raise KeyMistake(key, f"`{key}` has no use in a `vulkan` target")
+        if shader_compiler_in(self.compiler[:1]):
+            raise KeyMistake("compiler", "`compiler` is the C compiler. For shaders, the key is `shader_compiler`.")
+        if not shader_compiler_in(self.shader_compiler):
+            raise KeyMistake("shader_compiler", "`shader_compiler` is glslang, dxc or slangc, or the path of one")
+        if not self.software_driver and (self.image or self.backend == "docker"):
+            raise KeyMistake("vulkan", f"a container has no GPU. There, `vulkan` is {' or '.join(SOFTWARE_DRIVERS)}.")
+        return self
+
+    @property
+    def software_driver(self) -> str:
+        """The one of `SOFTWARE_DRIVERS` that `vulkan` names. It is empty for a real device, and for a CPU target."""
+        name = (self.vulkan or "").lower()
+        return name if name in SOFTWARE_DRIVERS else ""
+
     @property
     def emulates_with_qemu(self) -> bool:
         return any(Path(word).name.startswith("qemu-") for word in self.emulator)
@@ -242,6 +281,8 @@ class Suite(Adjustable):
     kind: ClassVar[str]
     marker: ClassVar[str]
     """The key that makes a suite one of this kind."""
+    may_have_shaders: ClassVar[bool] = False
+    """Whether a suite of this kind has anything to do on a `vulkan` target."""
 
     source: f.Folder | None = None
     """The tree that the suite is built from; by default the matrix file's folder."""

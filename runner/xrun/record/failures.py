@@ -112,7 +112,7 @@ def _unresolved(failures: Iterable[Failure], results: Results) -> list[Failure]:
             return False
         # A cell that substitutes for the reference is not compared with anything, so it cannot show that a difference
         # is gone.
-        is_substitute = case.status is Status.REFERENCE and case.cell != results.reference
+        is_substitute = case.status is Status.REFERENCE and case.cell not in results.references
         return not (is_substitute and failure.status is Status.DIFFERS)
 
     return [failure for failure in failures if not is_resolved(failure)]

@@ -12,6 +12,7 @@ def add_missing(results: Results) -> None:
     """Add a result for each case that some cells have and another lacks, and put all cases in the matrix's order."""
     jobs = grouped((case for case in results.cases if not case.missing), lambda case: (case.suite, case.cell))
     results.cases = []
+    devices = {cell.name for cell in results.cells if cell.vulkan}
     for suite in results.suites:
         names = [cell.name for cell in results.cells if cell.name in suite.jobs or (suite.name, cell.name) in jobs]
         ran = [(name, jobs.get((suite.name, name), [])) for name in names]
@@ -19,7 +20,8 @@ def add_missing(results: Results) -> None:
         filtered = "case" in results.selection
         for cell, cases in ran:
             results.cases += cases
-            results.cases += _missing_from(cell, cases, first_seen, suite.optional, results.reference, filtered)
+            expected = {name: case for name, case in first_seen.items() if case.shader == (cell in devices)}
+            results.cases += _missing_from(cell, cases, expected, suite.optional, results.reference, filtered)
 
 
 def _missing_from(

@@ -231,6 +231,8 @@ class CaseResult:
     kernel: str = ""
     parent: str = ""
     """For a sub-test, the test that it is part of. The case is then called PARENT/SUBTEST, or by pytest FILE::TEST."""
+    shader: bool = False
+    """Whether its kernel is a shader. In a cell without `vulkan`, the shader's `reference` function ran."""
     path: str = ""
     """The code path that the kernel said it took."""
     seconds: float = 0.0
@@ -298,6 +300,8 @@ class CellResult:
     optimised: bool | None = None
     fast_math: bool | None = None
     cpu: str = ""
+    vulkan: str = ""
+    """Its target's `vulkan` key. There, `assertions` tells whether the validation layer was on."""
     word_size: int | None = None
     char_signed: bool | None = None
     long_double: str = ""
@@ -399,6 +403,10 @@ class Results:
     exhaustive: bool = False
     repeat: int = 1
     reference: str = ""
+    shader_reference: str = ""
+    """The cell that shaders were compared with, if the matrix has a `vulkan` target."""
+    notes: list[str] = field(default_factory=list)
+    """The kernels that the matrix has no target for, and the targets that it has no kernel for."""
     suites: list[SuiteResult] = field(default_factory=list)
     known: list[KnownResult] = field(default_factory=list)
     mistakes: list[str] = field(default_factory=list)
@@ -435,6 +443,12 @@ class Results:
     def findings(self) -> list[CaseResult]:
         """The findings that no `known` entry excuses."""
         return [case for case in self.cases if case.is_open_finding]
+
+    @property
+    def references(self) -> list[str]:
+        """The reference cells, for shaders and for all else. One that had nothing to do is left out."""
+        named = [name for name in (self.reference, self.shader_reference) if name]
+        return [name for name in named if any(cell.name == name for cell in self.cells)] or named
 
     def counts(self) -> Counter[Status]:
         return Counter(case.status for case in self.cases)

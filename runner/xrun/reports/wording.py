@@ -319,7 +319,8 @@ def arrays_left_out(results: Results) -> Iterator[str]:
 
 
 def notes(results: Results) -> Iterator[str]:
-    """Each distinct note of the cells and of the cases that pass, once."""
+    """Each distinct note of the run, of the cells and of the cases that pass, once."""
+    yield from results.notes
     cells: dict[str, list[str]] = {}
     for cell in results.cells:
         for note in cell.notes:

@@ -25,7 +25,7 @@ from xrun.suites.script import RUN, ReproScript, compiler
 from xrun.toolchains import debian
 from xrun.toolchains.libraries import Libraries
 from xrun.toolchains.setup import launcher_for
-from xrun.toolchains.tools import compilers_for, qemu_names
+from xrun.toolchains.tools import PACKAGE_OF, compilers_for, qemu_names
 from xrun.warning_kinds import WarningKind
 
 SCRIPT = "reproduce.sh"
@@ -60,6 +60,9 @@ def _default_variables(script: ReproScript) -> dict[str, str]:
     sysroot = [f"--sysroot={target.sysroot}"] if target.sysroot else []
     commands = {compiler(language): words for language, words in compilers_for(target, host_arch()).commands.items()}
     found = {name[1:]: shlex.quote(" ".join([*words, *sysroot])) for name, words in commands.items() if name in text}
+    found |= {name: shlex.quote(each.usual) for name, each in script.settings.items()}
+    if cell.is_vulkan:
+        return found
     if libraries := script.context.setup.libraries and Libraries(PurePosixPath("$LIBRARIES"), arch):
         found["LIBRARIES"] = '"$PWD/packages"' if script.packages else "''"
     if cross:
@@ -81,6 +84,7 @@ def _actual_variables(script: ReproScript) -> dict[str, str]:
     found = {compiler(language)[1:]: " ".join(words) for language, words in setup.toolchain.commands.items()}
     found |= {"RUN": " ".join(launcher.prefix), "SYSROOT": setup.toolchain.runtime}
     found["LIBRARIES"] = str(setup.libraries.root) if setup.libraries else ""
+    found |= {name: each.actual for name, each in script.settings.items()}
     return {name: value for name, value in found.items() if value}
 
 
@@ -92,6 +96,7 @@ def exact_commands(script: ReproScript, folder: Path) -> list[str]:
     lines += [f"export {shlex.join(f'{name}={value}' for name, value in env.items())}"] if env else []
     folders = (name for name in ("LIBRARIES", "SYSROOT") if name in actual and f"${name}" in "".join(commands))
     lines += [f"{name}={shlex.quote(actual[name])}" for name in folders]
+    lines += [f"{name}={shlex.quote(each.actual or each.usual)}" for name, each in script.settings.items()]
     for line in commands:
         for name in (*map(compiler, LANGUAGES), RUN):
             value = actual.get(name[1:], "")
@@ -146,8 +151,12 @@ def write_bundle(found: Reproduction, script: ReproScript, folder: Path, summary
         "environment": {
             name: row for name, row in probes(cells).items() if not name.lower().startswith(_PRIVATE_FACTS)
         },
-        "packages": [*compilers.packages, *emulator, *sorted(set(programs) - {"ctest"})],
-        "libraries": context.suite.packages,
+        "packages": [
+            *compilers.packages,
+            *emulator,
+            *sorted({*(PACKAGE_OF.get(name, name) for name in programs), *script.tool_packages}),
+        ],
+        "libraries": () if cell.is_vulkan else context.suite.packages,
         "debian": cell.arch.debian,
     }
     files: dict[str, Content] = dict(script.files)

@@ -110,15 +110,15 @@ class Job:
         return self.plan.cases(self.cell)
 
     def result(self, case: str, status: Status = Status.REFERENCE, message: str = "") -> CaseResult:
-        kernel = "" if case == WHOLE_SUITE else self.plan.group(case)
-        return CaseResult(
-            cell=self.cell.name, suite=self.plan.name, case=case, status=status, message=message, kernel=kernel
-        )
+        result = CaseResult(cell=self.cell.name, suite=self.plan.name, case=case, status=status, message=message)
+        if case != WHOLE_SUITE:
+            result.kernel, result.shader = self.plan.group(case), self.plan.is_shader(case)
+        return result
 
     def wants(self, case: str, parent: str = "") -> bool:
         """Whether a case is selected. For a sub-test, `parent` is its test."""
         is_listed = self.only is None or case in self.only or parent in self.only
-        return is_listed and (not self.globs or matches_case(case, self.globs, parent))
+        return is_listed and (not self.globs or matches_case(case, self.globs, parent)) and self.plan.runs(self, case)
 
     def may_want(self, test: str) -> bool:
         """Whether a case is selected, or may turn out to have a sub-test that is."""

@@ -13,11 +13,12 @@ from xrun.build.probing import probe
 from xrun.build.tree import Tree, tree_around
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import Suite
-from xrun.record.model import CaseResult
+from xrun.record.model import CaseResult, CellResult
 from xrun.session import Session
 from xrun.suites.base import Job, JobContext, S
 from xrun.suites.script import ReproScript
 from xrun.tolerance import EXACT, Tolerance
+from xrun.toolchains.setup import CellSetup
 from xrun.toolchains.tools import Needs
 
 if TYPE_CHECKING:
@@ -46,8 +47,6 @@ class Plan(ABC, Generic[S]):
     """Whether xrun makes the inputs of its cases, and so can save and shrink them."""
     cases_have_own_flags: ClassVar[bool] = False
     """Whether a case may be optimised although the cell's flags do not ask for that."""
-    probe = staticmethod(probe)
-    """Finds out what a cell really is, before any case runs in it. This one describes the CPU."""
 
     @classmethod
     def load(cls, session: Session, name: str, suite: Any, matrix_folder: Path, seed: int) -> "Plan":
@@ -67,6 +66,25 @@ class Plan(ABC, Generic[S]):
     @abstractmethod
     def observe(self, context: JobContext[S]) -> None:
         """Build, and record each pending case as it ends."""
+
+    def probe(self, session: Session, cell: Cell, setup: CellSetup) -> CellResult:
+        """Find out what a cell really is, before any case runs in it. By default, that describes the CPU."""
+        return probe(session, cell, setup)
+
+    def for_cells(self, cells: Sequence[Cell]) -> Self:
+        """The plan without the cases that none of these cells can test."""
+        return self
+
+    def runs(self, job: Job, case: str) -> bool:
+        """Whether a case is one for this job's cell. If not, the cell has no result for it, not even `skipped`."""
+        return True
+
+    def is_shader(self, case: str) -> bool:
+        return False
+
+    def why_left_out(self, cells: Sequence[Cell]) -> str:
+        """A note on the kernels that `for_cells` leaves out. It is empty if the user need not know of any."""
+        return ""
 
     def group(self, case: str) -> str:
         """The kernel that a case belongs to. Reports show the cases of one kernel together."""
@@ -106,6 +124,10 @@ class Plan(ABC, Generic[S]):
 
     def needs_reference(self, case: str | None) -> bool:
         """Whether a case, or with None any case, is compared with the reference cell."""
+        return True
+
+    def may_be_reference(self, cell: Cell, case: str | None) -> bool:
+        """Whether a case can be compared with its result in this cell, which is one of `Matrix.references_of`."""
         return True
 
     def expected(self, case: str, output: str) -> str | None:

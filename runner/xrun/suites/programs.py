@@ -27,6 +27,14 @@ class Program:
     facilities: frozenset[str]
 
 
+@dataclass(frozen=True)
+class ShaderProgram(Program):
+    subgroup_places: tuple[str, ...]
+    """Each FILE:LINE at which it uses its subgroup. A place that is not known is empty."""
+    compiler_faults: tuple[tuple[str, str], ...]
+    """The place and a description of each thing in it that its compiler is known to get wrong."""
+
+
 def described(machine: Machine, path: PurePosixPath, folder: PurePosixPath) -> Program:
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile

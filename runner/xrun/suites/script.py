@@ -30,6 +30,15 @@ def flat_index(index: Sequence[int], shape: Sequence[int]) -> int:
     return sum(at * math.prod(shape[axis + 1 :]) for axis, at in enumerate(index))
 
 
+@dataclass(frozen=True)
+class Setting:
+    """The values of a shell variable that stands for a file or a folder of the machine."""
+
+    usual: str
+    actual: str
+    """What the run used, on the machine that builds."""
+
+
 @dataclass
 class ReproScript(Generic[S]):
     context: JobContext[S]
@@ -44,6 +53,9 @@ class ReproScript(Generic[S]):
     files: dict[str, Content] = field(default_factory=dict)
     roots: dict[str, str] = field(default_factory=dict)
     """Folders of this machine, and the variables that stand for them in the commands."""
+    settings: dict[str, Setting] = field(default_factory=dict)
+    tool_packages: list[str] = field(default_factory=list)
+    """Debian's packages that the commands need beside the compilers and `programs`."""
     fillings: list[str] = field(default_factory=list)
     """The commands that put the real tools and folders into the scripts in $WORK/bin."""
     packages: tuple[str, ...] = ()

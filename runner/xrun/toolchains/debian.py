@@ -19,8 +19,9 @@ def can_unpack() -> bool:
     return sys.platform == "linux" and all(map(shutil.which, ("apt-get", "dpkg", "dpkg-deb")))
 
 
-def folder_for(cache: Path, packages: tuple[str, ...], arch: str = "host") -> Path:
+def folder_for(cache: Path, packages: tuple[str, ...], arch: str = "host", *, alone: bool = False) -> Path:
     """The cache folder into which these packages are unpacked."""
+    packages += ("(alone)",) if alone else ()
     release = Path("/etc/os-release").read_bytes() if os.path.exists("/etc/os-release") else b""
     # "by priority" keeps apart any cached libraries whose alternatives were not chosen by Debian's priorities, because
     # those may link to another BLAS than Debian would choose.
@@ -52,7 +53,7 @@ def unpacked(session: Session, packages: tuple[str, ...], arch: str = "host", *,
     By default they are tools for this host. With a Debian architecture as `arch`, they are libraries for a target.
     With `alone`, the packages that they depend on are left out.
     """
-    folder = folder_for(session.cache, (*packages, "(alone)") if alone else packages, arch)
+    folder = folder_for(session.cache, packages, arch, alone=alone)
     mode = "alone" if alone else "tools" if arch == "host" else "libraries"
     if not is_unpacked(folder):
         with session.locked("apt", arch):

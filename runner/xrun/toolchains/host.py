@@ -18,7 +18,17 @@ from xrun.toolchains.relocation import launchers_for
 from xrun.toolchains.tools import PACKAGE_OF, Compilers, Needs, Toolchain, compilers_for, inspect, qemu_names
 
 QEMU_PACKAGES = ("qemu-user",)
-_WORK_ANYWHERE = ("cmake", "ninja-build", "make", "meson", "gdb", "gdb-multiarch", "pkg-config")
+_WORK_ANYWHERE = (
+    "cmake",
+    "ninja-build",
+    "make",
+    "meson",
+    "gdb",
+    "gdb-multiarch",
+    "pkg-config",
+    "glslang-tools",
+    "spirv-tools",
+)
 """Tools that are known to work from any folder. Any other tool gets a launcher; see `relocation`."""
 
 

@@ -14,6 +14,21 @@ from xrun.machines.base import Command, Machine
 from xrun.matrix.model import Target
 
 PACKAGE_OF = {"ninja": "ninja-build", "ctest": "cmake", "autoreconf": "autoconf", "libtoolize": "libtool"}
+PACKAGE_OF |= {"glslangValidator": "glslang-tools"}
+PACKAGE_OF |= dict.fromkeys(("spirv-as", "spirv-dis", "spirv-opt", "spirv-val"), "spirv-tools")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PackagedFile:
+    """A file that is not a program, such as a driver. Where it is not installed, it comes from Debian's package."""
+
+    package: str
+    name: str
+    """Its path from a folder of libraries, or from an installation's prefix if it is `for_building`."""
+    for_building: bool = False
+    """Whether the machine that builds needs it, rather than the machine that runs."""
+    alone: bool = True
+    """Whether it works without the packages that its own depends on."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +39,8 @@ class Needs:
     programs: tuple[str, ...] = ()
     build_packages: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()
+    files: tuple[PackagedFile, ...] = ()
+    """An image has these. Elsewhere, `packaged.provide` fetches them."""
     runs_while_building: bool = False
     runs_packages: bool = False
     """Whether the programs of `packages` run too, so that another host needs more of them than their libraries."""

@@ -89,7 +89,9 @@ def declarations(folder: Path, files: list[Path]) -> list[Declaration]:
             where = f"{Path(first.place[0]).name}:{first.place[1]}"
             raise mistake_at(place_of(*each.place), f"there is already a kernel named '{name}', at {where}")
     if not by_name:
-        raise Mistake(f"{folder} has no kernels: no Python file there uses @kernel. `xrun init` writes an example.")
+        raise Mistake(
+            f"{folder} has no kernels: no Python file there uses @kernel or @shader. `xrun init` writes an example."
+        )
     return list(by_name.values())
 
 

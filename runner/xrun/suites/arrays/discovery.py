@@ -28,7 +28,7 @@ def description_files(folder: Path) -> list[Path]:
     def may_describe(path: Path, text: bytes) -> bool:
         # A link may lead into another project, whose scripts can speak of kernels in another sense.
         is_linked = not path.parent.resolve().is_relative_to(folder.resolve())
-        if re.search(rb"xrun" if is_linked else rb"xrun|kernel|Case", text):
+        if re.search(rb"xrun" if is_linked else rb"xrun|kernel|@shader|Case", text):
             return True
         imported = re.findall(rb"(?m)^(?:from|import) +(\w+)", text)
         return not helpers.isdisjoint(imported) and bool(re.search(rb"(?m)^@", text))

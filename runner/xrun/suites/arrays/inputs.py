@@ -19,8 +19,10 @@ from xrun.tolerance import Tolerance
 
 MAX_ARGUMENTS = 64
 MAX_BYTES = 1 << 33
-HEADER = struct.Struct("<6Q")
-ARGUMENT = struct.Struct("<5Q")
+HEADER = struct.Struct("<9Q")
+ARGUMENT = struct.Struct("<6Q")
+FAMILIES = ("unsigned", "signed", "float")
+"""In the order of `enum family` in harness.c."""
 _BLOCK = 1 << 20
 
 
@@ -57,26 +59,42 @@ def write_case(file: IO[bytes], spool: Spool, kernel: Callee, case: Case | Sweep
         arguments = tuple(_in_lanes(argument, lanes) for argument in arguments)
     outputs = tuple(argument for argument in arguments if argument.role >= Role.OUT)
     if not outputs:
-        raise Mistake(f"{name} has no output to compare: pass Out(...) or InOut(...), or give @kernel `returns`")
+        other_way = "" if kernel.takes_groups else ", or give @kernel `returns`"
+        raise Mistake(f"{name} has no output to compare: pass Out(...) or InOut(...){other_way}")
     if (signature := tuple(shape)) not in kernel.calls:
         kernel.calls[signature] = int(key(kernel.name, signature)[:15], 16)
-    offset = file.tell()
-    file.write(HEADER.pack(kernel.calls[signature], len(values), kernel.align, kernel.padding, swept, lanes))
+    offset, groups = file.tell(), _groups(case.groups, kernel)
+    file.write(HEADER.pack(kernel.calls[signature], len(values), kernel.align, kernel.padding, *groups, swept, lanes))
     write_arguments(file, zip(arguments, (data for _, data in values), strict=True))
     expected = _expected(spool, case.expect, outputs) if isinstance(case, Case) and case.expect is not None else {}
     tolerance = _tolerance(case.tolerance, outputs, sweeps=sweep is not None)
-    return ArrayCase(name, kernel.name, offset, file.tell(), arguments, outputs, expected, tolerance, sweep)
+    return ArrayCase(name, kernel.name, offset, file.tell(), arguments, outputs, expected, tolerance, sweep, groups)
+
+
+def _groups(given: Any, kernel: Callee) -> tuple[int, int, int]:
+    if not kernel.takes_groups:
+        if given is not None:
+            raise Mistake(f"`groups` is for shaders, and {kernel.name} is a @kernel")
+        return 0, 0, 0
+    if given is None:
+        raise Mistake("a shader's case needs `groups`, the number of workgroups to run, as in groups=(32, 1, 1)")
+    counts = tuple(given) if isinstance(given, Iterable) else (given,)
+    if not 1 <= len(counts) <= 3 or not all(isinstance(n, int | np.integer) and 0 < n < 2**32 for n in counts):
+        raise Mistake(f"`groups` is one to three whole numbers, each at least 1, not {given!r}")
+    x, y, z = (*map(int, counts), 1, 1)[:3]
+    return x, y, z
 
 
 def write_arguments(file: IO[bytes], arguments: Iterable[tuple[Argument, bytes | Array]]) -> None:
     for argument, data in arguments:
         if argument.role is Role.NULL:
-            file.write(ARGUMENT.pack(Role.NULL, 1, 0, 0, 0))
+            file.write(ARGUMENT.pack(Role.NULL, 0, 1, 0, 0, 0))
             continue
         kind = TYPES[argument.dtype]
         repeat = (2**64 - 1) // (256**kind.unit - 1)
         first, second = poisons(kind)
-        file.write(ARGUMENT.pack(argument.role, kind.unit, argument.size, first * repeat, second * repeat))
+        family = FAMILIES.index("unsigned" if kind.is_narrow or kind.parts > 1 else kind.family)
+        file.write(ARGUMENT.pack(argument.role, family, kind.unit, argument.size, first * repeat, second * repeat))
         file.write(data if isinstance(data, bytes) else data.data)
 
 

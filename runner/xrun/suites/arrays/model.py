@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
 from xrun.compare.types import ElementType
 from xrun.errors import Mistake
@@ -81,6 +81,8 @@ class ArrayCase:
     expected: dict[str, str]
     tolerance: Tolerance | dict[str, Tolerance] | None
     sweep: SweepRange | None = None
+    groups: tuple[int, int, int] = (0, 0, 0)
+    """For a shader, the number of workgroups along each axis."""
 
     @property
     def size(self) -> int:
@@ -122,11 +124,14 @@ Shape = tuple[tuple[str, str], ...]
 class Callee:
     """The function that the cases of one description call. An executor's subclass adds what it needs to build it."""
 
+    takes_groups: ClassVar[bool] = False
+    """Whether each case says how many workgroups to run."""
+
     name: str
-    returns: str | None
-    align: int
-    padding: int
     place: str
+    returns: str | None = None
+    align: int = 1
+    padding: int = 0
     calls: dict[Shape, int] = field(default_factory=dict)
     """An id for each different list of argument types with which it is called."""
     uses: dict[tuple[int, str, Any], Use] = field(default_factory=dict)

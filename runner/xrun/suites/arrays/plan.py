@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Self
 
 from xrun.compare.types import TYPES, to_npy
@@ -17,7 +17,7 @@ from xrun.suites.arrays.inputs import HEADER, read_case, write_arguments
 from xrun.suites.arrays.model import ArrayCase, one_call
 from xrun.suites.arrays.shrink import BATCH, simplest
 from xrun.suites.arrays.sweeps import Sweeper
-from xrun.suites.base import Job, S
+from xrun.suites.base import Job, JobContext, S
 from xrun.suites.plan import Plan, StillFails
 from xrun.tolerance import Tolerance
 
@@ -77,6 +77,14 @@ class ArrayPlan(Plan[S]):
     def unpacked(self, session: Session, data: bytes) -> Self:
         (path := new_inputs_file(session)).write_bytes(data)
         return replace(self, inputs_file=path)
+
+    def inputs_on_runner(self, context: JobContext) -> PurePosixPath:
+        """The file of inputs on the machine that runs the cases. It is sent there on first use."""
+        runner, path = context.setup.runner, PurePosixPath(self.inputs_file)
+        if runner.is_local:
+            return path
+        context.session.once_for((runner, path), runner.put, runner.work, {path.name: self.inputs_file})
+        return runner.work / path.name
 
     def call(self, case: str) -> Call:
         """Load a case together with its inputs. For a sweep, this gives its first call as an ordinary case."""

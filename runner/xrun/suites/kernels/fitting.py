@@ -1,16 +1,11 @@
 """Checks a description's arguments against the prototype on one target. A misfit is a mistake, and is never cast."""
 
-import math
-
 from xrun.compare.types import TYPES, ElementType
 from xrun.errors import Mistake
 from xrun.suites.arrays.model import mistake_at
+from xrun.suites.arrays.numbers import number_fits
 from xrun.suites.kernels.model import Kernel
 from xrun.suites.kernels.prototypes import CType, Prototype
-
-_INTEGERS = ("signed", "unsigned", "enum", "bool")
-_FLOAT_RANGES = {2: (2.0**-25, 65520.0), 4: (2.0**-150, 2.0**128 - 2.0**103)}
-"""For each size of float in bytes, the magnitudes at which a value rounds to zero and to infinity."""
 
 
 def misfit(kernel: Kernel, function: str, prototype: Prototype, arch: str) -> Mistake | None:
@@ -62,14 +57,10 @@ def _holds(kind: ElementType, pointee: CType) -> bool:
 
 
 def _number_fits(value: int | float, parameter: CType) -> bool:
-    if parameter.family in _INTEGERS:
-        bits = 8 * parameter.size
-        low = -(2 ** (bits - 1)) if parameter.family in ("signed", "enum") else 0
-        high = 2 if parameter.family == "bool" else 2 ** (bits - (parameter.family == "signed"))
-        return math.isfinite(value) and value == int(value) and low <= value < high
-    if parameter.family == "float" and parameter.size in _FLOAT_RANGES and "bf16" not in parameter.name:
-        low, high = _FLOAT_RANGES[parameter.size]
-        return not value or not math.isfinite(value) or low < abs(value) < high
+    if parameter.family == "bool":
+        return value in (0, 1)
+    if parameter.family in ("signed", "unsigned", "enum", "float") and "bf16" not in parameter.name:
+        return number_fits(value, "signed" if parameter.family == "enum" else parameter.family, parameter.size)
     return parameter.family in ("float", "complex")
 
 

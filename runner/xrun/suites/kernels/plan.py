@@ -1,7 +1,12 @@
-"""The executor of a kernel suite: it builds the kernels into programs with the C harness, and runs those."""
+"""The executor of a kernel suite: it builds the kernels into programs with the C harness, and runs those.
 
-from dataclasses import dataclass
+In a `vulkan` cell, it hands the suite's shaders to their own executor instead.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+from typing import Self
 
 from xrun.build.tree import tree_around
 from xrun.cache import shipped
@@ -9,16 +14,17 @@ from xrun.errors import Mistake, Unbuilt
 from xrun.globs import matches
 from xrun.languages import HEADER_SUFFIXES, LANGUAGES, SOURCE_SUFFIXES, Language, language_of
 from xrun.matrix.cells import Cell, suite_in
-from xrun.phrases import plural
-from xrun.record.model import Status
+from xrun.phrases import plural, some_of
+from xrun.record.model import CellResult, Status, grouped
 from xrun.session import Session
+from xrun.suites.arrays.batch import Batch
 from xrun.suites.arrays.declarations import cases_of, declarations, importable, write_cases
 from xrun.suites.arrays.model import ArrayCase
+from xrun.suites.arrays.options import paths_named
 from xrun.suites.arrays.plan import ArrayPlan, new_inputs_file
 from xrun.suites.base import Job, JobContext, Observation
 from xrun.suites.cmake.project import CMAKE_PROGRAMS
-from xrun.suites.kernels.batch import Batch
-from xrun.suites.kernels.descriptions import checked, paths_named
+from xrun.suites.kernels.descriptions import checked, reference_of_shader
 from xrun.suites.kernels.glue import called
 from xrun.suites.kernels.model import Kernel
 from xrun.suites.kernels.programs import build_programs, groups_of, prepared
@@ -28,14 +34,23 @@ from xrun.suites.plan import source_folder
 from xrun.suites.project.plan import compiled_files
 from xrun.suites.project.workspaces import languages_of
 from xrun.suites.script import ReproScript
+from xrun.suites.shaders.descriptions import check_cases, checked_shader
+from xrun.suites.shaders.host import needs_of
+from xrun.suites.shaders.model import SHADER_SUFFIXES, Shader
+from xrun.suites.shaders.probing import probe_device
+from xrun.suites.shaders.reproducing import write_shader_script
+from xrun.suites.shaders.running import run_shaders
+from xrun.toolchains.setup import CellSetup
 from xrun.toolchains.tools import Needs
 
-_CODE_SUFFIXES = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES, ".inc", ".inl", ".s", ".S", ".py")
+_CODE_SUFFIXES = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES, *SHADER_SUFFIXES, ".inc", ".inl", ".s", ".S", ".py")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class KernelPlan(ArrayPlan[KernelSuite]):
     kernels: dict[str, Kernel]
+    """The C functions. A shader's `reference` function is among them, under the shader's name."""
+    shaders: dict[str, Shader]
     project: str = ""
     """The folder of the linked CMake project, relative to the tree's root."""
     project_languages: tuple[Language, ...] = ()
@@ -49,26 +64,67 @@ class KernelPlan(ArrayPlan[KernelSuite]):
         base = suite.source or (main if main == shipped("kernels") else source_folder(main, matrix_folder))
         records: dict[str, ArrayCase] = {}
         kernels: dict[str, Kernel] = {}
+        shaders: dict[str, Shader] = {}
         with importable(folder) as files, inputs_file.open("wb") as inputs:
             found = declarations(folder, files)
             named = [path for declaration in found for path in paths_named(declaration)]
             tree = tree_around(base, suite.files, [*filter(None, [suite.cmake]), *named])
             for declaration in found:
-                kernel = kernels[declaration.cases.__name__] = checked(declaration, tree.relative)
-                write_cases(session, inputs, kernel, cases_of(declaration, folder, seed), records)
+                callee = (checked_shader if declaration.is_shader else checked)(declaration, tree.relative)
+                write_cases(session, inputs, callee, cases_of(declaration, folder, seed), records)
+                if isinstance(callee, Kernel):
+                    kernels[callee.name] = callee
+                    continue
+                check_cases(shaders.setdefault(callee.name, callee))
+                if declaration.options["reference"]:
+                    kernels[callee.name] = reference_of_shader(declaration, tree.relative, callee)
         project = tree.relative(suite.cmake) if suite.cmake else ""
         return cls(
             name=name,
             suite=suite,
             tree=tree,
             kernels=kernels,
+            shaders=shaders,
             records=records,
             inputs_file=inputs_file,
             project=project,
             project_languages=languages_of(session, tree) if suite.cmake else (),
         )
 
+    def is_shader(self, case: str) -> bool:
+        return case in self.records and self.records[case].kernel in self.shaders
+
+    def _without_a_cell(self, cells: Sequence[Cell]) -> list[str]:
+        sides = {cell.is_vulkan for cell in cells}
+        return [name for name in self.kernels | self.shaders if (name in self.shaders) not in sides]
+
+    def for_cells(self, cells: Sequence[Cell]) -> Self:
+        left_out = set(self._without_a_cell(cells))
+        records = {name: record for name, record in self.records.items() if record.kernel not in left_out}
+        return replace(self, records=records) if left_out else self
+
+    def why_left_out(self, cells: Sequence[Cell]) -> str:
+        if not cells or self.suite.kernels == shipped("kernels") or not (names := self._without_a_cell(cells)):
+            return ""
+        why = "shaders run only on a `vulkan` target" if names[0] in self.shaders else "all its targets have `vulkan`"
+        return f"{some_of(names)} did not run, since {why}"
+
+    def runs(self, job: Job, case: str) -> bool:
+        if job.cell.is_vulkan or not self.is_shader(case):
+            return job.cell.is_vulkan == self.is_shader(case)
+        return job.as_reference and self.group(case) in self.kernels
+
+    def may_be_reference(self, cell: Cell, case: str | None) -> bool:
+        """A shader is compared with its C function if it has one, and else with another device. C never is."""
+        on_device = case is not None and self.is_shader(case) and self.group(case) not in self.kernels
+        return cell.is_vulkan == on_device
+
+    def probe(self, session: Session, cell: Cell, setup: CellSetup) -> CellResult:
+        return probe_device(session, cell, setup).facts if cell.is_vulkan else super().probe(session, cell, setup)
+
     def needs(self, cell: Cell) -> Needs:
+        if cell.is_vulkan:
+            return needs_of(cell)
         suite, recipes = suite_in(cell, self.suite), {kernel.recipe for kernel in self.kernels.values()}
         used = {each.language for each in recipes} | {language_of(s.path) for each in recipes for s in each.sources}
         return Needs(
@@ -80,8 +136,16 @@ class KernelPlan(ArrayPlan[KernelSuite]):
         )
 
     def observe(self, context: JobContext[KernelSuite]) -> None:
+        records = [self.records[name] for name in context.job.cases() or () if context.pending(name)]
+        if not context.job.cell.is_vulkan:
+            self._run_functions(context, records)
+        elif records:
+            by_shader = grouped(records, lambda record: self.shaders[record.kernel])
+            run_shaders(context, by_shader, self.inputs_on_runner(context))
+
+    def _run_functions(self, context: JobContext[KernelSuite], cases: list[ArrayCase]) -> None:
         pending: dict[str, list[ArrayCase]] = {}
-        for record in (self.records[name] for name in context.job.cases() or () if context.pending(name)):
+        for record in cases:
             if reason := _reason_to_skip(self.kernels[record.kernel], context):
                 context.record(Observation(context.result(record.name, Status.SKIPPED, reason)))
             else:
@@ -89,7 +153,8 @@ class KernelPlan(ArrayPlan[KernelSuite]):
         if not pending:
             return
         # Groups do not depend on the filter, so that a filtered run builds nothing new.
-        groups = groups_of([kernel for kernel in self.kernels.values() if not _reason_to_skip(kernel, context)])
+        here = [each for name, each in self.kernels.items() if name not in self.shaders or context.job.as_reference]
+        groups = groups_of([kernel for kernel in here if not _reason_to_skip(kernel, context)])
         groups = [group for group in groups if any(kernel.name in pending for kernel in group.kernels)]
         context.doing("building")
         with prepared(context, self.project) as (commands, root):
@@ -109,16 +174,13 @@ class KernelPlan(ArrayPlan[KernelSuite]):
                 self._batch(context, program).run(records)
 
     def _batch(self, context: JobContext, program: PurePosixPath) -> Batch:
-        job, runner, inputs = context.job, context.setup.runner, PurePosixPath(self.inputs_file)
-        if not runner.is_local:
-            context.session.once_for(inputs, runner.put, runner.work, {inputs.name: self.inputs_file})
-            inputs = runner.work / inputs.name
+        job, inputs = context.job, self.inputs_on_runner(context)
         replaced = {name: each.reference for name, each in self.kernels.items() if each.reference and job.as_reference}
         named = [name for name in self.groups_with_paths() if name not in replaced]
         paths = {
             name: path for glob, path in job.cell.target.expect.paths.items() for name in named if matches(name, [glob])
         }
-        return Batch(context, program, inputs, paths, replaced)
+        return Batch(context=context, program=program, inputs=inputs, paths=paths, replaced=replaced)
 
     def groups_with_paths(self) -> list[str]:
         return [name for name, kernel in self.kernels.items() if kernel.path]
@@ -128,13 +190,18 @@ class KernelPlan(ArrayPlan[KernelSuite]):
         return bool(self.suite.cmake) or file.endswith(_CODE_SUFFIXES)
 
     def write_script(self, script: ReproScript[KernelSuite]) -> None:
-        write_kernel_script(script, self, self.kernels[self.group(script.case)], self.project)
+        if script.context.job.cell.is_vulkan:
+            write_shader_script(script, self, self.shaders[self.group(script.case)])
+        else:
+            write_kernel_script(script, self, self.kernels[self.group(script.case)], self.project)
 
     def source_files(self, session: Session, cell: Cell, case: str) -> list[str]:
         """Return the kernel's source files, its first header, and the sources of a linked CMake project.
 
         The header stands for the inline code that is compiled together with the kernel's caller.
         """
+        if cell.is_vulkan:
+            return [self.shaders[self.group(case)].recipe.file]
         recipe = self.kernels[self.group(case)].recipe
         own = [*(each.path for each in recipe.sources_for(cell)), *recipe.headers[:1]]
         return list(dict.fromkeys(own + (compiled_files(session, self.tree) if self.suite.link else [])))
@@ -143,6 +210,8 @@ class KernelPlan(ArrayPlan[KernelSuite]):
         return not self.suite.cmake
 
     def entry_function(self, job: Job, case: str) -> str:
+        if job.cell.is_vulkan:
+            return self.shaders[self.group(case)].recipe.entry
         return called(self.kernels[self.group(case)], as_reference=job.as_reference)
 
 

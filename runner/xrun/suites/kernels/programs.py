@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from xrun.build.calls import inspect_link
 from xrun.build.eviction import mark_used
@@ -16,6 +16,7 @@ from xrun.cache import key, write_atomically
 from xrun.errors import Mistake, Unavailable, Unbuilt, XrunError
 from xrun.languages import CXX, FORTRAN, LANGUAGES, C, Language, language_of
 from xrun.record.model import grouped
+from xrun.suites.arrays.batch import HARNESS
 from xrun.suites.base import JobContext
 from xrun.suites.cmake.linking import linkable
 from xrun.suites.kernels.fitting import misfit
@@ -27,7 +28,6 @@ from xrun.suites.kernels.settings import KernelSuite
 from xrun.suites.origins import ExternalCode, Origins, made_by_another_compiler, prebuilt_warnings
 from xrun.suites.sources import note_compiled
 
-HARNESS = Path(__file__).with_name("harness.c")
 GLUE_FLAGS = ("-w", "-g", "-gz=none", "-gno-split-dwarf", "-fno-lto", "-fno-debug-types-section")
 """Give the glue plain debug information, from which the prototypes are read. None of these flags changes a result."""
 

@@ -3,26 +3,23 @@
 import posixpath
 import re
 from dataclasses import replace
-from functools import partial
 from pathlib import PurePosixPath
 
-from xrun.compare.types import TYPES
 from xrun.errors import XrunError
 from xrun.languages import CXX, C, Language
 from xrun.machines.base import Command
-from xrun.record.model import Element, OutputResult
-from xrun.suites.arrays.model import ArrayCase
 from xrun.suites.arrays.plan import ArrayPlan
+from xrun.suites.arrays.reproducing import run_with_harness
 from xrun.suites.cmake.reproducing import build_with_cmake, configure_with_cmake
 from xrun.suites.kernels.glue import glue, includes
 from xrun.suites.kernels.model import Kernel
-from xrun.suites.kernels.programs import HARNESS, Commands, Group, build_programs, prepared
+from xrun.suites.kernels.programs import Commands, Group, build_programs, prepared
 from xrun.suites.kernels.settings import KernelSuite
-from xrun.suites.script import RUN, ReproScript, compiler, flat_index
+from xrun.suites.script import RUN, ReproScript, compiler
 
 
 def write_kernel_script(script: ReproScript[KernelSuite], plan: ArrayPlan, kernel: Kernel, project: str) -> None:
-    context, recipe, case = script.context, kernel.recipe, script.case
+    context, recipe = script.context, kernel.recipe
     with prepared(context, project) as (commands, root):
         language, units = _language_of_glue(commands, kernel, root), commands.units(recipe)
         caller, flags = f"caller{language.suffixes[0]}", commands.compile(recipe, "", ("-w", "-I."), language)
@@ -42,23 +39,8 @@ def write_kernel_script(script: ReproScript[KernelSuite], plan: ArrayPlan, kerne
         objects = " ".join(f"../{number}.o" for number in range(len(units)))
         linker = compiler(commands.linker(Group((kernel,), language)))
         script.build.append(f"{linker} {objects} {script.words(commands.link(recipe))} -o ../program")
-    script.files |= {
-        caller: glue([kernel], as_reference=context.job.as_reference),
-        "harness.c": HARNESS,
-        "inputs.bin": plan.with_calls(context.session, [plan.call(case)]).inputs_file,
-        **{f"inputs/{name.replace('/', '_')}.npy": npy for name, (_, npy) in plan.inputs(case).items()},
-    }
-    script.run = f"XRUN_TEXT=1 {RUN} ../program ../../inputs.bin {'0' * 16} 0 0+1"
-    script.print_bits = partial(_print_bits, plan.records[case])
-
-
-def _print_bits(record: ArrayCase, output: OutputResult, element: Element) -> str:
-    """The harness prints `output ARGUMENT INDEX BITS`, in memory order, with a complex number's parts in turn."""
-    number, argument = next((at, each) for at, each in enumerate(record.arguments) if each.name == output.name)
-    parts, step = TYPES[output.dtype].parts, -1 if argument.order == "F" else 1
-    place = flat_index(element.index[::step], argument.shape[::step])
-    places = "|".join(str(place * parts + part) for part in range(parts))
-    return f'awk \'/^output {number} ({places}) / {{ printf "%s%s", gap, $4; gap = " " }}\' "$WORK/stdout"'
+    script.files[caller] = glue([kernel], as_reference=context.job.as_reference)
+    run_with_harness(script, plan, RUN)
 
 
 def _language_of_glue(commands: Commands, kernel: Kernel, root: PurePosixPath) -> Language:

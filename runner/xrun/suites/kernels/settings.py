@@ -21,9 +21,10 @@ class KernelOverride(Options, Override):
 
 
 class KernelSuite(BuiltWithCMake):
-    """C, C++ and Fortran functions that are described in Python. They may call the libraries of a CMake project."""
+    """Shaders, and C, C++ and Fortran functions, described in Python. The functions may call a CMake project."""
 
     kind = marker = "kernels"
+    may_have_shaders = True
 
     kernels: Annotated[Path, AfterValidator(_kernels)]
     """A folder of kernel descriptions, or `bundled`."""

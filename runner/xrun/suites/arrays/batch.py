@@ -4,9 +4,10 @@ After a crash or a hang, the case that was running fails, and a new process resu
 """
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,10 +15,12 @@ from xrun.compare.types import TYPES
 from xrun.errors import Unavailable
 from xrun.machines.base import Command, Deadline, Ending
 from xrun.record.model import CaseResult, Status
+from xrun.suites.arrays.messages import Message, MessageReader, PrintedReader, Tag
 from xrun.suites.arrays.model import Argument, ArrayCase, Role, Span, SweepJob, SweepObservation, poisons
 from xrun.suites.base import JobContext, Observation, Output
 from xrun.suites.endings import record_failure
-from xrun.suites.kernels.messages import Message, MessageReader, PrintedReader, Tag
+
+HARNESS = Path(__file__).with_name("harness.c")
 
 _MOST_RANGES = 2000
 """The most ranges of cases that go into one command line."""
@@ -39,14 +42,20 @@ class Process:
     stopped_at: int | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Batch:
+    start_up: ClassVar[str] = "before main"
+    """Words for the time before the first case."""
+    cases_share_state: ClassVar[bool] = True
+    """Whether a case can leave something behind for a later one, such as a static variable."""
+
     context: JobContext
     program: PurePosixPath
     inputs: PurePosixPath
-    paths: dict[str, str]
+    env: Mapping[str, str] = field(default_factory=dict)
+    paths: dict[str, str] = field(default_factory=dict)
     """The code path that each kernel must take, by the kernel's name."""
-    replaced: dict[str, str]
+    replaced: dict[str, str] = field(default_factory=dict)
     """The `reference` function that this cell calls in place of each kernel, by the kernel's name."""
 
     @property
@@ -115,7 +124,7 @@ class Batch:
 
         reader = MessageReader(token.encode(), handle, printed.keep)
         argv = [*context.launcher.prefix, str(self.program), str(self.inputs), token, *arguments]
-        env = {**context.launcher.env, **context.job.cell.run_env(context.suite)}
+        env = {**context.launcher.env, **context.job.cell.run_env(context.suite), **self.env}
         command = Command(argv, context.setup.runner.work, env)
         try:
             ending = context.execute(command, reader, printed, deadline)
@@ -136,7 +145,7 @@ class Batch:
             for index, observation in enumerate(process.done):
                 observation.result.printed = observation.result.printed or context.own_output(texts.get(index, ""))
                 context.fail_on_sanitizer_report(observation, observation.result.printed)
-                observation.shared_process = index > 0 and process.ready
+                observation.shared_process = index > 0 and process.ready and self.cases_share_state
                 settle(cases[index], observation)
         return len(process.done)
 
@@ -200,9 +209,13 @@ class Batch:
                 break
             elif result.status is Status.FAILED and not finished and "undefined behaviour" not in result.message:
                 result.message = f"{ending} in the middle of the case" if process.ready else result.message
+            self.describe_failure(result, case)
             if finished or not process.ready:
-                result.message += " (after the last case, while exiting)" if finished else " (before main)"
+                result.message += " (after the last case, while exiting)" if finished else f" ({self.start_up})"
             process.done.append(SweepObservation(result, blocks=tuple(process.blocks), stopped_at=process.stopped_at))
+
+    def describe_failure(self, result: CaseResult, case: ArrayCase) -> None:
+        """Improve the result of a case that has ended its process, where an executor knows more about its program."""
 
 
 def _ranges(cases: Sequence[ArrayCase]) -> tuple[list[str], int]:

@@ -12,6 +12,7 @@
 #include <fcntl.h>
 #include <fenv.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,13 +25,15 @@
 
 enum { MAX_ARGS = 65, GUARD = 1 << 20, FRONT = 64, CANARY = 0xff, TOKEN_SIZE = 16, GAVE_UP = 125 };
 enum kind { NULL_POINTER, SCALAR, IN, OUT, INOUT };
+enum family { UNSIGNED, SIGNED, FLOATING }; /* a type that C lacks counts as unsigned bits */
 enum tag { READY = 1, DONE, FAULT, STRAY_WRITE, BLOCK, STOPPED_AT };
 
 typedef uint16_t __attribute__((may_alias, aligned(1))) any16;
 typedef uint32_t __attribute__((may_alias, aligned(1))) any32;
 typedef uint64_t __attribute__((may_alias, aligned(1))) any64;
 
-/* The generated glue defines these. */
+/* The generated glue defines these. A call with the id ANY_CALL takes every case. */
+#define ANY_CALL UINT64_MAX
 struct xrun_call {
     unsigned long long id;
     void (*call)(void **args);
@@ -38,9 +41,9 @@ struct xrun_call {
 };
 extern const struct xrun_call xrun_calls[];
 
-static struct { uint64_t call, args, align, padding, swept, lanes; } header;
+static struct { uint64_t call, args, align, padding, groups[3], swept, lanes; } header;
 static struct arg {
-    struct { uint64_t kind, unit, size, poison[2]; } is;
+    struct { uint64_t kind, family, unit, size, poison[2]; } is;
     unsigned char *area, *end; /* inaccessible guard pages lie before `area` and from `end` on */
     unsigned char *data;
 } args[MAX_ARGS];
@@ -198,18 +201,21 @@ static void poison(struct arg *arg) {
     for (; at < size; at += 8) memcpy(data + at, &word, size - at < 8 ? size - at : 8);
 }
 
+static void end_at_stray_write(size_t argument, ptrdiff_t offset) {
+    if (as_text) printf("argument %zu was written out of bounds, at byte %td\n", argument, offset);
+    begin_report(STRAY_WRITE, argument, (uint64_t)(int64_t)offset, 0, 0);
+    end_report();
+    signal(SIGABRT, SIG_DFL);
+    fflush(stdout);
+    abort();
+}
+
 static void check_canaries(void) {
     for (size_t i = 0; i < header.args; i++) {
         struct arg *arg = &args[i];
         for (unsigned char *at = arg->data - FRONT; arg->is.kind >= IN && at < arg->end; at++) {
             if (at == arg->data && (at += arg->is.size) == arg->end) break;
-            if (*at == CANARY) continue;
-            if (as_text) printf("argument %zu was written out of bounds, at byte %td\n", i, at - arg->data);
-            begin_report(STRAY_WRITE, i, (uint64_t)(int64_t)(at - arg->data), 0, 0);
-            end_report();
-            signal(SIGABRT, SIG_DFL);
-            fflush(stdout);
-            abort();
+            if (*at != CANARY) end_at_stray_write(i, at - arg->data);
         }
     }
 }
@@ -229,7 +235,7 @@ static const struct xrun_call *load_case(void) {
         pointers[i] = arg->data;
     }
     for (const struct xrun_call *call = xrun_calls; call->call; call++)
-        if (call->id == header.call) return call;
+        if (call->id == header.call || call->id == ANY_CALL) return call;
     give_up("find a case's function");
     return NULL;
 }

@@ -1,0 +1,7 @@
+targets:
+  wave: {vulkan: lavapipe, subgroup: [4, 8]}
+
+profiles: [release]
+
+suites:
+  gemm: {kernels: .}

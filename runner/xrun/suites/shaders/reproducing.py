@@ -1,0 +1,49 @@
+"""The shell commands that compile one shader, and run one of its cases, without xrun."""
+
+import shlex
+
+from xrun.errors import XrunError
+from xrun.languages import C
+from xrun.suites.arrays.model import one_call
+from xrun.suites.arrays.plan import ArrayPlan
+from xrun.suites.arrays.reproducing import run_with_harness
+from xrun.suites.script import ReproScript, Setting, compiler
+from xrun.suites.shaders.building import WATCH_LOOPS
+from xrun.suites.shaders.compilers import Compilation
+from xrun.suites.shaders.fitting import layouts_of
+from xrun.suites.shaders.host import HOST, HOST_FLAGS, device_env, include_folder, libraries_of, library_env
+from xrun.suites.shaders.model import Shader
+from xrun.suites.shaders.running import compiled_for, env_for, probed_for
+from xrun.suites.shaders.sources import files_included_by
+
+
+def write_shader_script(script: ReproScript, plan: ArrayPlan, shader: Shader) -> None:
+    context = script.context
+    session, cell, setup, root = context.session, context.job.cell, context.setup, plan.tree.root
+    (compiled,) = compiled_for(context, [shader])
+    script.files |= {f"source/{name}": root / name for name in files_included_by(shader.recipe, root)}
+    if isinstance(compiled, XrunError):
+        script.build += ["OUT=../written.spv", *Compilation(shader.recipe, cell, context.suite.flags).unoptimised()]
+        return
+    probed, compilation = probed_for(context), compiled.compilation
+    script.build += ["OUT=../written.spv", *compilation.unoptimised(), "IN=$OUT OUT=../shader.spv"]
+    script.build += compilation.finished(compiled.written, f"../../{WATCH_LOOPS.name}" if probed.loop_limit else "")
+    script.build.append(
+        f'{compiler(C)} ../../host.c -idirafter "$VULKAN_HEADERS" {shlex.join(HOST_FLAGS)} -o ../program'
+    )
+    script.files |= {each.name: each for each in (HOST, *([WATCH_LOOPS] if probed.loop_limit else []))}
+    script.settings["VULKAN_HEADERS"] = Setting("/usr/include", str(include_folder(session, cell, setup)))
+    here = (
+        library_env(session, cell, setup.builder) if setup.runner is setup.builder or not setup.toolchain.prefix else {}
+    )
+    for name, file in libraries_of(cell).items():
+        # The system's loader finds a library by its name alone, unless it lies in a folder of its own.
+        script.settings[name] = Setting(f"/usr/lib/{file.name}" if "/" in file.name else file.name, here.get(name, ""))
+    script.settings["VULKAN_LIBRARIES"] = Setting("", here.get("LD_LIBRARY_PATH", ""))
+    script.tool_packages += [*(file.package for file in libraries_of(cell).values()), "libvulkan-dev"]
+    script.build.append(f"export {' '.join(libraries_of(cell))}")
+    script.build.append('[ -z "$VULKAN_LIBRARIES" ] || export LD_LIBRARY_PATH="$VULKAN_LIBRARIES"')
+    layout = layouts_of(shader, compiled.interface, [one_call(plan.records[script.case])])[script.case]
+    env = {**device_env(cell), **env_for(probed, compiled, layout), "XRUN_VK_SHADER": "../shader.spv"}
+    script.export({name: value for name, value in env.items() if value})
+    run_with_harness(script, plan, "")
