@@ -44,8 +44,6 @@ class Process:
 
 @dataclass(frozen=True, kw_only=True)
 class Batch:
-    start_up: ClassVar[str] = "before main"
-    """Words for the time before the first case."""
     cases_share_state: ClassVar[bool] = True
     """Whether a case can leave something behind for a later one, such as a static variable."""
 
@@ -61,6 +59,11 @@ class Batch:
     @property
     def _span(self) -> Span | None:
         return self.context.job.span if isinstance(self.context.job, SweepJob) else None
+
+    @property
+    def start_up_limit(self) -> float:
+        """The seconds that a process may take to get to its first case."""
+        return max(self.context.job.cell.timeout(self.context.suite), 10)
 
     def run(self, cases: Sequence[ArrayCase]) -> None:
         """Run the cases, and record their observations.
@@ -104,7 +107,7 @@ class Batch:
         """Start the harness once for these cases. Returns how many of them it has passed to `settle`."""
         context, token, process = self.context, secrets.token_hex(8), Process()
         timeout = context.job.cell.timeout(context.suite)
-        deadline, printed = Deadline(max(timeout, 10)), PrintedReader(token.encode())
+        deadline, printed = Deadline(self.start_up_limit), PrintedReader(token.encode())
         arguments = [str(poison), *ranges]
         if (span := self._span) and (sweep := cases[0].sweep):
             arguments += ["fetch" if span.fetch else "digest", str(span.first), str(span.count), str(sweep.block)]
@@ -210,12 +213,17 @@ class Batch:
             elif result.status is Status.FAILED and not finished and "undefined behaviour" not in result.message:
                 result.message = f"{ending} in the middle of the case" if process.ready else result.message
             self.describe_failure(result, case)
-            if finished or not process.ready:
-                result.message += " (after the last case, while exiting)" if finished else f" ({self.start_up})"
+            if finished:
+                result.message += " (after the last case, while exiting)"
+            elif not process.ready:
+                self.describe_failed_start(result)
             process.done.append(SweepObservation(result, blocks=tuple(process.blocks), stopped_at=process.stopped_at))
 
     def describe_failure(self, result: CaseResult, case: ArrayCase) -> None:
         """Improve the result of a case that has ended its process, where an executor knows more about its program."""
+
+    def describe_failed_start(self, result: CaseResult) -> None:
+        result.message += " (before main)"
 
 
 def _ranges(cases: Sequence[ArrayCase]) -> tuple[list[str], int]:

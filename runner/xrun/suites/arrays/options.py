@@ -2,12 +2,13 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from xrun.api import Declaration, Source
+from xrun.build.tree import Tree
 from xrun.errors import Mistake, did_you_mean
 from xrun.matrix.fields import listed
 from xrun.suites.arrays.model import mistake_at, place_of
@@ -34,9 +35,8 @@ def texts(value: Any, what: str) -> tuple[str, ...]:
 
 
 class Options:
-    def __init__(self, declaration: Declaration, relative: Callable[[Path], str]) -> None:
-        """`relative` gives the path of a file from the tree's root."""
-        self._declaration, self._relative = declaration, relative
+    def __init__(self, declaration: Declaration, tree: Tree) -> None:
+        self._declaration, self._tree = declaration, tree
         self.name, self.place = declaration.cases.__name__, place_of(*declaration.place)
         self.folder = Path(declaration.place[0]).parent
 
@@ -61,7 +61,7 @@ class Options:
             hint = did_you_mean(full.name, os.listdir(full.parent)) if full.parent.is_dir() else ""
             suggestion = f" {hint}" if hint.startswith("Did") else ""
             raise Mistake(f"there is no {kind} {path} beside this file.{suggestion}")
-        return self._relative(full)
+        return self._tree.relative(full)
 
     def defines(self) -> tuple[str, ...]:
         """Each macro as NAME or NAME=VALUE."""
@@ -77,4 +77,4 @@ class Options:
         """The description's own folder, and then those that it names."""
         named = texts(self["include_dirs"], "include_dirs")
         found = (path if os.path.isabs(path) else self.existing(path, "folder") for path in named)
-        return tuple(dict.fromkeys([self._relative(self.folder), *found]))
+        return tuple(dict.fromkeys([self._tree.relative(self.folder), *found]))

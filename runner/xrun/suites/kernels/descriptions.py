@@ -2,12 +2,11 @@
 
 import inspect
 import json
-from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 from xrun.api import Declaration, Source, kernel
 from xrun.arch import FEATURES
+from xrun.build.tree import Tree
 from xrun.compare.types import type_of
 from xrun.errors import Mistake, did_you_mean
 from xrun.languages import CXX, FORTRAN, LANGUAGES, Language, language_of
@@ -17,19 +16,19 @@ from xrun.suites.arrays.options import Options, texts
 from xrun.suites.kernels.model import Kernel, Recipe, SourceFile
 
 
-def checked(declaration: Declaration, relative: Callable[[Path], str]) -> Kernel:
-    options = Options(declaration, relative)
+def checked(declaration: Declaration, tree: Tree) -> Kernel:
+    options = Options(declaration, tree)
     with options.checking():
         return _checked(options)
 
 
-def reference_of_shader(declaration: Declaration, relative: Callable[[Path], str], shader: Callee) -> Kernel:
+def reference_of_shader(declaration: Declaration, tree: Tree, shader: Callee) -> Kernel:
     """The C function that a shader's `reference` names, as a kernel that has the shader's cases."""
     given = declaration.options
     defaults = {name: each.default for name, each in inspect.signature(kernel).parameters.items()}
     shared = {name: given[name] for name in ("reference", "sources", "header", "defines", "include_dirs")}
     options = defaults | shared | {"function": given["reference"]}
-    return replace(checked(replace(declaration, options=options), relative), calls=shader.calls, uses=shader.uses)
+    return replace(checked(replace(declaration, options=options), tree), calls=shader.calls, uses=shader.uses)
 
 
 def _checked(options: Options) -> Kernel:

@@ -70,14 +70,14 @@ class KernelPlan(ArrayPlan[KernelSuite]):
             named = [path for declaration in found for path in paths_named(declaration)]
             tree = tree_around(base, suite.files, [*filter(None, [suite.cmake]), *named])
             for declaration in found:
-                callee = (checked_shader if declaration.is_shader else checked)(declaration, tree.relative)
+                callee = (checked_shader if declaration.is_shader else checked)(declaration, tree)
                 write_cases(session, inputs, callee, cases_of(declaration, folder, seed), records)
                 if isinstance(callee, Kernel):
                     kernels[callee.name] = callee
                     continue
                 check_cases(shaders.setdefault(callee.name, callee))
                 if declaration.options["reference"]:
-                    kernels[callee.name] = reference_of_shader(declaration, tree.relative, callee)
+                    kernels[callee.name] = reference_of_shader(declaration, tree, callee)
         project = tree.relative(suite.cmake) if suite.cmake else ""
         return cls(
             name=name,

@@ -1,5 +1,6 @@
 """Compiles shaders for a cell: first as they are written, and then into the modules that run."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -39,7 +40,7 @@ def compile_shaders(
         modules = {}
         for index, made in zip(scripts, build.make(steps), strict=True):
             if isinstance(made, Unbuilt):
-                results[index] = made
+                results[index] = _blamed(made)
             else:
                 modules[index] = made, session.once_for(made.fingerprint, _module, setup, made)
         return modules
@@ -69,6 +70,12 @@ def compile_shaders(
     for (index, (_, module)), path in zip(final.items(), paths, strict=True):
         results[index] = Compiled(chosen[index], first[index][1], interfaces[index], module, path)
     return [results[index] for index in chosen]
+
+
+def _blamed(failure: Unbuilt) -> XrunError:
+    if re.match(r"error: (line )?\d+: Invalid (opcode|[\w ]+ operand): \d", str(failure)):
+        return Unavailable(f"SPIRV-Tools cannot read the shader ({failure}). Put a newer release of them on PATH.")
+    return failure
 
 
 def _argv(lines: list[str]) -> tuple[str, ...]:

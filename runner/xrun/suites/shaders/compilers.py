@@ -8,10 +8,9 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from xrun.errors import Mistake, did_you_mean
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import shader_compiler_in
-from xrun.suites.arrays.numbers import number_fits
+from xrun.suites.shaders.constants import constant_values
 from xrun.suites.shaders.model import Recipe
 from xrun.suites.shaders.spirv import Module
 
@@ -19,6 +18,11 @@ GLSLANG = "glslangValidator"
 PROGRAMS = (GLSLANG, "spirv-as", "spirv-dis", "spirv-opt", "spirv-val")
 _VALIDATE = 'spirv-val --target-env vulkan1.3 --scalar-block-layout --workgroup-scalar-block-layout "$OUT"'
 _DISASSEMBLE = 'spirv-dis --raw-id --no-color "$OUT" -o "$OUT.txt"'
+_FORGET_LANGUAGE = (
+    """perl -0777 -pi -e '@w = unpack "V*"; for ($i = 5; $i < @w; $i += $w[$i] >> 16 || 1) """
+    """{ $w[$i + 1] = 0 if ($w[$i] & 65535) == 3 } $_ = pack "V*", @w' "$OUT\""""
+)
+"""Sets the language in each OpSource to Unknown. SPIRV-Tools refuse a language that is newer than they are."""
 _BY_REGISTER_CLASS = ("--hlsl-iomap", "--suavb", "100", "--sib", "100", "--sub", "200")
 """HLSL numbers the registers t, u and b separately. These flags give them bindings in that order."""
 
@@ -115,6 +119,8 @@ class Compilation:
     def unoptimised(self) -> list[str]:
         """Compile the shader as it is written. Its declarations are read from this module."""
         lines = self._compile(optimised=False)
+        if self.compiler not in ("glslang", "dxc"):
+            lines.append(f"{_DISASSEMBLE} 2>/dev/null || {_FORGET_LANGUAGE}")
         if self.recipe.language == "hlsl":
             # HLSL can pass a buffer to a function, which is valid SPIR-V only once the call is inlined.
             lines.append(f'{_VALIDATE} 2>/dev/null || spirv-opt --skip-validation --legalize-hlsl "$OUT" -o "$OUT"')
@@ -124,42 +130,20 @@ class Compilation:
         """Make the module that runs, from the unoptimised one in "$IN". `watch_script` is a shell word, or empty."""
         optimised, passes = is_optimised(self.cell), []
         if optimised and self.compiler in ("dxc", "slang"):
-            lines = self._compile(optimised=True)
+            lines = [*self._compile(optimised=True), f"{_DISASSEMBLE} 2>/dev/null || {_FORGET_LANGUAGE}"]
         else:
             lines, passes = ['cat "$IN" >"$OUT"'], ["-O"] if optimised else []
-        if self.recipe.constants:
-            passes = ["--set-spec-const-default-value", _constants(self.recipe, unoptimised), *passes]
+        if constants := constant_values(self.recipe, unoptimised):
+            passes = ["--set-spec-const-default-value", constants, *passes]
         if passes:
             lines.append(f'spirv-opt --skip-validation {shlex.join(passes)} "$OUT" -o "$OUT"')
         if watch_script:
             major, minor = unoptimised.version
             settings = f"-v entry={shlex.quote(self.recipe.entry)} -v listed={int((major, minor) >= (1, 4))}"
+            settings += f" -v checked={int(is_validated(self.cell))}"
             lines += [_DISASSEMBLE, f'awk {settings} -f {watch_script} "$OUT.txt" >"$OUT.asm"']
             lines.append(f'spirv-as --preserve-numeric-ids --target-env spv{major}.{minor} "$OUT.asm" -o "$OUT"')
         # The validation layer names an instruction by its number, and miscounts if there are line numbers. So those
         # stay in the text alone.
         strip = 'spirv-opt --skip-validation {} "$OUT" -o "$OUT"'
         return [*lines, _VALIDATE, strip.format("--strip-nonsemantic"), _DISASSEMBLE, strip.format("--strip-debug")]
-
-
-def _constants(recipe: Recipe, module: Module) -> str:
-    """The values of specialisation constants, as spirv-opt takes them."""
-    declared = (each for each in module.instructions if each.op.startswith("SpecConstant"))
-    by_id = {int(number): each for each in declared if (number := module.decorations(each.id).get("SpecId"))}
-    known: dict[str | int, int] = {name: number for number, each in by_id.items() if (name := module.name(each.id))}
-    known |= {number: number for number in by_id}
-    words = []
-    for label, value in recipe.constants:
-        if label not in known:
-            raise Mistake(f"it has no specialisation constant {label!r}. {did_you_mean(str(label), map(str, known))}")
-        kind = module.by_id[by_id[known[label]].operands[0]]
-        if kind.op == "TypeBool":
-            text = "true" if value else "false"
-        elif kind.op == "TypeFloat":
-            text = repr(float(value))
-        elif number_fits(value, "signed" if kind.operands[1] == "1" else "unsigned", int(kind.operands[0]) // 8):
-            text = str(int(value))
-        else:
-            raise Mistake(f"{value!r} does not fit the type of its specialisation constant {label!r}")
-        words.append(f"{known[label]}:{text}")
-    return " ".join(words)

@@ -1,23 +1,25 @@
 """Checks the options of a `@shader`."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 
 from xrun.api import Declaration
+from xrun.build.tree import Tree
 from xrun.errors import Mistake, did_you_mean
 from xrun.matrix.fields import split_words
 from xrun.matrix.model import SHADER_COMPILERS
 from xrun.suites.arrays.model import mistake_at
 from xrun.suites.arrays.options import Options, texts
 from xrun.suites.shaders.model import LANGUAGE_OF, Recipe, Shader
+from xrun.suites.shaders.sources import byte_address_buffers
 
 
-def checked_shader(declaration: Declaration, relative: Callable[[Path], str]) -> Shader:
-    options = Options(declaration, relative)
+def checked_shader(declaration: Declaration, tree: Tree) -> Shader:
+    options = Options(declaration, tree)
     with options.checking():
         name = options["file"]
         if not isinstance(name, str | Path) or PurePosixPath(name).suffix.lower() not in LANGUAGE_OF:
@@ -39,7 +41,8 @@ def checked_shader(declaration: Declaration, relative: Callable[[Path], str]) ->
             constants=_constants(options["constants"] or {}),
             needs_include_extension=bool(re.search(rb"#\s*include", source)) and b"_include" not in source,
         )
-        return Shader(name=options.name, place=options.place, recipe=recipe, raw=texts(options["raw"], "raw"))
+        raw, untyped = texts(options["raw"], "raw"), byte_address_buffers(recipe, tree.root)
+        return Shader(name=options.name, place=options.place, recipe=recipe, raw=raw, untyped=untyped)
 
 
 def check_cases(shader: Shader) -> None:

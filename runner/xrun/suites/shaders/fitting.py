@@ -54,7 +54,7 @@ def layouts_of(shader: Shader, interface: Interface, cases: Sequence[ArrayCase])
                 by_signature[signature] = _layout(shader, interface, case)
             layout = layouts[case.name] = by_signature[signature]
             for argument, binding in zip(arrays_of(case), layout.arrays, strict=True):
-                if binding and (problem := _array_problem(argument, binding, is_raw=argument.name in shader.raw)):
+                if binding and (problem := _array_problem(shader, argument, binding)):
                     raise Mistake(f"argument '{argument.name}' of {case.name} {problem}")
         except Mistake as mistake:
             raise mistake_at(shader.place, mistake) from None
@@ -137,7 +137,7 @@ def _check_scalar(shader: Shader, position: int, slot: Slot) -> None:
             raise Mistake(f"argument '{use.argument}' of {use.case} {problem}: {slot.name or 'its place'} is {number}")
 
 
-def _array_problem(argument: Argument, binding: Binding, *, is_raw: bool) -> str:
+def _array_problem(shader: Shader, argument: Argument, binding: Binding) -> str:
     """The end of a sentence on why an array does not fit its binding. It is empty if the array fits."""
     if argument.role >= Role.OUT and all(view.is_read_only for view in binding.views):
         return f"is an output, but the shader can only read {binding}"
@@ -148,7 +148,7 @@ def _array_problem(argument: Argument, binding: Binding, *, is_raw: bool) -> str
     if not argument.size and binding.descriptor in (Descriptor.UNIFORM_TEXELS, Descriptor.STORAGE_TEXELS):
         return f"is empty, which the typed buffer at {binding} cannot be"
     problems = [_type_problem(argument, view) for view in binding.views]
-    if is_raw or not all(problems):
+    if argument.name in shader.raw or binding.name in shader.untyped or not all(problems):
         return ""
     return f"{problems[0].replace('{}', str(binding))}. To pass its bytes as they are, name it in `raw`."
 
@@ -160,16 +160,18 @@ def _type_problem(argument: Argument, view: View) -> str:
         return ""
     if not any(_holds(number, kind) for number in numbers) and not (is_mixed and kind.family == "unsigned"):
         return f"is an array of {kind.name}, but {{}} holds {' and '.join(sorted(map(str, numbers)))}"
-    if not isinstance(array := _main_array(view.type), Repeated):
+    array = _main_array(view.type)
+    if not isinstance(array, Repeated) or array.count:
         return ""
     used = sum(number.size for _, _, number in islice(numbers_in(array.element), array.stride))
+    rows = {math.prod(argument.shape[axis:]) * kind.size for axis in range(1, len(argument.shape))}
+    lacks_padding = used < array.stride and (
+        argument.size % array.stride or (used in rows and array.stride not in rows)
+    )
+    if lacks_padding:
+        return f"lacks padding: each element of {{}} has {used} bytes of values, and takes {array.stride}"
     if is_mixed and argument.size % array.stride:
         return f"has {argument.size:,} bytes, which is no whole number of the {array.stride}-byte elements of {{}}"
-    rows = (math.prod(argument.shape[axis:]) * kind.size for axis in range(len(argument.shape)))
-    if not is_mixed and used < array.stride and array.stride not in rows:
-        return (
-            f"needs rows of {array.stride // kind.size}, since each element of {{}} is padded to {array.stride} bytes"
-        )
     return ""
 
 

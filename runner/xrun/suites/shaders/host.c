@@ -396,6 +396,15 @@ static void dispatch(void **values) {
     }
 }
 
+/* lavapipe compiles a shader at its first dispatch, which can take minutes. A dispatch of no workgroups keeps that
+ * out of the first case's time. */
+static void warm_up(void) {
+    for (size_t i = 0; i < buffer_count; i++)
+        if (buffers[i].is.binding >= 0) bind(&buffers[i], 16, sets[0]);
+    if (set_count > 1) bind(&watch, 8, sets[1]);
+    submit();
+}
+
 const struct xrun_call xrun_calls[] = {{ANY_CALL, dispatch}, {0}};
 
 int main(int argc, char **argv) {
@@ -407,6 +416,7 @@ int main(int argc, char **argv) {
         create_device();
         create_layout();
         create_pipeline();
+        warm_up();
         status = run_cases(argc, argv);
     }
     fflush(NULL);

@@ -62,7 +62,9 @@ def run_shaders(context: JobContext, pending: Mapping[Shader, list[ArrayCase]], 
         elif isinstance(compiled, Mistake):
             _record_all(context, pending[shader], Status.ERROR, mistake_at(shader.place, compiled))
         else:
-            _record_all(context, pending[shader], Status.UNBUILT, compiled)
+            _record_all(
+                context, pending[shader], Status.UNBUILT if isinstance(compiled, Unbuilt) else Status.ERROR, compiled
+            )
 
 
 def _record_all(context: JobContext, cases: Sequence[ArrayCase], status: Status, why: XrunError | str) -> None:
@@ -125,11 +127,24 @@ def _over_limit(device: Device, case: ArrayCase, layout: Layout) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class _Batch(Batch):
-    start_up: ClassVar[str] = "before the first case, as the driver compiled the shader"
     cases_share_state: ClassVar[bool] = False
 
     compiled: Compiled
     layout: Layout
+
+    @property
+    def start_up_limit(self) -> float:
+        return self.context.suite.build_timeout
+
+    def describe_failed_start(self, result: CaseResult) -> None:
+        if result.status is Status.TIMEOUT:
+            result.status = Status.ERROR
+            result.message = (
+                f"the driver took more than {self.start_up_limit:g} s to compile the shader. "
+                "Raise the suite's `build_timeout`, or run it on another driver."
+            )
+        elif result.status is not Status.ERROR:
+            result.message += " (before the first case, as the driver compiled the shader)"
 
     def describe_failure(self, result: CaseResult, case: ArrayCase) -> None:
         if result.exit_code == _LOOPS_CUT:

@@ -23,3 +23,8 @@ def files_included_by(recipe: Recipe, root: Path) -> list[str]:
                 if each not in found and not each.startswith(("/", "../")) and (root / each).is_file()
             )
     return found
+
+
+def byte_address_buffers(recipe: Recipe, root: Path) -> tuple[str, ...]:
+    texts = ((root / file).read_text(errors="replace") for file in files_included_by(recipe, root))
+    return tuple(name for text in texts for name in re.findall(r"ByteAddressBuffer\s+(\w+)", text))

@@ -6,6 +6,8 @@
 # that no optimiser removes it. If it ends early, it sets word 1.
 #
 # Variables: `entry` is the name of the entry point, and `listed` is 1 if entry points list their buffers (SPIR-V 1.4).
+# `checked` is 1 if the validation layer will add its bounds checks. Requests to unroll loops are then dropped, since
+# lavapipe takes minutes to compile the unrolled checks.
 
 function say(text) { gsub(/; /, "\n", text); print text }
 
@@ -25,6 +27,7 @@ $3 ~ /^OpType/ && !decorated++ {
     say("OpDecorate %words Block; OpMemberDecorate %words 0 Offset 0; OpMemberDecorate %words 1 Offset 4")
     say("OpDecorate %watch DescriptorSet 1; OpDecorate %watch Binding 0")
 }
+$1 == "OpLoopMerge" && $4 == "Unroll" && checked { $4 = "None" }
 $3 == "OpTypeBool" { bool = $1 }
 $3 == "OpTypeInt" && $4 == 32 && $5 == 0 { word = $1 }
 $3 == "OpFunction" && !declared++ {
