@@ -13,6 +13,7 @@ import printing
 import projects
 import python_suite
 import scale
+import shaders
 import waiting
 import xrun
 
@@ -21,7 +22,7 @@ BENCHMARKS = {
     for each in (
         *(scale.small_cases, overhead.builds, overhead.cmake, overhead.backends),
         *(scale.comparison, overhead.startup, scale.growth, scale.sweep, waiting.report, waiting.interruption),
-        *(printing.stdout, projects.reuse, projects.cold_projects, python_suite.pytest_suite),
+        *(printing.stdout, projects.reuse, projects.cold_projects, python_suite.pytest_suite, shaders.shaders),
     )
 }
 

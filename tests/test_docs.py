@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from support import ROOT
-from xrun.explain.table import EXPERIMENTS
+from xrun.explain.table import EXPERIMENTS, SHADER_EXPERIMENTS
 from xrun.matrix import model
 from xrun.matrix.load import load_matrix
 from xrun.registry import suite_models
@@ -34,7 +34,7 @@ def test_every_matrix_key_is_described():
 
 def test_every_cause_has_its_fix():
     listed = set(re.findall(r"(?m)^\| `([a-z-]+)` \|", (ROOT / "docs/causes.md").read_text()))
-    assert {row.cause for row in EXPERIMENTS} <= listed and len(listed) == 44
+    assert {row.cause for row in EXPERIMENTS + SHADER_EXPERIMENTS} <= listed and len(listed) == 46
 
 
 def test_the_matrices_that_it_shows_load(project):

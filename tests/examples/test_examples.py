@@ -3,9 +3,11 @@
 import platform
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from support import ROOT, need, unavailable
+from vulkan import need_vulkan
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the examples have x86_64 as their reference")
 
@@ -20,7 +22,7 @@ def example(project):
         assert "error" not in {case["status"] for case in run.results["cases"]}
         run.fixed = project.run(matrix=fixed, out=project.out.with_name("fixed"))
         assert run.fixed.code == 0, run.fixed
-        assert names(run.fixed) == names(run)
+        assert names(run.fixed) >= names(run)
         return run
 
     return broken
@@ -69,6 +71,28 @@ def test_constant_weights_in_xla(example):
     run = example("constant-weights", "x86_64/release aarch64/release", "xla.yaml", "xla-fixed.yaml")
     case = run.case("aarch64/release", "test_xla.py::test_constant_weights")
     assert (case["numbers"], case["check"]) == ("identical", "unmatched") and "broadcast(" in case["printed"]
+
+
+def test_uint4_subgroup_size(example, project):
+    need_vulkan()
+    run, name = example("uint4-subgroup-size", "wave-4/release"), "gemm[m=4,k=4096,n=32]"
+    assert run.statuses("wave-8/release") == {name: "identical"}
+    (output,) = run.case("wave-4/release", name)["outputs"]
+    got, expected = (np.load(run.folder / output[side]["file"]) for side in ("got", "reference"))
+    assert output["mismatched"] == 128 and np.abs(got / expected - 0.5).max() < 0.05
+    assert {cell["traits"]["subgroup"] for cell in run.fixed.results["cells"]} == {"4", "8", "16"}
+    assert run.fixed.statuses("swiftshader/debug") == {name: "identical"} and "Warning" not in run.fixed.stdout
+    project.xrun("explain", run.folder)
+    found = run.case("wave-4/release", name)["explanation"]
+    assert (found["cause"], found["confidence"], found["source"]) == ("subgroup-size", "confirmed", "gemm.hlsl:27")
+
+
+@pytest.mark.slow
+def test_uint4_subgroup_size_shrinks_to_one_product(project):
+    need_vulkan()
+    run = project.copy(ROOT / "examples/uint4-subgroup-size").run()
+    done = project.xrun("repro", run.folder, "wave-4/release", "gemm", "--shrink", "--bundle", "bug")
+    assert "with 2 non-zero elements" in done.stdout and "was tried, and reproduces" in done.stdout, done
 
 
 def test_debug_assertion(example):

@@ -2,11 +2,12 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from xrun.build.steps import Build, Made, Step, install
+from xrun.cache import digest, key
 from xrun.errors import Mistake, Unavailable, Unbuilt, XrunError
 from xrun.session import Session
 from xrun.suites.shaders.compilers import Compilation
@@ -36,7 +37,7 @@ def compile_shaders(
 
     def make(scripts: dict[int, list[str]]) -> dict[int, tuple[Made, Module]]:
         """Run scripts, and return the modules of those that succeed."""
-        steps = [Step(_argv(lines), writes=writes, is_c_compiler=False) for lines in scripts.values()]
+        steps = [_step(build, lines, chosen[index].copies, writes) for index, lines in scripts.items()]
         modules = {}
         for index, made in zip(scripts, build.make(steps), strict=True):
             if isinstance(made, Unbuilt):
@@ -78,9 +79,13 @@ def _blamed(failure: Unbuilt) -> XrunError:
     return failure
 
 
-def _argv(lines: list[str]) -> tuple[str, ...]:
-    """`Build` adds `-o FILE` to a step."""
-    return "sh", "-ec", "\n".join(['OUT="$2"', *lines]), "sh"
+def _step(build: Build, lines: list[str], copies: Mapping[str, bytes], writes: Mapping[str, bytes]) -> Step:
+    if copies:
+        folder = f"copies-{key([(name, digest(text)) for name, text in copies.items()])[:16]}"
+        lines = [f"cd {shlex.quote(str(build.folder / folder))}", *lines]
+        writes = {**writes, **{f"{folder}/{name}": text for name, text in copies.items()}}
+    # `Build` adds `-o FILE` to the command.
+    return Step(("sh", "-ec", "\n".join(['OUT="$2"', *lines]), "sh"), writes=writes, is_c_compiler=False)
 
 
 def _module(setup: CellSetup, made: Made) -> Module:

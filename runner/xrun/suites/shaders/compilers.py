@@ -3,10 +3,10 @@
 They run in the tree's root. Each list of commands leaves a module in "$OUT", and its text in "$OUT.txt".
 """
 
-import posixpath
 import re
 import shlex
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import shader_compiler_in
@@ -50,6 +50,8 @@ class Compilation:
     recipe: Recipe
     cell: Cell
     suite_flags: tuple[str, ...] = ()
+    copies: Mapping[str, bytes] = field(default_factory=dict)
+    """If there are any, the commands must run in a folder that holds these in place of the sources."""
     by_register_class: bool = False
 
     @property
@@ -80,23 +82,20 @@ class Compilation:
         return shlex.join([self.command[0], *before, *last.values(), *includes, *own])
 
     def _glslang(self) -> list[str]:
-        recipe, source, lines = self.recipe, shlex.quote(self._source), []
+        recipe = self.recipe
         options = ["-V", "-S", "comp", "-Od", "-g", "--auto-map-bindings", "-e", recipe.entry]
         if recipe.language == "hlsl":
             # For Vulkan 1.2, the HLSL front end writes buffers in a form that SPIR-V 1.4 has dropped.
             options += ["-D", "--target-env", "vulkan1.1", *(_BY_REGISTER_CLASS if self.by_register_class else ())]
         else:
             options += ["--target-env", "vulkan1.2", "--source-entrypoint", "main"]
-        if recipe.needs_include_extension:
-            added = r'print "#extension GL_GOOGLE_include_directive : enable\n#line " NR + 1 " \"" FILENAME "\""'
-            script = shlex.quote(f"{{ print }} /#[ \\t]*version/ && !done++ {{ {added} }}")
-            lines, source = [f'awk {script} {source} >"$OUT.comp"'], '"$OUT.comp"'
-            options.append(f"-I{posixpath.dirname(recipe.file) or '.'}")
-        # glslang prints errors to stdout, and only warns of a missing entry point.
-        lines.append(f'{self._words(options)} {source} -o "$OUT" >"$OUT.log" || {{ cat "$OUT.log" >&2; false; }}')
+        # glslang prints errors to stdout, and at most warns of a missing entry point.
         missing = shlex.quote(f"error: {recipe.file} has no function '{recipe.entry}', which `entry` names")
-        lines.append(f'if grep -q "Entry point not found" "$OUT.log"; then echo {missing} >&2; false; fi')
-        return lines
+        return [
+            f'{self._words(options)} {shlex.quote(self._source)} -o "$OUT" >"$OUT.log" || rm -f "$OUT"',
+            f'if grep -q "Entry point not found" "$OUT.log"; then echo {missing} >&2; false; fi',
+            '[ -f "$OUT" ] || { cat "$OUT.log" >&2; false; }',
+        ]
 
     @property
     def _source(self) -> str:

@@ -31,7 +31,6 @@ def checked_shader(declaration: Declaration, tree: Tree) -> Shader:
         file, language = options.existing(str(name), "file"), LANGUAGE_OF[PurePosixPath(name).suffix.lower()]
         if language == "spirv" and (options["defines"] or options["flags"]):
             raise Mistake(f"{name} is compiled already, so `defines` and `flags` would change nothing")
-        source = (options.folder / name).read_bytes() if language == "glsl" else b""
         recipe = Recipe(
             file=file,
             entry=entry,
@@ -39,7 +38,6 @@ def checked_shader(declaration: Declaration, tree: Tree) -> Shader:
             include_dirs=options.include_dirs(),
             flags=_flags(options["flags"]),
             constants=_constants(options["constants"] or {}),
-            needs_include_extension=bool(re.search(rb"#\s*include", source)) and b"_include" not in source,
         )
         raw, untyped = texts(options["raw"], "raw"), byte_address_buffers(recipe, tree.root)
         return Shader(name=options.name, place=options.place, recipe=recipe, raw=raw, untyped=untyped)

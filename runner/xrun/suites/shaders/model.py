@@ -21,8 +21,6 @@ class Recipe:
     """Each flag with the compiler that it is for."""
     constants: tuple[tuple[str | int, bool | int | float], ...] = ()
     """The values of specialisation constants, by name or by number."""
-    needs_include_extension: bool = False
-    """Whether it is GLSL that has `#include` without asking for the extension, as glslc allows."""
 
     @property
     def language(self) -> str:

@@ -9,11 +9,10 @@ from xrun.suites.arrays.plan import ArrayPlan
 from xrun.suites.arrays.reproducing import run_with_harness
 from xrun.suites.script import ReproScript, Setting, compiler
 from xrun.suites.shaders.building import WATCH_LOOPS
-from xrun.suites.shaders.compilers import Compilation
 from xrun.suites.shaders.fitting import layouts_of
 from xrun.suites.shaders.host import HOST, HOST_FLAGS, device_env, include_folder, libraries_of, library_env
 from xrun.suites.shaders.model import Shader
-from xrun.suites.shaders.running import compiled_for, env_for, probed_for
+from xrun.suites.shaders.running import compilation_of, compiled_for, env_for, probed_for
 from xrun.suites.shaders.sources import files_included_by
 
 
@@ -22,11 +21,13 @@ def write_shader_script(script: ReproScript, plan: ArrayPlan, shader: Shader) ->
     session, cell, setup, root = context.session, context.job.cell, context.setup, plan.tree.root
     (compiled,) = compiled_for(context, [shader])
     script.files |= {f"source/{name}": root / name for name in files_included_by(shader.recipe, root)}
+    compilation = compilation_of(context, shader) if isinstance(compiled, XrunError) else compiled.compilation
+    script.files |= {f"source/{name}": text for name, text in compilation.copies.items()}
+    script.build += ['OUT="$WORK/written.spv"', *compilation.unoptimised()]
     if isinstance(compiled, XrunError):
-        script.build += ["OUT=../written.spv", *Compilation(shader.recipe, cell, context.suite.flags).unoptimised()]
         return
-    probed, compilation = probed_for(context), compiled.compilation
-    script.build += ["OUT=../written.spv", *compilation.unoptimised(), "IN=$OUT OUT=../shader.spv"]
+    probed = probed_for(context)
+    script.build.append('IN="$OUT" OUT="$WORK/shader.spv"')
     script.build += compilation.finished(compiled.written, f"../../{WATCH_LOOPS.name}" if probed.loop_limit else "")
     script.build.append(
         f'{compiler(C)} ../../host.c -idirafter "$VULKAN_HEADERS" {shlex.join(HOST_FLAGS)} -o ../program'

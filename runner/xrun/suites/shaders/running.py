@@ -23,6 +23,7 @@ from xrun.suites.shaders.host import shader_env
 from xrun.suites.shaders.interface import Descriptor
 from xrun.suites.shaders.model import Shader
 from xrun.suites.shaders.probing import Probed, probe_device
+from xrun.suites.shaders.sources import copies_for_glslang
 from xrun.suites.shaders.validation import describe_report
 from xrun.suites.sources import note_compiled
 from xrun.warning_kinds import WarningKind
@@ -35,10 +36,17 @@ def probed_for(context: JobContext) -> Probed:
     return probe_device(context.session, replace(context.job.cell, extra_env=()), context.setup)
 
 
+def compilation_of(context: JobContext, shader: Shader) -> Compilation:
+    compilation = Compilation(shader.recipe, context.job.cell, context.suite.flags)
+    if compilation.compiler != "glslang":
+        return compilation
+    return replace(compilation, copies=copies_for_glslang(shader.recipe, context.job.plan.tree.root))
+
+
 def compiled_for(context: JobContext, shaders: Sequence[Shader]) -> list[Compiled | XrunError]:
     session, setup, cell, suite = context.session, context.setup, context.job.cell, context.suite
     root = readable_on(session, context.job.plan.tree, setup.builder)
-    compilations = [Compilation(shader.recipe, cell, suite.flags) for shader in shaders]
+    compilations = [compilation_of(context, shader) for shader in shaders]
     with building(session, setup, "shaders", root, cell.env(suite), suite.build_timeout) as build:
         build.reporter = context.reporter
         results = compile_shaders(session, setup, build, compilations, watch=bool(probed_for(context).loop_limit))
@@ -49,7 +57,7 @@ def compiled_for(context: JobContext, shaders: Sequence[Shader]) -> list[Compile
 def run_shaders(context: JobContext, pending: Mapping[Shader, list[ArrayCase]], inputs: PurePosixPath) -> None:
     shaders = []
     for shader, cases in pending.items():
-        if shader.recipe.language == "slang" and Compilation(shader.recipe, context.job.cell).compiler != "slang":
+        if shader.recipe.language == "slang" and compilation_of(context, shader).compiler != "slang":
             _record_all(context, cases, Status.SKIPPED, "needs a target whose `shader_compiler` is slangc")
         else:
             shaders.append(shader)

@@ -1,5 +1,6 @@
 """The files that a shader is made from."""
 
+import codecs
 import posixpath
 import re
 from pathlib import Path
@@ -28,3 +29,19 @@ def files_included_by(recipe: Recipe, root: Path) -> list[str]:
 def byte_address_buffers(recipe: Recipe, root: Path) -> tuple[str, ...]:
     texts = ((root / file).read_text(errors="replace") for file in files_included_by(recipe, root))
     return tuple(name for text in texts for name in re.findall(r"ByteAddressBuffer\s+(\w+)", text))
+
+
+def copies_for_glslang(recipe: Recipe, root: Path) -> dict[str, bytes]:
+    """Copies of a shader's files that glslang accepts, if it would refuse the files as they are.
+
+    It refuses a byte order mark, and `#include` in GLSL that does not ask for the extension. Other compilers take both.
+    """
+    originals = {file: (root / file).read_bytes() for file in files_included_by(recipe, root)}
+    copies = {file: text.removeprefix(codecs.BOM_UTF8) for file, text in originals.items()}
+    main = copies[recipe.file]
+    version = re.search(rb"(?m)^[ \t]*#[ \t]*version.*\n", main)
+    if recipe.language == "glsl" and version and len(copies) > 1 and not re.search(rb"GL_\w+include", main):
+        before, after = main[: version.end()], main[version.end() :]
+        added = b"#extension GL_GOOGLE_include_directive : enable\n#line %d\n" % (before.count(b"\n") + 1)
+        copies[recipe.file] = before + added + after
+    return copies if copies != originals else {}
