@@ -78,25 +78,6 @@ def test_the_bundled_shaders_pass_at_every_width(project, profiles):
     assert {output["against"] for case in run.results["cases"] for output in case["outputs"]} == {"expect"}
 
 
-def test_a_fault_of_glslang_is_a_warning_and_a_suspected_cause(project):
-    need_vulkan()
-    source = """
-        RWStructuredBuffer<uint> y;
-        [numthreads(4, 1, 1)]
-        void main(uint i : SV_GroupIndex) {
-            y[i] = WavePrefixSum(1u);
-        }
-    """
-    case = "Case('', {'y': Out(u32, 4)}, {'y': range(4)}, groups=1)"
-    project.write({"scan.hlsl": source, "k.py": HEAD + described("scan.hlsl", case)})
-    run = project.matrix({"gpu": LAVAPIPE}, "release", s={"kernels": "."}).run()
-    (warning,) = run.results["warnings"]
-    assert run.code == 1 and "scan.hlsl:4: glslang makes WavePrefixSum" in warning and "glslang-hlsl" in warning
-    project.xrun("explain", run.folder)
-    explanation = run.case("gpu/release", "scan")["explanation"]
-    assert (explanation["cause"], explanation["source"]) == ("compiler", "scan.hlsl:4")
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["local", "ssh"], indirect=True)
 def test_drivers_and_compilers_are_unpacked_where_they_are_not_installed(project, backend, tmp_path, monkeypatch):

@@ -26,7 +26,7 @@ _SYSTEM_INPUT = re.compile(r"^(trace: |\()?/(usr/lib|lib)|/cc\w{6}[.\w]*\.o$")
 """Matches the lines of a linker's trace that name the distribution's files or GCC's temporary files."""
 _LINK_PAIRS = 'while [ $# != 0 ]; do ln -f "$1" "$2" 2>/dev/null || cp "$1" "$2" || exit; shift 2; done'
 _FIRST_ERROR = re.compile(
-    r"(?im)^.*(\berror\b[: ]|undefined reference|multiple definition|cannot find|attempted static|^\w+Error: ).*$"
+    r"(?im)^.*(\berror\b[:\[ ]|undefined reference|multiple definition|cannot find|attempted static|^\w+Error: ).*$"
 )
 
 

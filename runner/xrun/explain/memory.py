@@ -9,6 +9,7 @@ from xrun.explain.sanitizers import MEMORY_CAUSES, bad_accesses
 from xrun.explain.trials import cured_by
 from xrun.languages import FORTRAN
 from xrun.matrix.cells import Cell
+from xrun.phrases import plural
 from xrun.record.model import Status
 
 _FORTRAN_FILLINGS = {
@@ -77,8 +78,7 @@ def unwritten_outputs(q: Inquiry) -> Evidence:
     unwritten = next((each for each in outputs if each.unwritten), None)
     if unwritten is None or q.case.status is not Status.DIFFERS:
         return Evidence(Weight.RULED_OUT, "every element was written")
-    detail = (
-        f"{unwritten.unwritten:,} elements of '{unwritten.name}' keep whatever the buffer is filled with beforehand"
-    )
+    elements, verb = plural(unwritten.unwritten, "element"), "keeps" if unwritten.unwritten == 1 else "keep"
+    detail = f"{elements} of '{unwritten.name}' {verb} whatever the buffer is filled with beforehand"
     whole = all(each.unwritten == each.mismatched for each in outputs)
     return Evidence(Weight.CONFIRMED if whole else Weight.SUPPORTS, detail)

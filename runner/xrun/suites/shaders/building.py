@@ -76,6 +76,8 @@ def compile_shaders(
 def _blamed(failure: Unbuilt) -> XrunError:
     if re.match(r"error: (line )?\d+: Invalid (opcode|[\w ]+ operand): \d", str(failure)):
         return Unavailable(f"SPIRV-Tools cannot read the shader ({failure}). Put a newer release of them on PATH.")
+    if place := re.search(rf"{re.escape(str(failure))}\n +--> (\S+)", failure.log):  # Slang gives it on the next line
+        return Unbuilt(f"{place[1]}: {failure}", failure.log)
     return failure
 
 

@@ -89,11 +89,17 @@ class Compilation:
             options += ["-D", "--target-env", "vulkan1.1", *(_BY_REGISTER_CLASS if self.by_register_class else ())]
         else:
             options += ["--target-env", "vulkan1.2", "--source-entrypoint", "main"]
-        # glslang prints errors to stdout, and at most warns of a missing entry point.
-        missing = shlex.quote(f"error: {recipe.file} has no function '{recipe.entry}', which `entry` names")
+        # glslang prints errors to stdout. It may succeed without the entry point, or leave out what it cannot compile.
+        complaints = {
+            "Entry point not found": f"error: {recipe.file} has no function '{recipe.entry}', which `entry` names",
+            "^Missing functionality": f"error: {recipe.file} has an operation that glslang would leave out",
+        }
         return [
             f'{self._words(options)} {shlex.quote(self._source)} -o "$OUT" >"$OUT.log" || rm -f "$OUT"',
-            f'if grep -q "Entry point not found" "$OUT.log"; then echo {missing} >&2; false; fi',
+            *(
+                f'! grep -q "{pattern}" "$OUT.log" || {{ echo {shlex.quote(message)} >&2; rm -f "$OUT"; }}'
+                for pattern, message in complaints.items()
+            ),
             '[ -f "$OUT" ] || { cat "$OUT.log" >&2; false; }',
         ]
 

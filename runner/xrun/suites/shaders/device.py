@@ -75,7 +75,7 @@ class Device:
 
     def way_to(self, need: str) -> Way | None:
         """How it provides a capability or an extension of SPIR-V. Vulkan's core comes before an extension."""
-        offered = filter(self._offers, self.registry.ways.get(need, ()))
+        offered = filter(self._offers, self.registry.ways_to(need))
         return min(offered, key=lambda way: bool(way.extensions), default=None)
 
     def features_shown(self) -> list[str]:
@@ -97,7 +97,9 @@ class Device:
 
     def why_unfit(self, module: Module, entry: str) -> str:
         """Why it cannot run a shader. That is empty if it can."""
-        lacking = [self._name_of(need) for need in _needs(module) if not self.way_to(need)]
+        if unknown := [need for need in _needs(module) if not self.registry.ways_to(need)]:
+            return f"needs SPIR-V's {unknown[0]}, for which the installed Vulkan headers know of no feature"
+        lacking = [self.registry.ways_to(need)[0].name for need in _needs(module) if not self.way_to(need)]
         if module.version >= (1, 6) and self.version < (1, 3):
             lacking.append("Vulkan 1.3")
         if lacking:
@@ -117,10 +119,6 @@ class Device:
             if number > self.numbers[name]:
                 return f"needs a {name} of {number:,}, and this device has {self.numbers[name]:,}"
         return ""
-
-    def _name_of(self, need: str) -> str:
-        ways = self.registry.ways.get(need)
-        return ways[0].name if ways else f"SPIR-V's {need}"
 
 
 def _needs(module: Module) -> Iterator[str]:

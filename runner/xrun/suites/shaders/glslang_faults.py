@@ -1,23 +1,58 @@
-"""What glslang's HLSL front end is known to compile wrongly, without a message."""
+"""What glslang's HLSL front end is known to compile wrongly without a message."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from xrun.record.model import grouped
-from xrun.suites.shaders.spirv import Module
+from xrun.suites.shaders.spirv import Instruction, Module
+from xrun.suites.shaders.types import Number, kinds_of_numbers, type_of
+
+
+def _includes_own_lane(module: Module, each: Instruction) -> bool:
+    return "InclusiveScan" in each.operands and not each.op.endswith("BitCount")
+
+
+def _reads_second_copy(built_in: str) -> Callable[[Module, Instruction], bool]:
+    def reads(module: Module, each: Instruction) -> bool:
+        if each.op != "Load" or module.decorations(each.operands[1]).get("BuiltIn") != built_in:
+            return False
+        copies = (each.id for each in module.all("Variable") if module.decorations(each.id).get("BuiltIn") == built_in)
+        return each.operands[1] != next(copies)
+
+    return reads
+
+
+def _selects_wave_result(module: Module, each: Instruction) -> bool:
+    choices = each.operands[2:] if each.op == "Select" else ()
+    return any(module.by_id[choice].op.startswith("GroupNonUniform") for choice in choices)
+
+
+def _narrows_doubles(module: Module, each: Instruction) -> bool:
+    """Whether it widens the result of an intrinsic whose argument was narrowed from a double."""
+
+    def is_double(value: Instruction) -> bool:
+        return kinds_of_numbers(type_of(module, value.operands[0])) == {Number("float", 8)}
+
+    if each.op != "FConvert" or not is_double(each) or (call := module.by_id[each.operands[1]]).op != "ExtInst":
+        return False
+    arguments = (module.by_id[argument] for argument in call.operands[3:])
+    return any(argument.op == "FConvert" and is_double(module.by_id[argument.operands[1]]) for argument in arguments)
+
+
+_COPIED = "declares a built-in again for each block that calls {}, and some drivers fill only one of them"
+_FAULTS = (
+    (_includes_own_lane, "makes WavePrefixSum and WavePrefixProduct include the lane's own value"),
+    (_reads_second_copy("SubgroupSize"), _COPIED.format("WaveGetLaneCount")),
+    (_reads_second_copy("SubgroupLocalInvocationId"), _COPIED.format("WaveGetLaneIndex")),
+    (
+        _selects_wave_result,
+        "runs a wave intrinsic inside ?: on all lanes, where HLSL 2021 runs it on those that choose it",
+    ),
+    (_narrows_doubles, "computes intrinsics such as min, max and clamp in float, even for doubles"),
+)
 
 
 def faults_in(module: Module, entry: str) -> Iterator[tuple[str, str]]:
-    """The place and a description of each fault in an unoptimised module that glslang has made from HLSL."""
+    """The first place and a description of each fault in an unoptimised module."""
     reached = list(module.reached_from(entry))
-    for each in reached:
-        if "InclusiveScan" in each.operands and not each.op.endswith("BitCount"):
-            yield each.place, "glslang makes WavePrefixSum and WavePrefixProduct include the lane's own value"
-            break
-    loads = [each for each in reached if each.op == "Load"]
-    by_meaning = grouped(loads, lambda each: module.decorations(each.operands[1]).get("BuiltIn"))
-    for name, function in (("SubgroupSize", "WaveGetLaneCount"), ("SubgroupLocalInvocationId", "WaveGetLaneIndex")):
-        if len({each.operands[1] for each in by_meaning.get(name, ())}) > 1:
-            yield (
-                by_meaning[name][1].place,
-                f"glslang declares a built-in again for each call of {function}, which gives garbage on some drivers",
-            )
+    for shows_in, fault in _FAULTS:
+        if found := next((each for each in reached if shows_in(module, each)), None):
+            yield found.place, f"glslang {fault}"

@@ -44,6 +44,11 @@ class Registry:
     depends_on: dict[str, list[str]]
     """The extensions that an extension may need."""
 
+    def ways_to(self, need: str) -> list[Way]:
+        """A capability loses its suffix when it joins the core, and the tools may be older or newer than that."""
+        stem = re.sub("(KHR|EXT)$", "", need)
+        return next((self.ways[name] for name in (need, stem, f"{stem}KHR", f"{stem}EXT") if name in self.ways), [])
+
 
 def _version(text: str) -> tuple[int, int] | None:
     found = re.search(r"VERSION_(\d)_(\d)", text)
