@@ -78,13 +78,13 @@ def test_a_lone_device_with_nothing_to_compare_is_not_green(mixed):
 
 @pytest.mark.slow
 def test_shards_and_known_findings(mixed):
-    project = mixed({**WAVES, "host": None})
+    project = mixed({"wave": {"vulkan": "lavapipe", "subgroup": [4, 8, 16]}, "host": None})
     whole, parts = project.run(), [project.out.with_name(f"shard{n}") for n in (1, 2)]
     for number, out in enumerate(parts, 1):
         project.run("--shard", f"{number}/2", out=out)
     merged = project.finish(project.start("merge", *parts, "--out", out := project.out.with_name("merged")), out)
     assert (merged.code, merged.digests) == (1, whole.digests), merged
-    known = "known: [{case: biased, reason: planted}, {target: wave-8, case: lanes, reason: planted}]"
+    known = "known: [{case: biased, reason: planted}, {cell: wave-8/*, case: lanes, reason: planted}]"
     project.write({"matrix.yaml": f"targets: {WAVES}\nprofiles: release\nsuites: {{s: {{kernels: .}}}}\n{known}"})
     assert project.run().code == 0
 
