@@ -140,7 +140,7 @@ def _run(
     }
     if len(plans) == len(matrix.suites):
         _check_paths(matrix, plans.values())
-    notes = list(notes_on_what_cannot_run(matrix, plans))
+    notes = list(notes_on_what_cannot_run(matrix, plans, selection))
     plans = {name: plan.for_cells(selection.asked_for(selected_cells[name])) for name, plan in plans.items()}
     try:
         planned = schedule(matrix, plans, selection)

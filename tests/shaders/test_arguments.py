@@ -14,6 +14,8 @@ ONE = "Case('', {'y': Out(f32, 1)}, {'y': 7}, groups=1)"
 PUSHED = Y + "layout(push_constant) uniform P { uint n; float scale; };"
 SIZED = Y + "layout(local_size_x_id = 0) in; layout(constant_id = 0) const uint SIZE = 32;"
 VECTORS = "layout(binding = 0) readonly buffer X { vec3 x[]; }; layout(binding = 1) buffer Y { float y[]; };"
+PAIRS = "struct Pair { int a; int b[2]; }; layout(binding = 0) buffer Y { Pair y[]; };"
+WORD, TWO_WORDS = (f"Case('', {{'y': InOut(np.zeros({n}, np.int32))}}, groups=1)" for n in (1, 2))
 
 
 def case(arguments, expected=7):
@@ -99,7 +101,39 @@ RIGHT = {
         ONE,
         "",
     ),
+    "included_twice.hlsl": (
+        hlsl(
+            '#include <once.hlsli>\n#include "once.hlsli"\n#include "../outside.h"\nRWBuffer<float> y;',
+            "y[0] = six() + ONE;",
+        ),
+        ONE,
+        "include_dirs='include'",
+    ),
+    "flags_of_the_suite.comp": (glsl("y[0] = SEVEN * SPACED;", Y + '#include "seven.glsl"'), ONE, ""),
+    "infinite.comp": (
+        glsl("y[0] = K;", Y + "layout(constant_id = 0) const float K = 1;"),
+        case("y=Out(f32, 1)", "-np.inf"),
+        "constants={'K': -np.inf}",
+    ),
+    "sized.comp": (
+        glsl(
+            "y[0] = c[1];",
+            Y + "layout(constant_id = 0) const int N = 3; layout(push_constant) uniform P { float c[N - 1]; };",
+        ),
+        case("y=Out(f32, 1), a=0, b=7, c=0"),
+        "constants={'N': 4}",
+    ),
+    "second_entry.hlsl": (
+        hlsl(
+            "Buffer<float> x : register(t0); Buffer<float> z : register(t1); RWBuffer<float> y : register(u0);",
+            "y[0] = z[0];",
+        ),
+        case("x=None, z=f32([7]), y=Out(f32, 1)"),
+        "",
+    ),
     "compiled.spv": ("", ONE, ""),
+    "for_debuggers.spv": ("", ONE, ""),
+    "linked.spv": ("", ONE, "entry='second'"),
     "from_a_newer_language.spv": ("", ONE, ""),
 }
 
@@ -129,6 +163,36 @@ WRONG = {
 }
 OTHER = {
     "no_entry.hlsl": (hlsl("RWBuffer<float> y;", "y[0] = 7;", "CSMain"), ONE, "", "unbuilt", "has no function 'main'"),
+    "no_header.hlsl": (hlsl('#include "absent.h"', ""), ONE, "", "unbuilt", "header name: absent.h"),
+    "shared.comp": (
+        glsl("s[0] = 7; y[0] = s[0];", Y + "layout(constant_id = 0) const int N = 1; shared float s[4 * N];"),
+        *(ONE, "constants={'N': 100000}", "skipped", "maxComputeSharedMemorySize of 1,600,000"),
+    ),
+    "atomic.comp": (
+        glsl("atomicAdd(y[1], 1);", Y.replace("float", "int")),
+        WORD,
+        "",
+        "failed",
+        ":6: read or wrote past",
+    ),
+    "stored.comp": (
+        glsl("y[0] = Pair(1, int[](2, 3));", PAIRS),
+        TWO_WORDS,
+        "",
+        "failed",
+        "wrote past the end of 'y' (element 2",
+    ),
+    "loaded.comp": (
+        glsl("Pair p = y[0]; y[0].a = p.a;", PAIRS),
+        TWO_WORDS,
+        "",
+        "failed",
+        "read past the end of 'y' (element 2",
+    ),
+    "guarded.hlsl": (
+        hlsl("RWStructuredBuffer<int> y;", "y[0] = y[0] == 1 ? y[1] : 0;"),
+        *(WORD, "", "failed", "glslang evaluates both sides of ?:"),
+    ),
     "garbage.spv": ("not SPIR-V at all", ONE, "", "unbuilt", "SPIR-V"),
     "wide.comp": (glsl("y[0] = 7;", size=64).replace("64", "64, local_size_y = 64"), ONE, "", "skipped", "of 4,096"),
     "many.comp": (glsl("y[0] = 7;"), ONE.replace("groups=1", "groups=(1, 70000)"), "", "skipped", "Count[1] of 70,000"),
@@ -143,12 +207,19 @@ def run(tmp_path_factory):
     for name, (text, *_) in shaders.items():
         (project.folder / name).write_bytes(text.encode())
     project.write({"k.py": HEAD + "".join(described(name, *row[1:3]) for name, row in shaders.items())})
-    project.write({"include/seven.glsl": "#define SEVEN 7\n", "source.comp": glsl("y[0] = 7;")})
-    subprocess.run(["glslangValidator", "-V", "source.comp", "-o", "compiled.spv"], cwd=project.folder, timeout=60)
+    project.write({"include/seven.glsl": "#define SEVEN 7\n", "source.comp": glsl("y[gl_GlobalInvocationID.x] = 7;")})
+    project.write({"include/once.hlsli": "#pragma once\nint six() { return 6; }", "../outside.h": "#define ONE 1\n"})
+    script = """
+        glslangValidator -V source.comp -o compiled.spv
+        glslangValidator -V -gVS source.comp -o for_debuggers.spv
+        glslangValidator -V source.comp -e second --source-entrypoint main -o second.spv
+        spirv-link compiled.spv second.spv -o linked.spv
+    """
+    subprocess.run(["sh", "-ec", script], cwd=project.folder, check=True, timeout=60)
     compiled, source = (project.folder / "compiled.spv").read_bytes(), bytes.fromhex("03000300")
     assert compiled.count(source + b"\2") == 1
     (project.folder / "from_a_newer_language.spv").write_bytes(compiled.replace(source + b"\2", source + b"\x63"))
-    return project.matrix({"gpu": LAVAPIPE}, "debug", s={"kernels": "."}).run()
+    return project.matrix({"gpu": LAVAPIPE}, "debug", s={"kernels": ".", "flags": "-D SPACED=1 -I include"}).run()
 
 
 @pytest.mark.parametrize("name", RIGHT)

@@ -38,6 +38,8 @@ def print_cells(path: Path, *, as_json: bool) -> None:
         how = f"QEMU, {cell.cpu}" if cell.cpu else shlex.join(cell.target.emulator) or "natively"
         if cell.is_vulkan:
             how = f"Vulkan, {cell.target.vulkan}" + (f", {cell.target.subgroup} lanes" if cell.target.subgroup else "")
+        elif not matrix.has_cpu_target:
+            how += ", only for a shader's `reference`"
         runs = f"{how} on {cell.host}" if cell.host else how
         name = f"{cell.name} (reference)" if cell.name in matrix.reference_names else cell.name
         flags = shlex.join([*cell.target.flags, *cell.profile.flags])

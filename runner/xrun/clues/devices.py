@@ -18,7 +18,9 @@ def device_differences(bad: Cells, good: Cells) -> Iterator[tuple[str, str]]:
         if {cell.profile for cell in bad}.isdisjoint(cell.profile for cell in same_target):
             passing = joined(cell.profile for cell in same_target)
             if all(cell.assertions for cell in bad) and not any(cell.assertions for cell in same_target):
-                yield "unknown", f"only under the validation layer; without it, in {passing}, nothing shows"
+                unoptimised = not any(cell.optimised for cell in bad) and all(cell.optimised for cell in same_target)
+                how = "unoptimised and under the validation layer" if unoptimised else "under the validation layer"
+                yield "unknown", f"only {how}; in {passing}, nothing shows"
             else:
                 yield "unknown", f"only in {joined(cell.profile for cell in bad)}; it passes in {passing}"
         return

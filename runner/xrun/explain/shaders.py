@@ -11,6 +11,7 @@ from xrun.explain.trials import cured_by
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import SOFTWARE_DRIVERS
 from xrun.phrases import joined, some_of
+from xrun.record.model import Status
 from xrun.suites.programs import ShaderProgram
 
 _LAVAPIPE_WIDTHS = (4, 8, 16)
@@ -141,6 +142,8 @@ def other_driver(q: Inquiry) -> Evidence:
     for rerun in filter(q.passes, reruns):
         detail = f"the same shader fails on {driver}, and passes on {rerun.facts.traits['driver']}"
         caveat = "Either the driver is wrong, or the shader relies on what Vulkan leaves open"
+        if q.case.status is Status.TIMEOUT and "loop_limit" in q.facts.traits:
+            caveat = f"{driver} stops loops after {int(q.facts.traits['loop_limit']):,} turns, and this one needs more"
         if _lanes(rerun) == own:
             return Evidence(Weight.CONFIRMED, f"{detail}, both with {own} lanes. {caveat}")
         if (narrow := q.attempt(q.cell.with_target(subgroup=_lanes(rerun)))) and q.fails_alike(narrow):

@@ -56,10 +56,10 @@ def _matrix_warnings(matrix: Matrix) -> Iterator[RaisedWarning]:
             )
 
 
-def notes_on_what_cannot_run(matrix: Matrix, plans: dict[str, Plan]) -> Iterator[str]:
+def notes_on_what_cannot_run(matrix: Matrix, plans: dict[str, Plan], selection: Selection) -> Iterator[str]:
     """Name the kernels that the matrix has no target for. `plans` still have all their cases."""
     for name, plan in plans.items():
-        if note := plan.why_left_out(Selection().asked_for(matrix.cells_of(name))):
+        if note := plan.why_left_out(selection.asked_for(matrix.cells_of(name))):
             yield f"{name}: {note}"
 
 

@@ -4,18 +4,17 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from xrun.build.steps import Build, Made, Step, install
 from xrun.cache import digest, key
 from xrun.errors import Mistake, Unavailable, Unbuilt, XrunError
 from xrun.session import Session
 from xrun.suites.shaders.compilers import Compilation
+from xrun.suites.shaders.constants import constant_values
 from xrun.suites.shaders.interface import Interface, has_shared_bindings, interface_of
 from xrun.suites.shaders.spirv import Module
 from xrun.toolchains.setup import CellSetup
-
-WATCH_LOOPS = Path(__file__).with_name("watch_loops.awk")
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ def compile_shaders(
 
     def make(scripts: dict[int, list[str]]) -> dict[int, tuple[Made, Module]]:
         """Run scripts, and return the modules of those that succeed."""
-        steps = [_step(build, lines, chosen[index].copies, writes) for index, lines in scripts.items()]
+        steps = [_step(build, chosen[index], lines, watch=watch) for index, lines in scripts.items()]
         modules = {}
         for index, made in zip(scripts, build.make(steps), strict=True):
             if isinstance(made, Unbuilt):
@@ -47,13 +46,12 @@ def compile_shaders(
         return modules
 
     results: dict[int, Compiled | XrunError] = {}
-    watch_script, writes = build.generated("watch_loops", ".awk", WATCH_LOOPS.read_bytes())
     chosen = dict(enumerate(compilations))
     first = make({index: each.unoptimised() for index, each in chosen.items()})
     again = {
         index: replace(chosen[index], by_register_class=True)
         for index, (_, module) in first.items()
-        if chosen[index].is_hlsl_by_glslang and has_shared_bindings(module, chosen[index].recipe.entry)
+        if _needs_shifts(chosen[index], module)
     }
     chosen |= again
     first |= make({index: each.unoptimised() for index, each in again.items()})
@@ -61,9 +59,10 @@ def compile_shaders(
     for index, (made, module) in first.items():
         each = chosen[index]
         try:
-            interfaces[index] = interface_of(module, each.recipe.entry, has_aliases=not each.is_hlsl_by_glslang)
-            finishing = each.finished(module, shlex.quote(watch_script) if watch else "")
-            scripts[index] = [f"IN={shlex.quote(str(made.path))}", *finishing]
+            module = module.specialised(constant_values(each.recipe, module))
+            types, has_aliases = each.sources.buffer_types, not each.is_hlsl_by_glslang
+            interfaces[index] = interface_of(module, each.recipe.entry, types, has_aliases=has_aliases)
+            scripts[index] = [f"IN={shlex.quote(str(made.path))}", *each.finished(module, watch=watch)]
         except Mistake as mistake:
             results.setdefault(index, Mistake(f"{each.recipe.file}: {mistake}"))
     final = make({index: lines for index, lines in scripts.items() if index not in results})
@@ -71,6 +70,13 @@ def compile_shaders(
     for (index, (_, module)), path in zip(final.items(), paths, strict=True):
         results[index] = Compiled(chosen[index], first[index][1], interfaces[index], module, path)
     return [results[index] for index in chosen]
+
+
+def _needs_shifts(compilation: Compilation, module: Module) -> bool:
+    """Whether HLSL's registers collide although the text did not show it, as when macros name them."""
+    recipe = compilation.recipe
+    is_hlsl = recipe.language in ("hlsl", "slang") and recipe.entry in module.entry_points()
+    return is_hlsl and not compilation.by_register_class and has_shared_bindings(module, recipe.entry)
 
 
 def _blamed(failure: Unbuilt) -> XrunError:
@@ -81,13 +87,19 @@ def _blamed(failure: Unbuilt) -> XrunError:
     return failure
 
 
-def _step(build: Build, lines: list[str], copies: Mapping[str, bytes], writes: Mapping[str, bytes]) -> Step:
-    if copies:
-        folder = f"copies-{key([(name, digest(text)) for name, text in copies.items()])[:16]}"
-        lines = [f"cd {shlex.quote(str(build.folder / folder))}", *lines]
-        writes = {**writes, **{f"{folder}/{name}": text for name, text in copies.items()}}
-    # `Build` adds `-o FILE` to the command.
-    return Step(("sh", "-ec", "\n".join(['OUT="$2"', *lines]), "sh"), writes=writes, is_c_compiler=False)
+def _step(build: Build, compilation: Compilation, lines: list[str], *, watch: bool) -> Step:
+    writes: dict[str, bytes] = {}
+
+    def folder_with(files: Mapping[str, bytes]) -> str:
+        folder = f"files-{key([(name, digest(text)) for name, text in files.items()])[:16]}"
+        writes.update({f"{folder}/{name}": text for name, text in files.items()})
+        return shlex.quote(str(build.folder / folder))
+
+    scripts = folder_with({path.name: path.read_bytes() for path in compilation.awk_scripts(watch=watch)})
+    start = [f'OUT="$2" TREE="$PWD" AWK={scripts}']  # `Build` adds `-o FILE` to the command
+    if compilation.copies:
+        start.append(f"cd {folder_with(compilation.copies)}")
+    return Step(("sh", "-ec", "\n".join([*start, *lines]), "sh"), writes=writes, is_c_compiler=False)
 
 
 def _module(setup: CellSetup, made: Made) -> Module:

@@ -1,5 +1,7 @@
 """Checks a description's `constants` against the specialisation constants that the shader declares."""
 
+import math
+
 from xrun.errors import Mistake, did_you_mean
 from xrun.record.model import grouped
 from xrun.suites.arrays.numbers import number_fits
@@ -7,8 +9,8 @@ from xrun.suites.shaders.model import Recipe
 from xrun.suites.shaders.spirv import Instruction, Module
 
 
-def constant_values(recipe: Recipe, module: Module) -> str:
-    """The values as spirv-opt takes them."""
+def constant_values(recipe: Recipe, module: Module) -> dict[int, str]:
+    """The values by their numbers, written as spirv-opt takes them."""
     declared = (each for each in module.instructions if each.id and "SpecId" in module.decorations(each.id))
     by_number = grouped(declared, lambda each: int(module.decorations(each.id)["SpecId"]))
     names: dict[str | int, int] = {
@@ -31,7 +33,7 @@ def constant_values(recipe: Recipe, module: Module) -> str:
                 f"its specialisation constant {label!r} has two defaults, {' and '.join(defaults)}, "
                 "so `constants` must give it a value"
             )
-    return " ".join(f"{number}:{text}" for number, text in values.items())
+    return values
 
 
 def _as_text(value: bool | int | float, kind: Instruction) -> str:
@@ -39,6 +41,10 @@ def _as_text(value: bool | int | float, kind: Instruction) -> str:
     if kind.op == "TypeBool":
         return str(bool(value)).lower() if value in (0, 1) else ""
     if kind.op == "TypeFloat":
+        if not math.isfinite(value):
+            # spirv-opt silently ignores "inf" and "nan". It takes them with an exponent that is one too large.
+            exponent = {"16": 16, "32": 128, "64": 1024}[kind.operands[0]]
+            return f"{'-' if value < 0 else ''}0x1{'.8' if math.isnan(value) else ''}p+{exponent}"
         return repr(float(value)) if number_fits(value, "float", int(kind.operands[0]) // 8) else ""
     family = "signed" if kind.operands[1] == "1" else "unsigned"
     return str(int(value)) if number_fits(value, family, int(kind.operands[0]) // 8) else ""

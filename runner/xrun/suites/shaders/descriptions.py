@@ -15,7 +15,6 @@ from xrun.matrix.model import SHADER_COMPILERS
 from xrun.suites.arrays.model import mistake_at
 from xrun.suites.arrays.options import Options, texts
 from xrun.suites.shaders.model import LANGUAGE_OF, Recipe, Shader
-from xrun.suites.shaders.sources import byte_address_buffers
 
 
 def checked_shader(declaration: Declaration, tree: Tree) -> Shader:
@@ -39,8 +38,7 @@ def checked_shader(declaration: Declaration, tree: Tree) -> Shader:
             flags=_flags(options["flags"]),
             constants=_constants(options["constants"] or {}),
         )
-        raw, untyped = texts(options["raw"], "raw"), byte_address_buffers(recipe, tree.root)
-        return Shader(name=options.name, place=options.place, recipe=recipe, raw=raw, untyped=untyped)
+        return Shader(name=options.name, place=options.place, recipe=recipe, raw=texts(options["raw"], "raw"))
 
 
 def check_cases(shader: Shader) -> None:

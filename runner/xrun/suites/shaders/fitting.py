@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from xrun.compare.types import TYPES, ElementType
@@ -51,7 +51,7 @@ def layouts_of(shader: Shader, interface: Interface, cases: Sequence[ArrayCase])
         signature = tuple((each.name, each.role, each.dtype) for each in case.arguments)
         try:
             if signature not in by_signature:
-                by_signature[signature] = _layout(shader, interface, case)
+                by_signature[signature] = _layout(shader, interface, case, case.arguments)
             layout = layouts[case.name] = by_signature[signature]
             for argument, binding in zip(arrays_of(case), layout.arrays, strict=True):
                 if binding and (problem := _array_problem(shader, argument, binding)):
@@ -81,10 +81,18 @@ def _choices(interface: Interface) -> Iterator[tuple[list[Binding], list[Slot]]]
                 yield arrays, scalars
 
 
-def _layout(shader: Shader, interface: Interface, case: ArrayCase) -> Layout:
+def _layout(shader: Shader, interface: Interface, case: ArrayCase, positions: Sequence[Argument]) -> Layout:
+    """`positions` has the arguments as the case passes them."""
     arrays, scalars = arrays_of(case), [each for each in case.arguments if each.role is Role.SCALAR]
     choices = list(_choices(interface))
     fitting = [each for each in choices if (len(each[0]), len(each[1])) == (len(arrays), len(scalars))]
+    given = [each for each in arrays if each.role is not Role.NULL]
+    if not fitting and len(given) < len(arrays):
+        # Slang leaves no trace of an unused buffer, so there may be no binding to match a None.
+        without_none = replace(case, arguments=tuple(each for each in case.arguments if each.role is not Role.NULL))
+        layout = _layout(shader, interface, without_none, positions)
+        bound = dict(zip(given, layout.arrays, strict=True))
+        return replace(layout, arrays=tuple(map(bound.get, arrays)))
     bindings, slots = (fitting or choices)[0]
     if not fitting:
         takes = _counts([f"{each.name or '?'} at {each.number}" for each in bindings], [each.name for each in slots])
@@ -96,9 +104,9 @@ def _layout(shader: Shader, interface: Interface, case: ArrayCase) -> Layout:
         if argument.role is Role.NULL and binding.is_used:
             raise Mistake(f"argument '{argument.name}' of {case.name} is None, but the shader uses {binding}")
     for argument, slot in zip(scalars, slots, strict=True):
-        _check_scalar(shader, case.arguments.index(argument), slot)
-    bound = (None if argument.role is Role.NULL else each for argument, each in zip(arrays, bindings, strict=True))
-    return Layout(tuple(bound), tuple(slots))
+        _check_scalar(shader, positions.index(argument), slot)
+    pairs = zip(arrays, bindings, strict=True)
+    return Layout(tuple(None if argument.role is Role.NULL else each for argument, each in pairs), tuple(slots))
 
 
 def _counts(arrays: list[str], scalars: list[str]) -> str:
@@ -148,7 +156,7 @@ def _array_problem(shader: Shader, argument: Argument, binding: Binding) -> str:
     if not argument.size and binding.descriptor in (Descriptor.UNIFORM_TEXELS, Descriptor.STORAGE_TEXELS):
         return f"is empty, which the typed buffer at {binding} cannot be"
     problems = [_type_problem(argument, view) for view in binding.views]
-    if argument.name in shader.raw or binding.name in shader.untyped or not all(problems):
+    if argument.name in shader.raw or not all(problems):
         return ""
     return f"{problems[0].replace('{}', str(binding))}. To pass its bytes as they are, name it in `raw`."
 

@@ -1,5 +1,7 @@
 """What a shader declares, and so what its cases must pass."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -96,14 +98,18 @@ def has_shared_bindings(module: Module, entry: str) -> bool:
     return len(set(places)) < len(places)
 
 
-def interface_of(module: Module, entry: str, *, has_aliases: bool) -> Interface:
-    """Without `has_aliases`, an unused buffer is left out if its binding is taken: glslang gives all of those 0."""
+def interface_of(module: Module, entry: str, hlsl_types: Mapping[str, str], *, has_aliases: bool) -> Interface:
+    """`hlsl_types` is `Sources.buffer_types`.
+
+    Without `has_aliases`, an unused buffer is left out if its binding is taken. glslang gives it binding 0 if it has no
+    register.
+    """
     entry_point(module, entry)
     used = _ids_used(module, entry)
     found: list[tuple[int, int, Descriptor, View]] = []
     for variable in _variables(module, "Uniform", "StorageBuffer", "UniformConstant"):
         try:
-            found += _declared_by(module, variable, is_used=variable.id in used)
+            found += _declared_by(module, variable, hlsl_types, is_used=variable.id in used)
         except Mistake:
             if variable.id in used:
                 raise
@@ -120,7 +126,9 @@ def interface_of(module: Module, entry: str, *, has_aliases: bool) -> Interface:
     return Interface(tuple(bindings), push_constants, bool(blocks) and blocks[0].id in used)
 
 
-def _declared_by(module: Module, variable: Instruction, *, is_used: bool) -> list[tuple[int, int, Descriptor, View]]:
+def _declared_by(
+    module: Module, variable: Instruction, hlsl_types: Mapping[str, str], *, is_used: bool
+) -> list[tuple[int, int, Descriptor, View]]:
     decorations, declared = module.decorations(variable.id), module.by_id[_pointee(module, variable)]
     count: int | None = 1
     if declared.op in ("TypeArray", "TypeRuntimeArray"):
@@ -139,7 +147,7 @@ def _declared_by(module: Module, variable: Instruction, *, is_used: bool) -> lis
         descriptor, contents = Descriptor.STORAGE if is_storage else Descriptor.UNIFORM, type_of(module, declared.id)
     elif declared.op == "TypeImage" and declared.operands[1] == "Buffer":
         descriptor = Descriptor.STORAGE_TEXELS if declared.operands[5] == "2" else Descriptor.UNIFORM_TEXELS
-        contents = _texels(module, declared, name)
+        contents = _texels(module, declared, name, hlsl_types.get(name, ""))
     else:
         raise Mistake(f"{name} is a texture or a sampler, and xrun binds only buffers")
 
@@ -153,15 +161,16 @@ def _declared_by(module: Module, variable: Instruction, *, is_used: bool) -> lis
         is_used=is_used,
         is_read_only=descriptor in (Descriptor.UNIFORM, Descriptor.UNIFORM_TEXELS) or is_all("NonWritable"),
         is_write_only=is_all("NonReadable"),
-        is_raw="ByteAddressBuffer" in module.name(declared.id),
+        is_raw="ByteAddressBuffer" in hlsl_types.get(name, module.name(declared.id)),
     )
     return [(int(decorations.get("Binding", 0)), element, descriptor, view) for element in range(count)]
 
 
-def _texels(module: Module, image: Instruction, name: str) -> Repeated:
-    """The contents of a typed buffer. If it declares no format, a texel is taken to be one number."""
+def _texels(module: Module, image: Instruction, name: str, hlsl_type: str) -> Repeated:
+    """The contents of a typed buffer. If neither its format nor its type says more, a texel is one number."""
     number, format = type_of(module, image.operands[0]), image.operands[6]
-    width = 1 if format == "Unknown" else _TEXEL_WIDTHS.get(format.rstrip("fui"))
+    of_vector = re.search(r"(?:float|int)([234])>", hlsl_type)
+    width = int(of_vector[1] if of_vector else 1) if format == "Unknown" else _TEXEL_WIDTHS.get(format.rstrip("fui"))
     if not width or extent(number) != 4:
         raise Mistake(f"{name} has texels of the format {format}, and xrun binds only those of 32-bit numbers")
     return Repeated(Repeated(number, width, 4), None, 4 * width)

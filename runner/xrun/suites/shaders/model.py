@@ -34,5 +34,3 @@ class Shader(Callee):
     recipe: Recipe
     raw: tuple[str, ...] = ()
     """The arrays that are passed as bytes, whatever type the shader declares."""
-    untyped: tuple[str, ...] = ()
-    """The names of its ByteAddressBuffers, which hold values of any type. Most compilers leave no sign of that."""

@@ -24,6 +24,7 @@ from xrun.suites.shaders.device import Device
 from xrun.suites.shaders.fitting import layouts_of
 from xrun.suites.shaders.host import Host, features_env, host_for, shader_env
 from xrun.suites.shaders.model import Recipe, Shader
+from xrun.suites.shaders.sources import Sources
 from xrun.toolchains.setup import CellSetup
 from xrun.toolchains.tools import find_programs
 
@@ -110,7 +111,9 @@ def _measure(session: Session, cell: Cell, setup: CellSetup, host: Host, device:
         recipe = Recipe(file=source, defines=("CAN_ADD",) if device.way_to("GroupNonUniformArithmetic") else ())
         plain = replace(cell.with_target(flags=(), shader_compiler=("glslang",)), extra_flags=())
         plain = replace(plain, profile=plain.profile.model_copy(update={"flags": ()}))
-        (compiled,) = compile_shaders(session, setup, build, [Compilation(recipe, plain)], watch=False)
+        (compiled,) = compile_shaders(
+            session, setup, build, [Compilation(recipe, plain, Sources({source: _PROBE.read_bytes()}))], watch=False
+        )
     if isinstance(compiled, XrunError):
         raise Unavailable(f"the probe's shader does not compile: {compiled}")
     shader, inputs = Shader(name="probe", place="\0", recipe=recipe), io.BytesIO()

@@ -8,31 +8,28 @@ from xrun.suites.arrays.model import one_call
 from xrun.suites.arrays.plan import ArrayPlan
 from xrun.suites.arrays.reproducing import run_with_harness
 from xrun.suites.script import ReproScript, Setting, compiler
-from xrun.suites.shaders.building import WATCH_LOOPS
 from xrun.suites.shaders.fitting import layouts_of
 from xrun.suites.shaders.host import HOST, HOST_FLAGS, device_env, include_folder, libraries_of, library_env
 from xrun.suites.shaders.model import Shader
 from xrun.suites.shaders.running import compilation_of, compiled_for, env_for, probed_for
-from xrun.suites.shaders.sources import files_included_by
 
 
 def write_shader_script(script: ReproScript, plan: ArrayPlan, shader: Shader) -> None:
     context = script.context
-    session, cell, setup, root = context.session, context.job.cell, context.setup, plan.tree.root
+    session, cell, setup = context.session, context.job.cell, context.setup
     (compiled,) = compiled_for(context, [shader])
-    script.files |= {f"source/{name}": root / name for name in files_included_by(shader.recipe, root)}
     compilation = compilation_of(context, shader) if isinstance(compiled, XrunError) else compiled.compilation
-    script.files |= {f"source/{name}": text for name, text in compilation.copies.items()}
-    script.build += ['OUT="$WORK/written.spv"', *compilation.unoptimised()]
+    script.files |= {f"source/{name}": text for name, text in (compilation.copies or compilation.sources.files).items()}
+    script.build += ['OUT="$WORK/written.spv" TREE=. AWK=../..', *compilation.unoptimised()]
     if isinstance(compiled, XrunError):
         return
     probed = probed_for(context)
     script.build.append('IN="$OUT" OUT="$WORK/shader.spv"')
-    script.build += compilation.finished(compiled.written, f"../../{WATCH_LOOPS.name}" if probed.loop_limit else "")
+    script.build += compilation.finished(compiled.written, watch=bool(probed.loop_limit))
     script.build.append(
         f'{compiler(C)} ../../host.c -idirafter "$VULKAN_HEADERS" {shlex.join(HOST_FLAGS)} -o ../program'
     )
-    script.files |= {each.name: each for each in (HOST, *([WATCH_LOOPS] if probed.loop_limit else []))}
+    script.files |= {each.name: each for each in (HOST, *compilation.awk_scripts(watch=bool(probed.loop_limit)))}
     script.settings["VULKAN_HEADERS"] = Setting("/usr/include", str(include_folder(session, cell, setup)))
     here = (
         library_env(session, cell, setup.builder) if setup.runner is setup.builder or not setup.toolchain.prefix else {}

@@ -15,7 +15,7 @@ from xrun.suites.arrays.model import ArrayCase, mistake_at, one_call
 from xrun.suites.base import JobContext, Observation
 from xrun.suites.programs import ShaderProgram
 from xrun.suites.shaders.building import Compiled, compile_shaders
-from xrun.suites.shaders.compilers import Compilation
+from xrun.suites.shaders.compilers import Compilation, preprocessor_flags
 from xrun.suites.shaders.device import Device
 from xrun.suites.shaders.fitting import Layout, arrays_of, layouts_of
 from xrun.suites.shaders.glslang_faults import faults_in
@@ -23,7 +23,7 @@ from xrun.suites.shaders.host import shader_env
 from xrun.suites.shaders.interface import Descriptor
 from xrun.suites.shaders.model import Shader
 from xrun.suites.shaders.probing import Probed, probe_device
-from xrun.suites.shaders.sources import copies_for_glslang
+from xrun.suites.shaders.sources import read_sources
 from xrun.suites.shaders.validation import describe_report
 from xrun.suites.sources import note_compiled
 from xrun.warning_kinds import WarningKind
@@ -37,10 +37,11 @@ def probed_for(context: JobContext) -> Probed:
 
 
 def compilation_of(context: JobContext, shader: Shader) -> Compilation:
-    compilation = Compilation(shader.recipe, context.job.cell, context.suite.flags)
-    if compilation.compiler != "glslang":
-        return compilation
-    return replace(compilation, copies=copies_for_glslang(shader.recipe, context.job.plan.tree.root))
+    recipe, cell, flags = shader.recipe, context.job.cell, context.suite.flags
+    folders = [*recipe.include_dirs, *preprocessor_flags(cell, flags)[1]]
+    sources = read_sources(recipe, folders, context.job.plan.tree.root)
+    shifts = recipe.language in ("hlsl", "slang") and sources.registers_collide
+    return Compilation(recipe, cell, sources, flags, by_register_class=shifts)
 
 
 def compiled_for(context: JobContext, shaders: Sequence[Shader]) -> list[Compiled | XrunError]:
@@ -162,6 +163,5 @@ class _Batch(Batch):
                 "cuts them short. If they do end, run it on another driver."
             )
         elif result.exit_code == _INVALID:
-            describe_report(
-                result, self.compiled.module, dict(zip(arrays_of(one_call(case)), self.layout.arrays, strict=True))
-            )
+            arrays = dict(zip(arrays_of(one_call(case)), self.layout.arrays, strict=True))
+            describe_report(result, self.compiled, arrays)

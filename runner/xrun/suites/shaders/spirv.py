@@ -1,7 +1,9 @@
 """Reads a SPIR-V module from the text that `spirv-dis --raw-id` prints."""
 
+import copy
+import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +13,14 @@ _STRING = r'"(?:[^"\\]|\\.)*"'
 _INSTRUCTION = re.compile(rf'(?ms)^ *(?:(%\d+) = )?Op(\w+)((?:[^"\n]|{_STRING})*)')
 _DEBUG_INFORMATION = re.compile(r"Source\w*|String|(Member)?Name|ModuleProcessed|(No)?Line")
 _OPERAND = re.compile(rf"(?s){_STRING}|\S+")
+_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
+    "IAdd": operator.add,
+    "ISub": operator.sub,
+    "IMul": operator.mul,
+    **dict.fromkeys(("UDiv", "SDiv"), lambda a, b: a // b if b else 0),
+    "ShiftLeftLogical": lambda a, b: a << b % 64,
+    "ShiftRightLogical": lambda a, b: a >> b % 64,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +45,7 @@ class Module:
         self.version = (int(found[1]), int(found[2])) if found else (1, 0)
         self.instructions: list[Instruction] = []
         self.by_id: dict[str, Instruction] = {}
+        self._specialised: Mapping[int, str] = {}
         place = ""
         for result, op, rest in _INSTRUCTION.findall(text):
             operands = tuple(_OPERAND.findall(rest))
@@ -69,9 +80,25 @@ class Module:
         return self._decorations.get((id,) if member is None else (id, str(member)), {})
 
     def integer(self, id: str) -> int | None:
-        """The value of a constant, unless it is computed from specialisation constants."""
+        """The value of a constant. That is None if it takes more than arithmetic to compute it."""
         constant = self.by_id[id]
-        return int(constant.operands[1]) if constant.op in ("Constant", "SpecConstant") else None
+        if constant.op in ("Constant", "SpecConstant"):
+            return int(self._specialised.get(int(self.decorations(id).get("SpecId", -1)), constant.operands[1]))
+        if constant.op != "SpecConstantOp":
+            return None
+        operation, *operands = constant.operands[1:]
+        if operation == "CompositeExtract" and self.by_id[operands[0]].op.endswith("ConstantComposite"):
+            return self.integer(self.by_id[operands[0]].operands[1 + int(operands[1])])
+        if operation not in _ARITHMETIC:
+            return None
+        left, right = map(self.integer, operands)
+        return None if left is None or right is None else _ARITHMETIC[operation](left, right)
+
+    def specialised(self, values: Mapping[int, str]) -> "Module":
+        """The module with these values for its specialisation constants."""
+        module = copy.copy(self)
+        module._specialised = values
+        return module
 
     def entry_points(self) -> dict[str, str]:
         """The function of each compute entry point, by its name."""
@@ -123,7 +150,7 @@ class Module:
         return instruction
 
     def workgroup_size(self, entry: str) -> tuple[int, ...]:
-        """The size along each axis. One that is computed from specialisation constants counts as 1."""
+        """The size along each axis. One that `integer` cannot compute counts as 1."""
         for each in self.all("ConstantComposite") + self.all("SpecConstantComposite"):
             if self.decorations(each.id).get("BuiltIn") == "WorkgroupSize":
                 return tuple(self.integer(axis) or 1 for axis in each.operands[1:])

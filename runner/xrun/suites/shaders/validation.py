@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from xrun.compare.types import TYPES
 from xrun.record.model import CaseResult
 from xrun.suites.arrays.model import Argument
+from xrun.suites.shaders.building import Compiled
 from xrun.suites.shaders.interface import Binding
 from xrun.suites.shaders.spirv import Instruction, Module
 
@@ -20,15 +21,18 @@ _SIZE_AND_REACH = re.compile(
 )
 
 
-def describe_report(result: CaseResult, module: Module, arrays: Mapping[Argument, Binding | None]) -> None:
-    printed = result.printed
+def describe_report(result: CaseResult, compiled: Compiled, arrays: Mapping[Argument, Binding | None]) -> None:
+    printed, module = result.printed, compiled.module
     if not (report := _REPORT.search(printed)):
         return
     result.message = f"validation layer: {report[1][:400]}"
     if "out of bounds" not in report[1]:
         return
     numbered = dict(enumerate(module.without_debug_information()))
-    instruction = numbered.get(int(found[1])) if (found := _INDEX.search(printed)) else None
+    index = int(found[1]) if (found := _INDEX.search(printed)) else -1
+    instruction = numbered.get(index)
+    if instruction and instruction.id and all(instruction.id not in each.operands for each in numbered.values()):
+        instruction = numbered[index + 1] if _is_added(module, instruction, numbered[index + 1]) else instruction
     sizes = _SIZE_AND_REACH.search(printed)
     suspects = [(argument, binding) for argument, binding in arrays.items() if binding]
     if (number := _binding_number(printed, module, instruction)) is not None:
@@ -44,6 +48,15 @@ def describe_report(result: CaseResult, module: Module, arrays: Mapping[Argument
     place = f"{instruction.place}: " if instruction and instruction.place else ""
     result.buffer = argument.name
     result.message = f"{place}{verb} past the end of '{argument.name}'{reach}, says the validation layer"
+    on_line = {each.op for each in module.instructions if instruction and each.place == instruction.place}
+    if compiled.compilation.is_hlsl_by_glslang and verb == "read" and on_line & {"Select", "LogicalAnd", "LogicalOr"}:
+        result.message += ". glslang evaluates both sides of ?:, && and || in HLSL, so guard the read with an `if`"
+
+
+def _is_added(module: Module, load: Instruction, following: Instruction) -> bool:
+    """Whether a load whose result is unused is one that for_validation.awk has put in front of the real access."""
+    is_access = following.op.startswith(("Load", "Store", "Atomic"))
+    return is_access and module.variable_behind(load) == module.variable_behind(following)
 
 
 def _binding_number(printed: str, module: Module, instruction: Instruction | None) -> int | None:

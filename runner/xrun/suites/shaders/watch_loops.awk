@@ -1,4 +1,4 @@
-# Changes a shader, in the text of `spirv-dis --raw-id`, so that it tells whether the driver has cut its loops short.
+# Changes a shader so that it tells whether the driver has cut its loops short.
 #
 # lavapipe gives all the loops of an invocation a fixed number of turns together. After those, each loop silently ends
 # at the end of its turn, so an endless loop can even give the right answer. This adds an entry point that calls the
@@ -6,28 +6,16 @@
 # that no optimiser removes it. If it ends early, it sets word 1.
 #
 # Variables: `entry` is the name of the entry point, and `listed` is 1 if entry points list their buffers (SPIR-V 1.4).
-# `checked` is 1 if the validation layer will add its bounds checks. Requests to unroll loops are then dropped, since
-# lavapipe takes minutes to compile the unrolled checks.
 
-function say(text) { gsub(/; /, "\n", text); print text }
-
-# A string can span lines, and hold text that looks like an instruction.
-{
-    was_in_string = in_string
-    plain = $0
-    gsub(/\\./, "", plain)
-    if (gsub(/"/, "", plain) % 2) in_string = !in_string
-}
 was_in_string { print; next }
 
 $1 != "OpCapability" && $1 !~ /^;/ && !extended++ { print "OpExtension \"SPV_KHR_storage_buffer_storage_class\"" }
-$1 == "OpEntryPoint" && $2 == "GLCompute" && $4 == "\"" entry "\"" { own = $3; $3 = "%watcher"; if (listed) $0 = $0 " %watch" }
+is_entry { own = $3; $3 = "%watcher"; if (listed) $0 = $0 " %watch" }
 $1 ~ /^OpExecutionMode/ && $2 == own { $2 = "%watcher" }
 $3 ~ /^OpType/ && !decorated++ {
     say("OpDecorate %words Block; OpMemberDecorate %words 0 Offset 0; OpMemberDecorate %words 1 Offset 4")
     say("OpDecorate %watch DescriptorSet 1; OpDecorate %watch Binding 0")
 }
-$1 == "OpLoopMerge" && $4 == "Unroll" && checked { $4 = "None" }
 $3 == "OpTypeBool" { bool = $1 }
 $3 == "OpTypeInt" && $4 == 32 && $5 == 0 { word = $1 }
 $3 == "OpFunction" && !declared++ {
