@@ -46,6 +46,13 @@ RIGHT = {
         case("x=f32([2]), y=Out(f32, 1), a=3, vx=0, vy=0, vz=1"),
         "entry='CSMain'",
     ),
+    "matrix.hlsl": (
+        hlsl(
+            "RWStructuredBuffer<float> y; cbuffer C { row_major float2x3 m; };", "float2x3 all = m; y[0] = all[1][2];"
+        ),
+        case("y=Out(f32, 1), a=1, b=2, c=3, d=5, e=6, f=7"),
+        "",
+    ),
     "bytes.hlsl": (
         hlsl(
             "ByteAddressBuffer x; RWByteAddressBuffer y; float get(ByteAddressBuffer b) { return asfloat(b.Load(4)); }",

@@ -317,6 +317,8 @@ static void bind(struct buffer *buffer, size_t size, VkDescriptorSet set) {
     VkBufferCreateInfo wanted = {TYPE(BUFFER_CREATE_INFO), .size = size ? size : 1,
         .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT |
                  VK_BUFFER_USAGE_STORAGE_TEXEL_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT};
+    /* The layer counts the padding after a matrix's last row. fitting.py has checked a uniform buffer's size. */
+    if (buffer->is.type == VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER) wanted.size = (wanted.size + 15) / 16 * 16;
     VkMemoryRequirements needs;
     check(vkCreateBuffer(device, &wanted, NULL, &buffer->handle), "make a buffer");
     vkGetBufferMemoryRequirements(device, buffer->handle, &needs);
