@@ -10,6 +10,7 @@ from xrun.errors import Unavailable
 from xrun.languages import C
 from xrun.machines.base import Machine
 from xrun.matrix.cells import Cell
+from xrun.phrases import joined
 from xrun.session import Session
 from xrun.toolchains import debian, host
 from xrun.toolchains.borrowing import packages_for
@@ -38,10 +39,10 @@ class Local(Backend):
         tools, libraries = missing_tools(session, cell, needs), missing_libraries(session, cell, needs)
         files = missing_files(session, needs.files, cell.arch, session.local, runner or session.local)
         tools |= {PurePosixPath(each.name).name: (each.package,) for each in files}
-        names = " and ".join([*tools, *(f"{name} for {cell.arch.name}" for name in libraries)])
-        packages = tuple(package for each in tools.values() for package in each)
-        if not names:
+        if not tools and not libraries:
             return ""
+        names = joined([*tools, *(f"{name} for {cell.arch.name}" for name in libraries)], most=20)
+        packages = tuple(package for each in tools.values() for package in each)
         if not debian.can_unpack():
             how = f"Install that (on Debian and Ubuntu: {' '.join(packages)}), or start" if not libraries else "Start"
             raise Unavailable(f"lacks {names}. {how} Docker and use `--backend docker`.")
