@@ -142,6 +142,7 @@ def test_openblas(example, debian_12):
 
 
 @pytest.mark.xdist_group("packages")
+@pytest.mark.slow
 def test_cmake_googletest(example, debian_12):
     need("cmake", "ninja")
     run = example("cmake-googletest", "aarch64/debug s390x/debug")

@@ -70,6 +70,7 @@ def test_the_assertion_gets_its_backtrace(project, explain):
 
 
 @pytest.mark.xdist_group("packages")
+@pytest.mark.slow
 def test_a_library_that_cannot_be_rebuilt_gets_no_more_than_a_suspicion(project, explain):
     project.copy(ROOT / "examples/onednn-bf16")
     found = explain(run=("-t", "x86_64,s390x"))

@@ -137,6 +137,7 @@ def test_a_worker_gets_the_callers_passed_values(project, tmp_path):
     assert run.case("host/debug", "run")["printed"] == "${API_TOKEN} 12\n"
 
 
+@pytest.mark.slow
 def test_also_when_a_worker_is_killed_in_the_middle_of_a_job(mixed, on_cluster, tmp_path):
     project, plain = mixed
     process, _, workers = on_cluster(nap := f"2.{unique_sleep()[4:]}")
@@ -163,6 +164,7 @@ def test_a_lost_scheduler_is_an_error(mixed, on_cluster, tmp_path):
     assert run.code and "lost the Dask scheduler" in run.stdout, run
 
 
+@pytest.mark.slow
 def test_an_address_that_is_none(mixed, tmp_path):
     run = mixed[0].run("--scheduler", "smoke://signals", out=tmp_path / "run")
     assert run.code == 2 and "takes an address" in run.stderr

@@ -29,7 +29,9 @@ def was_built(run, cell):
     return "xrun_inside.backend" in run.build_log(cell)
 
 
-@pytest.mark.parametrize("name", BACKENDS)
+@pytest.mark.parametrize(
+    "name", [name if name == "setuptools" else pytest.param(name, marks=pytest.mark.slow) for name in BACKENDS]
+)
 def test_the_planted_bugs_show_on_s390x_in_debug(halves, name):
     project = halves(name, BACKENDS[name]).matrix("s390x", py={"pytest": BACKENDS[name], "install": "."})
     run = project.run("-t", "s390x")

@@ -71,6 +71,7 @@ def test_what_another_compiler_made_during_the_build(tmp_path):
     assert "'typo/*.a' under `prebuilt` matches no file" in warning
 
 
+@pytest.mark.slow_on_docker
 def test_a_cross_compiler_that_a_cmake_project_calls_itself(project, backend):
     text = """
         add_custom_command(OUTPUT core.o COMMAND aarch64-linux-gnu-gcc -c ${CMAKE_SOURCE_DIR}/core.c)

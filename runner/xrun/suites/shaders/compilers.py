@@ -181,8 +181,8 @@ class Compilation:
             lines += [
                 _DISASSEMBLE,
                 f'awk {settings} -f "$AWK"/spirv.awk -f "$AWK"/{script.name} "$OUT.txt" >"$OUT.asm"',
+                f'spirv-as --preserve-numeric-ids --target-env spv{version} "$OUT.asm" -o "$OUT"',
             ]
-            lines.append(f'spirv-as --preserve-numeric-ids --target-env spv{version} "$OUT.asm" -o "$OUT"')
         if not is_validated(self.cell):
             return [*lines, _VALIDATE, _DISASSEMBLE]
         # The layer can mistake another entry point's built-ins for this one's. It names an instruction by its number,
@@ -192,7 +192,5 @@ class Compilation:
 
     def awk_scripts(self, *, watch: bool) -> list[Path]:
         """What they all share, and then each script that changes the module."""
-        names = ["for_validation"] if is_validated(self.cell) else []
-        return [
-            Path(__file__).with_name(f"{name}.awk") for name in ("spirv", *names, *(["watch_loops"] if watch else []))
-        ]
+        wanted = {"spirv.awk": True, "for_validation.awk": is_validated(self.cell), "watch_loops.awk": watch}
+        return [Path(__file__).with_name(name) for name, is_wanted in wanted.items() if is_wanted]
