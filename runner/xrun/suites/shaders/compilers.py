@@ -144,7 +144,7 @@ class Compilation:
         if self.compiler == "glslang":
             return self._glslang()
         if self.compiler == "dxc":
-            options = ["-spirv", "-T", "cs_6_6", "-E", entry, "-fspv-target-env=vulkan1.2", "-fspv-preserve-bindings"]
+            options = ["-spirv", "-T", "cs_6_6", "-E", entry, "-fspv-target-env=vulkan1.2"]
             options += ["-O3"] if optimised else ["-Od", "-fspv-debug=line"]
             return [f'{self._words(options)} {source} -Fo "$OUT" >&2']
         if self.compiler == "slang":
