@@ -22,7 +22,7 @@ def example(project):
         assert "error" not in {case["status"] for case in run.results["cases"]}
         run.fixed = project.run(matrix=fixed, out=project.out.with_name("fixed"))
         assert run.fixed.code == 0, run.fixed
-        assert names(run.fixed) >= names(run)
+        assert names(run.fixed) == names(run)
         return run
 
     return broken
@@ -73,9 +73,12 @@ def test_constant_weights_in_xla(example):
     assert (case["numbers"], case["check"]) == ("identical", "unmatched") and "broadcast(" in case["printed"]
 
 
-def test_uint4_subgroup_size(example, project):
+def test_uint4_subgroup_size(project):
     need_vulkan()
-    run, name = example("uint4-subgroup-size", "wave-4/release"), "gemm[m=4,k=4096,n=32]"
+    run, name = project.copy(ROOT / "examples/uint4-subgroup-size").run(), "gemm[m=4,k=4096,n=32]"
+    assert (run.code, run.statuses("wave-4/release")) == (1, {name: "differs"}), run
+    run.fixed = project.run(matrix="fixed.yaml", out=project.out.with_name("fixed"))
+    assert run.fixed.code == 0 and [case["status"] for case in run.fixed.results["cases"]] == ["identical"] * 8
     assert run.statuses("wave-8/release") == {name: "identical"}
     (output,) = run.case("wave-4/release", name)["outputs"]
     got, expected = (np.load(run.folder / output[side]["file"]) for side in ("got", "reference"))
