@@ -6,7 +6,7 @@ from dataclasses import replace
 from xrun.arch import host_arch
 from xrun.backends.base import on_this_machine
 from xrun.experiments.rerunner import Rerun
-from xrun.explain.inquiry import CannotTry, Change, Evidence, Inquiry, Weight
+from xrun.explain.inquiry import CannotTry, Change, Evidence, Inquiry, Weight, with_flags
 from xrun.explain.trials import cured_by
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import SOFTWARE_DRIVERS
@@ -35,10 +35,6 @@ def _on_driver(q: Inquiry, driver: str, lanes: int | None) -> Cell:
     cell = q.cell if q.cell.target.software_driver else on_this_machine(q.cell)
     arch = host_arch() if cell is not q.cell else None
     return cell.with_target(vulkan=driver, subgroup=lanes, arch=(arch or cell.arch).name)
-
-
-def _with_flags(cell: Cell, *flags: str) -> Cell:
-    return replace(cell, extra_flags=(*cell.extra_flags, *flags))
 
 
 def other_widths(q: Inquiry) -> Evidence:
@@ -84,7 +80,7 @@ def _at_subgroup_use(q: Inquiry, evidence: Evidence) -> Evidence:
 
 
 def bounds_checks(q: Inquiry) -> Evidence:
-    result = q.run(_with_flags(q.cell, "-O0", "-UNDEBUG")).result
+    result = q.run(with_flags(q.cell, "-O0", "-UNDEBUG")).result
     if result.buffer:
         place = re.match(r"(\S.*?:\d+): ", result.message)
         detail = f"it {result.message[place.end() if place else 0 :]}"
@@ -121,12 +117,8 @@ def other_compiler(q: Inquiry) -> Evidence:
     return evidence
 
 
-def is_optimised(q: Inquiry) -> bool:
-    return bool(q.facts.optimised)
-
-
 def unoptimised(q: Inquiry) -> Evidence:
-    change = Change("with unoptimised SPIR-V", lambda _, cell: _with_flags(cell, "-O0"))
+    change = Change("with unoptimised SPIR-V", lambda _, cell: with_flags(cell, "-O0"))
     return replace(cured_by(q, change), partial=None)
 
 

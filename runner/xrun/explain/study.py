@@ -36,8 +36,10 @@ def study(stored: StoredRun, rerunner: Rerunner, findings: Sequence[CaseResult],
             _check_steadiness(each)
             if why := rerunner.plan.why_not_rebuilt:
                 each.others.append(Trial(experiment="other builds", outcome=Weight.NOT_TRIED, detail=why))
-    table = SHADER_EXPERIMENTS if studies[0].inquiry.cell.is_vulkan else EXPERIMENTS
-    if table is EXPERIMENTS:
+    if studies[0].inquiry.cell.is_vulkan:
+        table: Sequence[Experiment] = SHADER_EXPERIMENTS
+    else:
+        table = EXPERIMENTS
         _add_backtraces([each for each in studies if each.is_open and each.inquiry.case.status is Status.CRASHED])
     # An experiment gets a second turn if a later one has removed a difference that may have been in its way.
     for experiment in (*table, *table):

@@ -86,7 +86,7 @@ SHADER_EXPERIMENTS = (
     Row("other subgroup widths", "subgroup-size", when.always, shaders.other_widths, decisive=True, changes="run"),
     Row("bounds checks", "out-of-bounds", when.always, shaders.bounds_checks, despite_variation=True),
     Row("another filling of the outputs", "uninitialised", when.unwritten, memory.unwritten_outputs, changes="run"),
-    Row("the optimiser off", "build-flag", shaders.is_optimised, shaders.unoptimised),
+    Row("the optimiser off", "build-flag", when.optimised, shaders.unoptimised),
     Row("the other driver", "driver", when.always, shaders.other_driver, decisive=True, changes="run"),
 )
 # fmt: on

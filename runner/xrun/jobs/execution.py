@@ -5,13 +5,13 @@ from dataclasses import replace
 from xrun.backends.base import backend_of, setup_for
 from xrun.build.probing import facts_from_matrix, without_qemu_warnings
 from xrun.build.shared_files import SharedFileChanged
-from xrun.errors import Cancelled, ConnectionLost, Mistake, Unavailable, Unbuilt, XrunError
+from xrun.errors import Cancelled, ConnectionLost, Unavailable, XrunError
 from xrun.jobs.debugger import Debugger, gdb_for
 from xrun.jobs.masking import Masker
 from xrun.matrix.cells import suite_in
-from xrun.record.model import WHOLE_SUITE, Status, grouped
+from xrun.record.model import WHOLE_SUITE, grouped
 from xrun.session import Session
-from xrun.suites.base import Hooks, Job, JobContext, JobResult, Observation
+from xrun.suites.base import Hooks, Job, JobContext, JobResult
 from xrun.toolchains.sanitizers import require_sanitizers
 
 RECONNECTS = 2
@@ -90,10 +90,7 @@ def give_up(job: Job, job_result: JobResult, error: XrunError) -> None:
     if (names := job.cases()) is not None:
         done = {each.result.parent or name for name, each in job_result.observations.items()}
         pending = [name for name in names if job.may_want(name) and name not in done]
-    status = Status.UNBUILT if isinstance(error, Unbuilt) else Status.ERROR
     if not job_result.facts.compiler and not isinstance(error, Cancelled):
         job_result.facts = replace(job_result.facts, error=str(error))
     for name in pending:
-        result = job.result(name, status, str(error))
-        log = error.log if isinstance(error, Unbuilt) else ""
-        job_result.observations[name] = Observation(result, log=log, mistake=isinstance(error, Mistake))
+        job_result.observations[name] = job.stopped_by(name, error)

@@ -11,6 +11,7 @@ from typing_extensions import TypeVar
 from xrun.build.flags import flags_of
 from xrun.build.probing import emulator_lines
 from xrun.build.reporting import BuildReporter
+from xrun.errors import Mistake, Unbuilt, XrunError
 from xrun.globs import is_part_of, matches_case, may_match_inside
 from xrun.machines.base import Command, Deadline, Ending, Machine, Sink
 from xrun.matrix.cells import DEFAULT_MEMORY, Cell
@@ -114,6 +115,11 @@ class Job:
         if case != WHOLE_SUITE:
             result.kernel, result.shader = self.plan.group(case), self.plan.is_shader(case)
         return result
+
+    def stopped_by(self, case: str, error: XrunError) -> Observation:
+        """The observation of a case that could not run because of an error."""
+        status, log = (Status.UNBUILT, error.log) if isinstance(error, Unbuilt) else (Status.ERROR, "")
+        return Observation(self.result(case, status, str(error)), log=log, mistake=isinstance(error, Mistake))
 
     def wants(self, case: str, parent: str = "") -> bool:
         """Whether a case is selected. For a sub-test, `parent` is its test."""

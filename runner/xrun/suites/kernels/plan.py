@@ -10,7 +10,6 @@ from typing import Self
 
 from xrun.build.tree import tree_around
 from xrun.cache import shipped
-from xrun.errors import Mistake, Unbuilt
 from xrun.globs import matches
 from xrun.languages import HEADER_SUFFIXES, LANGUAGES, SOURCE_SUFFIXES, Language, language_of
 from xrun.matrix.cells import Cell, suite_in
@@ -165,10 +164,8 @@ class KernelPlan(ArrayPlan[KernelSuite]):
                 if isinstance(program, PurePosixPath):
                     batches.setdefault(program, []).extend(records)
                     continue
-                status, log = (Status.UNBUILT, program.log) if isinstance(program, Unbuilt) else (Status.ERROR, "")
                 for record in records:
-                    result = context.result(record.name, status, str(program))
-                    context.record(Observation(result, log=log, mistake=isinstance(program, Mistake)))
+                    context.record(context.job.stopped_by(record.name, program))
             context.doing(f"running {plural(sum(map(len, batches.values())), 'case')}")
             for program, records in batches.items():
                 self._batch(context, program).run(records)
@@ -200,8 +197,6 @@ class KernelPlan(ArrayPlan[KernelSuite]):
 
         The header stands for the inline code that is compiled together with the kernel's caller.
         """
-        if cell.is_vulkan:
-            return [self.shaders[self.group(case)].recipe.file]
         recipe = self.kernels[self.group(case)].recipe
         own = [*(each.path for each in recipe.sources_for(cell)), *recipe.headers[:1]]
         return list(dict.fromkeys(own + (compiled_files(session, self.tree) if self.suite.link else [])))
@@ -210,8 +205,6 @@ class KernelPlan(ArrayPlan[KernelSuite]):
         return not self.suite.cmake
 
     def entry_function(self, job: Job, case: str) -> str:
-        if job.cell.is_vulkan:
-            return self.shaders[self.group(case)].recipe.entry
         return called(self.kernels[self.group(case)], as_reference=job.as_reference)
 
 

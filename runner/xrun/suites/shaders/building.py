@@ -40,7 +40,7 @@ def compile_shaders(
         modules = {}
         for index, made in zip(scripts, build.make(steps), strict=True):
             if isinstance(made, Unbuilt):
-                results[index] = _blamed(made)
+                results[index] = _error_to_report(made)
             else:
                 modules[index] = made, session.once_for(made.fingerprint, _module, setup, made)
         return modules
@@ -79,7 +79,7 @@ def _needs_shifts(compilation: Compilation, module: Module) -> bool:
     return is_hlsl and not compilation.by_register_class and has_shared_bindings(module, recipe.entry)
 
 
-def _blamed(failure: Unbuilt) -> XrunError:
+def _error_to_report(failure: Unbuilt) -> XrunError:
     if re.match(r"error: (line )?\d+: Invalid (opcode|[\w ]+ operand): \d", str(failure)):
         return Unavailable(f"SPIRV-Tools cannot read the shader ({failure}). Put a newer release of them on PATH.")
     if place := re.search(rf"{re.escape(str(failure))}\n +--> (\S+)", failure.log):  # Slang gives it on the next line

@@ -62,7 +62,7 @@ def device_env(cell: Cell) -> dict[str, str]:
     env = {"XRUN_VK_SUBGROUP": str(target.subgroup)} if target.subgroup else {}
     if not target.software_driver:
         return env | {"XRUN_VK_DEVICE": str(target.vulkan)}
-    # Mesa's cache of compiled shaders does not tell one width from another, and a desktop's own layers have no use.
+    # Keep the user's cache of compiled shaders, and the desktop's own layers, out of the result.
     env |= {"MESA_SHADER_CACHE_DISABLE": "true", "VK_LOADER_LAYERS_DISABLE": "~implicit~"}
     if target.software_driver == "lavapipe" and isinstance(target.subgroup, int):
         env["LP_NATIVE_VECTOR_WIDTH"] = str(32 * target.subgroup)

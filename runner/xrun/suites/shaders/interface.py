@@ -64,12 +64,6 @@ class Interface:
     uses_push_constants: bool
 
 
-def entry_point(module: Module, entry: str) -> str:
-    if entry not in (entries := module.entry_points()):
-        raise Mistake(f"it has no compute entry point '{entry}'. {did_you_mean(entry, entries)}")
-    return entries[entry]
-
-
 def _ids_used(module: Module, entry: str) -> set[str]:
     return {operand for each in module.reached_from(entry) for operand in each.operands}
 
@@ -104,7 +98,8 @@ def interface_of(module: Module, entry: str, hlsl_types: Mapping[str, str], *, h
     Without `has_aliases`, an unused buffer is left out if its binding is taken. glslang gives it binding 0 if it has no
     register.
     """
-    entry_point(module, entry)
+    if entry not in (entries := module.entry_points()):
+        raise Mistake(f"it has no compute entry point '{entry}'. {did_you_mean(entry, entries)}")
     used = _ids_used(module, entry)
     found: list[tuple[int, int, Descriptor, View]] = []
     for variable in _variables(module, "Uniform", "StorageBuffer", "UniformConstant"):

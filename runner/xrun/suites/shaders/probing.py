@@ -104,15 +104,17 @@ def _measure(session: Session, cell: Cell, setup: CellSetup, host: Host, device:
 
     Under the validation layer, a second case then writes out of bounds. The last value is whether that was reported.
     """
+    text = _PROBE.read_bytes()
     with building(session, setup, "vulkan probe") as build:
-        source, writes = build.generated("probe", ".comp", _PROBE.read_bytes())
+        source, writes = build.generated("probe", ".comp", text)
         if not setup.builder.fingerprints([source]):
             setup.builder.put(build.folder, writes)
         recipe = Recipe(file=source, defines=("CAN_ADD",) if device.way_to("GroupNonUniformArithmetic") else ())
+        # The probe is compiled in the same way for every cell, whatever flags and compiler the user has chosen.
         plain = replace(cell.with_target(flags=(), shader_compiler=("glslang",)), extra_flags=())
         plain = replace(plain, profile=plain.profile.model_copy(update={"flags": ()}))
         (compiled,) = compile_shaders(
-            session, setup, build, [Compilation(recipe, plain, Sources({source: _PROBE.read_bytes()}))], watch=False
+            session, setup, build, [Compilation(recipe, plain, Sources({source: text}))], watch=False
         )
     if isinstance(compiled, XrunError):
         raise Unavailable(f"the probe's shader does not compile: {compiled}")

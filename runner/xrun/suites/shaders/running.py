@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from xrun.build.kept import readable_on
 from xrun.build.steps import building
-from xrun.errors import Mistake, Unbuilt, XrunError
+from xrun.errors import Mistake, XrunError
 from xrun.phrases import plural
 from xrun.record.model import CaseResult, Status, grouped
 from xrun.suites.arrays.batch import Batch
@@ -59,7 +59,7 @@ def run_shaders(context: JobContext, pending: Mapping[Shader, list[ArrayCase]], 
     shaders = []
     for shader, cases in pending.items():
         if shader.recipe.language == "slang" and compilation_of(context, shader).compiler != "slang":
-            _record_all(context, cases, Status.SKIPPED, "needs a target whose `shader_compiler` is slangc")
+            _skip(context, cases, "needs a target whose `shader_compiler` is slangc")
         else:
             shaders.append(shader)
     context.doing("compiling shaders")
@@ -68,18 +68,22 @@ def run_shaders(context: JobContext, pending: Mapping[Shader, list[ArrayCase]], 
     for shader, compiled in zip(shaders, results, strict=True):
         if isinstance(compiled, Compiled):
             _run_shader(context, shader, compiled, pending[shader], inputs)
-        elif isinstance(compiled, Mistake):
-            _record_all(context, pending[shader], Status.ERROR, mistake_at(shader.place, compiled))
         else:
-            _record_all(
-                context, pending[shader], Status.UNBUILT if isinstance(compiled, Unbuilt) else Status.ERROR, compiled
+            _stop(
+                context,
+                pending[shader],
+                mistake_at(shader.place, compiled) if isinstance(compiled, Mistake) else compiled,
             )
 
 
-def _record_all(context: JobContext, cases: Sequence[ArrayCase], status: Status, why: XrunError | str) -> None:
-    log, is_mistake = why.log if isinstance(why, Unbuilt) else "", isinstance(why, Mistake)
+def _stop(context: JobContext, cases: Sequence[ArrayCase], error: XrunError) -> None:
     for case in cases:
-        context.record(Observation(context.result(case.name, status, str(why)), log=log, mistake=is_mistake))
+        context.record(context.job.stopped_by(case.name, error))
+
+
+def _skip(context: JobContext, cases: Sequence[ArrayCase], reason: str) -> None:
+    for case in cases:
+        context.record(Observation(context.result(case.name, Status.SKIPPED, reason)))
 
 
 def _run_shader(
@@ -88,14 +92,14 @@ def _run_shader(
     try:
         layouts = layouts_of(shader, compiled.interface, [one_call(case) for case in cases])
     except Mistake as mistake:
-        return _record_all(context, cases, Status.ERROR, mistake)
-    _take_note_of(context, shader, compiled)
+        return _stop(context, cases, mistake)
+    _warn_and_describe(context, shader, compiled)
     probed = probed_for(context)
     unfit = probed.device.why_unfit(compiled.module, shader.recipe.entry)
     by_reason = grouped(cases, lambda case: unfit or _over_limit(probed.device, one_call(case), layouts[case.name]))
     runnable = by_reason.pop("", [])
     for reason, skipped in by_reason.items():
-        _record_all(context, skipped, Status.SKIPPED, reason)
+        _skip(context, skipped, reason)
     for same in grouped(runnable, lambda case: id(layouts[case.name])).values():
         layout, program = layouts[same[0].name], probed.host.program
         env = {**probed.host.env, **env_for(probed, compiled, layout), "XRUN_VK_SHADER": str(compiled.path)}
@@ -107,7 +111,7 @@ def env_for(probed: Probed, compiled: Compiled, layout: Layout) -> dict[str, str
     return shader_env(probed.device, enabled, entry, layout, is_watched=bool(probed.loop_limit))
 
 
-def _take_note_of(context: JobContext, shader: Shader, compiled: Compiled) -> None:
+def _warn_and_describe(context: JobContext, shader: Shader, compiled: Compiled) -> None:
     recipe, written = shader.recipe, compiled.written
     faults = tuple(faults_in(written, recipe.entry)) if compiled.compilation.is_hlsl_by_glslang else ()
     for place, fault in faults:
