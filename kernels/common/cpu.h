@@ -21,5 +21,10 @@ static inline bool cpu_has_bf16(void) { return getauxval(AT_HWCAP2) >> 14 & 1; }
 /* The z13's vector facility has doubles only. Floats came with the z14's enhancements, VXE. */
 static inline bool cpu_has_vxe(void) { return getauxval(AT_HWCAP) >> 13 & 1; }
 
+#elif defined(__riscv)
+#include <sys/auxv.h>
+
+static inline bool cpu_has_rvv(void) { return getauxval(AT_HWCAP) >> ('v' - 'a') & 1; }
+
 #endif
 #endif

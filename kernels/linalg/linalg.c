@@ -26,6 +26,9 @@ static struct path best_path(void)
 #elif defined(__s390x__)
     if (cpu_has_vxe())
         return (struct path){"vx", dot_vx, row_vx};
+#elif defined(HAS_RVV_LOOPS)
+    if (cpu_has_rvv())
+        return (struct path){"rvv", dot_rvv, row_rvv};
 #endif
     return (struct path){"scalar", dot_scalar, row_scalar};
 }

@@ -20,6 +20,7 @@ linalg = partial(
         Source("linalg_neon.c", archs=["aarch64"]),
         Source("linalg_sve.c", flags="-march=armv8.2-a+sve", archs=["aarch64"]),
         Source("linalg_bfmmla.c", flags="-march=armv8.2-a+bf16", archs=["aarch64"]),
+        Source("linalg_rvv.c", flags="-march=rv64gcv", archs=["riscv64"]),
         Source("linalg_vx.c", flags="-march=z14 -mzvector", archs=["s390x"]),
     ],
     header="linalg.h",

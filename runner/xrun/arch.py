@@ -24,6 +24,8 @@ class Arch:
     """What CMake's projects expect as CMAKE_SYSTEM_PROCESSOR."""
     features: tuple[str, ...] = ()
     """The names that the probe can report."""
+    default_release: str | None = None
+    """The Debian release of its tools unless a target names one, if older distributions have no compiler for it."""
 
     @property
     def multiarch(self) -> str:
@@ -71,6 +73,9 @@ ARCHS = {
         Arch(name="i686", aliases=("i386", "i586", "x86"), triplet="i686-linux-gnu", debian="i386", qemu="i386",
              cpu="max", bits=32, elf_machine=3, meson="x86", uname="i686", features=_X86,
              cpu_models=("qemu32", *_X86_MODELS)),
+        Arch(name="loongarch64", aliases=("loong64",), triplet="loongarch64-linux-gnu", debian="loong64",
+             qemu="loongarch64", cpu="la464", elf_machine=258, meson="loongarch64", uname="loongarch64",
+             features=_names("lsx lasx"), cpu_models=("la464,lasx=off", "la464"), default_release="trixie"),
     )
 }  # fmt: skip
 

@@ -28,6 +28,7 @@ BACKENDS = {
     "local": "xrun.backends.local:Local",
     "docker": "xrun.backends.docker:Containers",
     "ssh": "xrun.backends.ssh:Ssh",
+    "vm": "xrun.backends.vm:VirtualMachines",
 }
 
 

@@ -10,7 +10,7 @@ from xrun.arch import host_arch
 from xrun.backends import images
 from xrun.backends.base import Backend, setup_for
 from xrun.backends.docker import Containers
-from xrun.backends.local import Local, missing_tools
+from xrun.backends.local import Local, installable, missing_tools
 from xrun.errors import Unavailable
 from xrun.matrix.cells import Cell
 from xrun.session import Session
@@ -34,13 +34,15 @@ class Auto(Backend):
             has_engine = _lacks_tools(session, cell) and bool(images.engine_of(session))
         if not has_engine or not (tools := missing_tools(session, cell, Needs())):
             return Local().check(session, cell, needs)
-        packages = " ".join(package for each in tools.values() for package in each)
+        instead = f" To do without it, install: {packages}" if (packages := installable(tools)) else ""
         how = f"A run will use the container engine: {Containers().check(session, cell, needs) or 'it has the image'}"
-        return f"lacks {' and '.join(tools)}. {how.rstrip('.')}. To do without it, install: {packages}"
+        return f"lacks {' and '.join(tools)}. {how.rstrip('.')}.{instead}"
 
 
 def _lacks_tools(session: Session, cell: Cell) -> bool:
     """Whether the target leaves its compiler and emulator to xrun, and they are not both on PATH."""
-    target, has_emulator = cell.target, not cell.emulated or host.qemu_on_path(cell.arch)
+    target, has_emulator = cell.target, not cell.emulated or host.user_mode_qemu(cell.target).on_path
     names_its_tools = target.emulator or target.sysroot or not compilers_for(target, host_arch()).packages
+    if target.qemu_release:  # an image has only the QEMU of its own release
+        return False
     return not names_its_tools and not (has_emulator and host.on_path(session, target))

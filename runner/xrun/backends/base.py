@@ -35,6 +35,8 @@ class Backend(Protocol):
 
     is_remote: bool = False
     """Whether programs run on another computer, which has a CPU of its own."""
+    is_guest: bool = False
+    """Whether that computer is one that xrun emulates, kernel and all."""
     has_own_tools: bool = False
     """Whether it brings the compilers and build tools, so that those of this machine do not matter."""
     reconnects: bool = False

@@ -1,7 +1,7 @@
 """The local backend: builds and runs on this machine, with the tools on PATH or with unpacked ones."""
 
 import shutil
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from xrun.arch import host_arch
@@ -11,13 +11,14 @@ from xrun.languages import C
 from xrun.machines.base import Machine
 from xrun.matrix.cells import Cell
 from xrun.phrases import joined
+from xrun.record.model import grouped
 from xrun.session import Session
 from xrun.toolchains import debian, host
 from xrun.toolchains.borrowing import packages_for
 from xrun.toolchains.libraries import Libraries
 from xrun.toolchains.packaged import missing_files
 from xrun.toolchains.setup import CellSetup, Launcher, launcher_for, linkage_for, single_machine_setup
-from xrun.toolchains.tools import Needs, compilers_for, qemu_names
+from xrun.toolchains.tools import Needs, compilers_for
 
 
 class Local(Backend):
@@ -26,30 +27,34 @@ class Local(Backend):
         toolchain = host.toolchain(session, cell.target, needs)
         env, qemu, libraries = host.with_needs(session, needs, toolchain.env), "", None
         if runs and cell.emulated and not cell.target.emulator:
-            qemu, env = host.qemu(session, cell.arch, env)
+            qemu, env = host.qemu(session, host.user_mode_qemu(cell.target), env)
         if needs.packages:
-            root = packages_for(session, needs.packages, cell.arch, toolchain)
+            root = packages_for(session, needs.packages, cell.arch, toolchain, cell.target.tools_from)
             libraries = Libraries(PurePosixPath(root), cell.arch)
-        launcher = launcher_for(cell, qemu, toolchain.runtime, libraries, env) if runs else Launcher()
+        launcher = launcher_for(cell, qemu, toolchain.runtime, libraries, env, toolchain.loader) if runs else Launcher()
         toolchain, linkage = replace(toolchain, env=env), linkage_for(cell.target, needs)
         return single_machine_setup(cell, session.local, toolchain, linkage, launcher, libraries)
 
-    def check(self, session: Session, cell: Cell, needs: Needs, *, runner: Machine | None = None) -> str:
-        """`runner` is the machine that runs the programs, if that is another."""
-        tools, libraries = missing_tools(session, cell, needs), missing_libraries(session, cell, needs)
+    def check(
+        self, session: Session, cell: Cell, needs: Needs, *, runner: Machine | None = None, runs: bool = True
+    ) -> str:
+        """`runner` is the machine that runs the programs, if that is another. Without `runs`, no QEMU is needed."""
+        tools, libraries = missing_tools(session, cell, needs, runs=runs), missing_libraries(session, cell, needs)
         files = missing_files(session, needs.files, cell.arch, session.local, runner or session.local)
-        tools |= {PurePosixPath(each.name).name: (each.package,) for each in files}
+        tools |= {PurePosixPath(each.name).name: Missing((each.package,)) for each in files}
         if not tools and not libraries:
             return ""
         names = joined([*tools, *(f"{name} for {cell.arch.name}" for name in libraries)], most=20)
-        packages = tuple(package for each in tools.values() for package in each)
+        packages = installable(tools) if not libraries else ""
         if not debian.can_unpack():
-            how = f"Install that (on Debian and Ubuntu: {' '.join(packages)}), or start" if not libraries else "Start"
+            how = f"Install that (on Debian and Ubuntu: {packages}), or start" if packages else "Start"
             raise Unavailable(f"lacks {names}. {how} Docker and use `--backend docker`.")
-        for each, arch in ((packages, "host"), (libraries, cell.arch.debian)):
-            if each:
-                debian.require_available(session, session.local, each, arch)
-        instead = f" Or: sudo apt-get install {' '.join(packages)}" if not libraries else ""
+        for release, same in grouped(tools.values(), lambda each: each.release).items():
+            wanted = tuple(package for each in same for package in each.packages)
+            debian.require_available(session, session.local, wanted, "host", release)
+        if libraries:
+            debian.require_available(session, session.local, libraries, cell.arch.debian, cell.target.tools_from)
+        instead = f" Or: sudo apt-get install {packages}" if packages else ""
         return f"lacks {names}. The first run unpacks that into the cache, without root.{instead}"
 
     def clean(self, session: Session, cleaning: Cleaning) -> None:
@@ -61,25 +66,42 @@ class Local(Backend):
                 cleaning.removed["leftover run folder"] += 1
 
 
-def missing_tools(session: Session, cell: Cell, needs: Needs) -> dict[str, tuple[str, ...]]:
-    """The tools that are neither on PATH nor unpacked, each with the packages that have it."""
+@dataclass(frozen=True)
+class Missing:
+    """The packages that have a tool which this machine lacks."""
+
+    packages: tuple[str, ...]
+    release: str | None = None
+
+
+def installable(tools: dict[str, Missing]) -> str:
+    """The packages to install in place of unpacking these tools. It is empty if one must be of a certain release."""
+    if any(each.release for each in tools.values()):
+        return ""
+    return " ".join(package for each in tools.values() for package in each.packages)
+
+
+def missing_tools(session: Session, cell: Cell, needs: Needs, *, runs: bool = True) -> dict[str, Missing]:
+    """The tools that are neither on PATH nor unpacked, by their names."""
     compilers, wanted = compilers_for(cell.target, host_arch(), needs.languages), {}
-    found = host.on_path(session, cell.target)
+    found, qemu = host.on_path(session, cell.target), host.user_mode_qemu(cell.target)
     if not found and not compilers.packages:
         raise Unavailable(f"{compilers.name} was not found")
     lacking = [each for each in (C, *needs.languages) if not found or each not in found.commands]
     if lacking and compilers.packages:
-        wanted[compilers.commands[lacking[0]][0]] = compilers.packages
-    if cell.emulated and not cell.target.emulator and not host.qemu_on_path(cell.arch):
-        wanted[qemu_names(cell.arch)[1]] = host.QEMU_PACKAGES
-    wanted |= {" and ".join(each): each for each in host.missing_packages(session, needs)}
+        wanted[compilers.commands[lacking[0]][0]] = Missing(compilers.packages, cell.target.tools_from)
+    if runs and cell.emulated and not cell.target.emulator and not qemu.on_path:
+        wanted[qemu.names[-1]] = Missing(qemu.packages, qemu.release)
+    wanted |= {" and ".join(each): Missing(each) for each in host.missing_packages(session, needs)}
     return {
-        name: each for name, each in wanted.items() if not debian.is_unpacked(debian.folder_for(session.cache, each))
+        f"{each.release}'s {name}" if each.release else name: each
+        for name, each in wanted.items()
+        if not debian.is_unpacked(debian.folder_for(session.cache, each.packages, release=each.release))
     }
 
 
 def missing_libraries(session: Session, cell: Cell, needs: Needs) -> tuple[str, ...]:
     is_there = not needs.packages or debian.is_unpacked(
-        debian.folder_for(session.cache, needs.packages, cell.arch.debian)
+        debian.folder_for(session.cache, needs.packages, cell.arch.debian, release=cell.target.tools_from)
     )
     return () if is_there else needs.packages

@@ -2,23 +2,22 @@
 
 import threading
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xrun.arch import find_arch
 from xrun.backends.base import Backend, Cleaning
 from xrun.backends.local import Local, missing_libraries
+from xrun.backends.remote import built_here, send_packages
 from xrun.errors import ConnectionLost, Unavailable
 from xrun.machines.base import Machine
 from xrun.machines.slots import Slots
 from xrun.machines.sshconfig import Destination
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import Target
-from xrun.session import Session, once_per_session
+from xrun.session import Session
 from xrun.toolchains import debian
-from xrun.toolchains.libraries import Libraries, Purpose, files_to_ship, loader_in
 from xrun.toolchains.packaged import missing_files
-from xrun.toolchains.setup import CellSetup, Launcher, launcher_for, linkage_for, setup_on
+from xrun.toolchains.setup import CellSetup, setup_on
 from xrun.toolchains.tools import Needs, find_programs, qemu_names
 
 if TYPE_CHECKING:
@@ -40,32 +39,21 @@ class Ssh(Backend):
                 f"{machine.name} is {machine.uname}, not {cell.arch.name}. "
                 f"To emulate there, give the target `emulator: {qemu_names(cell.arch)[1]}`."
             )
-        builds_there, libraries = target.build == "remote", None
-        root = debian.unpacked(session, needs.packages, cell.arch.debian) if needs.packages else Path()
-        # Packages that have only headers or static libraries, such as most test frameworks, are not needed to run.
-        needed_to_run = bool(needs.packages) and loader_in(root, cell.arch) is not None
-        linkage = linkage_for(target, needs if needed_to_run else replace(needs, packages=()), elsewhere=True)
-        linkage = "dynamic" if needs.runs_packages else linkage
-        if needs.packages and (builds_there or linkage == "dynamic" or not needed_to_run):
-            purpose: Purpose = "all" if needs.runs_packages else "building" if builds_there else "running"
-            libraries = Libraries(machine.work / f"libraries-{root.name[-8:]}-{purpose[0]}", cell.arch)
-            _send_libraries(session, machine, root, libraries, purpose)
-        if builds_there:
+        sent = send_packages(session, cell, needs, machine)
+        if target.build == "remote":
             _require_programs(machine, needs)
-            setup = setup_on(session, machine, cell, find_arch(machine.uname), "host", libraries)
-            return replace(setup, host=machine.name)
-        here = Local().set_up(session, self.to_local(cell), needs, runs=needs.runs_while_building)
-        launcher = launcher_for(cell, "", "", None, {})
-        if libraries:
-            launcher = Launcher(launcher.prefix + libraries.loader(root), {"XRUN_PACKAGES": str(libraries.root)})
-        return replace(here, backend="ssh", host=machine.name, runner=machine, linkage=linkage, launcher=launcher)
+            setup = setup_on(session, machine, cell, find_arch(machine.uname), "host", sent.libraries)
+        else:
+            setup = built_here(session, cell, self.to_local(cell), needs, machine, sent)
+        return replace(setup, host=machine.name)
 
     def is_emulated(self, cell: Cell) -> bool:
-        return bool(cell.target.emulator)
+        return bool(cell.target.emulator or cell.target.emulated)
 
     def to_local(self, cell: Cell) -> Cell:
         """The same cell on the local backend. Its `emulator` is dropped too, because that is a command on the host."""
-        return cell.with_target(backend="local", ssh=None, build=None, emulator=())
+        expect = cell.target.expect.model_copy(update={"page_size": None})
+        return cell.with_target(backend="local", ssh=None, build=None, emulated=None, emulator=(), expect=expect)
 
     def check(self, session: Session, cell: Cell, needs: Needs) -> str:
         machine = _host_of(session, cell.target)
@@ -100,11 +88,6 @@ class Ssh(Backend):
 def _require_programs(machine: Machine, needs: Needs) -> None:
     if missing := set(needs.programs) - find_programs(machine, needs.programs).keys():
         raise Unavailable(f"`build: remote` needs {' and '.join(sorted(missing))} on {machine.name}")
-
-
-@once_per_session
-def _send_libraries(session: Session, machine: Machine, root: Path, there: Libraries, purpose: Purpose) -> None:
-    machine.put(there.root, files_to_ship(root, purpose))
 
 
 def _host_of(session: Session, target: Target) -> "SshMachine":

@@ -16,10 +16,12 @@ from xrun.languages import C
 from xrun.machines.base import Command, Finished
 from xrun.matrix.cells import Cell
 from xrun.record.model import CellResult
+from xrun.registry import backend_named
 from xrun.session import Session, once_per_session
+from xrun.toolchains.cpu_models import model_advice, widest_sve
 from xrun.toolchains.cpuinfo import cpuinfo
 from xrun.toolchains.setup import CellSetup
-from xrun.toolchains.tools import first_line, widest_sve
+from xrun.toolchains.tools import first_line
 
 _NO_TRAIT = re.compile(r"(ndebug|feature|end)$|raw_")
 
@@ -73,7 +75,7 @@ def emulator_lines(session: Session, cell: Cell, setup: CellSetup) -> tuple[str,
 
 def emulated_cpuinfo(session: Session, cell: Cell, setup: CellSetup) -> str:
     """What /proc/cpuinfo should hold in a cell that runs under QEMU. It is empty for any other cell."""
-    if not cell.cpu and not cell.target.emulates_with_qemu:
+    if not setup.launcher.qemu and not cell.target.emulates_with_qemu:
         return ""
     printed = _run(session, cell, setup).stdout.text
     registers = {name: int(value) for name, value in re.findall(r"(?m)^raw_(\w+)=(\d+)", printed)}
@@ -112,12 +114,14 @@ def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
     pairs = [line.partition("=")[::2] for line in done.stdout.text.splitlines()]
     seen = dict(pairs)
     if not done.ending.ok or "end" not in seen:
-        advice = ""
+        qemu, advice = cell.target.emulator or launcher.prefix[:1], ""
+        if launcher.qemu and cell.cpu and (unknown := model_advice(machine, qemu, launcher.env, cell.target)):
+            raise Unavailable(unknown)
         if launcher.qemu and re.search(r"(?i)cpu|property|feature", done.stderr.text):
             advice = f" `{launcher.prefix[0]} -cpu help` lists the models."
         reason = done.ending.unstarted or f"it {done.ending}" + (f": {done.error_summary}" if done.log.strip() else "")
         raise Unavailable(f"the probe did not run: {reason.rstrip('.')}.{advice}")
-    emulator = " ".join(cell.target.emulator)
+    emulator = setup.emulator or " ".join(cell.target.emulator)
     if launcher.qemu:
         version_command = (*(cell.target.emulator or launcher.prefix[:1]), "--version")
         emulator = (
@@ -127,8 +131,10 @@ def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
     lacking = [found[1] for line in warnings if (found := re.search(r"support requested feature: \S+\.(\S+)", line))]
     notes = [f"QEMU does not emulate these features of {cell.cpu}: {', '.join(lacking)}"] if lacking else warnings[:3]
     facts = replace(
-        facts_from_matrix(cell),
+        known := facts_from_matrix(cell),
         backend=setup.backend,
+        emulated=known.emulated or launcher.qemu,
+        cpu=cell.cpu or (cell.arch.cpu if launcher.qemu and not cell.target.emulator else ""),
         byte_order=seen["byte_order"],
         assertions="ndebug" not in seen,
         optimised="optimised" in seen,
@@ -150,6 +156,7 @@ def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
         notes=notes,
     )
     facts.traits = {name: value for name, value in seen.items() if not (_NO_TRAIT.match(name) or hasattr(facts, name))}
+    facts.traits |= {**setup.traits, **({"release": release} if (release := cell.target.tools_from) else {})}
     facts.error = "; ".join(_unmet_expectations(cell, facts, seen["arch"]))
     return facts
 
@@ -163,8 +170,10 @@ def _unmet_expectations(cell: Cell, facts: CellResult, arch: str) -> list[str]:
         wanted.setdefault("sve_bits", bits)
     problems = []
     for name, value in wanted.items():
-        if (found := facts.trait(name)) != value:
+        if str(found := facts.trait(name)) != str(value):
             problems.append(f"expected {name} {str(value).lower()}, but the probe found {str(found).lower()}")
+            if name == "page_size" and not backend_named(cell.backend).is_remote:
+                problems[-1] += ", which is this machine's. Only a target with `backend: vm` has its own"
     has = facts.features
     problems += [f"expected the feature {name}, which the CPU lacks" for name in expect.features if name not in has]
     problems += [f"expected a CPU without {name}, but it has it" for name in expect.without if name in has]

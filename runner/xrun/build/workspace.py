@@ -56,7 +56,7 @@ def start_line(launcher: Launcher, root: PurePosixPath, program: str, name: str 
         shlex.quote(word) + (more_folders if word.startswith("LD_LIBRARY_PATH=") or before == "--library-path" else "")
         for before, word in pairwise(("", *launcher.prefix))
     ]
-    words += ["-0", name] if name and launcher.qemu else []
+    words += [launcher.name_option, name] if name and launcher.name_option else []
     # A program that starts itself again through /proc/self/exe must not continue natively. Holding its file open for
     # writing prevents that, because the kernel refuses to run such a file, while QEMU does not.
     hold_open = f" 9>>{program}" if name and launcher.qemu else ""

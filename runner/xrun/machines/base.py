@@ -92,6 +92,8 @@ class Ending:
     """Why the command could not be started."""
     over_memory: int = 0
     """If the command was killed for using too much memory, the limit in bytes that it exceeded."""
+    machine_died: str = ""
+    """A sentence, if the whole machine died while the command ran. Only a guest goes on after that."""
 
     @property
     def ok(self) -> bool:
@@ -109,7 +111,11 @@ class Ending:
             return f"ended by {self.signal_name}"
         if self.over_memory:
             return f"used more than its memory limit of {size_in_words(self.over_memory)}"
-        return self.unstarted or ("timed out" if self.timed_out else f"exited with status {self.code}")
+        return (
+            self.unstarted
+            or self.machine_died
+            or ("timed out" if self.timed_out else f"exited with status {self.code}")
+        )
 
 
 class Capture:

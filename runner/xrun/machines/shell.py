@@ -103,6 +103,9 @@ class ShellMachine(Machine):
     process group of its own.
     """
 
+    syncs = False
+    """Whether each request writes the machine's files to its disk before it counts as done."""
+
     def __init__(self, slots: Slots, stop: threading.Event) -> None:
         super().__init__(slots, stop)
         self._idle: list[Stream] = []
@@ -165,7 +168,7 @@ class ShellMachine(Machine):
         kibibytes, pause = memory_watch(memory) if memory else ("", "")
         head = (
             f"xrun_mark='{mark}' xrun_process_mark='{self._marks.for_command()}' xrun_memory={kibibytes} "
-            f"xrun_pause={pause} xrun_has_input={'yes' if payload else ''}\n"
+            f"xrun_pause={pause} xrun_has_input={'yes' if payload else ''} xrun_syncs={'yes' if self.syncs else ''}\n"
             f'xrun_command() {{\nexport {MARK_VARIABLE}="$xrun_process_mark"\n{code}\n}}\n'
         )
         readers = {1: _FrameReader(mark.encode(), stdout), 2: _FrameReader(mark.encode(), stderr)}

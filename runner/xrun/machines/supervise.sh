@@ -41,6 +41,7 @@ trap : TERM HUP INT
     trap : TERM HUP INT
     (xrun_command) 2>&4 >&5 3<&- 4>&- 5>&-
     echo "=$?"
+    [ -z "$xrun_syncs" ] || sync 2>/dev/null
 } 2>&1 | {
     trap '' TERM HUP INT
     how=exit

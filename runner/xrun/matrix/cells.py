@@ -16,6 +16,7 @@ S = TypeVar("S", bound=Suite)
 
 DEFAULT_TIMEOUT = 60.0
 DEFAULT_MEMORY = 4 << 30
+_ONLY_FOR_RUNNING = ("cpu", "vector_bits", "page_size", "qemu_release", "expect", "timeout")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +67,11 @@ class Cell:
         return backend_named(self.backend).is_emulated(self)
 
     @property
+    def has_emulated_kernel(self) -> bool:
+        """Whether the emulator stands in for the kernel too, as QEMU's user mode does. A guest has a real kernel."""
+        return bool(self.target.emulator) or (self.emulated and not backend_named(self.backend).is_remote)
+
+    @property
     def native(self) -> bool:
         """Whether it runs on this host's own CPU."""
         return not self.is_vulkan and not self.emulated and not backend_named(self.backend).is_remote
@@ -74,7 +80,9 @@ class Cell:
     def cpu(self) -> str:
         """The model that QEMU is given, if QEMU is used."""
         target = self.target
-        if not self.emulated or (target.emulator and (not target.emulates_with_qemu or "-cpu" in target.emulator)):
+        if not self.emulated or (target.ssh and not target.emulator):
+            return ""
+        if target.emulator and (not target.emulates_with_qemu or "-cpu" in target.emulator):
             return ""
         return target.cpu or self.arch.cpu
 
@@ -111,7 +119,7 @@ class Cell:
         Within one section, `pass_env` wins if the caller has set the variable, so `env` can give its default.
         """
         env: dict[str, str] = {}
-        if "address" in self.sanitizers and self.emulated:
+        if "address" in self.sanitizers and self.has_emulated_kernel:
             env["ASAN_OPTIONS"] = "detect_leaks=0"  # the leak check needs ptrace, which QEMU lacks
         for section in filter(None, (self.target, self.profile, suite)):
             env |= section.env | {name: self.passed[name] for name in section.pass_env if name in self.passed}
@@ -134,7 +142,7 @@ def with_shared_builds(cells: list[Cell]) -> list[Cell]:
     """Set `shares_build` in each of a matrix's cells."""
 
     def build_of(cell: Cell) -> tuple[object, ...]:
-        return cell.with_target(cpu=None, expect=None, timeout=None).target, cell.profile_name, cell.emulated
+        return cell.with_target(**dict.fromkeys(_ONLY_FOR_RUNNING)).target, cell.profile_name, cell.emulated
 
     counts = Counter(map(build_of, cells))
     return [replace(cell, shares_build=counts[build_of(cell)] > 1) for cell in cells]

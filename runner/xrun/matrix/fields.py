@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, Validatio
 
 from xrun.arch import FEATURES, SPELLINGS, find_arch, host_arch
 from xrun.errors import did_you_mean, near_miss
+from xrun.releases import HOST, RELEASES
 from xrun.warning_kinds import WarningKind
 
 _SCALAR = {"type": ["string", "number", "boolean"]}
@@ -123,13 +124,48 @@ def _size(value: Any, parse: Callable[[Any], ByteSize]) -> ByteSize:
     raise ValueError(f"{value!r} is not a size of at least 1MiB. Write it with its unit, such as 512MiB or 8GiB.")
 
 
-def _lane_counts(value: Any) -> int | tuple[int, ...]:
-    """Parse one subgroup width, or a list of them."""
-    given = listed(split_names(value))
-    if not given or any(str(each) not in map(str, _LANE_COUNTS) for each in given):
+def _one_or_list(parse: Callable[[str], object], split: Callable[[Any], Any] = split_names) -> BeforeValidator:
+    """Parse a key for which a list makes one target of each value. Only a list gives a tuple."""
+
+    def check(value: Any, info: ValidationInfo) -> object:
+        given = listed(split(value))
+        if not given or not all(isinstance(each, str | int) for each in given):
+            raise ValueError(f"`{info.field_name}` must be one value, or a list of them")
+        values = tuple(dict.fromkeys(parse(str(each).strip()) for each in given))
+        return values if isinstance(value, list | tuple) or len(values) > 1 else values[0]
+
+    return BeforeValidator(check)
+
+
+def _lane_count(text: str) -> int:
+    if text not in map(str, _LANE_COUNTS):
         raise ValueError(f"`subgroup` is a number of lanes, or a list of them: a power of two up to {_LANE_COUNTS[-1]}")
-    counts = tuple(dict.fromkeys(map(int, given)))
-    return counts if isinstance(value, list | tuple) or len(counts) > 1 else counts[0]
+    return int(text)
+
+
+def _vector_length(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,5}", text):
+        raise ValueError(f"`vector_bits` is a number of bits such as 256, or a list of them, not '{text}'")
+    return int(text)
+
+
+def _page_size(value: Any) -> int:
+    if not (found := re.fullmatch(r"(?i)([1-9][0-9]{0,8})(k(?:i?b)?)?", str(value))):
+        raise ValueError(f"`page_size` is a size such as 16384 or 16K, not '{value}'")
+    return int(found[1]) * (1024 if found[2] else 1)
+
+
+def _cpu_model(text: str) -> str:
+    if re.match(r"[+-]|[^,]*=", text) and not text.startswith("model="):
+        raise ValueError(f"'{text}' is an option, not a CPU. In a [list], put a model and its options in quotes.")
+    return text
+
+
+def _release(text: str) -> str:
+    name = {other: name for name, other in RELEASES.items()}.get(text.lower(), text.lower())
+    if name not in (names := [*RELEASES, HOST]):
+        raise ValueError(f"unknown Debian release '{text}'. {did_you_mean(text, names)}")
+    return name
 
 
 def _environment(value: Any) -> Any:
@@ -170,7 +206,12 @@ Environment = Annotated[
     BeforeValidator(_environment),
     WithJsonSchema({"type": ["object", "array"], "additionalProperties": _SCALAR}),
 ]
-LaneCounts = Annotated[int | tuple[int, ...], BeforeValidator(_lane_counts)]
+LaneCounts = Annotated[int | tuple[int, ...], _one_or_list(_lane_count)]
+VectorLengths = Annotated[int | tuple[int, ...], _one_or_list(_vector_length)]
+PageSize = Annotated[int, BeforeValidator(_page_size), WithJsonSchema({"type": ["integer", "string"]})]
+PageSizes = Annotated[int | tuple[int, ...], _one_or_list(_page_size), _ONE_OR_MANY]
+CpuModels = Annotated[str | tuple[str, ...], _one_or_list(_cpu_model, split=listed)]
+Releases = Annotated[str | tuple[str, ...], _one_or_list(_release), _ONE_OR_MANY]
 Seconds = Annotated[float, Field(gt=0, le=7 * 86400, allow_inf_nan=False)]
 AnyPath = Annotated[Path, AfterValidator(beside_matrix)]
 Folder = Annotated[Path, AfterValidator(existing("folder"))]

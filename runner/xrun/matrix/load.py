@@ -6,14 +6,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from xrun.arch import ARCHS, host_arch
+from xrun.arch import host_arch
 from xrun.errors import Mistake, did_you_mean
 from xrun.globs import matches
-from xrun.languages import LANGUAGES
 from xrun.matrix.blanks import blank_keys
 from xrun.matrix.cells import Cell, Matrix, is_excluded, with_shared_builds
 from xrun.matrix.document import Document, Where, parse, read_text
-from xrun.matrix.fields import SecretError, arch_name, split_names
+from xrun.matrix.fields import SecretError, split_names
 from xrun.matrix.model import (
     BUILT_IN_PROFILES,
     CHECKING_PROFILES,
@@ -27,9 +26,12 @@ from xrun.matrix.model import (
     Target,
 )
 from xrun.matrix.secrets import with_passed
+from xrun.matrix.targets import complete_targets
 from xrun.registry import BACKENDS
 
 MAX_CELLS = 512
+_PER_TARGET = {"ssh": "ssh:", "vm": "backend: vm"}
+"""The backends that only a target itself can choose, each with the key that does so."""
 
 _WANTED = {
     "model_type": "a mapping of keys to values",
@@ -50,8 +52,9 @@ def load_matrix(path: Path, backend: str = "auto", text: str | None = None) -> M
     `backend` is used for the targets whose backend is `auto`. If `text` is given, it is used in place of the file's
     content, which is how a stored run is repeated.
     """
-    if backend not in (choices := [name for name in BACKENDS if name != "ssh"]):
-        hint = "Give a target `ssh:` instead." if backend == "ssh" else did_you_mean(backend, choices)
+    if backend not in (choices := [name for name in BACKENDS if name not in _PER_TARGET]):
+        hint = f"Give a target `{_PER_TARGET[backend]}` instead." if backend in _PER_TARGET else ""
+        hint = hint or did_you_mean(backend, choices)
         raise Mistake(f"--backend is {', '.join(choices[:-1])} or {choices[-1]}, not '{backend}'. {hint}")
     document = parse(str(path), read_text(path) if text is None else text)
     path = path.parent.resolve() / path.name
@@ -60,7 +63,7 @@ def load_matrix(path: Path, backend: str = "auto", text: str | None = None) -> M
         spec = MatrixFile.model_validate(data, context={"folder": path.parent})
     except ValidationError as error:
         raise _first_mistake(document, error) from None
-    targets, listed_as = _targets(document, spec)
+    targets, listed_as = complete_targets(document, spec.targets)
     if (count := len(targets) * len(spec.profiles)) > MAX_CELLS:
         raise document.mistake(("targets",), f"this makes {count} cells, and the limit is {MAX_CELLS}")
     profiles = {name: _profile(document, name, profile) for name, profile in spec.profiles.items()}
@@ -169,52 +172,6 @@ def _first_mistake(document: Document, error: ValidationError) -> Mistake:
         found.append((document.line(where), message, not isinstance(cause, SecretError)))
     line, message, quote = min(found)
     return document.mistake(line, message, quote=quote and all(each[2] for each in found))
-
-
-def _targets(document: Document, spec: MatrixFile) -> tuple[dict[str, Target], dict[str, str]]:
-    """The targets by name, with one for each value of a list. Also returns the name in the file of each of those."""
-    targets: dict[str, Target] = {}
-    listed_as: dict[str, str] = {}
-    for name, written in spec.targets.items():
-        target = _target(document, name, written)
-        if not isinstance(target.subgroup, tuple):
-            targets[name] = target
-            continue
-        for lanes in target.subgroup:
-            if (made := f"{name}-{lanes}") in spec.targets:
-                raise document.mistake(("targets", name, "subgroup"), f"this list makes a second target '{made}'")
-            targets[made], listed_as[made] = target.model_copy(update={"subgroup": lanes}), name
-    return targets, listed_as
-
-
-def _target(document: Document, name: str, target: Target) -> Target:
-    try:
-        arch = ARCHS[target.arch or arch_name("host" if target.vulkan else name)]
-    except ValueError as error:
-        raise document.mistake(("targets", name), f"{error} A target of another name needs `arch`.") from None
-    if target.vulkan and not target.ssh and arch is not host_arch():
-        cause = "`arch` in a `vulkan` target is that of its SSH host, and this one has no `ssh`"
-        raise document.mistake(("targets", name, "arch"), cause)
-    for feature in (*target.expect.features, *target.expect.without):
-        if feature not in arch.features:
-            cause = f"{arch.name} has no feature '{feature}'. {did_you_mean(feature, arch.features)}"
-            raise document.mistake(("targets", name, "expect"), cause)
-
-    def resolved(words: tuple[str, ...]) -> tuple[str, ...]:
-        """Make a command such as ./tools/cc absolute, if that file exists relative to the matrix file."""
-        path = Path(document.name).parent / Path(words[0]).expanduser() if words and "/" in words[0] else None
-        return (str(path.absolute()), *words[1:]) if path and path.exists() else words
-
-    # Commands that run on another machine are left as they are.
-    changes: dict[str, Any] = {"arch": arch.name}
-    if target.build != "remote":
-        changes |= {each.compiler_key: resolved(getattr(target, each.compiler_key)) for each in LANGUAGES}
-        changes["shader_compiler"] = resolved(target.shader_compiler)
-    if not target.ssh:
-        changes["emulator"] = resolved(target.emulator)
-    if target.vulkan and not target.software_driver and not target.ssh:
-        changes["backend"] = "local"  # a container has no GPU, so --backend must not move it into one
-    return target.model_copy(update=changes)
 
 
 def _profile(document: Document, name: str, profile: Profile) -> Profile:

@@ -12,6 +12,7 @@ from xrun.arch import SPELLINGS
 from xrun.errors import Mistake, did_you_mean
 from xrun.matrix import fields as f
 from xrun.registry import BACKENDS, suite_models
+from xrun.releases import HOST
 from xrun.tolerance import Tolerance
 
 FINDING_NAMES = ("differs", "crashed", "failed", "timeout", "unbuilt")
@@ -131,6 +132,8 @@ class Expect(Section):
     sve_bits: int | None = None
     vector_bits: int | None = None
     """The width of the widest vector unit."""
+    page_size: f.PageSize | None = None
+    """The size of a page of memory, in bytes."""
     features: f.Features = ()
     """CPU features that must be there."""
     without: f.Features = ()
@@ -139,8 +142,10 @@ class Expect(Section):
     """The code path that each kernel must take, by the kernel's name or a glob."""
 
 
-_SSH_KEYS = ("identity", "known_hosts", "ssh_config", "jump", "workdir", "jobs", "build", "connect_timeout")
-_CPU_KEYS = ("cpu", "emulator", "linkage", "expect", "cxx", "fc")
+_SSH_KEYS = ("identity", "known_hosts", "ssh_config", "jump", "workdir", "build", "emulated")
+_GUEST_KEYS = ("page_size", "guest_memory")
+_SSH_OR_GUEST_KEYS = ("jobs", "connect_timeout")
+_CPU_KEYS = ("cpu", "vector_bits", "release", "qemu_release", "emulator", "linkage", "expect", "cxx", "fc")
 SOFTWARE_DRIVERS = ("lavapipe", "swiftshader")
 """The Vulkan drivers that run on the CPU, and that xrun can fetch."""
 SHADER_COMPILERS = ("glslang", "dxc", "slang")
@@ -152,13 +157,11 @@ def shader_compiler_in(command: tuple[str, ...]) -> str:
     return next((known for name in names for known in SHADER_COMPILERS if known in name), "")
 
 
-class Target(Flagged):
-    """Where code runs."""
+class _TargetKeys(Flagged):
+    """The keys of a target that cannot be lists."""
 
     arch: f.ArchName = ""
     """The architecture; by default the target's name."""
-    cpu: str | None = None
-    """QEMU's CPU model and options. On the host's own architecture, it turns emulation on."""
     compiler: f.Words = ("gcc",)
     """gcc, clang, or a command."""
     cxx: f.Words = ()
@@ -180,8 +183,6 @@ class Target(Flagged):
     expect: Expect = Field(default_factory=Expect)
     vulkan: Annotated[str, Field(min_length=1)] | None = None
     """Makes it a target for shaders: lavapipe, swiftshader, or a glob for the name of a real device."""
-    subgroup: f.LaneCounts | None = None
-    """The number of lanes in a subgroup. A list makes one target for each, called NAME-LANES."""
     shader_compiler: f.Words = ("glslang",)
     """What compiles HLSL: glslang, or the command of DXC or Slang."""
     ssh: f.Address | None = None
@@ -197,11 +198,78 @@ class Target(Flagged):
     workdir: str | None = None
     """The folder on the host in which xrun makes its private work folder."""
     jobs: Annotated[int, Field(ge=1, le=8)] | None = None
-    """How many programs may run on the host at once."""
+    """How many programs may run at once on the host, or in the guest, which gets as many CPUs."""
     build: Literal["local", "remote"] | None = None
     """Whether to cross-compile here, or to use the host's compiler."""
     connect_timeout: f.Seconds | None = None
-    """Seconds of silence after which the host counts as lost."""
+    """Seconds of silence after which the host or the guest counts as lost."""
+    emulated: bool | None = None
+    """Whether the SSH host is itself an emulated machine, so that the reports say so."""
+    guest_memory: f.Size | None = None
+    """The memory of a guest; by default 4GiB."""
+
+    @property
+    def software_driver(self) -> str:
+        """The one of `SOFTWARE_DRIVERS` that `vulkan` names. It is empty for a real device, and for a CPU target."""
+        name = (self.vulkan or "").lower()
+        return name if name in SOFTWARE_DRIVERS else ""
+
+    @property
+    def emulates_with_qemu(self) -> bool:
+        return any(Path(word).name.startswith("qemu-") for word in self.emulator)
+
+
+class Target(_TargetKeys):
+    """A target with one value for each key. `WrittenTarget` describes those below."""
+
+    release: str | None = None
+    qemu_release: str | None = None
+    cpu: str | None = None
+    vector_bits: int | None = None
+    page_size: int | None = None
+    subgroup: int | None = None
+
+    @property
+    def tools_from(self) -> str | None:
+        """The Debian release of its compilers and packages, or None if they are this machine's own."""
+        return None if self.release == HOST else self.release
+
+    @property
+    def qemu_from(self) -> str | None:
+        """The Debian release of its QEMU, or None if it is this machine's own."""
+        return None if self.qemu_release == HOST else self.qemu_release or self.tools_from
+
+
+class WrittenTarget(_TargetKeys):
+    """Where code runs. Where a key takes a list, that makes one target for each value, called NAME-VALUE."""
+
+    model_config = ConfigDict(title="Target")
+
+    release: f.Releases | None = None
+    """The Debian release of the compilers, QEMU and `packages`, such as trixie, or a list. `host` is this machine's."""
+    qemu_release: f.Releases | None = None
+    """The release of QEMU alone, or a list; by default `release`."""
+    cpu: f.CpuModels | None = None
+    """QEMU's CPU model and options, or a list. On the host's own architecture, it turns emulation on."""
+    vector_bits: f.VectorLengths | None = None
+    """The length of SVE or RISC-V vectors, or a list."""
+    page_size: f.PageSizes | None = None
+    """The page size of a guest's kernel, or a list."""
+    subgroup: f.LaneCounts | None = None
+    """The number of lanes in a subgroup, or a list."""
+
+    def lists(self) -> dict[str, tuple[object, ...]]:
+        keys = [key for key in Target.model_fields if key not in _TargetKeys.model_fields]
+        return {key: value for key in keys if isinstance(value := getattr(self, key), tuple)}
+
+    def with_values(self, chosen: dict[str, object]) -> Target:
+        """One of the targets that this stands for. `chosen` has a value from each of its `lists`."""
+        return Target.model_construct(self.model_fields_set, **(dict(self) | chosen))
+
+    def _refuse(self, keys: Collection[str], why: str) -> None:
+        """Raise a mistake if one of these keys has a value. `why` follows that key's name in the message."""
+        if stray := next((key for key in keys if getattr(self, key) not in (None, ())), None):
+            raise KeyMistake(stray, f"`{stray}` {why}")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -210,16 +278,37 @@ class Target(Flagged):
         if self.ssh is None:
             if self.backend == "ssh":
                 raise KeyMistake("backend", "the ssh backend needs a host: add `ssh: user@host`")
-            if stray := next((name for name in _SSH_KEYS if getattr(self, name) is not None), None):
-                raise KeyMistake(stray, f"`{stray}` is for SSH targets, and this one has no `ssh`")
+            self._refuse(_SSH_KEYS, "is for SSH targets, and this one has no `ssh`")
+            if self.backend != "vm":
+                self._refuse(_SSH_OR_GUEST_KEYS, "is for SSH targets and guests, and this one has no `ssh`")
         elif self.backend not in ("auto", "ssh") or self.image:
             raise KeyMistake("ssh", "a target with `ssh` cannot have an `image` or another backend")
         elif self.cpu and not self.emulator:
             raise KeyMistake("cpu", "`cpu` is QEMU's model; an SSH host has its own CPU, unless `emulator` is given")
-        if self.image and self.backend == "local":
-            raise KeyMistake("image", "`image` is for the docker backend, and this target's is local")
-        if self.cpu and self.emulator and not self.emulates_with_qemu:
-            raise KeyMistake("cpu", "`cpu` is QEMU's model; put this emulator's own options in `emulator`")
+        elif not self.emulator:
+            self._refuse(["vector_bits"], "sets QEMU's vectors. To check those of an SSH host, put it under `expect`.")
+        if self.image and self.backend in ("local", "vm"):
+            raise KeyMistake("image", f"`image` is for the docker backend, and this target's is {self.backend}")
+        if self.emulator and not self.emulates_with_qemu:
+            self._refuse(["cpu", "vector_bits"], "is QEMU's model; put this emulator's own options in `emulator`")
+        return self
+
+    @model_validator(mode="after")
+    def _guest_keys_fit(self) -> Self:
+        if self.backend == "vm":
+            self._refuse(["emulator", "vulkan"], "has no use in a guest, which qemu-system emulates as a whole")
+        else:
+            self._refuse(_GUEST_KEYS, "needs a kernel of the target's own: add `backend: vm`")
+        return self
+
+    @model_validator(mode="after")
+    def _release_fits(self) -> Self:
+        if self.image:
+            self._refuse(["release", "qemu_release"], "cannot go with `image`, which has the tools of its own release")
+        if self.build == "remote":
+            self._refuse(["release"], "cannot go with `build: remote`, which uses the host's own compiler")
+        if self.backend == "docker" or self.ssh or self.emulator:
+            self._refuse(["qemu_release"], "is only for a QEMU that xrun unpacks and starts on this machine")
         return self
 
     @model_validator(mode="after")
@@ -238,16 +327,6 @@ class Target(Flagged):
         if not self.software_driver and (self.image or self.backend == "docker"):
             raise KeyMistake("vulkan", f"a container has no GPU. There, `vulkan` is {' or '.join(SOFTWARE_DRIVERS)}.")
         return self
-
-    @property
-    def software_driver(self) -> str:
-        """The one of `SOFTWARE_DRIVERS` that `vulkan` names. It is empty for a real device, and for a CPU target."""
-        name = (self.vulkan or "").lower()
-        return name if name in SOFTWARE_DRIVERS else ""
-
-    @property
-    def emulates_with_qemu(self) -> bool:
-        return any(Path(word).name.startswith("qemu-") for word in self.emulator)
 
 
 class Profile(Flagged):
@@ -371,7 +450,7 @@ class Docker(Section):
 class MatrixFile(Section):
     """An xrun matrix."""
 
-    targets: dict[f.Name, Target]
+    targets: dict[f.Name, WrittenTarget]
     """Where code runs: a mapping, or a list of architectures."""
     profiles: dict[f.Name, Profile] = Field(default_factory=lambda: {"debug": Profile(), "release": Profile()})
     """How code is built: a mapping, or a list of built-in profiles."""
@@ -396,8 +475,8 @@ def json_schema() -> dict[str, Any]:
     schema["$defs"] |= kinds.pop("$defs") | {"Suite": kinds}
     # Each kind of suite has its own override model, so the base class is not needed.
     del schema["$defs"]["Override"]
-    schema["$defs"]["Target"]["properties"]["backend"]["enum"] = list(BACKENDS)
-    for name in ("Target", "Profile"):
+    schema["$defs"]["WrittenTarget"]["properties"]["backend"]["enum"] = list(BACKENDS)
+    for name in ("WrittenTarget", "Profile"):
         schema["$defs"][name]["type"] = ["object", "null"]
     for name, known in (("targets", SPELLINGS), ("profiles", PROFILE_NAMES)):
         full = schema["properties"][name]

@@ -74,6 +74,8 @@ def record_failure(result: CaseResult, ending: Ending, printed: str, timeout: fl
     result.exit_code, result.signal = ending.code, ending.signal_name
     if ending.timed_out:
         result.status, result.message = Status.TIMEOUT, f"still running at its limit of {timeout:g} s"
+    elif ending.machine_died:
+        result.status, result.message = Status.ERROR, ending.machine_died
     elif ending.over_memory:
         result.status, result.message = Status.FAILED, f"{ending}; the suite's `memory` key sets the limit"
     elif cause := ending.unstarted or (ending.code and never_started(printed)):

@@ -43,14 +43,16 @@ def is_test_framework(library: str) -> bool:
     return bool(_TEST_FRAMEWORK.fullmatch(library))
 
 
-def packages_for(session: Session, packages: tuple[str, ...], arch: Arch, toolchain: Toolchain) -> Path:
+def packages_for(
+    session: Session, packages: tuple[str, ...], arch: Arch, toolchain: Toolchain, release: str | None
+) -> Path:
     """The root of a tree that has these packages for an architecture."""
     try:
-        return debian.unpacked(session, packages, arch.debian)
+        return debian.unpacked(session, packages, arch.debian, release=release)
     except Unavailable:
         if arch is not _BORROWER or CXX not in toolchain.commands:
             raise
-    lent = debian.unpacked(session, packages, _LENDER.debian)
+    lent = debian.unpacked(session, packages, _LENDER.debian, release=release)
     folder = lent.with_name(f"{lent.name}-{arch.name}-{toolchain.identity[:8]}")
     with session.locked(folder):
         if not debian.is_unpacked(folder):

@@ -20,6 +20,7 @@ _ARM = {
 _S390X = {
     "hwcap": "esan3 zarch stfle msa ldisp eimm dfp edat etf3eh highgprs te vx vxd vxe gs vxe2 vxp sort dflt vxp2 nnpa"
 }
+_LOONGARCH = {"hwcap": "cpucfg lam ual fpu lsx lasx crc32 complex crypto lvz lbt_x86 lbt_arm lbt_mips ptw"}
 _X86 = {
     "cpuid_1_edx": "fpu vme de pse tsc msr pae mce cx8 apic - sep mtrr pge mca cmov pat pse36 pn clflush - dts acpi "
     "mmx fxsr sse sse2 ss ht tm",
@@ -62,6 +63,8 @@ def cpuinfo(arch: Arch, model: str, registers: Mapping[str, int], features: list
         level = next((name for name in ("power10", "power9", "power8") if name in features), "power7").upper()
         lines = {"cpu": f"{level} (architected)" + (", altivec supported" if "altivec" in features else "")}
         tail = "platform\t: pSeries\nmodel\t\t: IBM pSeries (emulated by qemu)\n"
+    elif arch.meson == "loongarch64":
+        lines = {"CPU Family": "Loongson-64bit", "Model Name": f"QEMU {model}", "Features": flags(_LOONGARCH)}
     elif arch.meson == "riscv64":
         letters = "".join(letter for letter in "imafdqcv" if registers["hwcap"] >> ord(letter) - ord("a") & 1)
         lines = {"isa": f"rv64{letters}", "mmu": "sv48"}

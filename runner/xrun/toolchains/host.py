@@ -4,20 +4,21 @@ import os
 import shutil
 import sys
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from xrun.arch import Arch, host_arch
+from xrun.arch import ARCHS, host_arch
 from xrun.errors import Unavailable
+from xrun.guest_kinds import GuestKind
 from xrun.languages import FORTRAN
 from xrun.machines.base import Command
 from xrun.matrix.model import Target
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
+from xrun.toolchains.libraries import own_loader
 from xrun.toolchains.relocation import launchers_for
 from xrun.toolchains.tools import PACKAGE_OF, Compilers, Needs, Toolchain, compilers_for, inspect, qemu_names
 
-QEMU_PACKAGES = ("qemu-user",)
 _WORK_ANYWHERE = (
     "cmake",
     "ninja-build",
@@ -36,11 +37,31 @@ def on_path(session: Session, target: Target) -> Toolchain | None:
     wanted = compilers_for(target, host_arch())
     if sys.platform != "linux" and wanted.packages:  # this system's gcc would not make Linux programs
         return None
+    if target.tools_from and wanted.packages:
+        return None
     return session.once(inspect, session.local, wanted, "path", target.sysroot)
 
 
-def qemu_on_path(arch: Arch) -> str | None:
-    return next(filter(None, map(shutil.which, qemu_names(arch))), None)
+@dataclass(frozen=True)
+class Qemu:
+    """One of QEMU's programs, as a target asks for it."""
+
+    names: tuple[str, ...]
+    """What it may be called. The last name is the one in Debian's package."""
+    packages: tuple[str, ...]
+    release: str | None
+
+    @property
+    def on_path(self) -> str | None:
+        return None if self.release else next(filter(None, map(shutil.which, self.names)), None)
+
+
+def user_mode_qemu(target: Target) -> Qemu:
+    return Qemu(qemu_names(ARCHS[target.arch]), ("qemu-user",), target.qemu_from)
+
+
+def system_qemu(target: Target, kind: GuestKind) -> Qemu:
+    return Qemu((f"qemu-system-{kind.qemu}",), (kind.qemu_package,), target.qemu_from)
 
 
 def _not_installed(what: str, packages: tuple[str, ...]) -> Unavailable:
@@ -57,10 +78,12 @@ def toolchain(session: Session, target: Target, needs: Needs) -> Toolchain:
     can_unpack = bool(wanted.packages) and debian.can_unpack()
     if found and (found.commands.keys() >= set(needs.languages) or not can_unpack):
         return found
+    if not can_unpack and target.tools_from and wanted.packages:
+        raise Unavailable("`release` can be unpacked only on a Debian-family host. Use `--backend docker`.")
     if not can_unpack:
         raise _not_installed(f"the compiler {wanted.name} with its C library", wanted.packages)
     try:
-        return _unpacked_toolchain(session, wanted, target.sysroot)
+        return _unpacked_toolchain(session, wanted, target.sysroot, target.tools_from)
     except Unavailable as error:
         if FORTRAN not in needs.languages:
             raise
@@ -71,14 +94,18 @@ def toolchain(session: Session, target: Target, needs: Needs) -> Toolchain:
 
 
 @once_per_session
-def _unpacked_toolchain(session: Session, wanted: Compilers, sysroot: Path | None) -> Toolchain:
-    root = debian.unpacked(session, wanted.packages)
+def _unpacked_toolchain(session: Session, wanted: Compilers, sysroot: Path | None, release: str | None) -> Toolchain:
+    root = debian.unpacked(session, wanted.packages, release=release)
     if "clang" in wanted.name:
         commands = {language: (*words, f"--gcc-toolchain={root}/usr") for language, words in wanted.commands.items()}
         wanted = replace(wanted, commands=commands)
-    if made := inspect(session.local, wanted, "unpacked", sysroot or root, with_tools({}, root, first=True)):
-        return made
-    raise Unavailable(f"{' '.join(wanted.packages)} in {root} does not provide a working {wanted.name}")
+    made = inspect(session.local, wanted, "unpacked", sysroot or root, with_tools({}, root, first=True))
+    if not made or (release and not Path(made.cc[0]).is_relative_to(root)):
+        raise Unavailable(f"{' '.join(wanted.packages)} in {root} does not provide a working {wanted.name}")
+    if release and not wanted.cross and not sysroot and (arch := host_arch()):
+        # This machine's C library may be too old for the programs, and is not the one that was asked for anyway.
+        return replace(made, runtime=str(root), loader=own_loader(root, arch))
+    return made
 
 
 def with_tools(env: Mapping[str, str], root: Path, *, first: bool = False) -> dict[str, str]:
@@ -93,14 +120,14 @@ def with_tools(env: Mapping[str, str], root: Path, *, first: bool = False) -> di
     return changed
 
 
-def qemu(session: Session, arch: Arch, env: Mapping[str, str]) -> tuple[str, dict[str, str]]:
-    """The path of QEMU for an architecture, and `env` extended by what that QEMU needs to run."""
-    if found := qemu_on_path(arch):
+def qemu(session: Session, wanted: Qemu, env: Mapping[str, str]) -> tuple[str, dict[str, str]]:
+    """The path of a QEMU, and `env` extended by what that QEMU needs to run."""
+    if found := wanted.on_path:
         return found, dict(env)
-    if not debian.can_unpack():
-        raise _not_installed(f"QEMU's user emulator {qemu_names(arch)[1]}", QEMU_PACKAGES)
-    root = debian.unpacked(session, QEMU_PACKAGES)
-    return str(root / "usr/bin" / qemu_names(arch)[1]), with_tools(env, root)
+    if not debian.can_unpack() and not wanted.release:
+        raise _not_installed(f"QEMU's emulator {wanted.names[-1]}", wanted.packages)
+    root = debian.unpacked(session, wanted.packages, release=wanted.release)
+    return str(root / "usr/bin" / wanted.names[-1]), dict(env) if wanted.release else with_tools(env, root)
 
 
 def _is_installed(session: Session, package: str) -> bool:

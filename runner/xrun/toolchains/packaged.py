@@ -1,15 +1,15 @@
 """Finds a `PackagedFile` on a machine. If it is not installed there, it is unpacked into the cache and sent."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from xrun.arch import Arch
 from xrun.errors import Unavailable
 from xrun.machines.base import Content, Machine
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
+from xrun.toolchains.elf import find_file, needed_by
 from xrun.toolchains.libraries import Libraries
 from xrun.toolchains.tools import PackagedFile
 
@@ -51,7 +51,7 @@ def provide(session: Session, machine: Machine, file: PackagedFile, arch: Arch) 
         raise Unavailable(f"{machine.name} lacks {file.name}. Install it (on Debian and Ubuntu: {file.package}).")
     root = debian.unpacked(session, (file.package,), arch.debian, alone=file.alone)
     folders = [f"{root}/usr"] if file.for_building else Libraries(PurePosixPath(root), arch).folders
-    if not (path := _first(folders, file.name)):
+    if not (path := find_file(folders, file.name)):
         raise Unavailable(f"the package {file.package} for {arch.name} does not have {file.name}")
     if machine.is_local:
         return Provided(PurePosixPath(path), () if file.alone else tuple(folders))
@@ -59,26 +59,6 @@ def provide(session: Session, machine: Machine, file: PackagedFile, arch: Arch) 
     if file.for_building:
         files: dict[str, Content] = {str(p.relative_to(folders[0])): p for p in root.glob("usr/**/*") if p.is_file()}
     else:
-        files = {file.name: path, **_needed_by(path, folders)}
+        files = {file.name: path, **needed_by([path], folders)}
     machine.put(there, files)
     return Provided(there / file.name, () if file.alone else (str(there),))
-
-
-def _first(folders: list[str], name: str) -> Path | None:
-    return next((Path(folder, name).resolve() for folder in folders if os.path.isfile(f"{folder}/{name}")), None)
-
-
-def _needed_by(library: Path, folders: list[str]) -> dict[str, Path]:
-    """The shared libraries in these folders that are loaded together with one, by the names that it asks for."""
-    from elftools.elf.elffile import ELFFile
-
-    found: dict[str, Path] = {}
-    waiting = [library]
-    while waiting:
-        with waiting.pop().open("rb") as file:
-            names = [tag.needed for tag in ELFFile(file).get_section_by_name(".dynamic").iter_tags("DT_NEEDED")]
-        for name in names:
-            if name not in found and (path := _first(folders, name)):
-                found[name] = path
-                waiting.append(path)
-    return found

@@ -105,6 +105,13 @@ static int describe_cpu(void) {
     feature("vfpv3", caps, 13), feature("vfpv4", caps, 16), feature("idiv", caps, 17);
     return 128 * feature("neon", caps, 12);
 }
+#elif defined __loongarch64
+static int describe_cpu(void) {
+    unsigned long caps = getauxval(AT_HWCAP);
+    int bits = 128 * feature("lsx", caps, 4);
+    puts("arch=loongarch64");
+    return feature("lasx", caps, 5) ? 256 : bits;
+}
 #else
 static int describe_cpu(void) {
     puts("arch=an architecture that xrun does not know");
@@ -119,6 +126,7 @@ int main(void) {
     raw("processors", (unsigned long)sysconf(_SC_NPROCESSORS_CONF));
     printf("byte_order=%s\n", *(volatile unsigned char *)&one ? "little" : "big");
     printf("word_size=%d\n", (int)sizeof(void *) * CHAR_BIT);
+    printf("page_size=%ld\n", sysconf(_SC_PAGESIZE));
     printf("char_signed=%d\n", CHAR_MIN < 0);
     printf("long_double=%s\n", LDBL_MANT_DIG == 53    ? "double"
                                : LDBL_MANT_DIG == 64  ? "x87"

@@ -9,8 +9,9 @@ from xrun.machines.base import Machine
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import Target
 from xrun.session import Session
-from xrun.toolchains.libraries import Libraries
-from xrun.toolchains.tools import Needs, Toolchain, compilers_for, find_programs, inspect, qemu_cpu, qemu_names
+from xrun.toolchains.cpu_models import qemu_cpu
+from xrun.toolchains.libraries import Libraries, Loader
+from xrun.toolchains.tools import Needs, Toolchain, compilers_for, find_programs, inspect, qemu_names
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Launcher:
     env: Mapping[str, str] = field(default_factory=dict)
     qemu: bool = False
     """Whether QEMU's own options can be added to the prefix."""
+    name_option: str = ""
+    """The option, if there is one, that can be added to the prefix to give the program its argv[0]."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -40,6 +43,10 @@ class CellSetup:
     image_digest: str = ""
     host: str = ""
     """The name of the runner, if it is another computer."""
+    emulator: str = ""
+    """The version of the emulator that the runner as a whole runs under, if it is a guest."""
+    traits: Mapping[str, str] = field(default_factory=dict)
+    """What the backend knows about the runner that the probe does not, for `CellResult.traits`."""
     online: Callable[[], Machine] | None = None
     """If the builder has no network, this returns a similar machine that has one and shares the builder's store."""
 
@@ -58,25 +65,37 @@ def linkage_for(target: Target, needs: Needs, *, elsewhere: bool = False) -> str
     return target.linkage or ("static" if portable and not needs.packages else "dynamic")
 
 
-def launcher_for(cell: Cell, qemu: str, runtime: str, libraries: Libraries | None, env: Mapping[str, str]) -> Launcher:
+def launcher_for(
+    cell: Cell,
+    qemu: str,
+    runtime: str,
+    libraries: Libraries | None,
+    env: Mapping[str, str],
+    loader: Loader | None = None,
+) -> Launcher:
     """Work out how to start a cell's programs.
 
     `qemu` is the emulator to use unless the target names one, and `runtime` is the root of the target's C library.
+    `loader` is the toolchain's.
     """
     folders = libraries.folders if libraries else []
     if not cell.cpu and not cell.target.emulates_with_qemu:
+        if loader and cell.target.linkage != "static":
+            # The folders stay out of the environment, where this machine's own programs would find them too.
+            path = ":".join(filter(None, [cell.target.env.get("LD_LIBRARY_PATH"), *folders, *loader.folders]))
+            return Launcher((*cell.target.emulator, loader.path, "--library-path", path), env, name_option="--argv0")
         path = ":".join(filter(None, [*folders, env.get("LD_LIBRARY_PATH")]))
         return Launcher(cell.target.emulator, {**env, **({"LD_LIBRARY_PATH": path} if path else {})})
-    prefix = [*(cell.target.emulator or [qemu]), *(["-cpu", qemu_cpu(cell.cpu)] if cell.cpu else [])]
+    prefix = [*(cell.target.emulator or [qemu]), *(["-cpu", qemu_cpu(cell.arch, cell.cpu)] if cell.cpu else [])]
     if runtime and "-L" not in prefix:
         # With -L, QEMU maps /lib to the runtime's. Putting /lib on the search path keeps the loader from using the
         # host's cache of libraries.
         prefix += ["-L", runtime]
-        folders = [*folders, "/lib"]
+        folders = [*folders, *(loader.folders if loader else ()), "/lib"]
     own = cell.target.env.get("LD_LIBRARY_PATH") or ("" if runtime else env.get("LD_LIBRARY_PATH"))
     if folders:
         prefix += ["-E", f"LD_LIBRARY_PATH={':'.join(filter(None, [own, *folders]))}"]
-    return Launcher(tuple(prefix), env, qemu=True)
+    return Launcher(tuple(prefix), env, qemu=True, name_option="-0")
 
 
 def setup_on(

@@ -12,6 +12,7 @@ from xrun.errors import Unavailable
 from xrun.languages import CXX, FORTRAN, C, Language
 from xrun.machines.base import Command, Machine
 from xrun.matrix.model import Target
+from xrun.toolchains.libraries import Loader
 
 PACKAGE_OF = {"ninja": "ninja-build", "ctest": "cmake", "autoreconf": "autoconf", "libtoolize": "libtool"}
 PACKAGE_OF |= {"glslangValidator": "glslang-tools"}
@@ -104,24 +105,6 @@ def qemu_names(arch: Arch) -> tuple[str, str]:
     return f"qemu-{arch.qemu}-static", f"qemu-{arch.qemu}"
 
 
-def widest_sve(cpu: str) -> int:
-    """The largest SVE vector length, in bits, that a QEMU CPU model turns on, or 0 if it names none."""
-    return max(map(int, re.findall(r"sve(\d+)=(?:on|true)", cpu)), default=0)
-
-
-def qemu_cpu(cpu: str) -> str:
-    """Add options to a QEMU CPU model, where QEMU's defaults give less than was asked for or hide bugs.
-
-    By default, QEMU starts programs with SVE vectors of at most 512 bits. It also leaves the tail and the masked
-    elements of a RISC-V vector unchanged, which real hardware need not do.
-    """
-    if widest_sve(cpu) > 512 and "sve-default-vector-length" not in cpu:
-        cpu += f",sve-default-vector-length={widest_sve(cpu) // 8}"
-    if re.search(r",v=(on|true)", cpu) and "rvv_ta_all_1s" not in cpu:
-        cpu += ",rvv_ta_all_1s=true,rvv_ma_all_1s=true"
-    return cpu
-
-
 def find_programs(machine: Machine, names: Sequence[str], env: Mapping[str, str] | None = None) -> dict[str, str]:
     """Map each name to the program's path on the machine. Programs that are not found are left out."""
     script = 'for name; do path=$(command -v "$name") && [ -x "$path" ] && printf %s "$path"; echo; done'
@@ -147,6 +130,8 @@ class Toolchain:
     """The root in which QEMU finds the target's loader and libraries. It is empty if the machine's own are used."""
     origin: str
     env: Mapping[str, str] = field(default_factory=dict, hash=False)
+    loader: Loader | None = None
+    """What starts its programs with its own C library, if they are for this machine's CPU but of another release."""
 
     @property
     def cc(self) -> tuple[str, ...]:

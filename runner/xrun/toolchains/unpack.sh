@@ -3,6 +3,7 @@
 # Usage: unpack.sh tools|libraries|alone|check DEBIAN-ARCH APT-FOLDER DESTINATION PACKAGE...
 # With `alone`, it leaves out what they depend on.
 # With `check`, it gets only the package lists, and fails if the packages could not be had.
+# The packages come from this machine's own sources, or from the Debian release that $XRUN_RELEASE names.
 set -eu
 mode=$1 arch=$2 state=$3 root=$4
 shift 4
@@ -14,15 +15,47 @@ mkdir -p "$state/lists/partial" "$state/archives/partial" "$root"
 # Turn off the host's apt hooks, because they would act on the host's own package cache.
 printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success >"$state/apt.conf"
 
-# Ubuntu serves x86 from its main archive, and the other architectures from its ports.
-if grep -qi ubuntu /etc/os-release && [ "$host" = amd64 ] && [ "$arch" != amd64 ] && [ "$arch" != i386 ]; then
-    mkdir -p "$state/sources"
-    for list in /etc/apt/sources.list /etc/apt/sources.list.d/ubuntu.sources; do
-        [ -f "$list" ] || continue
-        sed -E 's#//[a-z0-9.-]*(archive|security)\.ubuntu\.com/ubuntu#//ports.ubuntu.com/ubuntu-ports#' "$list" \
-            >"$state/sources/${list##*/}"
-    done
-    printf 'Dir::Etc::SourceList "/dev/null"; Dir::Etc::SourceParts "%s";\n' "$state/sources" >>"$state/apt.conf"
+# Prints a line for each of this machine's sources, as apt itself reads them, whatever form their files have.
+configured_sources() {
+    apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE) $(COMPONENT) $(SOURCESENTRY)' \
+        'Created-By: Packages' | sort -u
+}
+
+# Ubuntu serves x86 from its main archive, and the other architectures from its ports. For each source from one of
+# the two, this prints a source for the one that has $arch, unless the machine has that already.
+sources_for_ubuntu() {
+    case $arch in
+    amd64 | i386) wanted=http://archive.ubuntu.com/ubuntu/ other='ports\.ubuntu\.com' ;;
+    *) wanted=http://ports.ubuntu.com/ubuntu-ports/ other='(archive|security)\.ubuntu\.com' ;;
+    esac
+    all=$(configured_sources)
+    printf '%s\n' "$all" | while read -r uri suite component entry; do
+        case $uri in mirror+file:*) uri=${uri#mirror+file:} && uri=$(grep -sv '^#' "${uri%/}" || true) ;; esac
+        printf %s "$uri" | grep -Eq "$other" || continue
+        printf '%s\n' "$all" | grep -q "${wanted#http} $suite " && continue
+        keys=$(sed -En '/^[[:space:]]*#/d; s/.*signed-by[=:] *(\/[^] ]*ubuntu[^] ]*).*/ signed-by=\1/Ip' "${entry%:*}")
+        echo "deb [arch=$arch$(printf '%s\n' "$keys" | head -n 1)] $wanted $suite $component"
+    done | sort -u
+}
+
+if [ -n "${XRUN_RELEASE-}" ]; then
+    own_mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | head -n 1)
+    keyring=${XRUN_DEBIAN_KEYRING:-/usr/share/keyrings/debian-archive-keyring.gpg}
+    [ -f "$keyring" ] || { echo "E: Debian's keys are not in $keyring. Install debian-archive-keyring." >&2 && exit 1; }
+    # apt takes a space as the end of the keyring's path, and so the keys go into its folder of trusted ones.
+    rm -rf "$state/keys"
+    mkdir -p "$state/keys" "$state/empty"
+    cp "$keyring" "$state/keys/debian.${keyring##*.}"
+    echo "deb ${XRUN_DEBIAN_MIRROR:-${own_mirror:-http://deb.debian.org/debian}} $XRUN_RELEASE main" >"$state/sources.list"
+    printf 'Dir::Etc::%s "%s";\n' SourceList "$state/sources.list" SourceParts "$state/empty" Trusted /dev/null \
+        TrustedParts "$state/keys" Preferences /dev/null PreferencesParts "$state/empty" >>"$state/apt.conf"
+    # This machine's settings must neither choose another release nor turn the check of signatures off.
+    printf '#clear %s;\n' APT::Default-Release APT::Get::AllowUnauthenticated Acquire::AllowInsecureRepositories \
+        >>"$state/apt.conf"
+elif [ "$arch" != "$host" ] && added=$(sources_for_ubuntu) && [ -n "$added" ]; then
+    eval "$(apt-config shell list Dir::Etc::SourceList/f)"
+    { cat "$list" 2>/dev/null || true; printf '\n%s\n' "$added"; } >"$state/sources.list"
+    printf 'Dir::Etc::SourceList "%s";\n' "$state/sources.list" >>"$state/apt.conf"
 fi
 
 apt() {
@@ -65,6 +98,7 @@ for deb in "$state"/archives/*.deb; do
     fi
     echo "Unpacking $name"
     dpkg-deb --extract "$deb" "$into"
+    dpkg-deb --show "$deb" >>"$root/.versions"
     # List the links that update-alternatives would make, such as libblas.so and cblas.h. Each line has the group, the
     # priority, the package, the link and its target.
     dpkg-deb --info "$deb" postinst 2>/dev/null | tr -d "\\\\\"'" | tr -s ' \t' '\n' | awk -v package="$name" '
@@ -126,7 +160,8 @@ if [ "$mode" = libraries ] && name=$(readlink "$root/usr/bin/python3"); then
 fi
 
 # Tools use the host's own libraries. hostlibs/ gets links to only those libraries that the host lacks.
-if [ "$mode" = tools ]; then
+# Those of another release use their own; see own_libraries.sh.
+if [ "$mode" = tools ] && [ -z "${XRUN_RELEASE-}" ]; then
     mkdir "$root/hostlibs"
     for library in "$root"/lib/*-linux-gnu*/*.so* "$root"/usr/lib/*-linux-gnu*/*.so* "$root"/usr/lib/*.so*; do
         path=${library#"$root"}

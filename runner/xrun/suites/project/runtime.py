@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from xrun.machines.base import Command, Content
 from xrun.suites.base import JobContext
+from xrun.toolchains.elf import dynamic_section
 from xrun.toolchains.setup import Launcher
 from xrun.toolchains.tools import first_line
 
@@ -16,7 +17,7 @@ from xrun.toolchains.tools import first_line
 def launcher_with_runtime(context: JobContext, programs: list[Path], libraries: list[Path], sample: str) -> Launcher:
     """The launcher for these dynamically linked programs. `sample` is the path of one of them on the runner."""
     setup, usual = context.setup, context.launcher
-    loader, _ = _dynamic_section(programs[0])
+    loader = dynamic_section(programs[0]).loader
     if setup.runner.run(Command([*usual.prefix, loader, "--list", sample], env=usual.env, timeout=60)).ending.ok:
         return usual
     files = compiler_libraries(context, [*programs, *libraries], libraries, PurePosixPath(loader).name)
@@ -54,14 +55,4 @@ def _send(context: JobContext, files: dict[str, Content]) -> PurePosixPath:
 
 
 def needed_libraries(paths: Iterable[Path]) -> set[str]:
-    return {name for path in paths for name in _dynamic_section(path)[1]}
-
-
-def _dynamic_section(path: Path) -> tuple[str, list[str]]:
-    """The path of a file's dynamic loader, and the names of the libraries that it needs."""
-    from elftools.elf.elffile import ELFFile
-
-    with path.open("rb") as file:
-        elf = ELFFile(file)
-        loader = "".join(segment.get_interp_name() for segment in elf.iter_segments("PT_INTERP"))
-        return loader, [tag.needed for part in elf.iter_segments("PT_DYNAMIC") for tag in part.iter_tags("DT_NEEDED")]
+    return {name for path in paths for name in dynamic_section(path).needed}

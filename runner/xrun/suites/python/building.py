@@ -31,8 +31,8 @@ from xrun.suites.python.settings import PytestSuite
 from xrun.suites.python.tools import Tools, tools_for
 from xrun.suites.python.wheels import Platform, Wheel
 from xrun.suites.sources import note_compiled
+from xrun.toolchains.cpu_models import qemu_cpu
 from xrun.toolchains.setup import launcher_for
-from xrun.toolchains.tools import qemu_cpu
 from xrun.warning_kinds import WarningKind
 
 _CMAKE_TOOLCHAIN = """
@@ -80,7 +80,7 @@ def for_building(context: JobContext[PytestSuite], python: DebianPython, project
     if launcher.qemu and not setup.toolchain.runtime and not cell.target.emulator:
         launcher = launcher_for(cell.with_target(cpu=None), "", "", setup.libraries, setup.toolchain.env)
     elif launcher.qemu and cell.cpu:
-        best = qemu_cpu(cell.arch.cpu_models[-1])
+        best = qemu_cpu(cell.arch, cell.arch.cpu_models[-1])
         words = (best if before == "-cpu" else word for before, word in pairwise(("", *launcher.prefix)))
         launcher = replace(launcher, prefix=tuple(words))
     env = VARIABLES | ({"SETUPTOOLS_SCM_PRETEND_VERSION": project.version} if project.version else {})

@@ -1,0 +1,72 @@
+"""QEMU's CPU models: the options that xrun adds to one, and what to say if a QEMU does not have it."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from xrun.arch import ARCHS, Arch
+from xrun.errors import near_miss
+from xrun.machines.base import Command, Machine
+from xrun.matrix.model import Target
+from xrun.toolchains.tools import first_line
+
+NEWER_MODELS = Path(__file__).with_name("newer_cpu_models.json")
+"""By release and by QEMU's name for an architecture, the models that the release before it does not have."""
+
+
+def widest_sve(cpu: str) -> int:
+    """The largest SVE vector length, in bits, that a QEMU CPU model turns on, or 0 if it names none."""
+    return max(map(int, re.findall(r"sve(\d+)=(?:on|true)", cpu)), default=0)
+
+
+def qemu_cpu(arch: Arch, cpu: str) -> str:
+    """Add options to a model for QEMU's user mode, where the defaults give less than was asked for or hide bugs.
+
+    By default, QEMU starts programs with SVE vectors of at most 512 bits.
+    """
+    if widest_sve(cpu) > 512 and "sve-default-vector-length" not in cpu:
+        cpu += f",sve-default-vector-length={widest_sve(cpu) // 8}"
+    return _with_agnostic_ones(arch, cpu)
+
+
+def guest_cpu(arch: Arch, cpu: str) -> str:
+    """Add options to a model for a guest. Its kernel signs every return address, and Arm's own cipher is slow."""
+    if arch.name == "aarch64" and cpu.partition(",")[0] == "max" and "pauth" not in cpu:
+        cpu += ",pauth-impdef=on"
+    return _with_agnostic_ones(arch, cpu)
+
+
+def _with_agnostic_ones(arch: Arch, cpu: str) -> str:
+    """QEMU leaves the tail and the masked elements of a RISC-V vector unchanged, which real hardware need not do.
+
+    Any model but the plain one may have vectors. That one gets no option, because QEMU 6 does not know them.
+    """
+    if arch.name != "riscv64" or cpu == "rv64":
+        return cpu
+    return ",".join([cpu, *(f"{name}=true" for name in ("rvv_ta_all_1s", "rvv_ma_all_1s") if name not in cpu)])
+
+
+def models_in(listing: str) -> set[str]:
+    """The names in the output of `qemu -cpu help`. Some versions start each line with the architecture."""
+    models = listing.partition("Recognized ")[0]
+    return set(re.findall(r"(?m)^(?:x86 +|PowerPC +|s390 +| *)([\w.+-]+)(?= |$)", models)) - {"Available"}
+
+
+def model_advice(machine: Machine, qemu: Sequence[str], env: Mapping[str, str], target: Target) -> str:
+    """If this QEMU lacks the target's model, say so, and where to get it. Otherwise the result is empty."""
+    arch = ARCHS[target.arch]
+    model = (target.cpu or arch.cpu).partition(",")[0]
+    models = models_in(machine.run(Command([*qemu, "-cpu", "help"], env=env, timeout=30, slots=0)).stdout.text)
+    if not models or model.lower() in map(str.lower, models):
+        return ""
+    version = re.search(r"\d+\.\d+", first_line(machine, [*qemu, "--version"], env))
+    sentence = f"QEMU {version[0] if version else 'here'} has no {arch.name} CPU '{model}'."
+    for release, by_arch in json.loads(NEWER_MODELS.read_bytes()).items():
+        if release != target.qemu_from and model in by_arch.get(arch.qemu, ()):
+            remedy = "" if target.emulator or target.image else f": give the target `release: {release}`"
+            return f"{sentence} That of Debian {release} has it{remedy}."
+        models |= set(by_arch.get(arch.qemu, ()))
+    return " ".join(
+        filter(None, [sentence, near_miss(model, models - {model}), f"`{qemu[0]} -cpu help` lists the models."])
+    )

@@ -1,0 +1,114 @@
+"""Makes what a guest boots from out of Debian's packages: a kernel, and archives of its modules and of programs.
+
+The packages are large, so only these few files stay in the cache.
+"""
+
+import lzma
+import re
+import shutil
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from xrun.arch import ARCHS
+from xrun.cache import key
+from xrun.errors import Unavailable
+from xrun.guest_kinds import GuestKind
+from xrun.machines.base import Content, Link
+from xrun.session import Session, once_per_session
+from xrun.toolchains import debian
+from xrun.toolchains.cpio import write_cpio
+from xrun.toolchains.elf import needed_by
+
+_TOOLS = ("bash", "coreutils", "dash", "diffutils", "findutils", "grep", "mawk", "sed", "tar")
+"""The packages whose programs test scripts count on. BusyBox stands in for all other programs."""
+PROGRAMS = (*_TOOLS, "busybox-static", "dropbear-bin", "e2fsprogs", "util-linux")
+_LEFT_OUT = re.compile(r"(apt|dpkg|perl|pam_|update-|deb-|debconf|start-stop)")
+_OF_SYSTEM_FOLDERS = ("dropbear", "mke2fs")
+_MODULES = ("virtio_pci", "virtio_mmio", "virtio_net", "virtio_blk", "crc32c_generic", "ext4")
+_FORMAT = 1
+"""Raise this when the same packages give other files, so that caches are made again."""
+
+
+@dataclass(frozen=True)
+class GuestFiles:
+    kernel: Path
+    archives: tuple[Path, ...]
+
+
+def folders_for(cache: Path, kind: GuestKind) -> tuple[Path, Path]:
+    """The cache folders of a guest's kernel and of its programs."""
+    kernel = key(kind.kernel, kind.kernel_from, _MODULES, _FORMAT)[:8]
+    programs = key(kind.programs_from, PROGRAMS, _FORMAT)[:8]
+    return cache / "tools" / f"guest-{kind.kernel}-{kernel}", cache / "tools" / f"guest-{kind.arch}-{programs}"
+
+
+@once_per_session
+def guest_files(session: Session, kind: GuestKind) -> GuestFiles:
+    kernel, programs = folders_for(session.cache, kind)
+    debian.made_once(session, kernel, partial(_fetch_kernel, session, kind))
+    debian.made_once(session, programs, partial(_fetch_programs, session, kind))
+    return GuestFiles(kernel / "kernel", (programs / "programs.cpio", kernel / "modules.cpio"))
+
+
+def _fetch_kernel(session: Session, kind: GuestKind, folder: Path) -> None:
+    # The named package is empty. This pattern of apt's finds the one with the kernel, and leaves out its installer.
+    pattern = f"?and(?reverse-depends(?exact-name({kind.kernel})),?name(^linux-image-[0-9]),?not(?name(unsigned)))"
+    tree, arch, failures = folder / "tree", ARCHS[kind.arch].debian, []
+    for suite in kind.kernel_from:
+        try:
+            debian.fetch(
+                session, f"{kind.kernel} from {suite}", tree, (pattern,), arch=arch, mode="alone", release=suite
+            )
+            break
+        except Unavailable as error:
+            failures.append(error)
+    else:
+        raise failures[0]
+    if not (image := max(tree.glob("boot/vmlinu[xz]-*"), default=None)):
+        raise Unavailable(f"the package that {kind.kernel} depends on has no kernel in /boot")
+    shutil.copyfile(image, folder / "kernel")
+    with (folder / "modules.cpio").open("wb") as file:
+        write_cpio(file, _modules(tree, image.name.partition("-")[2]))
+    shutil.rmtree(tree)
+
+
+def _modules(tree: Path, version: str) -> dict[str, Content]:
+    """The modules that the guest needs and the kernel does not have built in, numbered in the order of loading."""
+    found = (path for path in tree.rglob("*.ko*") if version in path.parts)
+    paths = {path.name.partition(".")[0].replace("-", "_"): path for path in found}
+    loaded: dict[str, bytes] = {}
+
+    def load(name: str) -> None:
+        if name in paths and name not in loaded:
+            data = paths[name].read_bytes()
+            data = lzma.decompress(data) if paths[name].suffix == ".xz" else data
+            for needed in b",".join(re.findall(rb"\0depends=([^\0]*)", data)).decode().split(","):
+                load(needed.replace("-", "_"))
+            loaded[name] = data
+
+    for name in _MODULES:
+        load(name)
+    return {f"modules/{number:02}-{name}.ko": data for number, (name, data) in enumerate(loaded.items())}
+
+
+def _fetch_programs(session: Session, kind: GuestKind, folder: Path) -> None:
+    arch, tree, release = ARCHS[kind.arch], folder / "tree", kind.programs_from
+    what = f"the programs of a {kind.arch} guest from {release}"
+    debian.fetch(session, what, tree, PROGRAMS, arch=arch.debian, mode="libraries", release=release)
+    programs = [path for path in (*tree.glob("bin/*"), *tree.glob("usr/bin/*")) if not _LEFT_OUT.match(path.name)]
+    programs += [path for name in _OF_SYSTEM_FOLDERS for path in tree.glob(f"**/sbin/{name}")]
+    folders = [f"{root}/{lib}/{arch.multiarch}" for root in (tree, tree / "base") for lib in ("lib", "usr/lib")]
+    # As on Debian, /bin and /lib are links into /usr. Every library lies in /usr/lib, where the loader looks too.
+    files: dict[str, Content] = {name: Link("usr/bin") for name in ("bin", "sbin")}
+    files |= {name: Link("usr/lib") for name in ("lib", "lib64")} | {"usr/sbin": Link("bin")}
+    for path in filter(Path.is_file, programs):
+        real = path.resolve()
+        files[f"usr/bin/{path.name}"] = real if real.name == path.name else Link(real.name)
+    binaries = [path for path in files.values() if isinstance(path, Path) and path.read_bytes().startswith(b"\x7fELF")]
+    files |= {f"usr/lib/{name}": library for name, library in needed_by(binaries, folders).items()}
+    files |= {f"usr/lib/{path.name}": path for each in folders for path in Path(each).glob("ld*.so*")}
+    files |= {"usr/bin/sh": Link("dash"), "usr/bin/awk": Link("mawk")}
+    with (folder / "programs.cpio").open("wb") as file:
+        write_cpio(file, files)
+    shutil.rmtree(tree)

@@ -1,0 +1,46 @@
+#!/bin/busybox sh
+# The first process of a guest. It mounts the disk that holds xrun's work folder, and starts an SSH server.
+# The kernel's command line sets $xrun_time, and $xrun_format if the disk is still empty.
+export PATH=/bin
+busybox mkdir -p /proc /sys /dev /tmp /var/tmp /run /work
+busybox mount -t proc proc /proc
+busybox mount -t sysfs sys /sys
+busybox mount -t devtmpfs dev /dev
+exec </dev/null >/dev/console 2>&1
+# BusyBox's shell prefers BusyBox's own programs, which start sooner. Links are made only for those that are missing.
+busybox --install -s /usr/bin
+set -e
+mkdir /dev/shm /dev/pts
+mount -t tmpfs shm /dev/shm
+mount -t devpts pts /dev/pts
+ln -s /proc/self/fd /dev/fd
+ln -s fd/0 /dev/stdin
+ln -s fd/1 /dev/stdout
+ln -s fd/2 /dev/stderr
+date -s "@$xrun_time" >/dev/null
+hostname guest
+for module in /modules/*.ko; do insmod "$module" || true; done
+# Programs get the longest vectors that the CPU has, where Linux would stop at 512 bits.
+[ ! -e /proc/sys/abi/sve_default_vector_length ] || echo 256 >/proc/sys/abi/sve_default_vector_length
+# A kernel that has gone wrong must not go on to give results.
+echo 1 >/proc/sys/kernel/panic_on_oops
+
+until [ -e /dev/vda ] && [ -e /sys/class/net/eth0 ]; do sleep 0.05; done
+if [ -n "$xrun_format" ]; then
+    /usr/bin/mke2fs -q -b 4096 -I 256 -O has_journal,extent,flex_bg,huge_file,uninit_bg,^resize_inode -J size=16 \
+        -E lazy_itable_init=1,lazy_journal_init=1,nodiscard /dev/vda
+fi
+mount -t ext4 -o noinit_itable /dev/vda /work
+mkdir -p /work/tmp /work/xrun
+chmod 1777 /work/tmp /var/tmp
+mount --bind /work/tmp /tmp
+
+ip link set lo up
+ip addr add 10.0.2.15/24 dev eth0
+ip link set eth0 up
+# The server has real-time priority, which its commands give up again. So whatever a program prints is sent before it
+# runs on, and if the kernel then dies, xrun knows which case had begun.
+/usr/bin/chrt --fifo 1 /usr/bin/dropbear -E -s -j -k -W 1048576 -r /etc/host-key -p 10.0.2.15:22 \
+    -c 'exec chrt --other 0 sh -c "$SSH_ORIGINAL_COMMAND"'
+echo xrun-guest-is-ready
+while :; do sleep 3600 & wait; done
