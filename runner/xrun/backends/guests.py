@@ -1,7 +1,6 @@
 """Starts the guest of a `vm` target: puts its files together, and gives QEMU its command line."""
 
 import shutil
-import time
 from functools import partial
 from pathlib import Path
 
@@ -23,7 +22,17 @@ from xrun.toolchains.tools import first_line
 DEFAULT_MEMORY = 4 << 30
 DEFAULT_CONNECT_TIMEOUT = 20.0
 _DISK_SIZE = 32 << 30
-"""The disk's file is sparse, and takes up only what the guest writes."""
+"""A disk's file is sparse, and takes up only what the guest writes."""
+_DISKS = ("work", "inbox")
+_KERNEL_OPTIONS = (
+    "quiet",
+    # After a panic, the kernel waits a second for its last output to leave, and reboots. That ends QEMU.
+    "panic=1",
+    # With random addresses, QEMU would translate the C library again for every program, which doubles its start-up.
+    "norandmaps",
+    # These save time in the kernel, and change nothing that a program can see.
+    *("cryptomgr.notests", "mitigations=off", "init_on_alloc=0", "audit=0"),
+)
 _SYSTEM_FILES = {
     "etc/passwd": b"root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
     "etc/group": b"root:x:0:\nnogroup:x:65534:\n",
@@ -44,9 +53,9 @@ class Guest:
         self._keys = GuestKeys(self._folder)
         self._is_new = True
         self._write_files()
-        self.machine = GuestMachine(f"the {kind.arch} guest", self._boot, Slots(target.jobs or 1), session.stop)
+        name, slots = f"the {kind.arch} guest", Slots(target.jobs or 1)
+        self.machine = GuestMachine(name, self._boot, self._folder / "inbox", slots, session.stop)
         session.at_close(self.machine.close)
-        self.kernel = self.machine.run_script("uname -r").strip()
 
     @property
     def lost(self) -> str:
@@ -59,8 +68,9 @@ class Guest:
                 with archive.open("rb") as part:
                     shutil.copyfileobj(part, initrd)
             write_cpio(initrd, own | _SYSTEM_FILES | self._keys.files_for_guest())
-        with (self._folder / "disk").open("wb") as disk:
-            disk.truncate(_DISK_SIZE)
+        for name in _DISKS:
+            with (self._folder / name).open("wb") as disk:
+                disk.truncate(_DISK_SIZE)
 
     def _boot(self) -> Boot:
         session, arch = self._session, ARCHS[self._kind.arch]
@@ -77,9 +87,7 @@ class Guest:
     def _command(self, port: int) -> Command:
         target, kind, arch = self._target, self._kind, ARCHS[self._kind.arch]
         memory = min(target.guest_memory or DEFAULT_MEMORY, kind.most_memory)
-        # After a panic, the kernel waits a second for its last output to leave, and reboots. That ends QEMU.
-        kernel_options = [f"console={kind.console}", "quiet", "panic=1", "cryptomgr.notests", "mitigations=off"]
-        kernel_options += [f"xrun_time={int(time.time()) + 1}", *(["xrun_format=yes"] if self._is_new else [])]
+        kernel_options = [f"console={kind.console}", *_KERNEL_OPTIONS, *(["xrun_format=yes"] if self._is_new else [])]
         no_boot_rom = ",romfile=" if kind.bus == "pci" else ""
         options = {
             "-cpu": guest_cpu(arch, target.cpu or arch.cpu),
@@ -90,18 +98,15 @@ class Guest:
             "-kernel": str(self._files.kernel),
             "-initrd": "initrd",
             "-append": " ".join(kernel_options),
-            "-drive": "if=none,id=disk,file=disk,format=raw,cache=unsafe",
             # With restrict=on, the guest reaches neither this machine nor anything beyond it.
             "-netdev": f"user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22",
         }
         argv = [self._qemu, *kind.board, "-nodefaults", "-no-user-config", "-no-reboot"]
         argv += [word for option in options.items() for word in option]
-        argv += [
-            "-device",
-            f"virtio-blk-{kind.bus},drive=disk",
-            "-device",
-            f"virtio-net-{kind.bus},netdev=net{no_boot_rom}",
-        ]
+        argv += ["-device", f"virtio-net-{kind.bus},netdev=net{no_boot_rom}"]
+        for name in _DISKS:
+            argv += ["-drive", f"if=none,id={name},file={name},format=raw,cache=unsafe"]
+            argv += ["-device", f"virtio-blk-{kind.bus},drive={name},serial={name}"]
         # An unpacked QEMU does not find its firmware and its modules by itself.
         prefix = Path(self._qemu).parent.parent
         argv += [word for name in ("qemu", "seabios") for word in ("-L", str(prefix / "share" / name))]

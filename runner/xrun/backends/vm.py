@@ -40,7 +40,7 @@ class VirtualMachines(Backend):
         if setup.linkage == "dynamic" and not sent.loader:
             loader = _send_runtime(session, guest.machine, setup.toolchain)
             setup = replace(setup, launcher=replace(setup.launcher, prefix=loader))
-        return replace(setup, emulator=guest.emulator, traits={"kernel": guest.kernel})
+        return replace(setup, emulator=guest.emulator, traits={"kernel": guest.machine.boot.kernel})
 
     def is_emulated(self, cell: Cell) -> bool:
         return True

@@ -10,7 +10,8 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
-from xrun.errors import ConnectionLost
+from xrun.errors import ConnectionLost, Unavailable
+from xrun.machines import archive
 from xrun.machines.base import Capture, Command, Content, Deadline, Ending, Finished, Machine, Sink
 from xrun.machines.guestboot import Boot
 from xrun.machines.slots import Slots
@@ -24,12 +25,16 @@ class GuestMachine(Machine):
     work = PurePosixPath("/work/xrun")
     store = work / "builds"
 
-    def __init__(self, name: str, boot: Callable[[], Boot], slots: Slots, stop: threading.Event) -> None:
-        """Boot the guest. `boot` is called again after each time that it has died."""
+    def __init__(self, name: str, boot: Callable[[], Boot], inbox: Path, slots: Slots, stop: threading.Event) -> None:
+        """Boot the guest. `boot` is called again after each time that it has died.
+
+        `inbox` is the file that the guest sees as the disk /dev/inbox.
+        """
         super().__init__(slots, stop)
         self.name = name
         self._start = boot
         self._lock = threading.Lock()
+        self._inbox, self._inbox_lock = inbox, threading.Lock()
         self.boot = boot()
 
     def _running(self) -> Boot:
@@ -82,7 +87,14 @@ class GuestMachine(Machine):
         return self.boot.ssh._pasteable(self._inside(command))
 
     def put(self, folder: PurePosixPath, files: Mapping[str, Content], *, touch: bool = False) -> None:
-        self._patiently(lambda ssh: ssh.put(folder, files, touch=touch))
+        """Files travel on a disk, because an emulated CPU decrypts only a few megabytes a second."""
+        with self._inbox_lock:
+            try:
+                with self._inbox.open("r+b") as inbox:
+                    archive.pack(files, inbox)
+            except OSError as error:
+                raise Unavailable(f"cannot pack {error.filename or 'files'} for {self.name}: {error.strerror}") from None
+            self.run_script(f'mkdir -p "$1" && tar -C "$1" -b 512 -x{"m" if touch else ""}f /dev/inbox', folder)
 
     def get(self, folder: PurePosixPath, into: Path) -> None:
         self._patiently(lambda ssh: ssh.get(folder, into))

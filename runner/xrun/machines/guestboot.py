@@ -3,6 +3,7 @@
 import re
 import socket
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +14,7 @@ from xrun.machines.slots import Slots
 from xrun.machines.ssh import SshMachine
 from xrun.machines.sshconfig import Destination
 
-_READY = "xrun-guest-is-ready"
+_READY = re.compile(r"xrun-guest-is-ready (\S+)\s")
 _SECONDS_TO_BOOT = 300
 _LONGEST_LIFE = 7 * 86400
 
@@ -42,10 +43,12 @@ class Boot:
         self._thread = threading.Thread(target=self._run_qemu, args=(host, qemu(port)), daemon=True)
         self._thread.start()
         try:
-            self._await_server(stop)
+            self.kernel = self._await_server(stop)
             self.destination = login(port)
             # The note of its remote folder is put where it is removed with the run, since the guest is gone by then.
             self.ssh = SshMachine(self.destination, Slots(1), stop, Path(host.work))
+            # Files keep their times when they are sent, so the guest's clock must not be behind.
+            self.ssh.run_script('date -s "@$1"', int(time.time()) + 2)
         except BaseException:
             self._kill_qemu()
             raise
@@ -55,9 +58,10 @@ class Boot:
         with suppress(Cancelled):
             self._ending = host.stream(command, self._console, self._errors, self._life)
 
-    def _await_server(self, stop: threading.Event) -> None:
+    def _await_server(self, stop: threading.Event) -> str:
+        """Wait for the guest's SSH server to listen, and return the version of its kernel."""
         deadline = Deadline(_SECONDS_TO_BOOT)
-        while _READY not in self._console.text:
+        while not (ready := _READY.search(self._console.text)):
             self._thread.join(0.02)
             if stop.is_set():
                 raise Cancelled("interrupted")
@@ -68,6 +72,7 @@ class Boot:
                 last = " ".join(self._console.text.strip().splitlines()[-3:])[-400:] or "nothing"
                 why = self._panic() or ("it stopped" if self._ending else f"it took over {_SECONDS_TO_BOOT} s")
                 raise Unavailable(f"the guest did not boot: {why}. Its console ends with: {last}")
+        return ready[1]
 
     @property
     def is_over(self) -> bool:

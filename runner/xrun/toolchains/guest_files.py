@@ -22,9 +22,9 @@ from xrun.toolchains.elf import needed_by
 
 _TOOLS = ("bash", "coreutils", "dash", "diffutils", "findutils", "grep", "mawk", "sed", "tar")
 """The packages whose programs test scripts count on. BusyBox stands in for all other programs."""
-PROGRAMS = (*_TOOLS, "busybox-static", "dropbear-bin", "e2fsprogs", "util-linux")
+PROGRAMS = (*_TOOLS, "busybox-static", "dropbear-bin", "e2fsprogs", "libc-bin", "util-linux")
 _LEFT_OUT = re.compile(r"(apt|dpkg|perl|pam_|update-|deb-|debconf|start-stop)")
-_OF_SYSTEM_FOLDERS = ("dropbear", "mke2fs")
+_OF_SYSTEM_FOLDERS = ("dropbear", "ldconfig", "mke2fs")
 _MODULES = ("virtio_pci", "virtio_mmio", "virtio_net", "virtio_blk", "crc32c_generic", "ext4")
 _FORMAT = 1
 """Raise this when the same packages give other files, so that caches are made again."""

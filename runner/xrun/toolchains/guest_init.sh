@@ -1,6 +1,6 @@
 #!/bin/busybox sh
 # The first process of a guest. It mounts the disk that holds xrun's work folder, and starts an SSH server.
-# The kernel's command line sets $xrun_time, and $xrun_format if the disk is still empty.
+# The kernel's command line sets $xrun_format if the disk is still empty.
 export PATH=/bin
 busybox mkdir -p /proc /sys /dev /tmp /var/tmp /run /work
 busybox mount -t proc proc /proc
@@ -17,7 +17,6 @@ ln -s /proc/self/fd /dev/fd
 ln -s fd/0 /dev/stdin
 ln -s fd/1 /dev/stdout
 ln -s fd/2 /dev/stderr
-date -s "@$xrun_time" >/dev/null
 hostname guest
 for module in /modules/*.ko; do insmod "$module" || true; done
 # Programs get the longest vectors that the CPU has, where Linux would stop at 512 bits.
@@ -25,12 +24,16 @@ for module in /modules/*.ko; do insmod "$module" || true; done
 # A kernel that has gone wrong must not go on to give results.
 echo 1 >/proc/sys/kernel/panic_on_oops
 
-until [ -e /dev/vda ] && [ -e /sys/class/net/eth0 ]; do sleep 0.05; done
+# Without a cache, the loader for s390x looks for each library in hundreds of folders.
+ldconfig -X
+
+until [ -e /dev/vda ] && [ -e /dev/vdb ] && [ -e /sys/class/net/eth0 ]; do sleep 0.05; done
+for disk in vda vdb; do ln -s $disk "/dev/$(cat /sys/block/$disk/serial)"; done
 if [ -n "$xrun_format" ]; then
     /usr/bin/mke2fs -q -b 4096 -I 256 -O has_journal,extent,flex_bg,huge_file,uninit_bg,^resize_inode -J size=16 \
-        -E lazy_itable_init=1,lazy_journal_init=1,nodiscard /dev/vda
+        -E lazy_itable_init=1,lazy_journal_init=1,nodiscard /dev/work
 fi
-mount -t ext4 -o noinit_itable /dev/vda /work
+mount -t ext4 -o noinit_itable /dev/work /work
 mkdir -p /work/tmp /work/xrun
 chmod 1777 /work/tmp /var/tmp
 mount --bind /work/tmp /tmp
@@ -42,5 +45,5 @@ ip link set eth0 up
 # runs on, and if the kernel then dies, xrun knows which case had begun.
 /usr/bin/chrt --fifo 1 /usr/bin/dropbear -E -s -j -k -W 1048576 -r /etc/host-key -p 10.0.2.15:22 \
     -c 'exec chrt --other 0 sh -c "$SSH_ORIGINAL_COMMAND"'
-echo xrun-guest-is-ready
+echo "xrun-guest-is-ready $(uname -r)"
 while :; do sleep 3600 & wait; done
