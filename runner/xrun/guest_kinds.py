@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, replace
 
+DEFAULT_QEMU_RELEASE = "trixie"
+"""Where a guest's QEMU comes from unless its target names a release. Older ones cannot resume every guest."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class GuestKind:
@@ -22,6 +25,8 @@ class GuestKind:
     """What follows `virtio-net-` and `virtio-blk-` in the names of QEMU's devices."""
     console: str
     most_memory: int = 1 << 40
+    resumes_since: tuple[int, int] = (7, 2)
+    """The first version of QEMU that can start this guest from saved memory. An older one boots it every time."""
 
 
 _AARCH64 = GuestKind(
@@ -32,6 +37,7 @@ _AARCH64 = GuestKind(
 _PPC64LE = GuestKind(
     arch="ppc64le", kernel="linux-image-powerpc64le", kernel_from=("bookworm-backports", "trixie"), qemu="ppc64",
     board=("-M", "pseries,x-vof=on"), qemu_package="qemu-system-ppc", console="hvc0",
+    resumes_since=(8, 2),  # older ones do not restore the CPU's timer
 )  # fmt: skip
 
 # An architecture's first row has its default page size. Its rows have the same version of the kernel, so that
@@ -42,9 +48,9 @@ GUEST_KINDS = (
     replace(_PPC64LE, page_size=65536, kernel="linux-image-powerpc64le-64k"),
     _PPC64LE,
     GuestKind(arch="s390x", kernel="linux-image-s390x", qemu="s390x", board=("-M", "s390-ccw-virtio"),
-              qemu_package="qemu-system-misc", bus="ccw", console="ttysclp0"),
+              qemu_package="qemu-system-s390x", bus="ccw", console="ttysclp0"),
     GuestKind(arch="riscv64", kernel="linux-image-riscv64", kernel_from=("trixie",), programs_from="trixie",
-              qemu="riscv64", board=("-M", "virt"), qemu_package="qemu-system-misc", bus="device", console="ttyS0"),
+              qemu="riscv64", board=("-M", "virt"), qemu_package="qemu-system-riscv64", bus="device", console="ttyS0"),
     GuestKind(arch="armv7", kernel="linux-image-armmp", qemu="arm", board=("-M", "virt,highmem=off"),
               qemu_package="qemu-system-arm", bus="device", console="ttyAMA0", most_memory=3 << 30),
     GuestKind(arch="x86_64", kernel="linux-image-amd64", qemu="x86_64", board=("-M", "q35"),

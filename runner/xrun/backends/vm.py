@@ -12,6 +12,7 @@ from xrun.guest_kinds import GuestKind, guest_kind
 from xrun.machines.base import Content, Machine
 from xrun.matrix.cells import Cell
 from xrun.phrases import joined
+from xrun.releases import HOST
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian, host
 from xrun.toolchains.elf import dynamic_section, needed_by
@@ -40,7 +41,7 @@ class VirtualMachines(Backend):
         if setup.linkage == "dynamic" and not sent.loader:
             loader = _send_runtime(session, guest.machine, setup.toolchain)
             setup = replace(setup, launcher=replace(setup.launcher, prefix=loader))
-        return replace(setup, emulator=guest.emulator, traits={"kernel": guest.machine.boot.kernel})
+        return replace(setup, emulator=guest.image.emulator, traits={"kernel": guest.machine.boot.kernel})
 
     def is_emulated(self, cell: Cell) -> bool:
         return True
@@ -49,6 +50,8 @@ class VirtualMachines(Backend):
         """The same cell under QEMU's user mode, which has this machine's page size."""
         expect = cell.target.expect.model_copy(update={"page_size": None})
         only_for_guests = dict.fromkeys(("page_size", "guest_memory", "jobs", "connect_timeout"))
+        if cell.target.cpu:  # this machine's own QEMU may not have that model
+            cell = cell.with_target(qemu_release=cell.target.qemu_from or HOST)
         return cell.with_target(backend="local", expect=expect, **only_for_guests)
 
     def check(self, session: Session, cell: Cell, needs: Needs) -> str:

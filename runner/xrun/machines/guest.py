@@ -34,7 +34,7 @@ class GuestMachine(Machine):
         self.name = name
         self._start = boot
         self._lock = threading.Lock()
-        self._inbox, self._inbox_lock = inbox, threading.Lock()
+        self._inbox = inbox
         self.boot = boot()
 
     def _running(self) -> Boot:
@@ -88,13 +88,20 @@ class GuestMachine(Machine):
 
     def put(self, folder: PurePosixPath, files: Mapping[str, Content], *, touch: bool = False) -> None:
         """Files travel on a disk, because an emulated CPU decrypts only a few megabytes a second."""
-        with self._inbox_lock:
-            try:
+        script = f'mkdir -p "$1" && tar -C "$1" -b 512 -x{"m" if touch else ""}f /dev/inbox'
+
+        def send(ssh: Machine) -> None:
+            # A restart fills the inbox too, so this holds the lock that a restart takes.
+            with self._lock:
+                if ssh.lost:
+                    raise ConnectionLost(ssh.lost)
                 with self._inbox.open("r+b") as inbox:
                     archive.pack(files, inbox)
-            except OSError as error:
-                raise Unavailable(f"cannot pack {error.filename or 'files'} for {self.name}: {error.strerror}") from None
-            self.run_script(f'mkdir -p "$1" && tar -C "$1" -b 512 -x{"m" if touch else ""}f /dev/inbox', folder)
+                done = ssh.run(Command(["sh", "-c", script, "sh", str(folder)], slots=0))
+            if not done.ending.ok:
+                raise Unavailable(f"cannot copy files to {self.name}: {done.error_summary}")
+
+        self._patiently(send)
 
     def get(self, folder: PurePosixPath, into: Path) -> None:
         self._patiently(lambda ssh: ssh.get(folder, into))

@@ -31,6 +31,8 @@ Over SSH it passes through the user's login shell, which may be csh or fish. So 
 which those shells would misread.
 """
 
+SUPERVISOR = script("processes.sh") + script("supervise.sh")
+
 # Checksums are requested in batches of this size. xrun reads no output until it has sent all the paths of a batch, so
 # the output must fit into the stream's buffers.
 _PATHS_PER_REQUEST = 500
@@ -103,8 +105,8 @@ class ShellMachine(Machine):
     process group of its own.
     """
 
-    syncs = False
-    """Whether each request writes the machine's files to its disk before it counts as done."""
+    supervisor = SUPERVISOR
+    """The shell code that runs each request's command."""
 
     def __init__(self, slots: Slots, stop: threading.Event) -> None:
         super().__init__(slots, stop)
@@ -168,7 +170,7 @@ class ShellMachine(Machine):
         kibibytes, pause = memory_watch(memory) if memory else ("", "")
         head = (
             f"xrun_mark='{mark}' xrun_process_mark='{self._marks.for_command()}' xrun_memory={kibibytes} "
-            f"xrun_pause={pause} xrun_has_input={'yes' if payload else ''} xrun_syncs={'yes' if self.syncs else ''}\n"
+            f"xrun_pause={pause} xrun_has_input={'yes' if payload else ''}\n"
             f'xrun_command() {{\nexport {MARK_VARIABLE}="$xrun_process_mark"\n{code}\n}}\n'
         )
         readers = {1: _FrameReader(mark.encode(), stdout), 2: _FrameReader(mark.encode(), stderr)}
@@ -181,7 +183,7 @@ class ShellMachine(Machine):
         reusable = False
         try:
             announced = f"{mark}\n".encode() if self.keeps_shells else b""
-            self._send(stream, announced + request(head + script("processes.sh") + script("supervise.sh")), payload)
+            self._send(stream, announced + request(head + self.supervisor), payload)
             while not (readers[1].done and readers[2].done):
                 if self._stop.is_set():
                     self._abort(stream, 1.0)

@@ -3,6 +3,7 @@
 # login banner for output, or a broken stream for a finished command.
 # On stdout, the second mark is followed by the exit status and the word "exit" or "signal". If the word "memory"
 # follows instead, the command has exceeded its memory limit and is still running.
+# With $xrun_syncs, the command counts as ended only when its files are on the disk.
 exec 3<&0 4>&2 5>&1 2>/dev/null
 ulimit -c 0
 [ -z "$BASH_VERSION" ] || set +o posix # in POSIX mode, bash prints no notice when a signal kills a command

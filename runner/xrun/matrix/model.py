@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter,
 
 from xrun.arch import SPELLINGS
 from xrun.errors import Mistake, did_you_mean
+from xrun.guest_kinds import DEFAULT_QEMU_RELEASE
 from xrun.matrix import fields as f
 from xrun.registry import BACKENDS, suite_models
 from xrun.releases import HOST
@@ -237,7 +238,8 @@ class Target(_TargetKeys):
     @property
     def qemu_from(self) -> str | None:
         """The Debian release of its QEMU, or None if it is this machine's own."""
-        return None if self.qemu_release == HOST else self.qemu_release or self.tools_from
+        release = self.qemu_release or self.release or (DEFAULT_QEMU_RELEASE if self.backend == "vm" else HOST)
+        return None if release == HOST else release
 
 
 class WrittenTarget(_TargetKeys):

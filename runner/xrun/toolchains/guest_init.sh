@@ -1,6 +1,5 @@
 #!/bin/busybox sh
 # The first process of a guest. It mounts the disk that holds xrun's work folder, and starts an SSH server.
-# The kernel's command line sets $xrun_format if the disk is still empty.
 export PATH=/bin
 busybox mkdir -p /proc /sys /dev /tmp /var/tmp /run /work
 busybox mount -t proc proc /proc
@@ -29,11 +28,17 @@ ldconfig -X
 
 until [ -e /dev/vda ] && [ -e /dev/vdb ] && [ -e /sys/class/net/eth0 ]; do sleep 0.05; done
 for disk in vda vdb; do ln -s $disk "/dev/$(cat /sys/block/$disk/serial)"; done
-if [ -n "$xrun_format" ]; then
+# xrun saves the guest's memory here. Each guest that starts from it finds its own keys in the inbox.
+echo xrun-guest-has-booted
+until head -c 65536 /dev/inbox | tar -C / -xf - 2>/dev/null && [ -e /etc/host-key ]; do sleep 0.02; done
+cat /etc/host-key >/dev/urandom
+
+# After a restart, the disk has its file system already.
+if ! mount -t ext4 -o noinit_itable /dev/work /work 2>/dev/null; then
     /usr/bin/mke2fs -q -b 4096 -I 256 -O has_journal,extent,flex_bg,huge_file,uninit_bg,^resize_inode -J size=16 \
         -E lazy_itable_init=1,lazy_journal_init=1,nodiscard /dev/work
+    mount -t ext4 -o noinit_itable /dev/work /work
 fi
-mount -t ext4 -o noinit_itable /dev/work /work
 mkdir -p /work/tmp /work/xrun
 chmod 1777 /work/tmp /var/tmp
 mount --bind /work/tmp /tmp
