@@ -1,5 +1,6 @@
 """Counts and lists of names, as messages give them."""
 
+import re
 from collections.abc import Iterable
 
 
@@ -20,3 +21,9 @@ def some_of(names: Iterable[str], most: int = 4) -> str:
     if len(names) <= most:
         return ", ".join(names)
     return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"
+
+
+def version_of(banner: str) -> str:
+    """The first version number in what a program prints for --version, or all of that if it has none."""
+    found = re.search(r"\b\d+\.\d+(\.\d+)?", banner)
+    return found[0] if found else banner

@@ -1,9 +1,8 @@
-"""The docker backend: builds and runs in a container of this machine's architecture, which has the cross tools."""
+"""The docker backend: builds and runs in a container of the engine's own architecture, which has the cross tools."""
 
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from xrun.arch import host_arch
 from xrun.backends import images
 from xrun.backends.base import Backend, Cleaning
 from xrun.cache import owner_id
@@ -22,7 +21,8 @@ class Containers(Backend):
     def set_up(self, session: Session, cell: Cell, needs: Needs) -> CellSetup:
         image = images.image_for(session, cell, needs)
         libraries = Libraries(PurePosixPath(images.LIBRARIES_ROOT), cell.arch) if needs.packages else None
-        setup = setup_on(session, images.container_of(session, image.digest), cell, host_arch(), "image", libraries)
+        engine, machine = images.engine_of(session), images.container_of(session, image.digest)
+        setup = setup_on(session, machine, cell, engine.arch, "image", libraries, images.cpu_in_container(cell, engine))
         return replace(
             setup,
             toolchain=replace(setup.toolchain, identity=setup.toolchain.identity + image.digest),
@@ -38,7 +38,7 @@ class Containers(Backend):
     def check(self, session: Session, cell: Cell, needs: Needs) -> str:
         engine = images.engine_of(session)
         name = images.base_name(cell, engine)
-        spec = images.spec_for(cell, needs, name)
+        spec = images.spec_for(cell, needs, name, engine)
         tools = tuple(package for layer in spec.layers for package in layer)
         if (base := engine.image(name)) is None:
             unchecked = (
@@ -46,7 +46,7 @@ class Containers(Backend):
                 if tools or spec.libraries
                 else ""
             )
-            how = "With no registry: xrun images bootstrap"
+            how = f"With no registry: xrun images bootstrap {cell.target.tools_from or ''}".rstrip()
             return f"the first run pulls {name} and builds an image on it{unchecked}. {how}"
         if engine.image(spec.tag(base)) or images.has_tools(session, base, cell, needs):
             return ""

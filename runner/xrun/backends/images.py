@@ -18,7 +18,7 @@ from xrun.toolchains import debian
 from xrun.toolchains.packaged import installed
 from xrun.toolchains.tools import PACKAGE_OF, Needs, compilers_for, find_programs, inspect, qemu_names
 
-DEFAULT_BASE = "debian:bookworm-slim"
+DEFAULT_RELEASE = "bookworm"
 BOOTSTRAPPED = "xrun-base"
 LIBRARIES_ROOT = "/opt/xrun/libraries"
 _COMMON = ("g++", "make", "cmake", "ninja-build", "pkg-config", "qemu-user", "strace")
@@ -67,16 +67,24 @@ def base_name(cell: Cell, engine: Engine | None) -> str:
 
     If the user names none, a bootstrapped image is preferred to the default, since it was made for lack of a registry.
     """
-    if chosen := cell.target.image or cell.docker.image or os.environ.get("XRUN_IMAGE"):
+    release = cell.target.tools_from
+    if not release and (chosen := cell.target.image or cell.docker.image or os.environ.get("XRUN_IMAGE")):
         if not re.fullmatch(r"[A-Za-z0-9][\w./:@-]*", chosen):
             raise Mistake(f"XRUN_IMAGE is not the name of a container image: {chosen!r}")
         return chosen
-    own = f"{BOOTSTRAPPED}:bookworm"
-    return own if engine and engine.image(own) else DEFAULT_BASE
+    own = f"{BOOTSTRAPPED}:{release or DEFAULT_RELEASE}"
+    return own if engine and engine.image(own) else f"debian:{release or DEFAULT_RELEASE}-slim"
 
 
-def spec_for(cell: Cell, needs: Needs, base: str) -> ImageSpec:
-    compilers = compilers_for(cell.target, host_arch(), needs.languages).packages
+def cpu_in_container(cell: Cell, engine: Engine) -> str:
+    """The model that QEMU is given in a container, or "" if there is no need for QEMU."""
+    if cell.target.emulator or cell.target.cpu:
+        return cell.cpu
+    return "" if cell.arch is engine.arch else cell.arch.cpu
+
+
+def spec_for(cell: Cell, needs: Needs, base: str, engine: Engine | None) -> ImageSpec:
+    compilers = compilers_for(cell.target, engine.arch if engine else host_arch(), needs.languages).packages
     tools = [PACKAGE_OF.get(name, name) for name in needs.programs] + list(needs.build_packages)
     tools += [each.package for each in needs.files]
     layers = [tuple(dict.fromkeys(name for name in layer if name not in _COMMON)) for layer in (compilers, tools)]
@@ -120,7 +128,9 @@ def _base_image(session: Session, name: str) -> Image:
     except NoCredentials:
         raise
     except Unavailable as error:
-        raise Unavailable(f"{error}. Without a registry, `xrun images bootstrap` makes a base image.") from None
+        release = re.fullmatch(rf"debian:(?!{DEFAULT_RELEASE})(\w+)-slim", name)
+        command = f"xrun images bootstrap {release[1]}" if release else "xrun images bootstrap"
+        raise Unavailable(f"{error}. Without a registry, `{command}` makes a base image.") from None
     if found := engine.image(name):
         return found
     raise Unavailable(f"the engine pulled {name}, but does not have it")
@@ -128,14 +138,21 @@ def _base_image(session: Session, name: str) -> Image:
 
 def image_for(session: Session, cell: Cell, needs: Needs) -> Image:
     """An image with the tools that a cell needs. It is pulled or built if the engine does not have it yet."""
-    name = session.once_for((cell.target.image, cell.docker.image), base_name, cell, engine_of(session))
+    engine = engine_of(session)
+    name = session.once_for((cell.target.image, cell.target.release, cell.docker.image), base_name, cell, engine)
     base = _base_image(session, name)
-    image_key = (spec_for(cell, needs, base.tag), needs, cell.target.compiler, bool(cell.cpu))
+    image_key = (
+        spec_for(cell, needs, base.tag, engine),
+        needs,
+        cell.target.compiler,
+        bool(cpu_in_container(cell, engine)),
+    )
     return session.once_for(image_key, _find_or_build, session, base, cell, needs)
 
 
 def _find_or_build(session: Session, base: Image, cell: Cell, needs: Needs) -> Image:
-    engine, spec = engine_of(session), spec_for(cell, needs, base.tag)
+    engine = engine_of(session)
+    spec = spec_for(cell, needs, base.tag, engine)
     if found := engine.image(tag := spec.tag(base)):
         return found
     if has_tools(session, base, cell, needs):
@@ -157,8 +174,8 @@ def has_tools(session: Session, base: Image, cell: Cell, needs: Needs) -> bool:
     """Whether the base image already has everything that the cell needs, so that no image has to be built."""
     if needs.packages:
         return False
-    machine = container_of(session, base.digest)
-    toolchain = inspect(machine, compilers_for(cell.target, host_arch()), "image", None)
+    engine, machine = engine_of(session), container_of(session, base.digest)
+    toolchain = inspect(machine, compilers_for(cell.target, engine.arch), "image", None)
     if not toolchain or not toolchain.commands.keys() >= set(needs.languages):
         return False
     if needs.build_packages and not machine.run(Command(["dpkg", "-s", *needs.build_packages], slots=0)).ending.ok:
@@ -166,7 +183,7 @@ def has_tools(session: Session, base: Image, cell: Cell, needs: Needs) -> bool:
     if not all(installed(machine, each, cell.arch) for each in needs.files):
         return False
     found = find_programs(machine, [*needs.programs, *qemu_names(cell.arch)]).keys()
-    needs_qemu = cell.emulated and not cell.target.emulator
+    needs_qemu = cpu_in_container(cell, engine) and not cell.target.emulator
     return found >= set(needs.programs) and not (needs_qemu and found.isdisjoint(qemu_names(cell.arch)))
 
 

@@ -42,7 +42,7 @@ class Ssh(Backend):
         sent = send_packages(session, cell, needs, machine)
         if target.build == "remote":
             _require_programs(machine, needs)
-            setup = setup_on(session, machine, cell, find_arch(machine.uname), "host", sent.libraries)
+            setup = setup_on(session, machine, cell, find_arch(machine.uname), "host", sent.libraries, cell.cpu)
         else:
             setup = built_here(session, cell, self.to_local(cell), needs, machine, sent)
         return replace(setup, host=machine.name)

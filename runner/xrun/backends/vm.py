@@ -71,7 +71,7 @@ def _kind_of(cell: Cell) -> GuestKind:
     if not debian.can_unpack():
         raise Unavailable("`backend: vm` needs a Debian-family host, whose apt fetches the guest's kernel")
     if (kind := guest_kind(cell.target.arch, cell.target.page_size)) is None:
-        raise Unavailable(f"Debian has no kernel for such a {cell.arch.name} guest")
+        raise Unavailable(f"Debian has no kernel for such a guest on {cell.arch.name}")
     return kind
 
 

@@ -131,10 +131,8 @@ def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
     lacking = [found[1] for line in warnings if (found := re.search(r"support requested feature: \S+\.(\S+)", line))]
     notes = [f"QEMU does not emulate these features of {cell.cpu}: {', '.join(lacking)}"] if lacking else warnings[:3]
     facts = replace(
-        known := facts_from_matrix(cell),
+        facts_from_matrix(cell),
         backend=setup.backend,
-        emulated=known.emulated or launcher.qemu,
-        cpu=cell.cpu or (cell.arch.cpu if launcher.qemu and not cell.target.emulator else ""),
         byte_order=seen["byte_order"],
         assertions="ndebug" not in seen,
         optimised="optimised" in seen,
@@ -155,6 +153,8 @@ def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
         host=setup.host,
         notes=notes,
     )
+    if setup.cpu is not None and setup.cpu != cell.cpu:
+        facts.cpu, facts.emulated = setup.cpu, bool(setup.cpu)
     facts.traits = {name: value for name, value in seen.items() if not (_NO_TRAIT.match(name) or hasattr(facts, name))}
     facts.traits |= {**setup.traits, **({"release": release} if (release := cell.target.tools_from) else {})}
     facts.error = "; ".join(_unmet_expectations(cell, facts, seen["arch"]))

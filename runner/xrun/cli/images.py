@@ -8,6 +8,7 @@ from xrun.jobs.selection import Selection
 from xrun.matrix.cells import Cell
 from xrun.matrix.load import load_matrix
 from xrun.registry import plan_class
+from xrun.releases import RELEASES
 from xrun.reports.progress import progress
 from xrun.reports.terminal import Terminal
 from xrun.session import Session
@@ -43,7 +44,7 @@ def print_dockerfiles(path: Path, targets: tuple[str, ...]) -> None:
         except Unavailable:
             engine = None
         for cell, needs in _wanted(session, path, targets):
-            dockerfile = images.spec_for(cell, needs, images.base_name(cell, engine)).dockerfile()
+            dockerfile = images.spec_for(cell, needs, images.base_name(cell, engine), engine).dockerfile()
             users.setdefault(dockerfile, {})[cell.target_name] = None
     print("\n".join(f"# For {', '.join(names)}\n{text}" for text, names in users.items()), end="")
 
@@ -64,5 +65,6 @@ def print_images() -> None:
 def make_base(release: str, mirror: str | None) -> None:
     with progress() as listener, Session(listener=listener) as session:
         tag = images.bootstrap(session, release, mirror)
-    advice = "It is now the default base." if release == "bookworm" else f"Use it with `image: {tag}`."
+    key = f"release: {release}" if release in RELEASES else f"image: {tag}"
+    advice = "It is now the default base." if release == images.DEFAULT_RELEASE else f"Use it with `{key}`."
     print(f"Made {tag}. {advice}")

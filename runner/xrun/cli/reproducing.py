@@ -96,6 +96,7 @@ def _show(
     setup = script.context.setup
     place = f", with the tools of the image {setup.image}" if setup.image else ""
     place += f"; the run itself started the program on {setup.host}" if setup.host else ""
+    place += f"; the run itself started the program in {setup.runner.name}" if setup.emulator else ""
     terminal.line(f"\nThe commands{one_line(place)}:")
     for line in exact_commands(script, kept):
         terminal.line(f"  {line}")

@@ -90,6 +90,7 @@ def _differences(case: CaseResult, bad: Cells, good: Cells) -> Iterator[tuple[st
     if not others:
         return
     archs = {cell.arch for cell in bad}
+    yield from _page_size(bad, others)
     if same_arch := [cell for cell in others if cell.arch in archs]:
         yield from _cpu_trait(bad, same_arch)
     causes = [(cause, word) for cause, word, has in _KNOWN_CAUSES if all(map(has, bad)) and not any(map(has, others))]
@@ -102,6 +103,16 @@ def _differences(case: CaseResult, bad: Cells, good: Cells) -> Iterator[tuple[st
         yield "unknown", f"only on {bad[0].arch} ({causes[0][1]}), {caveat}"
     else:
         yield "unknown", f"only{place}{_differing_traits(bad, others)}"
+
+
+def _page_size(bad: Cells, good: Cells) -> Iterator[tuple[str, str]]:
+    """It takes a passing cell of the same architecture, or failing ones of two, to set the page size apart."""
+    failing, passing = ({int(cell.traits.get("page_size", 0)) >> 10 for cell in cells} for cells in (bad, good))
+    archs = {cell.arch for cell in bad}
+    is_set_apart = len(archs) > 1 or any(cell.arch in archs for cell in good)
+    if is_set_apart and all(failing | passing) and failing.isdisjoint(passing):
+        sizes = [joined(f"{size}K" for size in sorted(each)) for each in (failing, passing)]
+        yield "page-size", f"only with {sizes[0]} pages; it passes with {sizes[1]}"
 
 
 def _profile_trait(case: CaseResult, bad: Cells, good: Cells) -> tuple[str, str]:
@@ -123,9 +134,13 @@ def _profile_trait(case: CaseResult, bad: Cells, good: Cells) -> tuple[str, str]
     return "unknown", "optimised" if only("optimised", True) else f"in {joined(cell.profile for cell in bad)}"
 
 
+def _scalable_bits(cell: CellResult) -> int:
+    return (cell.vector_bits if "rvv" in cell.features else cell.sve_bits) or 0
+
+
 def _cpu_trait(bad: Cells, good: Cells) -> Iterator[tuple[str, str]]:
     passing = joined(cell.target for cell in good)
-    failing_bits, passing_bits = ({cell.sve_bits or 0 for cell in cells} for cells in (bad, good))
+    failing_bits, passing_bits = ({_scalable_bits(cell) for cell in cells} for cells in (bad, good))
     if all(failing_bits) and any(passing_bits) and failing_bits.isdisjoint(passing_bits):
         widths = [joined([str(bits) for bits in sorted(each) if bits]) for each in (failing_bits, passing_bits)]
         yield "vector-length", f"only with {widths[0]}-bit vectors; it passes with {widths[1]}"

@@ -20,7 +20,7 @@ def under_qemu(original: Rerun, cpu: str) -> Cell:
     cell = on_this_machine(original.cell)
     if cell is not original.cell:  # keep the remote cell's linkage, since the default is different on this machine
         cell = cell.with_target(linkage=original.facts.linkage)
-    return cell.with_target(cpu=cpu, emulator=(), expect=Expect(paths=cell.target.expect.paths))
+    return cell.with_target(cpu=cpu, vector_bits=None, emulator=(), expect=Expect(paths=cell.target.expect.paths))
 
 
 def on_this_cpu(q: Inquiry) -> Cell | None:
@@ -163,6 +163,9 @@ def host_against_qemu(q: Inquiry) -> Evidence:
     rerun = q.run(under_qemu(q.baseline, q.cell.cpu or q.cell.arch.cpu))
     if not q.passes(rerun):
         return Evidence(Weight.RULED_OUT, "it fails under QEMU here too, so the host is not needed to study it")
+    if not q.cell.has_emulated_kernel and q.cell.emulated:
+        detail = "the same program passes under QEMU's user mode, so it takes a real kernel or that machine's programs"
+        return Evidence(Weight.SUPPORTS, detail, "environment")
     if q.cell.emulated:
         return Evidence(Weight.SUPPORTS, "the same program passes under this machine's QEMU", "emulator")
     return Evidence(Weight.SUPPORTS, f"the same program passes under QEMU, so it takes {q.facts.host}'s own CPU")

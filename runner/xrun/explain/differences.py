@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from xrun.backends.base import backend_of
 from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Pair, Weight
 from xrun.explain.narrowing import smallest_subset
 from xrun.explain.passes import unoptimised
@@ -101,7 +102,7 @@ def _other_differences(ours: Cell, theirs: Cell) -> Iterator[Difference]:
     if ours.arch is theirs.arch or re.fullmatch(r"(gcc|clang)(-\d+)?", compiler):
         for undo in taking_theirs("target", "compiler", "cxx", "fc"):
             yield Difference("compiler", f"with {compiler} in place of {' '.join(ours.target.compiler)}", undo)
-    if not ours.host and not theirs.host:
+    if not backend_of(ours).is_remote and not backend_of(theirs).is_remote:
         for undo in taking_theirs("target", "image", "backend"):
             yield Difference("compiler", f"with the tools and libraries of {image}", undo)
     for key in ("linkage", *(["sysroot"] if ours.arch is theirs.arch else [])):
@@ -163,7 +164,11 @@ def other_compiler(q: Inquiry) -> Evidence:
     assert q.good
     name = "gcc" if "clang" in q.good.facts.compiler else "clang"
     cell = q.good.cell.with_target(compiler=(name,), cxx=(), fc=())
-    if q.setup(q.good.cell).builder.is_local and not host.on_path(q.session, cell.target):
+    if (
+        q.setup(q.good.cell).builder.is_local
+        and not cell.target.tools_from
+        and not host.on_path(q.session, cell.target)
+    ):
         raise CannotTry(f"{name} is not installed")
     rerun = q.run(cell)
     if q.passes(rerun):

@@ -14,7 +14,9 @@ from xrun.explain import (
     libm,
     memory,
     nans,
+    pages,
     passes,
+    releases,
     sanitizers,
     shaders,
     steadiness,
@@ -29,6 +31,9 @@ from xrun.explain.trials import layout_checked
 # fmt: off
 EXPERIMENTS = (
     Row("a newer CPU", "illegal-instruction", when.illegal_instruction, cpus.newest_cpu, changes="run"),
+    Row("another page size", "page-size", pages.differs, pages.page_size, decisive=True, changes="run"),
+    Row("another release's QEMU", "emulator", releases.other_qemu_release, layout_checked(releases.other_qemu),
+        changes="run"),
     Row("-ffp-contract=off", "fma-contraction", when.likely_fuses, flags.contraction, decisive=True),
     Row("the other sign of char", "char-signedness", when.other_char, flags.char_sign, decisive=True),
     Row("one std::hash for both", "hash-order", when.hashes, unspecified.hash_order, decisive=True),
@@ -76,6 +81,7 @@ EXPERIMENTS = (
     Row("several flags together", "unknown", when.has_no_outputs, layout_checked(flags.together)),
     Row("warnings at link time", "undefined-behaviour", when.always, diagnostics.link_time_warnings),
     Row("the passing cell's settings", "build-flag", differences.cells_differ, differences.bisect_differences),
+    Row("another release's compiler", "compiler", releases.other_tools_release, releases.other_compiler),
     Row("the other compiler for the passing cell", "compiler", when.has_passing_cell, differences.other_compiler),
     Row("-O0", "build-flag", when.optimised, passes.unoptimised),
 )

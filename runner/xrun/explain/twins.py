@@ -28,7 +28,7 @@ def twin(q: Inquiry, arch: str, *flags: str) -> Cell:
     family = "clang" if "clang" in q.facts.compiler else "gcc"
     options = [word for word in target.compiler[1:] if re.match(r"-[fDUOW]|-std=", word)]
     made = Target.model_construct(
-        **{name: getattr(target, name) for name in (*Flagged.model_fields, "image", "timeout", "linkage")},
+        **{name: getattr(target, name) for name in (*Flagged.model_fields, "image", "release", "timeout", "linkage")},
         arch=arch,
         compiler=(family + (version[0] if version else ""), *options),
         backend=on_this_machine(q.cell).with_default_backend("local").backend,

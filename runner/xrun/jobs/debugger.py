@@ -10,6 +10,7 @@ from pathlib import Path
 from xrun.backends.base import backend_of, on_this_machine
 from xrun.errors import Unavailable
 from xrun.matrix.cells import Cell
+from xrun.matrix.model import Expect
 from xrun.record.model import Frame
 from xrun.session import Session
 from xrun.suites.base import Job, Observation
@@ -29,12 +30,15 @@ def gdb_for(cell: Cell) -> str:
 def debuggable(cell: Cell) -> Cell:
     """Return the cell in a form that GDB can debug.
 
-    It gets debug information, which does not change the generated code. A cell on an SSH host is moved to this machine,
+    It gets debug information, which does not change the generated code. A remote cell is moved to this machine,
     and an emulator other than QEMU is replaced by QEMU.
     """
     cell = on_this_machine(cell)
     if cell.target.emulator and not cell.target.emulates_with_qemu:
         cell = cell.with_target(emulator=())
+    if cell.target.tools_from and not cell.emulated:
+        # GDB finds no symbols in a program that another release's loader has started, but it does through QEMU.
+        cell = cell.with_target(cpu=cell.arch.cpu, expect=Expect())
     has_symbols = any(re.fullmatch(r"-g(gdb)?[123]?", flag) for flag in cell.target.flags + cell.profile.flags)
     return cell if has_symbols else replace(cell, extra_flags=(*cell.extra_flags, "-g"))
 

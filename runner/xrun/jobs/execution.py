@@ -12,7 +12,9 @@ from xrun.matrix.cells import suite_in
 from xrun.record.model import WHOLE_SUITE, grouped
 from xrun.session import Session
 from xrun.suites.base import Hooks, Job, JobContext, JobResult
+from xrun.toolchains import debian
 from xrun.toolchains.sanitizers import require_sanitizers
+from xrun.toolchains.setup import CellSetup
 
 RECONNECTS = 2
 
@@ -71,6 +73,7 @@ def _attempt(session: Session, job: Job, job_result: JobResult, hooks: Hooks) ->
     job_result.facts = job.plan.probe(session, probed, setup)
     if job_result.facts.error:
         raise Unavailable(job_result.facts.error)
+    job_result.software.update(session.once(_package_versions, setup, suite_in(job.cell, job.plan.suite).packages))
     setup = without_qemu_warnings(session, probed, setup)
     debugger = Debugger(session, job, setup) if job.debugger else None
     launcher, suite = debugger.launcher() if debugger else setup.launcher, suite_in(job.cell, job.plan.suite)
@@ -82,6 +85,11 @@ def _attempt(session: Session, job: Job, job_result: JobResult, hooks: Hooks) ->
     )
     if debugger:
         debugger.add_backtraces(job_result.observations)
+
+
+def _package_versions(setup: CellSetup, packages: tuple[str, ...]) -> dict[str, str]:
+    versions = debian.versions_in(setup.builder, setup.libraries.root) if setup.libraries and packages else {}
+    return {name: versions[name] for each in packages if (name := each.partition("=")[0]) in versions}
 
 
 def give_up(job: Job, job_result: JobResult, error: XrunError) -> None:

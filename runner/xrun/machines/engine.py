@@ -11,11 +11,12 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from xrun.arch import Arch, find_arch
 from xrun.errors import Cancelled, ConnectionLost, Unavailable
 from xrun.machines import archive
 from xrun.machines.base import Content, Deadline
@@ -76,6 +77,14 @@ def _log_call(response: Any, **_: object) -> None:
         log_comment(f"container engine: {response.request.method} {response.request.path_url.partition('?')[0]}")
 
 
+def error_in(event: dict[str, Any]) -> str:
+    """The failure that an event reports, or "". Version 1.48 of the API has deprecated `error` for `errorDetail`."""
+    if "errorDetail" not in event and "error" not in event:
+        return ""
+    detail = event.get("errorDetail") or {}
+    return str(detail.get("message") or event.get("error") or f"the engine gave no reason ({detail})").strip()
+
+
 def in_whole_lines(events: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     """The events of a build, with its output in whole lines and without colours.
 
@@ -90,7 +99,7 @@ def in_whole_lines(events: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]
             lines, _, unfinished[stream] = text.rpartition("\n")
             yield {"stream": lines}
             continue
-        if "error" in event:
+        if error_in(event):
             yield {"stream": "\n".join(unfinished.values())}
         yield event
 
@@ -109,6 +118,15 @@ class Engine:
 
     def close(self) -> None:
         self._api.close()
+
+    @cached_property
+    def arch(self) -> Arch:
+        """The architecture of its containers. An engine on another computer need not have this one's."""
+        with _api_errors("cannot ask the container engine for its architecture"):
+            name = str(self._api.version().get("Arch"))
+        if (arch := find_arch("i386" if name == "386" else name)) is None:
+            raise Unavailable(f"the container engine runs on {name}, an architecture that xrun does not know")
+        return arch
 
     def image(self, name: str) -> Image | None:
         from docker.errors import NotFound
@@ -191,9 +209,9 @@ class Engine:
                     return
                 if isinstance(event, Unavailable):
                     raise event
-                if "error" in event:
+                if message := error_in(event):
                     relevant = [line for line in output if re.match(r"E:|Err:|xrun:|.*not found", line)] or output
-                    raise Unavailable(f"{what}: {' '.join([*relevant[-3:], event['error'].strip()[-200:]])}")
+                    raise Unavailable(f"{what}: {' '.join([*relevant[-3:], message[-200:]])}")
                 for line in (event.get("stream") or event.get("status") or "").splitlines():
                     if running := re.search(r"Running in (\w+)", line):
                         step_container = running[1]

@@ -103,7 +103,9 @@ def _with_vector_bits(target: Target, arch: Arch, bits: int) -> Target:
 def _as_guest(target: Target) -> Target:
     if not (kinds := guest_kinds_of(target.arch)):
         others = joined((kind.arch for kind in GUEST_KINDS), most=20)
-        raise KeyMistake("backend", f"Debian has no kernel for a {target.arch} guest. There are guests for {others}.")
+        raise KeyMistake(
+            "backend", f"Debian has no kernel for a guest on {target.arch}. There are guests for {others}."
+        )
     if guest_kind(target.arch, target.page_size) is None:
         sizes = " or ".join(str(size) for size in sorted(kind.page_size for kind in kinds))
         elsewhere = [kind.arch for kind in GUEST_KINDS if kind.page_size == target.page_size]

@@ -328,7 +328,7 @@ class CellResult:
     build_logs: dict[str, str] = field(default_factory=dict)
     """By suite, the file in the run folder that has the commands and the output of its build."""
     software: dict[str, dict[str, str]] = field(default_factory=dict)
-    """By suite, the versions of Python and of its packages."""
+    """By suite, the versions of its `packages`, and of Python and its packages."""
     traits: dict[str, str] = field(default_factory=dict)
     """Whatever the probe reported that has no field of its own, such as `page_size`."""
 

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from xrun.arch import host_arch
-from xrun.backends.base import on_this_machine
+from xrun.backends.base import backend_of, on_this_machine
 from xrun.errors import Mistake, XrunError
 from xrun.languages import LANGUAGES
 from xrun.machines.base import Command, Content, Ending, size_in_words
@@ -158,6 +158,8 @@ def write_bundle(found: Reproduction, script: ReproScript, folder: Path, summary
         ],
         "libraries": () if cell.is_vulkan else context.suite.packages,
         "debian": cell.arch.debian,
+        "release": cell.target.tools_from or "",
+        "is_guest": backend_of(cell).is_guest,
     }
     files: dict[str, Content] = dict(script.files)
     if script.packages:

@@ -9,6 +9,7 @@ from xrun.arch import ARCHS, Arch
 from xrun.errors import near_miss
 from xrun.machines.base import Command, Machine
 from xrun.matrix.model import Target
+from xrun.phrases import version_of
 from xrun.toolchains.tools import first_line
 
 NEWER_MODELS = Path(__file__).with_name("newer_cpu_models.json")
@@ -60,8 +61,8 @@ def model_advice(machine: Machine, qemu: Sequence[str], env: Mapping[str, str], 
     models = models_in(machine.run(Command([*qemu, "-cpu", "help"], env=env, timeout=30, slots=0)).stdout.text)
     if not models or model.lower() in map(str.lower, models):
         return ""
-    version = re.search(r"\d+\.\d+", first_line(machine, [*qemu, "--version"], env))
-    sentence = f"QEMU {version[0] if version else 'here'} has no {arch.name} CPU '{model}'."
+    version = version_of(first_line(machine, [*qemu, "--version"], env))
+    sentence = f"QEMU {version} has no {arch.name} CPU '{model}'."
     for release, by_arch in json.loads(NEWER_MODELS.read_bytes()).items():
         if release != target.qemu_from and model in by_arch.get(arch.qemu, ()):
             remedy = "" if target.emulator or target.image else f": give the target `release: {release}`"

@@ -94,7 +94,7 @@ def _modules(tree: Path, version: str) -> dict[str, Content]:
 
 def _fetch_programs(session: Session, kind: GuestKind, folder: Path) -> None:
     arch, tree, release = ARCHS[kind.arch], folder / "tree", kind.programs_from
-    what = f"the programs of a {kind.arch} guest from {release}"
+    what = f"a guest's programs for {kind.arch} from {release}"
     debian.fetch(session, what, tree, PROGRAMS, arch=arch.debian, mode="libraries", release=release)
     programs = [path for path in (*tree.glob("bin/*"), *tree.glob("usr/bin/*")) if not _LEFT_OUT.match(path.name)]
     programs += [path for name in _OF_SYSTEM_FOLDERS for path in tree.glob(f"**/sbin/{name}")]

@@ -1,7 +1,7 @@
 """Where and how a cell is built and run: the machine that builds, the machine that runs, and the tools on each."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from xrun.arch import Arch
 from xrun.errors import Unavailable
@@ -43,6 +43,8 @@ class CellSetup:
     image_digest: str = ""
     host: str = ""
     """The name of the runner, if it is another computer."""
+    cpu: str | None = None
+    """QEMU's model, or "" for none, if the backend has worked that out for a machine that is not this one."""
     emulator: str = ""
     """The version of the emulator that the runner as a whole runs under, if it is a guest."""
     traits: Mapping[str, str] = field(default_factory=dict)
@@ -72,21 +74,23 @@ def launcher_for(
     libraries: Libraries | None,
     env: Mapping[str, str],
     loader: Loader | None = None,
+    cpu: str | None = None,
 ) -> Launcher:
     """Work out how to start a cell's programs.
 
     `qemu` is the emulator to use unless the target names one, and `runtime` is the root of the target's C library.
-    `loader` is the toolchain's.
+    `loader` is the toolchain's. `cpu` is QEMU's model if that is not the cell's, or "" for no QEMU.
     """
+    cpu = cell.cpu if cpu is None else cpu
     folders = libraries.folders if libraries else []
-    if not cell.cpu and not cell.target.emulates_with_qemu:
+    if not cpu and not cell.target.emulates_with_qemu:
         if loader and cell.target.linkage != "static":
             # The folders stay out of the environment, where this machine's own programs would find them too.
             path = ":".join(filter(None, [cell.target.env.get("LD_LIBRARY_PATH"), *folders, *loader.folders]))
             return Launcher((*cell.target.emulator, loader.path, "--library-path", path), env, name_option="--argv0")
         path = ":".join(filter(None, [*folders, env.get("LD_LIBRARY_PATH")]))
         return Launcher(cell.target.emulator, {**env, **({"LD_LIBRARY_PATH": path} if path else {})})
-    prefix = [*(cell.target.emulator or [qemu]), *(["-cpu", qemu_cpu(cell.arch, cell.cpu)] if cell.cpu else [])]
+    prefix = [*(cell.target.emulator or [qemu]), *(["-cpu", qemu_cpu(cell.arch, cpu)] if cpu else [])]
     if runtime and "-L" not in prefix:
         # With -L, QEMU maps /lib to the runtime's. Putting /lib on the search path keeps the loader from using the
         # host's cache of libraries.
@@ -99,16 +103,26 @@ def launcher_for(
 
 
 def setup_on(
-    session: Session, machine: Machine, cell: Cell, arch: Arch | None, origin: str, libraries: Libraries | None
+    session: Session,
+    machine: Machine,
+    cell: Cell,
+    arch: Arch | None,
+    origin: str,
+    libraries: Libraries | None,
+    cpu: str,
 ) -> CellSetup:
-    """The setup for a machine that both builds and runs, with the tools installed on it. `arch` is its architecture."""
+    """The setup for a machine that both builds and runs, with the tools installed on it.
+
+    `arch` is its architecture, and `cpu` is the model for QEMU there, or "" if programs run natively.
+    """
     wanted = compilers_for(cell.target, arch)
     if not (toolchain := session.once(inspect, machine, wanted, origin, cell.target.sysroot)):
         raise Unavailable(f"{machine.name} has no compiler {wanted.name} with its C library")
-    needs_qemu = cell.cpu and not cell.target.emulator
+    needs_qemu = cpu and not cell.target.emulator
     qemu = next(iter(find_programs(machine, qemu_names(cell.arch)).values()), "") if needs_qemu else ""
-    launcher = launcher_for(cell, qemu, toolchain.runtime, libraries, {})
-    return single_machine_setup(cell, machine, toolchain, cell.target.linkage or "dynamic", launcher, libraries)
+    launcher = launcher_for(cell, qemu, toolchain.runtime, libraries, {}, cpu=cpu)
+    setup = single_machine_setup(cell, machine, toolchain, cell.target.linkage or "dynamic", launcher, libraries)
+    return replace(setup, cpu=cpu)
 
 
 def single_machine_setup(

@@ -19,8 +19,11 @@ from xrun.toolchains.tools import Needs, first_line
 
 
 def with_local_gcc(cell: Cell) -> Cell:
-    """The cell on this machine and with GCC, where a plugin can be loaded. Usually that is the cell as it is."""
-    if not backend_of(cell).is_local:
+    """The cell on this machine and with GCC, where a plugin can be loaded. Usually that is the cell as it is.
+
+    A guest stays one, since its programs are built here.
+    """
+    if not backend_of(cell).is_local and not backend_of(cell).is_guest:
         cell = backend_of(cell).to_local(cell)
     is_clang = any("clang" in word for word in cell.target.compiler)
     return cell.with_target(compiler=("gcc",), cxx=()) if is_clang else cell
@@ -60,6 +63,7 @@ def _header_folders(session: Session, cell: Cell, setup: CellSetup) -> list[str]
         )
     major = first_line(setup.builder, [*toolchain.cc, "-dumpversion"], toolchain.env).partition(".")[0]
     suffix = "" if cell.arch is host_arch() else f"-{cell.arch.triplet.replace('_', '-')}"
-    root = debian.unpacked(session, (f"gcc-{major}-plugin-dev{suffix}", "libgmp-dev"), alone=True)
+    packages = (f"gcc-{major}-plugin-dev{suffix}", "libgmp-dev")
+    root = debian.unpacked(session, packages, alone=True, release=cell.target.tools_from)
     headers = [*root.glob("usr/lib/**/gcc-plugin.h"), *root.glob("usr/include/**/gmp.h")]
     return [str(header.parent) for header in headers]

@@ -10,6 +10,7 @@ from xrun.explain.inquiry import Inquiry, with_env, with_flags
 from xrun.explain.plugins.building import plugin_flags, with_local_gcc
 from xrun.explain.trace import records
 from xrun.explain.trace.records import NEVER, Trace, Watch
+from xrun.machines.base import Machine
 from xrun.matrix.cells import Cell
 
 _SLOWDOWN = 10
@@ -42,15 +43,27 @@ class Recorder:
         # On some architectures GCC would otherwise join the two branches of `a && b` into one.
         flags += [f"-Wl,{runtime}", "--param=logical-op-non-short-circuit=0", *([] if style.optimises else ["-O0"])]
         self._path = Path(session.local.work, session.unique("values"))
+        self._runner, self._there = setup.runner, setup.runner.work / self._path.name
         cell = cell.with_target(timeout=_SLOWDOWN * cell.timeout(q.plan.suite))
-        self.cell = with_env(with_flags(cell, *flags), XRUN_TRACE=str(self._path))
+        self.cell = with_env(with_flags(cell, *flags), XRUN_TRACE=str(self._there))
 
     def run(self, watches: Mapping[int, Watch] | None = None, *, limit: int = NEVER, until: int = NEVER) -> Recording:
         """Run the case. It is ended when the clock passes `limit`, and each site's `last` stops at `until`."""
         byte_order = self.cell.arch.byte_order
         records.prepare(self._path, byte_order, watches or {}, limit, until)
         try:
+            if not self._runner.is_local:
+                self._copy_trace(self._q.session.local, self._runner)
             rerun = self._q.run_alone(self.cell)
+            if not self._runner.is_local:
+                self._copy_trace(self._runner, self._q.session.local)
             return Recording(rerun, records.read(self._path, byte_order, watches or {}))
         finally:
             self._path.unlink()
+
+    def _copy_trace(self, origin: Machine, destination: Machine) -> None:
+        """Copy the file between the work folders of this machine and a guest. It is mostly holes, which tar skips."""
+        name, archive = self._path.name, f"{self._path.name}.tar"
+        origin.run_script('tar -cSf "$1" "$2"', archive, name)
+        destination.put(destination.work, {archive: origin.read(origin.work / archive) or b""})
+        destination.run_script('tar -xf "$1" && rm "$1"', archive)

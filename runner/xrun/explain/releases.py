@@ -1,0 +1,86 @@
+"""Experiments that take either the compiler or QEMU from another Debian release, and leave the other as it is."""
+
+from xrun.backends.base import backend_of
+from xrun.experiments.rerunner import Rerun
+from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Pair, Weight
+from xrun.explain.trials import BY_CHANCE
+from xrun.matrix.cells import Cell
+from xrun.phrases import version_of
+from xrun.releases import HOST
+
+
+def _other_release(q: Inquiry, own: str | None, of_passing_cells: list[str | None]) -> str:
+    """The release to try: that of the nearest passing cell that has another, or else this machine's. It may be ""."""
+    others = [each for each in (*of_passing_cells, None) if each != own]
+    return (others[0] or HOST) if others else ""
+
+
+def other_qemu_release(q: Inquiry) -> str:
+    target = q.cell.target
+    if not q.cell.cpu or target.emulator or target.image:
+        return ""
+    passing = [cell.target.qemu_from for cell in q.passing_cells if cell.cpu and cell.arch is q.cell.arch]
+    # A guest gets a QEMU of another release without asking for one, and that is no reason to suspect it.
+    is_chosen = target.release or target.qemu_release or set(passing) - {target.qemu_from}
+    return _other_release(q, target.qemu_from, passing) if is_chosen else ""
+
+
+def other_tools_release(q: Inquiry) -> str:
+    target = q.cell.target
+    if target.image or target.build == "remote" or not q.can_instrument:
+        return ""
+    return _other_release(q, target.tools_from, [c.target.tools_from for c in q.passing_cells if c.arch is q.cell.arch])
+
+
+def _with_releases(q: Inquiry, tools: str | None, qemu: str | None) -> Cell:
+    """The failing cell with these releases. An image has both from one release, so they are unpacked instead."""
+    cell = q.cell if backend_of(q.cell).is_remote else backend_of(q.cell).to_local(q.cell)
+    return cell.with_target(release=tools or HOST, qemu_release=qemu or HOST)
+
+
+def _control(q: Inquiry) -> Rerun:
+    """The failing cell as these experiments build and run it, before they change anything."""
+    if not q.facts.image:
+        return q.baseline
+    if not q.fails_alike(rerun := q.run(_with_releases(q, q.cell.target.tools_from, q.cell.target.qemu_from))):
+        raise CannotTry("it does not fail in the same way outside its container")
+    return rerun
+
+
+def other_qemu(q: Inquiry) -> Evidence:
+    control = _control(q)
+    rerun = q.run(_with_releases(q, q.cell.target.tools_from, other_qemu_release(q)))
+    ours, theirs = (f"QEMU {version_of(each.facts.emulator)}" for each in (control, rerun))
+    if ours == theirs:
+        raise CannotTry(f"the other release has {ours} too")
+    if not q.passes(rerun):
+        weight = Weight.RULED_OUT if q.rerunner.alike(rerun, control) else Weight.INCONCLUSIVE
+        return Evidence(weight, f"it fails under {theirs} too")
+    detail = f"the same program fails under {ours}, and passes under {theirs}"
+    if changed := sorted(set(control.facts.features) ^ set(rerun.facts.features)):
+        return Evidence(Weight.SUPPORTS, f"{detail}; but their CPUs also differ in {', '.join(changed)}")
+    if control.result.path != rerun.result.path:
+        return Evidence(Weight.SUPPORTS, f"{detail}; but it takes another code path there")
+    return Evidence(Weight.CONFIRMED, detail, pair=Pair(control.cell, rerun.cell, f"under {theirs}"), is_vague=True)
+
+
+def other_compiler(q: Inquiry) -> Evidence:
+    control = _control(q)
+    rerun = q.run(_with_releases(q, other_tools_release(q), q.cell.target.qemu_from))
+    if (control.facts.compiler, control.facts.libc) == (rerun.facts.compiler, rerun.facts.libc):
+        raise CannotTry("the other release has the same compiler")
+    family = "clang" if "clang" in control.facts.compiler else "GCC"
+    ours, theirs = (f"{family} {version_of(each.facts.compiler)} and {each.facts.libc}" for each in (control, rerun))
+    if not q.passes(rerun):
+        weight = Weight.RULED_OUT if q.rerunner.alike(rerun, control) else Weight.INCONCLUSIVE
+        return Evidence(weight, f"it fails with {theirs} too")
+    if q.is_unchanged(rerun, control):
+        return BY_CHANCE
+    same_qemu = ", under the same QEMU" if control.facts.cpu else ""
+    detail = f"it fails with {ours}, and passes with {theirs}{same_qemu}"
+    if control.result.path != rerun.result.path:
+        return Evidence(Weight.INCONCLUSIVE, f"{detail}; but it takes the {rerun.result.path} path there")
+    if q.uses_packages:
+        return Evidence(Weight.SUPPORTS, f"{detail}; but the `packages` come from that release too")
+    pair = Pair(control.cell, rerun.cell, f"with {theirs}", needs_optimiser=bool(q.facts.optimised))
+    return Evidence(Weight.CONFIRMED, detail, pair=pair, is_vague=True)
