@@ -1,12 +1,14 @@
 """The docker backend, against a real engine."""
 
+import os
 import signal
+import subprocess
 import time
 
 import pytest
 
 from servers import BASE_IMAGE, NATIVE, on_docker, sleepers, with_a_sleeper
-from support import ROOT, path_without, unavailable, wait_until
+from support import ROOT, XRUN, command_suite, need, path_without, unavailable, wait_until
 
 pytestmark = on_docker
 
@@ -145,3 +147,26 @@ def test_a_missing_credential_helper_is_named(project, tmp_path, config):
     said = run.case("there/debug", "first")["message"]
     assert run.code == 3 and "docker-credential-absent not installed" in said and f"{tmp_path}/config.json" in said
     assert "UserWarning" not in run.stderr
+
+
+@pytest.mark.slow
+def test_a_containers_architecture_is_the_engines_and_not_the_clients(project):
+    need("setarch")
+    project.write({"main.c": "int main(void) { return 0; }"}).matrix(["i686", "x86_64"], p=command_suite())
+    argv = ["setarch", "i686", *XRUN, "matrix.yaml", "--backend", "docker", "--out", project.out]
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    run = project.finish(subprocess.Popen(argv, cwd=project.folder, env=os.environ | project.env, **streams))
+    cells = [(cell["arch"], cell["emulated"], cell["cpu"]) for cell in run.results["cells"]]
+    assert (run.code, cells) == (0, [("i686", True, "max"), ("x86_64", False, "")]), run
+
+
+@pytest.mark.slow
+def test_a_release_picks_the_base(project):
+    assert project.xrun("images", "bootstrap", "trixie").code == 0
+    project.write({"main.c": "int main(void) { return 0; }"})
+    target = {"arch": "aarch64", "release": "trixie", "cpu": "neoverse-v1"}
+    run = project.matrix({"graviton3": target}, p=command_suite()).run("--backend", "docker")
+    cell = run.cell("graviton3/debug")
+    assert (run.code, cell["tools"], cell["libc"]) == (0, "image", "glibc 2.41") and "version 10." in cell[
+        "emulator"
+    ], run

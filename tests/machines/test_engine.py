@@ -1,6 +1,6 @@
 """How a container engine's account of a build is read."""
 
-from xrun.machines.engine import in_whole_lines
+from xrun.machines.engine import error_in, in_whole_lines
 
 FAILURE = {"error": "returned a non-zero code: 100"}
 
@@ -31,3 +31,11 @@ def test_a_message_that_arrives_in_pieces_is_one_line():
 def test_an_unfinished_line_comes_before_the_failure():
     *output, last = in_whole_lines([on_stderr("sh: cc: not found"), FAILURE])
     assert (lines_of(output), last) == (["sh: cc: not found"], FAILURE)
+
+
+def test_a_failure_is_read_from_either_field():
+    failure = {"errorDetail": {"code": 100, "message": "no such package"}}
+    *output, last = in_whole_lines([on_stderr("sh: cc: not found"), failure])
+    assert (lines_of(output), error_in(last)) == (["sh: cc: not found"], "no such package")
+    assert error_in(FAILURE) == FAILURE["error"] and "100" in error_in({"errorDetail": {"code": 100}})
+    assert not error_in({"stream": "error: only a word in the output"})

@@ -7,6 +7,7 @@ from xrun.arch import ARCHS
 
 pytestmark = pytest.mark.xdist_group("targets")
 
+# loongarch64 needs newer tools than the host's; see test_releases.py.
 FACTS = {  # byte order, word size, signed char, long double
     "x86_64": ("little", 64, True, "x87"),
     "aarch64": ("little", 64, False, "binary128"),
@@ -33,14 +34,14 @@ CLAIMS = {
 
 @pytest.fixture(scope="module")
 def everywhere(tmp_path_factory):
-    need("clang", *(f"{arch.triplet}-gcc" for arch in ARCHS.values()))
+    need("clang", *(f"{ARCHS[name].triplet}-gcc" for name in FACTS))
     project = Project(tmp_path_factory.mktemp("everywhere") / "project")
     return project.matrix(dict.fromkeys(FACTS) | CLANG, "release").run()
 
 
 def test_the_bundled_suite_passes_on_every_architecture_and_with_clang(everywhere):
     assert everywhere.code == 0, everywhere
-    for target in (*ARCHS, *CLANG):
+    for target in (*FACTS, *CLANG):
         statuses = everywhere.statuses(f"{target}/release")
         assert len(statuses) >= 200 and set(statuses.values()) == {"identical", "close"}
 
@@ -52,6 +53,7 @@ def test_the_probe(everywhere, arch):
     assert "gcc" in cell["compiler"] and cell["libc"].startswith("glibc 2.")
     assert cell["emulated"] == ("qemu" in cell["emulator"]) == bool(cell["cpu"])
     assert (cell["backend"], cell["assertions"], cell["optimised"]) == ("local", False, True)
+    assert cell["traits"]["page_size"] == "4096"
 
 
 def test_clang_is_used_on_request(everywhere):

@@ -1,0 +1,130 @@
+"""Targets whose tools come from Debian 13, on a host that has older ones and no container engine."""
+
+import json
+import subprocess
+
+import pytest
+
+from support import ROOT, command_suite, need
+from xrun.arch import ARCHS
+from xrun.toolchains.cpu_models import NEWER_MODELS, models_in
+
+pytestmark = pytest.mark.xdist_group("releases")
+
+NEW = {"release": "trixie", "backend": "local"}
+RVV = {"arch": "riscv64", "vector_bits": [128, 256], **NEW}
+
+
+@pytest.fixture(autouse=True)
+def apt():
+    need("apt-get")
+
+
+def test_the_bundled_rvv_loops_pass_at_two_lengths(project):
+    rvv = RVV | {"expect": {"paths": {"dot": "rvv", "matmul_f32": "rvv"}}}
+    run = project.matrix({"rvv": rvv}, "release").run("-k", "dot", "-k", "matmul_f32")
+    assert run.code == 0, run
+    for bits in (128, 256):
+        cell = run.cell(f"rvv-{bits}/release")
+        assert (cell["vector_bits"], cell["traits"]["release"], cell["libc"]) == (bits, "trixie", "glibc 2.41")
+        assert " 14." in cell["compiler"] and "version 10." in cell["emulator"]
+        assert len(run.statuses(cell["name"])) == 45
+
+
+def test_an_rvv_loop_that_counts_on_its_tail_is_found(project):
+    project.copy(ROOT / "kernels")
+    source = project.folder / "linalg/linalg_rvv.c"
+    source.write_text(source.read_text().replace("f32m1_tu(", "f32m1("))
+    hiding = {**NEW, "arch": "riscv64", "cpu": "rv64,v=true,rvv_ta_all_1s=false"}
+    run = project.matrix({"rvv": RVV, "hiding": hiding}, "release", k={"kernels": "."}).run("-k", "dot")
+    assert run.red_cells() == {"rvv-128/release", "rvv-256/release"}, run
+    assert {case["path"] for case in run.results["cases"] if case["cell"] == "hiding/release"} == {"rvv"}
+
+
+def test_a_cpu_that_this_qemu_lacks_is_refused_with_the_release_that_has_it(project):
+    need("aarch64-linux-gnu-gcc", "qemu-aarch64-static")
+    project.write({"main.c": "int main(void) { return 0; }"})
+    run = project.matrix({"arm": {"arch": "aarch64", "cpu": ["neoverse-v1", "neoverse-v11"]}}, p=command_suite()).run()
+    assert run.code == 3
+    assert "Debian trixie has it: give the target `release: trixie`" in run.cell("arm-neoverse-v1/debug")["error"]
+    assert "Did you mean 'neoverse-v1'?" in run.cell("arm-neoverse-v11/debug")["error"]
+
+
+@pytest.mark.slow
+def test_the_list_of_newer_models_is_what_the_two_qemus_say(project, shared_cache):
+    project.write({"main.c": "int main(void) { return 0; }"})
+    assert project.matrix({"s390x": {"qemu_release": "trixie"}}, p=command_suite()).run().code == 0
+    (newer,) = shared_cache.glob("tools/qemu-user-trixie-*/usr/bin")
+    listed = json.loads(NEWER_MODELS.read_text())["trixie"]
+    for arch in ARCHS.values():
+        old, new = (
+            models_in(subprocess.run([qemu, "-cpu", "help"], capture_output=True, text=True, timeout=30).stdout)
+            for qemu in (f"qemu-{arch.qemu}-static", newer / f"qemu-{arch.qemu}")
+        )
+        assert sorted(new - old) == listed[arch.qemu]
+
+
+@pytest.mark.slow
+def test_the_bundled_suite_passes_with_newer_tools(project):
+    graviton = {"arch": "aarch64", "cpu": "neoverse-v1", "expect": {"sve_bits": 256, "paths": {"dot": "sve"}}, **NEW}
+    loongarch = {"backend": "local", "expect": {"features": "lasx", "vector_bits": 256}}
+    targets = {"x86_64": NEW, "graviton3": graviton, "rvv": RVV, "loongarch64": loongarch}
+    run = project.matrix(targets | {"clang": {"arch": "s390x", "compiler": "clang", **NEW}}, "release").run()
+    assert run.code == 0 and {cell["libc"] for cell in run.results["cells"]} == {"glibc 2.41"}, run
+    assert "clang version 19" in run.cell("clang/release")["compiler"] and not run.cell("x86_64/release")["emulated"]
+
+
+@pytest.mark.slow
+def test_a_native_project_gets_the_releases_libraries_and_diff_shows_their_versions(project, tmp_path):
+    cmake = """
+        cmake_minimum_required(VERSION 3.16)
+        project(p C)
+        find_package(ZLIB REQUIRED)
+        add_executable(t main.c)
+        target_link_libraries(t ZLIB::ZLIB)
+        enable_testing()
+        add_test(NAME t COMMAND t)
+    """
+    source = "#include <zlib.h>\n#include <string.h>\nint main(void) { return strcmp(zlibVersion(), ZLIB_VERSION); }"
+    project.write({"CMakeLists.txt": cmake, "main.c": source})
+    suite = {"cmake": ".", "packages": "zlib1g-dev"}
+    old = project.matrix({"x86_64": None}, p=suite).run(out=tmp_path / "old")
+    new = project.matrix({"x86_64": NEW}, p=suite).run()
+    assert (old.code, new.code) == (0, 0), new
+    shown = " ".join(project.xrun("diff", old.folder, new.folder).stdout.split())
+    assert all(word in shown for word in ("trixie", "14.2.0", "glibc 2.41", "zlib1g-dev", "1:1.3.")), shown
+
+
+def explained(project, source, target, profile="debug"):
+    project.write({"main.c": source}).matrix({"t": target}, profile, p=command_suite())
+    assert (run := project.run()).code == 1, run
+    (found,) = json.loads(project.xrun("explain", project.out, "--json").stdout)
+    return found, {each["experiment"]: each["outcome"] for each in found["trials"]}
+
+
+@pytest.mark.slow
+def test_explain_blames_the_compiler_and_not_qemu(project):
+    source = '#include <stdio.h>\nint main(void) { printf("%d\\n", __GNUC__ >= 14); }'
+    found, trials = explained(project, source, {"arch": "aarch64", **NEW})
+    assert (trials["another release's compiler"], trials["another release's QEMU"]) == ("confirmed", "ruled-out")
+    assert found["cause"] == "compiler" and "fails with GCC 14" in found["evidence"], found
+
+
+@pytest.mark.slow
+def test_explain_blames_qemu_and_not_the_compiler(project):
+    # QEMU 7.2 reads the masked elements too, and so touches the page behind the array.
+    source = """
+        #include <immintrin.h>
+        #include <stdio.h>
+        #include <sys/mman.h>
+        __attribute__((target("avx2"))) int main(void) {
+            char *pages = mmap(0, 8192, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            mprotect(pages + 4096, 4096, PROT_NONE);
+            __m256 v = _mm256_maskload_ps((float *)(pages + 4096) - 1, _mm256_setr_epi32(-1, 0, 0, 0, 0, 0, 0, 0));
+            printf("%g\\n", v[0]);
+        }
+    """
+    target = {"arch": "x86_64", "cpu": "Haswell", "qemu_release": ["host", "trixie"]}
+    found, _ = explained(project, source, target)
+    assert (found["cell"], found["cause"], found["confidence"]) == ("t-host/debug", "emulator", "confirmed"), found
+    assert "fails under QEMU 7.2" in found["evidence"] and "passes under QEMU 10" in found["evidence"]
