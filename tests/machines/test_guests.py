@@ -61,7 +61,9 @@ def test_the_ssh_backend_works_with_a_big_endian_host_that_has_busybox_and_dropb
     suite = command_suite(run={"script": "./t.sh", "fails": "./program 3"})
     with Session() as session:
         guest = Guest(session, Target(arch="s390x", backend="vm"), guest_kind("s390x")).machine
-        guest.run_script("for name in $(busybox --list); do busybox ln -sf busybox /usr/bin/$name; done")
+        guest.run_script(
+            "for name in $(busybox --list | grep -vx busybox); do busybox ln -sf busybox /usr/bin/$name; done"
+        )
         assert "BusyBox" in guest.run_script("head --help 2>&1; tar --help 2>&1; :")
         login = guest.boot.destination
         keys = {name: getattr(login, name) for name in ("identity", "known_hosts", "ssh_config")}

@@ -22,7 +22,7 @@ configured_sources() {
 }
 
 # Ubuntu serves x86 from its main archive, and the other architectures from its ports. For each source from one of
-# the two, this prints a source for the one that has $arch, unless the machine has that already.
+# the two, this prints a source for the one that has $arch.
 sources_for_ubuntu() {
     case $arch in
     amd64 | i386) wanted=http://archive.ubuntu.com/ubuntu/ other='ports\.ubuntu\.com' ;;
@@ -32,7 +32,8 @@ sources_for_ubuntu() {
     printf '%s\n' "$all" | while read -r uri suite component entry; do
         case $uri in mirror+file:*) uri=${uri#mirror+file:} && uri=$(grep -sv '^#' "${uri%/}" || true) ;; esac
         printf %s "$uri" | grep -Eq "$other" || continue
-        printf '%s\n' "$all" | grep -q "${wanted#http} $suite " && continue
+        # If the machine has that source for other architectures, apt insists on the same keys for both.
+        same=$(printf '%s\n' "$all" | grep -m 1 "${wanted#http} $suite ") && entry=${same#* * * }
         keys=$(sed -En '/^[[:space:]]*#/d; s/.*signed-by[=:] *(\/[^] ]*ubuntu[^] ]*).*/ signed-by=\1/Ip' "${entry%:*}")
         echo "deb [arch=$arch$(printf '%s\n' "$keys" | head -n 1)] $wanted $suite $component"
     done | sort -u
