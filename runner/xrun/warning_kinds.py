@@ -30,3 +30,4 @@ class WarningKind(StrEnum):
     UNSET_VARIABLE = "unset-variable"
     STORED_SECRET = "stored-secret"
     GLSLANG_HLSL = "glslang-hlsl"
+    GUEST_RESTARTED = "guest-restarted"

@@ -3,6 +3,7 @@
 import json
 import signal
 import socket
+from contextlib import closing
 
 import psutil
 import pytest
@@ -10,6 +11,8 @@ import pytest
 from support import command_suite, need, path_without, wait_until
 from xrun.backends.guests import Guest
 from xrun.guest_kinds import GUEST_KINDS, guest_kind
+from xrun.machines.slots import Slots
+from xrun.machines.ssh import SshMachine
 from xrun.matrix.model import Target
 from xrun.session import Session
 
@@ -60,17 +63,17 @@ def test_the_ssh_backend_works_with_a_big_endian_host_that_has_busybox_and_dropb
     }
     suite = command_suite(run={"script": "./t.sh", "fails": "./program 3"})
     with Session() as session:
-        guest = Guest(session, Target(arch="s390x", backend="vm"), guest_kind("s390x")).machine
-        guest.run_script(
-            "for name in $(busybox --list | grep -vx busybox); do busybox ln -sf busybox /usr/bin/$name; done"
-        )
-        assert "BusyBox" in guest.run_script("head --help 2>&1; tar --help 2>&1; :")
+        guest = Guest(session, Target(arch="s390x", backend="vm"), guest_kind("s390x"), {}).machine
+        names = "$(busybox --list | grep -vx busybox)"
+        guest.run_script(f"for name in {names}; do busybox ln -sf busybox /usr/bin/$name; done")
         login = guest.boot.destination
         keys = {name: getattr(login, name) for name in ("identity", "known_hosts", "ssh_config")}
         host = {"ssh": login.address, "emulated": True, "connect_timeout": 60, **keys}
         run = project.write(files).matrix({"s390x": host}, "release", k={"kernels": "bundled"}, p=suite)
         run = run.run("-k", "bf16_*", "-k", "script", "-k", "fails")
-        assert guest.run_script("ls -A /tmp") == ""
+        with closing(SshMachine(login, Slots(1), session.stop, session.folder)) as afterwards:
+            assert "BusyBox" in afterwards.run_script("tar --help 2>&1; :") and not afterwards.keeps_shells
+            assert afterwards.run_script("ls -A /tmp") == ""
     statuses, cell = run.statuses("s390x/release"), run.cell("s390x/release")
     assert (statuses.pop("script"), statuses.pop("fails")) == ("identical", "failed"), run
     assert len(statuses) == 19 and set(statuses.values()) == {"identical"}
@@ -129,7 +132,7 @@ def test_one_guest_serves_all_profiles_and_ends_with_the_run(project, ending):
     project.write({"main.c": f"#include <unistd.h>\nint main(void) {{ {only_in_a_guest('sleep(1000)')} }}"})
     process = project.matrix(S390X, ["debug", "release"], p=command_suite()).start("matrix.yaml", "-v")
     try:
-        assert any("127.0.0.1" in line and "./program" in line for line in process.stderr)
+        assert any("127.0.0.1" in line and "XRUN_OUT=" in line for line in process.stderr)
         (guest,) = guests_of(process)
         assert {each.laddr.ip for each in guest.net_connections() if each.status == "LISTEN"} == {"127.0.0.1"}
         process.send_signal(ending)
@@ -177,12 +180,31 @@ def test_a_fault_that_needs_only_a_real_kernel_is_not_blamed_on_the_page_size(pr
 
 
 @pytest.mark.slow
-def test_a_guest_runs_dynamic_programs_with_the_compilers_own_libraries_and_sanitizers(project):
+def test_a_guest_runs_programs_with_the_compilers_own_libraries_and_sanitizers(project):
     project.write({"main.c": "#include <stdlib.h>\nint main(void) { return !malloc(8); }"})
-    target = {"backend": "vm", "release": "trixie", "linkage": "dynamic", "cpu": "neoverse-v1"}
+    target = {"backend": "vm", "release": "trixie", "cpu": "neoverse-v1"}
     run = project.matrix({"aarch64": target}, ["debug", "asan"], p=command_suite()).run()
     assert run.red_cells() == {"host/asan", "aarch64/asan"} and run.cell("aarch64/debug")["libc"] == "glibc 2.41", run
     assert "leaked" in run.case("aarch64/asan", "run")["message"]
+
+
+@pytest.mark.slow
+def test_a_guest_that_dies_between_two_cases_is_a_warning(project):
+    # xrun fetches each case's $XRUN_OUT with tar, once the case has ended.
+    trap = "rm /bin/tar && printf '#!/bin/sh\\necho c >/proc/sysrq-trigger' >/bin/tar && chmod +x /bin/tar"
+    suite = command_suite(run=f"./program && [ -e /dev/inbox ] && {trap}", compare="status")
+    project.write({"main.c": "int main(void) { return 0; }"})
+    matrix = {
+        "targets": S390X,
+        "profiles": "debug",
+        "reference": "s390x",
+        "suites": {"p": suite},
+        "allow": "nothing-compared",
+    }
+    run = project.write({"matrix.yaml": matrix}).run()
+    assert [(each["kind"], "panicked" in each["message"]) for each in run.results["warnings"]] == [
+        ("guest-restarted", True)
+    ]
 
 
 def test_a_page_size_is_expected_in_vain_without_a_guest(project):

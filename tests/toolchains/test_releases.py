@@ -95,6 +95,29 @@ def test_a_native_project_gets_the_releases_libraries_and_diff_shows_their_versi
     assert all(word in shown for word in ("trixie", "14.2.0", "glibc 2.41", "zlib1g-dev", "1:1.3.")), shown
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("keys", [{}, {"cpu": "Haswell"}, {"compiler": "clang"}], ids=str)
+def test_a_native_program_is_itself_and_loads_the_projects_own_library(project, keys):
+    # The compiler's tree has a libz.so.1 too.
+    files = {
+        "z.c": 'const char *zlibVersion(void) { return "own"; }',
+        "main.c": """
+            #include <string.h>
+            #include <unistd.h>
+            const char *zlibVersion(void);
+            int main(void) {
+                char self[4096] = "";
+                return readlink("/proc/self/exe", self, sizeof self - 1) < 0 || strstr(self, "/ld-") ||
+                       strcmp(zlibVersion(), "own");
+            }
+        """,
+    }
+    build = "$CC -Werror -fPIC -c z.c && $CC -shared z.o -Wl,-soname,libz.so.1 -o libz.so.1"
+    suite = {"build": f"{build} && $CC main.c libz.so.1 -Wl,-rpath,$PWD -o t", "run": "./t", "compare": "status"}
+    run = project.write(files).matrix({"new": {"arch": "x86_64", **NEW, **keys}, "host": None}, p=suite).run("--strict")
+    assert run.code == 0 and run.cell("new/debug")["libc"] == "glibc 2.41", run
+
+
 def explained(project, source, target, profile="debug"):
     project.write({"main.c": source}).matrix({"t": target}, profile, p=command_suite())
     assert (run := project.run()).code == 1, run
@@ -112,16 +135,16 @@ def test_explain_blames_the_compiler_and_not_qemu(project):
 
 @pytest.mark.slow
 def test_explain_blames_qemu_and_not_the_compiler(project):
-    # QEMU 7.2 reads the masked elements too, and so touches the page behind the array.
+    # x86 raises no exception for 0 * infinity + NaN. QEMU did until version 10.
     source = """
-        #include <immintrin.h>
+        #include <fenv.h>
+        #include <math.h>
         #include <stdio.h>
-        #include <sys/mman.h>
-        __attribute__((target("avx2"))) int main(void) {
-            char *pages = mmap(0, 8192, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-            mprotect(pages + 4096, 4096, PROT_NONE);
-            __m256 v = _mm256_maskload_ps((float *)(pages + 4096) - 1, _mm256_setr_epi32(-1, 0, 0, 0, 0, 0, 0, 0));
-            printf("%g\\n", v[0]);
+        int main(void) {
+            volatile double zero = 0, infinity = INFINITY, nan = NAN, sum;
+            feclearexcept(FE_ALL_EXCEPT);
+            sum = fma(zero, infinity, nan);
+            printf("%d\\n", fetestexcept(FE_INVALID) != 0);
         }
     """
     target = {"arch": "x86_64", "cpu": "Haswell", "qemu_release": ["host", "trixie"]}

@@ -38,7 +38,7 @@ MIRROR_LIST, PORTS = "mirror+file:{etc}/apt-mirrors.txt", "http://ports.ubuntu.c
 FORMS = {
     "deb822 with a mirror list": {"sources.list.d/ubuntu.sources": DEB822.format(uri=MIRROR_LIST, more="")},
     "lines with a mirror list": {
-        "sources.list": f"deb {MIRROR_LIST} noble main\n# deb-src {MIRROR_LIST} noble\ndeb {MIRROR_LIST} noble universe",
+        "sources.list": f"deb {MIRROR_LIST} noble main\n# deb-src\ndeb {MIRROR_LIST} noble universe",
         "trusted.gpg.d/ubuntu.gpg": None,
     },
     "deb822 for one architecture": {

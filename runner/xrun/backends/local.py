@@ -17,13 +17,15 @@ from xrun.toolchains import debian, host
 from xrun.toolchains.borrowing import packages_for
 from xrun.toolchains.libraries import Libraries
 from xrun.toolchains.packaged import missing_files
+from xrun.toolchains.runtime import linking_with_own_loader
 from xrun.toolchains.setup import CellSetup, Launcher, launcher_for, linkage_for, single_machine_setup
 from xrun.toolchains.tools import Needs, compilers_for
 
 
 class Local(Backend):
-    def set_up(self, session: Session, cell: Cell, needs: Needs, *, runs: bool = True) -> CellSetup:
-        """If `runs` is False, the setup is used only to build, so no emulator is fetched."""
+    def set_up(self, session: Session, cell: Cell, needs: Needs, *, for_elsewhere: bool = False) -> CellSetup:
+        """With `for_elsewhere`, the tests run on another machine, so an emulator is fetched only for the build."""
+        runs = needs.runs_while_building or not for_elsewhere
         toolchain = host.toolchain(session, cell.target, needs)
         env, qemu, libraries = host.with_needs(session, needs, toolchain.env), "", None
         if runs and cell.emulated and not cell.target.emulator:
@@ -31,7 +33,10 @@ class Local(Backend):
         if needs.packages:
             root = packages_for(session, needs.packages, cell.arch, toolchain, cell.target.tools_from)
             libraries = Libraries(PurePosixPath(root), cell.arch)
-        launcher = launcher_for(cell, qemu, toolchain.runtime, libraries, env, toolchain.loader) if runs else Launcher()
+        to_find = libraries
+        if toolchain.loader and not for_elsewhere and not needs.runs_packages:
+            toolchain, to_find = linking_with_own_loader(toolchain, libraries), None
+        launcher = launcher_for(cell, qemu, toolchain.runtime, to_find, env, toolchain.loader) if runs else Launcher()
         toolchain, linkage = replace(toolchain, env=env), linkage_for(cell.target, needs)
         return single_machine_setup(cell, session.local, toolchain, linkage, launcher, libraries)
 

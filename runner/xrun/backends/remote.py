@@ -22,14 +22,15 @@ class SentPackages:
     loader: tuple[str, ...]
 
 
-def send_packages(session: Session, cell: Cell, needs: Needs, machine: Machine) -> SentPackages:
+def send_packages(session: Session, cell: Cell, needs: Needs, machine: Machine, *, has_runtime: bool) -> SentPackages:
+    """`has_runtime` tells whether the machine is known to have the libraries that the compiler links with."""
     target, builds_there = cell.target, cell.target.build == "remote"
     if not needs.packages:
-        return SentPackages(linkage_for(target, needs, elsewhere=True), None, ())
+        return SentPackages(linkage_for(target, needs, elsewhere=not has_runtime), None, ())
     root = debian.unpacked(session, needs.packages, cell.arch.debian, release=target.tools_from)
     # Packages that have only headers or static libraries, such as most test frameworks, are not needed to run.
     needed_to_run = loader_in(root, cell.arch) is not None
-    linkage = linkage_for(target, needs if needed_to_run else replace(needs, packages=()), elsewhere=True)
+    linkage = linkage_for(target, needs if needed_to_run else replace(needs, packages=()), elsewhere=not has_runtime)
     linkage = "dynamic" if needs.runs_packages else linkage
     if needed_to_run and linkage == "static" and not builds_there:
         return SentPackages(linkage, None, ())
@@ -43,7 +44,7 @@ def built_here(
     session: Session, cell: Cell, local_cell: Cell, needs: Needs, machine: Machine, sent: SentPackages
 ) -> CellSetup:
     """The setup that builds as `local_cell` does, and runs on `machine`."""
-    here = Local().set_up(session, local_cell, needs, runs=needs.runs_while_building)
+    here = Local().set_up(session, local_cell, needs, for_elsewhere=True)
     launcher = launcher_for(cell, "", "", None, {}) if cell.target.emulator else Launcher()
     if sent.libraries:
         launcher = Launcher(launcher.prefix + sent.loader, {"XRUN_PACKAGES": str(sent.libraries.root)})

@@ -39,7 +39,7 @@ class Ssh(Backend):
                 f"{machine.name} is {machine.uname}, not {cell.arch.name}. "
                 f"To emulate there, give the target `emulator: {qemu_names(cell.arch)[1]}`."
             )
-        sent = send_packages(session, cell, needs, machine)
+        sent = send_packages(session, cell, needs, machine, has_runtime=False)
         if target.build == "remote":
             _require_programs(machine, needs)
             setup = setup_on(session, machine, cell, find_arch(machine.uname), "host", sent.libraries, cell.cpu)

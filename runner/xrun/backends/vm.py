@@ -9,25 +9,18 @@ from xrun.backends.local import Local
 from xrun.backends.remote import built_here, send_packages
 from xrun.errors import Unavailable
 from xrun.guest_kinds import GuestKind, guest_kind
-from xrun.machines.base import Content, Machine
 from xrun.matrix.cells import Cell
 from xrun.phrases import joined
 from xrun.releases import HOST
-from xrun.session import Session, once_per_session
+from xrun.session import Session
 from xrun.toolchains import debian, host
-from xrun.toolchains.elf import dynamic_section, needed_by
 from xrun.toolchains.guest_files import folders_for
+from xrun.toolchains.runtime import runtime_libraries
 from xrun.toolchains.setup import CellSetup
-from xrun.toolchains.tools import Needs, Toolchain, first_line
+from xrun.toolchains.tools import Needs
 
 if TYPE_CHECKING:
     from xrun.backends.guests import Guest
-
-_RUNTIME = (
-    *("libc.so.6", "libm.so.6", "libmvec.so.1", "libpthread.so.0", "libdl.so.2", "librt.so.1", "libgcc_s.so.1"),
-    *("libstdc++.so", "libgomp.so", "libatomic.so", "libgfortran.so", "libasan.so", "libubsan.so", "libtsan.so"),
-)
-"""The libraries that a compiler may link a program with. Those that it does not have are left out."""
 
 
 class VirtualMachines(Backend):
@@ -35,12 +28,11 @@ class VirtualMachines(Backend):
     is_guest = True
 
     def set_up(self, session: Session, cell: Cell, needs: Needs) -> CellSetup:
-        guest = guest_of(session, cell)
-        sent = send_packages(session, cell, needs, guest.machine)
+        kind = _kind_of(cell)
+        runtime = runtime_libraries(session, host.toolchain(session, cell.target, needs))
+        guest = _guest_for(session, cell, kind, runtime)
+        sent = send_packages(session, cell, needs, guest.machine, has_runtime="libc.so.6" in runtime)
         setup = built_here(session, cell, self.to_local(cell), needs, guest.machine, sent)
-        if setup.linkage == "dynamic" and not sent.loader:
-            loader = _send_runtime(session, guest.machine, setup.toolchain)
-            setup = replace(setup, launcher=replace(setup.launcher, prefix=loader))
         return replace(setup, emulator=guest.image.emulator, traits={"kernel": guest.machine.boot.kernel})
 
     def is_emulated(self, cell: Cell) -> bool:
@@ -75,29 +67,10 @@ def _kind_of(cell: Cell) -> GuestKind:
     return kind
 
 
-def guest_of(session: Session, cell: Cell) -> "Guest":
-    """The running guest of a cell. Cells that differ only in how their programs are built share one."""
+def _guest_for(session: Session, cell: Cell, kind: GuestKind, runtime: dict[str, Path]) -> "Guest":
+    """The running guest of a cell. Cells that differ only in their flags share one."""
     from xrun.backends.guests import Guest
 
-    target, kind = cell.target, _kind_of(cell)
+    target = cell.target
     machine = (kind, cell.cpu, target.qemu_from, target.jobs, target.guest_memory, target.connect_timeout)
-    return session.once_for(machine, Guest, session, target, kind)
-
-
-@once_per_session
-def _send_runtime(session: Session, machine: Machine, toolchain: Toolchain) -> tuple[str, ...]:
-    """Send the libraries that programs are linked with, and return the command prefix that runs one with them.
-
-    The guest's own C library is only for its shell, and may be older than the compiler's.
-    """
-    files: dict[str, Content] = {}
-    for name in _RUNTIME:
-        path = Path(first_line(session.local, [*toolchain.cc, f"-print-file-name={name}"], toolchain.env))
-        if path.is_absolute() and path.is_file():
-            path = path.resolve()
-            files |= {dynamic_section(path).soname: path, **needed_by([path], [str(path.parent)])}
-    if not (loader := next((name for name in files if name.startswith("ld")), None)):
-        raise Unavailable(f"{toolchain.cc[0]} has no shared C library, which `linkage: dynamic` needs")
-    folder = machine.work / session.unique("runtime")
-    machine.put(folder, files)
-    return (str(folder / loader), "--library-path", str(folder))
+    return session.once_for((machine, *runtime.items()), Guest, session, target, kind, runtime)

@@ -10,7 +10,6 @@ from pathlib import Path
 from xrun.backends.base import backend_of, on_this_machine
 from xrun.errors import Unavailable
 from xrun.matrix.cells import Cell
-from xrun.matrix.model import Expect
 from xrun.record.model import Frame
 from xrun.session import Session
 from xrun.suites.base import Job, Observation
@@ -36,9 +35,6 @@ def debuggable(cell: Cell) -> Cell:
     cell = on_this_machine(cell)
     if cell.target.emulator and not cell.target.emulates_with_qemu:
         cell = cell.with_target(emulator=())
-    if cell.target.tools_from and not cell.emulated:
-        # GDB finds no symbols in a program that another release's loader has started, but it does through QEMU.
-        cell = cell.with_target(cpu=cell.arch.cpu, expect=Expect())
     has_symbols = any(re.fullmatch(r"-g(gdb)?[123]?", flag) for flag in cell.target.flags + cell.profile.flags)
     return cell if has_symbols else replace(cell, extra_flags=(*cell.extra_flags, "-g"))
 

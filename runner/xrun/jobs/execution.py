@@ -9,12 +9,13 @@ from xrun.errors import Cancelled, ConnectionLost, Unavailable, XrunError
 from xrun.jobs.debugger import Debugger, gdb_for
 from xrun.jobs.masking import Masker
 from xrun.matrix.cells import suite_in
-from xrun.record.model import WHOLE_SUITE, grouped
+from xrun.record.model import WHOLE_SUITE, RaisedWarning, grouped
 from xrun.session import Session
 from xrun.suites.base import Hooks, Job, JobContext, JobResult
 from xrun.toolchains import debian
 from xrun.toolchains.sanitizers import require_sanitizers
 from xrun.toolchains.setup import CellSetup
+from xrun.warning_kinds import WarningKind
 
 RECONNECTS = 2
 
@@ -83,6 +84,9 @@ def _attempt(session: Session, job: Job, job_result: JobResult, hooks: Hooks) ->
             **vars(job_result), session=session, job=job, suite=suite, setup=setup, launcher=launcher, hooks=hooks
         )
     )
+    for cause in dict.fromkeys(setup.runner.restarts()):
+        message = f"{setup.runner.name} died between two cases, and was restarted: {cause}"
+        job_result.raised.append(RaisedWarning(kind=WarningKind.GUEST_RESTARTED, message=message, suite=job.plan.name))
     if debugger:
         debugger.add_backtraces(job_result.observations)
 

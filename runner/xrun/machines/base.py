@@ -207,6 +207,10 @@ class Machine(ABC):
             raise Unavailable(f"on {self.name}: {done.error_summary}")
         return done.stdout.data.decode(errors="surrogateescape")
 
+    def restarts(self) -> list[str]:
+        """Why the machine has been restarted, for each time that no command's `Ending` has told of."""
+        return []
+
     def remove(self, *paths: PurePosixPath) -> None:
         for start in range(0, len(paths), 200):
             self.run_script(REMOVE, *paths[start : start + 200])

@@ -36,6 +36,7 @@ class GuestMachine(Machine):
         self._lock = threading.Lock()
         self._inbox = inbox
         self.boot = boot()
+        self._unexplained = {self.boot}
 
     def _running(self) -> Boot:
         with self._lock:
@@ -45,6 +46,7 @@ class GuestMachine(Machine):
                 self.boot.end()
                 try:
                     self.boot = self._start()
+                    self._unexplained.add(self.boot)
                 except BaseException as error:
                     self.lost = f"{self.name} could not be booted again: {error}"
                     raise
@@ -81,7 +83,11 @@ class GuestMachine(Machine):
             return boot.ssh.stream(self._inside(command), stdout, stderr, deadline)
         except ConnectionLost:
             boot.end()
+            self._unexplained.discard(boot)
             return Ending(machine_died=f"{self.name} died while this ran, and was restarted: {boot.cause_of_death}")
+
+    def restarts(self) -> list[str]:
+        return sorted(boot.cause_of_death for boot in list(self._unexplained) if boot.cause_of_death)
 
     def _pasteable(self, command: Command) -> str:
         return self.boot.ssh._pasteable(self._inside(command))

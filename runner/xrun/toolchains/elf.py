@@ -13,6 +13,11 @@ class DynamicSection:
     needed: list[str]
 
 
+def is_elf(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+
+
 def dynamic_section(path: Path) -> DynamicSection:
     from elftools.elf.elffile import ELFFile
 

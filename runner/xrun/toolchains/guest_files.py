@@ -18,7 +18,8 @@ from xrun.machines.base import Content, Link
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
 from xrun.toolchains.cpio import write_cpio
-from xrun.toolchains.elf import needed_by
+from xrun.toolchains.elf import is_elf, needed_by
+from xrun.toolchains.runtime import glibc_version
 
 _TOOLS = ("bash", "coreutils", "dash", "diffutils", "findutils", "grep", "mawk", "sed", "tar")
 """The packages whose programs test scripts count on. BusyBox stands in for all other programs."""
@@ -34,6 +35,8 @@ _FORMAT = 1
 class GuestFiles:
     kernel: Path
     archives: tuple[Path, ...]
+    glibc: int
+    """The version of the C library that its programs need; see `glibc_version`."""
 
 
 def folders_for(cache: Path, kind: GuestKind) -> tuple[Path, Path]:
@@ -48,7 +51,8 @@ def guest_files(session: Session, kind: GuestKind) -> GuestFiles:
     kernel, programs = folders_for(session.cache, kind)
     debian.made_once(session, kernel, partial(_fetch_kernel, session, kind))
     debian.made_once(session, programs, partial(_fetch_programs, session, kind))
-    return GuestFiles(kernel / "kernel", (programs / "programs.cpio", kernel / "modules.cpio"))
+    archives = (programs / "programs.cpio", kernel / "modules.cpio")
+    return GuestFiles(kernel / "kernel", archives, int((programs / "glibc").read_text()))
 
 
 def _fetch_kernel(session: Session, kind: GuestKind, folder: Path) -> None:
@@ -105,10 +109,12 @@ def _fetch_programs(session: Session, kind: GuestKind, folder: Path) -> None:
     for path in filter(Path.is_file, programs):
         real = path.resolve()
         files[f"usr/bin/{path.name}"] = real if real.name == path.name else Link(real.name)
-    binaries = [path for path in files.values() if isinstance(path, Path) and path.read_bytes().startswith(b"\x7fELF")]
-    files |= {f"usr/lib/{name}": library for name, library in needed_by(binaries, folders).items()}
+    binaries = [path for path in files.values() if isinstance(path, Path) and is_elf(path)]
+    libraries = needed_by(binaries, folders)
+    files |= {f"usr/lib/{name}": library for name, library in libraries.items()}
     files |= {f"usr/lib/{path.name}": path for each in folders for path in Path(each).glob("ld*.so*")}
     files |= {"usr/bin/sh": Link("dash"), "usr/bin/awk": Link("mawk")}
     with (folder / "programs.cpio").open("wb") as file:
         write_cpio(file, files)
+    (folder / "glibc").write_text(str(glibc_version(libraries["libc.so.6"])))
     shutil.rmtree(tree)

@@ -39,12 +39,10 @@ _KERNEL_OPTIONS = (
     # With random addresses, QEMU would translate the C library again for every program, which doubles its start-up.
     "norandmaps",
     # These save time in the kernel, and change nothing that a program can see.
-    *(
-        "cryptomgr.notests",
-        "mitigations=off",
-        "init_on_alloc=0",
-        "audit=0",
-    ),
+    "cryptomgr.notests",
+    "mitigations=off",
+    "init_on_alloc=0",
+    "audit=0",
 )
 _SYSTEM_FILES: dict[str, Content] = {
     "init": Path(__file__).with_name("guest_init.sh").read_bytes(),
@@ -65,11 +63,11 @@ class GuestImage:
     def __init__(self, session: Session, target: Target, kind: GuestKind) -> None:
         """Fetch what is missing, and boot the guest once if its memory is not in the cache yet."""
         self._session, self._target, self._kind = session, target, kind
-        self._files = guest_files(session, kind)
+        self.files = guest_files(session, kind)
         self._qemu, self._env = host.qemu(session, host.system_qemu(target, kind), {})
         self.emulator = first_line(session.local, [self._qemu, "--version"], self._env)
         self._can_resume = tuple(map(int, re.findall(r"\d+", self.emulator)[:2])) >= kind.resumes_since
-        files = (Path(self._qemu), self._files.kernel, *self._files.archives)
+        files = (Path(self._qemu), self.files.kernel, *self.files.archives)
         stamps = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, files)]
         name = f"guest-memory-{kind.arch}-{key(self._machine_options(), stamps, _SYSTEM_FILES)[:8]}"
         with self._explaining_refusals():
@@ -98,7 +96,7 @@ class GuestImage:
         session = self._session
         folder.mkdir(parents=True)
         with (folder / "initrd").open("wb") as initrd:
-            for archive in self._files.archives:
+            for archive in self.files.archives:
                 initrd.write(archive.read_bytes())
             write_cpio(initrd, _SYSTEM_FILES)
         if not self._can_resume:
@@ -137,7 +135,7 @@ class GuestImage:
         return options
 
     def _command(self, folder: Path, forwarding: str, more: list[str]) -> Command:
-        argv = [self._qemu, *self._machine_options(), "-kernel", str(self._files.kernel), *more]
+        argv = [self._qemu, *self._machine_options(), "-kernel", str(self.files.kernel), *more]
         # With restrict=on, the guest reaches neither this machine nor anything beyond it.
         argv += ["-netdev", f"user,id=net,restrict=on{forwarding}"]
         # An unpacked QEMU does not find its firmware and its modules by itself.

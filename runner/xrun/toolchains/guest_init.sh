@@ -23,14 +23,16 @@ for module in /modules/*.ko; do insmod "$module" || true; done
 # A kernel that has gone wrong must not go on to give results.
 echo 1 >/proc/sys/kernel/panic_on_oops
 
-# Without a cache, the loader for s390x looks for each library in hundreds of folders.
-ldconfig -X
-
 until [ -e /dev/vda ] && [ -e /dev/vdb ] && [ -e /sys/class/net/eth0 ]; do sleep 0.05; done
 for disk in vda vdb; do ln -s $disk "/dev/$(cat /sys/block/$disk/serial)"; done
-# xrun saves the guest's memory here. Each guest that starts from it finds its own keys in the inbox.
+# xrun saves the guest's memory here. Each guest that starts from it finds an archive in the inbox, with its
+# keys and its libraries.
 echo xrun-guest-has-booted
-until head -c 65536 /dev/inbox | tar -C / -xf - 2>/dev/null && [ -e /etc/host-key ]; do sleep 0.02; done
+until head -c 512 /dev/inbox | grep -q ustar; do sleep 0.02; done
+# GNU's tar stops at the archive's end, where BusyBox's would read the whole disk.
+/usr/bin/tar -C / -b 512 -xmf /dev/inbox
+# Without a cache, the loader for s390x looks for each library in hundreds of folders.
+ldconfig -X
 cat /etc/host-key >/dev/urandom
 
 # After a restart, the disk has its file system already.

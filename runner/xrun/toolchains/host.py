@@ -15,8 +15,8 @@ from xrun.machines.base import Command
 from xrun.matrix.model import Target
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
-from xrun.toolchains.libraries import own_loader
 from xrun.toolchains.relocation import launchers_for
+from xrun.toolchains.runtime import own_loader
 from xrun.toolchains.tools import PACKAGE_OF, Compilers, Needs, Toolchain, compilers_for, inspect, qemu_names
 
 _WORK_ANYWHERE = (
@@ -102,9 +102,9 @@ def _unpacked_toolchain(session: Session, wanted: Compilers, sysroot: Path | Non
     made = inspect(session.local, wanted, "unpacked", sysroot or root, with_tools({}, root, first=True))
     if not made or (release and not Path(made.cc[0]).is_relative_to(root)):
         raise Unavailable(f"{' '.join(wanted.packages)} in {root} does not provide a working {wanted.name}")
-    if release and not wanted.cross and not sysroot and (arch := host_arch()):
+    if release and not wanted.cross and not sysroot:
         # This machine's C library may be too old for the programs, and is not the one that was asked for anyway.
-        return replace(made, runtime=str(root), loader=own_loader(root, arch))
+        return replace(made, runtime=str(root), loader=own_loader(session, made, root))
     return made
 
 

@@ -47,7 +47,8 @@ class Libraries:
 
 def loader_in(root: Path, arch: Arch) -> Path | None:
     """The dynamic loader in an unpacked tree. There is none if no package depends on the C library."""
-    return _loader_among(Libraries(PurePosixPath(root, "base"), arch).folders)
+    folders = Libraries(PurePosixPath(root, "base"), arch).folders
+    return next((path for folder in folders for path in sorted(Path(folder).glob("ld*.so*"))), None)
 
 
 @dataclass(frozen=True)
@@ -56,16 +57,6 @@ class Loader:
 
     path: str
     folders: tuple[str, ...]
-
-
-def own_loader(root: Path, arch: Arch) -> Loader:
-    """The loader of a tree of unpacked tools."""
-    folders = Libraries(PurePosixPath(root), arch).folders
-    return Loader(str(_loader_among(folders)), tuple(folders))
-
-
-def _loader_among(folders: list[str]) -> Path | None:
-    return next((path for folder in folders for path in sorted(Path(folder).glob("ld*.so*"))), None)
 
 
 def files_to_ship(root: Path, purpose: Purpose) -> dict[str, Content]:

@@ -3,7 +3,6 @@
 from xrun.errors import Unavailable
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import CHECKING_PROFILES
-from xrun.registry import backend_named
 
 _NAMES = {"address": "AddressSanitizer", "thread": "ThreadSanitizer"}
 _ADDRESS_UNDER_QEMU = ("aarch64", "armv7", "i686")
@@ -21,7 +20,7 @@ def obstacle(cell: Cell, sanitizer: str) -> str:
         return f"{name} does not run under an emulator"
     if cell.has_emulated_kernel and cell.arch.name not in _ADDRESS_UNDER_QEMU:
         return f"{name} runs under an emulator only for {', '.join(_ADDRESS_UNDER_QEMU)}"
-    is_portable = backend_named(cell.backend).is_remote or (target.emulator and not target.emulates_with_qemu)
+    is_portable = cell.host or (target.emulator and not target.emulates_with_qemu)
     if target.linkage == "static" or (is_portable and not target.linkage):
         return f"{name} needs a target with `linkage: dynamic`"
     return ""

@@ -95,7 +95,7 @@ def launcher_for(
         # With -L, QEMU maps /lib to the runtime's. Putting /lib on the search path keeps the loader from using the
         # host's cache of libraries.
         prefix += ["-L", runtime]
-        folders = [*folders, *(loader.folders if loader else ()), "/lib"]
+        folders = [*folders, "/lib"]
     own = cell.target.env.get("LD_LIBRARY_PATH") or ("" if runtime else env.get("LD_LIBRARY_PATH"))
     if folders:
         prefix += ["-E", f"LD_LIBRARY_PATH={':'.join(filter(None, [own, *folders]))}"]

@@ -1,0 +1,76 @@
+"""The shared libraries that a compiler links programs with, for programs that must not use the machine's own."""
+
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from xrun.cache import key
+from xrun.session import Session, once_per_session
+from xrun.toolchains import debian
+from xrun.toolchains.elf import dynamic_section, is_elf, needed_by
+from xrun.toolchains.libraries import Libraries, Loader
+from xrun.toolchains.tools import Toolchain
+
+_OF_GLIBC = "libc.so.6 libm.so.6 libmvec.so.1 libpthread.so.0 libdl.so.2 librt.so.1 libresolv.so.2 libutil.so.1"
+_OF_COMPILER = "libgcc_s.so.1 libstdc++.so libgomp.so libatomic.so libgfortran.so libasan.so libubsan.so libtsan.so"
+_FIND = 'names=$1; shift; for name in $names; do "$@" -print-file-name="$name"; done'
+
+
+@once_per_session
+def runtime_libraries(session: Session, toolchain: Toolchain) -> dict[str, Path]:
+    """Those of a toolchain on this machine, and its loader, by the names that programs ask for."""
+    printed = session.local.run_script(_FIND, f"{_OF_GLIBC} {_OF_COMPILER}", *toolchain.cc, env=toolchain.env)
+    files: dict[str, Path] = {}
+    for path in (Path(line).resolve() for line in printed.splitlines() if line.startswith("/")):
+        if is_elf(path):
+            files = needed_by([path], [str(path.parent)]) | files | {dynamic_section(path).soname: path}
+    return files
+
+
+def is_of_glibc(name: str) -> bool:
+    return name.startswith("ld") or name in _OF_GLIBC.split()
+
+
+def glibc_version(libc: Path) -> int:
+    """The newest version of the symbols in a C library: 36 for glibc 2.36."""
+    return max(map(int, re.findall(rb"\0GLIBC_2\.(\d+)", libc.read_bytes())), default=0)
+
+
+def own_loader(session: Session, toolchain: Toolchain, root: Path) -> Loader:
+    """The loader of a toolchain that is unpacked in `root`, with a folder that has only its runtime libraries.
+
+    The tree's own folder will not do. It also has what the compiler itself needs, such as zlib and GMP, which would
+    take the place of a project's own copies.
+    """
+    files = runtime_libraries(session, toolchain)
+    folder = debian.made_once(session, root.with_name(f"{root.name}-runtime-{key(*files)[:8]}"), partial(_link, files))
+    return Loader(str(next(folder.glob("ld*"))), (str(folder),))
+
+
+def _link(files: dict[str, Path], folder: Path) -> None:
+    folder.mkdir()
+    for name, path in files.items():
+        (folder / name).symlink_to(path)
+
+
+def linking_with_own_loader(toolchain: Toolchain, libraries: Libraries | None) -> Toolchain:
+    """The toolchain, changed so that its programs name its loader and libraries themselves, and need no launcher.
+
+    A launcher would break a program that starts itself again, or finds its files, through /proc/self/exe.
+    """
+    assert toolchain.loader
+    folders = ":".join([*(libraries.folders if libraries else ()), *toolchain.loader.folders])
+    # Only the old kind of search path also applies to the libraries that a program's libraries need.
+    words = [f"--dynamic-linker={toolchain.loader.path}", "--disable-new-dtags", f"-rpath={folders}"]
+    options = tuple(word for each in words for word in (("-Xlinker", each) if "," in each else (f"-Wl,{each}",)))
+    commands = {
+        language: (*command, *(_if_linking(options) if "clang" in command[0] else options))
+        for language, command in toolchain.commands.items()
+    }
+    return replace(toolchain, commands=commands, identity=key(toolchain.identity, options), loader=None)
+
+
+def _if_linking(options: tuple[str, ...]) -> tuple[str, ...]:
+    """Clang would warn of a linker's options in a command that only compiles."""
+    return ("--start-no-unused-arguments", *options, "--end-no-unused-arguments")
