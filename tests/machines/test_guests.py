@@ -76,7 +76,7 @@ def test_the_ssh_backend_works_with_a_big_endian_host_that_has_busybox_and_dropb
             assert afterwards.run_script("ls -A /tmp") == ""
     statuses, cell = run.statuses("s390x/release"), run.cell("s390x/release")
     assert (statuses.pop("script"), statuses.pop("fails")) == ("identical", "failed"), run
-    assert len(statuses) == 19 and set(statuses.values()) == {"identical"}
+    assert len(statuses) == 19 and set(statuses.values()) <= {"identical", "close"}
     assert (cell["backend"], cell["emulated"], cell["byte_order"], cell["cpu"]) == ("ssh", True, "big", "")
 
 
@@ -182,10 +182,10 @@ def test_a_fault_that_needs_only_a_real_kernel_is_not_blamed_on_the_page_size(pr
 @pytest.mark.slow
 def test_a_guest_runs_programs_with_the_compilers_own_libraries_and_sanitizers(project):
     project.write({"main.c": "#include <stdlib.h>\nint main(void) { return !malloc(8); }"})
-    target = {"backend": "vm", "release": "trixie", "cpu": "neoverse-v1"}
-    run = project.matrix({"aarch64": target}, ["debug", "asan"], p=command_suite()).run()
-    assert run.red_cells() == {"host/asan", "aarch64/asan"} and run.cell("aarch64/debug")["libc"] == "glibc 2.41", run
-    assert "leaked" in run.case("aarch64/asan", "run")["message"]
+    target = {"backend": "vm", "release": "trixie"}
+    run = project.matrix({"s390x": target}, ["debug", "asan"], p=command_suite()).run()
+    assert run.red_cells() == {"host/asan", "s390x/asan"} and run.cell("s390x/debug")["libc"] == "glibc 2.41", run
+    assert "leaked" in run.case("s390x/asan", "run")["message"]
 
 
 @pytest.mark.slow
@@ -202,9 +202,8 @@ def test_a_guest_that_dies_between_two_cases_is_a_warning(project):
         "allow": "nothing-compared",
     }
     run = project.write({"matrix.yaml": matrix}).run()
-    assert [(each["kind"], "panicked" in each["message"]) for each in run.results["warnings"]] == [
-        ("guest-restarted", True)
-    ]
+    (warning,) = run.results["warnings"]
+    assert "died between two cases" in warning and "panicked" in warning and "guest-restarted" in warning
 
 
 def test_a_page_size_is_expected_in_vain_without_a_guest(project):

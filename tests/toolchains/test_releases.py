@@ -135,19 +135,19 @@ def test_explain_blames_the_compiler_and_not_qemu(project):
 
 @pytest.mark.slow
 def test_explain_blames_qemu_and_not_the_compiler(project):
-    # x86 raises no exception for 0 * infinity + NaN. QEMU did until version 10.
+    # QEMU has passed this system call on since version 9.2.
     source = """
-        #include <fenv.h>
-        #include <math.h>
+        #include <fcntl.h>
+        #include <linux/openat2.h>
         #include <stdio.h>
+        #include <sys/syscall.h>
+        #include <unistd.h>
         int main(void) {
-            volatile double zero = 0, infinity = INFINITY, nan = NAN, sum;
-            feclearexcept(FE_ALL_EXCEPT);
-            sum = fma(zero, infinity, nan);
-            printf("%d\\n", fetestexcept(FE_INVALID) != 0);
+            struct open_how how = {.flags = O_RDONLY};
+            printf("%d\\n", syscall(SYS_openat2, AT_FDCWD, ".", &how, sizeof how) >= 0);
         }
     """
-    target = {"arch": "x86_64", "cpu": "Haswell", "qemu_release": ["host", "trixie"]}
+    target = {"arch": "aarch64", "cpu": "cortex-a53", "qemu_release": ["host", "trixie"]}
     found, _ = explained(project, source, target)
     assert (found["cell"], found["cause"], found["confidence"]) == ("t-host/debug", "emulator", "confirmed"), found
     assert "fails under QEMU 7.2" in found["evidence"] and "passes under QEMU 10" in found["evidence"]
