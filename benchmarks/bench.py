@@ -8,6 +8,7 @@ from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as in the xrun command
 
+import guests
 import overhead
 import printing
 import projects
@@ -23,6 +24,7 @@ BENCHMARKS = {
         *(scale.small_cases, overhead.builds, overhead.cmake, overhead.backends),
         *(scale.comparison, overhead.startup, scale.growth, scale.sweep, waiting.report, waiting.interruption),
         *(printing.stdout, projects.reuse, projects.cold_projects, python_suite.pytest_suite, shaders.shaders),
+        guests.guests,
     )
 }
 

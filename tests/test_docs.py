@@ -34,7 +34,7 @@ def test_every_matrix_key_is_described():
 
 def test_every_cause_has_its_fix():
     listed = set(re.findall(r"(?m)^\| `([a-z-]+)` \|", (ROOT / "docs/causes.md").read_text()))
-    assert {row.cause for row in EXPERIMENTS + SHADER_EXPERIMENTS} <= listed and len(listed) == 46
+    assert {row.cause for row in EXPERIMENTS + SHADER_EXPERIMENTS} <= listed and len(listed) == 47
 
 
 def test_the_matrices_that_it_shows_load(project):

@@ -10,10 +10,14 @@ CPUS = {
     "sve128": {"sve_bits": 128, "features": ["sve"]},
     "sve256": {"sve_bits": 256, "features": ["sve"]},
     "bf16": {"features": ["bf16"]},
-    "4k": {"traits": {"page_size": "4096", "cores": "2"}},
-    "16k": {"traits": {"page_size": "16384", "cores": "2"}},
-    "64k": {"traits": {"page_size": "65536", "cores": "2"}},
-    "sve512": {"sve_bits": 512, "features": ["sve"], "traits": {"page_size": "65536"}},
+    "4k": {"traits": {"l1_cache": "4096", "cores": "2"}},
+    "16k": {"traits": {"l1_cache": "16384", "cores": "2"}},
+    "64k": {"traits": {"l1_cache": "65536", "cores": "2"}},
+    "small-pages": {"traits": {"page_size": "4096"}},
+    "large-pages": {"traits": {"page_size": "65536"}},
+    "rvv128": {"vector_bits": 128, "features": ["rvv"]},
+    "rvv256": {"vector_bits": 256, "features": ["rvv"]},
+    "sve512": {"sve_bits": 512, "features": ["sve"], "traits": {"l1_cache": "65536"}},
 }
 
 
@@ -74,8 +78,8 @@ def test_what_the_cells_support(bad, good, cause, words):
 @pytest.mark.parametrize(
     ("bad", "good", "evidence"),
     [
-        ("64k", "4k 16k", "only where page_size is 65536 rather than 4096 and 16384; it passes on 4k and 16k"),
-        ("64k sve512", "x86_64", "only on 64k and sve512 where page_size is 65536 rather than unreported"),
+        ("64k", "4k 16k", "only where l1_cache is 65536 rather than 4096 and 16384; it passes on 4k and 16k"),
+        ("64k sve512", "x86_64", "only on 64k and sve512 where l1_cache is 65536 rather than unreported"),
         ("64k 16k", "4k", "only on 64k and 16k"),
     ],
 )
@@ -85,6 +89,15 @@ def test_a_trait_that_only_the_failing_cells_share(bad, good, evidence):
 
 def test_a_trait_that_a_passing_cell_has_too_is_no_clue():
     assert suspicion("64k", "4k sve512") == ("unknown", "only on 64k")
+
+
+def test_a_page_size_is_a_cause_only_beside_a_passing_cell_that_has_another():
+    assert suspicion("large-pages", "small-pages") == ("page-size", "only with 64K pages; it passes with 4K")
+    assert suspicion("large-pages", "aarch64")[0] == "unknown"
+
+
+def test_risc_v_vectors_have_a_length_too():
+    assert suspicion("rvv256", "rvv128") == ("vector-length", "only with 256-bit vectors; it passes with 128")
 
 
 def test_a_known_cause_comes_before_a_trait():
