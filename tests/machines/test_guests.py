@@ -80,6 +80,30 @@ def test_the_ssh_backend_works_with_a_big_endian_host_that_has_busybox_and_dropb
     assert (cell["backend"], cell["emulated"], cell["byte_order"], cell["cpu"]) == ("ssh", True, "big", "")
 
 
+def test_a_test_that_misses_a_tool_is_no_silent_pass_and_locales_work(project):
+    need("perl")
+    source = """
+        #include <iconv.h>
+        #include <locale.h>
+        int main(void) { return !setlocale(LC_ALL, "C.UTF-8") || iconv_open("UTF-16LE", "UTF-8") == (iconv_t)-1; }
+    """
+    cmake = """
+        cmake_minimum_required(VERSION 3.16)
+        project(p C)
+        enable_testing()
+        add_executable(t main.c)
+        add_test(NAME locale COMMAND t)
+        add_test(NAME rejects COMMAND sh -c "$<TARGET_FILE:t> && perl -e 'exit 1'")
+        set_tests_properties(rejects PROPERTIES WILL_FAIL TRUE)
+        add_test(NAME loop COMMAND sh -c "./t; for n in `env perl -e 'print 1'`; do ./t; done")
+    """
+    run = project.write({"main.c": source, "CMakeLists.txt": cmake}).matrix(S390X, p={"cmake": "."}).run()
+    assert run.statuses("s390x/debug") == {"locale": "identical", "rejects": "error", "loop": "identical"}, run
+    (warning,) = run.results["warnings"]
+    for text in (warning, run.case("s390x/debug", "rejects")["message"]):
+        assert "runs perl, which the s390x guest lacks" in text
+
+
 @pytest.mark.slow
 def test_each_way_to_die_costs_one_sub_test_and_the_files_of_earlier_tests_stay(project):
     ways = {
@@ -167,6 +191,8 @@ def test_an_offset_that_suits_only_small_pages_is_found_and_explained(project):
     assert run.red_cells() == {"power/debug"} and "suspected page-size: only with 64K pages" in run.stdout, run
     (found,) = json.loads(project.xrun("explain", project.out, "--json").stdout)
     assert (found["cause"], found["confidence"], found["source"]) == ("page-size", "confirmed", "main.c:5"), found
+    done = project.xrun("repro", project.out, "power/debug", "run", "--bundle", project.folder.parent / "bundle")
+    assert "it may need the kernel and the page size" in " ".join(done.stdout.split()), done
 
 
 @pytest.mark.slow

@@ -118,6 +118,22 @@ def test_a_native_program_is_itself_and_loads_the_projects_own_library(project, 
     assert run.code == 0 and run.cell("new/debug")["libc"] == "glibc 2.41", run
 
 
+@pytest.mark.slow
+def test_a_native_target_does_not_use_this_machines_libraries(project):
+    project.write({"main.c": "int zlibVersion(void);\nint main(void) { return !zlibVersion(); }"})
+    direct = "$CC main.c $(/usr/bin/gcc -print-file-name=libz.so.1) -o program"
+    suites = {"direct": command_suite(build=direct), "asks": command_suite(build="pkg-config zlib && " + direct)}
+    run = project.matrix({"new": {"arch": "x86_64", **NEW}}, **suites).run()
+    assert [run.case("new/debug", "run", name)["status"] for name in suites] == ["error", "unbuilt"], run
+
+
+def test_link_time_optimisation_works_through_a_static_library(project):
+    project.write({"f.c": "int f(void) { return 0; }", "main.c": "int f(void);\nint main(void) { return f(); }"})
+    build = "$CC $CFLAGS -c f.c && $AR rcs libf.a f.o && $CC $CFLAGS main.c libf.a -o program"
+    run = project.matrix({"riscv64": NEW}, "hardened", p=command_suite(build=build)).run()
+    assert run.code == 0, run
+
+
 def explained(project, source, target, profile="debug"):
     project.write({"main.c": source}).matrix({"t": target}, profile, p=command_suite())
     assert (run := project.run()).code == 1, run
@@ -131,6 +147,13 @@ def test_explain_blames_the_compiler_and_not_qemu(project):
     found, trials = explained(project, source, {"arch": "aarch64", **NEW})
     assert (trials["another release's compiler"], trials["another release's QEMU"]) == ("confirmed", "ruled-out")
     assert found["cause"] == "compiler" and "fails with GCC 14" in found["evidence"], found
+    bundle = project.folder.parent / "bundle"
+    assert (
+        "tried with the tools of trixie"
+        in project.xrun("repro", project.out, "t/debug", "run", "--bundle", bundle).stdout
+    )
+    with_older_tools = subprocess.run(["sh", bundle / "reproduce.sh"], capture_output=True, text=True, timeout=120)
+    assert with_older_tools.returncode == 2 and "reported with version 14." in with_older_tools.stdout
 
 
 @pytest.mark.slow

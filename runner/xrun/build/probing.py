@@ -115,7 +115,7 @@ def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
     seen = dict(pairs)
     if not done.ending.ok or "end" not in seen:
         qemu, advice = cell.target.emulator or launcher.prefix[:1], ""
-        if launcher.qemu and cell.cpu and (unknown := model_advice(machine, qemu, launcher.env, cell.target)):
+        if launcher.qemu and cell.cpu and (unknown := model_advice(machine, qemu, launcher.env, cell.target, done.log)):
             raise Unavailable(unknown)
         if launcher.qemu and re.search(r"(?i)cpu|property|feature", done.stderr.text):
             advice = f" `{launcher.prefix[0]} -cpu help` lists the models."

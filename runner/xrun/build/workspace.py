@@ -257,6 +257,8 @@ class BuildWorkspace:
         env = {**setup.toolchain.env, **setup.build_launcher.env, "CCACHE_DISABLE": "1"}
         if setup.libraries:
             env |= setup.libraries.pkg_config
+        elif cell.target.tools_from and setup.toolchain.runtime:  # this machine's libraries are of another release
+            env["PKG_CONFIG_LIBDIR"] = f"{setup.toolchain.runtime}/lib/pkgconfig"
         elif setup.toolchain.runtime:
             env["PKG_CONFIG_LIBDIR"] = (
                 f"{setup.toolchain.runtime}/lib/pkgconfig:/usr/lib/{cell.arch.multiarch}/pkgconfig:/usr/share/pkgconfig"

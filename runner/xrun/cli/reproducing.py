@@ -111,7 +111,8 @@ def _show(
         if problem := try_bundle(script, bundle):
             terminal.prose(f"Its script did not reproduce the finding here: {problem}", style="yellow")
         else:
-            terminal.prose("Its script was tried, and reproduces the finding.")
+            tools = f" with the tools of {release}" if (release := found.cell.target.tools_from) else ""
+            terminal.prose(f"Its script was tried{tools}, and reproduces the finding.")
 
 
 def _warn_of_secrets(terminal: Terminal, script: ReproScript) -> None:

@@ -158,8 +158,12 @@ def _differing_traits(bad: Cells, good: Cells) -> str:
 
     The result is a clause with a leading space, such as " where page_size is 65536 rather than 4096", or is empty.
     """
+
+    def value_in(cell: CellResult, name: str) -> str:
+        return cell.traits.get(name, "the host's" if name in ("release", "kernel") else "unreported")
+
     clauses = [
-        f"{name} is {value} rather than {joined(cell.traits.get(name, 'unreported') for cell in good)}"
+        f"{name} is {value} rather than {joined(value_in(cell, name) for cell in good)}"
         for name, value in sorted(bad[0].traits.items())
         if all(cell.traits.get(name) == value for cell in bad) and all(cell.traits.get(name) != value for cell in good)
     ]

@@ -13,6 +13,7 @@ from xrun.matrix.document import Document
 from xrun.matrix.fields import arch_name
 from xrun.matrix.model import KeyMistake, Target, WrittenTarget
 from xrun.phrases import joined
+from xrun.releases import is_older
 
 
 def complete_targets(document: Document, written: dict[str, WrittenTarget]) -> tuple[dict[str, Target], dict[str, str]]:
@@ -57,6 +58,10 @@ def _complete(document: Document, name: str, target: Target) -> Target:
     has_debian_tools = re.fullmatch(r"(gcc|clang)(-\d+)?", target.compiler[0]) and target.build != "remote"
     if target.release is None and has_debian_tools and not (target.image or target.sysroot):
         changes["release"] = arch.default_release
+    elif has_debian_tools and arch.default_release and is_older(target.release, arch.default_release):
+        raise KeyMistake("release", f"Debian has had a compiler for {arch.name} only since {arch.default_release}")
+    if target.qemu_release and arch is host_arch() and not target.cpu and target.backend != "vm":
+        raise KeyMistake("qemu_release", "this target runs natively, without QEMU. To emulate it, give it a `cpu`.")
     target = target.model_copy(update=changes)
     if target.vector_bits:
         target = _with_vector_bits(target, arch, target.vector_bits)
@@ -106,6 +111,8 @@ def _as_guest(target: Target) -> Target:
         raise KeyMistake(
             "backend", f"Debian has no kernel for a guest on {target.arch}. There are guests for {others}."
         )
+    if target.guest_memory and target.guest_memory < 512 << 20:
+        raise KeyMistake("guest_memory", "a guest needs at least 512MiB")
     if guest_kind(target.arch, target.page_size) is None:
         sizes = " or ".join(str(size) for size in sorted(kind.page_size for kind in kinds))
         elsewhere = [kind.arch for kind in GUEST_KINDS if kind.page_size == target.page_size]

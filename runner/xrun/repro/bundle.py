@@ -15,6 +15,7 @@ from xrun.machines.base import Command, Content, Ending, size_in_words
 from xrun.machines.processes import FUNCTIONS, memory_watch
 from xrun.matrix.cells import DEFAULT_MEMORY, Matrix
 from xrun.matrix.secrets import secret_names, secret_names_in
+from xrun.phrases import version_of
 from xrun.record.model import CellResult
 from xrun.reports.tables import probes
 from xrun.reports.wording import one_line, visible
@@ -159,6 +160,7 @@ def write_bundle(found: Reproduction, script: ReproScript, folder: Path, summary
         "libraries": () if cell.is_vulkan else context.suite.packages,
         "debian": cell.arch.debian,
         "release": cell.target.tools_from or "",
+        "compiler_version": version_of(cells[0].compiler) if cell.target.tools_from else "",
         "is_guest": backend_of(cell).is_guest,
     }
     files: dict[str, Content] = dict(script.files)

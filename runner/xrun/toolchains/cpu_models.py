@@ -54,13 +54,14 @@ def models_in(listing: str) -> set[str]:
     return set(re.findall(r"(?m)^(?:x86 +|PowerPC +|s390 +| *)([\w.+-]+)(?= |$)", models)) - {"Available"}
 
 
-def model_advice(machine: Machine, qemu: Sequence[str], env: Mapping[str, str], target: Target) -> str:
-    """If this QEMU lacks the target's model, say so, and where to get it. Otherwise the result is empty."""
+def model_advice(machine: Machine, qemu: Sequence[str], env: Mapping[str, str], target: Target, refusal: str) -> str:
+    """Say what is wrong with the target's model, given what QEMU printed as it refused to run. It may be empty."""
     arch = ARCHS[target.arch]
     model = (target.cpu or arch.cpu).partition(",")[0]
     models = models_in(machine.run(Command([*qemu, "-cpu", "help"], env=env, timeout=30, slots=0)).stdout.text)
     if not models or model.lower() in map(str.lower, models):
-        return ""
+        lacks_sve = target.vector_bits and arch.name == "aarch64" and "not found" in refusal
+        return f"the CPU '{model}' has no SVE, so it cannot have `vector_bits`" if lacks_sve else ""
     version = version_of(first_line(machine, [*qemu, "--version"], env))
     sentence = f"QEMU {version} has no {arch.name} CPU '{model}'."
     for release, by_arch in json.loads(NEWER_MODELS.read_bytes()).items():

@@ -113,6 +113,8 @@ def _fetch_programs(session: Session, kind: GuestKind, folder: Path) -> None:
     libraries = needed_by(binaries, folders)
     files |= {f"usr/lib/{name}": library for name, library in libraries.items()}
     files |= {f"usr/lib/{path.name}": path for each in folders for path in Path(each).glob("ld*.so*")}
+    for root, pattern in ((tree, "usr/lib/locale/C.utf8/**/*"), (tree / "base", "usr/lib/*/gconv/**/*")):
+        files |= {str(path.relative_to(root)): path for path in root.glob(pattern) if path.is_file()}
     files |= {"usr/bin/sh": Link("dash"), "usr/bin/awk": Link("mawk")}
     with (folder / "programs.cpio").open("wb") as file:
         write_cpio(file, files)

@@ -24,7 +24,7 @@ from xrun.matrix.model import Target
 from xrun.session import Session
 from xrun.toolchains import debian, host
 from xrun.toolchains.cpio import write_cpio
-from xrun.toolchains.cpu_models import guest_cpu, model_advice
+from xrun.toolchains.cpu_models import guest_cpu, model_advice, widest_sve
 from xrun.toolchains.guest_files import guest_files
 from xrun.toolchains.tools import first_line
 
@@ -78,7 +78,7 @@ class GuestImage:
         try:
             yield
         except QemuRefused as error:
-            advice = model_advice(self._session.local, [self._qemu], self._env, self._target)
+            advice = model_advice(self._session.local, [self._qemu], self._env, self._target, str(error))
             raise Unavailable(advice or str(error)) from None
 
     def boot(self, folder: Path, login: Callable[[int], Destination]) -> Boot:
@@ -127,7 +127,8 @@ class GuestImage:
         options = [*kind.board, "-cpu", guest_cpu(arch, target.cpu or arch.cpu)]
         options += ["-smp", str(target.jobs or 1), "-m", f"{memory >> 20}M"]
         options += ["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio"]
-        options += ["-append", " ".join([f"console={kind.console}", *_KERNEL_OPTIONS])]
+        long_vectors = [f"xrun_sve_bytes={bits // 8}"] if (bits := widest_sve(target.cpu or "")) > 512 else []
+        options += ["-append", " ".join([f"console={kind.console}", *_KERNEL_OPTIONS, *long_vectors])]
         options += ["-device", f"virtio-net-{kind.bus},netdev=net" + (",romfile=" if kind.bus == "pci" else "")]
         for name in _DISKS:
             options += ["-drive", f"if=none,id={name},file={name},format=raw,cache=unsafe"]

@@ -18,8 +18,8 @@ ln -s fd/1 /dev/stdout
 ln -s fd/2 /dev/stderr
 hostname guest
 for module in /modules/*.ko; do insmod "$module" || true; done
-# Programs get the longest vectors that the CPU has, where Linux would stop at 512 bits.
-[ ! -e /proc/sys/abi/sve_default_vector_length ] || echo 256 >/proc/sys/abi/sve_default_vector_length
+# Linux starts programs with SVE vectors of at most 512 bits. The kernel's command line may ask for more.
+[ -z "$xrun_sve_bytes" ] || echo "$xrun_sve_bytes" >/proc/sys/abi/sve_default_vector_length
 # A kernel that has gone wrong must not go on to give results.
 echo 1 >/proc/sys/kernel/panic_on_oops
 

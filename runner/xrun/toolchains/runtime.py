@@ -63,6 +63,8 @@ def linking_with_own_loader(toolchain: Toolchain, libraries: Libraries | None) -
     folders = ":".join([*(libraries.folders if libraries else ()), *toolchain.loader.folders])
     # Only the old kind of search path also applies to the libraries that a program's libraries need.
     words = [f"--dynamic-linker={toolchain.loader.path}", "--disable-new-dtags", f"-rpath={folders}"]
+    # If the build has found one of this machine's libraries after all, the program must fail to start.
+    words.append("-znodefaultlib")
     options = tuple(word for each in words for word in (("-Xlinker", each) if "," in each else (f"-Wl,{each}",)))
     commands = {
         language: (*command, *(_if_linking(options) if "clang" in command[0] else options))

@@ -56,6 +56,11 @@ class CellSetup:
     def lost(self) -> str:
         return self.builder.lost or self.runner.lost
 
+    @property
+    def advice_for_missing_tool(self) -> str:
+        """What to do about a test that needs a tool which the runner lacks. Nothing can be installed in a guest."""
+        return "Leave the test out on this target." if self.emulator else "Install it there, or leave the test out."
+
 
 def linkage_for(target: Target, needs: Needs, *, elsewhere: bool = False) -> str:
     """Choose "static" or "dynamic", unless the target says which.

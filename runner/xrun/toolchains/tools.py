@@ -79,6 +79,8 @@ def compilers_for(target: Target, builder: Arch | None, languages: Collection[La
         first, packages = prefix + first, (f"g++{family[2] or ''}{suffix}",)
     elif family:
         packages = (first, f"g++{suffix}")  # clang uses GCC's linker and libraries
+        if target.tools_from and not cross:  # the sanitizers' libraries, which the user cannot add to such a tree
+            packages += (f"libclang-rt{family[2] or ''}-dev",)
     elif named := re.fullmatch(r"(.*-)gcc(-\d+)?", first):
         prefix = named[1]
     cc = (first, *rest)

@@ -160,6 +160,13 @@ if [ "$mode" = libraries ] && name=$(readlink "$root/usr/bin/python3"); then
     done
 fi
 
+# `ar` needs this link for the objects of link-time optimisation. Only the native compiler's package has it.
+for plugin in "$root"/usr/lib*/gcc-cross/*/*/liblto_plugin.so; do
+    if [ -f "$plugin" ] && mkdir -p "$root/usr/lib/bfd-plugins"; then
+        ln -sf "../../../${plugin#"$root"/}" "$root/usr/lib/bfd-plugins/"
+    fi
+done
+
 # Tools use the host's own libraries. hostlibs/ gets links to only those libraries that the host lacks.
 # Those of another release use their own; see own_libraries.sh.
 if [ "$mode" = tools ] && [ -z "${XRUN_RELEASE-}" ]; then

@@ -139,8 +139,7 @@ class TestLauncher:
         elsewhere = setup.runner is not setup.builder and not program.startswith(f"{project.root}/")
         if outcome == "no-program" and elsewhere and self._look_up(setup.builder, "/", program, [])[0] != outcome:
             raise CannotLaunch(
-                f"the test runs {program}, which {setup.runner.name} lacks. "
-                "Install it there, or leave the test out with `tests`."
+                f"the test runs {program}, which {setup.runner.name} lacks. {setup.advice_for_missing_tool}"
             )
         if outcome in _NOT_RUN:
             raise InvalidTest(_NOT_RUN[outcome].format(project.tidy(path)))

@@ -162,6 +162,12 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
     if "No space left on device" in stderr.text and not ending.ok:
         error = f"the disk of {runner.name} is full (no space left)"
     error = error or escapes.impossible_under_emulator(project, both, stderr.text, ending, direct=bool(launch.direct))
+    raised = [*prebuilt_warnings(context, externals), *escapes.warnings_from(project, logs)]
+    if not runner.is_local and (missing := escapes.missing_tool(project, stderr.text)):
+        if ending.ok:
+            raised.append(context.warning(WarningKind.PROGRAM_NOT_RUN, f"{missing}, and passed all the same"))
+        else:
+            error = error or f"{missing}. {context.setup.advice_for_missing_tool}"
     return FinishedTest(
         ending=ending,
         inner_ending=ending if launch.direct else ending_inside_script(ending, stderr.text),
@@ -172,7 +178,7 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
         files=outputs,
         report=report,
         exits=tuple(each.tidied(project.tidy) for each in logs.exits),
-        raised=[*prebuilt_warnings(context, externals), *escapes.warnings_from(project, logs)],
+        raised=raised,
         started_target=bool(logs.started) or not watched,
         error=error,
     )

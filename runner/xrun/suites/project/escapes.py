@@ -10,12 +10,14 @@ from posixpath import basename
 from xrun.build.workspace import REAL_SUFFIX, is_compiler_check
 from xrun.machines.base import Capture, Ending
 from xrun.passed import revealed
+from xrun.phrases import joined
 from xrun.record.model import RaisedWarning
 from xrun.suites.endings import never_started
 from xrun.suites.exits import ProgramExit, read_exits
 from xrun.suites.origins import ExternalCode
 from xrun.suites.project.binaries import Binary, binaries_in, heads_in, kinds_of, library_stem, moved_heads_in
 from xrun.suites.project.built import BuiltProject, external_code_in
+from xrun.toolchains.tools import find_programs
 from xrun.warning_kinds import WarningKind
 
 _LOADED = re.compile(r"(?m)(?:calling init: |\bfile=)(.*/[^/\n]*?)(?: \[\d+\];.*)?$")
@@ -24,6 +26,11 @@ _PROGRAM = re.compile(r"(?m)initialize program: (.*)$")
 _INTERPRETER = re.compile(
     r"(python|pypy|perl|ruby|node(js)?|deno|bun|lua(jit)?|R|julia|octave(-cli|-gui)?|tclsh|php|java|guile|mono|dotnet)"
     r"[-\d.]*[dt]?"
+)
+# How dash, BusyBox, bash and env say that a command, or a script's interpreter, does not exist.
+_NOT_FOUND = re.compile(
+    r"(?m): (?:exec: )?([\w./+-]+): (?:(?:command )?not found$|bad interpreter)"
+    r"|env: (?:can't execute )?\W?([\w.+-]+)\W?: No such file"
 )
 _READ_A_WRAPPER = re.compile(r"(?i)file format not recognized|not an ELF file|invalid ELF header")
 
@@ -166,6 +173,19 @@ def library_loaded_by_host(project: BuiltProject, logs: TestLogs) -> str:
                 "Call it from a program built for the target, or from a kernel suite."
             )
     return ""
+
+
+def missing_tool(project: BuiltProject, printed: str) -> str:
+    """Return a message if a test looked in vain for a tool that the machine which built it does have.
+
+    Such a test may fail through no fault of the code, or pass because the part that matters never ran.
+    """
+    context, setup = project.context, project.context.setup
+    if setup.runner is setup.builder:
+        return ""
+    names = tuple(dict.fromkeys(first or second for first, second in _NOT_FOUND.findall(printed[-(1 << 16) :])))
+    lacking = context.session.once(find_programs, setup.builder, names) if names else {}
+    return f"the test runs {joined(lacking)}, which {setup.runner.name} lacks" if lacking else ""
 
 
 def impossible_under_emulator(
