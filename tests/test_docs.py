@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from support import ROOT
 from xrun.explain.table import EXPERIMENTS, SHADER_EXPERIMENTS
-from xrun.matrix import model
+from xrun.matrix import model, target_keys
 from xrun.matrix.load import load_matrix
 from xrun.registry import suite_models
 
@@ -26,7 +26,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_matrix_key_is_described():
-    sections = [each for each in vars(model).values() if isinstance(each, type) and issubclass(each, BaseModel)]
+    defined = (*vars(model).values(), *vars(target_keys).values())
+    sections = [each for each in defined if isinstance(each, type) and issubclass(each, BaseModel)]
     sections += suite_models()
     keys = {key for section in sections if section is not BaseModel for key in section.model_fields}
     assert len(keys) > 50 and not {key for key in keys if not re.search(rf"`{key}[`:]|\b{key}: ", TEXT)}

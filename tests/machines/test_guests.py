@@ -13,7 +13,7 @@ from xrun.backends.guests import Guest
 from xrun.guest_kinds import GUEST_KINDS, guest_kind
 from xrun.machines.slots import Slots
 from xrun.machines.ssh import SshMachine
-from xrun.matrix.model import Target
+from xrun.matrix.target_keys import Target
 from xrun.session import Session
 
 pytestmark = pytest.mark.xdist_group("guests")

@@ -10,7 +10,7 @@ from xrun.machines.guest import GuestMachine
 from xrun.machines.guestboot import FILES_FOR_REQUESTS, Boot
 from xrun.machines.guestkeys import GuestKeys
 from xrun.machines.slots import Slots
-from xrun.matrix.model import Target
+from xrun.matrix.target_keys import Target
 from xrun.session import Session
 from xrun.toolchains.guest_images import GuestImage, make_disks
 from xrun.toolchains.runtime import glibc_version, is_of_glibc

@@ -13,7 +13,7 @@ from xrun.machines.base import Machine
 from xrun.machines.slots import Slots
 from xrun.machines.sshconfig import Destination
 from xrun.matrix.cells import Cell
-from xrun.matrix.model import Target
+from xrun.matrix.target_keys import Target
 from xrun.session import Session
 from xrun.toolchains import debian
 from xrun.toolchains.packaged import missing_files

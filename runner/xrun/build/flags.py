@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from xrun.languages import LANGUAGES, Language
 from xrun.matrix.cells import Cell
-from xrun.matrix.model import Flagged, Suite
+from xrun.matrix.model import Suite
+from xrun.matrix.sections import Flagged
 from xrun.toolchains.setup import CellSetup
 
 

@@ -10,7 +10,7 @@ from xrun.errors import Mistake
 from xrun.experiments.rerunner import Rerunner, is_ok
 from xrun.matrix.cells import Cell, Matrix
 from xrun.matrix.load import load_matrix
-from xrun.matrix.model import Section
+from xrun.matrix.sections import Section
 from xrun.record import folder as run_folder
 from xrun.record import history
 from xrun.record.model import CaseResult, CellResult, Results, grouped

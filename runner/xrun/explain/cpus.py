@@ -7,7 +7,7 @@ from xrun.backends.base import backend_of, on_this_machine
 from xrun.experiments.rerunner import Rerun
 from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Pair, Weight, at_crash
 from xrun.matrix.cells import Cell
-from xrun.matrix.model import Expect
+from xrun.matrix.target_keys import Expect
 
 _WIDTHS = (128, 256, 512)
 

@@ -12,7 +12,7 @@ from xrun.explain.passes import unoptimised
 from xrun.explain.steadiness import THREAD_COUNTS
 from xrun.explain.trials import BY_CHANCE
 from xrun.matrix.cells import Cell, suite_in
-from xrun.matrix.model import FLAG_KEYS, Flagged
+from xrun.matrix.sections import FLAG_KEYS, Flagged
 from xrun.toolchains import host
 
 _SECTIONS = ("target", "profile", "own_suite")

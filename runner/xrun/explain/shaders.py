@@ -9,7 +9,7 @@ from xrun.experiments.rerunner import Rerun
 from xrun.explain.inquiry import CannotTry, Change, Evidence, Inquiry, Weight, with_flags
 from xrun.explain.trials import cured_by
 from xrun.matrix.cells import Cell
-from xrun.matrix.model import SOFTWARE_DRIVERS
+from xrun.matrix.target_keys import SOFTWARE_DRIVERS
 from xrun.phrases import joined, some_of
 from xrun.record.model import Status
 from xrun.suites.programs import ShaderProgram

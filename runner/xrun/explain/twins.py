@@ -8,7 +8,8 @@ from xrun.backends.base import on_this_machine
 from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Weight, with_flags
 from xrun.explain.unspecified import LEFT_TO_RIGHT
 from xrun.matrix.cells import Cell, suite_in
-from xrun.matrix.model import FLAG_KEYS, Flagged, Target
+from xrun.matrix.sections import FLAG_KEYS, Flagged
+from xrun.matrix.target_keys import Target
 
 F = TypeVar("F", bound=Flagged)
 

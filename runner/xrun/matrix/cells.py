@@ -8,7 +8,8 @@ from typing import Any, TypeVar, cast
 
 from xrun.arch import ARCHS, Arch
 from xrun.globs import matches
-from xrun.matrix.model import Docker, Exclude, Known, Override, Profile, Suite, Target
+from xrun.matrix.model import Docker, Exclude, Known, Override, Profile, Suite
+from xrun.matrix.target_keys import Target
 from xrun.passed import Passed
 from xrun.registry import backend_named
 

@@ -16,16 +16,15 @@ from xrun.matrix.fields import SecretError, split_names
 from xrun.matrix.model import (
     BUILT_IN_PROFILES,
     CHECKING_PROFILES,
-    FLAG_KEYS,
     PROFILE_NAMES,
     Exclude,
-    KeyMistake,
     MatrixFile,
     Override,
     Profile,
-    Target,
 )
 from xrun.matrix.secrets import with_passed
+from xrun.matrix.sections import FLAG_KEYS, KeyMistake
+from xrun.matrix.target_keys import Target
 from xrun.matrix.targets import complete_targets
 from xrun.registry import BACKENDS
 

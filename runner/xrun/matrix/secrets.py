@@ -10,7 +10,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from xrun.matrix.cells import Cell, Matrix, suite_in
-from xrun.matrix.model import Flagged, Suite
+from xrun.matrix.model import Suite
+from xrun.matrix.sections import Flagged
 from xrun.passed import Passed
 
 # These words suggest a secret wherever they appear in a name, as in PGPASSWORD.

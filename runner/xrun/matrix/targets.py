@@ -11,7 +11,8 @@ from xrun.guest_kinds import GUEST_KINDS, guest_kind, guest_kinds_of
 from xrun.languages import LANGUAGES
 from xrun.matrix.document import Document
 from xrun.matrix.fields import arch_name
-from xrun.matrix.model import KeyMistake, Target, WrittenTarget
+from xrun.matrix.sections import KeyMistake
+from xrun.matrix.target_keys import Target, WrittenTarget
 from xrun.phrases import joined
 from xrun.releases import is_older
 

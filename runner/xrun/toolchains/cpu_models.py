@@ -8,7 +8,7 @@ from pathlib import Path
 from xrun.arch import ARCHS, Arch
 from xrun.errors import near_miss
 from xrun.machines.base import Command, Machine
-from xrun.matrix.model import Target
+from xrun.matrix.target_keys import Target
 from xrun.phrases import version_of
 from xrun.toolchains.tools import first_line
 

@@ -20,7 +20,7 @@ from xrun.machines.base import Command, Content
 from xrun.machines.guestboot import Boot
 from xrun.machines.guestqemu import QemuProcess, QemuRefused
 from xrun.machines.sshconfig import Destination
-from xrun.matrix.model import Target
+from xrun.matrix.target_keys import Target
 from xrun.session import Session
 from xrun.toolchains import debian, host
 from xrun.toolchains.cpio import write_cpio

@@ -12,7 +12,7 @@ from xrun.errors import Unavailable
 from xrun.guest_kinds import GuestKind
 from xrun.languages import FORTRAN
 from xrun.machines.base import Command
-from xrun.matrix.model import Target
+from xrun.matrix.target_keys import Target
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
 from xrun.toolchains.relocation import launchers_for

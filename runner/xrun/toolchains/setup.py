@@ -7,7 +7,7 @@ from xrun.arch import Arch
 from xrun.errors import Unavailable
 from xrun.machines.base import Machine
 from xrun.matrix.cells import Cell
-from xrun.matrix.model import Target
+from xrun.matrix.target_keys import Target
 from xrun.session import Session
 from xrun.toolchains.cpu_models import qemu_cpu
 from xrun.toolchains.libraries import Libraries, Loader

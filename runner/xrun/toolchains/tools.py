@@ -11,7 +11,7 @@ from xrun.cache import key
 from xrun.errors import Unavailable
 from xrun.languages import CXX, FORTRAN, C, Language
 from xrun.machines.base import Command, Machine
-from xrun.matrix.model import Target
+from xrun.matrix.target_keys import Target
 from xrun.toolchains.libraries import Loader
 
 PACKAGE_OF = {"ninja": "ninja-build", "ctest": "cmake", "autoreconf": "autoconf", "libtoolize": "libtool"}

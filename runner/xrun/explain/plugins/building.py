@@ -11,7 +11,7 @@ from xrun.build.steps import Step, building
 from xrun.errors import Unavailable, Unbuilt
 from xrun.languages import CXX
 from xrun.matrix.cells import Cell
-from xrun.matrix.model import Target
+from xrun.matrix.target_keys import Target
 from xrun.session import Session
 from xrun.toolchains import debian
 from xrun.toolchains.setup import CellSetup

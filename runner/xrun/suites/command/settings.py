@@ -5,7 +5,8 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from xrun.matrix import fields as f
-from xrun.matrix.model import KeyMistake, Override
+from xrun.matrix.model import Override
+from xrun.matrix.sections import KeyMistake
 from xrun.suites.project.settings import ProjectKeys, ProjectSuite
 
 

@@ -7,7 +7,8 @@ from pydantic import AfterValidator, ValidationInfo, model_validator
 
 from xrun.cache import shipped
 from xrun.matrix import fields as f
-from xrun.matrix.model import KeyMistake, Override
+from xrun.matrix.model import Override
+from xrun.matrix.sections import KeyMistake
 from xrun.suites.cmake.settings import BuiltWithCMake
 from xrun.suites.listed.settings import Options
 

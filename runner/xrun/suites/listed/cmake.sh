@@ -34,5 +34,5 @@ if [ "$1" = -E ]; then
         ;;
     esac
 fi
-echo "xrun-cannot: this test runs CMake itself, which the host lacks. Install it there, or leave the test out with \`tests\`." >&2
+echo "xrun-cannot: this test runs CMake itself, which the host lacks. Install it there, unless that is a guest, or leave the test out with \`tests\`." >&2
 exit 125

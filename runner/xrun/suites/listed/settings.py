@@ -4,7 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from xrun.matrix import fields as f
-from xrun.matrix.model import Override, Section
+from xrun.matrix.model import Override
+from xrun.matrix.sections import Section
 from xrun.suites.project.settings import ProjectKeys, ProjectSuite
 
 

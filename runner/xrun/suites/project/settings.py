@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from xrun.matrix import fields as f
-from xrun.matrix.model import Section, Suite
+from xrun.matrix.model import Suite
+from xrun.matrix.sections import Section
 
 RAW_TYPES = (
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),

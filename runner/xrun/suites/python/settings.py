@@ -7,7 +7,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WithJsonSchema, model_validator
 
 from xrun.matrix import fields as f
-from xrun.matrix.model import KeyMistake, Override
+from xrun.matrix.model import Override
+from xrun.matrix.sections import KeyMistake
 from xrun.suites.project.settings import PrintingSuite, ProjectKeys
 
 SDIST_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip")

@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from xrun.matrix.cells import Cell
-from xrun.matrix.model import shader_compiler_in
+from xrun.matrix.target_keys import shader_compiler_in
 from xrun.suites.shaders.constants import constant_values
 from xrun.suites.shaders.model import Recipe
 from xrun.suites.shaders.sources import Sources

@@ -11,7 +11,7 @@ from xrun.api import Declaration
 from xrun.build.tree import Tree
 from xrun.errors import Mistake, did_you_mean
 from xrun.matrix.fields import split_words
-from xrun.matrix.model import SHADER_COMPILERS
+from xrun.matrix.target_keys import SHADER_COMPILERS
 from xrun.suites.arrays.model import mistake_at
 from xrun.suites.arrays.options import Options, texts
 from xrun.suites.shaders.model import LANGUAGE_OF, Recipe, Shader

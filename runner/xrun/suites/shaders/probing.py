@@ -13,7 +13,7 @@ from xrun.build.steps import building
 from xrun.errors import Unavailable, XrunError
 from xrun.machines.base import Command, Finished
 from xrun.matrix.cells import Cell
-from xrun.matrix.model import shader_compiler_in
+from xrun.matrix.target_keys import shader_compiler_in
 from xrun.record.model import CellResult
 from xrun.session import Session, once_per_session
 from xrun.suites.arrays.inputs import write_case
