@@ -69,5 +69,7 @@ def _weigh(q: Inquiry, same: Rerun, other: Rerun) -> Evidence:
         return Evidence(weight, f"it fails with {theirs} too")
     if not q.fails_alike(same):
         return Evidence(Weight.SUPPORTS, f"on {arch}, it fails in another way with {ours}, and passes with {theirs}")
-    detail = f"on {arch}, the same program fails with {ours}, and passes under the same kernel built for {theirs}"
+    detail = (
+        f"on {arch}, the same program fails with {ours}, and passes with {theirs} in a guest that is otherwise alike"
+    )
     return Evidence(Weight.CONFIRMED, detail, pair=Pair(same.cell, other.cell, f"with {theirs}"))

@@ -56,6 +56,8 @@ def _complete(document: Document, name: str, target: Target) -> Target:
     changes: dict[str, Any] = {"arch": arch.name, **_commands_beside_matrix(document, target)}
     if target.vulkan and not target.software_driver and not target.ssh:
         changes["backend"] = "local"  # a container has no GPU, so --backend must not move it into one
+    if target.qemu_release and target.backend == "auto":
+        changes["backend"] = "local"  # an image has only the QEMU of its own release
     has_debian_tools = re.fullmatch(r"(gcc|clang)(-\d+)?", target.compiler[0]) and target.build != "remote"
     if target.release is None and has_debian_tools and not (target.image or target.sysroot):
         changes["release"] = arch.default_release

@@ -41,9 +41,12 @@ def guest_cpu(arch: Arch, cpu: str) -> str:
 def _with_agnostic_ones(arch: Arch, cpu: str) -> str:
     """QEMU leaves the tail and the masked elements of a RISC-V vector unchanged, which real hardware need not do.
 
-    Any model but the plain one may have vectors. That one gets no option, because QEMU 6 does not know them.
+    QEMU 6 does not know the options, so the models that it has, which have no vectors by default, do not get them.
     """
-    if arch.name != "riscv64" or cpu == "rv64":
+    is_scalar = re.match(r"(rv64|any|sifive-\w+|shakti-c)(,|$)", cpu) and not re.search(
+        r"(?i),(v|zv\w+)=(on|true)", cpu
+    )
+    if arch.name != "riscv64" or is_scalar:
         return cpu
     return ",".join([cpu, *(f"{name}=true" for name in ("rvv_ta_all_1s", "rvv_ma_all_1s") if name not in cpu)])
 
