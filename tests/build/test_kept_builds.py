@@ -143,6 +143,7 @@ def test_where_strace_does_not_work_nothing_is_kept(project, tmp_path):
     assert [project.run().code, project.write({"one.def": "#define ONE 2"}).run().code] == [0, 1]
 
 
+@pytest.mark.slow_on_docker
 def test_a_header_that_hides_another_is_noticed_on_every_backend(project, backend):
     project.write(ONE | {"late/one.def": "#define ONE 1"})
     project.matrix({"x86_64": backend.target()}, k={"kernels": ".", "flags": "-Ilate"})
