@@ -239,7 +239,7 @@ SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6)
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize(
-    "kind", ["kernels", "make", *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("cmake", "meson"))]
+    "kind", ["kernels", *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("make", "cmake", "meson"))]
 )
 def test_a_warm_run_gives_the_result_of_a_cold_one(project, tmp_path, monkeypatch, kind, seed):
     need("gcc", "strace", "cmake", "ninja", "make", "meson")

@@ -121,6 +121,7 @@ def on_cluster(mixed, tmp_path, shared_cache):
         yield start
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_plain_run(mixed, on_cluster, tmp_path):
     project, plain = mixed
     run = project.finish(on_cluster(0)[0], tmp_path / "run")

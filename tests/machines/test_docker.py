@@ -45,6 +45,7 @@ def test_the_shipped_matrix_gives_the_bits_that_it_gives_here(project, dockerd, 
     assert inside.digests == here.digests
 
 
+@pytest.mark.slow
 def test_an_image_is_built_once_and_one_that_has_the_tools_is_used_as_it_is(project):
     project.xrun("init")
     project.matrix({"s390x": {"backend": "docker"}}, mine={"kernels": "kernels"})

@@ -56,6 +56,7 @@ def test_a_panic_costs_one_case_of_a_batch(project):
     assert cell["traits"]["page_size"] == "4096" and cell["traits"]["kernel"].endswith("-s390x")
 
 
+@pytest.mark.slow
 def test_the_ssh_backend_works_with_a_big_endian_host_that_has_busybox_and_dropbear(project):
     files = {
         "main.c": '#include <stdio.h>\nint main(int n, char **v) { printf("%d\\n", 1 / 3.0 < n); return *v[1] - 48; }',

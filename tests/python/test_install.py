@@ -62,6 +62,7 @@ def test_a_build_on_the_ssh_host(halves, sshd):
     assert verdicts(run := project.run(), "there/debug") == expected("x86_64", "debug"), run
 
 
+@pytest.mark.slow
 def test_a_warm_run_equals_a_cold_one(halves):
     project = halves("setuptools").matrix("x86_64", py={"pytest": "tests", "install": "."})
     assert project.run().code == 1

@@ -21,6 +21,7 @@ def bare(project, tmp_path):
 
 
 @pytest.mark.xdist_group("packages")
+@pytest.mark.slow
 def test_tools_are_unpacked_once_and_again_when_damaged(bare, tmp_path):
     need("apt-get")
     project = bare("s390x", "qemu")
