@@ -119,6 +119,9 @@ def run(
     ] = False,
     strict: Strict = False,
     repeat: Annotated[int, Option(metavar="N", help="Run each case N times; one that varies is a finding.")] = 1,
+    coverage: Annotated[
+        bool, Option("--coverage", help="Also list the project's code that no cell compiled, and that no cell ran.")
+    ] = False,
     verbose: Verbose = False,
 ) -> None:
     """Run a matrix. `xrun MATRIX` does the same."""
@@ -131,7 +134,7 @@ def run(
         results = pipeline.run(
             matrix, out=out, target=target or (), profile=profile or (), suite=suite or (), k=k or (), jobs=jobs,
             seed=seed, backend=backend, failed=failed, fail_fast=fail_fast, shard=shard, scheduler=scheduler,
-            exhaustive=exhaustive, strict=strict, repeat=repeat, listener=listener,
+            exhaustive=exhaustive, strict=strict, repeat=repeat, coverage=coverage, listener=listener,
         )  # fmt: skip
     show(results, out)
     raise typer.Exit(results.exit_status)
