@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
+EXACTLY = "="
+"""Put before a case's name, this means that one case: `*` and `?` are not special, and no sub-test is included."""
+
 
 @lru_cache(maxsize=1024)
 def _compiled(glob: str) -> re.Pattern[str]:
@@ -25,6 +28,10 @@ def matches_case(case: str, globs: Iterable[str], parent: str = "") -> bool:
     such as `FOLDER/FILE::CLASS::NAME[1]` also answers to a glob for `NAME`, and to any run of its parts written out.
     """
     globs = tuple(globs)
+    if EXACTLY + case in globs:
+        return True
+    if not (globs := tuple(glob for glob in globs if not glob.startswith(EXACTLY))):
+        return False
     if parent and matches(parent, globs):
         return True
     if ".py::" in case:
@@ -53,6 +60,8 @@ def is_part_of(case: str, whole: str) -> bool:
 
 def may_match_inside(test: str, glob: str) -> bool:
     """Whether a glob can match some name of the form `TEST/SUBTEST`."""
+    if glob.startswith(EXACTLY):
+        return glob.startswith(f"{EXACTLY}{test}/")
     # Only a glob with a star can match the start of the name with anything but as many characters of its own.
     ends = range(1, len(glob) + 1) if "*" in glob else [len(test) + 1]
     return any(_compiled(glob[:end]).fullmatch(f"{test}/") for end in ends)

@@ -227,6 +227,19 @@ def bisect(
     raise typer.Exit(bisect_run(run, matrix, words[-2], words[-1], good, bad, jobs))
 
 
+@app.command("accept")
+def accept(
+    reason: Annotated[str, Option(metavar="TEXT", help="Why they are accepted, such as a link to the bug.")],
+    run: RunPath = None,
+    matrix: Relocated = None,
+) -> None:
+    """Add `known` entries for a run's findings to its matrix."""
+    _import_numpy_single_threaded()
+    from xrun.cli.accept.command import accept_run
+
+    raise typer.Exit(accept_run(run, matrix, reason))
+
+
 @app.command("report")
 def report(run: RunPath = None) -> None:
     """Print a stored run, and write its report files again."""

@@ -4,7 +4,6 @@ Scalars stay text, and the model converts each by its field's type. YAML's own g
 as false and `12.10` as 12.1.
 """
 
-import codecs
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,12 +20,8 @@ MAX_VALUES = 50_000
 Where = tuple[str | int, ...]
 """The location of a value in a document, as the keys and list indexes that lead to it."""
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+BYTE_ORDER_MARK = "\ufeff"
+_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _YAML = "tag:yaml.org,2002:"
 
 
@@ -52,6 +47,16 @@ class Document:
 
 
 def read_text(path: Path) -> str:
+    return normalised(read_as_written(path)[0])
+
+
+def normalised(text: str) -> str:
+    """The text without a byte order mark, and with plain line feeds."""
+    return text.removeprefix(BYTE_ORDER_MARK).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_as_written(path: Path) -> tuple[str, str]:
+    """Return a file's text, with its own line ends and byte order mark, and its encoding."""
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
@@ -61,11 +66,11 @@ def read_text(path: Path) -> str:
         raise Mistake(f"{path}: cannot read it: {error.strerror}") from None
     if len(raw) > MAX_BYTES:
         raise Mistake(f"{path}: a matrix file may have at most {MAX_BYTES // 1024} KiB")
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in raw[:2]:
+    encoding = next((name for name in _ENCODINGS if raw.startswith(BYTE_ORDER_MARK.encode(name))), "utf-8")
+    if encoding == "utf-8" and b"\0" in raw[:2]:
         encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
     try:
-        return raw.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+        return raw.decode(encoding), encoding
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise Mistake(f"{path}:{line}: this is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None

@@ -1,0 +1,44 @@
+"""Writes `known` entries as YAML. An entry is a mapping of names, numbers, lists of names and mappings of numbers."""
+
+import json
+import re
+import sys
+from typing import Any
+
+import yaml
+
+Entry = dict[str, Any]
+
+_LONGEST_LINE = 100
+_PLAIN = re.compile(r"[A-Za-z][\w./+-]*( [\w./+-]+)*", re.ASCII)
+
+
+def block_lines(entry: Entry) -> list[str]:
+    """The entry as an item of a block list, not yet indented."""
+    lines = []
+    for key, value in entry.items():
+        line = f"{key}: {flow_text(value)}"
+        if isinstance(value, list) and len(line) > _LONGEST_LINE:
+            lines += [f"{key}:", *(f"  - {flow_text(item)}" for item in value)]
+        else:
+            lines.append(line)
+    return [f"- {lines[0]}", *(f"  {line}" for line in lines[1:])]
+
+
+def flow_text(value: Any, *, as_json: bool = False) -> str:
+    """A value on one line. With `as_json`, everything is quoted, so that a matrix in JSON stays JSON."""
+    if isinstance(value, dict):
+        pairs = (
+            f"{flow_text(key, as_json=as_json)}: {flow_text(each, as_json=as_json)}" for key, each in value.items()
+        )
+        return f"{{{', '.join(pairs)}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(flow_text(item, as_json=as_json) for item in value)}]"
+    if not isinstance(value, str):
+        return repr(value)
+    if as_json:
+        # JSON writes an emoji as two escapes, which YAML would not join. So only what is unprintable is escaped.
+        return '"' + "".join(json.dumps(each, ensure_ascii=not each.isprintable())[1:-1] for each in value) + '"'
+    if _PLAIN.fullmatch(value) and yaml.safe_load(value) == value:
+        return value
+    return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=sys.maxsize).rstrip("\n")
