@@ -3,9 +3,11 @@
 import re
 
 import pytest
+import typer
 from pydantic import BaseModel
 
 from support import ROOT
+from xrun.cli.app import app
 from xrun.explain.table import EXPERIMENTS, SHADER_EXPERIMENTS
 from xrun.matrix import model, target_keys
 from xrun.matrix.load import load_matrix
@@ -15,14 +17,37 @@ PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/RE
 TEXT = "\n".join(page.read_text() for page in PAGES)
 
 
+def anchors_of(page):
+    """The anchors that GitHub gives to a page's headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text().lower())
+    return {re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    for name, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text()):
-        assert (page.parent / name).exists(), name
+    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / name if name else page
+        assert linked.exists(), name
         if anchor:
-            assert f"# {anchor.replace('-', ' ')}\n" in (page.parent / name).read_text().lower().replace(",", ""), (
-                anchor
-            )
+            assert anchor in anchors_of(linked), f"{name}#{anchor}"
+
+
+def test_the_readme_links_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_commands_that_it_shows_have_those_options():
+    program = typer.main.get_command(app)
+    shown = re.findall(r"(?m)(?:`|^ {4}|^\$ |^ {4}\$ )xrun ([^`#\n]+)", TEXT)
+    shown += re.findall(r"(?m)^xrun ([^#\n]+)", "".join(re.findall(r"(?s)```sh\n(.*?)```", TEXT)))
+    for line in shown:
+        command = program
+        for word in line.split():
+            command = getattr(command, "commands", {}).get("run" if word.endswith(".yaml") else word, command)
+        options = {"--help", *(name for each in (*program.params, *command.params) for name in each.opts)}
+        assert set(re.findall(r"(?<![^\s[])--?[a-z][a-z-]*", line)) <= options, line
+    assert len(shown) >= 100
 
 
 def test_every_matrix_key_is_described():
