@@ -70,7 +70,9 @@ def opened():
 
         @contextmanager
         def open_report(folder, place="", **options):
-            page, address, noise = browser.new_page(**options), (folder / "report.html").as_uri(), []
+            """`folder` is a run folder, or the address at which one is served."""
+            address = f"{folder}/report.html" if isinstance(folder, str) else (folder / "report.html").as_uri()
+            page, noise = browser.new_page(**options), []
             page.on("console", lambda message: noise.append(message.text))
             page.on("pageerror", lambda error: noise.append(str(error)))
             page.on("request", lambda request: request.url.startswith((address, "blob:")) or noise.append(request.url))

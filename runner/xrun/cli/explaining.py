@@ -16,7 +16,7 @@ from xrun.record.model import CaseResult, Results, grouped
 from xrun.reports.files import write_reports
 from xrun.reports.progress import progress
 from xrun.reports.terminal import Terminal
-from xrun.reports.wording import frame_line, one_line, place_lines, with_place
+from xrun.reports.wording import frame_line, one_line, place_lines, suspicions, with_place
 from xrun.session import Session
 
 _HEADINGS = {"supports": "also seen", "inconclusive": "inconclusive", "not-tried": "could not try"}
@@ -137,6 +137,8 @@ def _print_group(terminal: Terminal, cases: list[CaseResult]) -> None:
             terminal.line(f"    {number} | {one_line(text.strip())}")
     for further in found.also:
         terminal.prose(f"also {further.label}: {with_place(further)}", 2)
+    for label, evidence in suspicions(first)[:3]:
+        terminal.prose(f"{label}: {evidence}", 2)
     for number, frame in enumerate(first.backtrace[:8]):
         terminal.prose(f"#{number} {frame_line(frame)}", 4)
     if ruled_out := [each.experiment for each in found.trials if each.outcome == "ruled-out"]:

@@ -4,6 +4,7 @@ import math
 import sys
 from typing import Any
 
+from xrun.compare.rounding import rounded, written
 from xrun.record.model import OutputResult
 from xrun.tolerance import Tolerance
 
@@ -35,7 +36,8 @@ def _cosine_problem(result: OutputResult, tolerance: Tolerance) -> str:
     if tolerance.cosine is None or result.cosine is None or not result.max_abs:
         return ""
     if result.cosine < tolerance.cosine:
-        return f"cosine similarity {result.cosine:.9g} is below {tolerance.cosine:.9g}"
+        found = written(rounded(result.cosine, tolerance.cosine, 9), 9)
+        return f"cosine similarity {found} is below {written(tolerance.cosine, 9)}"
     ratio, limit = result.norm_ratio or 0.0, _norm_limit(tolerance.cosine)
     if not tolerance.bounds_elements and not 1 / limit <= ratio <= limit:
         return f"its norm is {ratio:.6g} times the reference's, though the cosine is {result.cosine:.9g}"

@@ -59,14 +59,14 @@ def _unchecked_paths(results: Results) -> Iterator[RaisedWarning]:
 
 
 def _known_entry_warnings(results: Results, entry: KnownResult) -> list[RaisedWarning]:
-    suites = results.matrix_suites or [suite.name for suite in results.suites]
+    suites = _suite_names(results)
     misspelt = [
         unmatched_glob(f"in {entry.title}, '{glob}' matches no {what}", glob, names)
         for what, globs, names in (("cell", entry.cell, results.matrix_cells), ("suite", entry.suite, suites))
         for glob in globs
         if names and not any(matches(name, [glob]) for name in names)
     ]
-    if misspelt or (entry.excused and WHOLE_SUITE in entry.case) or not _ran_all_of(results, entry, suites):
+    if misspelt or (entry.excused and WHOLE_SUITE in entry.case) or not ran_all_of(results, entry):
         return misspelt
     cases = [case for case in results.cases if matches(case.cell, entry.cell) and matches(case.suite, entry.suite)]
     names = _names(case for case in cases if case.status is not Status.SKIPPED)
@@ -83,14 +83,19 @@ def unused_known(entry: KnownResult, why: str) -> RaisedWarning:
     return RaisedWarning(kind=WarningKind.UNUSED_KNOWN, message=f"{entry.title} {why}", remedy="Correct or remove it.")
 
 
-def _ran_all_of(results: Results, entry: KnownResult, suites: list[str]) -> bool:
+def _suite_names(results: Results) -> list[str]:
+    return results.matrix_suites or [suite.name for suite in results.suites]
+
+
+def ran_all_of(results: Results, entry: KnownResult) -> bool:
     """Whether no filter can have left out a case that the entry is about."""
-    if not results.selection:
+    selection = results.selection
+    if selection.keys() & {"case", "failed", "shard"}:
+        return False
+    suites = [name for name in _suite_names(results) if matches(name, entry.suite)]
+    if not all(matches(name, selection.get("suite", ["*"])) for name in suites):
+        return False
+    if not selection.keys() & {"target", "profile"}:
         return True
-    ran = {(suite.name, cell) for suite in results.suites for cell in suite.jobs}
-    return not results.selection.keys() & {"case", "failed"} and all(
-        (suite, cell) in ran
-        for suite in suites
-        for cell in results.matrix_cells
-        if matches(suite, entry.suite) and matches(cell, entry.cell)
-    )
+    ran = {cell for suite in results.suites for cell in suite.jobs}
+    return all(cell in ran for cell in results.matrix_cells if matches(cell, entry.cell))

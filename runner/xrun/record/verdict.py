@@ -8,7 +8,7 @@ from xrun.globs import matches, matches_case
 from xrun.record.comparisons import compared_nothing, gaps, why_nothing
 from xrun.record.missing import add_missing, missing_sub_tests
 from xrun.record.model import WHOLE_SUITE, CaseResult, KnownResult, RaisedWarning, Results, Status, Verdict
-from xrun.record.unmatched import unmatched, unused_known
+from xrun.record.unmatched import ran_all_of, unmatched, unused_known
 from xrun.record.warnings import warning_lines
 from xrun.warning_kinds import WarningKind
 
@@ -113,10 +113,9 @@ def _update_known_entries(results: Results, *, saw_all_cases: bool) -> list[Rais
             entry.state = "unmatched"
             if saw_all_cases and not results.selection:
                 warnings.append(unused_known(entry, "excuses nothing: other entries cover its findings"))
-        elif ran and saw_all_cases:
+        elif ran and saw_all_cases and ran_all_of(results, entry):
             entry.state = "now-passes"
-            partial = results.selection or len(ran) < len(covered)
-            advice = "Remove it, if a full run agrees." if partial else "Remove it."
+            advice = "Remove it, if a full run agrees." if len(ran) < len(covered) else "Remove it."
             cases = f"all {len(ran)} cases" if len(ran) > 1 else "the one case"
             results.problems.append(f"{entry.title} now passes in {cases} that it matches. {advice}")
         else:

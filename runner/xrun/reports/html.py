@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from itertools import groupby
 from pathlib import Path, PurePath
 from urllib.parse import quote, urlencode
@@ -13,7 +14,7 @@ from xrun.reports.squares import squares
 
 MOST_ENTRIES = 60
 _PAGE = Path(__file__).parent / "page"
-_SCRIPTS = ("elements.js", "figures.js", "finding.js", "cases.js", "main.js")
+_SCRIPTS = ("elements.js", "figures.js", "command.js", "finding.js", "cases.js", "matrix.js", "data.js", "main.js")
 
 
 def _link(view: str, **filters: str) -> str:
@@ -27,6 +28,11 @@ def _sanitised(value: object) -> object:
 def _runs_of(values: list[str]) -> list[tuple[str, int]]:
     """Return each run of equal neighbours as its value and its length, for use as a `colspan`."""
     return [(value, len(list(equal))) for value, equal in groupby(values)]
+
+
+def _pieces(name: str) -> list[str]:
+    """Split a name after each separator. The page may break a line between the pieces."""
+    return re.split(r"(?<=[_/.:])(?=[^_/.:])", name)
 
 
 def _render(template: str, **values: object) -> str:
@@ -60,11 +66,13 @@ def html_report(results: Results) -> str:
         wording=wording,
         link=_link,
         runs_of=_runs_of,
-        known_state=tables.known_state,
+        pieces=_pieces,
+        known=[tables.known_entry(results, entry) for entry in results.known[:500]],
         title=PurePath(results.matrix).name,
         headline=wording.headline(results).partition(": "),
         targets=_runs_of([cell.name.partition("/")[0] for cell in results.cells]),
         emulated={cell.name.partition("/")[0] for cell in results.cells if cell.emulated},
+        failing={case.cell for case in results.cases if case.needs_attention},
         grid=squares(results, rows),
         margins={name: found for name, row in rows.items() if (found := tables.margins(row))},
         paths=wording.code_paths(results),

@@ -12,6 +12,8 @@ from xrun.errors import Mistake
 from xrun.record.folder import kept_file, plain
 from xrun.record.model import CaseResult, OutputResult, Results
 from xrun.reports import wording
+from xrun.reports.crashes import Backtraces
+from xrun.reports.measures import measures
 from xrun.reports.wording import Entry, shortened
 from xrun.tolerance import describe
 
@@ -64,6 +66,7 @@ class _Details:
     def __init__(self, results: Results) -> None:
         self._results = results
         self._logs: dict[str, int] = {}
+        self._backtraces = Backtraces(results.cases)
         self.shared = _Table()
         self.size = 0
 
@@ -73,8 +76,9 @@ class _Details:
         return self.shared[text]
 
     def _output(self, output: OutputResult) -> int:
-        shown = {
-            "max_ulp": None if output.max_ulp is None else f"{output.max_ulp:,}",
+        measured = measures(output)
+        shown = measured._asdict() | {
+            "ulp": None if measured.ulp is None else f"{measured.ulp:,}",
             "worst": [plain(each) | {"ulp": None if each.ulp is None else f"{each.ulp:,}"} for each in output.worst],
             "advice": wording.tolerance_advice(output),
             "lines": _lines(self._results, output),
@@ -84,7 +88,9 @@ class _Details:
     def of(self, case: CaseResult) -> int:
         if case.log and case.log not in self._logs:
             self._logs[case.log] = self._share(_read(self._results, case.log, _LOG_CHARACTERS))
+        traced = self._backtraces.nearest(case)
         shown = {
+            "traced": traced and {"cell": traced.cell, "suite": traced.suite, "name": traced.case},
             "message": shortened(case.message, 4000),
             "printed": shortened(case.printed, 20_000),
             "outputs": [self._output(output) for output in case.outputs if output.problem],
@@ -105,8 +111,15 @@ def _round_robin(entries: list[Entry]) -> Iterator[CaseResult]:
         queues = [queue for queue, _ in taken]
 
 
-def _rounded(value: float | None, digits: int = 3) -> float | None:
-    return value and min(float(f"{value:.{digits}g}"), 1.79e308)
+def _searchable(case: CaseResult) -> str:
+    """The lines that the search looks through, besides the name, message, notes and code path."""
+    if not case.status.is_finding:
+        return ""
+    lines = [case.known and f"reason: {case.known}", *wording.cause_lines(case)]
+    if case.explanation:
+        lines += wording.place_lines(case.explanation)
+    lines += [f"backtrace: {wording.frame_line(frame)}" for frame in case.backtrace]
+    return "\n".join(dict.fromkeys(filter(None, [*lines, case.assertion, case.signal])))
 
 
 def _encoded(results: Results, rows: dict[str, dict[str, list[CaseResult]]], entries: list[Entry], lean: bool) -> str:
@@ -118,6 +131,7 @@ def _encoded(results: Results, rows: dict[str, dict[str, list[CaseResult]]], ent
         if id(case) not in detailed:
             detailed[id(case)] = details.of(case)
     cells = {cell.name: number for number, cell in enumerate(results.cells)}
+    entry_of = {id(case): number for number, entry in enumerate(entries, 1) for case in entry.cases}
     names, texts, outputs, tolerances = _Table(), _Table(), _Table(), _Table()
     cases: list[tuple[object, ...]] = []
     for row, by_cell in rows.items():
@@ -125,22 +139,22 @@ def _encoded(results: Results, rows: dict[str, dict[str, list[CaseResult]]], ent
         for cell, own in by_cell.items():
             for case in own:
                 summaries = [
-                    outputs[
-                        o.name, o.dtype, o.size, o.against, tolerances[tuple(o.tolerance.items())],
-                        o.max_ulp, o.max_abs, o.max_rel, o.used, o.cosine,
-                    ]
+                    outputs[o.name, o.dtype, o.size, o.against, tolerances[tuple(o.tolerance.items())], *measures(o)]
                     for o in (() if lean else case.outputs)
-                ]  # fmt: skip
+                ]
                 cases.append(
                     (
                         names[row, case.suite, case.case],
                         cells[cell],
-                        texts["known" if case.known else case.status],
+                        texts[case.status],
+                        int(bool(case.known)),
                         texts[case.message[: 60 if lean else 300]],
                         summaries,
                         versions[case.case][tuple([o.digest for o in case.outputs])] if case.outputs else -1,
                         texts[case.path],
-                        texts["\n".join(case.notes)[:1000] if case.notes else ""],
+                        texts["\n".join(wording.case_notes(case))[:1000]],
+                        texts[_searchable(case)[: 300 if lean else 10_000]],
+                        entry_of.get(id(case), 0),
                         detailed.get(id(case), -1),
                     )
                 )
@@ -149,17 +163,12 @@ def _encoded(results: Results, rows: dict[str, dict[str, list[CaseResult]]], ent
         "names": list(names),
         "texts": list(texts),
         "tolerances": [describe(dict(stated)) for stated in tolerances],  # type: ignore[call-overload]
-        "outputs": [_output_row(*summary) for summary in outputs],  # type: ignore[misc]
+        "outputs": list(outputs),
         "cases": cases,
         "details": list(details.shared),
     }
     text = json.dumps(data, separators=(",", ":"), check_circular=False)
     return base64.b64encode(zlib.compress(text.encode(), 3)).decode()
-
-
-def _output_row(*summary: Any) -> list[object]:
-    *head, ulp, absolute, relative, used, cosine = summary
-    return [*head, ulp, _rounded(absolute), _rounded(relative), _rounded(used), _rounded(cosine, 9)]
 
 
 def payload(results: Results, rows: dict[str, dict[str, list[CaseResult]]], entries: list[Entry]) -> str:

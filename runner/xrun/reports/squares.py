@@ -13,6 +13,8 @@ _WORST_FIRST = (*FINDINGS, Status.ERROR, KNOWN, Status.SKIPPED, Status.CLOSE, St
 class Square:
     counts: dict[str, int]
     """The number of cases with each status or `known`, the worst first. Each case is counted once."""
+    known_as: tuple[str, ...]
+    """The statuses of the cases that are counted as `known`."""
     filtered: bool
     """Whether a filter may have left out some of the row's cases."""
 
@@ -54,4 +56,9 @@ def squares(results: Results, rows: dict[str, dict[str, list[CaseResult]]]) -> d
 
 def _square(cases: list[CaseResult], filtered: bool) -> Square:
     counts = Counter(KNOWN if case.known else case.status.value for case in cases)
-    return Square({str(status): counts[status] for status in _WORST_FIRST if status in counts}, filtered)
+    known = {case.status for case in cases if case.known}
+    return Square(
+        counts={str(status): counts[status] for status in _WORST_FIRST if status in counts},
+        known_as=tuple(status.value for status in FINDINGS if status in known),
+        filtered=filtered,
+    )

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from xrun.phrases import plural
-from xrun.record.model import CaseResult, CellResult, KnownResult
+from xrun.record.model import CaseResult, CellResult, KnownResult, Results
+from xrun.record.unmatched import ran_all_of
+from xrun.tolerance import describe
 
 
 @dataclass(frozen=True)
@@ -47,12 +49,30 @@ def margins(row: dict[str, list[CaseResult]]) -> dict[str, Margin]:
     return found
 
 
-def known_state(entry: KnownResult) -> str:
+def known_entry(results: Results, entry: KnownResult) -> dict[str, str]:
+    """Return an entry's row in the table of known entries, by column."""
     return {
-        "excused": f"excuses {plural(entry.excused, 'finding')}",
-        "now-passes": "now passes, so remove it",
-        "exceeded": "its cases fail in another way",
-    }.get(entry.state, "matches no finding")
+        "Line": str(entry.line),
+        "Reason": entry.reason,
+        "Cells": ", ".join(entry.cell),
+        "Suites": ", ".join(entry.suite),
+        "Cases": ", ".join(entry.case),
+        "Status": ", ".join(entry.status),
+        "Tolerance": describe(entry.tolerance) if entry.tolerance else "no limit",
+        "State": _known_state(results, entry),
+    }
+
+
+def _known_state(results: Results, entry: KnownResult) -> str:
+    if entry.state == "excused":
+        return f"excuses {plural(entry.excused, 'finding')}"
+    if entry.state == "exceeded":
+        return "its cases fail in another way"
+    if entry.state == "now-passes":
+        return "now passes, so remove it"
+    if not ran_all_of(results, entry):
+        return "not checked: this run is filtered"
+    return "matches no finding" if results.complete else "not checked: this run is incomplete"
 
 
 def _yes_no(value: bool | None, yes: str = "yes", no: str = "no") -> str:

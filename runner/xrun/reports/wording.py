@@ -9,6 +9,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import cached_property
 from typing import Any
 
+from xrun.compare.rounding import written
 from xrun.phrases import plural, some_of
 from xrun.record.model import (
     FINDINGS,
@@ -24,6 +25,7 @@ from xrun.record.model import (
     Verdict,
     grouped,
 )
+from xrun.reports.measures import measures, why_close
 from xrun.tolerance import describe
 
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff\ufffe\uffff]")
@@ -50,7 +52,9 @@ def sentence(text: str) -> str:
 
 
 def percent(share: float, for_drawing: bool = False) -> str:
-    return "<1%" if 0 < share < 0.01 and not for_drawing else f"{share:.0%}"
+    if not for_drawing and (0 < share < 0.01 or 0.99 < share < 1):
+        return "<1%" if share < 0.01 else ">99%"
+    return f"{share:.0%}"
 
 
 def tone(status: str) -> str:
@@ -58,6 +62,10 @@ def tone(status: str) -> str:
     if status in FINDINGS:
         return "bad"
     return {"error": "warn", "known": "warn", "close": "good", "identical": "good"}.get(status, "quiet")
+
+
+def status_label(case: CaseResult) -> str:
+    return f"known ({case.status})" if case.known else case.status.value
 
 
 def case_title(case: CaseResult) -> str:
@@ -128,16 +136,22 @@ def metrics(output: OutputResult) -> str:
     def at(name: str) -> str:
         return f" at {output.where[name]}" if output.where.get(name) and output.dtype != "text" else ""
 
-    if not output.max_abs:
+    shown = measures(output)
+    if not shown.absolute:
         return ""
-    parts = [f"abs {output.max_abs:.3g}{at('max_abs')}"]
-    if output.max_rel:
-        parts.append(f"rel {output.max_rel:.3g}{at('max_rel')}")
-    if output.max_ulp and (output.dtype != "text" or output.max_ulp < 10**6):
-        parts.append(f"{output.max_ulp:,} ULP{at('max_ulp')}")
-    informative = output.cosine is not None and output.size > 1 and round(output.cosine, 9) != 1
-    cosine = f"; cosine {output.cosine:.9g}" if informative else ""
-    return f"largest errors: {', '.join(parts)}{cosine}"
+    parts = [f"abs {written(shown.absolute)}{at('max_abs')}"]
+    if shown.relative:
+        parts.append(f"rel {written(shown.relative)}{at('max_rel')}")
+    if shown.ulp and (output.dtype != "text" or shown.ulp < 10**6):
+        parts.append(f"{shown.ulp:,} ULP{at('max_ulp')}")
+    aside = f", not counting {shown.left_out}" if shown.left_out else ""
+    text = f"largest errors{aside}: {', '.join(parts)}"
+    # A bound may be the sum of two terms, or differ by element, so the errors alone do not show a narrow miss.
+    if shown.used and 1 < shown.used < 1.1:
+        text += f"; {written(shown.used)} times the tolerance"
+    if shown.cosine is not None and output.size > 1 and shown.cosine != 1:
+        text += f"; cosine {written(shown.cosine, 9)}"
+    return text
 
 
 def _rounded_tolerance(bounds: dict[str, Any]) -> str:
@@ -160,18 +174,24 @@ def tolerance_advice(output: OutputResult) -> str:
 
 
 def suspicions(case: CaseResult) -> list[tuple[str, str]]:
-    """Return the label and the evidence of each suspected cause."""
+    """Return the label and the evidence of each pattern that the run itself saw.
+
+    Once `xrun explain` has named the cause, they are only clues, and those that its evidence repeats are left out.
+    """
     shown = [each for each in case.suspected if each.basis != "ending" or not case.assertion]
+    if found := case.explanation:
+        said = "\n".join(each.evidence for each in (found, *found.also))
+        return list(dict.fromkeys(("clue", each.evidence) for each in shown if each.evidence not in said))
     labelled = (("clue" if each.cause == "unknown" else f"suspected {each.cause}", each.evidence) for each in shown)
     return list(dict.fromkeys(labelled))
 
 
 def causes(case: CaseResult) -> list[tuple[str, str]]:
-    """Return the label and evidence of a finding's causes. A result of `xrun explain` replaces the suspicions."""
+    """Return the label and evidence of a finding's causes. What `xrun explain` found comes before the clues."""
     if found := case.explanation:
         parting = [(_divergence_label(found.divergence), str(found.divergence))] if found.divergence else []
         further = [(f"also {each.label}", with_place(each)) for each in found.also]
-        return [(found.label, with_place(found)), *parting, *further]
+        return [(found.label, with_place(found)), *parting, *further, *suspicions(case)[:3]]
     return suspicions(case)[:3]
 
 
@@ -318,6 +338,10 @@ def arrays_left_out(results: Results) -> Iterator[str]:
             yield f"{suite}: {len(left):,} of {total:,} arrays are left out, since {why} (in {names})"
 
 
+def case_notes(case: CaseResult) -> list[str]:
+    return [*case.notes, why] if (why := why_close(case)) else case.notes
+
+
 def notes(results: Results) -> Iterator[str]:
     """Each distinct note of the run, of the cells and of the cases that pass, once."""
     yield from results.notes
@@ -328,8 +352,8 @@ def notes(results: Results) -> Iterator[str]:
     for note, names in cells.items():
         yield f"{note} ({', '.join(names) if len(names) < 4 else plural(len(names), 'cell')})"
     yield from arrays_left_out(results)
-    with_notes = (case for case in results.cases if case.notes and not case.status.is_finding)
-    noted = {(note, case.case): None for case in with_notes for note in case.notes}
+    passing = (case for case in results.cases if not case.status.is_finding)
+    noted = {(note, case.case): None for case in passing for note in case_notes(case)}
     counts, first = Counter(note for note, _ in noted), dict(reversed(noted))
     for note, count in counts.most_common(5):
         yield f"{first[note]}{f' and {count - 1:,} more' if count > 1 else ''}: {note}"

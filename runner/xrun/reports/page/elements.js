@@ -41,26 +41,32 @@ function table(titles, rows) {
   return scrolling(el("table", { class: "list" }, head(...titles), el("tbody", {}, body)));
 }
 
-function figure(value, digits = 3) {
+// Values arrive rounded, each to enough digits to tell it from its bound. Rounding them again would undo that.
+function figure(value) {
   if (value === null || value === undefined) return "-";
   const size = Math.abs(value);
-  const short = Number(value.toPrecision(digits));
-  return el("span", { class: "number" }, size && (size < 1e-3 || size >= 1e6) ? short.toExponential() : String(short));
+  return el("span", { class: "number" }, size && (size < 1e-3 || size >= 1e6) ? value.toExponential() : String(value));
 }
 
-function meter(used) {
-  if (used === null || used === undefined) return "";
+// The share of its tolerance that an output uses. One that fails in a way that the share does not measure has none.
+function meter({ used, fails, left_out: leftOut }) {
   if (used > 1) return el("span", { class: "fails tight" }, figure(used), " times");
-  const text = used > 0 && used < 0.01 ? "<1%" : `${Math.round(100 * used)}%`;
+  if (fails) return el("span", { class: "fails tight" }, leftOut || "fails");
+  if (used === null) return "";
+  let text = `${Math.round(100 * used)}%`;
+  if (used > 0 && used < 0.01) text = "<1%";
+  if (used > 0.99 && used < 1) text = ">99%";
   return el("span", { class: "meter", style: `--used: ${100 * used}%` }, text);
 }
 
 function tone(status) {
   if (FINDINGS.includes(status)) return "bad";
-  return { error: "warn", known: "warn", close: "good", identical: "good" }[status] ?? "quiet";
+  return { error: "warn", close: "good", identical: "good" }[status] ?? "quiet";
 }
 
-const mark = (status) => el("span", { class: `mark ${tone(status)} ${status}` }, status);
+const statusLabel = (each) => (each.known ? `known (${each.status})` : each.status);
+const markClass = (each) => (each.known ? "mark warn known" : `mark ${tone(each.status)} ${each.status}`);
+const mark = (each) => el("span", { class: markClass(each) }, statusLabel(each));
 
 function link(view, filters) {
   const query = new URLSearchParams(Object.entries(filters).filter(([, value]) => value));

@@ -42,6 +42,7 @@ function causeOf(detail) {
     found.divergence && divergenceOf(found.divergence),
     (found.excerpts ?? []).map((excerpt) => sourceLines(excerpt, found)),
     (found.also ?? []).map((each) => [el("p", {}, el("b", {}, `Also ${label(each)}: `), each.evidence), place(each)]),
+    clues,
     trials.length > 0 && el("details", {},
       el("summary", {}, `What was tried (${plural(trials.length, "experiment")})`),
       table(["Experiment", "Outcome", "Detail"], trials)));
@@ -54,15 +55,16 @@ function metricsOf(output) {
     const index = output.where?.[name];
     return index?.length ? el("span", { class: "number" }, text ? `line ${index[0]}` : `[${index.join(", ")}]`) : "";
   };
-  const allowed = (name, prefix = "") => (name in stated ? [prefix, figure(stated[name], 9)] : el("span", { class: "quiet" }, "not stated"));
+  const allowed = (name, prefix = "") => (name in stated ? [prefix, figure(stated[name])] : el("span", { class: "quiet" }, "not stated"));
   const rows = [
-    ["Largest absolute error", figure(output.max_abs), allowed("atol", stated.atol_per_element ? "per element, up to " : ""), at("max_abs")],
-    ["Largest relative error", figure(output.max_rel), allowed("rtol"), at("max_rel")],
-    (!text || "ulp" in stated) && ["Largest distance in ULP", el("span", { class: "number" }, output.max_ulp ?? "-"), allowed("ulp"), at("max_ulp")],
-    output.size > 1 && ["Cosine similarity", figure(output.cosine, 9), allowed("cosine", "at least "), ""],
-    output.used > 0 && ["Tolerance used", meter(output.used), "", ""],
+    ["Largest absolute error", figure(output.absolute), allowed("atol", stated.atol_per_element ? "per element, up to " : ""), at("max_abs")],
+    ["Largest relative error", figure(output.relative), allowed("rtol"), at("max_rel")],
+    (!text || "ulp" in stated) && ["Largest distance in ULP", el("span", { class: "number" }, output.ulp ?? "-"), allowed("ulp"), at("max_ulp")],
+    output.size > 1 && output.cosine !== null && ["Cosine similarity", figure(output.cosine), allowed("cosine", "at least "), ""],
+    output.used > 0 && ["Tolerance used", meter(output), "", ""],
   ];
-  return output.max_abs > 0 && table(["", "Found", "Tolerance", "At"], rows.filter(Boolean));
+  const title = output.left_out && `Not counting ${output.left_out}`;
+  return output.absolute > 0 && table([title, "Found", "Tolerance", "At"], rows.filter(Boolean));
 }
 
 function failingOutput(output) {
@@ -87,11 +89,11 @@ function outputTable(outputs) {
     each.dtype === "text" ? "text" : `${count(each.size)} × ${each.dtype}`,
     againstName(each.against),
     each.against ? each.tolerance : "-",
-    meter(each.used),
-    each.dtype === "text" ? "-" : figure(each.ulp, 6),
-    figure(each.abs),
-    figure(each.rel),
-    figure(each.cosine, 9),
+    meter(each),
+    each.dtype === "text" || each.ulp === null ? "-" : el("span", { class: "number" }, count(each.ulp)),
+    figure(each.absolute),
+    figure(each.relative),
+    figure(each.cosine),
   ]);
   return table(["Output", "Holds", "Against", "Tolerance", "Used", "ULP", "Absolute", "Relative", "Cosine"], rows);
 }
@@ -111,23 +113,14 @@ function backtrace(frames) {
   return section("Backtrace", table(["", "Function", "Place"], rows));
 }
 
-function runFolder() {
-  try {
-    const folder = decodeURIComponent(location.pathname).replace(/\/[^/]*$/, "");
-    if (location.protocol === "file:") return /^[\w./+-]+$/.test(folder) ? folder : `'${folder.replaceAll("'", "'\\''")}'`;
-  } catch {
-    // A path that is not UTF-8 cannot be shown.
-  }
-  return "RUN";
-}
-
-function reproduce(words) {
-  const line = el("pre", {}, `xrun repro ${runFolder()} ${words}`);
-  const copy = (event) => {
-    getSelection().selectAllChildren(line);
-    navigator.clipboard?.writeText(line.textContent).then(() => (event.target.textContent = "Copied"), () => {});
-  };
-  return section("Run it again", el("div", { class: "command" }, line, el("button", { click: copy }, "Copy")));
+// Only the first crash of each kind is run under the debugger. `traced` names that one.
+function missingBacktrace(traced) {
+  const pointer = traced && [
+    el("a", { href: caseLink(traced) }, `${caseTitle(traced)} in ${traced.cell}`),
+    " ended in the same way, and has one. ",
+  ];
+  return section("Backtrace",
+    el("p", {}, "None was taken for this case. ", pointer, "Running it again, as below, takes one where GDB can follow the program."));
 }
 
 function detailOf(run, each) {
@@ -144,10 +137,10 @@ function detailOf(run, each) {
     (detail.notes ?? []).map((note) => el("p", {}, sentence(note))),
     causeOf(detail),
     detail.outputs.map((number) => failingOutput(run.shared(number))),
-    detail.backtrace && backtrace(detail.backtrace),
+    detail.backtrace ? backtrace(detail.backtrace) : each.status === "crashed" && missingBacktrace(detail.traced),
     detail.printed && section("What it printed", el("pre", { class: "printed", tabindex: 0 }, detail.printed)),
     detail.log && buildLog(run.shared(detail.log_text), detail.log),
-    each.outputs.length > detail.outputs.length && section("All outputs", outputTable(run.outputsOf(each))),
+    each.outputs.length > detail.outputs.length && section("All outputs", outputTable(each.outputs)),
     each.status !== "error" && reproduce(detail.repro),
   ];
 }
@@ -156,7 +149,7 @@ function summaryOf(run, each) {
   return [
     el("p", { class: "said" }, each.message),
     each.notes.split("\n").map((note) => el("p", {}, sentence(note))),
-    each.outputs.length > 0 && section("Outputs", outputTable(run.outputsOf(each))),
+    each.outputs.length > 0 && section("Outputs", outputTable(each.outputs)),
     each.rank <= STATUSES.indexOf("known") &&
       el("p", { class: "caveat" }, "This run has too many findings for one page. This one's details are in results.json."),
   ];
@@ -169,14 +162,14 @@ function casePage(run, query) {
   const at = run.attention.indexOf(each);
   const step = (label, other) => at >= 0 && other && el("a", { href: caseLink(other) }, label);
   const sibling = (other) => el("a",
-    { href: caseLink(other), class: `mark ${tone(other.status)} ${other.status}`, "aria-current": other === each && "page" },
-    other.cell, el("small", {}, other.status, other.bits >= 0 && `, bits ${letter(other.bits)}`));
+    { href: caseLink(other), class: markClass(other), "aria-current": other === each && "page" },
+    other.cell, el("small", {}, statusLabel(other), other.bits >= 0 && `, bits ${letter(other.bits)}`));
   return [
     el("div", { class: "steps" },
       el("a", { href: link("cases", { cell: each.cell, row: each.row }) }, `Cases of ${each.row} in ${each.cell}`),
       step("← Previous finding", run.attention[at - 1]),
       step("Next finding →", run.attention[at + 1])),
-    el("h2", { tabindex: -1 }, mark(each.status), " ", caseTitle(each)),
+    el("h2", { tabindex: -1 }, mark(each), " ", caseTitle(each)),
     el("p", { class: "quiet" }, `in ${each.cell}`, run.emulated.has(each.cell) && " (emulated)", each.path && `, by the code path ${each.path}`),
     each.detail >= 0 ? detailOf(run, each) : summaryOf(run, each),
     same.length > 1 && section("In every cell",

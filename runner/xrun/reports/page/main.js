@@ -1,74 +1,91 @@
-// Decodes the run's data, and shows the view that the URL names. payload.py writes the tables that are read here.
-
-async function unpack() {
-  const text = atob(document.getElementById("data").textContent);
-  const bytes = new Uint8Array(text.length);
-  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
-  const data = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
-  const output = (number) => {
-    const [name, dtype, size, against, tolerance, ulp, abs, rel, used, cosine] = data.outputs[number];
-    return { name, dtype, size, against, tolerance: data.tolerances[tolerance], ulp, abs, rel, used, cosine };
-  };
-  const cases = data.cases.map(([named, cell, state, message, outputs, bits, path, notes, detail]) => {
-    const [row, suite, name] = data.names[named];
-    const status = data.texts[state];
-    const rank = STATUSES.indexOf(status);
-    const shares = outputs.map((number) => output(number).used).filter((used) => used !== null);
-    return {
-      row, suite, name, status, rank, outputs, bits, detail,
-      cell: data.cells[cell][0],
-      message: data.texts[message],
-      path: data.texts[path],
-      notes: data.texts[notes],
-      used: shares.length ? Math.max(...shares) : null,
-      needsAttention: rank <= STATUSES.indexOf("error"),
-    };
-  });
-  const sorted = cases.toSorted((a, b) => a.rank - b.rank || (a.status === "close" ? b.used - a.used : 0));
-  return {
-    cases,
-    sorted,
-    attention: sorted.filter((each) => each.needsAttention),
-    cells: data.cells.map(([name]) => name),
-    emulated: new Set(data.cells.filter(([, emulated]) => emulated).map(([name]) => name)),
-    oneSuite: new Set(data.names.map(([, suite]) => suite)).size === 1,
-    outputsOf: (each) => each.outputs.map(output),
-    shared: (number) => JSON.parse(data.details[number]),
-  };
-}
+// Shows the view that the URL names, and puts a view back as it was left when Back or Forward returns to it.
 
 const PAGES = new Map([["cases", casesPage], ["case", casePage]]);
+const MOST_VISITS = 50;
 const view = document.getElementById("view");
 const overview = document.getElementById("overview");
+// By the id in a history entry's state: the view's elements, its scroll positions and its focus.
+const visits = new Map();
+let shownVisit = null;
 let unpacked;
 
-async function route() {
-  const address = location.hash;
-  const [, name, query] = address.match(/^#?([^?]*)\??(.*)$/s);
-  const page = PAGES.get(name);
-  if (!page) {
-    const wasHidden = overview.hidden;
-    [view.hidden, overview.hidden] = [true, false];
-    view.replaceChildren();
-    if (wasHidden && name) (document.getElementById(name) ?? document.body).scrollIntoView();
-    return;
-  }
-  const run = await (unpacked ??= unpack());
-  if (address !== location.hash) return;
-  view.replaceChildren(el("div", {}, page(run, new URLSearchParams(query))));
-  [view.hidden, overview.hidden] = [false, true];
-  scrollTo(0, 0);
-  view.querySelector("h2").focus({ preventScroll: true });
+function leave(focus = document.activeElement) {
+  if (shownVisit === null) return;
+  const scrollers = [...(view.hidden ? overview : view).querySelectorAll(".scroll")];
+  visits.delete(shownVisit);
+  visits.set(shownVisit, { content: view.firstChild, top: scrollY, lefts: scrollers.map((each) => [each, each.scrollLeft]), focus });
+  if (visits.size > MOST_VISITS) visits.delete(visits.keys().next().value);
+  shownVisit = null;
 }
 
-addEventListener("hashchange", route);
+// Without content, the first page is shown.
+function display(content) {
+  view.replaceChildren(...(content ? [content] : []));
+  [view.hidden, overview.hidden] = [!content, Boolean(content)];
+  fitMatrices();
+}
+
+function restore({ content, top, lefts, focus }) {
+  display(content);
+  focus?.focus({ preventScroll: true });
+  for (const [scroller, left] of lefts) scroller.scrollLeft = left;
+  scrollTo(0, top);
+}
+
+function startAt(target) {
+  target.tabIndex = -1;
+  target.focus({ preventScroll: true });
+}
+
+async function route() {
+  if (!history.state) history.replaceState({ visit: Math.random() }, "");
+  const { visit } = history.state;
+  const [, name, query] = location.hash.match(/^#?([^?]*)\??(.*)$/s);
+  const page = PAGES.get(name);
+  if (visits.has(visit)) {
+    restore(visits.get(visit));
+  } else if (page) {
+    const run = await (unpacked ??= unpack());
+    if (visit !== history.state?.visit) return;
+    display(el("div", {}, page(run, new URLSearchParams(query))));
+    scrollTo(0, 0);
+    startAt(view.querySelector("h2"));
+  } else {
+    display(null);
+    if (name) {
+      const target = document.getElementById(name) ?? document.body;
+      target.scrollIntoView();
+      startAt(target);
+    }
+  }
+  shownVisit = visit;
+  history.scrollRestoration = "manual";
+}
+
+function go(address, focus) {
+  leave(focus);
+  history[address === location.hash ? "replaceState" : "pushState"](null, "", address);
+  return route();
+}
+
+// Links are followed here and not by the browser, which would scroll before the place could be remembered.
+addEventListener("click", (event) => {
+  const anchor = event.target.closest("a[href^='#']");
+  if (!anchor || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  go(anchor.hash, anchor);
+});
+addEventListener("popstate", () => {
+  leave();
+  route();
+});
+// The visits do not survive a reload, so there the browser restores the scroll position.
+addEventListener("pagehide", () => (history.scrollRestoration = "auto"));
 addEventListener("keydown", async (event) => {
   if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.matches("input, select")) return;
   event.preventDefault();
-  if (!view.querySelector("input")) {
-    history.pushState(null, "", "#cases");
-    await route();
-  }
-  view.querySelector("input")?.focus();
+  const search = () => view.querySelector("input[type=search]");
+  if (!search()) await go("#cases");
+  search()?.focus();
 });
 route();
