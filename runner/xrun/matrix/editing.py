@@ -13,7 +13,7 @@ import yaml
 from xrun.errors import Mistake
 from xrun.matrix.document import BYTE_ORDER_MARK, Document, normalised, parse
 from xrun.matrix.fields import listed
-from xrun.matrix.writing import Entry, block_lines, flow_text
+from xrun.matrix.writing import Entry, block_lines, flow_lines, flow_text
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
@@ -99,7 +99,7 @@ class _Editor:
             self._add_to(*self._pairs["known"])
         elif self._root.is_flow:
             key = flow_text("known", as_json=self._is_json)
-            inner = [f"  {line}" for line in _with_commas(self._flow_entries())]
+            inner = [f"  {line}" for line in self._flow_entries()]
             self._append_to_flow(self._root, [f"{key}: [", *inner, "]"])
         else:
             self._add_section()
@@ -123,7 +123,7 @@ class _Editor:
         if isinstance(value.event, yaml.AliasEvent) and self._anchors[value.event.anchor or ""].is_list:
             value = self._anchors[value.event.anchor or ""]
         if value.is_list and value.is_flow:
-            self._append_to_flow(value, _with_commas(self._flow_entries()))
+            self._append_to_flow(value, self._flow_entries())
         elif value.is_list:
             margin = self._indentation(value.event.end_mark.index)
             self._insert_lines(self._after(value, margin), self._block_entries(margin))
@@ -131,14 +131,14 @@ class _Editor:
             self._fill_blank(key, value)
         elif value.is_flow or isinstance(value.event, yaml.AliasEvent):
             self._insert(value.start, "[")
-            self._insert(value.end, f",{self._continued(_with_commas(self._flow_entries()), key)}]")
+            self._insert(value.end, f",{self._continued(self._flow_entries(), key)}]")
         else:
             self._make_block_list(value)
 
     def _fill_blank(self, key: _Node, value: _Node) -> None:
         """Put the entries in the place of nothing, `~` or `null`."""
         if self._root.is_flow:
-            self._changes.append((value.start, value.end, f" [{', '.join(self._flow_entries())}]"))
+            self._changes.append((value.start, value.end, f" [{' '.join(self._flow_entries())}]"))
             return
         self._changes.append((len(self._text[: value.start].rstrip(" ")), value.end, ""))
         self._insert_lines(self._after(value, self._margin), self._block_entries(self._list_margin()))
@@ -171,7 +171,7 @@ class _Editor:
         self._insert_lines(self._line_start(closing), [margin + line for line in lines])
 
     def _flow_entries(self) -> list[str]:
-        return [flow_text(entry, as_json=self._is_json) for entry in self._entries]
+        return flow_lines(self._entries, as_json=self._is_json)
 
     def _block_entries(self, margin: str) -> list[str]:
         return [margin + line for entry in self._entries for line in block_lines(entry)]
@@ -211,7 +211,3 @@ class _Editor:
         """Insert whole lines at the start of a line, or at the end of a file that has no final line break."""
         lead = "" if self._line_start(index) == index else self._newline
         self._insert(index, lead + "".join(line + self._newline for line in lines))
-
-
-def _with_commas(items: list[str]) -> list[str]:
-    return [*(f"{item}," for item in items[:-1]), items[-1]]

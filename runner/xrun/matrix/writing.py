@@ -25,6 +25,20 @@ def block_lines(entry: Entry) -> list[str]:
     return [f"- {lines[0]}", *(f"  {line}" for line in lines[1:])]
 
 
+def flow_lines(entries: list[Entry], *, as_json: bool) -> list[str]:
+    """The entries as items of a `[list]`, with commas between them. A long list inside one has a line for each name."""
+    texts = []
+    for entry in entries:
+        pairs = []
+        for key, value in entry.items():
+            text = flow_text(value, as_json=as_json)
+            if isinstance(value, list) and len(text) > _LONGEST_LINE:
+                text = "[" + ",".join(f"\n  {flow_text(item, as_json=as_json)}" for item in value) + "]"
+            pairs.append(f"{flow_text(key, as_json=as_json)}: {text}")
+        texts.append(f"{{{', '.join(pairs)}}}")
+    return ",\n".join(texts).split("\n")
+
+
 def flow_text(value: Any, *, as_json: bool = False) -> str:
     """A value on one line. With `as_json`, everything is quoted, so that a matrix in JSON stays JSON."""
     if isinstance(value, dict):
