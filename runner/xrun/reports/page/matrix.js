@@ -85,7 +85,8 @@ class Matrix {
   // `position: sticky` cannot do this, since it would stick to the box that scrolls sideways and not to the window.
   placeHeadings() {
     const { top, height } = box(this.table);
-    const shift = Math.min(this.ceiling - top, height - this.table.tHead.offsetHeight);
+    // The headings reach one pixel under the bars, so that rounding leaves no gap for the rows to show through.
+    const shift = Math.min(Math.floor(this.ceiling - top) - 1, height - this.table.tHead.offsetHeight);
     this.table.tHead.style.translate = `0 ${Math.max(0, shift)}px`;
   }
 
