@@ -25,7 +25,7 @@ MATRIX = "# Ours.\ntargets: [x86_64]\n"
 def test_a_run_passes_after_accept_until_the_error_grows(project):
     # The second suite also fails its pattern, so that it fails in two ways.
     suites = {"plain": command_suite(), "checked": command_suite(check="check.txt"), "good": command_suite("good.c")}
-    project.write({"matrix.yaml": {"strict": True, "allow": "nothing-compared", "targets": "host", "suites": suites}})
+    project.write({"matrix.yaml": {"strict": True, "targets": "host", "suites": suites}})
     project.write({"main.c": PROGRAM.replace("SUM", "1.002"), "good.c": PROGRAM.replace("SUM", "1.000")})
     project.write({"check.txt": "CHECK: sum 1.000\n"})
     assert project.run().code == 1

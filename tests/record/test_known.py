@@ -2,7 +2,6 @@
 
 import pytest
 
-from records import entry, record
 from support import FIXTURES, need
 
 FAR = {"cell": "s390x/*", "case": "far", "reason": "upstream bug 7"}
@@ -46,19 +45,3 @@ def test_it_never_excuses_an_error(run_with):
 def test_one_that_now_passes_fails_the_run(run_with):
     run = run_with([FAR | {"case": "files"}])
     assert run.code == 1 and "now passes" in run.stdout and 'failures="1"' in (run.folder / "junit.xml").read_text()
-
-
-@pytest.mark.parametrize(
-    ("cell", "selection", "now_passes"),
-    [
-        ("*", {"target": ["a", "b"]}, False),
-        ("b/*", {"case": ["t"]}, False),
-        ("b/*", {"suite": ["s"]}, False),
-        ("b/*", {"target": ["a", "b"]}, True),
-        ("*", {"suite": ["*"]}, True),
-    ],
-)
-def test_it_now_passes_only_if_no_filter_left_out_its_cases(cell, selection, now_passes):
-    matrix = {"matrix_cells": ["a/x", "b/x", "z/x"], "matrix_suites": ["s", "other"]}
-    results = record({"s/t": "reference close"}, known=[entry(cell=[cell])], selection=selection, **matrix)
-    assert (results.exit_status, len(results.problems), results.warnings) == (int(now_passes), int(now_passes), [])

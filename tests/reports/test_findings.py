@@ -106,7 +106,7 @@ def test_a_known_finding_keeps_its_status_and_its_entry_shows_every_key(visit):
 
 
 def test_an_entry_that_was_filtered_out_is_not_called_unused(opened, tmp_path):
-    known = [entry(cell=["z/*"]), entry(), entry(cell=["b/*"], case=["gone"])]
+    known = [entry(cell=["z/*"]), entry(case=["other"]), entry(cell=["b/*"], case=["gone"])]
     fields = {"selection": {"target": ["a", "b"]}, "matrix_cells": ["a/x", "b/x", "z/x"]}
     (tmp_path / "report.html").write_text(html_report(record({"s/t": "reference close"}, known=known, **fields)))
     with opened(tmp_path) as page:

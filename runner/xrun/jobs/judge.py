@@ -16,6 +16,7 @@ from xrun.compare.text import compare_text, same_text
 from xrun.compare.types import TYPES, to_npy
 from xrun.compare.weakness import Weakness, weakness_of_array, weakness_of_text
 from xrun.errors import Cancelled
+from xrun.globs import EXACTLY
 from xrun.jobs.asserted import NO_REFERENCE, comparable
 from xrun.jobs.value_warnings import WeakOutputs, warn_of_values
 from xrun.matrix.cells import suite_in
@@ -298,7 +299,7 @@ class Judge:
             if result.status is Status.DIFFERS and entry.tolerance and not within(Tolerance(**entry.tolerance)):
                 result.notes.append(f"it is known ({entry.reason}), but the error is beyond that entry's tolerance")
                 continue
-            result.known = entry.reason
+            result.known, result.known_by_name = entry.reason, EXACTLY + result.case in entry.case
             return
 
 

@@ -12,7 +12,10 @@ def is_comparison(case: CaseResult) -> bool:
     """Return whether the code under test was checked against something, with an outcome that counts for the verdict."""
     if case.is_open_finding:
         return True
-    if case.known or case.called_reference:
+    if case.known:
+        # A glob may cover cases that nobody has looked at. A case that is named exactly is expected to fail as it does.
+        return case.known_by_name and case.status is not Status.UNBUILT
+    if case.called_reference:
         return False
     return case.status.is_pass or (case.status is Status.REFERENCE and bool(case.check))
 

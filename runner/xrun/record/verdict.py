@@ -8,7 +8,7 @@ from xrun.globs import matches, matches_case
 from xrun.record.comparisons import compared_nothing, gaps, why_nothing
 from xrun.record.missing import add_missing, missing_sub_tests
 from xrun.record.model import WHOLE_SUITE, CaseResult, KnownResult, RaisedWarning, Results, Status, Verdict
-from xrun.record.unmatched import ran_all_of, unmatched, unused_known
+from xrun.record.unmatched import unmatched, unused_known
 from xrun.record.warnings import warning_lines
 from xrun.warning_kinds import WarningKind
 
@@ -43,7 +43,7 @@ def conclude(results: Results, problems: Iterable[str] = ()) -> None:
         add_missing(results)
     if not shard:
         _check_cells(results)
-    if nothing := compared_nothing(results.cases):
+    if nothing := _run_compared_nothing(results):
         results.problems.append(_nothing_compared(results.cases))
     warnings = _update_known_entries(results, saw_all_cases=saw_all_cases)
     if saw_all_cases:
@@ -74,13 +74,18 @@ def why_undecided(results: Results) -> str:
         return "has a mistake in a suite"
     if any(case.status is Status.ERROR for case in results.cases):
         return "has errors"
-    if compared_nothing(results.cases):
+    if _run_compared_nothing(results):
         return "compared nothing"
     if untested := next((cell.name for cell in results.cells if cell.error == _ALL_SKIPPED), None):
         return f"tested nothing in {untested}"
     if results.strict and results.warnings:
         return "is strict, and has warnings"
     return ""
+
+
+def _run_compared_nothing(results: Results) -> bool:
+    """A run in which nothing works does not pass, however exactly its findings are named."""
+    return compared_nothing(results.cases) or all(case.known or case.status is Status.SKIPPED for case in results.cases)
 
 
 def _check_cells(results: Results) -> None:
@@ -113,9 +118,10 @@ def _update_known_entries(results: Results, *, saw_all_cases: bool) -> list[Rais
             entry.state = "unmatched"
             if saw_all_cases and not results.selection:
                 warnings.append(unused_known(entry, "excuses nothing: other entries cover its findings"))
-        elif ran and saw_all_cases and ran_all_of(results, entry):
+        elif ran and saw_all_cases:
             entry.state = "now-passes"
-            advice = "Remove it, if a full run agrees." if len(ran) < len(covered) else "Remove it."
+            partial = results.selection or len(ran) < len(covered)
+            advice = "Remove it, if a full run agrees." if partial else "Remove it."
             cases = f"all {len(ran)} cases" if len(ran) > 1 else "the one case"
             results.problems.append(f"{entry.title} now passes in {cases} that it matches. {advice}")
         else:
