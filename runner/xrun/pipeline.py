@@ -17,18 +17,22 @@ from xrun.globs import matches
 from xrun.jobs.cluster import connected
 from xrun.jobs.coordinator import Coordinator
 from xrun.jobs.judge import Judge
+from xrun.jobs.known import known_entries
 from xrun.jobs.preflight import early_warnings, notes_on_idle_targets, notes_on_what_cannot_run
+from xrun.jobs.revisions import revisions_of
 from xrun.jobs.selection import Selection, by_job, nothing_selected, parse_shard, schedule
 from xrun.jobs.shard_sources import digest_of_sources, files_of_shard
 from xrun.matrix.cells import Matrix
 from xrun.matrix.load import load_matrix
 from xrun.record import failures, history
 from xrun.record import folder as run_folder
-from xrun.record.model import FORMAT_VERSION, KnownResult, Results, Status, SuiteResult, Verdict
+from xrun.record.gaps import keep_measurement
+from xrun.record.model import FORMAT_VERSION, Results, Status, SuiteResult, Verdict
 from xrun.record.verdict import conclude
 from xrun.registry import plan_class
 from xrun.reports.files import replacing_run, write_reports
 from xrun.session import Session
+from xrun.suites.base import Job
 from xrun.suites.plan import Plan
 
 
@@ -55,6 +59,7 @@ def run(
     exhaustive: bool = False,
     strict: bool = False,
     repeat: int = 1,
+    coverage: bool = False,
     listener: Listener | None = None,
 ) -> Results:
     """Run a matrix, write its run folder, and return the results. The options are those of `xrun run`.
@@ -91,7 +96,9 @@ def run(
         seed = seed if seed is not None else failures.seed_for(again) if again else 0
         try:
             with Session(jobs, listener) as session:
-                results = _run(session, loaded, selection, seed, folder, fail_fast, scheduler, repeat, prunable=not out)
+                results = _run(
+                    session, loaded, selection, seed, folder, fail_fast, scheduler, repeat, coverage, prunable=not out
+                )
                 conclude(results, failures.left_open(must_resolve, results) if must_resolve else ())
                 add_suspicions(results)
                 results.started, results.backend = started, backend
@@ -130,6 +137,7 @@ def _run(
     fail_fast: bool,
     scheduler: str | None,
     repeat: int,
+    coverage: bool,
     *,
     prunable: bool,
 ) -> Results:
@@ -147,6 +155,7 @@ def _run(
     except Mistake as nothing_to_run:
         raise Mistake("\n  ".join([str(nothing_to_run), *notes])) from None
     notes += notes_on_idle_targets(matrix, selection, planned)
+    projects = revisions_of(session, plans.values(), matrix.path)
     raised = list(early_warnings(session, matrix, plans, selection, planned))
     suites = [
         SuiteResult(
@@ -161,18 +170,7 @@ def _run(
         )
         for name, plan in plans.items()
     ]
-    known = tuple(
-        KnownResult(
-            reason=entry.reason,
-            cell=[glob if "/" in glob or glob == "*" else f"{glob}/*" for glob in entry.cell],
-            suite=list(entry.suite),
-            case=list(entry.case),
-            status=list(map(Status, entry.status)),
-            tolerance=entry.tolerance.tolerance.to_json() if entry.tolerance else {},
-            line=line,
-        )
-        for line, entry in matrix.known
-    )
+    known = known_entries(matrix)
     with connected(session, scheduler) if scheduler else nullcontext() as cluster:
         if session.interrupted:
             raise Cancelled("interrupted before anything ran")
@@ -198,7 +196,7 @@ def _run(
     files, compiled = (
         files_of_shard(session, plans, coordinator.compiled, matrix.path.parent) if selection.shard else ({}, [])
     )
-    return Results(
+    results = Results(
         version=FORMAT_VERSION,
         verdict=Verdict.ERROR,
         complete=not session.interrupted and not cut_short,
@@ -224,9 +222,26 @@ def _run(
         matrix_suites=list(matrix.suites),
         files=files,
         compiled=compiled,
+        projects=projects,
         xrun=__version__,
         folder=folder,
     )
+    if coverage and not session.stop.is_set():
+        _add_coverage(session, results, list(plans.values()), planned.jobs, folder)
+    return results
+
+
+def _add_coverage(session: Session, results: Results, plans: list[Plan], jobs: list[Job], folder: Path) -> None:
+    """If this is interrupted, the run keeps the results of its cases."""
+    from xrun.coverage.joining import measure
+
+    try:
+        measurement, raised = measure(session, plans, jobs, Path(results.matrix).parent)
+    except Cancelled:
+        results.complete, results.stopped = False, "interrupted"
+        return
+    results.raised += raised
+    results.coverage = keep_measurement(measurement, folder)
 
 
 def _check_paths(matrix: Matrix, plans: Iterable[Plan]) -> None:

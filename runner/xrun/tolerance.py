@@ -57,7 +57,11 @@ class Tolerance:
 
 def describe(stated: dict[str, Any]) -> str:
     """A tolerance from `to_json`, in words."""
-    parts = [f"{key}={stated[key]:.6g}" for key in ("ulp", "atol", "rtol", "cosine") if key in stated]
+    parts = [
+        f"{key}={stated[key]:.{15 if key == 'cosine' else 6}g}"
+        for key in ("ulp", "atol", "rtol", "cosine")
+        if key in stated
+    ]
     if stated.get("atol_per_element"):
         parts = [part.replace("atol=", "atol up to ") for part in parts]
     return ", ".join([*parts, "nan_bits"] if stated.get("nan_bits") else parts) or "none"

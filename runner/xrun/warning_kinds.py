@@ -31,3 +31,4 @@ class WarningKind(StrEnum):
     STORED_SECRET = "stored-secret"
     GLSLANG_HLSL = "glslang-hlsl"
     GUEST_RESTARTED = "guest-restarted"
+    COVERAGE_INCOMPLETE = "coverage-incomplete"

@@ -9,6 +9,7 @@ from xrun.phrases import plural, some_of
 from xrun.record import folder as run_folder
 from xrun.record.model import WHOLE_SUITE, grouped
 from xrun.reports.changes import KINDS, Change, Difference, compare_runs
+from xrun.reports.revisions import tested
 from xrun.reports.terminal import Terminal
 from xrun.reports.wording import one_line, shortened
 
@@ -22,6 +23,8 @@ def print_diff(old: Path, new: Path, *, as_json: bool) -> int:
     if as_json:
         changes = [asdict(change) | {"regression": change.regression} for change in found.changes]
         document = {
+            "old": list(map(asdict, before.projects)),
+            "new": list(map(asdict, after.projects)),
             "regressions": found.regressions,
             "still_failing": found.still_failing,
             "undecided": found.undecided,
@@ -31,7 +34,11 @@ def print_diff(old: Path, new: Path, *, as_json: bool) -> int:
         }
         print(json.dumps(document, indent=1))
     else:
-        _print(Terminal(), found, status)
+        terminal = Terminal()
+        for label, run in (("OLD", before), ("NEW", after)):
+            if any(each.commit for each in run.projects):
+                terminal.prose(f"{label}: {tested(run)}", style="dim")
+        _print(terminal, found, status)
     return status
 
 
@@ -67,6 +74,6 @@ def _print_changes(terminal: Terminal, changes: list[Change]) -> None:
         cells = [change.cell for change in group]
         name = "the whole cell" if not suite else suite if case == WHOLE_SUITE else f"{suite}: {case}"
         line = f"{name}{' in' if suite else ''} {some_of(cells, 8)}{detail and f' - {shortened(detail, 300)}'}"
-        terminal.prose(one_line(line), 2)
+        terminal.prose(one_line(line if any(cells) else f"{case}: {detail}"), 2)
     if len(alike) > _MOST_LINES:
         terminal.line(f"  ... and {len(alike) - _MOST_LINES:,} more; --json lists all")

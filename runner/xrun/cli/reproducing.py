@@ -9,9 +9,11 @@ from xrun.cache import key
 from xrun.errors import Exit, Mistake, XrunError
 from xrun.experiments.backtraces import backtrace
 from xrun.experiments.stored import StoredRun
+from xrun.jobs.revisions import revisions_of
 from xrun.phrases import plural
 from xrun.record.model import WHOLE_SUITE, CaseResult, Results, Status
 from xrun.reports.progress import progress
+from xrun.reports.revisions import described
 from xrun.reports.terminal import Terminal, print_entry
 from xrun.reports.wording import Entry, one_line
 from xrun.repro import gdb
@@ -92,7 +94,9 @@ def _show(
         return
     script = found.script()
     summary = _report_entry(replace(stored.results, folder=None), result)
-    write_bundle(found, script, kept, summary)
+    # The case has run with the sources as they are now, which may not be those of the stored run.
+    (revision,) = revisions_of(script.context.session, [script.context.job.plan], stored.matrix.path)
+    write_bundle(found, script, kept, summary, described(revision))
     setup = script.context.setup
     place = f", with the tools of the image {setup.image}" if setup.image else ""
     place += f"; the run itself started the program on {setup.host}" if setup.host else ""
@@ -104,7 +108,7 @@ def _show(
         terminal.prose("\nNo bundle was written, since the case does not fail.", style="yellow")
     elif bundle:
         script = without_secrets(script, stored.matrix)
-        write_bundle(found, script, bundle, summary)
+        write_bundle(found, script, bundle, summary, described(revision))
         sources = plural(sum(name.startswith("source/") for name in script.files), "source file")
         terminal.prose(f"\nWrote {bundle}: REPORT.md, {SCRIPT} and {sources}. Read them before you send them.")
         _warn_of_secrets(terminal, script)

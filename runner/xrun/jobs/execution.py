@@ -75,7 +75,7 @@ def _attempt(session: Session, job: Job, job_result: JobResult, hooks: Hooks) ->
     if job_result.facts.error:
         raise Unavailable(job_result.facts.error)
     job_result.software.update(session.once(_package_versions, setup, suite_in(job.cell, job.plan.suite).packages))
-    setup = without_qemu_warnings(session, probed, setup)
+    setup = hooks.change_setup(without_qemu_warnings(session, probed, setup))
     debugger = Debugger(session, job, setup) if job.debugger else None
     launcher, suite = debugger.launcher() if debugger else setup.launcher, suite_in(job.cell, job.plan.suite)
     # The context shares the result's lists and mappings, so finished cases are kept if `observe` raises.

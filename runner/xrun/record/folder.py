@@ -12,12 +12,14 @@ from typing import Any
 
 from xrun.cache import digest, write_atomically
 from xrun.errors import Mistake
-from xrun.record.model import FORMAT_VERSION, CaseResult, CellResult, KnownResult, OutputResult, Results
+from xrun.record.model import FORMAT_VERSION, CaseResult, CellResult, KnownResult, OutputResult, Results, Revision
 
 MARKER = ".xrun-run"
 RESULTS = "results.json"
 MATRIX = "matrix.yaml"
-VERDICT_FILES = (RESULTS, "report.html", "junit.xml", "summary.md")
+MEASUREMENT = "coverage.json"
+LCOV = "coverage.info"
+VERDICT_FILES = (RESULTS, "report.html", "junit.xml", "summary.md", MEASUREMENT, LCOV)
 
 # Other fields are left out while they have their default, which keeps a large run small.
 _ALWAYS_WRITTEN: dict[type, set[str]] = {
@@ -25,7 +27,8 @@ _ALWAYS_WRITTEN: dict[type, set[str]] = {
     OutputResult: {"mismatched", "max_abs", "max_rel", "max_ulp", "cosine"},
     KnownResult: {"state"},
     CellResult: {f.name for f in fields(CellResult)} - {"traits", "build_logs"},
-    Results: {f.name for f in fields(Results)} - {"repeat"},
+    Results: {f.name for f in fields(Results)} - {"repeat", "coverage"},
+    Revision: {"commit", "dirty"},
 }
 
 

@@ -10,6 +10,8 @@ from pathlib import Path
 from xrun.errors import Mistake
 from xrun.phrases import some_of
 from xrun.record import folder as run_folder
+from xrun.record.coverage import of_shards, read_measurement
+from xrun.record.gaps import keep_measurement
 from xrun.record.model import CaseResult, CellResult, Results, grouped
 from xrun.record.verdict import conclude
 
@@ -47,6 +49,10 @@ def _check(runs: list[Results]) -> None:
         shared = [name for name in run.compiled if name in other.files]
         if names := [name for name in shared if other.files[name] != run.files.get(name)]:
             raise mismatch(run, other, f"sources ({some_of(names)})")
+    # A shard that stopped early has no coverage, whatever it was asked for.
+    finished = sorted((run for run in runs if not run.stopped), key=lambda run: bool(run.coverage))
+    if finished and bool(finished[0].coverage) != bool(finished[-1].coverage):
+        raise mismatch(finished[0], finished[-1], "use of --coverage")
     count, seen = _shard(runs[0])[1], Counter(_shard(run)[0] for run in runs)
     if repeated := [index for index, times in seen.items() if times > 1]:
         raise Mistake(f"shard {repeated[0]}/{count} is repeated")
@@ -83,6 +89,8 @@ def merged(runs: list[Results], out: Path, *, strict: bool = False) -> Results:
         logs = (name for cell in run.cells for name in cell.build_logs.values())
         sources |= {name: run_folder.kept_file(run.folder or out, name) for name in logs}
     sources[run_folder.MATRIX] = run_folder.kept_file(runs[0].folder or out, run_folder.MATRIX)
+    has_coverage = all(run.coverage for run in runs)
+    measurement = of_shards([read_measurement(run.folder or out) for run in runs]) if has_coverage else None
     run_folder.prepare(out)
     for name, source in sources.items():
         copy = out / source.parent.name / source.name if name != run_folder.MATRIX else out / name
@@ -102,6 +110,8 @@ def merged(runs: list[Results], out: Path, *, strict: bool = False) -> Results:
         ],
         mistakes=list(dict.fromkeys(mistake for run in runs for mistake in run.mistakes)),
         raised=list(dict.fromkeys(warning for run in runs for warning in run.raised)),
+        projects=[same[0] for same in grouped((each for run in runs for each in run.projects), repr).values()],
+        coverage=keep_measurement(measurement, out) if measurement else None,
         files={},
         compiled=[],
         strict=strict or any(run.strict for run in runs),

@@ -240,6 +240,8 @@ class CaseResult:
     raised: list[RaisedWarning] = field(default_factory=list)
     known: str = ""
     """The reason of the `known` entry that excuses this finding."""
+    known_by_name: bool = False
+    """Whether that entry has this case's exact name, as `xrun accept` writes it."""
     printed: str = ""
     """What the case printed, with the middle cut out if it was long."""
     log: str = ""
@@ -387,6 +389,57 @@ class KnownResult:
 
 
 @dataclass(slots=True, kw_only=True)
+class Revision:
+    """A project that the run tested. `commit` is empty if it is not in a git repository."""
+
+    name: str
+    commit: str = ""
+    tags: list[str] = field(default_factory=list)
+    dirty: bool = False
+    """Whether its files differed from that commit."""
+    suites: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True, kw_only=True)
+class Gap:
+    """Some lines that no cell compiled, or that no cell ran. `first` and `last` are both among them."""
+
+    file: str
+    first: int
+    last: int
+    lines: int = 0
+    """How many there are, without blank lines and comments."""
+    condition: str = ""
+    """That of the `#if` around them."""
+    function: str = ""
+    whole_file: bool = False
+    is_specific: bool = False
+    """Whether they are for particular architectures or instruction sets."""
+    targets: list[str] = field(default_factory=list)
+    """Targets that the run lacks, any one of which would get to them."""
+    by_name: bool = False
+    """Whether `is_specific` and `targets` are a guess from names. Otherwise the preprocessor has shown them."""
+    compiled_for: list[str] = field(default_factory=list)
+    without_machine_code: bool = False
+    """The compiler made none for them, as for an inline function or a template that nothing uses."""
+    may_have_run: bool = False
+    """A case that may use them crashed, and so left no counts."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Coverage:
+    """What `--coverage` found. Each list starts with the code that is for particular architectures."""
+
+    never_compiled: list[Gap]
+    never_run: list[Gap]
+    root: str = ""
+    """The folder that the files' names start from."""
+    cells: list[str] = field(default_factory=list)
+    lines_run: int = 0
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True, kw_only=True)
 class Results:
     version: int
     verdict: Verdict
@@ -428,6 +481,8 @@ class Results:
     """In a shard: a digest of each of the suites' files, by its path from the matrix file's folder."""
     compiled: list[str] = field(default_factory=list)
     """The paths in `files` that this shard's builds read."""
+    projects: list[Revision] = field(default_factory=list)
+    coverage: Coverage | None = None
     backend: str = "auto"
     xrun: str = ""
     started: str = ""

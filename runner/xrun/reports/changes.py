@@ -5,9 +5,12 @@ from dataclasses import dataclass, field, replace
 
 from xrun.phrases import plural
 from xrun.record.comparisons import is_comparison
+from xrun.record.coverage import read_measurement
+from xrun.record.folder import MEASUREMENT
 from xrun.record.model import WHOLE_SUITE, CaseResult, OutputResult, Results, Status, Verdict
 from xrun.record.verdict import names_whole_program, why_undecided
 from xrun.reports import wording
+from xrun.reports.lost_coverage import lost_coverage
 from xrun.reports.tables import probes
 from xrun.tolerance import describe
 
@@ -16,6 +19,7 @@ KINDS = {
     "new-error": ("New errors", True),
     "gone": ("Gone", True),
     "worse": ("Findings whose error grew", True),
+    "uncovered": ("No longer covered", True),
     "mended": ("Fixed", False),
     "excused": ("Now excused by a known entry", False),
     "grew": ("Errors that grew, still within tolerance", False),
@@ -31,7 +35,7 @@ _ERRORS = {"max_ulp": "ULP", "max_abs": "abs", "mismatched": "mismatches", "nonf
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """`suite` and `case` are empty where a whole cell came or went."""
+    """`suite` and `case` are empty where a whole cell came or went. For code, `case` is the file and stands alone."""
 
     kind: str
     cell: str
@@ -121,6 +125,7 @@ def compare_runs(old: Results, new: Results) -> Difference:
         found.changes += [Change(kind, *key, text) for kind, text in changes if kind != "added" or key[0] in old_cells]
         found.still_failing += case.needs_attention and not any(kind.startswith("new-") for kind, _ in changes)
     found.changes += _no_longer_compared(before, new)
+    _compare_coverage(old, new, found)
     skipped = {case.key: case for case in new.cases if case.status is Status.SKIPPED}
     jobs, split = {key[:2] for key in after}, _split_tests(new)
     for key, case in before.items():
@@ -131,6 +136,16 @@ def compare_runs(old: Results, new: Results) -> Difference:
             now = f", now skipped: {skipped[key].message}" if key in skipped else ""
             found.changes.append(Change("gone", *key, f"was {case.status}{now}"))
     return found
+
+
+def _compare_coverage(old: Results, new: Results, found: Difference) -> None:
+    folders = [run.folder for run in (old, new) if run.coverage and run.folder and (run.folder / MEASUREMENT).exists()]
+    if len(folders) == 2:
+        lost = lost_coverage(*map(read_measurement, folders))
+        found.changes += [Change("uncovered", "", "", file, detail) for file, detail in lost]
+    elif old.coverage or new.coverage:
+        found.notes.append(f"Coverage is not compared, since that takes the {MEASUREMENT} of two runs with --coverage.")
+    found.notes += [f"NEW: {note}" for note in new.coverage.notes] if new.coverage else []
 
 
 def _no_longer_compared(before: dict[tuple[str, str, str], CaseResult], new: Results) -> Iterator[Change]:

@@ -7,10 +7,12 @@ from pathlib import Path
 from xrun.cache import write_atomically
 from xrun.errors import Mistake, XrunError
 from xrun.record import folder as run_folder
+from xrun.record.coverage import read_measurement
 from xrun.record.locking import exclusive_lock
 from xrun.record.model import Results
 from xrun.reports.html import html_notice, html_report
 from xrun.reports.junit import junit_notice, junit_report
+from xrun.reports.lcov import lcov_report
 from xrun.reports.markdown import markdown_notice, markdown_report
 
 _REPORTS: dict[str, tuple[Callable[[Results], str], Callable[[str], str]]] = {
@@ -26,6 +28,8 @@ def write_reports(results: Results) -> None:
     assert results.folder, "only a run that has a folder can have reports"
     for name, (report, _) in _REPORTS.items():
         write_atomically(results.folder / name, report(results))
+    if results.coverage and (results.folder / run_folder.MEASUREMENT).exists():
+        write_atomically(results.folder / run_folder.LCOV, lcov_report(read_measurement(results.folder)))
 
 
 @contextmanager

@@ -8,8 +8,9 @@ from pathlib import Path, PurePath
 from urllib.parse import quote, urlencode
 
 from xrun.record.model import Results
-from xrun.reports import tables, wording
+from xrun.reports import coverage, tables, wording
 from xrun.reports.payload import payload
+from xrun.reports.revisions import tested
 from xrun.reports.squares import squares
 
 MOST_ENTRIES = 60
@@ -77,6 +78,8 @@ def html_report(results: Results) -> str:
         margins={name: found for name, row in rows.items() if (found := tables.margins(row))},
         paths=wording.code_paths(results),
         probes=tables.probes(results.cells),
+        tested=tested(results),
+        coverage=coverage,
         notes=list(wording.notes(results)),
         entries=entries[:MOST_ENTRIES],
         entries_left=max(0, len(entries) - MOST_ENTRIES),

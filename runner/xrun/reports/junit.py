@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from xrun.record.model import CaseResult, Results, Status, Verdict, grouped
 from xrun.reports import wording
+from xrun.reports.revisions import tested
 from xrun.reports.terminal import entry_text
 from xrun.reports.wording import Entry, visible
 
@@ -64,6 +65,8 @@ def _properties(results: Results, cell_name: str) -> Iterator[str]:
         "compiler": cell.compiler,
         "emulator": cell.emulator,
         "cpu": cell.cpu,
+        "tested": tested(results),
+        "commit": " ".join(each.commit for each in results.projects if each.commit),
         "seed": str(results.seed),
         "partial": " ".join(wording.caveats(results)),
     }

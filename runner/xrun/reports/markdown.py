@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterable, Iterator
 
 from xrun.phrases import plural
-from xrun.record.model import Results, Status
-from xrun.reports import wording
+from xrun.record.model import Coverage, Results, Status
+from xrun.reports import coverage, wording
+from xrun.reports.revisions import tested
 from xrun.reports.squares import Square, squares
 from xrun.reports.terminal import entry_text
 from xrun.reports.wording import one_line, shortened
@@ -52,6 +53,8 @@ def _mark(square: Square) -> str:
 def _blocks(results: Results) -> Iterator[str]:
     """Yield the summary's blocks, the most important first, since the last are dropped if it is too long."""
     yield f"## xrun: {wording.headline(results)}"
+    if results.projects:
+        yield f"Tested: {_code(tested(results), 800)}"
     for caveat in wording.caveats(results):
         opening, options, closing = re.split(r"(?s)\((.*)\)", caveat) if "(" in caveat else (caveat, "", "")
         yield f"> **Partial run.** {opening}{options and f'({_code(options)})'}{closing}"
@@ -72,6 +75,18 @@ def _blocks(results: Results) -> Iterator[str]:
         yield f"And {plural(len(found) - _MOST_ENTRIES, 'more finding')} in `report.html`."
     if results.findings:
         yield "`RUN` is the run folder. Its `report.html` has every case."
+    if results.coverage:
+        yield from _coverage_blocks(results.coverage)
+
+
+def _coverage_blocks(found: Coverage) -> Iterator[str]:
+    yield f"### {coverage.headline(found)}"
+    yield from (f"Note: {_code(note)}" for note in found.notes[:_MOST_LINES])
+    for part in coverage.parts(found):
+        rows = [f"- {_code(row)}" for row in part.rows[:_MOST_LINES]]
+        if len(part.rows) > _MOST_LINES:
+            rows.append(f"- And {len(part.rows) - _MOST_LINES:,} more in `report.html`.")
+        yield "\n".join([f"{part.title}:", "", *rows])
 
 
 def markdown_notice(reason: str) -> str:

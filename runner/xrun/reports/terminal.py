@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import TextIO
 
 from xrun.phrases import plural
-from xrun.record.model import CaseResult, CellResult, OutputResult, Results, Status, grouped
-from xrun.reports import wording
+from xrun.record.model import CaseResult, CellResult, Coverage, OutputResult, Results, Status, grouped
+from xrun.reports import coverage, wording
+from xrun.reports.revisions import tested
 from xrun.reports.squares import Square, squares
 from xrun.reports.wording import Entry, one_line, visible
 
 MOST_ENTRIES = 20
+_MOST_OTHER_GAPS = 5
 _STATUS_WORDS = {
     "identical": "same",
     "close": "close",
@@ -82,6 +84,8 @@ def print_report(terminal: Terminal, results: Results, run: str = "") -> None:
         print_entry(terminal, results, entry, run)
     if len(found) > MOST_ENTRIES:
         terminal.line(f"\n... and {len(found) - MOST_ENTRIES} more, which are in report.html")
+    if results.coverage:
+        _print_coverage(terminal, results.coverage)
     terminal.line()
     for note in wording.notes(results):
         terminal.prose(f"Note: {note}")
@@ -89,6 +93,8 @@ def print_report(terminal: Terminal, results: Results, run: str = "") -> None:
         terminal.prose(wording.sentence(warning), style="yellow")
     for problem in (*results.mistakes[:5], *results.problems):
         terminal.prose(wording.sentence(problem), style="red")
+    if results.projects:
+        terminal.prose(f"Tested: {tested(results)}")
     style = "red" if not results.ok else "yellow" if wording.limits_of_pass(results) else "green"
     terminal.prose(f"{wording.headline(results)}, {results.seconds:.1f} s", style=style)
     if any(case.status is not Status.UNBUILT and not case.explanation for case in results.findings):
@@ -174,6 +180,20 @@ def _print_paths(terminal: Terminal, results: Results) -> None:
         head = ["code paths", *dict.fromkeys(target(cell.name) for cell in results.cells)]
         terminal.line()
         terminal.table([head, *([kernel, *(text or "-" for text in taken)] for kernel, taken in paths.items())])
+
+
+def _print_coverage(terminal: Terminal, found: Coverage) -> None:
+    terminal.line()
+    terminal.prose(coverage.headline(found), style="bold")
+    for part in coverage.parts(found):
+        most = MOST_ENTRIES if part.is_specific else _MOST_OTHER_GAPS
+        terminal.prose(f"{part.title}:", 2, "yellow" if part.is_specific else "")
+        for row in part.rows[:most]:
+            terminal.prose(row, 4)
+        if len(part.rows) > most:
+            terminal.line(f"    ... and {len(part.rows) - most:,} more, which are in report.html")
+    for note in found.notes:
+        terminal.prose(f"Note: {note}", 2)
 
 
 def print_entry(terminal: Terminal, results: Results, entry: Entry, run: str = "") -> None:

@@ -125,7 +125,7 @@ def without_secrets(script: ReproScript, matrix: Matrix) -> ReproScript:
     )
 
 
-def write_bundle(found: Reproduction, script: ReproScript, folder: Path, summary: str) -> None:
+def write_bundle(found: Reproduction, script: ReproScript, folder: Path, summary: str, tested: str) -> None:
     context, result, cell = script.context, found.result, found.cell
     cells: list[CellResult] = [found.rerun.facts, *([found.reference.facts] if found.reference else [])]
     compilers = compilers_for(cell.target, host_arch())
@@ -147,6 +147,7 @@ def write_bundle(found: Reproduction, script: ReproScript, folder: Path, summary
         "exact": not any(each.tolerance or each.unwritten for each in result.outputs),
         "patterns": result.check == "unmatched",
         "summary": summary,
+        "tested": tested,
         "inputs": context.job.plan.describe_inputs(result.case),
         "cells": cells,
         "environment": {

@@ -139,10 +139,12 @@ class Job:
 
 @dataclass(frozen=True, kw_only=True)
 class Hooks:
-    """Callbacks for watching a job. They work only for a job that runs in this process."""
+    """Callbacks for watching or changing a job. They work only for a job that runs in this process."""
 
     before_command: Callable[[Command], None] = lambda _: None
     after_case: Callable[[CaseResult], None] = lambda _: None
+    change_setup: Callable[[CellSetup], CellSetup] = lambda setup: setup
+    """Is called after the probe, and returns the setup that the suite is built and run with."""
 
 
 @dataclass

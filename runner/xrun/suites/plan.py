@@ -53,6 +53,11 @@ class Plan(ABC, Generic[S]):
         """Read what the suite needs from this machine. A fault in that raises `Mistake`. `suite` is an `S`."""
         return cls(name=name, suite=suite, tree=tree_around(suite.source or matrix_folder, suite.files))
 
+    @property
+    def project_folder(self) -> Path:
+        """The folder of the code under test. Reports name the commit of the repository that holds it."""
+        return self.tree.root / self.tree.base
+
     # Running
 
     @abstractmethod

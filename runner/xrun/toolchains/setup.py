@@ -51,6 +51,8 @@ class CellSetup:
     """What the backend knows about the runner that the probe does not, for `CellResult.traits`."""
     online: Callable[[], Machine] | None = None
     """If the builder has no network, this returns a similar machine that has one and shares the builder's store."""
+    original: "CellSetup | None" = None
+    """In a coverage build, the setup with the plain compiler, for xrun's own tools."""
 
     @property
     def lost(self) -> str:

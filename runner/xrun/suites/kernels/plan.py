@@ -90,6 +90,10 @@ class KernelPlan(ArrayPlan[KernelSuite]):
             project_languages=languages_of(session, tree) if suite.cmake else (),
         )
 
+    @property
+    def project_folder(self) -> Path:
+        return self.suite.cmake or super().project_folder
+
     def is_shader(self, case: str) -> bool:
         return case in self.records and self.records[case].kernel in self.shaders
 

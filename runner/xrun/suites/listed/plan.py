@@ -60,6 +60,10 @@ class ListedPlan(ProjectPlan[L]):
         tree = tree_around(base, suite.files, [] if suite.folder.is_relative_to(base) else [suite.folder])
         return cls(**cls.common_fields(session, name, suite, tree), project=tree.relative(suite.folder))
 
+    @property
+    def project_folder(self) -> Path:
+        return self.suite.folder
+
     @abstractmethod
     def programs(self) -> tuple[str, ...]:
         """The build tools that the project needs."""

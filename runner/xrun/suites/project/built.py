@@ -131,7 +131,11 @@ def ready_to_test(context: JobContext[P], workspace: BuildWorkspace) -> Iterator
     context.note_programs(setup.builder, ours, workspace.root)
     root = workspace.root if runner is setup.builder else runner.work / context.session.unique("w")
     has_other_word_size = bool({"-m32", "-mx32", "-m31"}.intersection(workspace.flags.link))
-    watcher = None if context.launcher.prefix or has_other_word_size else watcher_for(context.session, setup)
+    watcher = (
+        None
+        if context.launcher.prefix or has_other_word_size
+        else watcher_for(context.session, setup.original or setup)
+    )
     scratch = runner.work / context.session.unique("cases")
     programs = [path for path, kind in binaries.items() if kind.is_target_program and context.job.plan.has_sub_tests]
     frameworks = frameworks_of(setup.builder, workspace.root, programs)

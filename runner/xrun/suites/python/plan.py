@@ -154,6 +154,11 @@ class PytestPlan(Plan[PytestSuite]):
         return self.suite.compare in ("arrays", "stdout")
 
     @property
+    def project_folder(self) -> Path:
+        install = self.suite.install
+        return install if install and install.is_dir() else super().project_folder
+
+    @property
     def why_not_rebuilt(self) -> str:
         return "" if self.layout.project else _READY_BUILT
 

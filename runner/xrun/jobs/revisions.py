@@ -1,0 +1,54 @@
+"""Finds out which projects a run tests, and at which commits."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path, PurePosixPath
+
+from xrun.build.tree import files_of
+from xrun.cache import shipped
+from xrun.machines.base import Command
+from xrun.record.model import Revision, grouped
+from xrun.session import Session
+from xrun.suites.plan import Plan
+
+# The options keep git from writing into the repository, and from starting a program that watches it.
+_GIT = ("git", "--no-optional-locks", "-c", "safe.directory=*", "-c", "core.fsmonitor=")
+
+
+def revisions_of(session: Session, plans: Collection[Plan], matrix: Path) -> list[Revision]:
+    """Return one entry for each repository that holds a suite, and for each suite's folder that is in none."""
+    tops = {folder: _repository_of(session, folder) for folder in {plan.project_folder for plan in plans}}
+    revisions = []
+    for folder, own in grouped(plans, lambda plan: tops[plan.project_folder] or plan.project_folder).items():
+        name = "the bundled kernels" if folder == shipped("kernels") else folder.name
+        revision = Revision(name=name, suites=[plan.name for plan in own])
+        if folder in tops.values() and (commit := _git(session, folder, "rev-parse", "--verify", "HEAD")):
+            revision.commit = commit.strip()
+            revision.tags = (_git(session, folder, "tag", "--points-at", "HEAD") or "").split()
+            revision.dirty = _has_changes(session, folder, own, matrix)
+        revisions.append(revision)
+    return revisions
+
+
+def _git(session: Session, folder: Path, *arguments: str) -> str | None:
+    done = session.local.run(Command([*_GIT, *arguments], PurePosixPath(folder), timeout=120, slots=0), limit=1 << 26)
+    return os.fsdecode(done.stdout.data) if done.ending.ok else None
+
+
+def _repository_of(session: Session, folder: Path) -> Path | None:
+    """A folder of which git tracks nothing, such as an unpacked archive, is no part of the repository around it."""
+    top = _git(session, folder, "rev-parse", "--show-toplevel")
+    return Path(top.removesuffix("\n")) if top and _git(session, folder, "ls-files") else None
+
+
+def _has_changes(session: Session, top: Path, plans: list[Plan], matrix: Path) -> bool:
+    """A file that git does not track counts only if a suite takes it, and is not the matrix file."""
+    status = _git(session, top, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    if status is None:
+        return True
+    entries = [entry for entry in status.split("\0") if entry]
+    if any(not entry.startswith("??") for entry in entries):
+        return True
+    untracked = {top / entry[3:] for entry in entries} - {matrix}
+    taken = (plan.tree.root.resolve() / name for plan in plans for name in files_of(session, plan.tree))
+    return bool(untracked) and not untracked.isdisjoint(taken)
