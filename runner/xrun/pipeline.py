@@ -226,7 +226,9 @@ def _run(
         xrun=__version__,
         folder=folder,
     )
-    if coverage and not session.stop.is_set():
+    if coverage and session.stop.is_set():
+        results.notes.append("coverage was not measured, since the run stopped early")
+    elif coverage:
         _add_coverage(session, results, list(plans.values()), planned.jobs, folder)
     return results
 

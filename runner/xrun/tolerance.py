@@ -57,11 +57,8 @@ class Tolerance:
 
 def describe(stated: dict[str, Any]) -> str:
     """A tolerance from `to_json`, in words."""
-    parts = [
-        f"{key}={stated[key]:.{15 if key == 'cosine' else 6}g}"
-        for key in ("ulp", "atol", "rtol", "cosine")
-        if key in stated
-    ]
+    digits = {"ulp": 6, "atol": 6, "rtol": 6, "cosine": 15}  # with fewer, a cosine of 0.9999999 would read as 1
+    parts = [f"{key}={stated[key]:.{most}g}" for key, most in digits.items() if key in stated]
     if stated.get("atol_per_element"):
         parts = [part.replace("atol=", "atol up to ") for part in parts]
     return ", ".join([*parts, "nan_bits"] if stated.get("nan_bits") else parts) or "none"

@@ -59,3 +59,7 @@ def test_each_suite_has_the_repository_of_its_own_folder(project):
     inner = commit_all(project.folder / "clone")
     project.matrix(["x86_64"], a={"cmake": "clone"}, b={"cmake": "unpacked"}, c=command_suite())
     assert revisions(project) == [("clone", inner, False), ("unpacked", "", False), (project.folder.name, outer, True)]
+
+
+def test_the_bundled_kernels_do_not_stand_for_xruns_own_checkout(project):
+    assert revisions(project.matrix(["x86_64"])) == [("the bundled kernels", "", False)]

@@ -18,6 +18,9 @@ _GIT = ("git", "--no-optional-locks", "-c", "safe.directory=*", "-c", "core.fsmo
 def revisions_of(session: Session, plans: Collection[Plan], matrix: Path) -> list[Revision]:
     """Return one entry for each repository that holds a suite, and for each suite's folder that is in none."""
     tops = {folder: _repository_of(session, folder) for folder in {plan.project_folder for plan in plans}}
+    # If xrun runs from a checkout, that is not the project of a matrix elsewhere.
+    if (own_checkout := tops.get(shipped("kernels"))) and not matrix.is_relative_to(own_checkout):
+        tops[shipped("kernels")] = None
     revisions = []
     for folder, own in grouped(plans, lambda plan: tops[plan.project_folder] or plan.project_folder).items():
         name = "the bundled kernels" if folder == shipped("kernels") else folder.name
