@@ -217,3 +217,47 @@ def test_genhtml_reads_the_lcov_file(project, tmp_path):
     done = subprocess.run(["genhtml", "-o", tmp_path / "html", info], capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stderr) == (0, "")
     assert (tmp_path / "html" / "index.html").exists()
+
+
+def test_code_that_gcov_says_nothing_of(project):
+    source = """
+        #define NAME plain
+        #include "copies.def"
+        #undef NAME
+        #define NAME with_avx2
+        #include "copies.def"
+        template <class T> struct Box {
+            T value;
+            Box(T x) : value{x} {
+                value += 1;
+            }
+        };
+        int main(int count, char **) {
+            int unset;
+            if (sizeof(long) == 4)
+                count = 4;
+            if (sizeof(long) == 8)
+                return plain(count);
+            return 9;
+        }
+    """
+    project.write({"main.cpp": source, "copies.def": "static int NAME(int n) { return n - 1; }\n", "a.cu": ""})
+    project.write({"arguments": "main.cpp -o 'the program'\n"})
+    suite = {"build": "$CXX $CXXFLAGS @arguments", "run": "'./the program'", "compare": "status"}
+    run = project.matrix(["x86_64"], a=suite).run("--coverage", "--strict")
+    assert (run.code, run.results["coverage"]["never_compiled"]) == (0, []), run
+    in_main = [line for line in shown(run, "never_run", project.folder) if "NAME" not in line]
+    assert in_main == ["count = 4;", "return 9;", "value += 1;"]
+    assert (
+        "copies.def, 1 line in with_avx2: compiled for x86_64 (line 1; they ran only in another function" in run.stdout
+    )
+    assert "are not measured: a.cu" in run.stdout
+
+
+def test_a_build_that_needs_its_dependency_file_and_the_optimiser(project):
+    source = "inline int less(int n) { return n - 1; }\nint main(int count, char **words) { return less(count); }\n"
+    build = "$CC $CFLAGS -MD -c main.c && test -f main.d && $CC main.o -o program"
+    project.write({"main.c": source}).matrix(["x86_64"], "release", a=command_suite(build=build, compare="status"))
+    run = project.run("--coverage", "--strict")
+    assert run.code == 0 and run.results["coverage"]["lines_run"], run
+    assert "a does not build with -O0 in x86_64/release, so its optimised build was counted" in run.stdout

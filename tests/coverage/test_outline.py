@@ -10,6 +10,7 @@ from support import need
 from xrun.arch import ARCHS
 from xrun.coverage.outline import outline_of
 from xrun.coverage.reach import Advisor
+from xrun.coverage.statements import executable_spans
 from xrun.coverage.targets import known_targets, most_like
 
 SOURCE = r"""/* #if in a comment
@@ -54,14 +55,14 @@ def test_branches_and_blocks(data):
         (17, 18, "#else of D > 1"),
     ]
     assert outline.code == {3, 4, 5, 10, 17, 18, *range(20, 29)}
-    assert outline.blocks(set()) == [(22, 28), (23, 25)]
+    assert executable_spans(outline.plain_text(set()), ()) == [(22, 28), (23, 25), (24, 24), (27, 27)]
 
 
 @pytest.mark.parametrize("text", ["", "#endif\n#else\n}", "#if 1\n{ /* open", '#if\n"\n\\'])
 def test_a_broken_file_has_an_outline(text):
     outline = outline_of("a.c", text.encode())
     assert len(outline.fingerprints()) == text.count("\n") + 1
-    assert outline.blocks(set()) == []
+    assert executable_spans(outline.plain_text(set()), ()) == []
 
 
 @pytest.mark.parametrize(
@@ -95,3 +96,8 @@ def test_the_macros_of_a_target_are_those_of_its_compiler(target):
     expected = {name: value for name, value in real.items() if name in listed} | {"__GNUC__": "12"}
     assert target.macros == expected
     assert most_like(target.arch, real) == target
+
+
+def test_no_target_is_suggested_for_the_code_of_another_compiler():
+    assert Advisor({}, []).reach(None, "ARCH_ARM32", "ARCH_ARM32 __GNUC__").targets == ["armv7"]
+    assert Advisor({}, []).reach(None, "ARCH_ARM32", "ARCH_ARM32 _MSC_VER").targets == []

@@ -63,3 +63,12 @@ def test_each_suite_has_the_repository_of_its_own_folder(project):
 
 def test_the_bundled_kernels_do_not_stand_for_xruns_own_checkout(project):
     assert revisions(project.matrix(["x86_64"])) == [("the bundled kernels", "", False)]
+
+
+def test_changes_that_the_status_of_git_does_not_show(project):
+    commit_all(project.write({"main.c": MAIN, ".gitignore": "*.h\n"}).folder)
+    git(project.folder, "update-index", "--assume-unchanged", "main.c")
+    project.write({"config.h": ""})
+    assert not revisions(project.matrix(["x86_64"], a=command_suite()))[0][2]
+    assert revisions(project.matrix(["x86_64"], a=command_suite(files=["*.c", "*.h"])))[0][2]
+    assert revisions(project.write({"main.c": f"{MAIN}\n"}).matrix(["x86_64"], a=command_suite()))[0][2]

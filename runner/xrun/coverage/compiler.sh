@@ -1,5 +1,5 @@
 # Stands in front of the compiler in a coverage build. The arguments are the number of words in the compiler's command,
-# that command, and the build's arguments. measuring.py puts the variables $folder and $is_gcc before this text.
+# that command, and the build's arguments. measuring.py puts the variables $folder, $is_gcc and $level before this text.
 #
 # Each call that compiles gets a folder in $folder/units, which observations.py reads. It holds
 #   lines      what lines.awk makes of the preprocessor's output, under the cell's real flags
@@ -10,6 +10,16 @@ words=$1
 shift
 only_compile() { exec "$@"; }
 case $PWD in */CMakeScratch/* | */CMakeTmp* | */CompilerId* | */meson-private*) only_compile "$@" ;; esac
+
+# Put the arguments from response files in their places.
+for word; do
+    shift
+    if [ "${word#@}" != "$word" ] && [ -f "${word#@}" ]; then
+        eval "set -- \"\$@\" $(xargs printf '%s\n' <"${word#@}" | sed "/^\$/d; s/'/'\\\\''/g; s/.*/'&'/" | tr '\n' ' ')"
+    else
+        set -- "$@" "$word"
+    fi
+done
 
 sources= has_input= libraries= position=0
 for word; do
@@ -62,9 +72,11 @@ if [ -z "$is_gcc" ]; then
     "$@" && exit
 else
     set -- "$@" --coverage -fprofile-update=prefer-atomic -fno-lto -w -dumpdir "$unit/" $libraries
-    # An optimiser folds lines away, so they would be missing from gcov's report. A few files need it to compile.
-    "$@" -O0 2>/dev/null || "$@" && exit
+    # An optimiser folds lines away, so $level turns it off. A few files need it to compile.
+    if "$@" $level 2>/dev/null || "$@"; then
+        # With -MD and no -o, -dumpdir also takes the list of dependencies, which the build expects here.
+        exec find "$unit" -name '*.d' -exec mv {} . \;
+    fi
 fi
-status=$?
 rm -rf "$unit"
-exit $status
+exit 1

@@ -11,10 +11,12 @@ from pathlib import Path
 from xrun.cache import shipped
 from xrun.coverage.measuring import MeasuredJob, measured
 from xrun.coverage.observations import Unit
-from xrun.coverage.project import ASSEMBLY_SUFFIXES, ProjectFile, project_files
+from xrun.coverage.project import ASSEMBLY_SUFFIXES, ProjectFile, project_files, unmeasured_sources
 from xrun.coverage.reach import Advisor, reached_places
+from xrun.coverage.statements import executable_spans
 from xrun.coverage.targets import most_like
 from xrun.errors import Unavailable
+from xrun.languages import FORTRAN
 from xrun.phrases import some_of
 from xrun.record.coverage import Function, Measurement, SourceFile
 from xrun.record.gaps import uncompiled_lines
@@ -48,9 +50,12 @@ def measure(
     root, files = project_files(session, plans)
     results = session.map(partial(measured, session, files), jobs, session.jobs + 2)
     advisor = _advisor(session, files, results)
-    joined = {name: _joined(file, results, advisor) for name, file in files.items()}
+    macros = {name for file in files.values() for name in file.outline.named_by("define")}
+    joined = {name: _joined(file, results, advisor, macros) for name, file in files.items()}
     cells = list(dict.fromkeys(each.job.cell.name for each in results if each.seen.live))
     notes += _notes(files, joined, results)
+    if others := unmeasured_sources(session, plans):
+        notes.append(f"templates of source files, and code in other languages, are not measured: {some_of(others, 3)}")
     raised = [
         RaisedWarning(
             kind=WarningKind.COVERAGE_INCOMPLETE,
@@ -75,7 +80,7 @@ def _advisor(session: Session, files: Mapping[str, ProjectFile], results: list[M
     return Advisor({}, present)
 
 
-def _joined(file: ProjectFile, results: list[MeasuredJob], advisor: Advisor) -> SourceFile:
+def _joined(file: ProjectFile, results: list[MeasuredJob], advisor: Advisor, macros: set[str]) -> SourceFile:
     name, outline = file.name, file.outline
     readers = [each for each in results if name in each.seen.live]
     includes = [each for each in outline.directives if each.name == "include"]
@@ -89,8 +94,9 @@ def _joined(file: ProjectFile, results: list[MeasuredJob], advisor: Advisor) -> 
     for index, (branch, own) in enumerate(zip(outline.branches, outline.own_lines, strict=True)):
         # The preprocessor's output says nothing of a branch without code of its own, so those inside it stand for it.
         if own:
-            asked_for = "" if branch.condition.startswith("#else") else re.sub(r"!\s*(\w+|\(.*)", "", branch.condition)
-            reach = advisor.reach((name, index), " ".join([asked_for, *(e.text for e in includes if e.line in own)]))
+            asked_for, *outer = map(_asked_for, outline.conditions_of(index))
+            names = " ".join([asked_for, *(each.text for each in includes if each.line in own)])
+            reach = advisor.reach((name, index), names, " ".join([asked_for, *outer]))
             is_live = not live.isdisjoint(range(branch.first, branch.last + 1))
             joined.branches.append(replace(branch, compiled=is_live, reach=reach))
     counts, calls = Counter[int](), Counter[tuple[int, int, str]]()
@@ -105,9 +111,14 @@ def _joined(file: ProjectFile, results: list[MeasuredJob], advisor: Advisor) -> 
         Function(name=function, first=first, last=last, calls=count, reach=advisor.reach(None, function))
         for (first, last, function), count in sorted(calls.items())
     ]
-    if readers and not name.endswith(ASSEMBLY_SUFFIXES):
-        joined.blocks = outline.blocks(uncompiled_lines(joined))
+    if readers and not name.endswith(ASSEMBLY_SUFFIXES + FORTRAN.suffixes):
+        joined.executable = executable_spans(outline.plain_text(uncompiled_lines(joined)), macros)
     return joined
+
+
+def _asked_for(condition: str) -> str:
+    """A condition without its negated parts."""
+    return "" if condition.startswith("#else") else re.sub(r"!\s*(\w+|\(.*)", "", condition)
 
 
 def _notes(
@@ -125,6 +136,8 @@ def _notes(
         yield f"a process that ends through _exit leaves no counts, and {some_of(names, 3)} may call that"
     if names := [file.name for file in compiled if file.name.endswith(ASSEMBLY_SUFFIXES)]:
         yield f"it is not known whether assembly code ran: {some_of(names, 3)}"
+    if names := [file.name for file in compiled if file.name.endswith(FORTRAN.suffixes)]:
+        yield f"Fortran code that the compiler drops as unused is in neither list: {some_of(names, 3)}"
     if names := [file.name for file in compiled if file.outline.renumbers]:
         yield f"the lines of files with #line are not measured: {some_of(names, 3)}"
     changed = {name for each in results for name in each.seen.changed if not joined[name].compiled}

@@ -39,6 +39,7 @@ class MeasuredJob:
     """The cases that ended without writing their counts."""
     problem: str = ""
     """Why some or all of the job could not be measured."""
+    is_unbuilt: bool = False
     note: str = ""
 
 
@@ -50,16 +51,29 @@ def measured(session: Session, files: Mapping[str, ProjectFile], job: Job) -> Me
     with_gcc = _measured(session, files, replace(job, cell=job.cell.with_target(compiler=("gcc",), cxx=())))
     own.seen.counts, own.seen.calls, own.uncounted = with_gcc.seen.counts, with_gcc.seen.calls, with_gcc.uncounted
     own.note = f"the lines that ran on {job.cell.target_name} were counted in a build with GCC"
+    own.note += with_gcc.note and f". {with_gcc.note}"
     own.problem = with_gcc.problem and f"with GCC, which counts in place of Clang, {with_gcc.problem}"
     return own
 
 
 def _measured(session: Session, files: Mapping[str, ProjectFile], job: Job) -> MeasuredJob:
+    """Some projects link only when they are optimised, as with a C99 `inline` function that is defined nowhere else."""
+    plain = _measured_at("-O0", session, files, job)
+    if not plain.is_unbuilt or (optimised := _measured_at("", session, files, job)).is_unbuilt:
+        return plain
+    optimised.note = (
+        f"{job.plan.name} does not build with -O0 in {job.cell.name}, so its optimised build was counted. "
+        "Lines that the optimiser has folded away may be listed as unused"
+    )
+    return optimised
+
+
+def _measured_at(level: str, session: Session, files: Mapping[str, ProjectFile], job: Job) -> MeasuredJob:
     result = MeasuredJob(job=job)
     try:
         setup = result.setup = setup_for(session, job.cell, job.plan.needs(job.cell))
         _check_compiler(setup)
-        with _own_folder(session, job, setup) as folder:
+        with _own_folder(session, job, setup, level) as folder:
             counts = setup.runner.work / session.unique("counts")
             job_result = _run(session, job, folder, counts)
             result.seen, complaint = _collect(session, setup, files, folder / "units", counts)
@@ -71,6 +85,7 @@ def _measured(session: Session, files: Mapping[str, ProjectFile], job: Job) -> M
     observations = job_result.observations.values()
     result.uncounted = [each.result.case for each in observations if _lost_its_counts(job, each)]
     stopped = [each.result for each in observations if each.result.status in (Status.UNBUILT, Status.ERROR)]
+    result.is_unbuilt = any(each.status is Status.UNBUILT for each in stopped)
     ended_well = sum(each.result.status is not Status.SKIPPED for each in observations) - len(result.uncounted)
     if stopped:
         subject = "the suite" if stopped[0].case == WHOLE_SUITE else stopped[0].case
@@ -99,7 +114,7 @@ def _lost_its_counts(job: Job, observation: Observation) -> bool:
 
 
 @contextmanager
-def _own_folder(session: Session, job: Job, setup: CellSetup) -> Iterator[PurePosixPath]:
+def _own_folder(session: Session, job: Job, setup: CellSetup, level: str) -> Iterator[PurePosixPath]:
     """Yield a folder on the builder with the script that stands in front of the compiler.
 
     Its path is the same in every run, so that coverage builds do not pile up in the cache. The script is different
@@ -107,7 +122,7 @@ def _own_folder(session: Session, job: Job, setup: CellSetup) -> Iterator[PurePo
     """
     machine = setup.builder
     folder = machine.store / f"coverage-{key(job.plan.tree, job.name, setup.toolchain.identity)[:16]}"
-    settings = {"folder": folder, "is_gcc": "yes" if setup.toolchain.is_gcc else ""}
+    settings = {"folder": folder, "level": level, "is_gcc": "yes" if setup.toolchain.is_gcc else ""}
     lines = [f"# for the run {session.id}", *(f"{name}={shlex.quote(str(value))}" for name, value in settings.items())]
     script = (_HERE / "compiler.sh").read_text().replace("@SOURCES@", " | ".join(f"*{s}" for s in COMPILED_SUFFIXES))
     with session.locked(not machine.is_local, folder):

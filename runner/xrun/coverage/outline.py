@@ -1,15 +1,16 @@
-"""Finds the structure of a source file: its lines of code, its `#if` branches and its blocks of statements."""
+"""Finds the structure of a source file: its lines of code, its directives and its `#if` branches."""
 
 import re
 import zlib
 from dataclasses import dataclass, field
 
 from xrun.languages import FORTRAN, language_of
-from xrun.record.coverage import Branch, Span
+from xrun.record.coverage import Branch
 
 _LITERAL = r"""R"(?P<mark>[^()\s\\]{0,16})\(.*?\)(?P=mark)"|"(?:\\.|[^"\\\n])*"|'(?:\\[^'\n]*|\\'|[^'\\\n]{1,4})'"""
 _COMMENT_OR_LITERAL = re.compile(rf"(?s)(?P<comment>/\*.*?\*/|//(?:\\\n|[^\n])*)|{_LITERAL}")
 _FORTRAN_COMMENT = re.compile(r"(?m)^[ \t]*!.*")
+_FIXED_FORM_COMMENT = re.compile(r"(?m)^[cC*].*")
 _JOINED = "\0"
 """Stands before a newline that does not end a directive, because it is inside a comment or a string."""
 _DIRECTIVE = re.compile(r"(?s)\s*#\s*(\w*)(.*)")
@@ -17,9 +18,6 @@ OPENING = ("if", "ifdef", "ifndef")
 ALTERNATIVES = ("elif", "elifdef", "elifndef", "else")
 _NOT_CODE = ("", "pragma", "error", "warning", "ident")
 """Directives of which the preprocessor's output may show nothing."""
-_BRACE = re.compile(r"[{};]")
-_STARTS_STATEMENTS = re.compile(r"(\)(\s*(const|noexcept|override|final|mutable))*(\s*->[^()]*)?|\belse)\s*$")
-_DECLARES_TYPE = re.compile(r"\b(struct|union|enum|class|namespace)\b[^(]*(__attribute__|alignas|decltype)\s*\(")
 
 
 @dataclass
@@ -42,6 +40,8 @@ class Outline:
     directives: list[Directive] = field(default_factory=list)
     branches: list[Branch] = field(default_factory=list)
     """In the order in which they open. Those without code are included, so that `Directive.branch` stays valid."""
+    parents: list[int | None] = field(default_factory=list)
+    """For each branch, the index of the one around it."""
     own_lines: list[set[int]] = field(default_factory=list)
     """For each branch, its lines of code that are not in a branch inside it."""
 
@@ -50,6 +50,10 @@ class Outline:
         """Whether it has `#line`, after which the tools report other files and lines."""
         return any(each.name == "line" or each.name.isdigit() for each in self.directives)
 
+    def conditions_of(self, index: int | None) -> list[str]:
+        """The condition of a branch, and then those of the branches around it."""
+        return [] if index is None else [self.branches[index].condition, *self.conditions_of(self.parents[index])]
+
     def fingerprints(self) -> list[int]:
         """A checksum of each line, which is 0 only for those that are not code. With these, `diff` follows an edit."""
         return [
@@ -57,30 +61,22 @@ class Outline:
             for number, text in enumerate(self.lines, 1)
         ]
 
-    def blocks(self, left_out: set[int]) -> list[Span]:
-        """The bodies of functions and statements, from `{` to `}`, when the lines `left_out` are not there."""
+    def plain_text(self, left_out: set[int]) -> str:
+        """The text without comments, literals and directives, and without the lines `left_out`."""
         kept = (text if at in self.statements and at not in left_out else "" for at, text in enumerate(self.lines, 1))
-        text = _COMMENT_OR_LITERAL.sub(lambda found: "\n" * found[0].count("\n"), "\n".join(kept))
-        blocks, opened, line, start, semicolons = list[Span](), list[tuple[int, bool, int]](), 1, 0, 0
-        for found in _BRACE.finditer(text):
-            before, start = text[start : found.start()], found.end()
-            line += before.count("\n")
-            if found[0] == ";":
-                semicolons += 1
-            elif found[0] == "{":
-                is_body = bool(_STARTS_STATEMENTS.search(before[-200:])) and not _DECLARES_TYPE.search(before)
-                opened.append((line, is_body, semicolons))
-            elif opened:
-                first, is_body, earlier = opened.pop()
-                if is_body and semicolons > earlier:
-                    blocks.append((first, line))
-        return sorted(blocks)
+        return _COMMENT_OR_LITERAL.sub(lambda found: "0" + "\n" * found[0].count("\n"), "\n".join(kept))
+
+    def named_by(self, directive: str) -> list[str]:
+        """The macros that it defines, for `define`, or the files that it includes, for `include`."""
+        pattern = re.compile(r"\w+" if directive == "define" else r'(?<=["<])[^">]+')
+        return [found[0] for each in self.directives if each.name == directive and (found := pattern.search(each.text))]
 
 
 def outline_of(name: str, data: bytes) -> Outline:
     text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
     if language_of(name) == FORTRAN:
         text = _FORTRAN_COMMENT.sub("", text)
+        text = text if name[-1].isdigit() else _FIXED_FORM_COMMENT.sub("", text)
     else:
         text = _COMMENT_OR_LITERAL.sub(_without_comment, text)
     outline = Outline([line.removesuffix(_JOINED) for line in text.removesuffix("\n").split("\n")])
@@ -127,6 +123,7 @@ def _follow_conditional(outline: Outline, directive: Directive, open_branches: l
         condition = re.sub(r"\bdefined\s*(?:\(\s*(\w+)\s*\)|(\w+))", r"\1\2", " ".join(directive.text.split()))
         condition = re.sub(r"^\(([^()]*)\)$", r"\1", condition)
     directive.branch = len(outline.branches)
+    outline.parents.append(open_branches[-1] if open_branches else None)
     open_branches.append(directive.branch)
     outline.branches.append(Branch(first=0, last=0, condition=condition))
     outline.own_lines.append(set())

@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from posixpath import basename
 
 from xrun.build.tree import snapshot
 from xrun.coverage.outline import Outline, outline_of
@@ -16,6 +18,7 @@ from xrun.suites.plan import Plan
 ASSEMBLY_SUFFIXES = (".S", ".s")
 COMPILED_SUFFIXES = (*SOURCE_SUFFIXES, *ASSEMBLY_SUFFIXES)
 _INCLUDED_SUFFIXES = (*HEADER_SUFFIXES, ".inc", ".inl", ".ipp", ".tpp", ".tcc")
+_OTHER_SOURCE = re.compile(r"\.(([ch](pp|xx)?|cc)\.(in|src|cmake)|cu|cuh|hip|asm|ispc|pyx|rs)$")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -36,10 +39,19 @@ class ProjectFile:
 
 def project_files(session: Session, plans: Collection[Plan]) -> tuple[Path, dict[str, ProjectFile]]:
     """Return the folder that holds the trees of all these suites, and their source files by their paths from it."""
-    root, files = Path(os.path.commonpath([plan.tree.root for plan in plans])), {}
+    root, everything = Path(os.path.commonpath([plan.tree.root for plan in plans])), {}
     for tree in dict.fromkeys(plan.tree for plan in plans):
         for path, copy in snapshot(session, tree).items():
-            if isinstance(copy, Path) and path.endswith((*COMPILED_SUFFIXES, *_INCLUDED_SUFFIXES)) and copy.is_file():
+            if isinstance(copy, Path) and copy.is_file():
                 name = str((tree.root / path).relative_to(root))
-                files[name] = ProjectFile(name=name, in_tree=path, copy=copy)
-    return root, dict(sorted(files.items()))
+                everything[name] = ProjectFile(name=name, in_tree=path, copy=copy)
+    sources = {name: file for name, file in everything.items() if name.endswith(COMPILED_SUFFIXES + _INCLUDED_SUFFIXES)}
+    # A file of any name is code if a source includes it.
+    included = {basename(path) for file in sources.values() for path in file.outline.named_by("include")}
+    others = {name: file for name, file in everything.items() if basename(name) in included}
+    return root, dict(sorted((sources | others).items()))
+
+
+def unmeasured_sources(session: Session, plans: Collection[Plan]) -> list[str]:
+    """The files that hold code, and that the cell's compiler does not get as they are."""
+    return sorted({name for plan in plans for name in snapshot(session, plan.tree) if _OTHER_SOURCE.search(name)})

@@ -29,6 +29,9 @@ Place = tuple[str, int | None]
 
 _KEPT = (*OPENING, *ALTERNATIVES, "endif", "define", "undef")
 _MARK = re.compile(r"@ (\d+) (\d*)")
+_RESERVED_NAME = re.compile(r"(?<![\w/.])_\w+")
+_ASKS_FOR_TOOLS = re.compile(r"\b(__has_include|__GNUC_PREREQ|__GLIBC_PREREQ)\s*\([^()]*\)")
+"""Matches the questions that any target's own compiler and headers are taken to answer with yes."""
 _END_OF_BUILT = "xrun_end_of_built_units"
 _MOST_UNITS_FOR_A_FILE = 4
 
@@ -39,8 +42,11 @@ class Advisor:
     present: Collection[KnownTarget]
     """The targets that stand for the run's cells."""
 
-    def reach(self, place: Place | None, names: str) -> Reach:
-        """Say which targets get to a place. Where the preprocessor shows no difference, the words in `names` decide."""
+    def reach(self, place: Place | None, names: str, conditions: str = "") -> Reach:
+        """Say which targets get to a place.
+
+        Where the preprocessor shows no difference, the words in `names` decide. `conditions` are those around it.
+        """
         reached_by = self.reached_by.get(place, set()) if place else set()
         reaching = [target for target in known_targets() if target in reached_by]
         if reaching and reached_by.isdisjoint(self.present):
@@ -52,9 +58,15 @@ class Advisor:
             return Reach(is_specific=True)
         if not suggested_by(names):
             return Reach()
-        # The preprocessor has had its say on the compilers' own macros, so these suggest nothing more.
-        named = suggested_by(re.sub(r"(?<![\w/.])_\w+", "", names))
-        if not named or any(named.macros.items() <= target.macros.items() for target in self.present):
+        # The preprocessor has had its say on the compilers' own macros, so these suggest nothing more. And no target
+        # helps with code for another compiler or system, as under _MSC_VER.
+        named = suggested_by(_RESERVED_NAME.sub("", names))
+        foreign = set(_RESERVED_NAME.findall(conditions)).difference(*(each.macros for each in known_targets()))
+        if (
+            not named
+            or (foreign and not reaching)
+            or any(named.macros.items() <= target.macros.items() for target in self.present)
+        ):
             return Reach(is_specific=True, by_name=True)
         return Reach(targets=[named.name], is_specific=True, by_name=True)
 
@@ -113,7 +125,7 @@ class _Includes:
         directives = self._files[name].outline.directives
         for directive in directives:
             if directive.name in _KEPT:
-                yield f"#{directive.name} {directive.text}"
+                yield f"#{directive.name} {_ASKS_FOR_TOOLS.sub('1', directive.text)}"
             elif directive.name == "include" and (found := self._find(name, directive.text)):
                 self.included.add(found)
                 yield f'#include "{self.numbers[found]}.h"'

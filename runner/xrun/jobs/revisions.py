@@ -1,6 +1,7 @@
 """Finds out which projects a run tests, and at which commits."""
 
 import os
+import re
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
@@ -13,6 +14,8 @@ from xrun.suites.plan import Plan
 
 # The options keep git from writing into the repository, and from starting a program that watches it.
 _GIT = ("git", "--no-optional-locks", "-c", "safe.directory=*", "-c", "core.fsmonitor=")
+_LINK = "120000"
+"""Git's mode for a symbolic link."""
 
 
 def revisions_of(session: Session, plans: Collection[Plan], matrix: Path) -> list[Revision]:
@@ -46,12 +49,17 @@ def _repository_of(session: Session, folder: Path) -> Path | None:
 
 def _has_changes(session: Session, top: Path, plans: list[Plan], matrix: Path) -> bool:
     """A file that git does not track counts only if a suite takes it, and is not the matrix file."""
-    status = _git(session, top, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-    if status is None:
+    status = _git(session, top, "status", "--porcelain", "--untracked-files=no", "--ignore-submodules=none")
+    listing = _git(session, top, "ls-files", "-z", "-v", "--stage", "--recurse-submodules")
+    if status != "" or listing is None:
         return True
-    entries = [entry for entry in status.split("\0") if entry]
-    if any(not entry.startswith("??") for entry in entries):
-        return True
-    untracked = {top / entry[3:] for entry in entries} - {matrix}
+    entries = re.findall(r"(?s)(\S) (\d+) (\w+) \d\t([^\0]*)", listing)
     taken = (plan.tree.root.resolve() / name for plan in plans for name in files_of(session, plan.tree))
-    return bool(untracked) and not untracked.isdisjoint(taken)
+    if {path for path in taken if path.is_relative_to(top)} - {matrix, *(top / name for *_, name in entries)}:
+        return True
+    # Git's status does not look at a file that is marked `assume-unchanged` or `skip-worktree`.
+    unwatched = {
+        name: digest for tag, mode, digest, name in entries if tag != "H" and mode != _LINK and (top / name).is_file()
+    }
+    digests = _git(session, top, "hash-object", "--", *unwatched) if unwatched else ""
+    return digests is None or digests.split() != list(unwatched.values())

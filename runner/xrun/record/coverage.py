@@ -56,8 +56,8 @@ class SourceFile:
     branches: list[Branch] = field(default_factory=list)
     """Each comes before the branches inside it."""
     functions: list[Function] = field(default_factory=list)
-    blocks: list[Span] = field(default_factory=list)
-    """The compiled bodies of functions and statements. The compiler may have made no machine code for one."""
+    executable: list[Span] = field(default_factory=list)
+    """The compiled bodies and statements that should have machine code. The compiler may have made none for one."""
     counts: dict[int, int] = field(default_factory=dict)
     """How often each line ran that has machine code."""
     lines_by_arch: dict[str, list[int]] = field(default_factory=dict)
@@ -125,7 +125,7 @@ def _joined(name: str, files: list[SourceFile]) -> SourceFile:
             replace(same[0], calls=sum(each.calls for each in same), reach=_common_reach([f.reach for f in same]))
             for _, same in sorted(functions.items())
         ],
-        blocks=sorted({block for file in files for block in file.blocks}),
+        executable=sorted({span for file in files for span in file.executable}),
         counts=dict(sorted(counts.items())),
         lines_by_arch=lines_by_arch,
         lost_counts=any(file.lost_counts for file in files),

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
@@ -14,7 +15,7 @@ def keep_measurement(measurement: Measurement, folder: Path) -> Coverage:
     write_measurement(measurement, folder)
     files = sorted(measurement.files.items())
     never_compiled = [gap for name, file in files for gap in uncompiled(name, file)]
-    never_run = [gap for name, file in files for gap in unrun(name, file)]
+    never_run = [gap for name, file in files for gap in (*unrun(name, file), *uncalled(name, file))]
     # The sort is stable, so each part stays in the order of the files.
     return Coverage(
         never_compiled=sorted(never_compiled, key=lambda gap: not gap.is_specific),
@@ -39,6 +40,12 @@ def _gap(name: str, lines: list[int], reach: Reach, condition: str = "") -> Gap:
     )
 
 
+def _unrun_gap(name: str, lines: list[int], reach: Reach, lines_by_arch: dict[str, set[int]]) -> Gap:
+    """It gets no targets. A cell has the code already, so it is a test or a CPU model that is missing."""
+    compiled_for = [arch for arch, own in lines_by_arch.items() if not own.isdisjoint(lines)]
+    return replace(_gap(name, lines, reach), targets=[], compiled_for=compiled_for)
+
+
 def uncompiled(name: str, file: SourceFile) -> Iterator[Gap]:
     """Yield the file as a whole, or else its outermost branches that no cell compiled."""
     if not file.compiled:
@@ -48,6 +55,8 @@ def uncompiled(name: str, file: SourceFile) -> Iterator[Gap]:
             main = next((each for each in large if each.reach.is_specific), None)
             gap = _gap(name, lines, main.reach, main.condition) if main else _gap(name, lines, file.reach)
             gap.whole_file = True
+            if gap.condition.startswith("!") and gap.lines == len(file.code_in(main.first, main.last) if main else []):
+                gap.condition = ""  # it is the file's include guard
             yield gap
         return
     end = 0
@@ -70,7 +79,7 @@ def unrun(name: str, file: SourceFile) -> Iterator[Gap]:
     """Yield the stretches of compiled code that did not run. Each lies within one function and one branch."""
     left_out, counted = uncompiled_lines(file), sorted(file.counts)
     without_code: set[int] = set()
-    for first, last in file.blocks:
+    for first, last in file.executable:
         if bisect_left(counted, first) == bisect_left(counted, last + 1):
             without_code.update(file.code_in(first, last))
     branch_at: dict[int, Branch] = {}
@@ -79,7 +88,9 @@ def unrun(name: str, file: SourceFile) -> Iterator[Gap]:
         branch_at |= dict.fromkeys(range(branch.first, branch.last + 1), branch)
         if branch.reach.is_specific:
             specific_at |= dict.fromkeys(range(branch.first, branch.last + 1), branch)
-    function_at = {line: each for each in file.functions for line in range(each.first, each.last + 1)}
+    # An inner function wins over the one around it, and of several with the same lines, one that ran.
+    in_order = sorted(file.functions, key=lambda each: (each.first - each.last, each.calls > 0))
+    function_at = {line: each for each in in_order for line in range(each.first, each.last + 1)}
     by_arch = {arch: set(lines) for arch, lines in file.lines_by_arch.items()}
 
     def place(line: int) -> tuple[object, ...] | None:
@@ -95,9 +106,22 @@ def unrun(name: str, file: SourceFile) -> Iterator[Gap]:
         # Of a function that ran, the name says nothing about why one of its lines did not.
         reaches = [specific and specific.reach, function and not function.calls and function.reach, file.reach]
         reach = next((each for each in reaches if each and each.is_specific), Reach())
-        gap = _gap(name, lines, reach, specific.condition if specific else "")
-        gap.function = function.name if function else ""
-        gap.compiled_for = [arch for arch, own in by_arch.items() if not own.isdisjoint(lines)]
+        gap = _unrun_gap(name, lines, reach, by_arch)
+        gap.function, gap.condition = function.name if function else "", specific.condition if specific else ""
         gap.without_machine_code = lines[0] in without_code
         gap.may_have_run = file.lost_counts and not gap.without_machine_code
         yield gap
+
+
+def uncalled(name: str, file: SourceFile) -> Iterator[Gap]:
+    """Yield the functions that were never called, although their lines ran as part of another function.
+
+    That happens to a template, and to a file that is included once for each instruction set.
+    """
+    ran, by_arch = lines_that_ran(file), {arch: set(lines) for arch, lines in file.lines_by_arch.items()}
+    for function in (each for each in file.functions if not each.calls):
+        lines = file.code_in(function.first, function.last)
+        if lines and lines[0] in ran:
+            gap = _unrun_gap(name, lines, function.reach if function.reach.is_specific else file.reach, by_arch)
+            gap.function, gap.shares_lines, gap.may_have_run = function.name, True, file.lost_counts
+            yield gap

@@ -422,6 +422,8 @@ class Gap:
     compiled_for: list[str] = field(default_factory=list)
     without_machine_code: bool = False
     """The compiler made none for them, as for an inline function or a template that nothing uses."""
+    shares_lines: bool = False
+    """They did run, but only in another function that is built from them, and never in `function`."""
     may_have_run: bool = False
     """A case that may use them crashed, and so left no counts."""
 

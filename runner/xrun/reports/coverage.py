@@ -17,7 +17,7 @@ class Part:
 
 def headline(coverage: Coverage) -> str:
     never_compiled, never_run = (
-        sum(gap.lines for gap in gaps) for gaps in (coverage.never_compiled, coverage.never_run)
+        sum(gap.lines for gap in gaps if not gap.shares_lines) for gaps in (coverage.never_compiled, coverage.never_run)
     )
     return (
         f"Coverage of {plural(len(coverage.cells), 'cell')}: {plural(never_compiled, 'line')} never compiled, "
@@ -30,11 +30,21 @@ def parts(coverage: Coverage) -> Iterator[Part]:
     for is_specific, subject in ((True, "Architecture-specific code"), (False, "Other code")):
         for gaps, verb in ((coverage.never_compiled, "compiled"), (coverage.never_run, "ran")):
             own = [gap for gap in gaps if gap.is_specific == is_specific]
-            groups = grouped(own, lambda gap: (gap.file, _advice(gap), gap.is_specific and tuple(gap.compiled_for)))
+            groups = grouped(own, _row_key)
             # Code for a target that the matrix lacks comes first, and then the largest pieces.
-            ordered = sorted(groups.values(), key=lambda group: (not group[0].targets, -sum(g.lines for g in group)))
+            ordered = sorted(groups.values(), key=lambda group: (not group[0].targets, -_size(group)))
             if ordered:
                 yield Part(f"{subject} that no cell {verb}", [one_line(_row(group)) for group in ordered], is_specific)
+
+
+def _row_key(gap: Gap) -> tuple[object, ...]:
+    built_for = tuple(gap.compiled_for) if gap.is_specific else ()
+    return gap.file, _advice(gap), built_for, gap.without_machine_code, gap.shares_lines
+
+
+def _size(gaps: list[Gap]) -> int:
+    """Functions that are built from the same lines count once."""
+    return sum({gap.first: gap.lines for gap in gaps}.values())
 
 
 def _advice(gap: Gap) -> str:
@@ -56,10 +66,8 @@ def lines_of(spans: list[tuple[int, int]]) -> str:
 
 def _row(gaps: list[Gap]) -> str:
     """Describe some gaps of one file, for which the advice is the same."""
-    largest, text = (
-        max(gaps, key=lambda gap: gap.lines),
-        f"{gaps[0].file}, {plural(sum(g.lines for g in gaps), 'line')}",
-    )
+    largest = max(gaps, key=lambda gap: gap.lines)
+    text = f"{gaps[0].file}, {plural(_size(gaps), 'line')}"
     if functions := list(dict.fromkeys(gap.function.partition("(")[0] for gap in gaps if gap.function)):
         text += f" in {some_of(functions, 3)}"
     if largest.condition and (largest.is_specific or not functions):
@@ -70,7 +78,10 @@ def _row(gaps: list[Gap]) -> str:
         remarks.insert(0, f"compiled for {joined(largest.compiled_for)}")
     if any(remarks):
         text += f": {'; '.join(filter(None, remarks))}"
-    place = "no build reads this file" if largest.whole_file else lines_of([(gap.first, gap.last) for gap in gaps])
+    place = (
+        "no build reads this file" if largest.whole_file else lines_of(sorted({(gap.first, gap.last) for gap in gaps}))
+    )
     doubt = "; a crashed case may have run some" if any(gap.may_have_run for gap in gaps) else ""
-    unused = "; unused, so without machine code" if all(gap.without_machine_code for gap in gaps) else ""
-    return f"{text} ({place}{doubt}{unused})"
+    unused = "; unused, so without machine code" if largest.without_machine_code else ""
+    shared = "; they ran only in another function that is built from them" if largest.shares_lines else ""
+    return f"{text} ({place}{doubt}{unused}{shared})"
