@@ -1,6 +1,6 @@
 """Words for what `--coverage` found. All the reports use them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from xrun.phrases import joined, plural, some_of
@@ -38,8 +38,7 @@ def parts(coverage: Coverage) -> Iterator[Part]:
 
 
 def _row_key(gap: Gap) -> tuple[object, ...]:
-    built_for = tuple(gap.compiled_for) if gap.is_specific else ()
-    return gap.file, _advice(gap), built_for, gap.without_machine_code, gap.shares_lines
+    return gap.file, _advice(gap), gap.without_machine_code, gap.shares_lines
 
 
 def _size(gaps: list[Gap]) -> int:
@@ -49,7 +48,7 @@ def _size(gaps: list[Gap]) -> int:
 
 def _advice(gap: Gap) -> str:
     if not gap.targets:
-        return ""
+        return f"compiled for {joined(gap.compiled_for)}" if gap.is_specific and gap.compiled_for else ""
     targets = " or ".join(gap.targets[:2])
     return f"by its name, try {targets}" if gap.by_name else f"add {targets}"
 
@@ -59,8 +58,11 @@ def _under(condition: str) -> str:
     return f"{'under' if other == condition else 'in the #else of'} `{shortened(other, 70)}`"
 
 
-def lines_of(spans: list[tuple[int, int]]) -> str:
-    words = [str(first) if first == last else f"{first}-{last}" for first, last in spans]
+def lines_of(spans: Collection[tuple[int, int]]) -> str:
+    """Name some stretches of lines. Of many, it names the longest."""
+    longest = sorted(spans, key=lambda span: span[0] - span[1])[:3] if len(spans) > 4 else []
+    in_order = sorted(spans, key=lambda span: (span not in longest, span))
+    words = [str(first) if first == last else f"{first}-{last}" for first, last in in_order]
     return f"{'line' if len(words) == 1 and words[0].isdigit() else 'lines'} {some_of(words)}"
 
 
@@ -73,14 +75,10 @@ def _row(gaps: list[Gap]) -> str:
     if largest.condition and (largest.is_specific or not functions):
         others = len({gap.condition for gap in gaps if gap.condition}) - 1
         text += f" {_under(largest.condition)}" + (f" and {plural(others, 'more condition')}" if others else "")
-    remarks = [_advice(largest)]
-    if largest.is_specific and largest.compiled_for:
-        remarks.insert(0, f"compiled for {joined(largest.compiled_for)}")
-    if any(remarks):
-        text += f": {'; '.join(filter(None, remarks))}"
-    place = (
-        "no build reads this file" if largest.whole_file else lines_of(sorted({(gap.first, gap.last) for gap in gaps}))
-    )
+    if advice := _advice(largest):
+        text += f": {advice}"
+    spans = {(gap.first, gap.last) for gap in gaps}
+    place = "no build reads this file" if largest.whole_file else lines_of(spans)
     doubt = "; a crashed case may have run some" if any(gap.may_have_run for gap in gaps) else ""
     unused = "; unused, so without machine code" if largest.without_machine_code else ""
     shared = "; they ran only in another function that is built from them" if largest.shares_lines else ""
