@@ -238,7 +238,7 @@ def _add_coverage(session: Session, results: Results, plans: list[Plan], jobs: l
     from xrun.coverage.joining import measure
 
     try:
-        measurement, raised = measure(session, plans, jobs, Path(results.matrix).parent)
+        measurement, raised = measure(session, plans, jobs, results)
     except Cancelled:
         results.complete, results.stopped = False, "interrupted"
         return

@@ -101,3 +101,11 @@ def test_the_macros_of_a_target_are_those_of_its_compiler(target):
 def test_no_target_is_suggested_for_the_code_of_another_compiler():
     assert Advisor({}, []).reach(None, "ARCH_ARM32", "ARCH_ARM32 __GNUC__").targets == ["armv7"]
     assert Advisor({}, []).reach(None, "ARCH_ARM32", "ARCH_ARM32 _MSC_VER").targets == []
+
+
+def test_statements_that_should_have_machine_code():
+    labels = " ".join(f"case Kind::k{number}:" for number in range(60))
+    executable = ["x[1].y = 2;", "*p += 1;", "n++;", "call(1);", f"{labels} return 1;", "if (a) b = 1;", "else c = 1;"]
+    others = ["int x[2] = {1, 2};", "T *p;", "(void)x;", "assert(x);", "trace(x);", f"{labels} break;", "T (*f)(int);"]
+    text = "\n".join(["void f() {", *executable, *others, "}"])
+    assert executable_spans(text, {"trace"}) == [(1, 16), *((line, line) for line in range(2, 9))]

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from xrun.cache import shipped
-from xrun.coverage.measuring import MeasuredJob, measured
+from xrun.coverage.measuring import MeasuredJob, measured, with_more_time
 from xrun.coverage.observations import Unit
 from xrun.coverage.project import ASSEMBLY_SUFFIXES, ProjectFile, project_files, unmeasured_sources
 from xrun.coverage.reach import Advisor, reached_places
@@ -20,7 +20,7 @@ from xrun.languages import FORTRAN
 from xrun.phrases import some_of
 from xrun.record.coverage import Function, Measurement, SourceFile
 from xrun.record.gaps import uncompiled_lines
-from xrun.record.model import RaisedWarning
+from xrun.record.model import RaisedWarning, Results, Status
 from xrun.session import Session
 from xrun.suites.base import Job
 from xrun.suites.plan import Plan
@@ -30,9 +30,10 @@ _ENDS_AT_ONCE = re.compile(r"\b(_exit|_Exit|quick_exit)\s*\(")
 
 
 def measure(
-    session: Session, plans: Sequence[Plan], jobs: Sequence[Job], matrix_folder: Path
+    session: Session, plans: Sequence[Plan], jobs: Sequence[Job], run: Results
 ) -> tuple[Measurement, list[RaisedWarning]]:
     """Return the measurement, and a warning for each job that is missing from it in whole or in part."""
+    matrix_folder = Path(run.matrix).parent
     notes = [f"{plan.name} is left out, since {plan.why_not_rebuilt}" for plan in plans if plan.why_not_rebuilt]
     plans = [plan for plan in plans if not plan.why_not_rebuilt]
     # Beside a user's own suites, the bundled kernels are not part of the project.
@@ -48,6 +49,9 @@ def measure(
         return Measurement(root=str(matrix_folder), cells=[], files={}, notes=notes), [nothing]
     session.listener.note("building and running again, for --coverage")
     root, files = project_files(session, plans)
+    # A case that hangs would only be waited for longer.
+    hanging = {(case.cell, case.suite) for case in run.cases if case.status is Status.TIMEOUT}
+    jobs = [job if (job.cell.name, job.plan.name) in hanging else with_more_time(job) for job in jobs]
     results = session.map(partial(measured, session, files), jobs, session.jobs + 2)
     advisor = _advisor(session, files, results)
     macros = {name for file in files.values() for name in file.outline.named_by("define")}

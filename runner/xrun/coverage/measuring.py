@@ -43,6 +43,11 @@ class MeasuredJob:
     note: str = ""
 
 
+def with_more_time(job: Job) -> Job:
+    limit = job.cell.timeout(suite_in(job.cell, job.plan.suite))
+    return replace(job, cell=job.cell.with_target(timeout=_SLOWDOWN * limit))
+
+
 def measured(session: Session, files: Mapping[str, ProjectFile], job: Job) -> MeasuredJob:
     """Only GCC's programs can be counted on every target. So for Clang, GCC builds the suite once more for that."""
     own = _measured(session, files, job)
@@ -95,7 +100,9 @@ def _measured_at(level: str, session: Session, files: Mapping[str, ProjectFile],
     elif ended_well and not result.seen.live:
         result.problem = "its build compiled none of the project's files with the cell's compiler"
     elif ended_well and setup.toolchain.is_gcc and not result.seen.has_counts:
-        result.problem = "no program wrote its counts. One that ends through _exit, or has no variables, cannot"
+        result.problem = (
+            "no program wrote its counts. It cannot if it ends through _exit, or its environment is cleared"
+        )
     return result
 
 
@@ -149,8 +156,7 @@ def _run(session: Session, job: Job, folder: PurePosixPath, counts: PurePosixPat
     Only the cases get the variables for that, so what a program does during the build is not counted.
     """
     env = {"GCOV_PREFIX": str(counts), "GCOV_PREFIX_STRIP": str(len(folder.parts))}
-    cell = job.cell.with_target(timeout=_SLOWDOWN * job.cell.timeout(suite_in(job.cell, job.plan.suite)))
-    job = replace(job, cell=replace(cell, extra_env=tuple(env.items()), shares_build=False))
+    job = replace(job, cell=replace(job.cell, extra_env=tuple(env.items()), shares_build=False))
     hooks = Hooks(change_setup=partial(_with_script, folder))
     job_result = run_job(session, job, hooks)
     session.check()

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from xrun.record.coverage import Span
 
 _PUNCTUATION = re.compile(r"[(){};]")
-_LABELS = r"(?:\s*(?:case\b[^;]*?[^:]:(?!:)|\w+\s*:(?!:)|else\b|do\b))*\s*"
+_LABELS = r"(?:\s*(?:case\b(?:[^:]|::)*+:|\w+\s*:(?!:)|else\b|do\b))*+\s*"
 _CONTROL = re.compile(rf"{_LABELS}(if|for|while|switch)\b")
 _STATEMENT = re.compile(
     rf"(?s){_LABELS}(?P<statement>(?:return|throw)\b\s*[^\s;]"
-    r"|[*\s]*\w+(?:\s*(?:\[[^;]*\]|\.\s*\w+|->\s*\w+))*\s*(?:(?:[-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--)"
+    r"|[*\s]*\w+\s*(?:\[|\.|->|(?:[-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--)"
     r"|(?P<callee>[\w:.>-]+)\s*\((?!\s*[*&]\s*\w+\s*\)\s*[(\[]))"
 )
 """Matches the start of a statement that returns a value, assigns or calls. Declarations may have no machine code."""

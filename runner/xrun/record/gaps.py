@@ -55,7 +55,7 @@ def uncompiled(name: str, file: SourceFile) -> Iterator[Gap]:
             main = next((each for each in large if each.reach.is_specific), None)
             gap = _gap(name, lines, main.reach, main.condition) if main else _gap(name, lines, file.reach)
             gap.whole_file = True
-            if gap.condition.startswith("!") and gap.lines == len(file.code_in(main.first, main.last) if main else []):
+            if main and main.condition.startswith("!") and (main.first, main.last) == (gap.first, gap.last):
                 gap.condition = ""  # it is the file's include guard
             yield gap
         return
