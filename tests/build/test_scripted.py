@@ -69,6 +69,7 @@ def test_an_input_that_make_would_miss_or_get_wrong(built, makefile):
     assert built() == ("1 1 7", [])
 
 
+@pytest.mark.slow
 def test_a_recipe_that_fails_after_it_has_made_its_target(built):
     makefile = FILES["Makefile"].replace("-o $@\n%", "-o $@\n\tgrep -q good verdict\n%")
     assert built({"Makefile": makefile, "verdict": "bad"})[0] == "unbuilt"

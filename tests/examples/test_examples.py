@@ -137,6 +137,7 @@ def test_onednn_bf16(example, debian_12):
 
 
 @pytest.mark.xdist_group("packages")
+@pytest.mark.slow
 def test_openblas(example, debian_12):
     run = example("openblas", "x86_64/release aarch64/release s390x/release")
     assert not list((ROOT / "examples/openblas").glob("*.[ch]"))

@@ -32,6 +32,7 @@ NOISE = "-g -DOTHER -D MORE=1 -Wall"
     ],
     ids=["variable", "define", "flag"],
 )
+@pytest.mark.slow
 def test_the_smallest_set_of_settings(project, explain, profile, cause, words, line):
     project.write({"main.c": SETTINGS}).matrix("host", {"debug": None, "other": profile}, tool=command_suite())
     (found,) = explain()

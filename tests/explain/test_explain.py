@@ -110,6 +110,7 @@ def test_on_every_backend(project, explain, backend):
     assert verdicts(explain()) == {("char-signedness", "confirmed")}
 
 
+@pytest.mark.slow
 def test_a_hosts_own_fault_is_told_from_the_programs(project, explain, sshd):
     main = '#include <stdio.h>\n#include <stdlib.h>\nint main(void) { printf("%d\\n", !*getenv("SSH_CONNECTION")); }'
     project.env["SSH_CONNECTION"] = ""
@@ -121,6 +122,7 @@ def test_a_hosts_own_fault_is_told_from_the_programs(project, explain, sshd):
 
 
 @pytest.mark.usefixtures("explain")
+@pytest.mark.slow
 def test_mended_sources_are_noticed(project):
     assert project.write({"main.c": SIGN}).matrix("s390x", tool=command_suite()).run().code == 1
     run = project.write({"main.c": SIGN.replace("char", "signed char")}).xrun("explain")

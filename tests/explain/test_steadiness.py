@@ -91,6 +91,7 @@ def test_the_number_of_threads(project, explain):
     assert (found["cause"], found["confidence"]) == ("thread-count", "confirmed"), found
 
 
+@pytest.mark.slow
 def test_a_pass_with_the_same_programs_proves_nothing(project, explain, tmp_path):
     """The test passes whenever the build had the experiment's flag, which leaves this program as it was."""
     run = "./program && { [ $XRUN_ARCH = x86_64 ] || grep -q '^xrun_extra=.*ffp-contract' ../bin/xrun-gcc; }"

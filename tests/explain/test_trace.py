@@ -29,6 +29,7 @@ SWAPPED = """
 """
 
 
+@pytest.mark.slow
 def test_it_passes_over_clocks_addresses_and_copied_bytes(project, explain):
     project.write({"main.c": SWAPPED}).matrix(["x86_64", "s390x"], tool=command_suite())
     (found,) = explain()
@@ -44,6 +45,7 @@ def test_it_passes_over_clocks_addresses_and_copied_bytes(project, explain):
     assert parting["matters"] and sentence in (project.out / "summary.md").read_text().replace("\\", "")
 
 
+@pytest.mark.slow
 def test_a_one_line_fma_takes_five_builds_and_a_second_call_two(project, explain, tmp_path):
     main = """
         #include <stdio.h>

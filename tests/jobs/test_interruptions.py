@@ -99,6 +99,7 @@ def test_kill_9_at_any_stage_leaves_a_cache_that_the_next_run_uses(one_wrong, tm
 
 
 @pytest.mark.parametrize("damage", ["emptied", "a byte changed", "swapped"])
+@pytest.mark.slow
 def test_a_damaged_cache_entry_is_built_again(one_wrong, tmp_path, damage):
     plain, rng = one_wrong.run().digests, random.Random(0)
     files = sorted(path for path in (tmp_path / "cache").rglob("*") if path.is_file() and path.stat().st_size)

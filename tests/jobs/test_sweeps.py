@@ -102,6 +102,7 @@ def test_a_scalar_is_swept_under_its_tolerance(swept):
     assert (case["status"], case["outputs"][0]["size"], case["outputs"][0]["max_ulp"]) == ("close", 65536, 2)
 
 
+@pytest.mark.slow
 def test_a_sweeps_finding_can_be_shrunk_and_explained(swept):
     project, run = swept
     done = project.xrun("repro", run.folder, "s390x/debug", "planted[all]", "--shrink")

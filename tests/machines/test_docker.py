@@ -57,6 +57,7 @@ def test_an_image_is_built_once_and_one_that_has_the_tools_is_used_as_it_is(proj
     assert (run.code, run.cell("s390x/debug")["image"]) == (0, image)
 
 
+@pytest.mark.slow
 def test_builds_stay_incremental_from_run_to_run(project):
     project.xrun("init")
     source = project.folder / "kernels/scale.c"
@@ -132,6 +133,7 @@ def test_the_examples_dockerfiles(project):
     assert "# For s390x-gcc14\nFROM debian:trixie-slim\n" in printed and "g++-s390x-linux-gnu" in printed
 
 
+@pytest.mark.slow
 def test_auto_takes_the_engine_where_the_tools_are_not_on_path(project, tmp_path):
     project.env["PATH"] = path_without(tmp_path, "s390x")
     project.xrun("init")

@@ -181,6 +181,7 @@ def test_passed_values_reach_builds_and_runs_and_are_not_stored(project, backend
 
 
 @pytest.mark.slow_on_docker
+@pytest.mark.slow
 def test_a_cmake_build_follows_a_passed_value_and_is_not_kept_with_it(project, backend):
     cmake = (
         CMAKE

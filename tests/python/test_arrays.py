@@ -89,6 +89,7 @@ def test_the_suites_tolerance_wins_and_repeats_agree(project):
     assert list(run.statuses("x86_64/release").values()) == ["differs", "identical"], run
 
 
+@pytest.mark.slow
 def test_values_that_vary_only_outside_the_reference_are_a_finding(project):
     test = """
         import os, random

@@ -28,6 +28,7 @@ def test_an_architecture_without_a_wheel(project, index):
     assert "there is no wheel of fast for s390x" in run.stdout and "`packages: [python3-fast]`" in run.stdout
 
 
+@pytest.mark.slow
 def test_a_wheel_that_is_built_again_is_fetched_again(project, index):
     project.write({"test_a.py": "import mine\ndef test_a(): assert mine.RIGHT"})
     project.matrix("x86_64", py={"pytest": ".", "wheels": "mine==1"})

@@ -103,6 +103,7 @@ def test_light_dark_and_narrow(opened, colourful):
     assert len(grounds) == 2
 
 
+@pytest.mark.slow
 def test_a_hundred_thousand_cases(opened, colourful, tmp_path):
     results = xrun.load(colourful.folder)
     close, differs = (next(case for case in results.cases if case.status == each) for each in ("close", "differs"))

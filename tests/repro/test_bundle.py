@@ -84,6 +84,7 @@ def test_a_kernel_that_is_linked_to_a_cmake_project(project, bundled):
 
 
 @pytest.mark.parametrize("fault", ["for (;;) {}", "no_such_name;"])
+@pytest.mark.slow
 def test_a_hang_and_a_compile_error(project, bundled, fault):
     project.write({"main.c": f"int main(void) {{\n#ifdef __s390x__\n{fault}\n#endif\n}}"})
     project.matrix({"s390x": {"timeout": 2}}, tool=command_suite())

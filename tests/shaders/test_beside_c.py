@@ -89,6 +89,7 @@ def test_shards_and_known_findings(mixed):
     assert project.run().code == 0
 
 
+@pytest.mark.slow
 def test_a_sweep_finds_the_one_pattern_on_which_drivers_differ_and_explain_names_the_driver(project):
     need_vulkan()
     declarations = "layout(binding = 0) buffer X { uint x[]; }; layout(binding = 1) buffer Y { uint y[]; };"

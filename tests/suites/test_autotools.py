@@ -105,6 +105,7 @@ def test_a_bundle_and_an_edit_behind_an_old_configure(project, tmp_path):
     assert "was tried, and reproduces the finding" in done.stdout, done
 
 
+@pytest.mark.slow
 def test_all_that_make_check_does_besides_the_tests(project):
     makefile = """
         SUBDIRS = . by_hand idle

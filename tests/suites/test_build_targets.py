@@ -25,6 +25,7 @@ def registered(*names):
     return "".join(f"add_test(NAME {name} COMMAND {name})\n" for name in names)
 
 
+@pytest.mark.slow
 def test_each_filter_narrows_the_build(project):
     programs = dict.fromkeys(["one", "two", "three", "bench"], FINE)
     rest = registered("one", "two", "three") + "set_tests_properties(three PROPERTIES LABELS quick)"

@@ -103,6 +103,7 @@ def test_a_project_that_tests_nothing_is_no_pass(project, text, status, words):
     assert run.code and case["status"] == status and words in case["message"], run
 
 
+@pytest.mark.slow_on_docker
 def test_builds_are_incremental_and_notice_a_header(project, backend):
     main = '#include <stdio.h>\n#include "value.h"\nconst char *stamp(void);\n'
     main += "int main(void) { puts(stamp()); return VALUE; }"
@@ -182,6 +183,7 @@ def test_a_shared_library_and_its_data_over_ssh(project, sshd, build):
 
 
 @on_docker
+@pytest.mark.slow
 def test_a_container_has_the_network_only_on_request(project, dockerd, tmp_path):
     (tmp_path / "main.c").write_text("int main(void) { return 0; }")
     handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)

@@ -71,6 +71,7 @@ def test_a_check_file_without_a_pattern_is_a_mistake(project):
     assert run.code == 2 and "would match anything" in run.stderr
 
 
+@pytest.mark.slow_on_docker
 def test_packages_reach_the_build_and_the_run(project, backend):
     main = '#include <stdio.h>\n#include <zlib.h>\nint main(void) { printf("%lu", crc32(0, (void *)"abc", 3)); }'
     project.write({"main.c": main})

@@ -58,6 +58,7 @@ def test_random_projects(project, tmp_path, cmake, seed):
     check_agreement(project, tmp_path, cmake, f"{cmake} {seed}", {"arch": "x86_64", "backend": "local"})
 
 
+@pytest.mark.slow_on_docker
 def test_a_random_project_on_another_architecture(project, tmp_path, backend):
     need("s390x-linux-gnu-gcc", "qemu-s390x-static")
     check_agreement(project, tmp_path, "system", "s390x", backend.target("s390x"))

@@ -150,6 +150,7 @@ def test_patterns_see_the_order_of_writing_while_stdout_is_compared_alone(projec
     assert "printed its FAIL_REGULAR_EXPRESSION" in run.case("host/debug", "split")["message"]
 
 
+@pytest.mark.slow_on_docker
 def test_a_scripts_patterns_see_late_output_and_its_true_ending(project, tmp_path, backend):
     text = """
         add_test(NAME late COMMAND sh -c "(sleep 0.5 && ./actor - err wrong) & ./actor -")
