@@ -180,7 +180,6 @@ def test_passed_values_reach_builds_and_runs_and_are_not_stored(project, backend
     assert (script.returncode, "needs the variable LEVEL" in script.stdout) == (2, True)
 
 
-@pytest.mark.slow_on_docker
 @pytest.mark.slow
 def test_a_cmake_build_follows_a_passed_value_and_is_not_kept_with_it(project, backend):
     cmake = (

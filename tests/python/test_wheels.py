@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 
 def test_tags_markers_and_debians_packages(project, index):
     for arch in ("x86_64", "s390x"):
