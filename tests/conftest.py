@@ -12,7 +12,7 @@ pytest_plugins = ["servers"]
 
 TESTS = Path(__file__).parent
 
-# The folders and files that `make test-fast` runs. Together they must take under a minute on 2 cores.
+# The folders and files that `make test-fast` runs. Together they should take about a minute on 2 cores.
 # Among their tests, one that asks for a cross tool with `need`, or for a server's fixture, is skipped.
 FAST = [
     "build/test_activity.py",

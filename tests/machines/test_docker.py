@@ -57,7 +57,6 @@ def test_an_image_is_built_once_and_one_that_has_the_tools_is_used_as_it_is(proj
     assert (run.code, run.cell("s390x/debug")["image"]) == (0, image)
 
 
-@pytest.mark.slow
 def test_builds_stay_incremental_from_run_to_run(project):
     project.xrun("init")
     source = project.folder / "kernels/scale.c"
