@@ -2,8 +2,6 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-# Keep ARGS out of xrun's environment, because xrun rebuilds everything when a variable changes.
-unexport ARGS
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 # The tests compare xrun with these versions of CTest too. Each has a folder of its own, which is not on PATH.
 CMAKES := $(VENV)/cmake/4.4.2 $(VENV)/cmake/4.5.1

@@ -2,17 +2,20 @@
 
 import hashlib
 import os
+import re
 import secrets
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from xrun.errors import Cancelled, Mistake, Unavailable
 
 PACKAGE = Path(__file__).parent
 FOLDERS = ("builds", "tools", "apt", "runs", "history", "sessions", "locks")
-"""The only folders that xrun creates in the cache. The cache's own folder may hold the user's files too."""
+"""The only folders that xrun creates in the cache."""
+_TAG = "xrun-cache.txt"
+_OWN_ENTRY = re.compile(r"(.+-)?[0-9a-f]{8,20}_*(\.partial)?")
 
 DEFAULT_LIMIT = 10 << 30
 
@@ -20,11 +23,31 @@ _LOCK_TIMEOUT_SECONDS = 4 * 3600
 
 
 def cache_root() -> Path:
-    if chosen := os.environ.get("XRUN_CACHE"):
-        return Path(chosen).expanduser().resolve()
-    from platformdirs import user_cache_path
+    """The cache's folder. If `XRUN_CACHE` names one that has other things in it, the cache is a folder inside it."""
+    if not (chosen := os.environ.get("XRUN_CACHE")):
+        from platformdirs import user_cache_path
 
-    return user_cache_path("xrun").resolve()
+        return user_cache_path("xrun").resolve()
+    root = Path(chosen).expanduser().resolve()
+    # An error is reported when the cache is first used.
+    with suppress(OSError):
+        if not (root / _TAG).exists():
+            root.mkdir(parents=True, exist_ok=True)
+            names = set(os.listdir(root))
+            has_only_ours = not names or {"locks", "sessions"} <= names <= set(FOLDERS)
+            if _TAG not in names and not has_only_ours:
+                return root / "xrun-cache"
+            (root / _TAG).write_text("This folder is xrun's cache. Keep no files of your own in it.\n")
+    return root
+
+
+def is_own_entry(name: str) -> bool:
+    """Whether xrun made something in the cache's folders of builds, tools and sessions. Its names end in a digest."""
+    return bool(_OWN_ENTRY.fullmatch(name))
+
+
+def own_entries(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("*") if is_own_entry(path.name)]
 
 
 def cache_limit() -> int:

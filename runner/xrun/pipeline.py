@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from xrun import __version__
-from xrun.cache import digest, write_atomically
+from xrun.cache import digest
 from xrun.clues.cells import add_suspicions
 from xrun.errors import Cancelled, Mistake, Unavailable, did_you_mean
 from xrun.events import Listener
@@ -18,7 +18,9 @@ from xrun.jobs.cluster import connected
 from xrun.jobs.coordinator import Coordinator
 from xrun.jobs.judge import Judge
 from xrun.jobs.known import known_entries
-from xrun.jobs.preflight import early_warnings, notes_on_idle_targets, notes_on_what_cannot_run
+from xrun.jobs.left_out import note_on_variables
+from xrun.jobs.masking import Masker
+from xrun.jobs.preflight import early_warnings, what_cannot_run
 from xrun.jobs.revisions import revisions_of
 from xrun.jobs.selection import Selection, by_job, nothing_selected, parse_shard, schedule
 from xrun.jobs.shard_sources import digest_of_sources, files_of_shard
@@ -26,8 +28,9 @@ from xrun.matrix.cells import Matrix
 from xrun.matrix.load import load_matrix
 from xrun.record import failures, history
 from xrun.record import folder as run_folder
-from xrun.record.gaps import keep_measurement
 from xrun.record.model import FORMAT_VERSION, Results, Status, SuiteResult, Verdict
+from xrun.record.own_files import write_file
+from xrun.record.uncovered import keep_measurement
 from xrun.record.verdict import conclude
 from xrun.registry import plan_class
 from xrun.reports.files import replacing_run, write_reports
@@ -99,6 +102,7 @@ def run(
                 results = _run(
                     session, loaded, selection, seed, folder, fail_fast, scheduler, repeat, coverage, prunable=not out
                 )
+                Masker(loaded.hidden_values).record(results)
                 conclude(results, failures.left_open(must_resolve, results) if must_resolve else ())
                 add_suspicions(results)
                 results.started, results.backend = started, backend
@@ -148,15 +152,16 @@ def _run(
     }
     if len(plans) == len(matrix.suites):
         _check_paths(matrix, plans.values())
-    notes = list(notes_on_what_cannot_run(matrix, plans, selection))
+    raised = list(what_cannot_run(matrix, plans, selection))
     plans = {name: plan.for_cells(selection.asked_for(selected_cells[name])) for name, plan in plans.items()}
     try:
         planned = schedule(matrix, plans, selection)
     except Mistake as nothing_to_run:
-        raise Mistake("\n  ".join([str(nothing_to_run), *notes])) from None
-    notes += notes_on_idle_targets(matrix, selection, planned)
+        raise Mistake(
+            "\n  ".join([str(nothing_to_run), *(f"{each.suite}: {each.message}" for each in raised)])
+        ) from None
     projects = revisions_of(session, plans.values(), matrix.path)
-    raised = list(early_warnings(session, matrix, plans, selection, planned))
+    raised += early_warnings(session, matrix, plans, selection, planned)
     suites = [
         SuiteResult(
             name=name,
@@ -174,10 +179,10 @@ def _run(
     with connected(session, scheduler) if scheduler else nullcontext() as cluster:
         if session.interrupted:
             raise Cancelled("interrupted before anything ran")
-        run_folder.prepare(folder)
+        run_folder.prepare(folder, with_coverage=coverage)
         # Record the run now. If it is killed, an older run must not be mistaken for the latest.
         history.remember(folder, matrix.path, prunable=prunable)
-        write_atomically(folder / run_folder.MATRIX, matrix.text)
+        write_file(folder, run_folder.MATRIX, matrix.text_to_store)
         judge = Judge(session.spool, folder, known, session.check_interrupted)
         coordinator = Coordinator(session, planned, judge, fail_fast=fail_fast, repeat=repeat, cluster=cluster)
         cases = coordinator.run(selection)
@@ -209,7 +214,7 @@ def _run(
         cases=cases,
         reference=matrix.reference.name,
         shader_reference=matrix.shader_reference.name if matrix.shader_reference else "",
-        notes=notes,
+        notes=list(note_on_variables(session, matrix, planned.jobs)),
         suites=suites,
         known=list(known),
         raised=raised,
@@ -217,7 +222,7 @@ def _run(
         allow=list(matrix.allow),
         mistakes=list(dict.fromkeys(coordinator.mistakes)),
         matrix=str(matrix.path),
-        matrix_digest=digest(matrix.text.encode()),
+        matrix_digest=digest(matrix.text_to_store.encode()),
         matrix_cells=[cell.name for cell in matrix.cells],
         matrix_suites=list(matrix.suites),
         files=files,

@@ -1,4 +1,4 @@
-"""The kinds of warning. A matrix names them under `allow`, so a name never changes."""
+"""The kinds of gap and of advice. A matrix names them under `allow` and `known`, so a name never changes."""
 
 from enum import StrEnum
 
@@ -26,9 +26,15 @@ class WarningKind(StrEnum):
     UNUSED_KNOWN = "unused-known"
     WIDE_KNOWN = "wide-known"
     MISSING_SUB_TEST = "missing-sub-test"
+    MISSING_TEST = "missing-test"
+    SKIPPED = "skipped"
     UNBUILT_TARGET = "unbuilt-target"
     UNSET_VARIABLE = "unset-variable"
     STORED_SECRET = "stored-secret"
     GLSLANG_HLSL = "glslang-hlsl"
     GUEST_RESTARTED = "guest-restarted"
     COVERAGE_INCOMPLETE = "coverage-incomplete"
+
+
+ADVICE = {WarningKind.UNUSED_KNOWN, WarningKind.UNSET_VARIABLE, WarningKind.STORED_SECRET, WarningKind.GUEST_RESTARTED}
+"""The kinds in spite of which the verdict holds. Any other kind is a gap: something was not tested as asked."""

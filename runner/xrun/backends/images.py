@@ -202,7 +202,7 @@ def bootstrap(session: Session, release: str, mirror: str | None = None) -> str:
 
     argv = ["mmdebstrap", "--variant=apt", *_SLIM, "--", release, str(tar), *([mirror] if mirror else [])]
     with session.listener.task(task, "starting"):
-        if not session.local.stream(Command(argv, timeout=3600), show, show).ok:
+        if not session.local.stream(Command(argv, timeout=3600, inherits=True), show, show).ok:
             raise Unavailable(f"mmdebstrap failed: {' '.join(output.text.strip().splitlines()[-4:])}")
         engine.import_root(tar, tag, f"Debian {release}, bootstrapped")
     return tag

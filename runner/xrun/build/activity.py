@@ -25,7 +25,7 @@ _CHANGES_A_PATH = re.compile(r"unlink|rmdir|mkdir|mknod|creat|truncate|[fl]?ch(m
 _OPENS_TO_WRITE = re.compile(r"\bO_(WRONLY|RDWR|CREAT)\b")
 _ADDRESS = re.compile(rb"(?<=[ (])0x[0-9a-f]+(?=[,) ])")
 """Matches memory addresses. With those removed, most lines repeat an earlier one and need not be parsed again."""
-_NOT_FILES = re.compile(r"/(proc|sys|dev)(/|$)")
+_NOT_FILES = re.compile(r"/(proc|sys|dev(?!/shm/))(/|$)")
 
 
 class _Event(Enum):
@@ -238,7 +238,7 @@ def _mark_recipes(candidates: list[_Process], children: list[_Process], make: _P
 
 
 def _absolute(cwd: str, text: str) -> str:
-    """Make a path absolute, or return "" for one under /proc, /sys or /dev, which is not a real file.
+    """Make a path absolute, or return "" if it is not a real file, as under /proc, /sys and most of /dev.
 
     `..` is not collapsed, because the part before it may be a symbolic link.
     """

@@ -5,12 +5,12 @@ import time
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from xrun.cache import is_held, locked
+from xrun.cache import is_held, is_own_entry, key, locked
 from xrun.errors import XrunError
 from xrun.machines.base import Machine
 from xrun.session import Session, once_per_session
 
-_USAGE = "usage"
+_USAGE = f"usage-{key('usage')[:8]}"
 """The folder in the store that holds a usage file for each build folder.
 
 The file's modification time is the time of the last use, and its text is the size in KiB, if that is known.
@@ -70,6 +70,6 @@ def _folders(machine: Machine) -> list[tuple[float, int, str]]:
     sizes, times = dict[str, int](), dict[str, int]()
     for line in lines:
         kind, value, name = line.split(" ", 2)
-        if value.isdigit():
+        if value.isdigit() and is_own_entry(name):
             (sizes if kind == "size" else times)[name] = int(value)
     return [(int(now) - times[name], size * 1024, name) for name, size in sizes.items() if name in times]

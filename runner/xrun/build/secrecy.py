@@ -14,13 +14,19 @@ _NOT_FOUND = 1
 
 
 @contextmanager
-def removed_if_it_has_secrets(machine: Machine, folder: PurePosixPath, cell: Cell) -> Iterator[None]:
-    """On exit, remove the folder if a file in it contains a `pass_env` value. The caller must hold its lock."""
+def removed_if_it_has_secrets(machine: Machine, folder: PurePosixPath, cell: Cell, notes: list[str]) -> Iterator[None]:
+    """On exit, remove the folder if a file in it has a value that may be a secret. The caller must hold its lock.
+
+    A path is no secret. Nor is anything gained by removing a value that the project's own matrix file has.
+    """
     try:
         yield
     finally:
-        texts = [text for each in cell.passed.values() for text in each.texts_to_mask if "\n" not in text]
+        doubtful = [each for each in cell.passed.values() if not each.is_about_the_machine and not each.in_matrix]
+        texts = [text for each in doubtful for text in each.texts_to_mask if "\n" not in text]
         if texts and not _is_free_of(machine, folder, texts):
+            names = " or ".join(each.name for each in doubtful if each.texts_to_mask)
+            notes.append(f"the build is not kept for the next run, since its files have the value of {names}")
             with suppress(XrunError):
                 machine.remove(folder)
 

@@ -38,6 +38,7 @@ else
     (xrun_start "$@" 2>&8 8>&-)
     xrun_status=$?
 fi
+[ -z "$xrun_exited" ] || printf 'exiting\t%s\t%s\0' $$ $xrun_status >>"$xrun_log"
 printf 'ended\t%s\t%s\0' $$ $xrun_status >>"$xrun_log"
 if [ -z "$xrun_exited" ] && [ $xrun_status -gt 128 ] && [ $xrun_status -le 143 ]; then
     kill -$((xrun_status - 128)) $$

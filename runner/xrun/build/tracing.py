@@ -12,9 +12,11 @@ from pathlib import Path, PurePosixPath
 
 from xrun.build.activity import TraceReader
 from xrun.cache import key, write_atomically
+from xrun.environment import FOR_DOWNLOADS
 from xrun.errors import Unavailable
 from xrun.machines.base import Command, Machine
 from xrun.machines.local import LocalMachine
+from xrun.machines.processes import MARK_VARIABLE
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian, host
 
@@ -24,14 +26,13 @@ _OPTIONS = (
     *("-f", "-q", "-y", "--seccomp-bpf", "-s", "1000000"),
     *("-e", "verbose=execve,connect,?openat2"),
     *("-e", "signal=none"),
+    # A trace does not show the files that are opened through io_uring. Where that is refused, as it is in containers,
+    # programs use the ordinary calls.
+    *("-e", "inject=?io_uring_setup:error=ENOSYS"),
 )
-_CALLS = "trace=%file,clone,?clone3,?fork,?vfork,fchdir,?getdents,getdents64,connect"
-_TERMINAL_VARIABLES = re.compile(
-    r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|HOSTNAME|STY|WINDOW(ID)?|GPG_TTY|SSH_(CLIENT|CONNECTION|TTY)|TMUX(_PANE)?"
-    r"|(TERM|ITERM|XDG)_SESSION_ID|WT_SESSION|WSL_INTEROP|(VSCODE|KITTY|KONSOLE|ALACRITTY|WEZTERM|GNOME_TERMINAL)_\w+"
-    r"|MAKE_TERM(OUT|ERR)|MAKEOVERRIDES|INVOCATION_ID|JOURNAL_STREAM|PYTEST_(CURRENT_TEST|XDIST_\w+)|XRUN_CACHE_LIMIT"
-)
-"""Variables that differ between terminals. A traced build does not get them, so they cannot change its result."""
+_CALLS = "trace=%file,clone,?clone3,?fork,?vfork,fchdir,?getdents,getdents64,connect,?io_uring_setup"
+_NOT_INPUTS = (*FOR_DOWNLOADS, MARK_VARIABLE, "GIT_CEILING_DIRECTORIES", "HOSTNAME", "PWD", "OLDPWD", "SHLVL", "_")
+"""Variables whose change builds nothing again. A step that uses the network is run again in any case."""
 _DESCRIBE_MACHINE = "grep -E '^(flags|Features|model name|CPU part|isa)' /proc/cpuinfo | sort -u; umask"
 _SECONDS_BETWEEN_FETCHES = 86400
 
@@ -74,10 +75,7 @@ def circumstances(session: Session, machine: Machine, env: Mapping[str, str]) ->
     """A digest of what a build learns without opening a file: its environment, and the CPU for `-march=native`."""
     described = session.once(machine.run_script, _DESCRIBE_MACHINE)
     variables = {**_own_environment(session, machine), **env}
-    variables.pop("SSH_AUTH_SOCK", None)  # a step that uses the network is run again in any case
-    # It has a different value for each command.
-    variables.pop("XRUN_PROCESS_MARK", None)
-    return key(sorted(item for item in variables.items() if not _TERMINAL_VARIABLES.fullmatch(item[0])), described)
+    return key(sorted(item for item in variables.items() if item[0] not in _NOT_INPUTS), described)
 
 
 @once_per_session
@@ -85,9 +83,8 @@ def tracer_on(session: Session, machine: Machine) -> Tracer | None:
     """A working tracer for the machine, or None if strace does not work there or its builds are not kept anyway."""
     if machine.store.is_relative_to(machine.work):
         return None
-    hidden = filter(_TERMINAL_VARIABLES.fullmatch, _own_environment(session, machine))
     # LeakSanitizer cannot work in a traced process, and would fail a build that lists its tests by running them.
-    preparation = f'unset {" ".join(hidden) or "_"}; export LSAN_OPTIONS="detect_leaks=0:$LSAN_OPTIONS"'
+    preparation = 'export LSAN_OPTIONS="detect_leaks=0:$LSAN_OPTIONS"'
     strace: tuple[str, ...] = ("strace",)
     if machine.is_local and not shutil.which("strace") and (root := _fetch_strace(session)):
         strace = (str(root / "usr/bin/strace"),)
@@ -110,7 +107,7 @@ def _fetch_strace(session: Session) -> Path | None:
     A run works without strace. So after a failure this does not try again for a day, which saves an offline machine
     from waiting in every run.
     """
-    failed = session.cache / "tools" / "strace-was-not-fetched"
+    failed = session.cache / "tools" / f"not-fetched-{key('strace')[:8]}"
     if not debian.can_unpack() or (failed.exists() and time.time() - failed.stat().st_mtime < _SECONDS_BETWEEN_FETCHES):
         return None
     try:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,8 +13,9 @@ from xrun.cache import FOLDERS, cache_root, file_digest
 from xrun.errors import Mistake
 from xrun.globs import matches
 from xrun.machines.base import Content, Link
-from xrun.machines.commandlog import log_command, log_comment
-from xrun.record.folder import MARKER
+from xrun.machines.commandlog import log_comment
+from xrun.machines.git import git_output
+from xrun.record.own_files import MARKER
 from xrun.session import Session, once_per_session
 
 MAX_FILES = 200_000
@@ -59,7 +59,7 @@ def files_of(session: Session, tree: Tree) -> dict[str, Content]:
     globs = (*tree.globs, *(f"{glob}/*" for glob in tree.globs))
     caches = {cache_root() / name for name in FOLDERS}
     for part in tree.parts:
-        for path in _files_under(tree.root / part, tree.root, use_git=not globs, skipped=caches):
+        for path in _files_under(session, tree.root / part, tree.root, use_git=not globs, skipped=caches):
             name = str(path.relative_to(tree.root))
             if globs and not matches(name, globs):
                 continue
@@ -86,11 +86,11 @@ def has_output_mark(folder: Path) -> bool:
     return any(os.path.exists(folder / mark) for mark in _MARKS_OF_OUTPUT)
 
 
-def _files_under(top: Path, root: Path, *, use_git: bool, skipped: set[Path]) -> Iterator[Path]:
+def _files_under(session: Session, top: Path, root: Path, *, use_git: bool, skipped: set[Path]) -> Iterator[Path]:
     if not top.is_dir():
         yield top
         return
-    listed = _git_listing(top, "--cached", "--others") if use_git else []
+    listed = git_listing(session, top, "--cached", "--others") if use_git else []
 
     @cache
     def in_output(folder: Path) -> bool:
@@ -109,20 +109,16 @@ def _files_under(top: Path, root: Path, *, use_git: bool, skipped: set[Path]) ->
             yield path
         elif path.is_dir() and not in_output(path) and not top.resolve().is_relative_to(path.resolve()):
             # Where git lists a folder, it is a submodule, with ignore rules of its own.
-            yield from _files_under(path, root, use_git=use_git and (path / ".git").exists(), skipped=skipped)
+            yield from _files_under(session, path, root, use_git=use_git and (path / ".git").exists(), skipped=skipped)
 
 
-def _git_listing(folder: Path, *options: str) -> list[Path]:
+def git_listing(session: Session, folder: Path, *options: str) -> list[Path]:
     """The paths that `git ls-files` prints with these options.
 
     The list is empty outside a repository, and in a folder that its repository ignores as a whole.
     """
-    argv = ["git", "-c", "safe.directory=*", "-c", "core.fsmonitor=", "ls-files", "-z", "--exclude-standard", *options]
-    log_command(argv, cwd=folder)
-    with suppress(OSError, subprocess.SubprocessError):
-        done = subprocess.run(argv, cwd=folder, capture_output=True, timeout=120, check=True, stdin=subprocess.DEVNULL)
-        return [folder / os.fsdecode(name) for name in sorted(set(done.stdout.split(b"\0"))) if name and name != b"./"]
-    return []
+    listed = git_output(session.local, folder, "ls-files", "-z", "--exclude-standard", *options) or ""
+    return [folder / name for name in sorted(set(listed.split("\0"))) if name and name != "./"]
 
 
 @once_per_session
@@ -133,7 +129,7 @@ def ignored_sources(session: Session, tree: Tree, sought: re.Pattern[str] = _SOU
     taken = files_of(session, tree)
     folders = {tree.root / parent for parent in {parent for name in taken for parent in parents_of(name)}}
     tops = {tree.root / part for part in tree.parts} | {top for top in folders if os.path.exists(top / ".git")}
-    ignored = (path for top in tops for path in _git_listing(top, "--others", "--ignored", "--directory"))
+    ignored = (path for top in tops for path in git_listing(session, top, "--others", "--ignored", "--directory"))
     names = {tree.relative(path) for each in ignored for path in _outside_tools_folders(each, tree.root)}
     return sorted(name for name in names - taken.keys() if sought.search(name))
 

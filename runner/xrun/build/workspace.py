@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from xrun.build.calls import INSPECT_INPUTS, CompilerCall, read_calls
 from xrun.build.flags import Flags, flags_of, library_flags, static_flag
 from xrun.languages import FORTRAN, LANGUAGES, SOURCE_SUFFIXES, Language
+from xrun.machines.processes import MARK_VARIABLE
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import Suite
 from xrun.toolchains.setup import CellSetup, Launcher
@@ -24,6 +25,7 @@ _EMULATOR = Path(__file__).with_name("emulator.sh").read_text()
 _SOURCE_PATTERNS = " | ".join(f"*{suffix}" for suffix in SOURCE_SUFFIXES)
 _COMPILER = Path(__file__).with_name("compiler.sh").read_text().replace("@SOURCES@", _SOURCE_PATTERNS)
 _SUPERVISOR = "bin/xrun-supervise"
+_LOG_FINDER = "bin/xrun-find-logs"
 _IS_CHOSEN = (
     '[ $# = 1 ] && set -- "$(realpath "$1")" && [ -f "$xrun_root/chosen/${1#"$(realpath "$xrun_root/source")/"}" ]'
 )
@@ -62,7 +64,9 @@ def start_line(launcher: Launcher, root: PurePosixPath, program: str, name: str 
     hold_open = f" 9>>{program}" if name and launcher.qemu else ""
     command = f'{" ".join([*words, program])} "$@"{hold_open}'
     native_name = name if name and not launcher.prefix else '""'
+    finder = shlex.quote(str(root / _LOG_FINDER))
     lines = [
+        f'[ -n "$XRUN_STARTED${MARK_VARIABLE}" ] || [ ! -f {finder} ] || . {finder}',
         f'[ -z "$XRUN_STARTED" ] || printf "%s\\n" {program} >>"$XRUN_STARTED"',
         # An unpacked tool may have started the program, which cannot load the library that such a tool gets.
         '[ -z "$XRUN_TOOL_ROOT" ] || LD_PRELOAD=${LD_PRELOAD##*/relocate.so}',
@@ -141,6 +145,7 @@ class BuildWorkspace:
         files["bin/xrun-inputs"] = INSPECT_INPUTS.encode()
         files["own-headers/assert.h"] = Path(__file__).with_name("assert.h").read_bytes()
         files[_SUPERVISOR] = Path(__file__).with_name("supervise.sh").read_bytes()
+        files[_LOG_FINDER] = Path(__file__).with_name("find_logs.sh").read_bytes()
         files["bin/xrun-emulator"] = emulator_script(self.setup.build_launcher, self.root)
         files["meson-cross.ini"] = os.fsencode(self._meson_file(cross=True))
         files["meson-native.ini"] = os.fsencode(self._meson_file(cross=False))

@@ -36,7 +36,7 @@ Jobs = Annotated[
 ]
 Backend = Annotated[str, Option(metavar="NAME", help="local or docker, for the targets that name none.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-Strict = Annotated[bool, Option("--strict", help="Exit 3 on any warning.")]
+Strict = Annotated[bool, Option("--strict", help="Exit 3 on a warning too, as on a gap.")]
 # The callback does all the work, so the commands do not read this option's value.
 Verbose = Annotated[
     bool, Option("--verbose", "-v", callback=_print_commands, help="Print each command, and what builds print.")
@@ -233,7 +233,7 @@ def accept(
     run: RunPath = None,
     matrix: Relocated = None,
 ) -> None:
-    """Add `known` entries for a run's findings to its matrix."""
+    """Record a run's findings and gaps under `known` in its matrix, and take out those that are fixed."""
     _import_numpy_single_threaded()
     from xrun.cli.accept.command import accept_run
 

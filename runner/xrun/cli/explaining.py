@@ -9,6 +9,7 @@ from xrun.errors import Exit, Mistake, did_you_mean
 from xrun.experiments.stored import StoredRun
 from xrun.explain.findings import explain
 from xrun.globs import matches, matches_case
+from xrun.jobs.masking import Masker
 from xrun.phrases import plural
 from xrun.record import folder as run_folder
 from xrun.record.locking import shared_lock
@@ -49,6 +50,7 @@ def explain_run(
             _print(Terminal(), findings, stored.folder)
         if findings and not interrupted:
             try:
+                Masker(stored.matrix.hidden_values).record(stored.results)
                 run_folder.write(stored.results, stored.folder)
                 write_reports(stored.results)
             except OSError as error:

@@ -2,6 +2,7 @@
 
 import io
 import shutil
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,18 +11,22 @@ from xrun.errors import Exit, Mistake, XrunError
 from xrun.experiments.backtraces import backtrace
 from xrun.experiments.stored import StoredRun
 from xrun.jobs.revisions import revisions_of
-from xrun.phrases import plural
+from xrun.machines.base import Content
+from xrun.phrases import joined, plural
 from xrun.record.model import WHOLE_SUITE, CaseResult, Results, Status
 from xrun.reports.progress import progress
 from xrun.reports.revisions import described
 from xrun.reports.terminal import Terminal, print_entry
 from xrun.reports.wording import Entry, one_line
 from xrun.repro import gdb
-from xrun.repro.bundle import SCRIPT, check_empty, exact_commands, try_bundle, without_secrets, write_bundle
+from xrun.repro.bundle import SCRIPT, check_empty, exact_commands, without_secrets, write_bundle
 from xrun.repro.reproduction import Reproduction, find_case, reproduce, runs_needed
 from xrun.repro.shrink import shrunk
+from xrun.repro.trying import left_out_and_read, try_bundle
 from xrun.session import Session
 from xrun.suites.script import ReproScript
+
+_Write = Callable[[ReproScript, Path], None]
 
 
 def repro(
@@ -96,7 +101,11 @@ def _show(
     summary = _report_entry(replace(stored.results, folder=None), result)
     # The case has run with the sources as they are now, which may not be those of the stored run.
     (revision,) = revisions_of(script.context.session, [script.context.job.plan], stored.matrix.path)
-    write_bundle(found, script, kept, summary, described(revision))
+
+    def write(written: ReproScript, folder: Path) -> None:
+        write_bundle(found, written, folder, summary, described(revision))
+
+    write(script, kept)
     setup = script.context.setup
     place = f", with the tools of the image {setup.image}" if setup.image else ""
     place += f"; the run itself started the program on {setup.host}" if setup.host else ""
@@ -107,27 +116,34 @@ def _show(
     if bundle and not result.status.is_finding:
         terminal.prose("\nNo bundle was written, since the case does not fail.", style="yellow")
     elif bundle:
-        script = without_secrets(script, stored.matrix)
-        write_bundle(found, script, bundle, summary, described(revision))
-        sources = plural(sum(name.startswith("source/") for name in script.files), "source file")
-        terminal.prose(f"\nWrote {bundle}: REPORT.md, {SCRIPT} and {sources}. Read them before you send them.")
-        _warn_of_secrets(terminal, script)
-        if problem := try_bundle(script, bundle):
-            terminal.prose(f"Its script did not reproduce the finding here: {problem}", style="yellow")
-        else:
-            tools = f" with the tools of {release}" if (release := found.cell.target.tools_from) else ""
-            terminal.prose(f"Its script was tried{tools}, and reproduces the finding.")
+        _make_bundle(terminal, found, without_secrets(script, stored.matrix), script.files, bundle, write)
 
 
-def _warn_of_secrets(terminal: Terminal, script: ReproScript) -> None:
+def _make_bundle(
+    terminal: Terminal,
+    found: Reproduction,
+    script: ReproScript,
+    all_files: dict[str, Content],
+    bundle: Path,
+    write: _Write,
+) -> None:
+    write(script, bundle)
+    if needed := left_out_and_read(script, bundle, all_files):
+        write(script := replace(script, needed=needed), bundle)
+    sources = plural(sum(name.startswith("source/") for name in script.files), "source file")
+    terminal.prose(f"\nWrote {bundle}: REPORT.md, {SCRIPT} and {sources}. Read them before you send them.")
     if script.left_out:
-        terminal.prose("Left out, since they seem to hold keys or credentials (copy in any that the case needs):")
+        terminal.prose("Left out, since they seem to hold keys or credentials:")
     for name, why in script.left_out.items():
         terminal.line(f"  {one_line(name)} ({one_line(why)})")
-    if names := script.secrets:
-        terminal.prose(
-            f"Warning: {SCRIPT} has the value of {', '.join(names)} from `env`, which seems to be a secret. "
-            "Name it under `pass_env` instead, and the bundle will only ask for it. "
-            "Or add allow: [stored-secret] to the matrix.",
-            style="yellow",
-        )
+    if needed:
+        lack = f"The bundle does not work without {joined(needed)}, which the case reads."
+        terminal.prose(f"{lack} If there is no secret in that, copy it into {bundle / 'source'}.", style="yellow")
+    elif problem := try_bundle(script, bundle):
+        terminal.prose(f"Its script did not reproduce the finding here: {problem}", style="yellow")
+    elif needed is None:
+        doubt = "Without strace, xrun cannot tell whether that is for want of those files."
+        terminal.prose(f"Its script fails too. {doubt}", style="yellow")
+    else:
+        tools = f" with the tools of {release}" if (release := found.cell.target.tools_from) else ""
+        terminal.prose(f"Its script was tried{tools}, and reproduces the finding.")

@@ -3,11 +3,13 @@
 import math
 from dataclasses import dataclass
 from itertools import pairwise
+from zlib import crc32
 
 import numpy as np
 
 from xrun.compare.distance import Distances, measure
 from xrun.compare.mask import Mask
+from xrun.compare.symptoms import symptom
 from xrun.compare.types import Array, ElementType
 from xrun.compare.verdict import finite, set_cosine, settle
 from xrun.record.model import Element, OutputResult
@@ -109,6 +111,8 @@ class _Tally:
         self._used = 0.0
         self._nonzero_against_zero = False
         self._mismatched = self._nonfinite = self._unwritten = 0
+        self._where = self._values = 0
+        """Checksums of the positions of the mismatches, and of the values there."""
         self.mask: Mask | None = None
 
     def add(self, start: int, unwritten: Array | None) -> None:
@@ -139,6 +143,8 @@ class _Tally:
             self._mismatched += count
             self.mask = self.mask or Mask(math.prod(self._shape))
             self.mask.mark(start, bad)
+            self._where = crc32(np.packbits(bad).tobytes().rstrip(b"\0") + b"%d" % start, self._where)
+            self._values = crc32(got.reshape(-1, kind.parts)[bad].tobytes(), self._values)
             self._add_worst(start, bad, severity)
 
     def _add_sums(self, distances: Distances) -> None:
@@ -238,4 +244,5 @@ class _Tally:
             result.histogram = [more - fewer for more, fewer in pairwise([*self._ulp_counts, 0])]
             shown = [flat for _, flat in self._worst] or [self._largest["max_abs"][1]]
             result.worst = [self._element(flat) for flat in shown]
+            result.symptom = symptom(self._where, self._values) if self.mask else ""
             result.heat_map = self.mask.heat_map(self._shape) if self.mask else None

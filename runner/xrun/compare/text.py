@@ -9,6 +9,7 @@ import numpy as np
 from xrun.compare.arrays import WORST_KEPT, keep_freed_memory
 from xrun.compare.gaps import Gaps, gaps_between
 from xrun.compare.printed import BLOCK, NUMBER, Kind, Numbers, blocks
+from xrun.compare.symptoms import symptom, without_line_numbers
 from xrun.compare.types import Array
 from xrun.compare.verdict import finite, set_cosine, settle
 from xrun.record.model import Element, OutputResult
@@ -17,6 +18,7 @@ from xrun.tolerance import Tolerance
 MOST_LINES = 1000
 """The comparison stops once this many lines differ in their text."""
 _MOST_PAIRS = 1000
+"""With more mismatches than this, the symptom is that of the output as a whole."""
 _WORD = re.compile(r"[-+]?\w+(\.\w+|(?<=\d[eEdD])[-+]\d+)*")
 _END, _LINE_BREAK = "(the output ends here)", "(a line break)"
 _WHOLE_NUMBERS = "whole numbers must be equal; if these are floats, give the suite `integers: tolerant`"
@@ -98,19 +100,22 @@ class _Tally:
         self._tolerance, self._tolerant_integers = tolerance, tolerant_integers
         self.result = same_text(tolerance)
         self.pairs: list[tuple[str, str]] = []
+        self._offsets: list[tuple[int, int]] = []
+        """Where each of the `pairs` is, in both outputs."""
         self._cosine = _Cosine()
         self._nonzero_against_zero = self._no_tolerance_helps = self._close_integers = self._has_floats = False
 
-    def text(self, offset: int, got: str, reference: str) -> None:
+    def text(self, offsets: tuple[int, int], got: str, reference: str) -> None:
         self._no_tolerance_helps = True
         self.result.mismatched += 1
-        self._keep(offset, got, reference, None)
+        self._keep(offsets, got, reference, None)
 
-    def _keep(self, offset: int, got: str, reference: str, ulp: int | None) -> None:
+    def _keep(self, offsets: tuple[int, int], got: str, reference: str, ulp: int | None) -> None:
         if len(self.pairs) < _MOST_PAIRS:
             self.pairs.append((got, reference))
+            self._offsets.append(offsets)
         if len(self.result.worst) < WORST_KEPT:
-            self.result.worst.append(Element(index=[offset], got=got[:200], reference=reference[:200], ulp=ulp))
+            self.result.worst.append(Element(index=[offsets[0]], got=got[:200], reference=reference[:200], ulp=ulp))
 
     def numbers(self, got: Numbers, reference: Numbers) -> None:
         self.result.size += len(got)
@@ -139,7 +144,8 @@ class _Tally:
         self.result.mismatched += int(np.count_nonzero(bad))
         for index in np.flatnonzero(bad)[: _MOST_PAIRS - len(self.pairs)].tolist():
             ulp = int(ulps[index]) if has_ulps[index] else None
-            self._keep(int(got.offsets[index]), got.words[index].decode(), reference.words[index].decode(), ulp)
+            offsets = int(got.offsets[index]), int(reference.offsets[index])
+            self._keep(offsets, got.words[index].decode(), reference.words[index].decode(), ulp)
 
     def _specials_match(self, got: Numbers, reference: Numbers) -> Array:
         """Return which pairs match, given pairs that each hold a NaN or an infinity."""
@@ -176,8 +182,17 @@ class _Tally:
         self._close_integers |= bool((must_equal & unequal & within).any())
         return np.asarray(unequal & (must_equal | ~within))
 
-    def finish(self, got: bytes, truncated: bool) -> TextComparison:
+    def _symptom(self, got: bytes, reference: bytes) -> str:
+        """A mismatch is known by its line's text and not by its number, so that other lines may come and go."""
+        ours, theirs = (
+            _lines_at(data, [each[side] for each in self._offsets]) for side, data in enumerate((got, reference))
+        )
+        return symptom((theirs, sorted(without_line_numbers(word) for _, word in self.pairs)), ours)
+
+    def finish(self, got: bytes, reference: bytes, truncated: bool) -> TextComparison:
         result = self.result
+        if 0 < result.mismatched < _MOST_PAIRS and _END not in self.pairs[-1]:
+            result.symptom = self._symptom(got, reference)
         for place in (*(element.index for element in result.worst), *result.where.values()):
             place[:] = _line_and_column(got, place[0])
         if self._has_floats:
@@ -211,6 +226,16 @@ def _within_bounds(gaps: Gaps, tolerance: Tolerance) -> tuple[Array, Array]:
 def _line_and_column(data: bytes, offset: int) -> list[int]:
     line_start = data.rfind(b"\n", 0, offset) + 1
     return [data.count(b"\n", 0, offset) + 1, len(str(memoryview(data)[line_start:offset], "utf-8", "replace")) + 1]
+
+
+def _lines_at(data: bytes, offsets: list[int]) -> list[str]:
+    """The lines that these ascending offsets lie in, sorted and without the line numbers of source files."""
+    lines, end = [], -1
+    for offset in offsets:
+        if offset > end:
+            end = found if (found := data.find(b"\n", offset)) >= 0 else len(data)
+            lines.append(without_line_numbers(data[data.rfind(b"\n", 0, offset) + 1 : end].decode(errors="replace")))
+    return sorted(lines)
 
 
 def _word_before(data: bytes, offset: int) -> int:
@@ -261,10 +286,11 @@ def compare_text(
         if min(got_left, reference_left) <= 0:
             rest = _rest_of_line(reference, reference_at) if got_left < reference_left else _rest_of_line(got, got_at)
             words = (_END, rest or _LINE_BREAK) if got_left < reference_left else (rest or _LINE_BREAK, _END)
-            tally.text(min(got_at, len(got)), *words)
+            tally.text((min(got_at, len(got)), reference_at), *words)
             break
-        tally.text(*_differing_words(got, reference, got_at, reference_at))
+        start, *shown = _differing_words(got, reference, got_at, reference_at)
+        tally.text((start, reference_at), *shown)
         ours.skip_line()
         theirs.skip_line()
         lines += 1
-    return tally.finish(got, truncated=lines == MOST_LINES)
+    return tally.finish(got, reference, truncated=lines == MOST_LINES)

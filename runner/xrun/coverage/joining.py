@@ -19,8 +19,8 @@ from xrun.errors import Unavailable
 from xrun.languages import FORTRAN
 from xrun.phrases import some_of
 from xrun.record.coverage import Function, Measurement, SourceFile
-from xrun.record.gaps import uncompiled_lines
 from xrun.record.model import RaisedWarning, Results, Status
+from xrun.record.uncovered import uncompiled_lines
 from xrun.session import Session
 from xrun.suites.base import Job
 from xrun.suites.plan import Plan
@@ -65,6 +65,7 @@ def measure(
             kind=WarningKind.COVERAGE_INCOMPLETE,
             message=f"the coverage of {each.job.cell.name} is incomplete: {each.problem}",
             suite=each.job.plan.name,
+            about=(each.job.cell.name,),
         )
         for each in results
         if each.problem

@@ -10,6 +10,7 @@ from xrun.errors import Mistake
 from xrun.experiments.rerunner import Rerunner, is_ok
 from xrun.matrix.cells import Cell, Matrix
 from xrun.matrix.load import load_matrix
+from xrun.matrix.secrets import WITHHELD, with_secrets
 from xrun.matrix.sections import Section
 from xrun.record import folder as run_folder
 from xrun.record import history
@@ -51,11 +52,13 @@ class StoredRun:
 
     @cached_property
     def matrix(self) -> Matrix:
-        """The matrix as the run stored it. Later changes to the matrix file have no effect."""
+        """The matrix as the run stored it. Of the matrix file as it is now, only the secrets are used."""
         path = self.moved_to or Path(self.results.matrix)
         if not (path.is_file() if self.moved_to else path.parent.is_dir()):
             raise Mistake(f"the run's project is not at {path}. Say where its matrix file is now, with --matrix FILE.")
         text = run_folder.kept_file(self.folder, run_folder.MATRIX).read_text(errors="replace")
+        if WITHHELD.search(text):
+            text = with_secrets(text, load_matrix(path).hidden_values if path.is_file() else ())
         return load_matrix(path, self.results.backend, text)
 
     def facts(self, cell: str) -> CellResult:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from xrun.cache import key
 from xrun.errors import Cancelled, XrunError
 from xrun.explain.inquiry import Change, Evidence, Inquiry, Weight, adding, allowing_for_packages, at_crash, with_flags
 from xrun.explain.narrowing import smallest_subset
@@ -97,7 +98,7 @@ def _without_flushing(q: Inquiry, cell: Cell) -> Cell:
 
 @once_per_session
 def _empty_crtfastmath_folder(session: Session, builder: Machine) -> PurePosixPath:
-    folder = builder.store / "no-flushing"
+    folder = builder.store / f"no-flushing-{key('crtfastmath.o')[:8]}"
     with session.locked(folder):
         if builder.read(folder / "crtfastmath.o") != b"\n":
             builder.put(folder, {"crtfastmath.o": b"\n"})

@@ -8,13 +8,15 @@ from functools import partial
 
 from xrun.jobs.debugger import debuggable, gdb_for
 from xrun.jobs.execution import run_job
-from xrun.jobs.judge import Candidates, Judge
+from xrun.jobs.judge import WITHOUT_REFERENCE, Candidates, Judge
+from xrun.jobs.known import excuse_as_seen, source_lines, symptom_of
 from xrun.jobs.repeats import judge_repeats
 from xrun.jobs.selection import Schedule, Selection, references_for, sweeps_of
+from xrun.jobs.skips import add_gaps_for_skips, mark_uncompared, unexplained_skips
 from xrun.record.folder import keep_build_log
+from xrun.record.known import covers
 from xrun.record.missing import missing_case
 from xrun.record.model import WHOLE_SUITE, CaseResult, CellResult, Status, grouped
-from xrun.record.verdict import covers
 from xrun.registry import backend_named
 from xrun.session import Session
 from xrun.suites.base import Hooks, Job, JobResult, Observation
@@ -65,6 +67,7 @@ class Coordinator:
                 swept = plan.run_sweep(case, sweeping, references_for(case, self._schedule.references[plan.name]), self)
                 for job, result in zip(sweeping, swept, strict=True):
                     by_job[job.name].append(result)
+                    self._excuse_as_seen(job, [result], {})
                     self._stop_if_finding(result)
         return [case for job in jobs for case in by_job[job.name]]
 
@@ -94,7 +97,7 @@ class Coordinator:
         even offered, unless the test has left something to compare: a file, or a failure that its script has hidden.
         """
         references = self._schedule.references[job.plan.name]
-        scheduled = [each for each in references if any(each is other for other in self._schedule.jobs)]
+        scheduled = list(filter(self._is_scheduled, references))
         needs_all = job.plan.needs_reference(None) or not job.plan.tests_judge_themselves
         in_need = {
             each.result.case
@@ -140,6 +143,8 @@ class Coordinator:
             cases = judge_repeats(self.judge, job, observations, self._further_runs(job), candidates)
         else:
             cases = self.judge.judge(job, observations, candidates)
+        self._add_gaps(job, cases, job_result, candidates)
+        self._excuse_as_seen(job, cases, job_result.observations)
         cases += self._missing(job, job_result)
         for case in cases:
             self._stop_if_finding(case)
@@ -152,6 +157,50 @@ class Coordinator:
         if not self._is_reference(job):
             job_result.observations = {}
         return cases
+
+    def _add_gaps(self, job: Job, cases: list[CaseResult], job_result: JobResult, candidates: Candidates) -> None:
+        for case in cases:
+            if case.status is Status.ERROR and case.message.startswith(WITHOUT_REFERENCE):
+                mark_uncompared(case, candidates)
+        if skipped := unexplained_skips(job, job_result):
+            names = frozenset(case.case for case in skipped)
+            for reference in self._references_for_skips(job):
+                # A reference that the run does not have is asked only about these cases.
+                is_run = self._is_scheduled(reference)
+                theirs = (
+                    self._observed(reference)
+                    if is_run
+                    else self.session.once_for((reference.name, names), self._observe_some, reference, names)
+                )
+                add_gaps_for_skips(skipped, theirs, reference.cell.name)
+
+    def _references_for_skips(self, job: Job) -> list[Job]:
+        """The reference cell's job, and that of the same target with this job's profile if the run has it."""
+        references = self._schedule.references[job.plan.name]
+        alike = (each for each in references[1:] if each.cell.target_name == references[0].cell.target_name)
+        twins = [each for each in alike if each.cell.profile_name == job.cell.profile_name and self._is_scheduled(each)]
+        return [each for each in (*references[:1], *twins) if each.name != job.name]
+
+    def _is_scheduled(self, job: Job) -> bool:
+        return any(job is each for each in self._schedule.jobs)
+
+    def _observe_some(self, job: Job, names: frozenset[str]) -> JobResult:
+        return self.execute(replace(job, only=names))
+
+    def _excuse_as_seen(self, job: Job, cases: list[CaseResult], observations: dict[str, Observation]) -> None:
+        def add_symptoms(results: list[CaseResult], seen: dict[str, Observation]) -> list[CaseResult]:
+            findings = [each for each in results if each.status.is_finding]
+            for each in findings:
+                each.symptom = symptom_of(each, seen.get(each.case), source_lines(self.session, job.plan))
+            return findings
+
+        def run_again(names: frozenset[str]) -> dict[str, str]:
+            seen = self._observe_some(job, names).observations
+            again = list(seen.values())
+            results = self.judge.without_records().judge(job, again, self._candidates(job, again))
+            return {each.case: each.symptom for each in add_symptoms(results, seen)}
+
+        excuse_as_seen(self.judge.known, add_symptoms(cases, observations), run_again)
 
     def _further_runs(self, job: Job) -> Iterator[JobResult]:
         for _ in range(self._repeat - 1):

@@ -21,11 +21,12 @@ RECONNECTS = 2
 
 
 def run_job(session: Session, job: Job, hooks: Hooks | None = None) -> JobResult:
-    """Build and run a job, and return its observations with the values of `pass_env` masked.
+    """Build and run a job, and return its observations with secrets and the values of `pass_env` masked.
 
     Whatever goes wrong, every case that was asked for gets an observation, and the cases that had finished keep theirs.
     """
-    job_result = JobResult(facts_from_matrix(job.cell))
+    masker = Masker(job.cell.hidden_values)
+    job, job_result = masker.job_with_real_names(job), JobResult(facts_from_matrix(job.cell))
     for reconnects in range(RECONNECTS + 1):
         try:
             with session.listener.task(job.name, "getting ready"):
@@ -45,10 +46,7 @@ def run_job(session: Session, job: Job, hooks: Hooks | None = None) -> JobResult
     if names := job.cases():
         by_test = grouped(job_result.observations.values(), lambda each: each.result.parent or each.result.case)
         job_result.observations = {each.result.case: each for name in names for each in by_test.get(name, ())}
-    masker = Masker(job.cell.passed.values(), session.spool)
-    masker.record(job_result)
-    for observation in job_result.observations.values():
-        masker.observation(observation)
+    masker.job_result(job, job_result, session.spool)
     return job_result
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from xrun.clues.positions import from_positions
 from xrun.clues.values import from_printed, from_values
 from xrun.compare.arrays import compare_arrays, same_bits
+from xrun.compare.symptoms import symptom
 from xrun.compare.text import compare_text, same_text
 from xrun.compare.types import TYPES, to_npy
 from xrun.compare.weakness import Weakness, weakness_of_array, weakness_of_text
@@ -22,17 +23,19 @@ from xrun.jobs.value_warnings import WeakOutputs, warn_of_values
 from xrun.matrix.cells import suite_in
 from xrun.matrix.model import Suite
 from xrun.record.folder import keep
+from xrun.record.known import covers
 from xrun.record.model import CaseResult, KnownResult, OutputResult, SavedArray, Status, Suspicion
-from xrun.record.verdict import covers
 from xrun.spool import Spool
 from xrun.suites.base import Job, Observation, Output
-from xrun.suites.exits import describe_different_exit, warn_if_fewer_programs
+from xrun.suites.exits import failure_only_here, failure_only_there, warn_if_fewer_programs
 from xrun.suites.plan import Plan
 from xrun.tolerance import EXACT, Tolerance
 from xrun.warning_kinds import WarningKind
 
 Candidates = Callable[[str], Iterator[tuple[str, Observation | None]]]
 """Given a case, yields the name and the observation of the reference cell, and then those of each stand-in."""
+WITHOUT_REFERENCE = "no reference: "
+"""The start of the message of a case that ran well, and has nothing to be compared with."""
 _Inputs = Callable[[], dict[str, tuple[str, bytes]]]
 
 
@@ -184,7 +187,7 @@ class Judge:
             result.status, result.message = Status.DIFFERS, "; ".join(problems[:3])
         elif pairs is None:
             result.status = Status.ERROR
-            result.message = "no reference: no native cell gave output for this case, and it has no `expect`"
+            result.message = f"{WITHOUT_REFERENCE}no native cell gave output for this case, and it has no `expect`"
         elif pairs and not compared:
             result.status = Status.REFERENCE
         else:
@@ -220,6 +223,8 @@ class Judge:
             judged = self._compare_array(output, reference, EXACT if output.exact else tolerance, inputs)
         result = judged.result
         result.name, result.against, result.digest = pair.name, pair.against, got.digest if got else ""
+        if result.problem and not result.symptom:
+            result.symptom = symptom(reference and reference.digest, result.digest)
         if result.problem and inputs:
             result.got, result.reference = self._saved(got), self._saved(reference)
         return judged
@@ -285,12 +290,12 @@ class Judge:
         return not any(self._compare(suite, pair, tolerance, None).result.problem for pair in pairs)
 
     def excuse(self, result: CaseResult, within: Callable[[Tolerance], bool], has_failed_check: bool = False) -> None:
-        """Mark a finding as known, if a `known` entry covers it.
+        """Mark a finding as known, if a `known` entry without `seen` covers it.
 
         `within` says whether the outputs are within an entry's tolerance. A case that also failed a check fails in two
         ways, and needs an entry for each.
         """
-        entries = [entry for entry in self.known if covers(entry, result)]
+        entries = [entry for entry in self.known if not entry.seen and covers(entry, result)]
         if has_failed_check and not any(Status.FAILED in entry.status for entry in entries):
             return
         for entry in entries:
@@ -306,7 +311,7 @@ class Judge:
 def _compare_exits(observation: Observation, candidates: Candidates) -> bool:
     """Compare how the programs that a case's script started ended, here and in the reference cell.
 
-    If one ended differently, make the case a finding and return True.
+    If one has failed only here, make the case a finding and return True.
     """
     result = observation.result
     if not observation.exits or result.status is Status.ERROR:
@@ -314,7 +319,11 @@ def _compare_exits(observation: Observation, candidates: Candidates) -> bool:
     references = ((cell, other) for cell, other in candidates(result.case) if other and other.ran)
     cell, theirs = next(references, ("", observation))
     result.raised += warn_if_fewer_programs(observation.exits, theirs.exits, cell, result.suite)
-    if not (problem := describe_different_exit(observation.exits, theirs.exits, cell)):
+    if not (problem := failure_only_here(observation.exits, theirs.exits, cell)):
+        # What a failing program has printed is no reference for the cell in which it works.
+        if result.status is Status.DIFFERS and (there := failure_only_there(observation.exits, theirs.exits)):
+            result.status, result.message = Status.ERROR, f"{WITHOUT_REFERENCE}in {cell}, {there.command} {there.how}"
+            result.outputs, result.suspected = [], []
         return False
     result.raised = [each for each in result.raised if each.kind != WarningKind.HIDDEN_FAILURE]
     if result.status.is_finding:

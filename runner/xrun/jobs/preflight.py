@@ -1,12 +1,11 @@
-"""The warnings that follow from the matrix, the suites' files and the command line, before anything has run."""
+"""The gaps and the advice that follow from the matrix, the suites' files and the command line alone."""
 
 from collections.abc import Iterator
 
 from xrun.build.tree import files_of
 from xrun.globs import matches, matches_case
 from xrun.jobs.selection import Schedule, Selection
-from xrun.matrix.cells import Cell, Matrix
-from xrun.matrix.secrets import secret_names, unset_names
+from xrun.matrix.cells import Cell, Matrix, suite_in
 from xrun.phrases import some_of
 from xrun.record.model import RaisedWarning, grouped
 from xrun.record.unmatched import unmatched_glob
@@ -22,9 +21,12 @@ def early_warnings(
     for option in schedule.unused_filters:
         yield unmatched_glob(f"{option} selects nothing beside the other filters and `exclude`")
     yield from _unset_variables(schedule)
+    is_filtered = bool(selection.to_json().keys() - {"shard"})
+    if matrix.shader_reference and not is_filtered:
+        yield from _idle_targets(matrix, schedule)
     for plan in plans.values():
         yield from _unmatched_files(session, plan)
-        if plan.cases(matrix.reference) == [] and not plan.sweeps() and not selection.to_json():
+        if plan.cases(matrix.reference) == [] and not plan.sweeps() and not is_filtered:
             yield RaisedWarning(
                 kind=WarningKind.NOTHING_COMPARED,
                 message="this suite compared nothing, since none of its kernels has a target",
@@ -39,12 +41,6 @@ def _matrix_warnings(matrix: Matrix) -> Iterator[RaisedWarning]:
     for message in matrix.blank_keys:
         remedy = 'Give it a value ("*" stands for every name), or remove the key.'
         yield RaisedWarning(kind=WarningKind.BLANK_KEY, message=message, remedy=remedy)
-    if names := secret_names(matrix):
-        yield RaisedWarning(
-            kind=WarningKind.STORED_SECRET,
-            message=f"the run folder stores the matrix, whose `env` seems to hold a secret: {some_of(names, 8)}",
-            remedy="Name it under `pass_env` instead, and set it in the environment that xrun is started in.",
-        )
     everywhere = [rule for rule in matrix.exclude if rule.target == rule.profile == ("*",)]
     for name in matrix.suites:
         if not matrix.cells_of(name) and not any(matches(name, rule.suite) for rule in everywhere):
@@ -56,25 +52,38 @@ def _matrix_warnings(matrix: Matrix) -> Iterator[RaisedWarning]:
             )
 
 
-def notes_on_what_cannot_run(matrix: Matrix, plans: dict[str, Plan], selection: Selection) -> Iterator[str]:
-    """Name the kernels that the matrix has no target for. `plans` still have all their cases."""
+def what_cannot_run(matrix: Matrix, plans: dict[str, Plan], selection: Selection) -> Iterator[RaisedWarning]:
+    """The gaps for the kernels that the matrix has no target for. `plans` still have all their cases."""
     for name, plan in plans.items():
-        if note := plan.why_left_out(selection.asked_for(matrix.cells_of(name))):
-            yield f"{name}: {note}"
+        kernels, why = plan.left_out(selection.asked_for(matrix.cells_of(name)))
+        wanted = [
+            each for each in kernels if any(matches(each, [glob.partition("[")[0]]) for glob in selection.cases or "*")
+        ]
+        if wanted and selection.failed is None:
+            yield RaisedWarning(
+                kind=WarningKind.NOTHING_COMPARED,
+                message=f"{some_of(wanted)} did not run, since {why}",
+                remedy="Add such a target.",
+                suite=name,
+                about=tuple(wanted),
+            )
 
 
-def notes_on_idle_targets(matrix: Matrix, selection: Selection, schedule: Schedule) -> Iterator[str]:
-    """Name the targets that no suite has a case for, and that the reports therefore do not show."""
-    busy = {job.cell.target_name for job in schedule.jobs}
-    idle = [cell for cell in matrix.cells if cell.target_name not in busy and not cell.is_added]
-    if matrix.shader_reference and not selection.to_json():
-        for is_vulkan, cells in grouped(idle, lambda cell: cell.is_vulkan).items():
-            names = some_of(dict.fromkeys(cell.target_name for cell in cells), 8)
-            yield f"nothing ran on {names}, where the suites have {'no' if is_vulkan else 'only'} shaders"
+def _idle_targets(matrix: Matrix, schedule: Schedule) -> Iterator[RaisedWarning]:
+    """The gaps for the targets that no suite has a case for, and that the grid therefore does not show."""
+    idle = [cell for cell in matrix.cells if cell.target_name not in schedule.busy_targets and not cell.is_added]
+    for is_vulkan, cells in grouped(idle, lambda cell: cell.is_vulkan).items():
+        names = some_of(dict.fromkeys(cell.target_name for cell in cells), 8)
+        message = f"nothing ran on {names}, where the suites have {'no' if is_vulkan else 'only'} shaders"
+        yield RaisedWarning(kind=WarningKind.NOTHING_COMPARED, message=message, remedy="Take it out of `targets`.")
 
 
 def _unset_variables(schedule: Schedule) -> Iterator[RaisedWarning]:
-    unset = {(job.plan.name, name) for job in schedule.jobs for name in unset_names(job.cell, job.plan.suite)}
+    unset: set[tuple[str, str]] = set()
+    for job in schedule.jobs:
+        cell, settings = job.cell, suite_in(job.cell, job.plan.suite)
+        names = {*cell.target.pass_env, *cell.profile.pass_env, *settings.pass_env} - cell.env(settings).keys()
+        unset |= {(job.plan.name, name) for name in names if name.isidentifier()}
     for suite, name in sorted(unset):
         yield RaisedWarning(
             kind=WarningKind.UNSET_VARIABLE,
@@ -103,5 +112,6 @@ def _only_sweeps(plan: Plan, selection: Selection, cell: Cell) -> Iterator[Raise
             kind=WarningKind.ONLY_A_SWEEP,
             message=f"{some_of(kernels, 8)} did not run: a kernel that has only a sweep needs --exhaustive",
             remedy="Give it a Case as well.",
+            about=tuple(kernels),
             suite=plan.name,
         )

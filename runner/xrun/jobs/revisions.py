@@ -1,19 +1,16 @@
 """Finds out which projects a run tests, and at which commits."""
 
-import os
 import re
 from collections.abc import Collection
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from xrun.build.tree import files_of
 from xrun.cache import shipped
-from xrun.machines.base import Command
+from xrun.machines.git import git_output
 from xrun.record.model import Revision, grouped
 from xrun.session import Session
 from xrun.suites.plan import Plan
 
-# The options keep git from writing into the repository, and from starting a program that watches it.
-_GIT = ("git", "--no-optional-locks", "-c", "safe.directory=*", "-c", "core.fsmonitor=")
 _LINK = "120000"
 """Git's mode for a symbolic link."""
 
@@ -28,29 +25,24 @@ def revisions_of(session: Session, plans: Collection[Plan], matrix: Path) -> lis
     for folder, own in grouped(plans, lambda plan: tops[plan.project_folder] or plan.project_folder).items():
         name = "the bundled kernels" if folder == shipped("kernels") else folder.name
         revision = Revision(name=name, suites=[plan.name for plan in own])
-        if folder in tops.values() and (commit := _git(session, folder, "rev-parse", "--verify", "HEAD")):
+        if folder in tops.values() and (commit := git_output(session.local, folder, "rev-parse", "--verify", "HEAD")):
             revision.commit = commit.strip()
-            revision.tags = (_git(session, folder, "tag", "--points-at", "HEAD") or "").split()
+            revision.tags = (git_output(session.local, folder, "tag", "--points-at", "HEAD") or "").split()
             revision.dirty = _has_changes(session, folder, own, matrix)
         revisions.append(revision)
     return revisions
 
 
-def _git(session: Session, folder: Path, *arguments: str) -> str | None:
-    done = session.local.run(Command([*_GIT, *arguments], PurePosixPath(folder), timeout=120, slots=0), limit=1 << 26)
-    return os.fsdecode(done.stdout.data) if done.ending.ok else None
-
-
 def _repository_of(session: Session, folder: Path) -> Path | None:
     """A folder of which git tracks nothing, such as an unpacked archive, is no part of the repository around it."""
-    top = _git(session, folder, "rev-parse", "--show-toplevel")
-    return Path(top.removesuffix("\n")) if top and _git(session, folder, "ls-files") else None
+    top = git_output(session.local, folder, "rev-parse", "--show-toplevel")
+    return Path(top.removesuffix("\n")) if top and git_output(session.local, folder, "ls-files") else None
 
 
 def _has_changes(session: Session, top: Path, plans: list[Plan], matrix: Path) -> bool:
     """A file that git does not track counts only if a suite takes it, and is not the matrix file."""
-    status = _git(session, top, "status", "--porcelain", "--untracked-files=no", "--ignore-submodules=none")
-    listing = _git(session, top, "ls-files", "-z", "-v", "--stage", "--recurse-submodules")
+    status = git_output(session.local, top, "status", "--porcelain", "--untracked-files=no", "--ignore-submodules=none")
+    listing = git_output(session.local, top, "ls-files", "-z", "-v", "--stage", "--recurse-submodules")
     if status != "" or listing is None:
         return True
     entries = re.findall(r"(?s)(\S) (\d+) (\w+) \d\t([^\0]*)", listing)
@@ -61,5 +53,5 @@ def _has_changes(session: Session, top: Path, plans: list[Plan], matrix: Path) -
     unwatched = {
         name: digest for tag, mode, digest, name in entries if tag != "H" and mode != _LINK and (top / name).is_file()
     }
-    digests = _git(session, top, "hash-object", "--", *unwatched) if unwatched else ""
+    digests = git_output(session.local, top, "hash-object", "--", *unwatched) if unwatched else ""
     return digests is None or digests.split() != list(unwatched.values())

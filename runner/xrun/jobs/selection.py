@@ -95,6 +95,8 @@ class Schedule:
     """The jobs of an added host cell that are left out, because their tests need no reference."""
     listings: dict[str, Job] = field(default_factory=dict)
     """For each suite that does not run in the added host cell, a job that lists the cases which it would have there."""
+    busy_targets: set[str] = field(default_factory=set)
+    """The targets that have a job in any shard."""
     unused_filters: list[str] = field(default_factory=list)
     """Each `-t`, `-p` or `-s` that names a part of the matrix, and yet selects no job in any shard."""
 
@@ -139,7 +141,7 @@ def schedule(matrix: Matrix, plans: dict[str, Plan], selection: Selection) -> Sc
         names = [name for plan in plans.values() for name in plan.cases(matrix.reference) or ()]
         raise nothing_selected(selection, names)
     result = Schedule(unused_filters=_unused_filters(selection, chosen) if failed is None else [])
-    result.spared = spared
+    result.spared, result.busy_targets = spared, {job.cell.target_name for job in chosen}
     result.listings = {job.plan.name: replace(job, only_lists=True) for job in spared if job.as_reference}
     if selection.shard:
         chosen = _shard(chosen, *selection.shard)

@@ -50,12 +50,14 @@ class Command:
     argv: Sequence[str]
     cwd: PurePosixPath | None = None
     env: Mapping[str, str] = field(default_factory=dict)
-    """Added to the machine's own environment. A `Passed` is replaced by its value as the command starts."""
+    """Added to the variables of environment.py. A `Passed` is replaced by its value as the command starts."""
     timeout: float = DEFAULT_COMMAND_TIMEOUT
     slots: int = 1
     """How many of the `-j` slots it takes. With 0 it never waits, which suits small housekeeping commands."""
     memory: int | None = None
     """The memory limit in bytes, for the command and all the processes that it starts together."""
+    inherits: bool = False
+    """Whether it gets all of the caller's variables. That is for xrun's own helpers on this machine, such as pip."""
 
     def __str__(self) -> str:
         words = [f"{name}={shlex.quote(value)}" for name, value in self.env.items() if not isinstance(value, Passed)]

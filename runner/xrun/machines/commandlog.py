@@ -42,9 +42,9 @@ def log_comment(text: str) -> None:
         logger.debug("# " + "\n# ".join(masked.splitlines()))
 
 
-def shell_line(argv: Sequence[str], cwd: object, env: Mapping[str, str]) -> str:
-    """Shell code of the form `cd DIR && NAME=value program arguments`."""
-    words = " ".join([*assignments(env), *map(quote, argv)])
+def shell_line(argv: Sequence[str], cwd: object, env: Mapping[str, str], start: str = "") -> str:
+    """Shell code of the form `cd DIR && START NAME=value program arguments`."""
+    words = " ".join([start, *assignments(env), *map(quote, argv)]).lstrip()
     return f"cd {quote(str(cwd))} && {words}" if cwd else words
 
 

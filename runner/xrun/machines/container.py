@@ -3,10 +3,12 @@
 The container is unprivileged, has no bind mount, and by default no network. One volume keeps builds between runs.
 """
 
+import shlex
 import threading
 import time
 from pathlib import PurePosixPath
 
+from xrun.environment import FIXED
 from xrun.errors import Unavailable
 from xrun.machines.base import Command
 from xrun.machines.commandlog import assignments, quote
@@ -21,6 +23,8 @@ class ContainerMachine(ShellMachine):
     keeps_shells = True
     work = PurePosixPath("/tmp/xrun")
     store = PurePosixPath(VOLUME_MOUNT, "xrun")
+    # A container has only its image's variables. The image's tools may need those, as they need its files.
+    enter_environment = f"export {shlex.join(f'{name}={value}' for name, value in FIXED.items())}; {ONE_REQUEST}"
 
     def __init__(
         self,

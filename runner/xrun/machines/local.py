@@ -12,6 +12,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
+from xrun import environment
 from xrun.cache import file_digest
 from xrun.errors import Cancelled, Unavailable
 from xrun.machines.base import REMOVE, Command, Content, Deadline, Ending, Link, Machine, Sink, plain_mode
@@ -20,9 +21,6 @@ from xrun.machines.processes import MARK_VARIABLE, Marks, memory_watch, script
 from xrun.machines.signals import kill_group, signal_reset, terminate
 from xrun.machines.slots import Slots
 
-# These variables are hidden from commands. If make started xrun, its flags must not affect xrun's builds, and a
-# QEMU_CPU in the user's shell must not change the emulated CPU model.
-_NOT_INHERITED = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "QEMU_CPU")
 _SCRIPT_ENVIRONMENT = {"PATH": f"{os.defpath}:{os.environ.get('PATH', '')}", "LC_ALL": "C"}
 
 
@@ -73,24 +71,26 @@ class LocalMachine(Machine):
         super().__init__(slots, stop)
         work.mkdir(parents=True, exist_ok=True)
         self.work, self.store = PurePosixPath(work), PurePosixPath(store)
-        self.environment = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+        # The cache may lie inside the user's repository. A build that calls git must not find that one, and change it.
+        self.environment = environment.on_this_machine() | {"GIT_CEILING_DIRECTORIES": f"{work}:{store}"}
         # If another xrun started this one, its mark stays on our commands, so that it can find and kill them too.
-        self._marks, self._outer_marks = Marks(), self.environment.pop(MARK_VARIABLE, "")
+        self._marks, self._outer_marks = Marks(), os.environ.get(MARK_VARIABLE, "")
         self._reset_signals = signal_reset()
         self._digests: dict[tuple[str, int, int, int], str] = {}
         self._reaper = _start_helper("cleans up", script("reaper.sh"), self._marks.for_all, stdin=subprocess.PIPE)
 
     def _pasteable(self, command: Command) -> str:
-        unset = "".join(f"unset {name}; " for name in _NOT_INHERITED if name in os.environ)
-        return f"({unset}{shell_line(command.argv, command.cwd or self.work, command.env)} </dev/null)"
+        kept = [name for name in environment.KEPT if name in os.environ]
+        start = "" if command.inherits else environment.clearing_command(kept)
+        return f"({shell_line(command.argv, command.cwd or self.work, command.env, start)} </dev/null)"
 
     def _execute(self, command: Command, stdout: Sink, stderr: Sink, deadline: Deadline) -> Ending:
-        mark = self._marks.for_command()
+        mark, inherited = self._marks.for_command(), os.environ if command.inherits else self.environment
         try:
             process = subprocess.Popen(
                 command.argv,
                 cwd=command.cwd or self.work,
-                env=self.environment | dict(command.env) | {MARK_VARIABLE: self._outer_marks + mark},
+                env={**inherited, **command.env, MARK_VARIABLE: self._outer_marks + mark},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,

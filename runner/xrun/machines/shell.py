@@ -17,6 +17,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import IO, Protocol
 
+from xrun.environment import clearing_command
 from xrun.errors import Cancelled, ConnectionLost, Unavailable
 from xrun.machines import archive
 from xrun.machines.base import DEFAULT_COMMAND_TIMEOUT, Capture, Command, Content, Deadline, Ending, Machine, Sink
@@ -108,6 +109,9 @@ class ShellMachine(Machine):
     supervisor = SUPERVISOR
     """The shell code that runs each request's command."""
 
+    enter_environment = f"exec {clearing_command()} /bin/sh -c '{ONE_REQUEST}'"
+    """The first request of each shell. It drops what the login has set, such as the locale that `ssh` forwards."""
+
     def __init__(self, slots: Slots, stop: threading.Event) -> None:
         super().__init__(slots, stop)
         self._idle: list[Stream] = []
@@ -122,7 +126,8 @@ class ShellMachine(Machine):
         stream.close()
 
     def _prepared(self, stream: Stream) -> Stream:
-        self._send(stream, request(script("requests.sh" if self.keeps_shells else "session.sh")), None)
+        serving = script("requests.sh" if self.keeps_shells else "session.sh")
+        self._send(stream, request(self.enter_environment) + request(serving), None)
         return stream
 
     @abstractmethod

@@ -15,6 +15,7 @@ from dataclasses import asdict
 from pathlib import Path, PurePosixPath
 
 from xrun.cache import write_atomically
+from xrun.environment import clearing_command
 from xrun.errors import ConnectionLost, Unavailable
 from xrun.machines.base import Capture, Command, Deadline
 from xrun.machines.commandlog import quote_for_ssh, shell_line
@@ -83,7 +84,7 @@ class SshMachine(ShellMachine):
             raise
 
     def _pasteable(self, command: Command) -> str:
-        line = shell_line(command.argv, command.cwd or self.work, command.env)
+        line = shell_line(command.argv, command.cwd or self.work, command.env, clearing_command(["PATH", "HOME"]))
         return f"{self._ssh_prefix} {quote_for_ssh(line, command.env)}"
 
     def _start_keeper(self) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 from xrun.arch import ARCHS, Arch
 from xrun.globs import matches
 from xrun.matrix.model import Docker, Exclude, Known, Override, Profile, Suite
+from xrun.matrix.secrets import is_passed, without_secrets
 from xrun.matrix.target_keys import Target
 from xrun.passed import Passed
 from xrun.registry import backend_named
@@ -44,10 +45,14 @@ class Cell:
     shares_build: bool = False
     """Whether the matrix has another cell that is built in the same way, and only runs on another CPU model."""
     passed: Mapping[str, Passed] = field(default_factory=dict, repr=False, compare=False)
-    """The caller's values for every `pass_env` variable in the matrix.
+    """The caller's values for every `pass_env` variable in the matrix."""
+    secrets: Mapping[tuple[str, str], Passed] = field(default_factory=dict, repr=False, compare=False)
+    """By name and value, the matrix's `env` values that look like secrets."""
 
-    Those of other cells are included, because a local program inherits them too.
-    """
+    @property
+    def hidden_values(self) -> list[Passed]:
+        """All that must not be stored. The values of other cells are included, since a file may hold any of them."""
+        return [*self.secrets.values(), *self.passed.values()]
 
     @property
     def name(self) -> str:
@@ -123,7 +128,8 @@ class Cell:
         if "address" in self.sanitizers and self.has_emulated_kernel:
             env["ASAN_OPTIONS"] = "detect_leaks=0"  # the leak check needs ptrace, which QEMU lacks
         for section in filter(None, (self.target, self.profile, suite)):
-            env |= section.env | {name: self.passed[name] for name in section.pass_env if name in self.passed}
+            env |= {name: self.secrets.get((name, value), value) for name, value in section.env.items()}
+            env |= {name: value for name, value in self.passed.items() if is_passed(name, section.pass_env)}
         return env
 
     def run_env(self, suite: Suite) -> dict[str, str]:
@@ -183,6 +189,14 @@ class Matrix:
     allow: tuple[str, ...] = ()
     blank_keys: tuple[str, ...] = ()
     """A sentence for each key of a rule that was left blank."""
+
+    @property
+    def hidden_values(self) -> list[Passed]:
+        return self.reference.hidden_values
+
+    @property
+    def text_to_store(self) -> str:
+        return without_secrets(self.text, self.hidden_values)
 
     def cells_of(self, suite: str) -> list[Cell]:
         cells = [cell for cell in self.cells if not is_excluded(self.exclude, cell, suite)]

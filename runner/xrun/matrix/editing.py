@@ -1,10 +1,11 @@
-"""Adds `known` entries to the text of a matrix file.
+"""Adds `known` entries to the text of a matrix file, and removes them.
 
 A YAML library that loads and dumps a file loses its comments and layout. So the parser only says where things are, and
-the entries are inserted into the text.
+the text itself is edited.
 """
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,13 +41,23 @@ def with_known(name: str, text: str, entries: list[Entry]) -> str:
     """Return the text of a valid matrix with the entries added. Raise `Mistake` if anything else would change."""
     before = parse(name, normalised(text))
     added = yaml.load(flow_text(entries), yaml.BaseLoader)
-    edited = _Editor(text, entries).edited()
+    return _checked(before, _Editor(text, entries).edited(), _known(before) + added)
+
+
+def without_known(name: str, text: str, indexes: Collection[int]) -> str:
+    """Return the text of a valid matrix without these entries. Comments inside them stay."""
+    before = parse(name, normalised(text))
+    rest = [entry for index, entry in enumerate(_known(before)) if index not in indexes]
+    return _checked(before, _Editor(text, []).without(indexes), rest)
+
+
+def _checked(before: Document, edited: str, known: list[Any]) -> str:
     try:
-        after = parse(name, normalised(edited))
+        after = parse(before.name, normalised(edited))
     except Mistake as mistake:
         raise Mistake(f"with the new entries, the file would not load: {mistake}") from None
-    if settings(after) != settings(before) or _known(after) != _known(before) + added:
-        raise before.mistake(("known",), "xrun cannot add to `known` as it is written here", quote=False)
+    if settings(after) != settings(before) or _known(after) != known:
+        raise before.mistake(("known",), "xrun cannot change `known` as it is written here", quote=False)
     return edited
 
 
@@ -103,6 +114,38 @@ class _Editor:
             self._append_to_flow(self._root, [f"{key}: [", *inner, "]"])
         else:
             self._add_section()
+        return self._changed()
+
+    def without(self, indexes: Collection[int]) -> str:
+        known = self._pairs["known"][1]
+        known = self._anchors[known.event.anchor or ""] if isinstance(known.event, yaml.AliasEvent) else known
+        for entry in (known.children[index] for index in indexes) if known.is_list else [known]:
+            start, end = entry.start, entry.end
+            if known.is_list and known.is_flow:
+                end += len(found[0]) if (found := re.match(r"\s*,", self._text[end : known.end])) else 0
+            elif known.is_list:
+                start = self._text.rindex("-", known.start, start)
+            comments = "".join(f"{each}{self._newline}{self._indentation(start)}" for each in self._comments_in(entry))
+            beside = self._text[self._line_start(start) : start] + self._text[end : self._next_line(end)]
+            if not comments and not beside.strip():
+                start, end = self._line_start(start), self._next_line(end)
+            self._changes.append((start, end, comments))
+        # JSON allows no comma after a list's last item.
+        kept = [entry for index, entry in enumerate(known.children) if index not in indexes]
+        if known.is_list and known.is_flow and kept and kept[-1] is not known.children[-1]:
+            comma = self._text.index(",", kept[-1].end)
+            self._changes.append((comma, comma + 1, ""))
+        return self._changed()
+
+    def _comments_in(self, node: _Node) -> list[str]:
+        """A comment can only stand between a node's children."""
+        comments, done = [], node.start
+        for child in node.children:
+            comments += [*re.findall(r"#[^\r\n]*", self._text[done : child.start]), *self._comments_in(child)]
+            done = child.end
+        return comments + (re.findall(r"#[^\r\n]*", self._text[done : node.end]) if node.children else [])
+
+    def _changed(self) -> str:
         pieces, done = [], 0
         for start, end, new in sorted(self._changes, key=lambda change: change[0]):
             pieces += [self._text[done:start], new]

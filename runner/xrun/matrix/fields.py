@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, Validatio
 from xrun.arch import FEATURES, SPELLINGS, find_arch, host_arch
 from xrun.errors import did_you_mean, near_miss
 from xrun.releases import HOST, RELEASES
-from xrun.warning_kinds import WarningKind
+from xrun.warning_kinds import ADVICE, WarningKind
 
 _SCALAR = {"type": ["string", "number", "boolean"]}
 _ONE_OR_MANY = WithJsonSchema({"anyOf": [_SCALAR, {"type": "array", "items": _SCALAR}]})
@@ -198,8 +198,11 @@ Address = Annotated[
     _matching(r"(ssh://)?[\w\[:][\w.@:\[\]%-]*(,[\w\[][\w.@:\[\]%-]*)*", "an SSH address such as user@host:22"),
 ]
 VariableName = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "the name of an environment variable")]
-VariableNames = _NamesOf[VariableName]
+VariableGlobs = _NamesOf[
+    Annotated[str, _matching(r"[A-Za-z_*?][A-Za-z0-9_*?]*", "the name of an environment variable")]
+]
 Allowed = _NamesOf[Annotated[str, BeforeValidator(one_of("warning", list(map(str, WarningKind))))]]
+GapKind = Annotated[str, BeforeValidator(one_of("gap", [str(kind) for kind in WarningKind if kind not in ADVICE]))]
 Size = Annotated[ByteSize, WrapValidator(_size)]
 Environment = Annotated[
     dict[VariableName, str],

@@ -22,7 +22,7 @@ from xrun.matrix.model import (
     Override,
     Profile,
 )
-from xrun.matrix.secrets import with_passed
+from xrun.matrix.secrets import callers_values, secrets_under_env
 from xrun.matrix.sections import FLAG_KEYS, KeyMistake
 from xrun.matrix.target_keys import Target
 from xrun.matrix.targets import complete_targets
@@ -94,7 +94,8 @@ def load_matrix(path: Path, backend: str = "auto", text: str | None = None) -> M
         added = cross({"host": Target(arch=host.name)})
         everything = [replace(cell, is_added=not on_cpu) for cell in added] + everything
     _check_rules(document, spec, everything)
-    cells = with_passed([cell.with_default_backend(backend) for cell in kept(everything)], spec.suites.values())
+    passed, secrets = callers_values(spec, document.text), secrets_under_env(spec)
+    cells = [replace(cell.with_default_backend(backend), passed=passed, secrets=secrets) for cell in kept(everything)]
     cells = with_shared_builds(cells)
     devices = [cell for cell in cells if cell.is_vulkan]
     named = _reference(document, spec.reference, cells)
@@ -104,7 +105,9 @@ def load_matrix(path: Path, backend: str = "auto", text: str | None = None) -> M
         cells=tuple(cells),
         reference=_reference(document, None, cells) if named.is_vulkan else named,
         shader_reference=named if named.is_vulkan else next(iter(devices), None),
-        suites=spec.suites,
+        suites={
+            name: suite.model_copy(update={"allow": suite.allow + spec.allow}) for name, suite in spec.suites.items()
+        },
         exclude=spec.exclude,
         known=tuple((document.line(("known", index)), entry) for index, entry in enumerate(spec.known)),
         strict=spec.strict,

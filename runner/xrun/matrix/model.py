@@ -109,7 +109,7 @@ class Suite(Adjustable):
     prebuilt: f.Globs = ()
     """Objects, libraries and programs that come with the tree, and are meant to be tested as they are."""
     allow: f.Allowed = ()
-    """The kinds of warning that are expected in this suite."""
+    """The kinds of gap or warning that are expected in this suite."""
     optional: f.Globs = ()
     """Cases that only some cells need to have."""
     overrides: f.OneOrMany[Override] = ()
@@ -155,7 +155,7 @@ class Exclude(Section):
 
 
 class Known(Section):
-    """A finding that is accepted for now."""
+    """Findings, or gaps, that are accepted for now."""
 
     reason: Annotated[str, Field(min_length=1)]
     """Why the finding is accepted, such as a link to the bug."""
@@ -169,6 +169,17 @@ class Known(Section):
     """The statuses that this entry accepts."""
     tolerance: Bounds | None = None
     """The largest error that is accepted. A larger one is reported as a finding again."""
+    gap: f.GapKind | None = None
+    """The kind of gap that this entry accepts, in place of findings."""
+    seen: dict[str, f.Globs] = Field(default_factory=dict)
+    """By each case's exact name, what `xrun accept` saw. The entry accepts nothing else."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for key, other in (("gap", "status"), ("gap", "tolerance"), ("seen", "case"), ("seen", "tolerance")):
+            if getattr(self, key) and other in self.model_fields_set:
+                raise KeyMistake(other, f"an entry with `{key}` has no use for `{other}`")
+        return self
 
 
 class Docker(Section):
@@ -195,9 +206,9 @@ class MatrixFile(Section):
     known: f.OneOrMany[Known] = ()
     docker: Docker = Field(default_factory=Docker)
     strict: bool = False
-    """Whether any warning makes the run exit with status 3."""
+    """Whether a warning makes the run exit with status 3, as a gap does."""
     allow: f.Allowed = ()
-    """The kinds of warning that are expected in every suite."""
+    """The kinds of gap or warning that are expected in every suite."""
 
 
 def json_schema() -> dict[str, Any]:

@@ -1,18 +1,22 @@
-"""Finds secrets in a matrix.
-
-A run folder and a bundle store the values of `env`, so xrun must warn about those that look like secrets. The values of
-`pass_env` are never stored.
-"""
+"""Finds the values that a matrix needs and that must not be stored, and takes them out of the matrix's text."""
 
 import os
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
 
-from xrun.matrix.cells import Cell, Matrix, suite_in
-from xrun.matrix.model import Suite
+import yaml
+
+from xrun.environment import FOR_DOWNLOADS, KEPT
+from xrun.errors import Mistake
+from xrun.globs import matches
+from xrun.matrix.model import MatrixFile
 from xrun.matrix.sections import Flagged
-from xrun.passed import Passed
+from xrun.matrix.writing import flow_text
+from xrun.passed import PASSWORD_IN_URL, Hider, Passed
+from xrun.phrases import joined
+from xrun.warning_kinds import WarningKind
 
 # These words suggest a secret wherever they appear in a name, as in PGPASSWORD.
 _ANYWHERE = re.compile(r"PASSWORD|PASSWD|PASSPHRASE|SECRET|CREDENTIAL|(API|ACCESS|PRIVATE|LICEN[SC]E)_?KEY")
@@ -20,49 +24,99 @@ _ANYWHERE = re.compile(r"PASSWORD|PASSWD|PASSPHRASE|SECRET|CREDENTIAL|(API|ACCES
 _AT_THE_END = re.compile(r"(TOKEN|(^|_)(KEY|PASS|PWD|PAT|AUTH|AUTHORIZATION|CREDS|COOKIE|DSN|JWT))(_?\d*|_B(ASE)?64)$")
 _ABOUT_A_SECRET = re.compile(r"_(FILE|PATH|DIR|LEN|LENGTH|SIZE|BITS)$")
 """A name such as PASSWORD_FILE or SECRET_LENGTH says something about a secret, but does not hold one."""
-_URL_WITH_PASSWORD = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
+_SWITCH = re.compile(r"(?i).{0,2}|true|false|yes|off|none")
+"""With such a value, a variable like USE_AUTH turns something on or off."""
+_NOT_BY_GLOB = re.compile(r"XRUN_\w*|(OLD)?PWD|SHLVL|_|.*\W.*")
+"""The variables that belong to xrun or to the caller's shell itself, and the names that a shell cannot set."""
+WITHHELD = re.compile(r"<withheld (\w+)>")
 
 
 def looks_secret(name: str, value: str) -> bool:
     name = name.upper()
-    if not value:
+    if _SWITCH.fullmatch(value):
         return False
-    if _URL_WITH_PASSWORD.search(value):
+    if PASSWORD_IN_URL.search(value):
         return True
     if name == "PWD" or _ABOUT_A_SECRET.search(name):
         return False
     return bool(_ANYWHERE.search(name) or _AT_THE_END.search(name))
 
 
-def secret_names_in(env: Mapping[str, str]) -> list[str]:
-    return sorted(name for name, value in env.items() if looks_secret(name, value))
+def _sections(spec: MatrixFile) -> list[Flagged]:
+    suites = (part for suite in spec.suites.values() for part in (suite, *suite.overrides))
+    return [*spec.targets.values(), *spec.profiles.values(), *suites]
 
 
-def _sections(cells: Iterable[Cell], suites: Iterable[Suite]) -> list[Flagged]:
-    sections: list[Flagged] = [part for cell in cells for part in (cell.target, cell.profile)]
-    for suite in suites:
-        sections += [suite, *suite.overrides]
-    return sections
+def callers_values(spec: MatrixFile, text: str) -> dict[str, Passed]:
+    """The caller's values of the `pass_env` variables, and of any proxy that has a password.
 
-
-def secret_names(matrix: Matrix) -> list[str]:
-    """The `env` variables that look like secrets, in all targets, profiles, suites and overrides, run or not."""
-    sections = _sections(matrix.cells, matrix.suites.values())
-    return sorted({name for section in sections for name in secret_names_in(section.env)})
-
-
-def with_passed(cells: list[Cell], suites: Iterable[Suite]) -> list[Cell]:
-    """Give each cell the caller's values of the `pass_env` variables.
-
-    The environment is read only here. The values then travel with the cell, so a cluster's workers get them too.
+    The environment is read only here. The values then travel with the cells, so a cluster's workers get them too.
     """
-    names = {name for section in _sections(cells, suites) for name in section.pass_env}
-    values = {name: os.environ[name] for name in sorted(names) if name in os.environ}
-    passed = {name: Passed(name, value, looks_secret(name, value)) for name, value in values.items()}
-    return [replace(cell, passed=passed) for cell in cells]
+    globs = {glob for section in _sections(spec) for glob in section.pass_env}
+    return {
+        name: Passed(name, value, looks_secret(name, value), in_matrix=value.strip() in text)
+        for name, value in sorted(os.environ.items())
+        if is_passed(name, globs) or (name in FOR_DOWNLOADS and PASSWORD_IN_URL.search(value))
+    }
 
 
-def unset_names(cell: Cell, suite: Suite) -> set[str]:
-    """The `pass_env` variables that the caller has not set, and for which no `env` has a default."""
-    suite = suite_in(cell, suite)
-    return {*cell.target.pass_env, *cell.profile.pass_env, *suite.pass_env} - cell.env(suite).keys()
+def is_passed(name: str, pass_env: Collection[str]) -> bool:
+    """A glob leaves out what every machine has a value of its own for, such as PATH."""
+    return name in pass_env or (matches(name, pass_env) and name not in KEPT and not _NOT_BY_GLOB.fullmatch(name))
+
+
+def secrets_under_env(spec: MatrixFile) -> dict[tuple[str, str], Passed]:
+    """The `env` values that look like secrets, by name and value. `allow: [stored-secret]` says that they are none."""
+    if WarningKind.STORED_SECRET in spec.allow:
+        return {}
+    allowing = (suite for suite in spec.suites.values() if WarningKind.STORED_SECRET in suite.allow)
+    allowed = {item for suite in allowing for part in (suite, *suite.overrides) for item in part.env.items()}
+    items = (item for section in _sections(spec) for item in section.env.items() if item not in allowed)
+    return {item: Passed(*item, secret=True, in_matrix=True) for item in items if looks_secret(*item)}
+
+
+def _labelled(secrets: Iterable[Passed]) -> list[Passed]:
+    """The secrets that a matrix spells out. A second value of one variable gets a name of its own."""
+    counts, found = Counter[str](), []
+    for each in dict.fromkeys(each for each in secrets if each.secret and each.in_matrix):
+        counts[each.name] += 1
+        label = each.name if counts[each.name] == 1 else f"{each.name}__{counts[each.name]}"
+        found.append(Passed(label, each.value, secret=True))
+    return found
+
+
+def without_secrets(text: str, secrets: Iterable[Passed]) -> str:
+    """The text of a matrix, with `<withheld NAME>` in place of each secret."""
+    if not (labelled := _labelled(secrets)):
+        return text
+    hider = Hider(labelled, "<withheld {}>")
+    # A whole value goes even if it is too short to be searched for, as a PIN is.
+    whole = {each.value: f"<withheld {each.name}>" for each in labelled}
+
+    def hidden(scalar: str) -> str:
+        name, _, value = scalar.partition("=")
+        return whole.get(scalar) or (f"{name}={whole[value]}" if value in whole else hider.hidden(scalar))
+
+    return _with_scalars_changed(text, hidden, hider.hidden)
+
+
+def with_secrets(text: str, secrets: Iterable[Passed]) -> str:
+    """Undo `without_secrets`. A value that is not among `secrets` is taken from the environment."""
+    values = {**os.environ, **{each.name: each.value for each in _labelled(secrets)}}
+    if lacking := sorted(set(WITHHELD.findall(text)) - values.keys()):
+        raise Mistake(f"the run did not store {joined(lacking)}, and the matrix file no longer has that. Set it here.")
+    return _with_scalars_changed(text, partial(WITHHELD.sub, lambda found: values[found[1]]), str)
+
+
+def _with_scalars_changed(text: str, change: Callable[[str], str], change_the_rest: Callable[[str], str]) -> str:
+    """A secret may be written with escapes or over several lines, so it is sought in what YAML makes of the text."""
+    text, pieces, done = re.sub(r"(?m)[ \t]*\t[ \t]*$", "", text), [], 0
+    for token in yaml.scan(text, yaml.SafeLoader):
+        if isinstance(token, yaml.ScalarToken) and token.start_mark and token.end_mark:
+            start, end = token.start_mark.index, token.end_mark.index
+            written = text[start:end]
+            if (new := change(token.value)) != token.value:
+                written = flow_text(new, as_json=True) + "\n" * written.endswith("\n")
+            pieces += [change_the_rest(text[done:start]), written]
+            done = end
+    return "".join([*pieces, change_the_rest(text[done:])])

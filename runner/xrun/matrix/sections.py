@@ -60,8 +60,8 @@ class Flagged(Section):
     """Flags for the link only."""
     env: f.Environment = Field(default_factory=dict)
     """Environment variables."""
-    pass_env: f.VariableNames = ()
-    """Variables that take their values from the caller's environment. The values are never stored."""
+    pass_env: f.VariableGlobs = ()
+    """Names or globs of the caller's variables that builds and tests are given. The values are never stored."""
 
 
 FLAG_KEYS = tuple(name for name in Flagged.model_fields if name.endswith("flags"))

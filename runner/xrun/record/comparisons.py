@@ -1,10 +1,10 @@
-"""What a run really compared, suite by suite, cell by cell and kernel by kernel."""
+"""What a run really compared, suite by suite, cell by cell and case by case."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from xrun.phrases import some_of
 from xrun.record.model import CaseResult, RaisedWarning, Results, Status, grouped
+from xrun.record.warnings import Raised
 from xrun.warning_kinds import WarningKind
 
 
@@ -15,7 +15,7 @@ def is_comparison(case: CaseResult) -> bool:
     if case.known:
         # A glob may cover cases that nobody has looked at. A case that is named exactly is expected to fail as it does.
         return case.known_by_name and case.status is not Status.UNBUILT
-    if case.called_reference:
+    if case.called_reference or case.only_serves:
         return False
     return case.status.is_pass or (case.status is Status.REFERENCE and bool(case.check))
 
@@ -30,49 +30,54 @@ def why_nothing(cases: list[CaseResult]) -> str:
     counts = Counter(
         "known" if case.known else "skipped" if case.status is Status.SKIPPED else "only run as the reference"
         for case in cases
+        if not case.only_serves
     )
-    return ", ".join(f"{count:,} {what}" for what, count in counts.items())
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items()) or "only fixtures ran"
 
 
-def gaps(results: Results) -> Iterator[tuple[RaisedWarning, str]]:
-    """Yield a warning for each part of the run that compared nothing, with the name of its cell or ""."""
+def uncompared(results: Results) -> Iterator[Raised]:
+    """Yield a gap for each part of the run that compared nothing, unless its cases have gaps that say why."""
     unsharded = "shard" not in results.selection
     explained = {cell.name for cell in results.cells if cell.error}
     by_suite = grouped(results.cases, lambda case: case.suite)
     for suite in results.suites:
         cases = by_suite.get(suite.name, [])
-        if unsharded and cases and compared_nothing(cases):
-            message = f"this suite compared nothing in any cell ({why_nothing(cases)})"
-            yield _warning(suite.name, message, "Add a cell that can test it, or leave it out with `exclude`."), ""
+        if unsharded and cases and compared_nothing(cases) and not all(case.has_gap for case in cases):
+            remedy = "Add a cell that can test it, or leave it out with `exclude`."
+            yield Raised(_gap(suite.name, "this suite compared nothing in any cell", cases, remedy))
             continue
         for cell, own in grouped(cases, lambda case: case.cell).items():
-            if cell in suite.jobs and cell not in explained and compared_nothing(own) and not _is_reference(own):
+            is_explained = cell in explained or all(case.has_gap for case in own)
+            if cell in suite.jobs and not is_explained and compared_nothing(own) and not _is_reference(own):
                 remedy = "If it is not meant to run there, leave it out with `exclude`."
-                yield _warning(suite.name, f"this suite compared nothing ({why_nothing(own)})", remedy), cell
-        if unsharded and (kernels := _uncompared_kernels(results, cases)):
-            subject = f"the kernel {kernels[0]}" if len(kernels) == 1 else f"the kernels {some_of(kernels, 8)}"
-            uncompared = [case for case in cases if case.kernel in kernels]
-            message = f"{subject} compared nothing in any cell ({why_nothing(uncompared)})"
-            yield _warning(suite.name, message, "Add a cell that can test it."), ""
+                yield Raised(_gap(suite.name, "this suite compared nothing", own, remedy), cell)
+        if unsharded:
+            yield from _uncompared_cases(results, suite.name, cases)
 
 
 def _is_reference(cases: list[CaseResult]) -> bool:
-    return any(not case.known and case.status is not Status.SKIPPED for case in cases)
+    return any(not case.known and not case.only_serves and case.status is not Status.SKIPPED for case in cases)
 
 
-def _uncompared_kernels(results: Results, cases: list[CaseResult]) -> list[str]:
-    """Return the kernels that compared nothing in any cell.
+def _uncompared_cases(results: Results, suite: str, cases: list[CaseResult]) -> Iterator[Raised]:
+    """The kernels that compared nothing in any cell, and the other cases that only ran as the reference.
 
-    A kernel that the selected cells skip may well run in the cells that `-t` or `-p` left out. It is then not listed,
-    unless `-k` asked for it.
+    What the selected cells skip may well run in the cells that `-t` or `-p` left out. It is then no gap, unless `-k`
+    asked for it.
     """
     other_cells = bool(results.selection.keys() & {"target", "profile"}) and "case" not in results.selection
-    return [
-        kernel
-        for kernel, own in grouped(cases, lambda case: case.kernel).items()
-        if kernel and compared_nothing(own) and not (other_cells and any(c.status is Status.SKIPPED for c in own))
-    ]
+    for kernel, group in grouped(cases, lambda case: case.kernel).items():
+        is_whole_kernel = bool(kernel) and compared_nothing(group)
+        parts = {kernel: group} if is_whole_kernel else grouped(group, lambda case: case.case)
+        for name, own in parts.items():
+            statuses = {case.status for case in own}
+            is_open = is_whole_kernel or (Status.REFERENCE in statuses and not any(each.known for each in own))
+            is_explained = any(each.has_gap for each in own) or (other_cells and Status.SKIPPED in statuses)
+            if is_open and compared_nothing(own) and not is_explained:
+                remedy = "Add a cell that can test it."
+                yield Raised(_gap(suite, "nothing was compared in any cell", own, remedy), case=name)
 
 
-def _warning(suite: str, message: str, remedy: str) -> RaisedWarning:
-    return RaisedWarning(kind=WarningKind.NOTHING_COMPARED, message=message, remedy=remedy, suite=suite)
+def _gap(suite: str, what: str, cases: list[CaseResult], remedy: str) -> RaisedWarning:
+    message = f"{what} ({why_nothing(cases)})"
+    return RaisedWarning(kind=WarningKind.NOTHING_COMPARED, message=message, remedy=remedy, suite=suite, about=(what,))

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from xrun.cache import write_atomically
 from xrun.errors import Mistake
 from xrun.record.folder import MEASUREMENT
 from xrun.record.model import grouped
+from xrun.record.own_files import write_file
 
 Span = tuple[int, int]
 """The first and the last of some lines."""
@@ -79,7 +79,7 @@ class Measurement:
 
 
 def write_measurement(measurement: Measurement, folder: Path) -> None:
-    write_atomically(folder / MEASUREMENT, TypeAdapter(Measurement).dump_json(measurement, exclude_defaults=True))
+    write_file(folder, MEASUREMENT, TypeAdapter(Measurement).dump_json(measurement, exclude_defaults=True))
 
 
 def read_measurement(folder: Path) -> Measurement:

@@ -2,7 +2,7 @@
 
 import json
 import os
-import shutil
+import re
 import sys
 from contextlib import suppress
 from dataclasses import MISSING, fields
@@ -10,16 +10,20 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from xrun.cache import digest, write_atomically
+from xrun.cache import digest, file_digest
 from xrun.errors import Mistake
+from xrun.record import own_files
 from xrun.record.model import FORMAT_VERSION, CaseResult, CellResult, KnownResult, OutputResult, Results, Revision
+from xrun.record.own_files import MARKER, write_file
 
-MARKER = ".xrun-run"
 RESULTS = "results.json"
 MATRIX = "matrix.yaml"
 MEASUREMENT = "coverage.json"
 LCOV = "coverage.info"
-VERDICT_FILES = (RESULTS, "report.html", "junit.xml", "summary.md", MEASUREMENT, LCOV)
+REPORTS = ("report.html", "junit.xml", "summary.md")
+VERDICT_FILES = (RESULTS, *REPORTS, MEASUREMENT, LCOV)
+_SIGNATURE = re.compile(rb'\A## xrun: |<testsuites name="xrun|<title>[^<]*xrun')
+"""What each of the reports has, and another tool's file of the same name does not."""
 
 # Other fields are left out while they have their default, which keeps a large run small.
 _ALWAYS_WRITTEN: dict[type, set[str]] = {
@@ -54,25 +58,46 @@ def is_same_run(folder: Path, named: Path) -> bool:
     return os.path.realpath(named) in (os.path.realpath(folder), os.path.realpath(folder / RESULTS))
 
 
+def files_of_case(case: CaseResult) -> list[str]:
+    outputs = [saved for output in case.outputs for saved in (output.got, output.reference) if saved]
+    return [name for name in (case.log, *(saved.file for saved in (*case.inputs.values(), *outputs))) if name]
+
+
+def list_own_files(folder: Path) -> None:
+    """Make the list of xrun's files for a folder that has none, from what the files themselves show.
+
+    A CI system may have dropped the hidden marker, and an earlier release left it empty.
+    """
+    if own_files.has_list(folder):
+        return
+    names = [name for name in REPORTS if (folder / name).is_file() and _SIGNATURE.search((folder / name).read_bytes())]
+    with suppress(Mistake):
+        results = read(folder)
+        names += [RESULTS, *((MEASUREMENT, LCOV) if results.coverage else ())]
+        names += [name for cell in results.cells for name in cell.build_logs.values()]
+        names += [name for case in results.cases for name in files_of_case(case)]
+        if (folder / MATRIX).is_file() and file_digest(folder / MATRIX) == results.matrix_digest:
+            names.append(MATRIX)
+    own_files.adopt(folder, names)
+
+
 def remove_verdict(folder: Path) -> None:
     try:
-        for name in VERDICT_FILES:
-            (folder / name).unlink(missing_ok=True)
+        own_files.remove_files(folder, VERDICT_FILES)
     except OSError as error:
         raise Mistake(f"cannot write the run to {folder}: {error.strerror}") from None
 
 
-def prepare(folder: Path) -> None:
+def prepare(folder: Path, *, with_coverage: bool) -> None:
     """Make `folder` an empty run. Older results are removed first, so they cannot be mistaken for this run's."""
     try:
         check_writable(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / MARKER).touch()
-        for path in (folder / name for name in (*VERDICT_FILES, MATRIX, "data", "logs")):
-            if path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path)
-            else:
-                path.unlink(missing_ok=True)
+        own_files.remove_all(folder)
+        logs = (f"logs/{path.name}" for path in folder.glob("logs/build@*"))
+        own_files.check_free(
+            folder, [RESULTS, MATRIX, *REPORTS, *logs, *((MEASUREMENT, LCOV) if with_coverage else ())]
+        )
     except OSError as error:
         raise Mistake(f"cannot write the run to {folder}: {error.strerror}") from None
 
@@ -81,14 +106,14 @@ def keep(folder: Path, kind: str, data: bytes, suffix: str) -> str:
     """Store a file under `data` or `logs`, named by its content, and return its path within the run."""
     name = f"{kind}/{digest(data)}{suffix}"
     if not (folder / name).exists():
-        write_atomically(folder / name, data)
+        write_file(folder, name, data)
     return name
 
 
 def keep_build_log(folder: Path, cell: str, suite: str, text: str) -> str:
     """Store the log of one suite's build in one cell, and return its path within the run."""
     name = f"logs/build@{cell.replace('/', '@')}@{suite}.txt"
-    write_atomically(folder / name, text)
+    write_file(folder, name, text)
     return name
 
 
@@ -122,7 +147,7 @@ def write(results: Results, folder: Path) -> None:
     head = plain(results)
     cases = ",\n".join(map(encode, head.pop("cases")))
     top = ",\n".join(f'"{name}": {encode(value)}' for name, value in head.items())
-    write_atomically(folder / RESULTS, f'{{\n{top},\n"cases": [\n{cases}\n]}}\n')
+    write_file(folder, RESULTS, f'{{\n{top},\n"cases": [\n{cases}\n]}}\n')
 
 
 def read(folder: Path) -> Results:
@@ -165,8 +190,10 @@ def _inconsistency(results: Results) -> str:
         return f"it has cases of the cell {min(unknown_cells)!r}, but not that cell"
     if not results.cases:
         return "it has no cases"
-    if results.ok and (not results.complete or any(case.needs_attention for case in results.cases)):
-        return "its verdict is `passed`, but it is incomplete or has a finding or an error"
+    if results.ok and (
+        not results.complete or results.open_gaps or any(case.needs_attention for case in results.cases)
+    ):
+        return "its verdict is `passed`, but it is incomplete or has a finding, an error or a gap"
     for case in results.cases:
         for output in case.outputs:
             if not all(map(_is_tolerance, (output.tolerance, *output.would_pass))):

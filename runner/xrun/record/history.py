@@ -6,12 +6,14 @@ import secrets
 import shutil
 import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from xrun.cache import cache_root, key, write_atomically
 from xrun.errors import Mistake
-from xrun.record.folder import MARKER, RESULTS
+from xrun.record.folder import RESULTS, list_own_files
+from xrun.record.own_files import MARKER, remove_all
 
 KEPT_RUNS = 20
 """How many runs of each matrix file are kept in the default location."""
@@ -68,7 +70,12 @@ def remove_prunable() -> int:
 
 def _remove(run: _RememberedRun) -> None:
     if run.folder.parent == (cache_root() / "runs").resolve() and (run.folder / MARKER).is_file():
-        shutil.rmtree(run.folder, ignore_errors=True)
+        # The folder stays if the user has put something into it.
+        with suppress(OSError):
+            list_own_files(run.folder)
+            remove_all(run.folder)
+            (run.folder / MARKER).unlink()
+            run.folder.rmdir()
     run.index_file.unlink(missing_ok=True)
 
 

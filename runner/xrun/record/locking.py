@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import IO
 
 from xrun.errors import Mistake
-from xrun.record.folder import MARKER, check_writable
+from xrun.record.folder import RESULTS, check_writable, list_own_files
+from xrun.record.own_files import MARKER, adopt
 
 
 @contextmanager
@@ -27,6 +28,7 @@ def exclusive_lock(folder: Path) -> Iterator[None]:
             raise Mistake(f"cannot write the run to {folder}: {error.strerror}") from None
         _lock(marker, fcntl.LOCK_EX, f"another xrun is using {folder}. Wait for it, or give --out another folder.")
         try:
+            list_own_files(folder)
             yield
         finally:
             with suppress(OSError):
@@ -42,11 +44,13 @@ def shared_lock(folder: Path) -> Iterator[None]:
 
     Without the lock, a new run that started in this folder would be overwritten with the old run's results.
     """
-    if not (folder / MARKER).is_file():
-        yield
-        return
-    with (folder / MARKER).open() as marker:
-        _lock(marker, fcntl.LOCK_SH, f"another xrun is writing a new run to {folder}")
+    with ExitStack() as stack:
+        # A folder that cannot be written needs no lock, and its results can still be shown.
+        with suppress(OSError):
+            marker = stack.enter_context((folder / MARKER).open("a+"))
+            _lock(marker, fcntl.LOCK_SH, f"another xrun is writing a new run to {folder}")
+            list_own_files(folder)
+            adopt(folder, [RESULTS])  # the caller has read them, and writes all of them back
         yield
 
 

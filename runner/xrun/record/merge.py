@@ -1,6 +1,5 @@
 """Joins shards into the run that one machine would have made."""
 
-import shutil
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,8 +10,9 @@ from xrun.errors import Mistake
 from xrun.phrases import some_of
 from xrun.record import folder as run_folder
 from xrun.record.coverage import of_shards, read_measurement
-from xrun.record.gaps import keep_measurement
 from xrun.record.model import CaseResult, CellResult, Results, grouped
+from xrun.record.own_files import write_file
+from xrun.record.uncovered import keep_measurement
 from xrun.record.verdict import conclude
 
 _MUST_AGREE: dict[str, Callable[[Results], object]] = {
@@ -60,11 +60,6 @@ def _check(runs: list[Results]) -> None:
         raise Mistake(f"shard {', '.join(missing)} is missing")
 
 
-def _files(case: CaseResult) -> list[str]:
-    outputs = [saved for output in case.outputs for saved in (output.got, output.reference) if saved]
-    return [name for name in (case.log, *(saved.file for saved in (*case.inputs.values(), *outputs))) if name]
-
-
 def merged(runs: list[Results], out: Path, *, strict: bool = False) -> Results:
     """Merge the shards' results, and create the run folder `out` with the data files of their findings."""
     _check(runs)
@@ -83,7 +78,7 @@ def merged(runs: list[Results], out: Path, *, strict: bool = False) -> Results:
         name: run_folder.kept_file(run.folder or out, name)
         for run, cases in jobs.values()
         for case in cases
-        for name in _files(case)
+        for name in run_folder.files_of_case(case)
     }
     for run in runs:
         logs = (name for cell in run.cells for name in cell.build_logs.values())
@@ -91,11 +86,10 @@ def merged(runs: list[Results], out: Path, *, strict: bool = False) -> Results:
     sources[run_folder.MATRIX] = run_folder.kept_file(runs[0].folder or out, run_folder.MATRIX)
     has_coverage = all(run.coverage for run in runs)
     measurement = of_shards([read_measurement(run.folder or out) for run in runs]) if has_coverage else None
-    run_folder.prepare(out)
+    run_folder.prepare(out, with_coverage=has_coverage)
     for name, source in sources.items():
-        copy = out / source.parent.name / source.name if name != run_folder.MATRIX else out / name
-        copy.parent.mkdir(exist_ok=True)
-        shutil.copyfile(source, copy)
+        copy = f"{source.parent.name}/{source.name}" if name != run_folder.MATRIX else name
+        write_file(out, copy, source.read_bytes())
     order = list(dict.fromkeys([*runs[0].matrix_cells, *cells]))
     results = replace(
         runs[0],

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from xrun.globs import matches_case
-from xrun.phrases import some_of
 from xrun.record.model import WHOLE_SUITE, CaseResult, RaisedWarning, Results, Status, grouped
 from xrun.warning_kinds import WarningKind
 
@@ -33,6 +32,8 @@ def _missing_from(
     filtered: bool,
 ) -> Iterator[CaseResult]:
     own, split = {case.case for case in cases}, {case.parent for case in cases}
+    # A program that failed as a whole has a finding of its own, which explains why its sub-tests did not run.
+    failed = {case.case for case in cases if case.status.is_finding or case.status is Status.ERROR}
     reported: set[str] = set()
     for name in sorted(anywhere.keys() - own) if WHOLE_SUITE not in own else ():
         other = anywhere[name]
@@ -42,37 +43,27 @@ def _missing_from(
                 reported.add(name)
                 yield missing_case(cell, other.suite, name, other.cell, optional)
         elif other.parent in split or (filtered and other.parent not in own):
-            # Sub-tests are often compiled for one architecture only, so this is a warning and not an error.
+            # Sub-tests are often compiled for one architecture only, so only the reference cell's are expected.
             if other.cell == reference:
-                message = f"missing: {other.cell} has this sub-test, and this cell does not"
-                yield CaseResult(cell=cell, suite=other.suite, case=name, parent=other.parent, status=Status.SKIPPED,
-                                 message=message, missing=True)  # fmt: skip
+                is_meant = other.parent in failed or other.status is Status.SKIPPED
+                yield missing_case(cell, other.suite, name, other.cell, ["*"] if is_meant else optional, other.parent)
         elif other.parent not in own and other.parent not in reported:
             reported.add(other.parent)
             yield missing_case(cell, other.suite, other.parent, other.cell, optional)
 
 
-def missing_case(cell: str, suite: str, name: str, other_cell: str, optional: Sequence[str]) -> CaseResult:
-    status, message = Status.SKIPPED, f"missing: {other_cell} has this case, and this cell does not."
-    if not matches_case(name, optional):
-        status, message = Status.ERROR, f"{message} If that is meant, list it under the suite's `optional`."
-    return CaseResult(cell=cell, suite=suite, case=name, status=status, message=message, missing=True)
-
-
-def missing_sub_tests(results: Results) -> Iterator[tuple[RaisedWarning, str]]:
-    """Yield a warning, with its cell, for the reference cell's sub-tests that another cell lacks."""
-    optional = {suite.name: suite.optional for suite in results.suites}
-    # A program that failed as a whole has a finding of its own, which explains why its sub-tests did not run.
-    failed = {case.key for case in results.cases if not case.parent and not case.status.is_pass}
-    lacking = (
-        case
-        for case in results.cases
-        if case.missing
-        and case.parent
-        and (case.cell, case.suite, case.parent) not in failed
-        and not matches_case(case.case, optional.get(case.suite, ()), case.parent)
-    )
-    for (cell, suite), cases in grouped(lacking, lambda case: (case.cell, case.suite)).items():
-        message = f"the cell lacks {some_of((case.case for case in cases), 3)}, which {results.reference} has"
-        remedy = "If they are not meant to be there, list them under the suite's `optional`."
-        yield RaisedWarning(kind=WarningKind.MISSING_SUB_TEST, message=message, remedy=remedy, suite=suite), cell
+def missing_case(
+    cell: str, suite: str, name: str, other_cell: str, optional: Sequence[str], parent: str = ""
+) -> CaseResult:
+    message = f"missing: {other_cell} has this {'sub-test' if parent else 'case'}, and this cell does not"
+    case = CaseResult(cell=cell, suite=suite, case=name, parent=parent, status=Status.SKIPPED, message=message)
+    case.missing = True
+    if not matches_case(name, optional, parent):
+        gap = RaisedWarning(
+            kind=WarningKind.MISSING_SUB_TEST if parent else WarningKind.MISSING_TEST,
+            message=f"not there, unlike in {other_cell}",
+            remedy="If that is meant, list it under the suite's `optional`.",
+            about=("not there",),
+        )
+        case.raised.append(gap)
+    return case

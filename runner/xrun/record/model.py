@@ -10,6 +10,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, TypeVar
 
+from xrun.warning_kinds import ADVICE
+
 FORMAT_VERSION = 1
 WHOLE_SUITE = "(all)"
 """The name of the one case that stands for a suite whose cases could not be listed."""
@@ -127,6 +129,8 @@ class OutputResult:
     """The smallest tolerances that would pass, each on its own."""
     problem: str = ""
     """Why it fails, in a sentence. Empty if it passes."""
+    symptom: str = ""
+    """If it fails, digests of which elements are wrong and of their values; see compare/symptoms.py."""
     worst: list[Element] = field(default_factory=list)
     histogram: list[int] = field(default_factory=list)
     """Finite pairs by ULP distance: 0, 1, 2 to 3, 4 to 7, and so on."""
@@ -207,7 +211,7 @@ class Explanation(Cause):
 
 @dataclass(slots=True, kw_only=True, frozen=True)
 class RaisedWarning:
-    """Something suspicious that may still be intended. `Results.warnings` has those that the matrix does not allow."""
+    """A gap or some advice, as it was raised. `Results` has those that the matrix does not allow."""
 
     kind: str
     """A value of `WarningKind`."""
@@ -216,6 +220,32 @@ class RaisedWarning:
     remedy: str = ""
     """How to fix it or to declare it intended, where there is a better way than `allow`."""
     suite: str = ""
+    about: tuple[str, ...] = ()
+    """What a `known` entry remembers of it, such as the files concerned. By default that is the message."""
+    is_advice: bool = False
+    """Whether the verdict holds in spite of it, although most of its kind are gaps."""
+
+    @property
+    def is_gap(self) -> bool:
+        return not self.is_advice and self.kind not in ADVICE
+
+
+@dataclass(slots=True, kw_only=True)
+class Gap:
+    """Something that the matrix asks for was not tested as asked, or its test could not have failed.
+
+    `cell`, `suite` and `case` are empty if it is not about any one of those.
+    """
+
+    kind: str
+    cell: str
+    suite: str
+    case: str
+    message: str
+    remedy: str = ""
+    about: list[str] = field(default_factory=list)
+    known: str = ""
+    """The reason of the `known` entry that accepts it."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -242,6 +272,8 @@ class CaseResult:
     """The reason of the `known` entry that excuses this finding."""
     known_by_name: bool = False
     """Whether that entry has this case's exact name, as `xrun accept` writes it."""
+    symptom: str = ""
+    """For a finding, digests of how it fails; see compare/symptoms.py."""
     printed: str = ""
     """What the case printed, with the middle cut out if it was long."""
     log: str = ""
@@ -261,6 +293,8 @@ class CaseResult:
     """Its result varied between the runs of `--repeat`."""
     called_reference: bool = False
     """The kernel's `reference` function ran in its place, so the kernel itself was not tested."""
+    only_serves: bool = False
+    """It prepares for other tests, or looks at what they wrote, and runs none of the cell's code itself."""
     missing: bool = False
     """Other cells have this case, and this one does not."""
     inputs: dict[str, SavedArray] = field(default_factory=dict)
@@ -276,6 +310,10 @@ class CaseResult:
         self.notes.append(
             "order-dependent: it passes in a process of its own, so an earlier case leaves something behind"
         )
+
+    @property
+    def has_gap(self) -> bool:
+        return any(each.is_gap for each in self.raised)
 
     @property
     def is_open_finding(self) -> bool:
@@ -379,6 +417,10 @@ class KnownResult:
     case: list[str]
     status: list[Status]
     tolerance: dict[str, Any] = field(default_factory=dict)
+    gap: str = ""
+    """The kind of gap that it accepts. It then accepts no finding."""
+    seen: dict[str, list[str]] = field(default_factory=dict)
+    """By case, what `xrun accept` saw: a finding's message and symptom, or what a gap is about."""
     line: int = 0
     state: str = "unmatched"
     excused: int = 0
@@ -401,7 +443,7 @@ class Revision:
 
 
 @dataclass(slots=True, kw_only=True)
-class Gap:
+class Stretch:
     """Some lines that no cell compiled, or that no cell ran. `first` and `last` are both among them."""
 
     file: str
@@ -432,8 +474,8 @@ class Gap:
 class Coverage:
     """What `--coverage` found. Each list starts with the code that is for particular architectures."""
 
-    never_compiled: list[Gap]
-    never_run: list[Gap]
+    never_compiled: list[Stretch]
+    never_run: list[Stretch]
     root: str = ""
     """The folder that the files' names start from."""
     cells: list[str] = field(default_factory=list)
@@ -461,15 +503,17 @@ class Results:
     shader_reference: str = ""
     """The cell that shaders were compared with, if the matrix has a `vulkan` target."""
     notes: list[str] = field(default_factory=list)
-    """The kernels that the matrix has no target for, and the targets that it has no kernel for."""
+    """About the run as a whole, such as which of the caller's variables were left out."""
     suites: list[SuiteResult] = field(default_factory=list)
     known: list[KnownResult] = field(default_factory=list)
     mistakes: list[str] = field(default_factory=list)
     """Mistakes in a suite that showed only once it was built."""
     problems: list[str] = field(default_factory=list)
     """The reasons, other than its cases, why the run does not pass."""
+    gaps: list[Gap] = field(default_factory=list)
+    """The gaps that the matrix does not allow, with those that a `known` entry accepts."""
     warnings: list[str] = field(default_factory=list)
-    """The warnings that the matrix does not allow, as the reports show them."""
+    """The advice that the matrix does not allow, as the reports show it."""
     raised: list[RaisedWarning] = field(default_factory=list)
     """Warnings about the matrix, the command line or a suite's files."""
     strict: bool = False
@@ -500,6 +544,11 @@ class Results:
     def findings(self) -> list[CaseResult]:
         """The findings that no `known` entry excuses."""
         return [case for case in self.cases if case.is_open_finding]
+
+    @property
+    def open_gaps(self) -> list[Gap]:
+        """The gaps that no `known` entry accepts."""
+        return [gap for gap in self.gaps if not gap.known]
 
     @property
     def references(self) -> list[str]:

@@ -1,9 +1,10 @@
 """Globs for cases, and `known` entries, that match nothing. Only a finished run knows the names of all its cases."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from xrun.errors import near_miss
-from xrun.globs import matches, matches_case
+from xrun.globs import EXACTLY, matches, matches_case
 from xrun.record.model import WHOLE_SUITE, CaseResult, KnownResult, RaisedWarning, Results, Status
 from xrun.warning_kinds import WarningKind
 
@@ -18,17 +19,27 @@ def unmatched(results: Results) -> Iterator[RaisedWarning]:
             names = _names(case for case in results.cases if case.suite == suite.name) | set(suite.sweeps_left_out)
             for glob in _matching_no_case(suite.optional, names):
                 message = f"'{glob}' under `optional` matches no case"
-                yield unmatched_glob(message, glob, _suggestions(glob, names), suite.name)
+                yield as_advice(unmatched_glob(message, glob, _suggestions(glob, names), suite.name))
     for entry in results.known:
-        yield from _known_entry_warnings(results, entry)
+        yield from map(as_advice, _known_entry_warnings(results, entry))
     if not results.selection:
         yield from _unchecked_paths(results)
 
 
 def unmatched_glob(message: str, glob: str = "", names: Iterable[str] = (), suite: str = "") -> RaisedWarning:
-    """Make the warning for a glob that matches nothing. Given `glob` and `names`, it suggests the closest name."""
-    message = f"{message}. {near_miss(glob, names)}".strip()
-    return RaisedWarning(kind=WarningKind.UNMATCHED_GLOB, message=message, remedy="Correct or remove it.", suite=suite)
+    """Make the gap for a glob that matches nothing. Given `glob` and `names`, it suggests the closest name."""
+    return RaisedWarning(
+        kind=WarningKind.UNMATCHED_GLOB,
+        message=f"{message}. {near_miss(glob, names)}".strip(),
+        remedy="Correct or remove it.",
+        suite=suite,
+        about=(message,),
+    )
+
+
+def as_advice(warning: RaisedWarning) -> RaisedWarning:
+    """A glob that only excuses something leaves nothing untested if it matches nothing."""
+    return replace(warning, is_advice=True)
 
 
 def _names(cases: Iterable[CaseResult]) -> set[str]:
@@ -40,7 +51,12 @@ def _matching_no_case(globs: Iterable[str], names: set[str]) -> list[str]:
     """Return the globs that match no name. If a suite could not be listed, it may have any case, so return none."""
     if WHOLE_SUITE in names:
         return []
-    return [glob for glob in globs if not any(matches_case(name, [glob]) for name in names)]
+    exact = {EXACTLY + name for name in names}
+    return [
+        glob
+        for glob in globs
+        if glob not in exact and (glob.startswith(EXACTLY) or not any(matches_case(name, [glob]) for name in names))
+    ]
 
 
 def _suggestions(glob: str, names: set[str]) -> list[str]:
@@ -66,10 +82,12 @@ def _known_entry_warnings(results: Results, entry: KnownResult) -> list[RaisedWa
         for glob in globs
         if names and not any(matches(name, [glob]) for name in names)
     ]
-    if misspelt or (entry.excused and WHOLE_SUITE in entry.case) or not ran_all_of(results, entry):
+    is_about_suite = WHOLE_SUITE in entry.seen or (entry.excused and WHOLE_SUITE in entry.case)
+    if misspelt or is_about_suite or not ran_all_of(results, entry):
         return misspelt
     cases = [case for case in results.cases if matches(case.cell, entry.cell) and matches(case.suite, entry.suite)]
-    names = _names(case for case in cases if case.status is not Status.SKIPPED)
+    names = _names(case for case in cases if case.status is not Status.SKIPPED or entry.gap)
+    names.update(case.kernel for case in cases if entry.gap)
     names.update(name for suite in results.suites if matches(suite.name, entry.suite) for name in suite.sweeps_left_out)
     globs = _matching_no_case(entry.case, names)
     if len(globs) == len(entry.case):

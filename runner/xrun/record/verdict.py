@@ -1,19 +1,16 @@
 """Derives a run's verdict from its cases. Only the record is used, so merged shards get the same verdict as one run."""
 
-import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from xrun.errors import Exit
-from xrun.globs import matches, matches_case
-from xrun.record.comparisons import compared_nothing, gaps, why_nothing
-from xrun.record.missing import add_missing, missing_sub_tests
-from xrun.record.model import WHOLE_SUITE, CaseResult, KnownResult, RaisedWarning, Results, Status, Verdict
-from xrun.record.unmatched import unmatched, unused_known
-from xrun.record.warnings import warning_lines
-from xrun.warning_kinds import WarningKind
+from xrun.record.comparisons import compared_nothing, uncompared, why_nothing
+from xrun.record.known import accept_gaps, update_entries, wide_entries
+from xrun.record.missing import add_missing
+from xrun.record.model import CaseResult, Results, Status, Verdict
+from xrun.record.unmatched import unmatched
+from xrun.record.warnings import Raised, advice_lines, gaps_of
 
 _ALL_SKIPPED = "every case was skipped, so nothing was tested"
-_MOST_SUGGESTED = 20
 _EXITS = {
     Verdict.PASSED: Exit.OK,
     Verdict.FINDINGS: Exit.FINDINGS,
@@ -23,16 +20,8 @@ _EXITS = {
 }
 
 
-def covers(entry: KnownResult, case: CaseResult) -> bool:
-    # An entry for a suite that does not build also covers those of its tests that do not.
-    is_named = matches_case(case.case, entry.case, case.parent) or (
-        case.status is Status.UNBUILT and WHOLE_SUITE in entry.case
-    )
-    return is_named and matches(case.cell, entry.cell) and matches(case.suite, entry.suite)
-
-
 def conclude(results: Results, problems: Iterable[str] = ()) -> None:
-    """Add the missing cases, update the `known` entries, gather the warnings, and set the verdict.
+    """Add the missing cases, update the `known` entries, gather the gaps and the advice, and set the verdict.
 
     `problems` keep the run from passing for reasons that its record does not show.
     """
@@ -45,14 +34,12 @@ def conclude(results: Results, problems: Iterable[str] = ()) -> None:
         _check_cells(results)
     if nothing := _run_compared_nothing(results):
         results.problems.append(_nothing_compared(results.cases))
-    warnings = _update_known_entries(results, saw_all_cases=saw_all_cases)
-    if saw_all_cases:
-        warnings += unmatched(results)
-    warnings += _wide_known_entries(results)
-    concluded = [*((warning, "") for warning in warnings), *missing_sub_tests(results)]
-    if not nothing:
-        concluded += gaps(results)
-    results.warnings = warning_lines(results, concluded)
+    concluded = [*wide_entries(results), *(() if nothing else uncompared(results))]
+    concluded += map(Raised, unmatched(results)) if saw_all_cases else ()
+    results.gaps = gaps_of(results, concluded)
+    accept_gaps(results)
+    concluded += map(Raised, update_entries(results, saw_all_cases=saw_all_cases))
+    results.warnings = advice_lines(results, concluded)
     if results.stopped == "interrupted":
         results.verdict = Verdict.INTERRUPTED
     elif results.mistakes:
@@ -78,6 +65,8 @@ def why_undecided(results: Results) -> str:
         return "compared nothing"
     if untested := next((cell.name for cell in results.cells if cell.error == _ALL_SKIPPED), None):
         return f"tested nothing in {untested}"
+    if results.open_gaps:
+        return "has gaps"
     if results.strict and results.warnings:
         return "is strict, and has warnings"
     return ""
@@ -102,46 +91,3 @@ def _nothing_compared(cases: list[CaseResult]) -> str:
     if any(case.known for case in cases):
         return f"nothing was compared ({why_nothing(cases)}): a known finding is no comparison"
     return "nothing was compared: add a second cell, or give the cases an `expect`"
-
-
-def _update_known_entries(results: Results, *, saw_all_cases: bool) -> list[RaisedWarning]:
-    warnings = []
-    for entry in results.known:
-        covered = [case for case in results.cases if covers(entry, case) and case.status is not Status.SKIPPED]
-        ran = [case for case in covered if case.status is not Status.ERROR]
-        entry.excused = sum(case.known == entry.reason and case.status in entry.status for case in ran)
-        if entry.excused:
-            entry.state = "excused"
-        elif any(case.is_open_finding for case in ran):
-            entry.state = "exceeded"
-        elif any(case.status.is_finding for case in ran):
-            entry.state = "unmatched"
-            if saw_all_cases and not results.selection:
-                warnings.append(unused_known(entry, "excuses nothing: other entries cover its findings"))
-        elif ran and saw_all_cases:
-            entry.state = "now-passes"
-            partial = results.selection or len(ran) < len(covered)
-            advice = "Remove it, if a full run agrees." if partial else "Remove it."
-            cases = f"all {len(ran)} cases" if len(ran) > 1 else "the one case"
-            results.problems.append(f"{entry.title} now passes in {cases} that it matches. {advice}")
-        else:
-            entry.state = "unmatched"
-    return warnings
-
-
-def names_whole_program(entry: KnownResult, case: CaseResult) -> bool:
-    """Whether an entry covers a sub-test by the name of its test, and so covers all the others too."""
-    return bool(case.parent) and covers(entry, case) and matches(case.parent, set(entry.case) - {"*"})
-
-
-def _wide_known_entries(results: Results) -> Iterator[RaisedWarning]:
-    for entry in results.known:
-        excused = [case for case in results.cases if case.known == entry.reason and names_whole_program(entry, case)]
-        if names := list(dict.fromkeys(case.case for case in excused)):
-            listed = json.dumps(names[:_MOST_SUGGESTED], ensure_ascii=False)
-            rest = f", and {len(names) - _MOST_SUGGESTED:,} more" if len(names) > _MOST_SUGGESTED else ""
-            yield RaisedWarning(
-                kind=WarningKind.WIDE_KNOWN,
-                message=f"{entry.title} names all of {excused[0].parent}, so it would hide a new failure there too",
-                remedy=f"Name only the sub-tests that fail: `case: {listed}`{rest}.",
-            )

@@ -7,8 +7,9 @@ from xrun.phrases import plural
 from xrun.record.comparisons import is_comparison
 from xrun.record.coverage import read_measurement
 from xrun.record.folder import MEASUREMENT
+from xrun.record.known import names_whole_program
 from xrun.record.model import WHOLE_SUITE, CaseResult, OutputResult, Results, Status, Verdict
-from xrun.record.verdict import names_whole_program, why_undecided
+from xrun.record.verdict import why_undecided
 from xrun.reports import wording
 from xrun.reports.lost_coverage import lost_coverage
 from xrun.reports.tables import probes
@@ -99,7 +100,7 @@ def compare_runs(old: Results, new: Results) -> Difference:
         found.undecided = "has no verdict of its own"
     for label, run in (("OLD", old), ("NEW", new)):
         found.notes += [f"{label}: {text}" for text in (*wording.caveats(run), *run.mistakes, *run.problems)]
-    found.notes += wording.warnings(new)
+    found.notes += [*wording.gaps(new), *wording.warnings(new)]
     if old.seed != new.seed:
         found.notes.append(f"The seeds differ ({old.seed}, {new.seed}), so kernels' bits and errors are not compared.")
     before, after = _ran(old, new), _ran(new, old)
@@ -144,6 +145,8 @@ def _compare_coverage(old: Results, new: Results, found: Difference) -> None:
         lost = lost_coverage(*map(read_measurement, folders))
         found.changes += [Change("uncovered", "", "", file, detail) for file, detail in lost]
     elif old.coverage or new.coverage:
+        if old.coverage:
+            found.undecided = found.undecided or "cannot be held against the coverage of the old one"
         found.notes.append(f"Coverage is not compared, since that takes the {MEASUREMENT} of two runs with --coverage.")
     found.notes += [f"NEW: {note}" for note in new.coverage.notes] if new.coverage else []
 

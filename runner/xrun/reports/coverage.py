@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from xrun.phrases import joined, plural, some_of
-from xrun.record.model import Coverage, Gap, grouped
+from xrun.record.model import Coverage, Stretch, grouped
 from xrun.reports.wording import one_line, shortened
 
 
@@ -17,7 +17,8 @@ class Part:
 
 def headline(coverage: Coverage) -> str:
     never_compiled, never_run = (
-        sum(gap.lines for gap in gaps if not gap.shares_lines) for gaps in (coverage.never_compiled, coverage.never_run)
+        sum(stretch.lines for stretch in stretches if not stretch.shares_lines)
+        for stretches in (coverage.never_compiled, coverage.never_run)
     )
     return (
         f"Coverage of {plural(len(coverage.cells), 'cell')}: {plural(never_compiled, 'line')} never compiled, "
@@ -28,8 +29,8 @@ def headline(coverage: Coverage) -> str:
 def parts(coverage: Coverage) -> Iterator[Part]:
     """Yield the lists that are not empty, with the code that is for particular architectures first."""
     for is_specific, subject in ((True, "Architecture-specific code"), (False, "Other code")):
-        for gaps, verb in ((coverage.never_compiled, "compiled"), (coverage.never_run, "ran")):
-            own = [gap for gap in gaps if gap.is_specific == is_specific]
+        for stretches, verb in ((coverage.never_compiled, "compiled"), (coverage.never_run, "ran")):
+            own = [stretch for stretch in stretches if stretch.is_specific == is_specific]
             groups = grouped(own, _row_key)
             # Code for a target that the matrix lacks comes first, and then the largest pieces.
             ordered = sorted(groups.values(), key=lambda group: (not group[0].targets, -_size(group)))
@@ -37,20 +38,20 @@ def parts(coverage: Coverage) -> Iterator[Part]:
                 yield Part(f"{subject} that no cell {verb}", [one_line(_row(group)) for group in ordered], is_specific)
 
 
-def _row_key(gap: Gap) -> tuple[object, ...]:
-    return gap.file, _advice(gap), gap.without_machine_code, gap.shares_lines
+def _row_key(stretch: Stretch) -> tuple[object, ...]:
+    return stretch.file, _advice(stretch), stretch.without_machine_code, stretch.shares_lines
 
 
-def _size(gaps: list[Gap]) -> int:
+def _size(stretches: list[Stretch]) -> int:
     """Functions that are built from the same lines count once."""
-    return sum({gap.first: gap.lines for gap in gaps}.values())
+    return sum({stretch.first: stretch.lines for stretch in stretches}.values())
 
 
-def _advice(gap: Gap) -> str:
-    if not gap.targets:
-        return f"compiled for {joined(gap.compiled_for)}" if gap.is_specific and gap.compiled_for else ""
-    targets = " or ".join(gap.targets[:2])
-    return f"by its name, try {targets}" if gap.by_name else f"add {targets}"
+def _advice(stretch: Stretch) -> str:
+    if not stretch.targets:
+        return f"compiled for {joined(stretch.compiled_for)}" if stretch.is_specific and stretch.compiled_for else ""
+    targets = " or ".join(stretch.targets[:2])
+    return f"by its name, try {targets}" if stretch.by_name else f"add {targets}"
 
 
 def _under(condition: str) -> str:
@@ -66,20 +67,22 @@ def lines_of(spans: Collection[tuple[int, int]]) -> str:
     return f"{'line' if len(words) == 1 and words[0].isdigit() else 'lines'} {some_of(words)}"
 
 
-def _row(gaps: list[Gap]) -> str:
-    """Describe some gaps of one file, for which the advice is the same."""
-    largest = max(gaps, key=lambda gap: gap.lines)
-    text = f"{gaps[0].file}, {plural(_size(gaps), 'line')}"
-    if functions := list(dict.fromkeys(gap.function.partition("(")[0] for gap in gaps if gap.function)):
+def _row(stretches: list[Stretch]) -> str:
+    """Describe some stretches of one file, for which the advice is the same."""
+    largest = max(stretches, key=lambda stretch: stretch.lines)
+    text = f"{stretches[0].file}, {plural(_size(stretches), 'line')}"
+    if functions := list(
+        dict.fromkeys(stretch.function.partition("(")[0] for stretch in stretches if stretch.function)
+    ):
         text += f" in {some_of(functions, 3)}"
     if largest.condition and (largest.is_specific or not functions):
-        others = len({gap.condition for gap in gaps if gap.condition}) - 1
+        others = len({stretch.condition for stretch in stretches if stretch.condition}) - 1
         text += f" {_under(largest.condition)}" + (f" and {plural(others, 'more condition')}" if others else "")
     if advice := _advice(largest):
         text += f": {advice}"
-    spans = {(gap.first, gap.last) for gap in gaps}
+    spans = {(stretch.first, stretch.last) for stretch in stretches}
     place = "no build reads this file" if largest.whole_file else lines_of(spans)
-    doubt = "; a crashed case may have run some" if any(gap.may_have_run for gap in gaps) else ""
+    doubt = "; a crashed case may have run some" if any(stretch.may_have_run for stretch in stretches) else ""
     unused = "; unused, so without machine code" if largest.without_machine_code else ""
     shared = "; they ran only in another function that is built from them" if largest.shares_lines else ""
     return f"{text} ({place}{doubt}{unused}{shared})"

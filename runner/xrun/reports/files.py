@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from xrun.cache import write_atomically
 from xrun.errors import Mistake, XrunError
 from xrun.record import folder as run_folder
 from xrun.record.coverage import read_measurement
 from xrun.record.locking import exclusive_lock
 from xrun.record.model import Results
+from xrun.record.own_files import write_file
 from xrun.reports.html import html_notice, html_report
 from xrun.reports.junit import junit_notice, junit_report
 from xrun.reports.lcov import lcov_report
@@ -27,9 +27,9 @@ def write_reports(results: Results) -> None:
     """Write all reports into `results.folder`."""
     assert results.folder, "only a run that has a folder can have reports"
     for name, (report, _) in _REPORTS.items():
-        write_atomically(results.folder / name, report(results))
+        write_file(results.folder, name, report(results))
     if results.coverage and (results.folder / run_folder.MEASUREMENT).exists():
-        write_atomically(results.folder / run_folder.LCOV, lcov_report(read_measurement(results.folder)))
+        write_file(results.folder, run_folder.LCOV, lcov_report(read_measurement(results.folder)))
 
 
 @contextmanager
@@ -65,5 +65,6 @@ def _write_notices(folder: Path, error: BaseException) -> None:
     reason = str(error).partition("\n")[0] if isinstance(error, XrunError) else type(error).__name__
     with suppress(OSError, Mistake):
         run_folder.remove_verdict(folder)
-        for name, (_, notice) in _REPORTS.items():
-            write_atomically(folder / name, notice(reason))
+    for name, (_, notice) in _REPORTS.items():
+        with suppress(OSError, Mistake):
+            write_file(folder, name, notice(reason))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from xrun.record.model import CaseResult, Results, Status, Verdict, grouped
+from xrun.record.warnings import gap_lines
 from xrun.reports import wording
 from xrun.reports.revisions import tested
 from xrun.reports.terminal import entry_text
@@ -50,6 +51,7 @@ def _run_problems(results: Results) -> list[tuple[str, str]]:
         return []
     outcome = "failure" if results.verdict is Verdict.FINDINGS else "error"
     problems = [(outcome, problem) for problem in results.problems]
+    problems += [("error", line) for line in gap_lines(results.open_gaps)]
     if results.strict:
         problems += [("error", warning) for warning in wording.warnings(results)]
     if not problems and not any(case.needs_attention for case in results.cases):
@@ -104,7 +106,9 @@ def junit_report(results: Results) -> str:
                 message = f" message={_attribute(case.message, 1000)}" if full else ""
                 lines.append(f'{opening}><{outcome} type="{case.status}"{message}>{body}</{outcome}></testcase>')
         lines.append(" </testsuite>")
-    if (problems := _run_problems(results)) or results.warnings:
+    known_gaps = gap_lines(gap for gap in results.gaps if gap.known)
+    problems = _run_problems(results) + [("skipped", line) for line in known_gaps]
+    if problems or results.warnings:
         total.update(outcome for outcome, _ in problems)
         lines += _xrun_suite(problems, wording.warnings(results))
     return _document("xrun (partial run)" if wording.caveats(results) else "xrun", total, results.seconds, lines)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from posixpath import join
 
 from xrun.record.coverage import Measurement, SourceFile
-from xrun.record.gaps import lines_that_ran, uncompiled_lines, unrun
+from xrun.record.uncovered import lines_that_ran, uncompiled_lines, unrun
 
 
 def lcov_report(measurement: Measurement) -> str:

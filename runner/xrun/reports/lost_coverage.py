@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 from itertools import groupby
 
 from xrun.record.coverage import Measurement, SourceFile
-from xrun.record.gaps import lines_that_ran, uncalled, uncompiled_lines, unrun
+from xrun.record.uncovered import lines_that_ran, uncalled, uncompiled_lines, unrun
 from xrun.reports.coverage import lines_of
 
 

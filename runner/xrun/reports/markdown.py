@@ -59,7 +59,9 @@ def _blocks(results: Results) -> Iterator[str]:
         opening, options, closing = re.split(r"(?s)\((.*)\)", caveat) if "(" in caveat else (caveat, "", "")
         yield f"> **Partial run.** {opening}{options and f'({_code(options)})'}{closing}"
     warnings = [text.removeprefix("Warning: ") for text in wording.warnings(results)]
-    labelled = {"**Mistake:**": results.mistakes, "**Problem:**": results.problems, "Warning:": warnings}
+    labelled = {"**Mistake:**": results.mistakes, "**Problem:**": results.problems}
+    labelled["**Not tested:**"] = wording.gaps(results)
+    labelled["Warning:"] = warnings
     labelled["Note:"] = list(wording.arrays_left_out(results))
     for label, texts in labelled.items():
         yield from (f"{label} {_code(text, 800)}" for text in texts[:_MOST_LINES])

@@ -146,7 +146,7 @@ def _encoded(results: Results, rows: dict[str, dict[str, list[CaseResult]]], ent
                     (
                         names[row, case.suite, case.case],
                         cells[cell],
-                        texts[case.status],
+                        texts[wording.status_word(case)],
                         int(bool(case.known)),
                         texts[case.message[: 60 if lean else 300]],
                         summaries,

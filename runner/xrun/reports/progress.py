@@ -12,13 +12,13 @@ from typing import Any
 from xrun.events import Listener
 from xrun.machines import commandlog
 from xrun.record.model import CaseResult
-from xrun.reports.wording import one_line
+from xrun.reports.wording import one_line, status_word
 
 _QUIET_SECONDS = 10
 
 
 def _summary(cases: Sequence[CaseResult]) -> str:
-    counts = Counter("known" if case.known else case.status.value for case in cases)
+    counts = Counter("known" if case.known else status_word(case) for case in cases)
     return ", ".join(f"{count:,} {status}" for status, count in counts.items()) or "no cases"
 
 

@@ -4,19 +4,31 @@ from collections import Counter
 from dataclasses import dataclass
 
 from xrun.record.model import FINDINGS, CaseResult, Results, Status
+from xrun.reports.wording import status_word
 
-KNOWN = "known"
-_WORST_FIRST = (*FINDINGS, Status.ERROR, KNOWN, Status.SKIPPED, Status.CLOSE, Status.IDENTICAL, Status.REFERENCE)
+KNOWN, PASSED = "known", "passed"
+_WORST_FIRST = (
+    *FINDINGS,
+    Status.ERROR,
+    KNOWN,
+    Status.SKIPPED,
+    Status.CLOSE,
+    Status.IDENTICAL,
+    PASSED,
+    Status.REFERENCE,
+)
 
 
 @dataclass(frozen=True)
 class Square:
     counts: dict[str, int]
-    """The number of cases with each status or `known`, the worst first. Each case is counted once."""
+    """The number of cases with each status, `known` or `passed`, the worst first. Each case is counted once."""
     known_as: tuple[str, ...]
     """The statuses of the cases that are counted as `known`."""
     filtered: bool
     """Whether a filter may have left out some of the row's cases."""
+    has_gap: bool
+    """Whether a gap is about one of its cases, or about their suite in this cell."""
 
     @property
     def total(self) -> int:
@@ -24,7 +36,7 @@ class Square:
 
     @property
     def passed(self) -> int:
-        return self.counts.get(Status.IDENTICAL, 0) + self.counts.get(Status.CLOSE, 0)
+        return sum(self.counts.get(status, 0) for status in (Status.IDENTICAL, Status.CLOSE, PASSED))
 
     @property
     def tone(self) -> str:
@@ -36,7 +48,7 @@ class Square:
         worst = next(iter(self.counts))
         if worst in FINDINGS:
             return "bad"
-        if worst in (Status.ERROR, KNOWN):
+        if worst in (Status.ERROR, KNOWN) or self.has_gap:
             return "warn"
         if not self.passed:
             return "quiet"
@@ -45,20 +57,22 @@ class Square:
     @property
     def summary(self) -> str:
         text = ", ".join(f"{count:,} {status}" for status, count in self.counts.items())
-        return f"{text} (filtered)" if self.filtered else text
+        return text + " (filtered)" * self.filtered + " (gap)" * self.has_gap
 
 
 def squares(results: Results, rows: dict[str, dict[str, list[CaseResult]]]) -> dict[str, dict[str, Square]]:
     """Return the squares by row and cell. A cell has no square in a row in which it has no cases."""
     filtered = bool(results.selection.keys() & {"case", "failed"})
-    return {name: {cell: _square(cases, filtered) for cell, cases in row.items()} for name, row in rows.items()}
+    gaps = {(gap.cell, gap.suite, gap.case) for gap in results.gaps}
+    return {name: {cell: _square(cases, filtered, gaps) for cell, cases in row.items()} for name, row in rows.items()}
 
 
-def _square(cases: list[CaseResult], filtered: bool) -> Square:
-    counts = Counter(KNOWN if case.known else case.status.value for case in cases)
+def _square(cases: list[CaseResult], filtered: bool, gaps: set[tuple[str, str, str]]) -> Square:
+    counts = Counter(KNOWN if case.known else status_word(case) for case in cases)
     known = {case.status for case in cases if case.known}
     return Square(
         counts={str(status): counts[status] for status in _WORST_FIRST if status in counts},
         known_as=tuple(status.value for status in FINDINGS if status in known),
         filtered=filtered,
+        has_gap=bool(gaps) and any(case.key in gaps or (*case.key[:2], "") in gaps for case in cases),
     )

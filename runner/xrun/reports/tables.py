@@ -57,19 +57,19 @@ def known_entry(results: Results, entry: KnownResult) -> dict[str, str]:
         "Cells": ", ".join(entry.cell),
         "Suites": ", ".join(entry.suite),
         "Cases": ", ".join(entry.case),
-        "Status": ", ".join(entry.status),
-        "Tolerance": describe(entry.tolerance) if entry.tolerance else "no limit",
+        "Status": f"gap ({entry.gap})" if entry.gap else ", ".join(entry.status),
+        "Tolerance": describe(entry.tolerance) if entry.tolerance else "as seen" if entry.seen else "no limit",
         "State": _known_state(results, entry),
     }
 
 
 def _known_state(results: Results, entry: KnownResult) -> str:
     if entry.state == "excused":
-        return f"excuses {plural(entry.excused, 'finding')}"
+        return f"excuses {plural(entry.excused, 'gap' if entry.gap else 'finding')}"
     if entry.state == "exceeded":
         return "its cases fail in another way"
     if entry.state == "now-passes":
-        return "now passes, so remove it"
+        return "some of it is fixed; see `xrun accept`" if entry.seen else "now passes, so remove it"
     if not ran_all_of(results, entry):
         return "not checked: this run is filtered"
     return "matches no finding" if results.complete else "not checked: this run is incomplete"

@@ -18,9 +18,10 @@ from xrun.reports.squares import Square, squares
 from xrun.reports.wording import Entry, one_line, visible
 
 MOST_ENTRIES = 20
-_MOST_OTHER_GAPS = 5
+_MOST_OTHER_STRETCHES = 5
 _STATUS_WORDS = {
     "identical": "same",
+    "passed": "pass",
     "close": "close",
     "reference": "ref",
     "skipped": "skip",
@@ -34,9 +35,11 @@ _STATUS_WORDS = {
 }
 _LEGEND = {
     "same": "same: same bits",
+    "pass": "pass: by its own verdict",
     "close": "close: within tolerance",
     "ref": "ref: the reference",
     " ": "number: how many cases",
+    "!": "!: has a gap",
     "~": "~: only the cases that the filter picks",
 }
 """The legend's entries. Each is shown if its key occurs in some mark of the grid."""
@@ -89,7 +92,7 @@ def print_report(terminal: Terminal, results: Results, run: str = "") -> None:
     terminal.line()
     for note in wording.notes(results):
         terminal.prose(f"Note: {note}")
-    for warning in (*wording.warnings(results), *wording.caveats(results)):
+    for warning in (*wording.gaps(results), *wording.warnings(results), *wording.caveats(results)):
         terminal.prose(wording.sentence(warning), style="yellow")
     for problem in (*results.mistakes[:5], *results.problems):
         terminal.prose(wording.sentence(problem), style="red")
@@ -99,6 +102,9 @@ def print_report(terminal: Terminal, results: Results, run: str = "") -> None:
     terminal.prose(f"{wording.headline(results)}, {results.seconds:.1f} s", style=style)
     if any(case.status is not Status.UNBUILT and not case.explanation for case in results.findings):
         terminal.line(f"To find the causes: xrun explain {one_line(run)}")
+    if any(gap.suite for gap in results.open_gaps):
+        command = " ".join(filter(None, ["xrun accept", one_line(run), "--reason TEXT"]))
+        terminal.line(f"A gap is something that was not really tested. To live with these: {command}")
     if results.folder:
         terminal.line(f"Report: {one_line(str(results.folder / 'report.html'))}")
 
@@ -114,7 +120,7 @@ def _mark(square: Square | None, row_size: int) -> tuple[str, str]:
     text = "+".join(f"{_STATUS_WORDS[status]} {count}" for status, count in counts.items())
     if list(counts.values()) == [row_size] and (row_size == 1 or square.tone not in ("bad", "warn")):
         text = text.partition(" ")[0]
-    return f"{text}~" if square.filtered else text, _STYLES[square.tone]
+    return text + "!" * square.has_gap + "~" * square.filtered, _STYLES[square.tone]
 
 
 def _row_title(name: str) -> str:
@@ -186,7 +192,7 @@ def _print_coverage(terminal: Terminal, found: Coverage) -> None:
     terminal.line()
     terminal.prose(coverage.headline(found), style="bold")
     for part in coverage.parts(found):
-        most = MOST_ENTRIES if part.is_specific else _MOST_OTHER_GAPS
+        most = MOST_ENTRIES if part.is_specific else _MOST_OTHER_STRETCHES
         terminal.prose(f"{part.title}:", 2, "yellow" if part.is_specific else "")
         for row in part.rows[:most]:
             terminal.prose(row, 4)

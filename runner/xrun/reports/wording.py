@@ -11,6 +11,7 @@ from typing import Any
 
 from xrun.compare.rounding import written
 from xrun.phrases import plural, some_of
+from xrun.record.known import fixed_under_older_entries
 from xrun.record.model import (
     FINDINGS,
     WHOLE_SUITE,
@@ -25,6 +26,7 @@ from xrun.record.model import (
     Verdict,
     grouped,
 )
+from xrun.record.warnings import gap_lines
 from xrun.reports.measures import measures, why_close
 from xrun.tolerance import describe
 
@@ -61,11 +63,22 @@ def tone(status: str) -> str:
     """Return the colour class for a status, or for `known`."""
     if status in FINDINGS:
         return "bad"
-    return {"error": "warn", "known": "warn", "close": "good", "identical": "good"}.get(status, "quiet")
+    return {"error": "warn", "known": "warn", "close": "good", "identical": "good", "passed": "good"}.get(
+        status, "quiet"
+    )
+
+
+def passed_by_verdict(case: CaseResult) -> bool:
+    """Whether a case has passed with no value compared, so that nothing can be said of its bits."""
+    return case.status is Status.IDENTICAL and not any(output.against for output in case.outputs)
+
+
+def status_word(case: CaseResult) -> str:
+    return "passed" if passed_by_verdict(case) else case.status.value
 
 
 def status_label(case: CaseResult) -> str:
-    return f"known ({case.status})" if case.known else case.status.value
+    return f"known ({case.status})" if case.known else status_word(case)
 
 
 def case_title(case: CaseResult) -> str:
@@ -76,12 +89,21 @@ def headline(results: Results) -> str:
     """The verdict in one sentence."""
     counts = results.counts()
     findings, known = len(results.findings), sum(bool(case.known) for case in results.cases)
-    passed = counts[Status.IDENTICAL] + counts[Status.CLOSE]
-    split = f" ({counts[Status.IDENTICAL]:,} identical, {counts[Status.CLOSE]:,} close)" if counts[Status.CLOSE] else ""
+    passed, open_gaps = counts[Status.IDENTICAL] + counts[Status.CLOSE], len(results.open_gaps)
+    by_verdict = sum(map(passed_by_verdict, results.cases))
+    kinds = {
+        "identical": counts[Status.IDENTICAL] - by_verdict,
+        "close": counts[Status.CLOSE],
+        "by verdict": by_verdict,
+    }
+    shown = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count or kind == "identical")
+    split = f" ({shown})" if counts[Status.CLOSE] else ""
     numbered = [
         (findings, plural(findings, "finding")),
         (counts[Status.ERROR], plural(counts[Status.ERROR], "error")),
+        (open_gaps, plural(open_gaps, "gap")),
         (known, f"{known:,} known"),
+        (len(results.gaps) - open_gaps, plural(len(results.gaps) - open_gaps, "known gap")),
         (True, f"{passed:,} passed{split}"),
         (counts[Status.SKIPPED], f"{counts[Status.SKIPPED]:,} skipped"),
     ]
@@ -105,9 +127,15 @@ def limits_of_pass(results: Results) -> list[str]:
     limits = {
         "filtered": bool(results.selection),
         "with known findings": any(case.known for case in results.cases),
+        "with known gaps": bool(results.gaps),
         "with warnings": bool(results.warnings),
     }
     return [words for words, holds in limits.items() if holds and results.ok]
+
+
+def gaps(results: Results) -> list[str]:
+    """A line for each gap, the open ones first."""
+    return gap_lines(sorted(results.gaps, key=lambda gap: bool(gap.known)))
 
 
 def warnings(results: Results) -> list[str]:
@@ -345,6 +373,7 @@ def case_notes(case: CaseResult) -> list[str]:
 def notes(results: Results) -> Iterator[str]:
     """Each distinct note of the run, of the cells and of the cases that pass, once."""
     yield from results.notes
+    yield from fixed_under_older_entries(results)
     cells: dict[str, list[str]] = {}
     for cell in results.cells:
         for note in cell.notes:

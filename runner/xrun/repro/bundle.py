@@ -1,5 +1,6 @@
 """A folder that reproduces one finding without xrun: sources, inputs, a script, and the text of a bug report."""
 
+import os
 import re
 import shlex
 from dataclasses import replace
@@ -9,25 +10,24 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from xrun.arch import host_arch
 from xrun.backends.base import backend_of, on_this_machine
-from xrun.errors import Mistake, XrunError
+from xrun.errors import Mistake
 from xrun.languages import LANGUAGES
-from xrun.machines.base import Command, Content, Ending, size_in_words
+from xrun.machines.base import Content, Ending, size_in_words
 from xrun.machines.processes import FUNCTIONS, memory_watch
-from xrun.matrix.cells import DEFAULT_MEMORY, Matrix
-from xrun.matrix.secrets import secret_names, secret_names_in
+from xrun.matrix.cells import Matrix
+from xrun.passed import Hider
 from xrun.phrases import version_of
 from xrun.record.model import CellResult
 from xrun.reports.tables import probes
 from xrun.reports.wording import one_line, visible
 from xrun.repro.private import private_files
 from xrun.repro.reproduction import Reproduction
-from xrun.repro.symptoms import symptoms
+from xrun.repro.symptoms import phrases, symptoms
 from xrun.suites.script import RUN, ReproScript, compiler
 from xrun.toolchains import debian
 from xrun.toolchains.libraries import Libraries
 from xrun.toolchains.setup import launcher_for
 from xrun.toolchains.tools import PACKAGE_OF, compilers_for, qemu_names
-from xrun.warning_kinds import WarningKind
 
 SCRIPT = "reproduce.sh"
 _PRIVATE_FACTS = ("host", "image", "tools", "backend")
@@ -78,7 +78,7 @@ def _default_variables(script: ReproScript) -> dict[str, str]:
     return found | {"RUN": f'"{" ".join(words)}"'}
 
 
-def _actual_variables(script: ReproScript) -> dict[str, str]:
+def actual_variables(script: ReproScript) -> dict[str, str]:
     """The script's variables, with the tools that the run used on the build machine. Empty values are left out."""
     setup = script.context.setup
     launcher = setup.launcher if setup.runner is setup.builder else setup.build_launcher
@@ -91,7 +91,7 @@ def _actual_variables(script: ReproScript) -> dict[str, str]:
 
 def exact_commands(script: ReproScript, folder: Path) -> list[str]:
     """The script's commands with this run's own tools in them, to paste into a shell."""
-    setup, actual = script.context.setup, _actual_variables(script)
+    setup, actual = script.context.setup, actual_variables(script)
     env, commands = {**setup.toolchain.env, **setup.launcher.env}, list(filter(None, [*script.build, script.run]))
     lines = [f"cd {shlex.quote(str(folder))}"]
     lines += [f"export {shlex.join(f'{name}={value}' for name, value in env.items())}"] if env else []
@@ -107,21 +107,16 @@ def exact_commands(script: ReproScript, folder: Path) -> list[str]:
 
 
 def without_secrets(script: ReproScript, matrix: Matrix) -> ReproScript:
-    """Return the script without the files that seem to hold secrets, and note which `env` values look like secrets."""
-    context = script.context
+    """Return the script without the files that seem to hold secrets."""
     sources = {name: content for name, content in script.files.items() if name.startswith("source/")}
-    private = private_files(sources, context.job.cell.passed.values())
-    if secret_names(matrix):
-        # The matrix file may hold the secrets of other suites too, and the script already has all it needs from it.
+    private = private_files(sources, matrix.hidden_values)
+    if matrix.text_to_store != matrix.text:
         own = (name for name, each in sources.items() if isinstance(each, Path) and each.name == matrix.path.name)
         private |= dict.fromkeys(own, "its `env` seems to hold a secret")
-    env = {name: value for name, value in context.job.cell.env(context.suite).items() if name not in script.passed}
-    is_allowed = WarningKind.STORED_SECRET in (*matrix.allow, *context.suite.allow)
     return replace(
         script,
         files={name: content for name, content in script.files.items() if name not in private},
         left_out={name.removeprefix("source/"): why for name, why in private.items()},
-        secrets=[] if is_allowed else secret_names_in(env),
     )
 
 
@@ -137,6 +132,8 @@ def write_bundle(found: Reproduction, script: ReproScript, folder: Path, summary
         "status": result.status.value,
         "message": result.message,
         "exit_code": result.exit_code,
+        "signal": result.signal,
+        "phrases": phrases(found),
         "limit": f"{cell.timeout(context.suite):g}",
         "memory_watch": memory_watch(context.memory_limit) if is_over_memory else None,
         "memory_limit": size_in_words(context.memory_limit),
@@ -171,27 +168,9 @@ def write_bundle(found: Reproduction, script: ReproScript, folder: Path, summary
         files[FUNCTIONS.name] = FUNCTIONS
     for name in (SCRIPT, "REPORT.md"):
         files[name] = _TEMPLATES.get_template(f"{name}.j2").render(values).encode(errors="backslashreplace")
+    # A build may have copied a value into a test's arguments, or into any other text that the files are made from.
+    hider = Hider(cell.hidden_values)
+    texts = {name: os.fsdecode(each) for name, each in files.items() if isinstance(each, bytes) and b"\0" not in each}
+    files |= {name: os.fsencode(hider.hidden(text)) for name, text in texts.items()}
     context.session.local.put(PurePosixPath(folder.absolute()), files)
     (folder / "source").mkdir(exist_ok=True)
-
-
-def try_bundle(script: ReproScript, folder: Path) -> str:
-    """Run the bundle's script in a copy. Return why it did not reproduce the finding, or "" if it did."""
-    context = script.context
-    setup, limit = context.setup, context.suite.build_timeout + context.job.cell.timeout(context.suite)
-    copy = setup.builder.work / context.session.unique("bundle")
-    written = [name for name in (*script.files, SCRIPT, FUNCTIONS.name) if (folder / name).exists()]
-    files = {name: script.files.get(name, folder / name) for name in written}
-    env = {**setup.toolchain.env, **setup.build_launcher.env, **_actual_variables(script), **script.passed}
-    env |= {"QEMU": "true"} if "RUN" in env else {}
-    try:
-        setup.builder.put(copy, files)
-        setup.builder.put(copy / "source", {})
-        # Allow more than the case's limit, since the script also compiles, and may enforce that limit itself.
-        memory = context.memory_limit + DEFAULT_MEMORY
-        done = setup.builder.run(Command(["sh", SCRIPT], copy, env, limit, memory=memory))
-    except XrunError as error:
-        return str(error)
-    if done.ending.code is None:
-        return f"it {done.ending}"
-    return "" if done.ending.code == 1 else done.stdout.text.strip().rpartition("\n")[2] or done.error_summary

@@ -5,17 +5,13 @@ import re
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from xrun.errors import Mistake, Unavailable
-from xrun.machines.base import Command, Finished, Machine
+from xrun.machines.base import Machine
+from xrun.machines.git import git
 
 GOOD, BAD, SKIP = "good", "bad", "skip"
-
-
-def _git(machine: Machine, folder: Path, *arguments: object) -> Finished:
-    argv = ["git", "-c", "core.hooksPath=/dev/null", "-c", "protocol.file.allow=always", *map(str, arguments)]
-    return machine.run(Command(argv, PurePosixPath(folder), {"LC_ALL": "C"}, slots=0), limit=1 << 26)
 
 
 @dataclass(frozen=True)
@@ -25,7 +21,7 @@ class Repository:
 
     @classmethod
     def around(cls, machine: Machine, folder: Path) -> "Repository":
-        done = _git(machine, folder, "rev-parse", "--show-toplevel")
+        done = git(machine, folder, "rev-parse", "--show-toplevel")
         if done.ending.unstarted:
             raise Unavailable("bisect needs git, which is not installed")
         if not done.ending.ok:
@@ -33,19 +29,20 @@ class Repository:
         return cls(machine, Path(os.fsdecode(done.stdout.data).removesuffix("\n")))
 
     def git(self, *arguments: object) -> str:
-        done = _git(self.machine, self.root, *arguments)
+        # The work tree is named, so that no setting can lead a checkout to another folder.
+        done = git(self.machine, self.root, f"--work-tree={self.root}", *arguments)
         if not done.ending.ok:
             raise Unavailable(f"git {arguments[0]} failed: {done.error_summary}")
         return os.fsdecode(done.stdout.data)
 
     def commit(self, name: str) -> str:
-        done = _git(self.machine, self.root, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+        done = git(self.machine, self.root, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
         if not done.ending.ok:
             raise Mistake(f"the repository {self.root} has no commit '{name}'")
         return done.stdout.text.strip()
 
     def is_ancestor(self, older: str, newer: str) -> bool:
-        return _git(self.machine, self.root, "merge-base", "--is-ancestor", older, newer).ending.ok
+        return git(self.machine, self.root, "merge-base", "--is-ancestor", older, newer).ending.ok
 
     def title(self, commit: str) -> str:
         return self.git("log", "-1", "--format=%h %s", commit).strip()
@@ -64,7 +61,9 @@ class Scratch:
 
     @classmethod
     def of(cls, original: Repository, folder: Path) -> "Scratch":
-        original.git("clone", "--quiet", "--shared", "--no-checkout", ".", folder)
+        done = git(original.machine, original.root, "clone", "--quiet", "--shared", "--no-checkout", ".", folder)
+        if not done.ending.ok:
+            raise Unavailable(f"git clone failed: {done.error_summary}")
         return cls(original, Repository(original.machine, folder))
 
     def check_out(self, commit: str) -> None:
@@ -76,7 +75,9 @@ class Scratch:
                 shutil.rmtree(root / path)
                 Scratch.of(Repository(self.clone.machine, source / path), root / path).check_out(wanted)
         for name in self.original.git("ls-files", "-z", "--others", "--exclude-standard").split("\0"):
-            if (source / name).is_file() and not os.path.lexists(root / name):
+            # At this commit, one of the file's folders may be a link that leads out of the clone.
+            is_inside = (root / name).resolve().is_relative_to(root.resolve())
+            if (source / name).is_file() and is_inside and not os.path.lexists(root / name):
                 (root / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(source / name, root / name)
 
@@ -93,7 +94,7 @@ class Scratch:
         return self.clone.git("rev-list", "--reverse", *candidates).split()
 
     def _bisect(self, *arguments: str) -> str:
-        done = _git(self.clone.machine, self.clone.root, "bisect", *arguments)
+        done = git(self.clone.machine, self.clone.root, "bisect", *arguments)
         if not done.ending.ok and "first bad commit" not in done.log:
             raise Unavailable(f"git bisect failed: {done.error_summary}")
         return done.log

@@ -19,6 +19,8 @@ from xrun.passed import revealed
 from xrun.record.model import CaseResult, Status
 from xrun.suites.base import Hooks
 
+_FOR_THE_TERMINAL = ("TERM", "TERMINFO", "COLUMNS", "LINES", "XDG_CONFIG_HOME")
+
 
 def check_terminal() -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
@@ -39,7 +41,8 @@ def debug(rerunner: Rerunner, cell: Cell, case: CaseResult, say: Callable[[str],
         frame = case.backtrace[0].function if case.backtrace else ""
         settings = {"XRUN_GDB_SESSION": "1", "XRUN_GDB_BREAK": stop_at, "XRUN_GDB_FRAME": frame}
         log_command(command.argv, command.cwd, {**command.env, **settings})
-        env = os.environ | revealed(command.env) | settings
+        terminal = {name: os.environ[name] for name in _FOR_THE_TERMINAL if name in os.environ}
+        env = rerunner.session.local.environment | terminal | revealed(command.env) | settings
         before = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is meant for GDB, and must not stop xrun
         try:
             # There is no timeout, because the user decides when the session ends.

@@ -34,6 +34,8 @@ _KEY_OR_TOKEN = re.compile(
 )
 _SETTING = re.compile(r"""(?m)^\s*(?:export\s+)?["']?([\w.-]+)["']?\s*[:=]\s*["']?([^\s"',]*)""")
 _NO_VALUE = re.compile(r"[$<{\[(%].*|true|false|null|none|yes|no|read|write|inherit|\d{1,4}|.{0,2}", re.IGNORECASE)
+_ORDINARY_IN_DATA = re.compile(r"(?i:key|token|pass)|[a-z0-9_.-]*(key|token|pass)[\d_]*")
+_OF_AN_ACCOUNT = re.compile(r"api|access|auth|secret|private|licen[sc]e|client|refresh|deploy|user|admin|db|git|ssh")
 _MOST_READ = 1 << 20
 
 
@@ -72,8 +74,8 @@ def _why_private(name: str, content: Content, values: Mapping[bytes, str]) -> st
         return "it has a private key or an access token"
     if (is_settings or path.suffix == ".sh") and b"\0" not in data:
         for setting, value in _SETTING.findall(data.decode(errors="replace")):
-            # In data, `key` and `token` alone are ordinary words.
-            is_plain_word = setting.lower() in ("key", "token", "pass")
+            # Test vectors have names such as `derive_key`, and a parser's data such as `next_token`.
+            is_plain_word = bool(_ORDINARY_IN_DATA.fullmatch(setting)) and not _OF_AN_ACCOUNT.search(setting)
             if not is_plain_word and not _NO_VALUE.fullmatch(value) and looks_secret(setting, value):
                 return f"it sets {setting}"
     return ""

@@ -9,6 +9,7 @@ from xrun.experiments.rerunner import Rerun, Rerunner, is_ok
 from xrun.jobs.judge import Judge
 from xrun.machines.base import Command
 from xrun.matrix.cells import Cell, suite_in
+from xrun.passed import Hider
 from xrun.record.model import CaseResult, Results
 from xrun.suites.base import Hooks, JobContext
 from xrun.suites.script import ReproScript
@@ -56,10 +57,13 @@ class Reproduction:
             self.rerun.facts, session=session, job=job, suite=suite, setup=setup, launcher=setup.launcher
         )
         context.built += self.rerun.built
-        script = ReproScript(context, self.result.case, self.commands, needs.programs)
-        script.build.append('WORK=$(mktemp -d "$PWD/work.XXXXXX") && cp -R source "$WORK" && cd "$WORK/source"')
+        case = Hider(cell.hidden_values).revealed_in_name(self.result.case)
+        script = ReproScript(context, case, self.commands, needs.programs)
+        script.build.append('WORK=$(mktemp -d "$PWD/work.XXXXXX") && : >"$WORK/made-by-reproduce.sh"')
+        script.build.append('cp -R source "$WORK" && cd "$WORK/source"')
         if setup.libraries:
             script.roots[str(setup.libraries.root)] = "LIBRARIES"
+        script.roots |= {text: name for name, each in script.passed.items() for text in each.texts_to_mask[:1]}
         script.export(cell.env(suite))
         plan.write_script(script)
         return script
@@ -92,9 +96,10 @@ def reproduce(
 def _reproduce_once(rerunner: Rerunner, cell: Cell, reference_cell: Cell | None, case: str, data: Path) -> Reproduction:
     started: list[Command] = []
     commands: list[Command] = []
+    real_name = Hider(cell.hidden_values).revealed_in_name(case)
 
     def after(result: CaseResult) -> None:
-        if case in (result.case, result.parent):
+        if real_name in (result.case, result.parent):
             commands[:] = started
 
     def run(each: Cell) -> Rerun:

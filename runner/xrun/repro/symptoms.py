@@ -5,13 +5,17 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from xrun.build.steps import first_error
+from xrun.compare.symptoms import most_telling, steady
 from xrun.compare.types import TYPES
 from xrun.experiments.rerunner import Rerun
-from xrun.record.model import Element, OutputResult
+from xrun.record.model import Element, OutputResult, Status
 from xrun.repro.reproduction import Reproduction
 from xrun.suites.script import ReproScript, flat_index
 
 _MOST_SYMPTOMS = 8
+_MOST_PHRASES = 3
+_MOST_WORDS = 12
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,25 @@ def symptoms(found: Reproduction, script: ReproScript) -> list[Symptom]:
         else:
             listed += _in_file(output, found.rerun.facts.byte_order)
     return listed[:_MOST_SYMPTOMS]
+
+
+def phrases(found: Reproduction) -> list[str]:
+    """Patterns for `grep -E` that the output of a failure must match, for it to be the one that was reported.
+
+    They have the words of its most telling lines. Paths and numbers may be others on another machine.
+    """
+    result = found.result
+    if result.status is Status.UNBUILT:
+        lines = [first_error(found.rerun.log)]
+    elif result.status is Status.CRASHED:
+        lines = [result.assertion.partition(": ")[2]]
+    else:
+        # For Catch2 and doctest, the text is xrun's own summary of their report, and only its start is printed as such.
+        lines = [
+            line.partition(" with ")[0] for line in most_telling(found.rerun.said or result.printed, _MOST_PHRASES)
+        ]
+    words = (re.findall(r"\b[A-Za-z_]+\b", re.sub(r"\S*/\S*|\$\{\w+\}|\\x\w\w", " ", steady(line))) for line in lines)
+    return list(dict.fromkeys(".*".join(each[:_MOST_WORDS]) for each in words if each))
 
 
 def _label(output: OutputResult, element: Element) -> str:

@@ -74,10 +74,14 @@ class Observation:
     ran: bool = False
     outputs: tuple[Output, ...] = ()
     log: str = ""
+    said: str = ""
+    """For a failure, the text that says what failed, if that is not `result.printed`."""
     failed_check: str = ""
     """Why the case fails even if its numbers are right, such as a FileCheck pattern that did not match."""
     exits: tuple[ProgramExit, ...] = ()
     """How each program ended that the case's script started."""
+    is_meant_to_skip: bool = False
+    """Whether it is skipped since the project has declared it to be for other builds than this cell's."""
     mistake: bool = False
     """Whether the case could not run because of a mistake in the suite, such as in a kernel's description."""
     shared_process: bool = False
@@ -239,13 +243,16 @@ class JobContext(JobResult, Generic[S]):
     def doing(self, text: str) -> None:
         self.session.listener.doing(self.job.name, text)
 
-    def warning(self, kind: WarningKind, message: str, remedy: str = "") -> RaisedWarning:
-        """Make a warning that names this job's suite. One about a single case belongs in that result's `raised`."""
-        return RaisedWarning(kind=kind, message=message, remedy=remedy, suite=self.job.plan.name)
+    def warning(self, kind: WarningKind, message: str, remedy: str = "", about: Iterable[str] = ()) -> RaisedWarning:
+        """Make a gap or some advice for this job's suite. One about a case belongs in that result's `raised`.
 
-    def warn(self, kind: WarningKind, message: str, remedy: str = "") -> None:
-        """Record a warning about the suite as a whole in this cell."""
-        self.raised.append(self.warning(kind, message, remedy))
+        A message that has line numbers, counts or only some of the names needs `about`; see `RaisedWarning`.
+        """
+        return RaisedWarning(kind=kind, message=message, remedy=remedy, suite=self.job.plan.name, about=tuple(about))
+
+    def warn(self, kind: WarningKind, message: str, remedy: str = "", about: Iterable[str] = ()) -> None:
+        """Record a gap or some advice about the suite as a whole in this cell."""
+        self.raised.append(self.warning(kind, message, remedy, about))
 
     def result(self, case: str, status: Status = Status.REFERENCE, message: str = "") -> CaseResult:
         return self.job.result(case, status, message)

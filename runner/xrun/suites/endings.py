@@ -1,7 +1,6 @@
 """Works out a failed case's status and message from how its program ended and what it printed."""
 
 import re
-import signal
 
 from xrun.machines.base import Ending
 from xrun.record.model import CaseResult, Status
@@ -13,15 +12,7 @@ _ASSERTIONS = (
 _UNDEFINED_BEHAVIOUR = re.compile(r"(?m)^(?P<place>[^:\n]+:\d+)(?::\d+)?: runtime error: (?P<text>.*)")
 _SANITIZER_SUMMARY = re.compile(r"SUMMARY: (\w+Sanitizer: .*)")
 _EXCEPTION = re.compile(r"terminate called after throwing an instance of '(.*)'(?:\n\s*what\(\):\s*(.*))?")
-_QEMU_NOTICE = re.compile(r"qemu: uncaught target signal (\d+) .*\n?")
-_SHELL_NOTICES = {
-    "Segmentation fault": signal.SIGSEGV,
-    "Aborted": signal.SIGABRT,
-    "Illegal instruction": signal.SIGILL,
-    "Bus error": signal.SIGBUS,
-    "Floating point exception": signal.SIGFPE,
-}
-_SHELL_NOTICE = re.compile(rf"(?m)^(?:\S+: line \d+: +\d+ )?({'|'.join(_SHELL_NOTICES)})(?: \(core dumped\))?(?:$|  )")
+_QEMU_NOTICE = re.compile(r"qemu: uncaught target signal \d+ .*\n?")
 _NEVER_STARTED = re.compile(
     r"(?m)^.*(error while loading shared libraries|Exec format error|Invalid ELF image|Could not open '/lib"
     r"|version `GLIBC\w*_[\d.]+' not found|xrun-cannot: ).*$"
@@ -53,20 +44,6 @@ def never_started(printed: str) -> str:
     """
     found = _NEVER_STARTED.search(printed)
     return found[0].strip().removeprefix("xrun-cannot: ") if found else ""
-
-
-def ending_inside_script(ending: Ending, stderr: str) -> Ending:
-    """If a signal killed a program that a script started, return that ending, and otherwise the script's own.
-
-    The script's exit status may hide the signal, as after a pipe, so the notices of QEMU and the shell are read first.
-    """
-    if ending.code is None:
-        return ending
-    if notice := _QEMU_NOTICE.search(stderr):
-        return Ending(signal=int(notice[1]))
-    if notice := _SHELL_NOTICE.search(stderr):
-        return Ending(signal=_SHELL_NOTICES[notice[1]])
-    return Ending(signal=ending.code - 128) if ending.code - 128 in _SHELL_NOTICES.values() else ending
 
 
 def record_failure(result: CaseResult, ending: Ending, printed: str, timeout: float) -> None:

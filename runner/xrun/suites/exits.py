@@ -9,15 +9,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from posixpath import basename
 
+from xrun.compare.symptoms import steady
 from xrun.machines.base import Ending
 from xrun.phrases import some_of
-from xrun.record.model import RaisedWarning
+from xrun.record.model import RaisedWarning, grouped
 from xrun.warning_kinds import WarningKind
 
 _CLOSED_PIPE = 128 + signal.SIGPIPE
 """The status of a program that SIGPIPE killed. It is no failure, since in `program | head` it depends on timing."""
 _SKIPPED = 77
 """The status with which a test says, by the convention of Automake and Meson, that it does not apply."""
+_CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGBUS, signal.SIGFPE, signal.SIGTRAP)
+_MAY_EXPECT_FAILURE = re.compile(
+    r"\|\||!|\$[?(]|`|\[ |PIPESTATUS|(?<![\w./-])(if|while|until|case|test|[ef]?grep|diff|cmp|awk|[Ff]ile[Cc]heck)\s"
+)
+_UP_TO_A_PIPE = r"(?![\w.-])(?:[^|;&\n]|(?<=>)&)*\|"
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,17 +32,28 @@ class ProgramExit:
     arguments: str
     status: int | None
     """The exit status as a shell reports it, or None if the program was still running when the script ended."""
+    exited: bool = False
+    """Whether it is known to have chosen that status itself. Otherwise one above 128 stands for a signal."""
 
     def tidied(self, tidy: Callable[[str], str]) -> "ProgramExit":
         """Return a copy whose paths have been through `tidy`, so that it can be compared with another cell's."""
         # Libtool keeps a program in .libs if it is linked dynamically, which it may be in only some of the cells.
         program = re.sub(r"(^|/)\.libs/(lt-)?", r"\1", tidy(self.program).removeprefix("./"))
-        return ProgramExit(program, tidy(self.arguments), self.status)
+        return replace(self, program=program, arguments=tidy(self.arguments))
 
     @property
     def is_certain(self) -> bool:
         """Whether the status is known, and does not depend on timing."""
         return self.status not in (None, _CLOSED_PIPE)
+
+    @property
+    def has_failed(self) -> bool:
+        return self.is_certain and self.status not in (0, _SKIPPED)
+
+    @property
+    def signal(self) -> int | None:
+        is_signal = self.status is not None and not self.exited and 128 < self.status < 128 + signal.SIGRTMIN
+        return (self.status or 0) - 128 if is_signal else None
 
     @property
     def command(self) -> str:
@@ -46,8 +63,10 @@ class ProgramExit:
     def how(self) -> str:
         if self.status is None:
             return "was still running when the script ended"
-        by_signal = 128 < self.status < 128 + signal.SIGRTMIN
-        return f"was {Ending(signal=self.status - 128)}" if by_signal else str(Ending(code=self.status))
+        return f"was {Ending(signal=self.signal)}" if self.signal else str(Ending(code=self.status))
+
+
+_Sides = tuple[list[ProgramExit], list[ProgramExit]]
 
 
 def read_exits(log: Path) -> list[ProgramExit]:
@@ -64,14 +83,44 @@ def read_exits(log: Path) -> list[ProgramExit]:
                 exits.append(ProgramExit(program, arguments, None))
             case ["exiting" | "ended" as event, process, status] if process in running and status.isdigit():
                 index = running.pop(process) if event == "ended" else running[process]
-                exits[index] = replace(exits[index], status=int(status))
+                exited = event == "exiting" or (exits[index].exited and exits[index].status == int(status))
+                exits[index] = replace(exits[index], status=int(status), exited=exited)
     return exits
 
 
-def hidden_failures(exits: Iterable[ProgramExit]) -> list[str]:
-    """Describe each program that failed or was left running, although the script that started it exited 0."""
-    failed = {(each.program, each.how) for each in exits if each.status not in (0, _CLOSED_PIPE)}
-    return [f"{program} {how}, and the script passed all the same" for program, how in sorted(failed)]
+def ending_inside_script(ending: Ending, exits: Sequence[ProgramExit]) -> Ending:
+    """If a program that a script started has crashed, return that ending, and otherwise the script's own."""
+    if ending.code is None:
+        return ending
+    if crash := next((each.signal for each in exits if each.signal in _CRASHES), None):
+        return Ending(signal=crash)
+    # The program that crashed may be one that is not watched.
+    is_signal = ending.code - 128 in _CRASHES and not any(each.status == ending.code for each in exits)
+    return Ending(signal=ending.code - 128) if is_signal else ending
+
+
+def failure_lost_in_pipe(script: str, exits: Iterable[ProgramExit]) -> ProgramExit | None:
+    """A program that failed in front of a pipe, in a script that has no means to expect a failure.
+
+    In any other script, only its author knows whether the failure was meant.
+    """
+    if _MAY_EXPECT_FAILURE.search(script):
+        return None
+    failed = (each for each in exits if each.has_failed)
+    return next((each for each in failed if re.search(re.escape(basename(each.program)) + _UP_TO_A_PIPE, script)), None)
+
+
+def hidden_failures(exits: Iterable[ProgramExit]) -> dict[str, list[str]]:
+    """Describe each program that failed or was left running, although its script exited 0. List those calls too."""
+    failed = grouped(
+        (each for each in exits if each.status not in (0, _CLOSED_PIPE)), lambda each: (each.program, each.how)
+    )
+    return {
+        f"{program} {how}, and the script passed all the same": sorted(
+            {steady(f"{each.command} {how}") for each in calls}
+        )
+        for (program, how), calls in sorted(failed.items())
+    }
 
 
 def warn_if_fewer_programs(
@@ -86,32 +135,38 @@ def warn_if_fewer_programs(
         return []
     message = f"the script did not start {some_of(sorted(there - here), 3)}, as it does in {reference}"
     remedy = "See whether the build has passed over a failure."
-    return [RaisedWarning(kind=WarningKind.PROGRAM_NOT_RUN, message=message, remedy=remedy, suite=suite)]
+    about = tuple(sorted(there - here))
+    return [RaisedWarning(kind=WarningKind.PROGRAM_NOT_RUN, message=message, remedy=remedy, suite=suite, about=about)]
 
 
-def describe_different_exit(ours: Sequence[ProgramExit], theirs: Sequence[ProgramExit], reference: str) -> str:
-    """Describe a program that ended differently than in the reference cell, if there is one.
-
-    The runs of a program in the two cells are paired by their arguments. Runs whose arguments the other cell never used
-    are paired by the program alone.
-    """
-    # A program that skips itself in one cell has not failed there. It still gets the warning of `hidden_failures`.
-    ours, theirs = (
-        [replace(each, status=0) if each.status == _SKIPPED else each for each in side] for side in (ours, theirs)
-    )
-    shared = {(each.program, each.arguments) for each in ours} & {(each.program, each.arguments) for each in theirs}
-    pairs: dict[tuple[str, str | None], tuple[list[ProgramExit], list[ProgramExit]]] = defaultdict(lambda: ([], []))
-    for side, exits in enumerate((ours, theirs)):
-        for each in exits:
-            pairs[each.program, each.arguments if (each.program, each.arguments) in shared else None][side].append(each)
-    for here, there in pairs.values():
+def failure_only_here(ours: Sequence[ProgramExit], theirs: Sequence[ProgramExit], reference: str) -> str:
+    """Describe a program that failed here and not in the same way in the reference cell, if there is one."""
+    for here, there in _paired(ours, theirs):
         if failure := _failure_without_match(here, there):
             other = _failure_without_match(there, here) or next((each for each in there if each.status == 0), None)
             contrast = f"in {reference} it {other.how}" if other else f"that did not happen in {reference}"
             return f"{failure.command} {failure.how}, which the script hid; {contrast}"
-        if (failure := _failure_without_match(there, here)) and any(each.status == 0 for each in here):
-            return f"{failure.command} exited with status 0; in {reference} it {failure.how}, which the script hid"
     return ""
+
+
+def failure_only_there(ours: Sequence[ProgramExit], theirs: Sequence[ProgramExit]) -> ProgramExit | None:
+    """A program that failed in the reference cell, and succeeded here."""
+    succeeded = ((here, there) for here, there in _paired(ours, theirs) if any(each.status == 0 for each in here))
+    return next(filter(None, (_failure_without_match(there, here) for here, there in succeeded)), None)
+
+
+def _paired(ours: Sequence[ProgramExit], theirs: Sequence[ProgramExit]) -> Iterable[_Sides]:
+    """Pair the runs of each program in two cells by their arguments, or by the program alone where those differ."""
+    # A program that skips itself in one cell has not failed there. It still gets the gap of `hidden_failures`.
+    ours, theirs = (
+        [replace(each, status=0) if each.status == _SKIPPED else each for each in side] for side in (ours, theirs)
+    )
+    shared = {(each.program, each.arguments) for each in ours} & {(each.program, each.arguments) for each in theirs}
+    pairs: dict[tuple[str, str | None], _Sides] = defaultdict(lambda: ([], []))
+    for side, exits in enumerate((ours, theirs)):
+        for each in exits:
+            pairs[each.program, each.arguments if (each.program, each.arguments) in shared else None][side].append(each)
+    return pairs.values()
 
 
 def _failure_without_match(exits: list[ProgramExit], others: list[ProgramExit]) -> ProgramExit | None:

@@ -16,7 +16,7 @@ from xrun.languages import SOURCE_SUFFIXES
 from xrun.machines.base import Command, Machine
 from xrun.phrases import some_of
 from xrun.record.model import RaisedWarning, grouped
-from xrun.record.unmatched import unmatched_glob
+from xrun.record.unmatched import as_advice, unmatched_glob
 from xrun.suites.base import JobContext
 from xrun.toolchains.tools import Toolchain
 from xrun.warning_kinds import WarningKind
@@ -190,7 +190,9 @@ class Origins:
             return []
         names = self._names_seen | {relpath(name, self._tree.base) for name in self._contents}
         return [
-            unmatched_glob(f"'{glob}' under `prebuilt` matches no file", glob, (), self._context.job.plan.name)
+            as_advice(
+                unmatched_glob(f"'{glob}' under `prebuilt` matches no file", glob, (), self._context.job.plan.name)
+            )
             for glob in globs
             if not any(is_prebuilt([glob], name) for name in names)
         ]

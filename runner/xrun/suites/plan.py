@@ -87,9 +87,9 @@ class Plan(ABC, Generic[S]):
     def is_shader(self, case: str) -> bool:
         return False
 
-    def why_left_out(self, cells: Sequence[Cell]) -> str:
-        """A note on the kernels that `for_cells` leaves out. It is empty if the user need not know of any."""
-        return ""
+    def left_out(self, cells: Sequence[Cell]) -> tuple[list[str], str]:
+        """The user's own kernels that `for_cells` leaves out, and why."""
+        return [], ""
 
     def group(self, case: str) -> str:
         """The kernel that a case belongs to. Reports show the cases of one kernel together."""

@@ -66,12 +66,12 @@ class ReproScript(Generic[S]):
     """Whether parts of stdout were left out of the comparison."""
     left_out: dict[str, str] = field(default_factory=dict)
     """The project's files that are not among `files`, each with the reason."""
-    secrets: list[str] = field(default_factory=list)
-    """The names of the `env` values in the commands that look like secrets."""
+    needed: list[str] = field(default_factory=list)
+    """Those of them that the build or the case was seen to read."""
 
     @property
     def passed(self) -> dict[str, Passed]:
-        """The variables of `pass_env`, which the commands take from the environment that they are run in."""
+        """The secrets and the variables of `pass_env`. The commands take them from their own environment."""
         env = self.context.job.cell.env(self.context.suite)
         return {name: value for name, value in env.items() if isinstance(value, Passed)}
 

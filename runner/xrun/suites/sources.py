@@ -89,4 +89,5 @@ def warn_of_ignored_sources(context: JobContext, source: PurePosixPath) -> None:
             WarningKind.GIT_IGNORED,
             f"the build did not get {some_of(lacking, 3)}, which git ignores",
             "List the files that the suite needs under `files`.",
+            lacking,
         )

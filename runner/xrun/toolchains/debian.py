@@ -117,7 +117,7 @@ def fetch(
     with session.locked("apt", state):
         session.listener.note(f"Fetching {what} into the cache. This happens once.")
         with session.listener.task(task, "reading package lists"):
-            ending = session.local.stream(Command(argv, env=env, timeout=3600, slots=0), show, stderr)
+            ending = session.local.stream(Command(argv, env=env, timeout=3600, slots=0, inherits=True), show, stderr)
     if not ending.ok:
         raise _cannot_fetch(what, stderr, ending)
 
@@ -132,7 +132,7 @@ def require_available(
     argv = ["sh", "-c", SCRIPT.read_text(), "sh", "check", arch, str(state), str(machine.work), *packages]
     env = _source_variables(session, release)
     with session.locked("apt", name):
-        done = machine.run(Command(argv, env=env, timeout=600, slots=0))
+        done = machine.run(Command(argv, env=env, timeout=600, slots=0, inherits=True))
     if not done.ending.ok:
         raise _cannot_fetch(_described(packages, arch, release), done.stderr, done.ending)
 
@@ -145,7 +145,7 @@ def versions_in(machine: Machine, root: PurePosixPath) -> dict[str, str]:
 
 def _state_name(arch: str, release: str | None) -> str:
     """The name of the folder in which apt keeps these package lists."""
-    return f"{release}-{arch}" if release else arch
+    return f"{arch}-{key(arch, release)[:8]}"
 
 
 def _described(packages: tuple[str, ...], arch: str, release: str | None) -> str:

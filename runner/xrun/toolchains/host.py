@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from xrun.arch import ARCHS, host_arch
+from xrun.environment import on_this_machine
 from xrun.errors import Unavailable
 from xrun.guest_kinds import GuestKind
 from xrun.languages import FORTRAN
@@ -115,7 +116,7 @@ def with_tools(env: Mapping[str, str], root: Path, *, first: bool = False) -> di
     folders["ACLOCAL_PATH"] = "usr/share/aclocal"
     for name, folder in folders.items():
         if (root / folder).is_dir():
-            parts = [env.get(name) or os.environ.get(name, ""), str(root / folder)]
+            parts = [env.get(name) or on_this_machine().get(name, ""), str(root / folder)]
             changed[name] = ":".join(filter(None, reversed(parts) if first else parts))
     return changed
 

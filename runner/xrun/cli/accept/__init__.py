@@ -1,1 +1,1 @@
-"""`xrun accept`: adds the narrowest `known` entries for a run's findings to its matrix file."""
+"""`xrun accept`: makes a matrix's `known` entries say what a run has seen, and no more."""

@@ -5,20 +5,22 @@ import shlex
 from pathlib import Path
 
 from xrun.cache import cache_root, digest, key, locked
-from xrun.cli.accept.bounds import passing_bounds
-from xrun.cli.accept.entries import narrowest_entries
+from xrun.cli.accept.entries import Seen, entries_for, of_entry, of_findings, of_gaps
 from xrun.cli.accept.rejudging import rejudged
 from xrun.errors import Exit, Mistake, XrunError
+from xrun.matrix.cells import Matrix
 from xrun.matrix.document import normalised, parse, read_as_written, read_text
-from xrun.matrix.editing import settings, with_known
+from xrun.matrix.editing import settings, with_known, without_known
 from xrun.matrix.load import load_matrix
 from xrun.matrix.saving import replace_text
 from xrun.matrix.writing import Entry, block_lines
 from xrun.phrases import joined, plural, some_of
 from xrun.record import folder as run_folder
 from xrun.record import history
-from xrun.record.model import CaseResult, Results, Status
-from xrun.record.verdict import covers, why_undecided
+from xrun.record.known import Mended, Place, covers, named_places, place_of, places_of
+from xrun.record.model import CaseResult, Gap, Results, Status, grouped
+from xrun.record.verdict import why_undecided
+from xrun.record.warnings import gap_lines
 from xrun.reports.terminal import Terminal
 from xrun.reports.wording import visible
 
@@ -33,28 +35,69 @@ def accept_run(run: Path | None, moved_to: Path | None, reason: str) -> int:
     with locked(cache_root() / "locks" / f"accept-{key(os.path.realpath(path))}.lock"):
         text, encoding = read_as_written(path)
         matrix = load_matrix(path, results.backend, normalised(text))
-        _check_unchanged(results, path, matrix.text)
-        before = after = rejudged(results, matrix)
-        findings = [case for case in before.findings if not case.flaky]
-        if entries := narrowest_entries(findings, reason, results.folder):
-            try:
-                edited = with_known(str(path), text, entries)
-                after = rejudged(results, load_matrix(path, results.backend, normalised(edited)))
-                replace_text(path, text, edited, encoding)
-            except XrunError:
-                terminal.line(f"Nothing was written. These are the entries for {plural(len(findings), 'finding')}:")
-                _print_entries(terminal, entries)
-                raise
-    if entries:
-        count = "1 entry" if len(entries) == 1 else f"{len(entries):,} entries"
-        terminal.prose(f"Added {count} to {path}, for {plural(len(findings), 'finding')}:")
-        _print_entries(terminal, entries)
-        _print_notes(terminal, findings, before)
-    elif not before.findings:
-        had_any = any(case.status.is_finding for case in before.cases)
-        why = f"{path} already has entries for the run's findings" if had_any else "the run has no findings"
-        terminal.prose(f"Nothing to accept: {why}.")
-    return _print_outcome(terminal, after)
+        _check_unchanged(results, path, matrix)
+        before = rejudged(results, matrix)
+        if any(not case.symptom for case in before.findings):
+            raise Mistake("an earlier xrun made this run, and did not record how its cases fail. Run the matrix again.")
+        change = _Change(before, path, text)
+        try:
+            change.make(reason)
+            if change.text != text:
+                replace_text(path, text, change.text, encoding)
+        except XrunError:
+            terminal.line("Nothing was written. These are the entries:")
+            _print_entries(terminal, change.added)
+            raise
+    _print_change(terminal, change)
+    return _print_outcome(terminal, change.after)
+
+
+class _Change:
+    """The edit that makes a matrix's entries agree with a run."""
+
+    def __init__(self, before: Results, path: Path, text: str) -> None:
+        self.before = self.after = before
+        self.path, self.text = path, text
+        self.findings = [case for case in before.findings if not case.flaky]
+        self.gaps: list[Gap] = []
+        self.added: list[Entry] = []
+        self.gone: list[Place] = []
+
+    def make(self, reason: str) -> None:
+        outdated, kept = self._outdated()
+        self.added = entries_for(of_findings(self.findings, reason))
+        self._edit([*entries_for(kept), *self.added], outdated)
+        # Some gaps show only once the findings are known, such as that of a suite which does not build.
+        self.gaps = [gap for gap in self.after.open_gaps if gap.suite]
+        places = {(gap.kind, place_of(gap)) for gap in self.gaps}
+        for_gaps = entries_for(of_gaps((gap for gap in self.after.gaps if (gap.kind, place_of(gap)) in places), reason))
+        self.added += for_gaps
+        self._edit(for_gaps, [])
+
+    def _outdated(self) -> tuple[list[int], list[Seen]]:
+        """The indexes of the entries that name something which is gone or has changed, and what else they name."""
+        before, mended, outdated, kept = self.before, Mended(self.before), [], list[Seen]()
+        changed = {("", case.key) for case in self.findings} | {(gap.kind, place_of(gap)) for gap in before.open_gaps}
+        gaps = grouped(before.gaps, lambda gap: (gap.kind, place_of(gap)))
+        for index, entry in enumerate(before.known):
+            gone = set(mended.places(entry)) if entry.state == "now-passes" else set()
+            places = places_of(entry, before)
+            rest = [place for place in places if place not in gone and (entry.gap, place) not in changed]
+            if len(rest) < len(places):
+                outdated.append(index)
+                self.gone += sorted(gone)
+                # A gap may have closed for only some of the things that it was about.
+                partly = (gap for place in sorted(gone) for gap in gaps.get((entry.gap, place), ()))
+                kept += [*of_entry(entry, rest), *of_gaps(partly, entry.reason)]
+        return outdated, kept
+
+    def _edit(self, added: list[Entry], removed: list[int]) -> None:
+        if added:
+            self.text = with_known(str(self.path), self.text, added)
+        if removed:
+            self.text = without_known(str(self.path), self.text, removed)
+        if added or removed:
+            self.after = rejudged(self.before, load_matrix(self.path, self.before.backend, normalised(self.text)))
 
 
 def _matrix_of(results: Results, *, is_named: bool) -> Path:
@@ -70,9 +113,9 @@ def _matrix_of(results: Results, *, is_named: bool) -> Path:
     return path
 
 
-def _check_unchanged(results: Results, path: Path, text: str) -> None:
+def _check_unchanged(results: Results, path: Path, matrix: Matrix) -> None:
     """Refuse a matrix that could give other findings than the run's."""
-    if digest(text.encode()) == results.matrix_digest:
+    if digest((text := matrix.text_to_store).encode()) == results.matrix_digest:
         return
     assert results.folder
     stored = run_folder.kept_file(results.folder, run_folder.MATRIX)
@@ -96,16 +139,24 @@ def _names(cases: list[CaseResult]) -> str:
     return some_of((f"{case.case} in {case.cell}" for case in cases), 3)
 
 
-def _print_notes(terminal: Terminal, accepted: list[CaseResult], before: Results) -> None:
-    if unbounded := [case for case in accepted if case.status is Status.DIFFERS and not passing_bounds(case)]:
-        terminal.prose(f"Note: no tolerance covers {_names(unbounded)}, so any difference there is now accepted.")
-    if unbuilt := [case for case in accepted if case.status is Status.UNBUILT]:
-        terminal.prose(f"Note: what does not build stays untested: {_names(unbuilt)}.")
+def _print_change(terminal: Terminal, change: _Change) -> None:
+    before, path = change.before, change.path
+    if change.gone:
+        terminal.prose(f"Took out of {path} what is fixed: {named_places(change.gone)}.")
+    if not change.added:
+        if not change.gone and not before.findings and not before.open_gaps:
+            had_any = before.gaps or any(case.status.is_finding for case in before.cases)
+            why = f"{path} already has entries for all that the run found" if had_any else "the run found nothing"
+            terminal.prose(f"Nothing to accept: {why}.")
+        return
+    counts = (plural(len(each), noun) for each, noun in ((change.findings, "finding"), (change.gaps, "gap")) if each)
+    entries = "1 entry" if len(change.added) == 1 else f"{len(change.added):,} entries"
+    terminal.prose(f"Added {entries} to {path}, for {' and '.join(counts)}:")
+    _print_entries(terminal, change.added)
     if before.selection:
         terminal.prose("Note: the run had only a part of the matrix, and the rest may have other findings.")
-    for entry in before.known:
-        own = (case for case in before.cases if case.status.is_finding and covers(entry, case))
-        if entry.state == "exceeded" and not any(case.flaky or case.known for case in own):
+    for entry in (each for each in before.known if each.state == "exceeded" and not each.seen):
+        if not any(case.flaky or case.known for case in before.cases if covers(entry, case)):
             terminal.prose(f"Note: the new entries take the place of {entry.title}. Remove it.")
 
 
@@ -118,7 +169,7 @@ def _print_outcome(terminal: Terminal, results: Results) -> int:
         first = errors[0].message.partition("\n")[0]
         terminal.prose(f"Not accepted: {plural(len(errors), 'error')} ({_names(errors)}). An error is no result.")
         terminal.prose(first, indent=2)
-    for line in (*results.warnings, *results.mistakes, *results.problems):
+    for line in (*gap_lines(results.open_gaps), *results.warnings, *results.mistakes, *results.problems):
         terminal.prose(line, style="yellow")
     if results.ok:
         terminal.prose("With this matrix, the run passes.")

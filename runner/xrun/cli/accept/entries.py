@@ -1,52 +1,56 @@
-"""Groups findings into `known` entries that cover those findings and nothing else."""
+"""Turns findings and gaps into `known` entries that cover those and nothing else."""
 
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
-from xrun.cli.accept.bounds import tightest_bound
-from xrun.globs import EXACTLY
+from xrun.compare.symptoms import steady
 from xrun.matrix.writing import Entry
-from xrun.record.model import CaseResult, Status, grouped
+from xrun.record.known import Place, place_of
+from xrun.record.model import CaseResult, Gap, KnownResult, grouped
 
-_Names = tuple[str, ...]
+_MOST_QUOTED = 70
 
 
-def narrowest_entries(findings: list[CaseResult], reason: str, folder: Path | None = None) -> list[Entry]:
-    """Findings share an entry only if they have the same suite, status and bound. `folder` has the run's data."""
-    alike = grouped(findings, lambda case: (case.suite, _statuses(case), tuple(tightest_bound(case, folder).items())))
+@dataclass(frozen=True)
+class Seen:
+    """One finding or gap, as an entry remembers it. `what` is the entry's `status` or `gap` key with its value."""
+
+    place: Place
+    what: tuple[str, str]
+    texts: tuple[str, ...]
+    reason: str
+
+
+def of_findings(findings: Iterable[CaseResult], reason: str) -> Iterator[Seen]:
+    for case in findings:
+        message = steady(case.message.partition("\n")[0])
+        quoted = message if len(message) <= _MOST_QUOTED else f"{message[:_MOST_QUOTED].rstrip()}..."
+        yield Seen(case.key, ("status", case.status.value), (f"{quoted} #{case.symptom}",), reason)
+
+
+def of_gaps(gaps: Iterable[Gap], reason: str) -> Iterator[Seen]:
+    for (kind, place), own in grouped(gaps, lambda gap: (gap.kind, place_of(gap))).items():
+        yield Seen(place, ("gap", kind), tuple(sorted({each for gap in own for each in gap.about})), reason)
+
+
+def of_entry(entry: KnownResult, places: Iterable[Place]) -> Iterator[Seen]:
+    whats = [("gap", entry.gap)] if entry.gap else [("status", status.value) for status in entry.status]
+    return (Seen(place, what, tuple(entry.seen[place[2]]), entry.reason) for place in places for what in whats)
+
+
+def entries_for(seen: Iterable[Seen]) -> list[Entry]:
+    """Cases share an entry if they have gone wrong in the same cells, and each in one way in all of those."""
     entries = []
-    for (suite, statuses, bound), cases in alike.items():
-        by_case = _products((case.cell, case.case) for case in cases)
-        by_cell = [(cells, names) for names, cells in _products((case.case, case.cell) for case in cases)]
-        for cells, names in min(by_case, by_cell, key=len):
-            entry = {
-                "cell": _one_or_list(cells),
-                "suite": suite,
-                "case": _one_or_list(EXACTLY + name for name in names),
-                "status": _one_or_list(statuses),
-                "tolerance": dict(bound),
-                "reason": reason,
-            }
-            entries.append({key: value for key, value in entry.items() if value})
+    kinds = grouped(seen, lambda each: (each.place[1], each.what, each.reason))
+    for (suite, (key, value), reason), alike in kinds.items():
+        by_case = grouped(alike, lambda each: (each.place[2], each.texts))
+        cells_of = {case: tuple(sorted({each.place[0] for each in own})) for case, own in by_case.items()}
+        for cells, cases in grouped(by_case, cells_of.__getitem__).items():
+            texts = {name: _one_or_list(each) for name, each in cases}
+            entry = {"cell": _one_or_list(cells), "suite": suite, key: value, "reason": reason, "seen": texts}
+            entries.append({name: each for name, each in entry.items() if each})
     return entries
-
-
-def also_failed_a_check(case: CaseResult) -> bool:
-    """Whether a case that differs has failed in a second way, such as by a pattern. Its message then says so."""
-    problems = "; ".join([f"{each.name}: {each.problem}" for each in case.outputs if each.problem][:3])
-    has_second_part = case.message.removeprefix("flaky: ").startswith(f"{problems}; and ")
-    return case.status is Status.DIFFERS and (case.check == "unmatched" or has_second_part)
-
-
-def _statuses(case: CaseResult) -> _Names:
-    return (case.status.value, Status.FAILED.value) if also_failed_a_check(case) else (case.status.value,)
-
-
-def _products(pairs: Iterable[tuple[str, str]]) -> list[tuple[_Names, _Names]]:
-    """Split pairs into groups of left and right names, such that each combination in a group is one of the pairs."""
-    lefts = {right: tuple(sorted(left for left, _ in own)) for right, own in grouped(pairs, lambda p: p[1]).items()}
-    return [(left, tuple(rights)) for left, rights in grouped(lefts, lambda right: lefts[right]).items()]
 
 
 def _one_or_list(names: Iterable[str]) -> Any:

@@ -1,35 +1,32 @@
 """Works out from a stored run how it would end with other `known` entries. Nothing is run again."""
 
-import tempfile
-from contextlib import closing
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
 
-from xrun.cli.accept.bounds import passing_bounds
-from xrun.cli.accept.entries import also_failed_a_check
-from xrun.jobs.judge import Judge
-from xrun.jobs.known import known_entries
+from xrun.compare.symptoms import outline_of
+from xrun.jobs.known import excuse_as_seen, known_entries
 from xrun.matrix.cells import Matrix
+from xrun.record.known import accepted_symptoms, covers
 from xrun.record.model import CaseResult, KnownResult, Results
-from xrun.record.verdict import conclude, covers
-from xrun.spool import Spool
-from xrun.tolerance import Tolerance
+from xrun.record.verdict import conclude
 
 
 def rejudged(results: Results, matrix: Matrix) -> Results:
     """A copy of the run, with the `known`, `strict` and `allow` of this matrix."""
     known = known_entries(matrix)
-    cases = [replace(case, known="", notes=list(case.notes)) for case in results.cases]
-    with tempfile.TemporaryDirectory() as folder, closing(Spool(Path(folder, "spool"))) as spool:
-        judge = Judge(spool, known=known)
-        for stored, case in zip(results.cases, cases, strict=True):
-            if case.status.is_finding:
-                judge.excuse(case, partial(_is_within, stored, results.known), also_failed_a_check(case))
+    had = [_terms(entry) for entry in results.known]
+    is_new = [_terms(entry) not in had for entry in known]
+    cases = [replace(case, notes=list(case.notes)) for case in results.cases]
+    findings = [case for case in cases if case.status.is_finding]
+    for case in findings:
+        fitting = (entry for entry, new in zip(known, is_new, strict=True) if _still_excuses(entry, case, new))
+        entry = next(fitting, None)
+        case.known, case.known_by_name = (entry.reason, case.known_by_name) if entry else ("", False)
+    excuse_as_seen(known, findings)
     again = replace(
         results,
         cases=cases,
         cells=[replace(cell) for cell in results.cells],
+        suites=[replace(suite, allow=list(matrix.suites[suite.name].allow)) for suite in results.suites],
         known=list(known),
         strict=results.strict or matrix.strict,
         allow=list(matrix.allow),
@@ -39,16 +36,17 @@ def rejudged(results: Results, matrix: Matrix) -> Results:
     return again
 
 
-def _is_within(case: CaseResult, earlier: list[KnownResult], tolerance: Tolerance) -> bool:
-    """Whether the record shows that a case is within a tolerance. `earlier` has the entries that the run had."""
-    stated = tolerance.to_json()
-    # The run tried its entries in order, and left a note for each whose tolerance was exceeded.
-    tried = [
-        each for each in earlier if each.reason == case.known and case.status in each.status and covers(each, case)
-    ]
-    exceeded = sum(note.startswith(f"it is known ({case.known}), but") for note in case.notes)
-    if any(each.tolerance == stated for each in tried[exceeded : exceeded + 1]):
-        return True
-    if tolerance.cosine is not None or tolerance.nan_bits:
+def _terms(entry: KnownResult) -> KnownResult:
+    return replace(entry, line=0, state="", excused=0)
+
+
+def _still_excuses(entry: KnownResult, case: CaseResult, is_new: bool) -> bool:
+    """What took the outputs or another run to decide is taken from the run. A new entry gets no such credit."""
+    if case.status not in entry.status or not covers(entry, case):
         return False
-    return any(stated.get(kind, -1) >= needed for kind, needed in passing_bounds(case).items())
+    if entry.seen:
+        outlines = map(outline_of, accepted_symptoms(entry, case))
+        return case.known == entry.reason and outline_of(case.symptom) in outlines
+    if not is_new:
+        return case.known == entry.reason
+    return not entry.tolerance and "; and " not in case.message

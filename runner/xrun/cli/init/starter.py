@@ -1,6 +1,7 @@
 """Writes the files of `xrun init`, and says what it had to guess."""
 
 import shlex
+from contextlib import ExitStack
 from pathlib import Path
 from textwrap import wrap
 
@@ -43,12 +44,19 @@ def _as_yaml(proposal: Proposal) -> str:
 
 
 def _write(folder: Path, files: dict[str, str]) -> None:
+    """Write all the files or none. Half a matrix would look like a whole one, and would block the next `init`."""
     if taken := [name for name in files if (folder / name).exists() or (folder / name).is_symlink()]:
         raise Mistake(f"{folder / taken[0]} exists already, so nothing was written")
-    try:
-        for name in files:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as undo:
         for name, text in files.items():
-            (folder / name).write_text(text)
-    except OSError as error:
-        raise Mistake(f"cannot write {error.filename}: {error.strerror}") from None
+            path = folder / name
+            try:
+                for parent in reversed([each for each in path.parents if not each.exists()]):
+                    parent.mkdir()
+                    undo.callback(parent.rmdir)
+                with path.open("x") as file:
+                    undo.callback(path.unlink)
+                    file.write(text)
+            except OSError as error:
+                raise Mistake(f"cannot write {path}: {error.strerror}. Nothing was written.") from None
+        undo.pop_all()

@@ -2,7 +2,7 @@
 
 const UNSAFE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff\ufffe\uffff]/gu;
 const FINDINGS = ["differs", "crashed", "failed", "timeout", "unbuilt"];
-const STATUSES = [...FINDINGS, "error", "known", "close", "identical", "reference", "skipped"];
+const STATUSES = [...FINDINGS, "error", "known", "close", "identical", "passed", "reference", "skipped"];
 
 function visible(text) {
   return String(text).replace(UNSAFE, (found) => {
@@ -61,7 +61,7 @@ function meter({ used, fails, left_out: leftOut }) {
 
 function tone(status) {
   if (FINDINGS.includes(status)) return "bad";
-  return { error: "warn", close: "good", identical: "good" }[status] ?? "quiet";
+  return { error: "warn", close: "good", identical: "good", passed: "good" }[status] ?? "quiet";
 }
 
 const statusLabel = (each) => (each.known ? `known (${each.status})` : each.status);

@@ -10,15 +10,17 @@ import numpy as np
 from xrun.cache import key
 from xrun.clues.values import from_values
 from xrun.compare.arrays import WORST_KEPT, compare_arrays, same_bits
+from xrun.compare.symptoms import joined_symptoms
 from xrun.compare.types import TYPES, Array, to_npy
 from xrun.compare.verdict import settle
 from xrun.matrix.cells import suite_in
-from xrun.record.model import CaseResult, OutputResult, SavedArray, Status
-from xrun.record.verdict import covers
+from xrun.record.known import covers
+from xrun.record.model import CaseResult, OutputResult, RaisedWarning, SavedArray, Status
 from xrun.suites.arrays.model import Argument, ArrayCase, Role, Span, SweepJob, SweepObservation, one_call, poisons
 from xrun.suites.base import Job
 from xrun.suites.plan import Plan
 from xrun.tolerance import Tolerance
+from xrun.warning_kinds import WarningKind
 
 if TYPE_CHECKING:
     from xrun.jobs.coordinator import Coordinator
@@ -42,6 +44,8 @@ class _Tally:
     first_failure: float = math.inf
     equal: bool = True
     cut_short: bool = False
+    symptoms: dict[tuple[int, str], str] = field(default_factory=dict)
+    """For each block and output that differs."""
     exceeded_limits: set[str] = field(default_factory=set)
     """The tolerances of `known` entries that the results have exceeded, each as its `repr`."""
     lock: threading.Lock = field(default_factory=threading.Lock)
@@ -181,6 +185,7 @@ class Sweeper:
             with tally.lock:
                 tally.equal = False
                 tally.exceeded_limits.update(exceeded)
+                tally.symptoms |= {(start, output.name): part.symptom} if part.problem else {}
                 if part.problem and start < tally.first_failure:
                     tally.first_failure = start
                     tally.result.suspected = from_values(kind, ours, theirs, comparison, dict)
@@ -221,6 +226,9 @@ class Sweeper:
             whole.cosine = whole.cosine if tally.equal else None
             settle(whole, tolerance, beside_zero=True)
             whole.would_pass = [] if tally.cut_short else whole.would_pass
+            # If it was cut short, it is a matter of chance which blocks after the first failing one were compared.
+            failing = sorted(item for item in tally.symptoms.items() if item[0][1] == output.name)
+            whole.symptom = joined_symptoms(failing[:1] if tally.cut_short else failing) if failing else ""
             result.outputs.append(whole)
         values = f"all {count:,} {swept.name} values" + ("" if count == 256**swept.size else f" from {sweep.start:#x}")
         if bad := next((output for output in result.outputs if output.problem), None):
@@ -229,6 +237,11 @@ class Sweeper:
             result.status = Status.DIFFERS
             example = f"{sweep.over} = 0x{digits} ({value}) gives {worst.got} for {worst.reference}"
             result.message = f"{bad.name}: {'at least ' if tally.cut_short else ''}{bad.problem}; {example}"
+            result.message += f"; and {tally.failure.message}" if tally.failure else ""
+            if tally.cut_short:
+                message = f"the sweep stopped after {_FAILING_BLOCKS} blocks that differ, so the rest was not compared"
+                remedy = "A `known` entry with a `tolerance` lets it go on."
+                result.raised.append(RaisedWarning(kind=WarningKind.NOTHING_COMPARED, message=message, remedy=remedy))
         elif tally.failure:
             result = tally.failure
         elif reference is None:

@@ -108,6 +108,6 @@ def _of_other_configurations(conditional: str, tests: list[Test], settings: Sett
     names = {each["bracketed"] or each["bare"] or re.sub(r"\\(.)", r"\1", each["quoted"] or "") for each in found}
     reason = f"its CONFIGURATIONS do not include {settings.configuration or 'a build without a type'}"
     return [
-        Test(name=name, command=[], properties={}, settings=settings, left_out=reason)
+        Test(name=name, command=[], properties={}, settings=settings, left_out=reason, is_for_other_builds=True)
         for name in sorted(names - {test.name for test in tests})
     ]

@@ -9,7 +9,6 @@ from pathlib import Path, PurePosixPath
 from xrun.build.tree import tree_around
 from xrun.languages import FORTRAN
 from xrun.matrix.cells import Cell, suite_in
-from xrun.record.model import Status
 from xrun.session import Session
 from xrun.suites.base import JobContext, Observation
 from xrun.suites.command.building import built, check_programs
@@ -17,12 +16,12 @@ from xrun.suites.command.reproducing import write_command_script
 from xrun.suites.command.settings import CommandSuite
 from xrun.suites.project.built import BuiltProject, ready_to_test
 from xrun.suites.project.collecting import Launch, observed, run_test
+from xrun.suites.project.evidence import require_evidence
 from xrun.suites.project.outputs import require_declared
 from xrun.suites.project.plan import ProjectPlan
 from xrun.suites.project.subtests import FrameworkTest, run_sub_tests
 from xrun.suites.script import ReproScript
 from xrun.toolchains.tools import Needs
-from xrun.warning_kinds import WarningKind
 
 _BUILD_TOOLS = ("make", "cmake", "ninja", "meson")
 _ONE_PROGRAM = re.compile(r"(?:cd (?P<folder>[\w./-]+) *&& *)?(?:\w+=[\w./:,=-]* +)*(?P<command>[^;&|\n`(<>#]+)")
@@ -99,17 +98,11 @@ class CommandPlan(ProjectPlan[CommandSuite]):
         context, suite = project.context, project.context.suite
         launch = _launch(project, suite.run[case])
         done = run_test(project, launch)
-        passed = done.inner_ending.ok
-        if passed and not done.started_target and not done.error and not context.job.debugger:
-            arch = context.facts.arch
-            message = f"the command started no program built for {arch}. Build it with $CC, inside $XRUN_SOURCE."
-            return Observation(context.result(case, Status.ERROR, message))
-        if passed and suite.build and not (launch.direct or done.exits or project.libraries or context.job.debugger):
-            message = "the command started none of the programs that the build made"
-            remedy = "Start a program by its path, as in ./NAME; a bare name finds an installed copy."
-            done.raised.append(context.warning(WarningKind.PROGRAM_NOT_RUN, message, remedy))
         pattern = self.patterns[suite.check] if suite.check else None
-        return observed(project, case, done, passed=passed, compares=suite.compare != "status", pattern=pattern)
+        compares = suite.compare != "status"
+        observation = observed(project, case, done, passed=done.inner_ending.ok, compares=compares, pattern=pattern)
+        require_evidence(context, observation, done)
+        return observation
 
 
 def _launch(project: BuiltProject[CommandSuite], script: str) -> Launch:

@@ -13,7 +13,7 @@ from xrun.cache import shipped
 from xrun.globs import matches
 from xrun.languages import HEADER_SUFFIXES, LANGUAGES, SOURCE_SUFFIXES, Language, language_of
 from xrun.matrix.cells import Cell, suite_in
-from xrun.phrases import plural, some_of
+from xrun.phrases import plural
 from xrun.record.model import CellResult, Status, grouped
 from xrun.session import Session
 from xrun.suites.arrays.batch import Batch
@@ -106,11 +106,11 @@ class KernelPlan(ArrayPlan[KernelSuite]):
         records = {name: record for name, record in self.records.items() if record.kernel not in left_out}
         return replace(self, records=records) if left_out else self
 
-    def why_left_out(self, cells: Sequence[Cell]) -> str:
+    def left_out(self, cells: Sequence[Cell]) -> tuple[list[str], str]:
         if not cells or self.suite.kernels == shipped("kernels") or not (names := self._without_a_cell(cells)):
-            return ""
+            return [], ""
         why = "shaders run only on a `vulkan` target" if names[0] in self.shaders else "all its targets have `vulkan`"
-        return f"{some_of(names)} did not run, since {why}"
+        return names, why
 
     def runs(self, job: Job, case: str) -> bool:
         if job.cell.is_vulkan or not self.is_shader(case):

@@ -250,7 +250,7 @@ def _prototypes(context: JobContext, program: Made) -> dict[int, Prototype]:
 
     They are cached with a checksum, since reading them costs more than running the cases.
     """
-    path = context.session.cache / "builds" / "prototypes" / f"{program.fingerprint}.json"
+    path = context.session.cache / "builds" / f"prototypes-{key('prototypes')[:8]}" / f"{program.fingerprint}.json"
     mark_used(context.session, context.session.local, PurePosixPath(path.parent))
     with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         checksum, stored = json.loads(path.read_bytes())

@@ -1,8 +1,11 @@
 """Which of a project's tests a suite picks, and which of those a job still has to run."""
 
 import re
+from collections.abc import Iterator
 
 from xrun.errors import Unavailable
+from xrun.record.model import RaisedWarning
+from xrun.record.unmatched import unmatched_glob
 from xrun.suites.base import JobContext
 from xrun.suites.listed.ctest import Test
 from xrun.suites.listed.settings import ListedSuite
@@ -30,6 +33,28 @@ def nothing_picked(suite: ListedSuite, tests: list[Test]) -> Unavailable:
         labels = ", ".join(sorted({label for test in tests for label in test.listed("LABELS")})[:20])
         labels = f". Their labels are: {labels}" if labels else ". They have no labels"
     return Unavailable(f"{' with '.join(keys)} matches none of the project's {len(tests)} tests{labels}")
+
+
+def unmatched_choices(context: JobContext[ListedSuite], tests: list[Test]) -> Iterator[RaisedWarning]:
+    """The gaps for each of the suite's `labels`, and each alternative in them or in `tests`, that picks nothing."""
+    suite = context.suite
+    if context.job.only is not None or context.job.globs:  # programs that list further tests may not have been built
+        return
+    labels = sorted({label for test in tests for label in test.listed("LABELS")})
+    chosen = (("labels", suite.wanted_labels, labels), ("tests", [suite.tests or ""], [test.name for test in tests]))
+    for key, patterns, names in chosen:
+        for pattern in (each for whole in patterns if whole for each in _alternatives(whole)):
+            if not any(re.search(pattern, name) for name in names):
+                message = f"'{pattern}' under `{key}` matches no test"
+                yield unmatched_glob(message, pattern, names, context.job.plan.name)
+
+
+def _alternatives(pattern: str) -> list[str]:
+    """Split `a|b` and `^x(a|b)$`. Any pattern that is harder to take apart stays whole."""
+    plain = r"[^][()|\\]*"
+    if found := re.fullmatch(rf"({plain})\(((?!\?){plain}(?:\|{plain})+)\)((?![*+?{{]){plain})", pattern):
+        return [found[1] + each + found[3] for each in found[2].split("|")]
+    return pattern.split("|") if re.fullmatch(rf"{plain}(\|{plain})+", pattern) else [pattern]
 
 
 def is_whole_suite(context: JobContext[ListedSuite]) -> bool:

@@ -68,6 +68,8 @@ class Test:
     """The names of the properties that the project set, including those that CTest does not know."""
     left_out: str = ""
     """Why CTest would skip the test, without counting that as a failure. It is empty for a test that runs."""
+    is_for_other_builds: bool = False
+    """Whether it is left out only because it is declared for another type of build, such as Debug."""
     after: tuple[str, ...] = ()
     """The tests that must have ended before it starts."""
     needs: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""Builds a project with Ninja, as CMake and Meson do: only what its tests need, and as much of that as compiles."""
+"""Builds a project with Ninja, as CMake and Meson do: all of it or what some tests need, and as much as compiles."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from xrun.errors import Mistake, Unbuilt, XrunError, did_you_mean
 from xrun.phrases import some_of
 from xrun.record.model import WHOLE_SUITE
 from xrun.suites.base import JobContext
-from xrun.suites.listed.choosing import names_exact_tests, pending
+from xrun.suites.listed.choosing import is_whole_suite, names_exact_tests, pending
 from xrun.suites.listed.ctest import Settings, Test, in_order
 from xrun.suites.listed.graph import Graph
 from xrun.suites.listed.inference import Inference
@@ -28,9 +28,13 @@ from xrun.suites.sources import note_compiled
 from xrun.warning_kinds import WarningKind
 
 _BUILD = """status=0
+unset NINJA_STATUS CLICOLOR_FORCE FORCE_COLOR
 for targets; do xargs -0 ninja -C build -d keeprsp -k 0 -j "$0" -- <"$targets" || status=1; done
 exit $status"""
-"""Builds the targets in each file in turn. Response files are kept, since they are inputs of their steps."""
+"""Builds the targets in each file in turn. Response files are kept, since they are inputs of their steps.
+
+xrun reads what Ninja prints, so even the matrix's `env` must not change its form.
+"""
 _TOOL_ON_ALL = (
     r"""ninja -C build -t targets depth 1 | sed 's/: [^:]*$//' | tr '\n' '\0' | xargs -0 ninja -C build -t "$0" """
 )
@@ -206,7 +210,7 @@ class NinjaBuildForTests(NinjaBuild):
         return target in asked and self._failures.keys().isdisjoint(self._graph.closure([target]))
 
     def _unbuilt(self, tests: list[Test], asked: set[str]) -> dict[str, Unbuilt]:
-        """Match the failed steps to the tests that need them, and warn of those that no test accounts for."""
+        """Match the failed steps to the tests that need them, and raise a gap for those that no test accounts for."""
         unbuilt, unclaimed = {}, set(self._failures)
         for test in tests:
             needs = self._inference.needs(test)
@@ -216,9 +220,10 @@ class NinjaBuildForTests(NinjaBuild):
                 unclaimed.difference_update(failed)
         if unclaimed:
             message = f"{some_of(sorted(unclaimed), 3)} did not build ({self._failures[min(unclaimed)]})"
-            if self._everything:
+            # After a filter, the rest of the project is only built on the chance that a test needs it.
+            if self._everything and not is_whole_suite(self.context):
                 self.context.notes.append(f"{message}; no test is known to need that")
             else:
-                remedy = "The tests were run without it. If they need it, name it under `build_targets`."
-                self.context.warn(WarningKind.UNBUILT_TARGET, message, remedy)
+                remedy = "The tests were run without it. To build less, name what they need under `build_targets`."
+                self.context.warn(WarningKind.UNBUILT_TARGET, message, remedy, sorted(unclaimed))
         return unbuilt

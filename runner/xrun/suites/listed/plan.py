@@ -18,7 +18,7 @@ from xrun.phrases import some_of
 from xrun.record.model import WHOLE_SUITE, Status
 from xrun.session import Session
 from xrun.suites.base import JobContext, Observation
-from xrun.suites.listed.choosing import is_whole_suite, nothing_picked, pending, picked
+from xrun.suites.listed.choosing import is_whole_suite, nothing_picked, pending, picked, unmatched_choices
 from xrun.suites.listed.ctest import Settings, Test, in_order
 from xrun.suites.listed.launching import TestLauncher, install_cmake_stand_in
 from xrun.suites.listed.schedule import Scheduler, run_custom_commands
@@ -94,17 +94,17 @@ class ListedPlan(ProjectPlan[L]):
         return not rebuilds
 
     def observe(self, context: JobContext[L]) -> None:
-        """A test may need a file that nothing in the project connects it with. If so, the rest is built too."""
-        with self.built(context, everything=False) as first:
+        """Where only some tests are picked, one may need a file that nothing in the project connects it with.
+
+        If so, the rest is built too.
+        """
+        with self.built(context, everything=is_whole_suite(context) and not context.job.only_lists) as first:
             if context.job.only_lists:
                 for name in pending(context, [test for test in first.tests if not test.stands_for]):
                     context.record(Observation(context.result(name, Status.SKIPPED)))
                 return
             self._test(context, first)
         if not _may_lack_something(context, first):
-            if first.left_out and is_whole_suite(context):
-                names = some_of(sorted(map(basename, first.left_out)), 3)
-                context.notes.append(f"no test needs {names}, so that was not built; `build_targets` can add it")
             return
         earlier = dict(context.observations)
         context.observations.clear()
@@ -140,14 +140,10 @@ class ListedPlan(ProjectPlan[L]):
                 tests, {test.name for test in tests if test.name in waiting and _runs(project, build, test)}
             )
             pattern = self.patterns[context.suite.check] if context.suite.check else None
-            scheduler = Scheduler(project, ordered, pattern, build.unbuilt)
-            scheduler.run()
+            Scheduler(project, ordered, pattern, build.unbuilt).run()
             run_custom_commands(project, settings, settings.post_test, [], "the CTEST_CUSTOM_POST_TEST command")
         require_declared(context, names)
-        if set(names) <= {test.name for test in ordered} and not scheduler.started_target:
-            message = f"no test started a program built for {context.facts.arch}, so nothing of it was tested"
-            for seen in (each for each in context.observations.values() if each.ran):
-                seen.ran, seen.result.status, seen.result.message = False, Status.ERROR, message
+        context.raised += unmatched_choices(context, tests) if not failure else ()
 
 
 def _runs(project: BuiltProject, build: BuiltTests, test: Test) -> bool:
@@ -159,8 +155,7 @@ def _runs(project: BuiltProject, build: BuiltTests, test: Test) -> bool:
 def _may_lack_something(context: JobContext[L], build: BuiltTests) -> bool:
     """Whether a test may have failed or skipped itself only because something was not built.
 
-    That includes a test that was expected to fail. In a run of the whole suite, any such outcome is taken that way,
-    except for a sub-test's skip. Otherwise the test has to name the file.
+    That includes a test that was expected to fail. The test has to name the file.
     """
     if not build.left_out or context.session.stop.is_set():
         return False
@@ -168,8 +163,6 @@ def _may_lack_something(context: JobContext[L], build: BuiltTests) -> bool:
     never_run = {test.name for test in build.tests if test.left_out}
     seen = (each for each in context.observations.values() if each.result.case not in never_run)
     doubtful = [each.result for each in seen if not each.ran or each.result.case in inverted]
-    if is_whole_suite(context) and any(each.status is not Status.SKIPPED or not each.parent for each in doubtful):
-        return True
     said = " ".join(f"{each.message} {each.printed} " for each in doubtful if each.status is not Status.UNBUILT)
     words = {basename(word.strip("'\"`:,.()")) for word in said.split() if "/" in word or ".so" in word}
     return not words.isdisjoint(map(basename, build.left_out))

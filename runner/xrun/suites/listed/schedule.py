@@ -16,6 +16,7 @@ from xrun.suites.listed.launching import CannotLaunch, TestLauncher
 from xrun.suites.listed.settings import ListedSuite
 from xrun.suites.project.built import BuiltProject
 from xrun.suites.project.collecting import CUT_OFF, FinishedTest, observed, run_test, shortened
+from xrun.suites.project.evidence import require_evidence
 from xrun.suites.project.subtests import FrameworkTest, run_sub_tests
 
 _VERDICTS_DIFFER = (
@@ -62,7 +63,6 @@ class Scheduler:
         self._project, self._context, self._pattern, self._unbuilt = project, project.context, pattern, unbuilt
         self._runner = project.context.setup.runner
         self._tests = tests
-        self.started_target = False
         self._ended = {test.name: threading.Event() for test in tests}
         self._dependents: dict[str, list[Test]] = {test.name: [] for test in tests}
         for test in tests:
@@ -108,7 +108,8 @@ class Scheduler:
         """Returns one observation, or one for each selected sub-test."""
         context = self._context
         if test.left_out:
-            return [Observation(context.result(test.name, Status.SKIPPED, test.left_out))]
+            skipped = context.result(test.name, Status.SKIPPED, test.left_out)
+            return [Observation(skipped, is_meant_to_skip=test.is_for_other_builds)]
         if failure := self._unbuilt.get(test.name):
             return [Observation(context.result(test.name, Status.UNBUILT, str(failure)), log=failure.log)]
         for fixture in test.listed("FIXTURES_REQUIRED"):
@@ -122,11 +123,8 @@ class Scheduler:
         observations = None if self._pattern else run.observe_sub_tests(compares=compares, whole=whole)
         if observations is None:
             observations = [run.observe(compares=compares, pattern=self._pattern)] if whole else []
-        self.started_target |= run.started_target
-        for each in observations[:1]:
+        for each in observations:
             each.result.raised += [context.warning(kind, message) for kind, message in test.warnings()]
-            if each.ran and not run.started_target:
-                each.result.notes.append("it started no program built for the target")
         return observations
 
 
@@ -135,7 +133,6 @@ class _TestRun:
 
     def __init__(self, project: BuiltProject, test: Test, programs_of_later_tests: frozenset[str]) -> None:
         self._project, self._test, self._programs_of_later_tests = project, test, programs_of_later_tests
-        self.started_target = False
 
     def observe(self, *, compares: bool = False, pattern: bytes | None = None) -> Observation:
         context, name = self._project.context, self._test.name
@@ -164,9 +161,7 @@ class _TestRun:
             whole=whole,
             has_own_limit=self._test.properties.get("TIMEOUT", 0) > 0,
         )
-        observations = run_sub_tests(self._project, test)
-        self.started_target |= bool(observations)
-        return observations
+        return run_sub_tests(self._project, test)
 
     def _observe(self, compares: bool, pattern: bytes | None) -> Observation:
         project, context, test = self._project, self._project.context, self._test
@@ -193,6 +188,10 @@ class _TestRun:
             observation.result.message = reason
         if observation.ran and not (observation.failed_check or compares or test.properties.get("WILL_FAIL")):
             observation.result.printed = ""
+        if _only_serves_others(test):
+            observation.result.only_serves = not done.started_target
+        else:
+            require_evidence(context, observation, done)
         return observation
 
     def _attempt(self, *, one_stream: bool) -> FinishedTest:
@@ -202,7 +201,6 @@ class _TestRun:
         # An earlier test may have removed this one's folder or program. If so, `locate` raises the precise reason.
         if done.ending.unstarted:
             launcher.locate(launcher.command()[0])
-        self.started_target |= done.started_target
         return done
 
     def _verdict(self, done: FinishedTest) -> tuple[str, str]:
@@ -218,6 +216,15 @@ class _TestRun:
         if test.is_judged_by_stdout:
             return test.verdict(ending, done.stdout.data)
         return test.verdict(ending, printed.encode(errors="surrogateescape"))
+
+
+def _only_serves_others(test: Test) -> bool:
+    """Whether a test is a step around other tests, which prepares for them or compares the files that they wrote."""
+    if test.name == WHOLE_SUITE or test.listed("FIXTURES_SETUP") or test.listed("FIXTURES_CLEANUP"):
+        return True
+    name = PurePosixPath(test.command[0]).name if test.command else ""
+    is_file_tool = name in ("cmp", "diff") or (test.command[1:2] == ["-E"] and test.command[2:3] != ["env"])
+    return is_file_tool and bool(test.after)
 
 
 def _order_is_unknown(done: FinishedTest) -> bool:

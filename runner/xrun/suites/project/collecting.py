@@ -1,27 +1,31 @@
 """Runs one test of a built project, and collects its stdout and the files that it wrote to $XRUN_OUT."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
 from xrun.machines.base import Capture, Command, Content, Deadline, Ending
+from xrun.passed import revealed
 from xrun.record.model import RaisedWarning, Status
 from xrun.suites.base import PRINTED_LIMIT, Observation, Output
-from xrun.suites.endings import ending_inside_script, record_failure
-from xrun.suites.exits import ProgramExit, hidden_failures
+from xrun.suites.endings import record_failure
+from xrun.suites.exits import ProgramExit, ending_inside_script, hidden_failures
 from xrun.suites.origins import made_by_another_compiler, prebuilt_warnings
-from xrun.suites.project import escapes
+from xrun.suites.project import escapes, evidence
 from xrun.suites.project.built import BuiltProject
-from xrun.suites.project.frameworks import REPORT
+from xrun.suites.project.frameworks import REPORT, SubResult, runs_in
 from xrun.suites.project.outputs import files_in, text_output
 from xrun.suites.project.patterns import file_check
 from xrun.warning_kinds import WarningKind
 
 STDOUT_LIMIT = 32 << 20
+_MOST_SAID = 1 << 20
 CUT_OFF = f"it printed more than {STDOUT_LIMIT >> 20} MiB, so its output is cut off. Write to files in $XRUN_OUT."
 
 
@@ -63,6 +67,7 @@ class FinishedTest:
     inner_ending: Ending
     """If the test is a script in which a program crashed, how that program ended. Otherwise it equals `ending`."""
     stdout: Capture
+    stderr: Capture
     both: Capture
     """Both streams, in the order of their arrival."""
     seconds: float
@@ -71,6 +76,13 @@ class FinishedTest:
     report: bytes
     """What the test wrote to `REPORT`."""
     started_target: bool
+    """Whether it started a program, or loaded a library, that was built for the cell."""
+    framework_runs: list[list[SubResult]]
+    """If it was run as a whole, the sub-tests of each framework's program that it started."""
+    exited_early: bool
+    """Whether a GoogleTest program ended in the middle of its sub-tests."""
+    script: str
+    """The shell code of the test's own command, if it has any."""
     error: str
     """Why the test's verdict cannot be trusted. It is empty if the verdict can be."""
     exits: tuple[ProgramExit, ...]
@@ -108,11 +120,14 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
     watched = project.is_emulated and not launch.direct
     folder = _folder_for_test(project, watched)
     env = project.environment | {"XRUN_OUT": str(folder / "out"), "XRUN_STARTED": str(folder / "started")}
+    if project.frameworks:
+        env["TEST_PREMATURE_EXIT_FILE"] = str(folder / "running")
+        env |= {} if launch.report_arguments else {"GTEST_OUTPUT": f"xml:{folder}/reports/"}
     env.update(launch.env)
     if launch.wraps_programs and project.is_emulated:
         env["XRUN_WRAPS_PROGRAMS"] = "yes"
-    if "LD_LIBRARY_PATH" in launch.env and (packages := context.launcher.env.get("LD_LIBRARY_PATH")):
-        env["LD_LIBRARY_PATH"] += f":{packages}"
+    if (packages := context.launcher.env.get("LD_LIBRARY_PATH")) and env["LD_LIBRARY_PATH"] != packages:
+        env["LD_LIBRARY_PATH"] = f"{revealed(env)['LD_LIBRARY_PATH']}:{packages}"
     env |= escapes.tracing_variables(project, folder, env, direct=bool(launch.direct))
     stdout, stderr, both = Capture(STDOUT_LIMIT), Capture(1 << 16), Capture(STDOUT_LIMIT)
     deadline, new_timeout = Deadline(launch.timeout), launch.new_timeout
@@ -144,6 +159,7 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
             runner.get(folder, here)
         logs, outputs = escapes.TestLogs.read(here), files_in(project, here / "out")
         report = context.session.local.read(PurePosixPath(here, "report.xml")) or b""
+        reports, exited_early = [path.read_bytes() for path in here.glob("reports/*")], (here / "running").exists()
         externals = escapes.external_code_tested(project, logs, [launch.direct, *logs.started])
         error = made_by_another_compiler(externals)
         if project.is_emulated:
@@ -170,8 +186,9 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
             error = error or f"{missing}. {context.setup.advice_for_missing_tool}"
     return FinishedTest(
         ending=ending,
-        inner_ending=ending if launch.direct else ending_inside_script(ending, stderr.text),
+        inner_ending=ending if launch.direct else ending_inside_script(ending, logs.exits),
         stdout=stdout,
+        stderr=Capture(0) if launch.one_stream else stderr,
         both=both,
         seconds=seconds,
         timeout=deadline.seconds,
@@ -179,7 +196,10 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
         report=report,
         exits=tuple(each.tidied(project.tidy) for each in logs.exits),
         raised=raised,
-        started_target=bool(logs.started) or not watched,
+        started_target=bool(launch.direct) or escapes.ran_own_code(project, logs),
+        framework_runs=runs_in(reports, both.text) if project.frameworks and not launch.report_arguments else [],
+        exited_early=exited_early,
+        script="\n".join(word for flag, word in pairwise(launch.argv) if re.fullmatch(r"-\w*c", flag)),
         error=error,
     )
 
@@ -189,6 +209,13 @@ def shortened(printed: str) -> str:
     kept = Capture(PRINTED_LIMIT)
     kept(printed.encode(errors="backslashreplace"))
     return kept.text
+
+
+def _all_that_it_said(project: BuiltProject, done: FinishedTest) -> str:
+    """One stream after the other, since where they break into each other's lines varies from run to run."""
+    kept = Capture(_MOST_SAID)
+    kept(b"\n".join([done.stdout.data, done.stderr.data]))
+    return project.tidy(kept.text)
 
 
 def observed(
@@ -204,7 +231,10 @@ def observed(
         return Observation(result)
     if not passed:
         record_failure(result, done.inner_ending, printed, done.timeout)
-        return Observation(result)
+        return Observation(result, said=_all_that_it_said(project, done))
+    if done.ending.ok and (unreported := evidence.unreported_failure(context, done)):
+        result.status, result.message = Status.FAILED, project.tidy(unreported)
+        return Observation(result, said=_all_that_it_said(project, done), exits=done.exits)
     observation = Observation(result, ran=True, outputs=done.files, exits=done.exits)
     context.fail_on_sanitizer_report(observation, printed)
     # Free this text now, since it may be as large as the one that is made next.
@@ -213,8 +243,9 @@ def observed(
         return observation
     if done.ending.ok:
         remedy = "Let the script fail with it, or make the program a case of its own."
-        for message in hidden_failures(done.exits):
-            result.raised.append(context.warning(WarningKind.HIDDEN_FAILURE, message, remedy))
+        for message, calls in hidden_failures(done.exits).items():
+            result.raised.append(context.warning(WarningKind.HIDDEN_FAILURE, message, remedy, calls))
+            observation.said = _all_that_it_said(project, done)
     text = project.tidy(done.stdout.data.decode(errors="surrogateescape")) if compares or pattern else ""
     if compares:
         if "\0" in text:

@@ -35,7 +35,7 @@ def report_disagreements(context: JobContext, workspace: BuildWorkspace, calls: 
         context.notes.append("the build keeps assertions on in some files, with -UNDEBUG")
     if sources := sorted({workspace.tidy(source) for call in calls for source in call.without_assertions}):
         message = f"the project defines NDEBUG itself, so assertions are off in {some_of(sources, 3)}"
-        context.warn(WarningKind.OVERRULED_FLAG, message, "Turn on the project's own switch for debug builds.")
+        context.warn(WarningKind.OVERRULED_FLAG, message, "Turn on the project's own switch for debug builds.", sources)
     if any(call.wanted_static for call in calls):
         context.notes.append("programs that use a shared library are linked dynamically")
     for word in sorted({word for call in compiles for word in call.held}):
@@ -44,9 +44,9 @@ def report_disagreements(context: JobContext, workspace: BuildWorkspace, calls: 
         if len(holders) == len(compiles) and (undone := _undone_by(word, flags)):
             message = f"the build undoes the profile's {undone} in every file, with {word}"
             context.warn(WarningKind.OVERRULED_FLAG, message, "Turn that off in the build, or `exclude` the profile.")
-    for message in _undone_cpu_flags(context, workspace, compiles):
+    for message, about in _undone_cpu_flags(context, workspace, compiles):
         remedy = "Make the build leave the choice of CPU to $CFLAGS, or pass it the same one."
-        context.warn(WarningKind.OTHER_MARCH, message, remedy)
+        context.warn(WarningKind.OTHER_MARCH, message, remedy, about)
 
 
 def _files(workspace: BuildWorkspace, calls: list[CompilerCall]) -> str:
@@ -82,8 +82,10 @@ def _undone_by(word: str, flags: Sequence[str]) -> str:
     return next((flag for flag in flags if flag != word and _setting(flag) == _setting(word)), "")
 
 
-def _undone_cpu_flags(context: JobContext, workspace: BuildWorkspace, compiles: list[CompilerCall]) -> Iterator[str]:
-    """Describe where the build's own -m flags take away something that the target's flags ask for.
+def _undone_cpu_flags(
+    context: JobContext, workspace: BuildWorkspace, compiles: list[CompilerCall]
+) -> Iterator[tuple[str, list[str]]]:
+    """Describe where the build's own -m flags take away something that the target's flags ask for, and name the files.
 
     The compiler's predefined macros show what each set of flags enables. So a build may ask for more than the target
     does, as long as some of its files are still built for the target's CPU.
@@ -105,10 +107,11 @@ def _undone_cpu_flags(context: JobContext, workspace: BuildWorkspace, compiles: 
             lost = sorted(name for name in got if got[name] != wanted.get(name))
         if lost:
             own = " ".join(word for word in dict.fromkeys(theirs) if word not in ours)
-            yield (
+            message = (
                 f"the build's own {own} undoes the target's {' '.join(ours)} for {_files(workspace, calls)}, "
                 f"which changes {some_of(lost, 3)}"
             )
+            yield message, sorted({f"{own} for {workspace.tidy(path)}" for call in calls for path in call.sources})
 
 
 def _is_undone(plain: str | None, wanted: str | None, got: str | None) -> bool:

@@ -72,14 +72,20 @@ def tracing_variables(
     if project.is_emulated:
         added |= {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / "host")}
     elif project.watcher:
-        inherited = project.context.session.local.environment if project.context.setup.runner.is_local else {}
-        given = {**inherited, **revealed(env)}
+        given = revealed(env)
         added |= {
             "XRUN_PROGRAMS": f"{project.root}/",
             "LD_PRELOAD": f"{given.get('LD_PRELOAD', '')} {project.watcher}".strip(),
             "ASAN_OPTIONS": f"verify_asan_link_order=0:{given.get('ASAN_OPTIONS', '')}",
         }
     return added
+
+
+def ran_own_code(project: BuiltProject, logs: TestLogs) -> bool:
+    """On the cell's own CPU, any program may load the project's library, and a suite may do without a build."""
+    if logs.started or project.is_emulated:
+        return bool(logs.started)
+    return not project.context.suite.builds or bool(_libraries_in(project, logs.target_log))
 
 
 def external_code_tested(project: BuiltProject, logs: TestLogs, started: Iterable[str]) -> list[ExternalCode]:
@@ -109,20 +115,22 @@ def _libraries_in(project: BuiltProject, log: str) -> list[str]:
 
 
 def warnings_from(project: BuiltProject, logs: TestLogs) -> Iterator[RaisedWarning]:
-    """Warn if a test ran an interpreter or a tool of the host's, or loaded the wrong copy of a library.
+    """The gaps of a test that ran an interpreter or a tool of the host's, or loaded the wrong copy of a library.
 
-    What the host's programs compute or check says nothing about the target. That is a warning and not an error, because
+    What the host's programs compute or check says nothing about the target. That is a gap and not an error, because
     they may only be checking the output of the target's program.
     """
     for name in sorted({PurePosixPath(path).name for path in _PROGRAM.findall(logs.host_log)}):
         if _INTERPRETER.fullmatch(name) or name in project.names_of(Binary.FOREIGN):
             message = f"the test runs the host's {name}, and what that computes or checks is not tested on the target"
             remedy = "Do the checking in a program built with $CC, unless it only reads such a program's output."
-            yield project.context.warning(WarningKind.HOST_INTERPRETER, message, remedy)
+            yield project.context.warning(
+                WarningKind.HOST_INTERPRETER, message, remedy, [re.sub(r"(?<=\w)[-\d.]+$", "", name)]
+            )
     for path in sorted(_other_copies(project, logs.target_log)):
         message = f"the test loads {path}, and not the library of that name that the build made"
         remedy = "Link with -Wl,-rpath, and see that LD_LIBRARY_PATH does not lead to another copy."
-        yield project.context.warning(WarningKind.OTHER_COPY, message, remedy)
+        yield project.context.warning(WarningKind.OTHER_COPY, message, remedy, [basename(path)])
 
 
 def _other_copies(project: BuiltProject, log: str) -> set[str]:

@@ -2,18 +2,20 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Literal, cast
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser, fromstring
 
+from xrun.globs import matches
 from xrun.machines.base import Machine
 
 REPORT = "@xrun-report@"
 """Stands in an argument for the path of the file that the framework is to write."""
 DISABLED = "the project has disabled it"
+NEVER_RAN = "the program reports it as passed, but never started it, as after a skip in its global set-up"
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 Outcome = Literal["passed", "failed", "skipped", "unfinished"]
@@ -37,6 +39,8 @@ class Framework(ABC):
     """Whether the program prints what it always does, although it writes a report."""
     start_line = b""
     """What it prints as each sub-test starts, if anything."""
+    status_if_all_skipped = 0
+    """Its exit status when every sub-test has skipped itself."""
 
     @abstractmethod
     def listed(self, report: bytes, stdout: str) -> list[str]:
@@ -57,17 +61,21 @@ class Framework(ABC):
         They may pick a single one, as the framework's discovery does, or clash with the arguments that xrun adds.
         """
 
-    def was_cut_short(self, report: bytes, stdout: str) -> bool:
-        """Whether the program began to run sub-tests and never came to their end, whatever its exit status."""
-        try:
-            fromstring(_as_xml(report))
-        except ParseError:
-            return bool(report)
-        return False
+    def unmatched_filters(self, command: str, names: Collection[str]) -> list[str]:
+        """The parts of the filter in a test's own command that match none of the listed sub-tests."""
+        return []
 
     def divide(self, printed: str, report: bytes) -> tuple[dict[str, str], str]:
         """Divide what a program printed into what each sub-test did and the rest, without the framework's own lines."""
         return {}, printed
+
+
+def is_cut_off(report: bytes) -> bool:
+    try:
+        fromstring(_as_xml(report))
+    except ParseError:
+        return bool(report)
+    return False
 
 
 def _as_xml(report: bytes) -> str:
@@ -90,12 +98,12 @@ def _seconds(text: str | None) -> float:
 
 class GoogleTest(Framework):
     markers = ("gtest_list_tests", "_ZN7testing4Test")
-    listing_arguments = ("--gtest_list_tests",)
+    listing_arguments = ("--gtest_list_tests", f"--gtest_output=xml:{REPORT}")
     report_arguments = (f"--gtest_output=xml:{REPORT}", "--gtest_color=no")
     keeps_stdout = True
     start_line = b"[ RUN      ] "
 
-    _ONE_RUN = re.compile(r"(?s)\[ RUN      \] (\S+)\n(.*?)(?:\[ +(OK|FAILED|SKIPPED) +\] \1\b[^\n]*\n|\Z)")
+    _ONE_RUN = re.compile(r"(?s)\[ RUN      \] ([^\n]+)\n(.*?)(?:\[ +(OK|FAILED|SKIPPED) +\] \1(?:[ ,][^\n]*)?\n|\Z)")
     _OWN_LINE = re.compile(
         r"(?m)^(\[[-= A-Z]{10}\].*|Running main\(\) from .*|Note: (Google Test|Randomizing|This is test shard).*"
         r"| *(YOU HAVE )?\d+ (FAILED|DISABLED) TESTS?|)\n"
@@ -103,16 +111,25 @@ class GoogleTest(Framework):
     _OUTCOMES: dict[str | None, Outcome] = {"OK": "passed", "FAILED": "failed", "SKIPPED": "skipped"}  # noqa: RUF012
 
     def listed(self, report: bytes, stdout: str) -> list[str]:
+        # The report has the names exactly, whatever is in them. Versions before 1.8.1 only print them.
+        if suites := list(_elements(report, "testsuite")):
+            return [f"{suite.get('name')}.{case.get('name')}" for suite in suites for case in suite.iter("testcase")]
         names, suite = [], ""
         for line in (line.partition("  #")[0].rstrip() for line in stdout.splitlines()):
             if re.fullmatch(r"\S+\.", line):
                 suite = line
-            elif suite and re.fullmatch(r"  [\w/]+", line):
+            elif suite and re.fullmatch(r"  \S+", line):
                 names.append(suite + line.strip())
         return names
 
     def select(self, names: Sequence[str]) -> list[str]:
-        return [f"--gtest_filter={':'.join(names)}"]
+        # A filter cannot escape its own signs, so the wildcard for one character stands in their place.
+        return ["--gtest_filter=" + ":".join(re.sub(r"[-:*]", "?", name) for name in names)]
+
+    def unmatched_filters(self, command: str, names: Collection[str]) -> list[str]:
+        filters = re.findall(r"""--gtest_filter=["']?([^\s"'$-]*)(?![^\s"'-])""", command)[-1:]
+        globs = [glob for each in filters for glob in each.split(":") if glob]
+        return [glob for glob in globs if not any(matches(name, [glob]) for name in names)]
 
     def results(self, report: bytes, stdout: str) -> list[SubResult]:
         # GoogleTest writes its report only at the end, and under --gtest_repeat only for the last round. For a crash
@@ -122,10 +139,6 @@ class GoogleTest(Framework):
         return reported + [
             each for each in printed if not reported or (each.name in passed and each.outcome == "failed")
         ]
-
-    def was_cut_short(self, report: bytes, stdout: str) -> bool:
-        rounds = re.findall(r"(?m)^\[={10}\] (Running|\d+ tests? from .* ran\.)", stdout)
-        return not report and rounds[-1:] == ["Running"]
 
     def _printed_results(self, stdout: str) -> list[SubResult]:
         runs = self._ONE_RUN.findall(stdout)
@@ -145,6 +158,8 @@ class GoogleTest(Framework):
             outcome, message = "skipped", DISABLED
         elif case.get("result") == "skipped":
             outcome = "skipped"
+        elif case.get("timestamp", "").startswith(("1970-01-01", "1969-12-31")):  # its clock was never started
+            outcome, message = "skipped", NEVER_RAN
         return SubResult(name=name, outcome=outcome, message=message, seconds=_seconds(case.get("time")))
 
     def stays_whole(self, test: str, arguments: Sequence[str]) -> bool:
@@ -178,6 +193,7 @@ class Catch2(Framework):
     markers: tuple[str, ...] = ("--list-listeners", "_ZN5Catch")
     listing_arguments: tuple[str, ...] = ("--list-tests", "--reporter", "xml", "--out", f"{REPORT}")
     report_arguments = ("--reporter", "xml", "--out", f"{REPORT}", "--durations", "yes")
+    status_if_all_skipped = 4
 
     def listed(self, report: bytes, stdout: str) -> list[str]:
         return [name for case in _elements(report, "TestCase") if (name := case.findtext("Name", "").strip())]
@@ -215,6 +231,7 @@ class OldCatch2(Catch2):
 
     markers = ("--list-test-names-only",)
     listing_arguments = ("--list-test-names-only",)
+    status_if_all_skipped = 0
 
     def listed(self, report: bytes, stdout: str) -> list[str]:
         return [re.sub(r'^"(#.*)"$', r"\1", line.strip()) for line in stdout.splitlines() if line.strip()]
@@ -255,6 +272,25 @@ class Doctest(Framework):
 _FRAMEWORKS = (GoogleTest(), OldCatch2(), Catch2(), Doctest())
 """A program counts as one of the first framework that it has a marker of."""
 _WITH_MARKERS = 'markers=$1; shift; LC_ALL=C grep -lF -e "$markers" -- "$@"; [ $? -le 1 ]'
+
+
+_PRINTED_TOTALS = re.compile(
+    r"(?m)^(?:\[={10}\] (\d+) tests? from .* ran\.|\[doctest\] test cases: *(\d+) \||No tests ran$"
+    r"|All tests passed \(.* in (\d+) test cases?\)|test cases: *(\d+) \|)"
+)
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+
+
+def runs_in(reports: Sequence[bytes], printed: str) -> list[list[SubResult]]:
+    """What ran in each framework's program that a test started, where the test was not split into its sub-tests.
+
+    GoogleTest writes `reports` if a variable asks for them. Otherwise the printed totals say whether anything ran.
+    """
+    # A program that only lists its sub-tests writes a report too, which has no totals.
+    if complete := [report for report in reports if b" failures=" in report]:
+        return [GoogleTest().results(report, "") for report in complete]
+    totals = ("".join(found) for found in _PRINTED_TOTALS.findall(_COLOUR.sub("", printed)))
+    return [[SubResult(name="", outcome="passed")] if int(total or 0) else [] for total in totals]
 
 
 def frameworks_of(machine: Machine, root: PurePosixPath, programs: list[str]) -> dict[str, Framework]:

@@ -65,7 +65,7 @@ def _match_in_subprocess(context: JobContext, module: str, name: str, patterns: 
     write_atomically(text_file, text.encode(errors="surrogateescape"))
     argv = [sys.executable, "-m", module, str(patterns_file), str(text_file)]
     # It takes no slot, since the caller may hold the last one for a process whose output it is reading.
-    done = local.run(Command(argv, PurePosixPath(folder), timeout=_TIMEOUT, slots=0), limit=sys.maxsize)
+    done = local.run(Command(argv, PurePosixPath(folder), timeout=_TIMEOUT, slots=0, inherits=True), limit=sys.maxsize)
     text_file.unlink()
     if done.ending.timed_out:
         raise Unavailable(

@@ -10,12 +10,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from xrun.record.model import Status, grouped
+from xrun.record.unmatched import unmatched_glob
 from xrun.suites.base import Observation, Output
 from xrun.suites.endings import record_failure, sanitizer_report
 from xrun.suites.project.built import BuiltProject
 from xrun.suites.project.collecting import FinishedTest, Launch, observed, run_test, shortened
-from xrun.suites.project.frameworks import DISABLED, Framework, SubResult
+from xrun.suites.project.frameworks import DISABLED, NEVER_RAN, Framework, SubResult, is_cut_off
 from xrun.suites.project.outputs import text_output
+from xrun.warning_kinds import WarningKind
 
 _LONGEST_SELECTION = 50_000
 """The most characters of names for one process. Linux limits a single argument to 128 KiB."""
@@ -57,6 +59,9 @@ def run_sub_tests(project: BuiltProject, test: FrameworkTest) -> list[Observatio
     wanted = [name for name in names if test.whole or context.job.wants(f"{test.name}/{name}", test.name)]
     runs = _Runs(project, test, names)
     observations = runs.run(wanted)
+    for glob in framework.unmatched_filters(" ".join(test.launch.argv), names) if test.whole else ():
+        message = f"in {test.name}, the filter '{glob}' matches no sub-test"
+        context.raised.append(unmatched_glob(message, suite=context.job.plan.name))
     alone = replace(test, whole=False, launch=replace(test.launch, is_main=False))
     for name, failed in list(runs.failed_after_others.items())[:_MOST_RECHECKS]:
         if all(each.ran for each in _Runs(project, alone, names).run([name]) or [failed]):
@@ -93,6 +98,11 @@ def _batches(names: list[str]) -> Iterator[list[str]]:
         yield batch
 
 
+def _was_cut_short(done: FinishedTest) -> bool:
+    """Whether the program began to run sub-tests and never came to their end, whatever its exit status."""
+    return done.exited_early or is_cut_off(done.report)
+
+
 class _Runs:
     def __init__(self, project: BuiltProject, test: FrameworkTest, listed: Counter[str]) -> None:
         """`listed` counts the sub-tests of each name. Those with the same name make one case."""
@@ -105,6 +115,8 @@ class _Runs:
         self.unexplained: list[Observation] = []
         self._slow: Observation | None = None
         self._blind_runs = 0
+        self._has_run_all = False
+        self._passed_over: list[str] = []
         self._outside = ""
         self._files: dict[str, Output] = {}
 
@@ -122,14 +134,18 @@ class _Runs:
                 self._project, replace(launch, argv=argv, report_arguments=self._test.framework.report_arguments)
             )
             results = self._test.framework.results(done.report, done.stdout.text)
-            if runs_all and not results and self._test.passed(done) and not self._was_cut_short(done):
+            is_first_of_whole = runs_all and self._test.whole and not self._has_run_all
+            if is_first_of_whole and not results and self._test.passed(done) and not _was_cut_short(done):
                 return None
             self._take(names, done, results, was_unfiltered=runs_all)
+            self._has_run_all |= runs_all
             runs_all, launch = False, replace(launch, is_main=False)
-        return [*(self._found[name] for name in wanted if name in self._found), *self._test_itself()]
-
-    def _was_cut_short(self, done: FinishedTest) -> bool:
-        return self._test.framework.was_cut_short(done.report, done.stdout.text)
+            # A program may apply a further choice to what the filter leaves, as GoogleTest does with its shards.
+            if self._passed_over and not self._waiting:
+                self._waiting.append(self._passed_over)
+                runs_all, self._passed_over = True, []
+        in_order = (self._found[name] for name in dict.fromkeys([*wanted, *self._found]) if name in self._found)
+        return [*in_order, *self._test_itself()]
 
     def _take(self, names: list[str], done: FinishedTest, results: list[SubResult], *, was_unfiltered: bool) -> None:
         """Record what one process has shown, and queue the sub-tests that it did not get to."""
@@ -138,7 +154,7 @@ class _Runs:
             return
         asked, passed = set(names), self._test.passed(done)
         died = done.inner_ending.code is None or any(each.outcome == "unfinished" for each in results)
-        died = died or self._was_cut_short(done)
+        died = died or _was_cut_short(done)
         decided = self._decided(results, asked, done, died=died)
         if not passed and any(each.outcome == "failed" for each in decided):
             self.passed_beside_failure += [each.name for each in decided if each.outcome == "passed"]
@@ -146,7 +162,7 @@ class _Runs:
             decided = [each for each in decided if each.outcome != "skipped" or each.message == DISABLED]
         self._record(decided, done, first=next((each.name for each in results if each.outcome != "skipped"), ""))
         rest = [name for name in names if name not in self._found]
-        if rest and not decided and (died or not passed):
+        if rest and asked.isdisjoint(each.name for each in decided) and (died or not passed):
             self._narrow_down(names, done, results)
             return
         self._blind_runs = 0
@@ -155,16 +171,22 @@ class _Runs:
         if died or not passed:
             self._waiting.extendleft(reversed(list(_batches(rest))))
             return
+        if not was_unfiltered and not self._has_run_all:
+            self._passed_over += rest
+            return
         status = Status.SKIPPED if was_unfiltered else Status.ERROR
         for name in rest:
             self._found[name] = self._observation(name, status, "the program lists this sub-test, but did not run it")
 
     def _decided(self, results: list[SubResult], asked: set[str], done: FinishedTest, *, died: bool) -> list[SubResult]:
-        """The results that are final, one for each name."""
+        """The results that are final, one for each name. One that was not asked for stays if it fails or is news."""
         decided: list[SubResult] = []
         ran_out = (done.ending.timed_out and not self._restarts_at) or done.ending.over_memory
-        for name, same in grouped((each for each in results if each.name in asked), lambda each: each.name).items():
+        for name, same in grouped((each for each in results if each.name), lambda each: each.name).items():
             worst = min(same, key=lambda each: _WORST_FIRST.index(each.outcome))
+            is_bad = worst.outcome in ("failed", "unfinished")
+            if name not in asked and not is_bad and (name in self._listed or name in self._found):
+                continue
             if worst.outcome == "unfinished":
                 # The time or the memory may have been used up by the sub-tests before it. It gets a fresh start.
                 if ran_out and decided:
@@ -198,6 +220,9 @@ class _Runs:
                 seen.result.message = " ".join(message.split())[:300] or f"the program reports it as {each.outcome}"
                 seen.result.exit_code = done.inner_ending.code if each.outcome == "failed" else None
                 own = own if framework.keeps_stdout and own else f"{message}\n{own}"
+                seen.said = message
+                if each.message == NEVER_RAN:
+                    seen.result.raised.append(self._context.warning(WarningKind.PROGRAM_NOT_RUN, NEVER_RAN))
             if seen.result.status in (Status.FAILED, Status.CRASHED) and each.name != first:
                 self.failed_after_others[each.name] = seen
             if seen.outputs or seen.result.status.is_finding:
@@ -235,11 +260,11 @@ class _Runs:
             return True
         if any(not each.name and each.outcome == "failed" for each in results):
             return True
-        if passed or "unfinished" in outcomes:
+        if passed or "unfinished" in outcomes:  # an unfinished sub-test has the blame, or gets a fresh start
             return False
-        # Catch2 has an exit status of its own for a run in which everything was skipped.
-        is_explained = "failed" in outcomes or (outcomes == {"skipped"} and not self._test.framework.keeps_stdout)
-        return done.inner_ending.code is None or not is_explained
+        if outcomes == {"skipped"} and done.inner_ending.code == self._test.framework.status_if_all_skipped != 0:
+            return False
+        return done.inner_ending.code is None or not any(each.outcome == "failed" for each in decided)
 
     def _give_up(self, done: FinishedTest) -> None:
         self.unexplained.insert(0, self._as_one_case(done))

@@ -50,7 +50,10 @@ def kept_workspace(
     }
     name = key(tree, settings, setup.toolchain.identity, tools, draft.environment())
     workspace = replace(draft, root=padded(setup, machine.store / f"{kind}-{name[:16]}"))
-    with session.locked(not machine.is_local, workspace.root), removed_if_it_has_secrets(machine, workspace.root, cell):
+    with (
+        session.locked(not machine.is_local, workspace.root),
+        removed_if_it_has_secrets(machine, workspace.root, cell, context.notes),
+    ):
         folder = KeptFolder(session, machine, workspace.root, tree, sources)
         folder.add(workspace.tools())
         with folder.shared.watched():

@@ -221,7 +221,8 @@ class ProjectBuild:
         if lacking := builder.run_script(_NOT_COMPILED, *(path for pair in pairs[:1000] for path in pair)).splitlines():
             names = some_of(map(workspace.tidy, dict.fromkeys(lacking)))
             message = f"{names} did not compile, and the wheel was made without it"
-            context.warn(WarningKind.UNBUILT_TARGET, message, "See the build log. The tests may run a fallback.")
+            remedy = "See the build log. The tests may run a fallback."
+            context.warn(WarningKind.UNBUILT_TARGET, message, remedy, map(workspace.tidy, lacking))
 
     def _take_wheel(self, workspace: BuildWorkspace) -> Wheel:
         """Copy the wheel to this machine, so that the workspace is free for another cell while the tests run."""

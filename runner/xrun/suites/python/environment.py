@@ -19,12 +19,8 @@ from xrun.toolchains.setup import Launcher
 Files = dict[str, bytes | Link]
 
 _INSIDE = Path(__file__).with_name("inside")
-_CLEARED = """
-    PYTHONPATH PYTHONHOME PYTHONOPTIMIZE PYTHONWARNINGS PYTHONSAFEPATH PYTHONINSPECT PYTHONDEVMODE PYTHONMALLOC
-    PYTHONPYCACHEPREFIX PYTHONDONTWRITEBYTECODE PYTEST_ADDOPTS PYTEST_PLUGINS PYTEST_DISABLE_PLUGIN_AUTOLOAD
-"""
-VARIABLES = dict.fromkeys(_CLEARED.split(), "") | {"PYTHONHASHSEED": "0"}
-"""Defaults under the matrix's own `env`. What the caller has set is meant for the host's Python."""
+VARIABLES = {"PYTHONHASHSEED": "0"}
+"""Defaults under the matrix's own `env`."""
 _RUN_SCRIPT = (
     "import sys; __file__, sys.argv = sys.argv[1], sys.argv[2:]; sys.path[:] = filter(None, sys.path); "
     "import pathlib; exec(compile(pathlib.Path(__file__).read_bytes(), __file__, 'exec'))"

@@ -162,7 +162,10 @@ def ready_to_test(packages: Packages) -> Iterator[TestFolder]:
     root = runner.store / f"pytest-{key(job.plan.tree, job.name, job.cell.host)[:16]}"
     environment = environment_for(packages, root)
     added, left_out = own_files(packages)
-    with session.locked(not runner.is_local, root), removed_if_it_has_secrets(runner, root, job.cell):
+    with (
+        session.locked(not runner.is_local, root),
+        removed_if_it_has_secrets(runner, root, job.cell, context.notes),
+    ):
         folder = KeptFolder(session, runner, root, job.plan.tree)
         folder.files = without(folder.files, left_out)
         folder.add({name: each for name, each in added.items() if name not in folder.files})

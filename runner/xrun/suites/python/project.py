@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from xrun.build.eviction import mark_used
 from xrun.cache import file_digest
 from xrun.errors import Mistake
-from xrun.machines.base import Command
+from xrun.machines.git import git_output
 from xrun.session import Session
 from xrun.toolchains import debian
 
@@ -60,9 +60,8 @@ def read_project(session: Session, folder: Path, path: str) -> Project:
 
 
 def _last_tag(session: Session, folder: Path) -> str:
-    argv = ["git", "-c", "safe.directory=*", "describe", "--tags", "--abbrev=0"]
-    done = session.local.run(Command(argv, PurePosixPath(folder), timeout=60, slots=0))
-    return found[0] if (found := re.search(r"\d+(\.\d+)+", done.stdout.text)) else "0.0"
+    tag = git_output(session.local, folder, "describe", "--tags", "--abbrev=0") or ""
+    return found[0] if (found := re.search(r"\d+(\.\d+)+", tag)) else "0.0"
 
 
 def unpacked_sdist(session: Session, archive: Path) -> Path:

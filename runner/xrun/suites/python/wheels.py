@@ -82,14 +82,16 @@ def pip(session: Session, platform: Platform, arguments: list[str], present: Map
         "--progress-bar=off",
         "--root-user-action=ignore",
     ]
-    return session.local.run(Command([*argv, *platform.options, *arguments], folder, timeout=3600, slots=0))
+    return session.local.run(
+        Command([*argv, *platform.options, *arguments], folder, timeout=3600, slots=0, inherits=True)
+    )
 
 
 @once_per_session
 def _configuration(session: Session) -> str:
     """A digest of pip's settings, and of the files and folders on this machine that they name."""
     argv = [sys.executable, "-P", "-m", "pip", "config", "list"]
-    settings = session.local.run(Command(argv, timeout=60, slots=0)).stdout.text
+    settings = session.local.run(Command(argv, timeout=60, slots=0, inherits=True)).stdout.text
     stamps = []
     for word in sorted(set(re.split(r"\\n|[\s='\"]+", settings)) - {""}):
         path = Path(os.path.expanduser(word.removeprefix("file://")))

@@ -1,0 +1,59 @@
+"""Asks of a test that has exited 0 whether anything shows that it tested the cell, and found nothing wrong."""
+
+from typing import TYPE_CHECKING
+
+from xrun.phrases import some_of
+from xrun.record.model import Status
+from xrun.suites.base import JobContext, Observation
+from xrun.suites.exits import failure_lost_in_pipe
+from xrun.suites.project.frameworks import NEVER_RAN
+from xrun.warning_kinds import WarningKind
+
+if TYPE_CHECKING:
+    from xrun.suites.project.collecting import FinishedTest
+
+_NO_SUB_TEST = "its program ran no sub-test"
+
+
+def unreported_failure(context: JobContext, done: "FinishedTest") -> str:
+    """Say how the test has failed in spite of its exit status, or return ""."""
+    if WarningKind.HIDDEN_FAILURE in context.suite.allow or context.job.debugger:
+        return ""
+    if lost := failure_lost_in_pipe(done.script, done.exits):
+        return f"{lost.command} {lost.how}, which the pipe after it hid"
+    # A script may expect a program to fail, and then it is the program's own status that tells.
+    if any(each.status != 0 for each in done.exits):
+        return ""
+    if done.exited_early:
+        return "the program exited with status 0 before its sub-tests had ended"
+    failed = [each.name for run in done.framework_runs for each in run if each.outcome == "failed"]
+    return f"the program exited with status 0, although {some_of(failed, 3)} failed" if failed else ""
+
+
+def require_evidence(context: JobContext, observation: Observation, done: "FinishedTest") -> None:
+    """Count a test that passed as skipped, with a gap, unless some of the cell's code ran in it."""
+    if not observation.ran or observation.failed_check or context.job.debugger:
+        return
+    outcomes = {each.outcome for run in done.framework_runs for each in run}
+    skips = [each.message for run in done.framework_runs for each in run if each.outcome == "skipped"]
+    if not done.started_target:
+        # That it ran an interpreter of the host's says more, and `allow` may name that kind.
+        is_explained = any(each.kind == WarningKind.HOST_INTERPRETER for each in observation.result.raised)
+        remedy = "Start such a program by its path, as in ./NAME, or leave the test out."
+        _count_as_skipped(observation, "it started no program that was built for the cell")
+        if not is_explained:
+            observation.result.raised.append(
+                context.warning(WarningKind.PROGRAM_NOT_RUN, observation.result.message, remedy)
+            )
+    elif outcomes == {"skipped"} and NEVER_RAN not in skips:
+        _count_as_skipped(observation, " ".join(skips[0].split())[:300] or "the program reports it as skipped")
+    elif any(all(each.message == NEVER_RAN for each in run) for run in done.framework_runs):
+        remedy = "See whether its filter still matches, or its global set-up skips."
+        observation.result.raised.append(context.warning(WarningKind.PROGRAM_NOT_RUN, _NO_SUB_TEST, remedy))
+        if "passed" not in outcomes:
+            _count_as_skipped(observation, _NO_SUB_TEST)
+
+
+def _count_as_skipped(observation: Observation, why: str) -> None:
+    observation.ran, observation.outputs = False, ()
+    observation.result.status, observation.result.message, observation.result.check = Status.SKIPPED, why, ""
