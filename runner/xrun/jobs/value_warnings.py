@@ -1,6 +1,6 @@
-"""Warnings about cases that pass, but whose outputs prove little.
+"""The gaps of cases that pass, but whose outputs prove little.
 
-A good kernel test has edge cases whose output is empty, all zeros or all NaN, and those deserve no warning. To tell
+A good kernel test has edge cases whose output is empty, all zeros or all NaN, and those are no gap. To tell
 them from a test that never gives anything else, this module looks at the case's `expect` and inputs, and at the outputs
 of the other cases.
 """
@@ -39,8 +39,9 @@ def warn_of_values(job: Job, observations: list[Observation], weak: WeakOutputs)
                 continue
             if found := finder.warning(observation, output):
                 kind, message, remedy = found
+                is_advice = observation.is_silent and output.name == "stdout"
                 observation.result.raised.append(
-                    RaisedWarning(kind=kind, message=message, remedy=remedy, suite=job.plan.name)
+                    RaisedWarning(kind=kind, message=message, remedy=remedy, suite=job.plan.name, is_advice=is_advice)
                 )
             elif weak.get((observation.result.case, output.name)) is Weakness.ZEROS:
                 observation.result.notes.append(_ALL_ZEROS.format(output.name))

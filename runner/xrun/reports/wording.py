@@ -9,6 +9,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import cached_property
 from typing import Any
 
+from xrun.cache import digest
 from xrun.compare.rounding import written
 from xrun.phrases import plural, some_of
 from xrun.record.known import fixed_under_older_entries
@@ -31,6 +32,7 @@ from xrun.reports.measures import measures, why_close
 from xrun.tolerance import describe
 
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+_EMPTY = digest(b"")
 _FINDING_OR_ERROR = (*FINDINGS, Status.ERROR)
 
 
@@ -70,7 +72,7 @@ def tone(status: str) -> str:
 
 def passed_by_verdict(case: CaseResult) -> bool:
     """Whether a case has passed with no value compared, so that nothing can be said of its bits."""
-    return case.status is Status.IDENTICAL and not any(output.against for output in case.outputs)
+    return case.status is Status.IDENTICAL and not any(each.against and each.digest != _EMPTY for each in case.outputs)
 
 
 def status_word(case: CaseResult) -> str:

@@ -80,6 +80,8 @@ class Observation:
     """Why the case fails even if its numbers are right, such as a FileCheck pattern that did not match."""
     exits: tuple[ProgramExit, ...] = ()
     """How each program ended that the case's script started."""
+    is_silent: bool = False
+    """Whether it printed nothing and left no file, so that its exit status is plainly the whole test."""
     is_meant_to_skip: bool = False
     """Whether it is skipped since the project has declared it to be for other builds than this cell's."""
     mistake: bool = False

@@ -4,8 +4,10 @@ import re
 import shlex
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 
+from xrun.build.folders import list_tree
 from xrun.build.tree import tree_around
 from xrun.languages import FORTRAN
 from xrun.matrix.cells import Cell, suite_in
@@ -64,6 +66,8 @@ class CommandPlan(ProjectPlan[CommandSuite]):
             return
         with built(context) as workspace, ready_to_test(context, workspace) as project:
             check_programs(project)
+            files = partial(list_tree, context.setup.runner, PurePosixPath(project.there(workspace.source)))
+            before = files() if context.suite.compare is None else {}
             for test in tests:
                 context.doing(f"running {test}")
                 observations = self._run_sub_tests(project, test)
@@ -71,6 +75,9 @@ class CommandPlan(ProjectPlan[CommandSuite]):
                     observations = [self._run(project, test)] if context.job.wants(test) else []
                 for observation in observations:
                     context.record(observation)
+            silent = [each for each in context.observations.values() if each.is_silent]
+            for observation in silent if silent and files().keys() - before.keys() else ():
+                observation.is_silent = False  # the new files may be its results
         require_declared(context, list(context.suite.run))
 
     def _run_sub_tests(self, project: BuiltProject[CommandSuite], test: str) -> list[Observation] | None:
@@ -102,6 +109,9 @@ class CommandPlan(ProjectPlan[CommandSuite]):
         compares = suite.compare != "status"
         observation = observed(project, case, done, passed=done.inner_ending.ok, compares=compares, pattern=pattern)
         require_evidence(context, observation, done)
+        observation.is_silent = (
+            suite.compare is None and not observation.result.printed.strip() and ">" not in suite.run[case]
+        )
         return observation
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from xrun.errors import Unavailable
 from xrun.machines.base import Capture, Command, Deadline, Ending
+from xrun.passed import revealed
 from xrun.suites.base import PRINTED_LIMIT
 from xrun.suites.project.collecting import STDOUT_LIMIT
 from xrun.suites.python.folder import TestFolder
@@ -53,7 +54,9 @@ class Process:
             "limits": [STDOUT_LIMIT if keeps_stdout else PRINTED_LIMIT, 1 << 20],
         }
         runner, variables = context.setup.runner, dict(self.variables)
-        variables["PYTHONPATH"] = ":".join(filter(None, [variables["PYTHONPATH"], f"{environment.root}/watch"]))
+        variables["PYTHONPATH"] = ":".join(
+            filter(None, [revealed(variables).get("PYTHONPATH"), f"{environment.root}/watch"])
+        )
         runner.put(self.scratch, {"request.json": json.dumps(request).encode()})
         argv = [str(environment.executable), "-m", "xrun_inside.worker", str(self.scratch)]
         with runner.slots.take(slots, context.session.stop):
