@@ -50,7 +50,9 @@ def builds(folder: Path) -> Iterator[Figure]:
     cold = statistics.median(took for took, _ in pairs)
 
     def outputs() -> set[tuple[int, int]]:
-        files = (path for path in cache.glob("builds/*/*") if path.suffix in ("", ".o") and path.parent.name != "usage")
+        files = (
+            path for path in cache.glob("builds/*/*") if path.suffix in ("", ".o") and "usage" not in path.parent.name
+        )
         return {(path.stat().st_ino, path.stat().st_mtime_ns) for path in files}
 
     for work, edit in (("again", ""), ("after an edit of one source file", "int edited;\n")):

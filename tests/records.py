@@ -1,14 +1,16 @@
 """Run records that are written by hand, for the tests of what is concluded from a record and how it is shown."""
 
-from xrun.record.model import CaseResult, CellResult, KnownResult, Results, Status, SuiteResult, Verdict
+from xrun.record.model import CaseResult, CellResult, KnownResult, OutputResult, Results, Status, SuiteResult, Verdict
 from xrun.record.verdict import conclude
 
 REASON = "accepted"
 
 
 def case(cell, suite, name, state):
-    """`state` is a status, `known`, `checked` (the reference, with a pattern that matched) or `stand-in`."""
+    """`state` is a status, `passed` (by its own verdict), `known`, `checked` (by a pattern) or `stand-in`."""
     special = {
+        "identical": {"status": Status.IDENTICAL, "outputs": [OutputResult(name="y", against="a/x", digest="1")]},
+        "passed": {"status": Status.IDENTICAL},
         "known": {"status": Status.DIFFERS, "known": REASON},
         "checked": {"status": Status.REFERENCE, "check": "matched"},
         "stand-in": {"status": Status.IDENTICAL, "called_reference": True},

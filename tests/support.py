@@ -14,7 +14,9 @@ from pathlib import Path
 
 import pytest
 
+import xrun
 from xrun.arch import ARCHS, host_arch
+from xrun.reports import wording
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -104,6 +106,12 @@ class Run:
     @property
     def results(self):
         return json.loads((self.folder / "results.json").read_text())
+
+    @property
+    def remarks(self):
+        """The lines about gaps and warnings, as the reports show them."""
+        results = xrun.load(self.folder)
+        return [*wording.gaps(results), *results.warnings]
 
     def case(self, cell, case, suite=None):
         (found,) = (

@@ -6,7 +6,7 @@ import re
 import secrets
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from xrun.errors import Cancelled, Mistake, Unavailable
@@ -14,7 +14,8 @@ from xrun.errors import Cancelled, Mistake, Unavailable
 PACKAGE = Path(__file__).parent
 FOLDERS = ("builds", "tools", "apt", "runs", "history", "sessions", "locks")
 """The only folders that xrun creates in the cache."""
-_TAG = "xrun-cache.txt"
+TAG = "xrun-cache.txt"
+"""The file that says that a folder is the cache, whatever else has been put into it since."""
 _OWN_ENTRY = re.compile(r"(.+-)?[0-9a-f]{8,20}_*(\.partial)?")
 
 DEFAULT_LIMIT = 10 << 30
@@ -29,16 +30,12 @@ def cache_root() -> Path:
 
         return user_cache_path("xrun").resolve()
     root = Path(chosen).expanduser().resolve()
-    # An error is reported when the cache is first used.
-    with suppress(OSError):
-        if not (root / _TAG).exists():
-            root.mkdir(parents=True, exist_ok=True)
-            names = set(os.listdir(root))
-            has_only_ours = not names or {"locks", "sessions"} <= names <= set(FOLDERS)
-            if _TAG not in names and not has_only_ours:
-                return root / "xrun-cache"
-            (root / _TAG).write_text("This folder is xrun's cache. Keep no files of your own in it.\n")
-    return root
+    try:
+        names = set(os.listdir(root))
+    except OSError:  # if it cannot be made either, that is reported when it is first used
+        return root
+    is_ours = not names or TAG in names or ("locks" in names and names <= set(FOLDERS))
+    return root if is_ours else root / "xrun-cache"
 
 
 def is_own_entry(name: str) -> bool:

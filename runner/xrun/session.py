@@ -13,7 +13,7 @@ from functools import wraps
 from itertools import count
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from xrun.cache import cache_limit, cache_root, key, locked
+from xrun.cache import TAG, cache_limit, cache_root, key, locked
 from xrun.errors import Cancelled, ConnectionLost, Unavailable
 from xrun.events import Listener
 from xrun.machines.local import LocalMachine
@@ -64,6 +64,8 @@ class Session:
                     stack.callback(self._remove_folder)
                     stack.enter_context(locked(self.folder / "alive.lock"))
                 (self.folder / "began").touch()
+                if not (self.cache / TAG).exists():
+                    (self.cache / TAG).write_text("This folder is xrun's cache. Keep no files of your own in it.\n")
                 self.spool = Spool(self.folder / "spool")
             except OSError as error:
                 raise Unavailable(

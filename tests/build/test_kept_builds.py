@@ -3,6 +3,8 @@
 import os
 import re
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -154,17 +156,18 @@ def test_a_header_that_hides_another_is_noticed_on_every_backend(project, backen
 def test_another_run_does_not_take_away_the_harness_that_this_one_links(project, tmp_path):
     """Just before the link, a run with another environment begins to make the harness again, and cannot finish."""
     other = Project(tmp_path / "other/project").write(ONE | {"one.def": "#define ONE 1"})
+    again = f"OTHER=yes XRUN_CACHE={os.environ['XRUN_CACHE']}"
     compiler = f"""
         #!/bin/sh
         case "$OTHER $*" in
         yes*harness-*) touch {tmp_path}/interfered; exit 1 ;;
-        " "*builds/*.o\\ *builds/*.o\\ *) OTHER=yes {" ".join(XRUN)} {other.folder}/matrix.yaml >/dev/null 2>&1 ;;
+        " "*builds/*.o\\ *builds/*.o\\ *) {again} {" ".join(XRUN)} {other.folder}/matrix.yaml >/dev/null 2>&1 ;;
         esac
         exec gcc "$@"
     """
     project.write(ONE | {"one.def": "#define ONE 1", "cc": compiler})
     for each in (project, other):
-        each.matrix({"host": {"compiler": str(project.folder / "cc")}}, k={"kernels": "."})
+        each.matrix({"host": {"compiler": str(project.folder / "cc"), "pass_env": "OTHER"}}, k={"kernels": "."})
     run = project.run()
     assert run.code == 0 and (tmp_path / "interfered").exists(), run
 
@@ -198,17 +201,19 @@ def test_merge_refuses_shards_that_compiled_different_versions_of_a_file(project
 
 def test_the_builds_that_were_used_longest_ago_make_room(project, tmp_path):
     builds = tmp_path / "cache/builds"
-    for age, name in enumerate(["newer", "older", "oldest"], 1):
+    names = [f"{name}-0123456789ab" for name in ("newer", "older", "oldest")]
+    (builds.parent / "locks").mkdir(parents=True)
+    for age, name in enumerate(names, 1):
         (builds / name).mkdir(parents=True)
         (builds / name / "data").write_bytes(os.urandom(4 << 20))
         os.utime(builds / name, (10**9 - age, 10**9 - age))
     project.env |= {"XRUN_CACHE": str(builds.parent), "XRUN_CACHE_LIMIT": "7MiB"}
     built = Logged(project, {"CMakeLists.txt": TWO_FILES})
     assert built.run()[0] == 0
-    assert [(builds / name).exists() for name in ("newer", "older", "oldest")] == [True, False, False]
+    assert [(builds / name).exists() for name in names] == [True, False, False]
     project.env["XRUN_CACHE_LIMIT"] = "0"
     assert built.run() == (0, ["main", "other"])
-    assert os.listdir(builds) == ["usage"]
+    assert [name.partition("-")[0] for name in os.listdir(builds)] == ["usage"]
     project.env["XRUN_CACHE_LIMIT"] = "much"
     refused = project.run()
     assert refused.code == 2 and "XRUN_CACHE_LIMIT" in refused.stderr
@@ -218,3 +223,25 @@ def test_a_cache_path_that_cmake_cannot_take_is_no_finding(project, tmp_path):
     project.env["XRUN_CACHE"] = str(tmp_path / "a;b")
     run = project.write({"CMakeLists.txt": TWO_FILES, **SOURCES}).matrix("host", p={"cmake": "."}).run()
     assert run.code == 3 and "Set XRUN_CACHE" in run.stdout, run
+
+
+OPENS_THROUGH_A_RING = """
+#include <linux/io_uring.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int main(void) { return syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){0}) >= 0; }
+"""
+
+
+def test_a_traced_build_cannot_open_files_unseen(project):
+    suite = command_suite(compare="status", incremental=True, run="./other")
+    suite["build"] = "$CC main.c -o program && ./program && $CC other.c -o other"
+    project.write({"main.c": OPENS_THROUGH_A_RING, "other.c": "int main(void) { return 0; }"})
+    assert (run := project.matrix("host", t=suite).run()).code == 0, run
+
+
+def test_sources_in_shared_memory_are_inputs_too():
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        project = Project(Path(folder, "project")).write(ONE | {"one.def": "#define ONE 1"})
+        assert project.matrix("host", k={"kernels": "."}).run().code == 0
+        assert project.write({"one.def": "#define ONE 2"}).run().code == 1

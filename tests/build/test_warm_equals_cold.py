@@ -186,7 +186,9 @@ class World:
         flags = [f"-DFLAG={self.random.randrange(2)}", "-isystem", str(self.outside / "current")]
         suite = SUITES[self.kind]
         flags += [] if self.kind != "kernels" else ["@flags.txt", "-DMORE=0", '-DTOP=""']
-        self.project.matrix({"host": {"compiler": "./cc"}}, mine=suite | {"flags": flags})
+        self.project.matrix(
+            {"host": {"compiler": "./cc", "pass_env": "FLAVOUR FOR_CMAKE"}}, mine=suite | {"flags": flags}
+        )
 
     def change_nothing(self):
         os.utime(self.project.folder / "value.c")

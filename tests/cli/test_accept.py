@@ -1,5 +1,7 @@
 """`xrun accept`, on real runs and on records that are written by hand."""
 
+import json
+
 import pytest
 
 from records import case, cases_of, unconcluded
@@ -22,20 +24,67 @@ int main(void) {
 MATRIX = "# Ours.\ntargets: [x86_64]\n"
 
 
-def test_a_run_passes_after_accept_until_the_error_grows(project):
+CHECKS = """
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+int main(int count, char **words) {
+    int bad = 0;
+    for (int i = 0; i < 50 && !strcmp(words[1], "checks"); i++)
+        if (i == 7) bad = printf("%s:%d: check %d failed\\n", __FILE__, __LINE__, i) > 0;
+    if (!strcmp(words[1], "varies")) bad = printf("expected 0, got %d\\n", getpid()) > 0;
+    return bad || !strcmp(words[1], "broken");
+}
+"""
+
+
+def test_a_run_passes_after_accept_until_the_difference_changes(project):
     # The second suite also fails its pattern, so that it fails in two ways.
     suites = {"plain": command_suite(), "checked": command_suite(check="check.txt"), "good": command_suite("good.c")}
     project.write({"matrix.yaml": {"strict": True, "targets": "host", "suites": suites}})
-    project.write({"main.c": PROGRAM.replace("SUM", "1.002"), "good.c": PROGRAM.replace("SUM", "1.000")})
+    project.write({"main.c": PROGRAM.replace("SUM", "nan"), "good.c": PROGRAM.replace("SUM", "1.000")})
     project.write({"check.txt": "CHECK: sum 1.000\n"})
     assert project.run().code == 1
     accepted = project.xrun("accept", "--reason", "bug: 12")
-    assert accepted.code == 0 and "Added 2 entries" in accepted.stdout and "rtol: 0.00201" in accepted.stdout, accepted
+    assert accepted.code == 0 and "Added 2 entries" in accepted.stdout, accepted
     assert (run := project.run()).code == 0, run
-    project.write({"main.c": PROGRAM.replace("SUM", "1.003")})
-    assert project.run().code == 1
-    again = project.xrun("accept", project.out, "--reason", "worse")
-    assert again.code == 3 and "take the place of the known entry" in again.stdout, again
+    run = project.write({"main.c": PROGRAM.replace("SUM", "1.003")}).run()
+    assert run.code == 1 and "now fails in another way than was accepted" in run.stdout, run
+    assert project.xrun("accept", project.out, "--reason", "worse").code == 0
+    known = json.loads((project.folder / "matrix.yaml").read_text())["known"]
+    assert [entry["reason"] for entry in known] == ["worse", "worse"]
+
+
+def test_an_entry_accepts_one_failure_and_says_when_it_is_fixed(project):
+    runs = {name: f"./program {name}" for name in ("good", "checks", "varies", "broken")}
+    project.write({"main.c": CHECKS}).matrix("host", t=command_suite(run=runs, compare="status")).run()
+    assert project.xrun("accept", "--reason", "old").code == 0
+    assert (run := project.write({"main.c": f"/* moved */\n\n{CHECKS}"}).run()).code == 0, run
+    run = project.write({"main.c": CHECKS.replace("i == 7", "i != 3")}).run()
+    assert [case["case"] for case in run.results["cases"] if case["status"] == "failed" and "known" not in case] == [
+        "checks"
+    ]
+    run = project.write({"main.c": CHECKS.replace('"broken"', '"none"')}).run()
+    assert run.code == 1 and "now passes for broken in host/debug" in run.stdout, run
+    done = project.xrun("accept", "--reason", "unused")
+    assert done.code == 0 and "what is fixed: broken in host/debug" in done.stdout, done
+    run = project.write({"main.c": CHECKS}).run()
+    assert (
+        run.code == 1
+        and "known" not in run.case("host/debug", "broken")
+        and run.case("host/debug", "checks")["known"] == "old"
+    )
+
+
+def test_an_entry_of_an_earlier_release_keeps_its_meaning(project):
+    runs = {name: f"./program {name}" for name in ("good", "checks", "broken")}
+    known = {"cell": "host/debug", "suite": "t", "case": ["=checks", "=broken"], "status": "failed", "reason": "old"}
+    suites = {"t": command_suite(run=runs, compare="status")}
+    project.write(
+        {"matrix.yaml": {"strict": True, "targets": "host", "profiles": "debug", "suites": suites, "known": [known]}}
+    )
+    run = project.write({"main.c": CHECKS.replace("i == 7", "1").replace('"broken"', '"none"')}).run()
+    assert run.code == 0 and "also names broken in host/debug, which now passes" in run.stdout, run
 
 
 @pytest.fixture
@@ -45,8 +94,10 @@ def stored(tmp_path, monkeypatch):
 
     def store(table, *more, text=MATRIX, **fields):
         results = unconcluded([*cases_of(table), *more], matrix=str(tmp_path / "matrix.yaml"), **fields)
+        for each in (each for each in results.cases if each.status.is_finding):
+            each.message, each.symptom = "it broke", "1.2"
         conclude(results)
-        run_folder.prepare(folder := tmp_path / "run")
+        run_folder.prepare(folder := tmp_path / "run", with_coverage=False)
         run_folder.write(results, folder)
         for each in (tmp_path, folder):
             (each / "matrix.yaml").write_text(text)
@@ -60,7 +111,8 @@ ONE_CRASH = {"s/good": "identical identical", "s/bad": "identical crashed"}
 
 def test_accepting_twice_adds_nothing(stored, tmp_path, capsys):
     run = stored(ONE_CRASH, strict=True)
-    added = 'known:\n  - cell: b/x\n    suite: s\n    case: "=bad"\n    status: crashed\n    reason: old\n'
+    added = "known:\n  - cell: b/x\n    suite: s\n    status: crashed\n    reason: old\n"
+    added += '    seen:\n      bad: "it broke #1.2"\n'
     for words in ("Added 1 entry to matrix.yaml", "already has entries"):
         assert accept_run(run, None, "old") == 0 and words in capsys.readouterr().out
         assert (tmp_path / "matrix.yaml").read_text() == MATRIX + added
@@ -69,14 +121,13 @@ def test_accepting_twice_adds_nothing(stored, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("table", "fields", "status", "words", "is_changed"),
     [
-        ({"s/good": "identical identical"}, {}, 0, "the run has no findings", False),
+        ({"s/good": "identical identical"}, {}, 0, "the run found nothing", False),
         ({"s/good": "identical error"}, {}, 3, "Not accepted: 1 error (good in b/x)", False),
         (ONE_CRASH | {"s/lost": "identical error"}, {}, 3, "it has errors", True),
         (ONE_CRASH, {"complete": False, "stopped": "interrupted"}, 3, "it is incomplete", True),
         (ONE_CRASH, {"selection": {"shard": "1/2"}}, 0, "only a part of the matrix", True),
         ({"s/bad": "crashed crashed"}, {}, 3, "a known finding is no comparison", True),
-        ({"s/good": "identical identical", "t/(all)": "unbuilt unbuilt"}, {}, 0, "stays untested", True),
-        (ONE_CRASH | {"s/text": "reference differs"}, {}, 0, "any difference there is now accepted", True),
+        ({"s/good": "identical identical", "t/(all)": "unbuilt unbuilt"}, {}, 0, "status: unbuilt", True),
         (ONE_CRASH, {"text": f"{MATRIX}known: {{case: good, reason: x}}\n"}, 1, "now passes", True),
     ],
 )
@@ -107,7 +158,7 @@ def test_a_matrix_that_has_moved(stored, tmp_path):
     moved = (tmp_path / "matrix.yaml").rename(tmp_path / "moved.yaml")
     with pytest.raises(Mistake, match="--matrix FILE"):
         accept_run(run, None, "old")
-    assert accept_run(run, moved, "old") == 0 and "=bad" in moved.read_text()
+    assert accept_run(run, moved, "old") == 0 and "bad:" in moved.read_text()
 
 
 def test_the_latest_run_of_another_project_is_left_alone(stored, tmp_path_factory, monkeypatch):
@@ -123,7 +174,7 @@ def test_entries_that_cannot_be_written_are_printed(stored, tmp_path, capsys):
     (tmp_path / "matrix.yaml").chmod(0o444)
     with pytest.raises(Unavailable, match="read-only"):
         accept_run(run, None, "old")
-    assert 'case: "=bad"' in capsys.readouterr().out
+    assert 'bad: "it broke' in capsys.readouterr().out
 
 
 def test_a_reason_is_needed(stored):

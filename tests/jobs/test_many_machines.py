@@ -32,6 +32,8 @@ def mixed(tmp_path_factory):
         "tool": {
             "build": "make",
             "run": commands | {"nap": "sleep ${NAP:-0}; ./tool"},
+            "env": {"NAP": "0"},
+            "pass_env": "NAP",
             "outputs": {"*.bf16": "bfloat16"},
         },
         "rules": {"cmake": "rules", "tests": "^by_|data"},
@@ -90,7 +92,7 @@ def test_merge_refuses_what_is_not_one_run(mixed, shards, tmp_path):
 
 
 @contextmanager
-def cluster(folder, hidden, nap):
+def cluster(folder, hidden):
     """A scheduler and two workers. As root, each worker has an empty folder in the place of each hidden one."""
     address = f"tcp://127.0.0.1:{free_port()}"
     quiet = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -100,7 +102,7 @@ def cluster(folder, hidden, nap):
 
         def start(name, argv, ready):
             log = folder / f"{name}.log"
-            env = ["env", "-C", folder, f"XRUN_CACHE={folder / name}", f"NAP={nap}", f"TMPDIR={folder}"]
+            env = ["env", "-C", folder, f"XRUN_CACHE={folder / name}", f"TMPDIR={folder}"]
             return stack.enter_context(serving([*env, *argv, *quiet], log, lambda: ready in log.read_text()))
 
         scheduler = start("scheduler", [*DASK, "scheduler", "--host", address], "Scheduler at")
@@ -113,7 +115,9 @@ def on_cluster(mixed, tmp_path, shared_cache):
     with ExitStack() as stack:
 
         def start(nap):
-            address, *processes = stack.enter_context(cluster(tmp_path, [mixed[0].folder, shared_cache], nap))
+            address, *processes = stack.enter_context(cluster(tmp_path, [mixed[0].folder, shared_cache]))
+            mixed[0].env["NAP"] = str(nap)
+            stack.callback(mixed[0].env.pop, "NAP")
             process = mixed[0].start("matrix.yaml", "--exhaustive", "--scheduler", address, "--out", tmp_path / "run")
             stack.callback(process.kill)
             return process, *processes
@@ -133,7 +137,7 @@ def test_a_cluster_gives_the_plain_run(mixed, on_cluster, tmp_path):
 def test_a_worker_gets_the_callers_passed_values(project, tmp_path):
     project.write({"main.c": "int main(void) { return 0; }"}).env["API_TOKEN"] = "made-up-3b7a"
     suite = command_suite(run='./program; echo "$API_TOKEN ${#API_TOKEN}"; false', pass_env="API_TOKEN")
-    with cluster(tmp_path, [project.folder], 0) as (address, *_):
+    with cluster(tmp_path, [project.folder]) as (address, *_):
         run = project.matrix("host", tool=suite).run("--scheduler", address)
     assert run.case("host/debug", "run")["printed"] == "${API_TOKEN} 12\n"
 

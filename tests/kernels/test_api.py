@@ -27,8 +27,9 @@ def statuses(run, case):
     return [run.case(cell, case)["status"] for cell in CELLS]
 
 
-def test_it_passes(run):
-    assert (run.code, run.results["verdict"]) == (0, "passed"), run
+def test_its_only_fault_is_the_case_that_cannot_fail(run):
+    assert run.code == 3 and not run.red_cells(), run
+    assert {(gap["kind"], gap["case"]) for gap in run.results["gaps"]} == {("wide-tolerance", "split[vacuous]")}
 
 
 @pytest.mark.parametrize("case", IDENTICAL)

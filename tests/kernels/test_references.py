@@ -84,7 +84,8 @@ def test_the_next_native_cell_stands_in(whole):
 
 
 def test_an_emulated_cell_never_stands_in(whole):
-    assert statuses(whole, "host_dies[a]") == ["failed", "failed", "error", "error"]
+    assert statuses(whole, "host_dies[a]") == ["failed", "failed", "skipped", "skipped"]
+    assert any("host_dies[a]" in line and "not compared" in line for line in whole.remarks)
     assert whole.case("s390x/debug", "host_dies[a]")["message"].startswith("no reference")
 
 

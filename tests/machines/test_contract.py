@@ -18,6 +18,7 @@ import pytest
 
 from servers import BACKENDS, BASE_IMAGE, sleepers, started_dropbear, started_sshd, unique_sleep
 from support import need, wait_until
+from xrun.environment import KEPT
 from xrun.errors import Cancelled, ConnectionLost, Unavailable
 from xrun.machines.base import Command, Deadline, Ending, Link
 from xrun.machines.container import ContainerMachine
@@ -151,6 +152,13 @@ def test_an_exit_status_is_not_taken_for_a_signal(machine, code):
 def own_group(kind):
     if kind == "bare_board":
         pytest.skip("without `setsid`, a program under Dropbear has no process group of its own")
+
+
+def test_a_command_gets_nothing_that_a_login_or_the_caller_has_set(machine):
+    printed = machine.run(Command(["env"], env={"OURS": "1"})).stdout.text
+    variables = dict(line.partition("=")[::2] for line in printed.splitlines())
+    of_shells = {"PWD", "OLDPWD", "SHLVL", "_", "HOSTNAME", "XRUN_PROCESS_MARK", "GIT_CEILING_DIRECTORIES"}
+    assert variables.keys() - of_shells - set(KEPT) == {"OURS", "TZ"} and variables["TZ"] == "UTC"
 
 
 def test_a_program_that_signals_its_own_group_is_not_a_lost_machine(machine, own_group):

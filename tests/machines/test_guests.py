@@ -100,7 +100,7 @@ def test_a_test_that_misses_a_tool_is_no_silent_pass_and_locales_work(project):
     """
     run = project.write({"main.c": source, "CMakeLists.txt": cmake}).matrix(S390X, p={"cmake": "."}).run()
     assert run.statuses("s390x/debug") == {"locale": "identical", "rejects": "error", "loop": "identical"}, run
-    (warning,) = run.results["warnings"]
+    (warning,) = run.remarks
     for text in (warning, run.case("s390x/debug", "rejects")["message"]):
         assert "runs perl, which the s390x guest lacks" in text
 
@@ -229,7 +229,7 @@ def test_a_guest_that_dies_between_two_cases_is_a_warning(project):
         "allow": "nothing-compared",
     }
     run = project.write({"matrix.yaml": matrix}).run()
-    (warning,) = run.results["warnings"]
+    (warning,) = run.remarks
     assert "died between two cases" in warning and "panicked" in warning and "guest-restarted" in warning
 
 

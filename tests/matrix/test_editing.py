@@ -1,12 +1,14 @@
 """Adding `known` entries to a matrix file, in each way that it can be written."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
 from xrun.errors import Mistake, Unavailable
 from xrun.matrix.document import MAX_BYTES, read_as_written
-from xrun.matrix.editing import with_known
+from xrun.matrix.editing import with_known, without_known
 from xrun.matrix.load import load_matrix
 from xrun.matrix.saving import replace_text
 
@@ -73,7 +75,7 @@ def test_any_name_is_read_back_as_it_was(tmp_path, text):
 
 
 def test_entries_that_come_from_a_merge_key_are_not_lost():
-    with pytest.raises(Mistake, match="cannot add to `known`"):
+    with pytest.raises(Mistake, match="cannot change `known`"):
         with_known("m", f"x-a: &a {{known: [{{reason: old}}]}}\n<<: *a\n{T}", NEW)
 
 
@@ -100,3 +102,20 @@ def test_a_file_that_must_not_be_written(tmp_path, mode, old, new, words):
     with pytest.raises((Mistake, Unavailable), match=words):
         replace_text(path, old, new, "utf-8")
     assert path.read_text() == T and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("layout", [name for name in LAYOUTS if name != "ends in a text"])
+def test_an_entry_that_was_added_can_be_removed(layout):
+    text = LAYOUTS[layout].replace("«", "").replace("»", "")
+    before = load_matrix(Path("m"), text=text)
+    edited = without_known("m", text, [len(before.known) - 1])
+    assert [entry for _, entry in load_matrix(Path("m"), text=edited).known] == [
+        entry for _, entry in before.known[:-1]
+    ]
+    assert re.findall("#.*", edited) == re.findall("#.*", text)
+
+
+def test_the_comments_of_a_removed_entry_stay():
+    text = f"known:\n  - reason: a  # see bug 7\n    # and bug 8\n    case: '#1'\n  - reason: b\n{T}"
+    edited = without_known("m", text, [0])
+    assert re.findall("#.*|reason.*", edited) == ["# see bug 7", "# and bug 8", "reason: b"]

@@ -80,7 +80,7 @@ def test_against_s390x(project):
     assert (len(cases["what_varies"]["left_out"]), len(cases["what_varies"]["outputs"])) == (4, 2)
     assert re.search(r"4 of \d+ arrays are left out, since they vary between two runs of the reference", run.stdout)
     assert "only one of the two cells" in run.stdout and "does not pass in the reference cell" in run.stdout
-    assert not run.results.get("warnings") and "arrays are left out" in (run.folder / "summary.md").read_text()
+    assert not run.remarks and "arrays are left out" in (run.folder / "summary.md").read_text()
 
 
 def test_the_suites_tolerance_wins_and_repeats_agree(project):

@@ -36,7 +36,7 @@ def test_the_planted_bugs_show_on_s390x_in_debug(halves, name):
     project = halves(name, BACKENDS[name]).matrix("s390x", py={"pytest": BACKENDS[name], "install": "."})
     run = project.run("-t", "s390x")
     assert verdicts(run, "s390x/debug") == expected("s390x", "debug"), run
-    assert ASSERTION in run.stdout and not run.results.get("warnings")
+    assert ASSERTION in run.stdout and not run.remarks
 
 
 @pytest.mark.slow
@@ -50,7 +50,7 @@ def test_each_bug_shows_in_its_own_cells_and_a_warm_run_builds_nothing(halves, b
         for arch, profile in ((arch, profile) for arch in targets for profile in ("debug", "release")):
             assert verdicts(run, f"{arch}/{profile}") == expected(arch, profile), run
             assert was_built(run, f"{arch}/{profile}") == is_cold
-        assert not run.results.get("warnings")
+        assert not run.remarks
 
 
 @pytest.mark.slow
@@ -189,7 +189,10 @@ def pure(project, packages, files, **keys):
 
 @pytest.mark.parametrize(
     ("packages", "code", "words"),
-    [([], 3, "It has no module at all"), (["pkg"], 0, "Warning: py in x86_64/debug: the tests import helper.py from")],
+    [
+        ([], 3, "It has no module at all"),
+        (["pkg"], 3, "Gap (other-copy): py in x86_64/debug: the tests import helper.py from"),
+    ],
 )
 def test_what_the_wheel_lacks_does_not_come_from_the_sources_unnoticed(project, packages, code, words):
     files = {"pkg/__init__.py": "import helper", "helper.py": "A = 1", "tests/own.py": "A = 1"}

@@ -98,9 +98,10 @@ def test_a_file_that_one_cell_skips_or_lacks(project):
     in_release = "os.environ['XRUN_CELL'].endswith('release')"
     skips = f"import os, pytest\nif {in_release}: pytest.skip('no', allow_module_level=True)\n{PASSES}"
     project.write({"test_a.py": PASSES, "test_b.py": skips}).matrix("x86_64", "debug release", py={"pytest": "."})
-    assert project.run("--strict").code == 0
+    assert (run := project.run()).code == 3 and "Gap (skipped): py: test_b.py in x86_64/release" in run.stdout, run
     run = project.write({"conftest.py": f"import os\ncollect_ignore = ['test_b.py'] * ({in_release})"}).run()
-    assert (run.code, run.statuses("x86_64/release")["test_b.py"]) == (3, "error"), run
+    assert (run.code, run.statuses("x86_64/release")["test_b.py"]) == (3, "skipped"), run
+    assert "Gap (missing-test): py: test_b.py in x86_64/release" in run.stdout
 
 
 @pytest.mark.parametrize(("parallel", "processes"), [(True, 2), ("files", 1)])

@@ -80,7 +80,7 @@ def test_old_runs_are_pruned_and_named_ones_never(tmp_path, monkeypatch):
     (matrix := tmp_path / "matrix.yaml").touch()
     made = [tmp_path / "runs" / name for name in ("named", "other", *map(str, range(25)))]
     for each in made:
-        folder.prepare(each)
+        folder.prepare(each, with_coverage=False)
         (each / "results.json").touch()
         history.remember(
             each, tmp_path / "other.yaml" if each.name == "other" else matrix, prunable=each.name != "named"

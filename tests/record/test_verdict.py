@@ -8,6 +8,7 @@ import pytest
 from records import case, cases_of, entry, record, unconcluded
 from xrun.record.model import RaisedWarning, SuiteResult
 from xrun.record.verdict import conclude, why_undecided
+from xrun.record.warnings import gap_lines
 
 GOOD = {"good/run": "reference identical identical"}
 FINDINGS = ("differs", "crashed", "failed", "timeout", "unbuilt")
@@ -57,15 +58,32 @@ def test_what_decides_beside_the_cases(fields, status):
         ({"s/t": "skipped skipped skipped"}, {}, "s: this suite compared nothing in any cell (3 skipped)"),
         ({"s/t": "reference known known"}, {}, "in any cell (1 only run as the reference, 2 known)"),
         ({"s/t": "reference - -"}, {}, "s: this suite compared nothing in any cell"),
+        ({"s/t": "close close close", "s/u": "reference skipped skipped"}, {}, "s: u: nothing was compared in any"),
         ({"s/t": "stand-in skipped skipped"}, {}, "s: this suite compared nothing in any cell"),
         ({"s/t": "identical skipped skipped"}, {}, "s in b/x, c/x: this suite compared nothing (1 skipped)"),
         ({"s/t": "reference close known", "s/u": "reference close skipped"}, {}, "s in c/x: this suite"),
         ({"s/t": "identical skipped identical"}, {"shard": "1/2"}, "s in b/x: this suite"),
-        ({"s/f[1]": "close close close", "s/g[1]": "skipped skipped skipped"}, {}, "the kernel g compared nothing"),
-        ({"s/f[1]": "close close close", "s/g[1]": "stand-in skipped skipped"}, {}, "the kernel g compared nothing"),
-        ({"s/f[1]": "close close close", "s/g[1]": "reference known known"}, {}, "the kernel g compared nothing"),
-        ({"s/f[1]": "close", "s/g[1]": "reference"}, {"target": ["a"]}, "the kernel g compared nothing"),
-        ({"s/f[1]": "close", "s/g[1]": "skipped"}, {"target": ["a"], "case": ["*"]}, "the kernel g compared nothing"),
+        (
+            {"s/f[1]": "close close close", "s/g[1]": "skipped skipped skipped"},
+            {},
+            "s: g: nothing was compared in any cell",
+        ),
+        (
+            {"s/f[1]": "close close close", "s/g[1]": "stand-in skipped skipped"},
+            {},
+            "s: g: nothing was compared in any cell",
+        ),
+        (
+            {"s/f[1]": "close close close", "s/g[1]": "reference known known"},
+            {},
+            "s: g: nothing was compared in any cell",
+        ),
+        ({"s/f[1]": "close", "s/g[1]": "reference"}, {"target": ["a"]}, "s: g: nothing was compared in any cell"),
+        (
+            {"s/f[1]": "close", "s/g[1]": "skipped"},
+            {"target": ["a"], "case": ["*"]},
+            "s: g: nothing was compared in any cell",
+        ),
         ({"s/f[1]": "close", "s/g[1]": "skipped"}, {"target": ["a"]}, None),
         ({"s/f[1]": "close close close", "s/g[1]": "skipped close skipped"}, {}, None),
         ({"s/t": "reference close known", "s/u": "reference close close"}, {}, None),
@@ -74,8 +92,9 @@ def test_what_decides_beside_the_cases(fields, status):
 )
 def test_a_part_that_compared_nothing(table, selection, words):
     results = record(GOOD | table, selection=selection)
-    assert results.exit_status == 0 and len(results.warnings) == bool(words), results.warnings
-    assert not words or words in results.warnings[0]
+    lines = [*gap_lines(results.gaps), *results.warnings]
+    assert len(lines) == bool(words) and (not words or words in lines[0]), lines
+    assert results.exit_status == (3 if words and "known" not in str(table) else 0)
 
 
 def test_a_cell_in_which_the_filter_finds_no_case_lacks_it():
@@ -108,7 +127,9 @@ KNOWN = GOOD | {"s/far": "reference identical known", "s/near": "reference close
     ],
 )
 def test_each_glob_must_match(fields, words):
-    warnings = record(KNOWN, **fields).warnings
+    results = record(KNOWN, **fields)
+    warnings = [*gap_lines(results.gaps), *results.warnings]
+    assert bool(results.gaps) == bool(words and words.startswith("-k"))
     assert len(warnings) == bool(words) and (not words or words in warnings[0]), warnings
 
 
@@ -126,12 +147,12 @@ def test_repeats_share_a_line_and_a_flood_is_counted():
             RaisedWarning(kind="empty-output", message=f"{each.case}.bin is empty", remedy="Fill it"),
         ]
     conclude(results := unconcluded(cases))
-    assert results.warnings[:2] == [
-        "Warning: s: t0, t1 and 48 more in a/x, b/x: y is all NaN. "
-        "If that is meant, add `allow: [all-nan]` to the suite.",
-        "Warning: s: t0 in a/x, b/x: t0.bin is empty. Fill it. Or add `allow: [empty-output]` to the suite.",
+    lines = gap_lines(results.gaps)
+    assert lines[:2] == [
+        "Gap (all-nan): s: t0, t1 and 48 more in a/x, b/x: y is all NaN.",
+        "Gap (empty-output): s: t0 in a/x, b/x: t0.bin is empty. Fill it.",
     ]
-    assert len(results.warnings) == 12 and "40 more" in results.warnings[-1]
+    assert len(lines) == 12 and "40 more" in lines[-1] and len(results.gaps) == 200
 
 
 @pytest.mark.parametrize(
@@ -144,14 +165,14 @@ def test_repeats_share_a_line_and_a_flood_is_counted():
     ],
 )
 def test_allow(matrix, suite, left):
-    results = unconcluded(cases_of({"s/t": "identical", "o/t": "identical"}), allow=matrix, strict=True)
+    results = unconcluded(cases_of({"s/t": "identical", "o/t": "identical"}), allow=matrix)
     results.suites[0].allow = suite
     results.raised = [RaisedWarning(kind="prebuilt", message="run")]
     results.cells[0].raised = [RaisedWarning(kind="prebuilt", message="cell", suite="s")]
     for each, message in zip(results.cases, ("case", "other"), strict=True):
         each.raised = [RaisedWarning(kind="prebuilt", message=message)]
     conclude(results)
-    assert [text.partition(". If")[0].rpartition(" ")[2] for text in results.warnings] == left
+    assert [gap.message for gap in results.gaps] == left
     assert results.exit_status == (3 if left else 0)
 
 
@@ -181,6 +202,8 @@ def test_a_strict_pass_has_compared_something_in_every_part():
         ran = [c for c in results.cases if c.status.is_pass or c.status == "reference"]
         sound = (
             not any(c.needs_attention for c in results.cases)
+            and {(c.suite, c.case) for c in results.cases if c.status == "reference"}
+            <= {(c.suite, c.case) for c in results.cases if c in real or c.known}
             and {(c.suite, c.kernel) for c in real} == {(c.suite, c.kernel) for c in results.cases}
             and {(c.suite, c.cell) for c in ran} == {(c.suite, c.cell) for c in results.cases}
         )
@@ -199,7 +222,8 @@ def test_what_never_changes_a_verdict():
         assert concluded(random.Random(seed).sample(cases, len(cases))).exit_status == plain.exit_status, seed
         due = 3 if plain.ok and plain.warnings else plain.exit_status
         assert concluded(cases, strict=True).exit_status == due, seed
-        assert concluded(cases, strict=True, allow=["nothing-compared"]).exit_status == plain.exit_status, seed
+        allowed = [concluded(cases, strict=strict, allow=["nothing-compared"]).exit_status for strict in (False, True)]
+        assert allowed[0] == allowed[1] and (allowed[0] == plain.exit_status or plain.gaps), seed
         assert plain.findings or plain.ok != bool(why_undecided(plain)), seed
 
 

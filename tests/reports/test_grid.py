@@ -31,6 +31,7 @@ def terminal_mark(results):
 
 SQUARES = [
     ({"identical": 10}, {}, "same", "✓ 10 identical", "good", "Passed:"),
+    ({"passed": 10}, {}, "pass", "✓ 10 passed", "good", "Passed:"),
     ({"close": 3, "identical": 7}, {}, "close", "✓ 3 close, 7 identical", "good", "Passed:"),
     ({"skipped": 9, "identical": 1}, {}, "skip 9+same 1", "◐ 9 skipped, 1 identical", "partial", "Passed:"),
     ({"identical": 10}, {"case": ["*"]}, "same~", "◐ 10 identical (filtered)", "partial", "Passed (filtered):"),

@@ -61,3 +61,12 @@ def test_repro_cannot_tell_if_the_case_no_longer_builds(project):
     with_history(project, BAD).write({"main.c": BROKEN})
     done = project.xrun("repro", project.out, "host/unsigned", "run")
     assert done.code == 3 and "does not build now" in done.stdout, done
+
+
+def test_the_variables_of_a_git_alias_do_not_lead_it_into_the_checkout(project):
+    with_history(project, GOOD, BAD).write({"main.c": f"{BAD}/* a day of work */", "notes.txt": "mine"})
+    project.env = {"GIT_DIR": str(project.folder / ".git"), "GIT_WORK_TREE": str(project.folder)}
+    before = git(project, "status", "--porcelain", "--branch")
+    assert (done := bisect(project, "--good", "v0")).code == 0, done
+    assert git(project, "status", "--porcelain", "--branch") == before
+    assert "a day of work" in (project.folder / "main.c").read_text()

@@ -126,11 +126,10 @@ def test_secrets_stay_out_or_are_named(project, tmp_path):
     project.write({"main.c": "int main(void) { return 3; }"} | private | ordinary)
     (project.folder / ".netrc").symlink_to("notes")
     other = command_suite(env={"OTHER_TOKEN": "made-up-8"})
-    project.matrix("host", tool=command_suite(env={"API_TOKEN": "in-the-script"}), other=other).run()
+    project.matrix("host", tool=command_suite(env={"API_TOKEN": "made-up-9"}), other=other).run()
     done = project.xrun("repro", project.out, "host/debug", "tool/run", "--bundle", folder := tmp_path / "bundle")
-    assert (
-        "was tried, and reproduces" in done.stdout and "Warning: reproduce.sh has the value of API_TOKEN" in done.stdout
-    )
+    assert "was tried, and reproduces" in done.stdout, done
+    assert "This needs the variable API_TOKEN" in script_of(folder).stdout
     assert {str(path.relative_to(folder / "source")) for path in (folder / "source").rglob("*")} == {
         "main.c",
         *ordinary,
@@ -138,3 +137,45 @@ def test_secrets_stay_out_or_are_named(project, tmp_path):
     assert not [path for path in folder.rglob("*") if path.is_file() and "made-up" in path.read_text()]
     report = (folder / "REPORT.md").read_text()
     assert all(f"  {name} (" in done.stdout and f"\n{name}\n" in report for name in [*private, ".netrc", "matrix.yaml"])
+
+
+READS_DATA = """
+#include <stdio.h>
+int main(int count, char **words) {
+    if (!fopen(words[1], "r")) return 1;
+    return puts("wrong digest") > 0;
+}
+"""
+
+
+def script_of(folder):
+    return subprocess.run(["sh", folder / "reproduce.sh"], capture_output=True, text=True, timeout=600)
+
+
+def test_only_the_reported_failure_counts_as_reproduced(project, tmp_path):
+    project.write({"main.c": READS_DATA, "vectors.json": {"derive_key": "00112233445566778899"}, ".env": "A=1"})
+    project.matrix("host", t=command_suite(run="./program vectors.json")).run()
+    done = project.xrun("repro", "host/debug", "run", "--bundle", folder := tmp_path / "bug")
+    assert "reproduces the finding" in done.stdout and not (folder / "source/.env").exists(), done
+    (folder / "work.backup").mkdir()
+    assert script_of(folder).returncode == 1 and (folder / "work.backup").exists()
+    (folder / "source/vectors.json").unlink()
+    assert (tried := script_of(folder)).returncode == 2 and "not as was reported" in tried.stdout, tried
+
+
+def test_a_file_that_is_left_out_and_needed(project, tmp_path):
+    project.write({"main.c": READS_DATA.replace('puts("wrong digest") > 0', "1"), "test.key": "data"})
+    project.matrix("host", t=command_suite(run="./program test.key")).run()
+    done = project.xrun("repro", "host/debug", "run", "--bundle", folder := tmp_path / "bug")
+    assert "does not work without test.key" in done.stdout and "reproduces" not in done.stdout, done
+    assert script_of(folder).returncode == 2
+    shutil.copy(project.folder / "test.key", folder / "source")
+    assert script_of(folder).returncode == 1
+
+
+def test_another_error_of_the_compiler_is_not_the_reported_one(project, tmp_path):
+    project.write({"main.c": "int main(void) { return unknown; }"}).matrix("host", t=command_suite()).run()
+    done = project.xrun("repro", "host/debug", "run", "--bundle", folder := tmp_path / "bug")
+    assert "reproduces the finding" in done.stdout, done
+    (folder / "source/main.c").unlink()
+    assert script_of(folder).returncode == 2

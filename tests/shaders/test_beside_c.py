@@ -49,15 +49,15 @@ def test_each_kind_runs_on_its_own_targets_and_has_its_own_reference(mixed):
     assert run.statuses("wave-4/release") == {"lanes": "reference", "right": "identical", "biased": "differs"}
     assert run.statuses("wave-8/release") == {"lanes": "differs", "right": "identical", "biased": "differs"}
     against = {name: run.case("wave-8/release", name)["outputs"][0]["against"] for name in ("lanes", "biased")}
-    assert against == {"lanes": "wave-4/release", "biased": "host/release"} and not run.results.get("warnings")
+    assert against == {"lanes": "wave-4/release", "biased": "host/release"} and not run.remarks
     assert "suspected subgroup-size: only with subgroups of 8 lanes; it passes with 4" in run.stdout
     filtered = project.run("-t", "wave-8", out=project.out.with_name("filtered"))
     assert filtered.statuses("wave-8/release") == run.statuses("wave-8/release")
 
 
-def test_what_has_no_target_is_named_and_is_no_warning(mixed):
-    on_cpu = mixed(["host"]).run("--strict")
-    assert (on_cpu.code, on_cpu.statuses("host/release")) == (0, {"twice": "identical"})
+def test_what_has_no_target_is_a_gap(mixed):
+    on_cpu = mixed(["host"]).run()
+    assert (on_cpu.code, on_cpu.statuses("host/release")) == (3, {"twice": "identical"})
     assert "did not run, since shaders run only on a `vulkan` target" in on_cpu.stdout
     on_device = mixed({"gpu": LAVAPIPE}).run()
     assert on_device.statuses("gpu/release") == {"lanes": "reference", "right": "identical", "biased": "differs"}
@@ -68,7 +68,7 @@ def test_a_device_never_stands_in_for_a_c_reference(mixed):
     project = mixed(WAVES).write({"twice.c": "void twice(const float *x, float *y) { __builtin_trap(); }\n"})
     run = project.run("-k", "right")
     assert [run.case(f"{name}/release", "right")["status"] for name in ("host", "wave-4", "wave-8")] == [
-        *("crashed", "error", "error")
+        *("crashed", "skipped", "skipped")
     ]
 
 

@@ -29,7 +29,7 @@ def test_each_known_fault_is_real_and_is_warned_of(project):
     run = shaders(project, FAULTS | others).matrix({"gpu": SWIFTSHADER}, "debug", s={"kernels": "."}).run()
     expected = {"sound": "identical", "dropped": "unbuilt", "doubles": "skipped"}
     assert run.statuses("gpu/debug") == dict.fromkeys(FAULTS, "differs") | expected
-    warnings = [each for each in run.results["warnings"] if "glslang-hlsl" in each]
+    warnings = [each for each in run.remarks if "glslang-hlsl" in each]
     for name, (*_, words) in (FAULTS | {"doubles": ("in float, even for doubles",)}).items():
         assert any(f"{name}.hlsl:4: glslang" in each and words in each for each in warnings), warnings
     assert len(warnings) == 4 and "glslang would leave out" in run.case("gpu/debug", "dropped")["message"]
@@ -55,7 +55,7 @@ def test_a_target_names_its_compiler_and_explain_tries_the_other(project):
     targets = {name.removeprefix("./"): target for name, target in targets.items()}
     run = shaders(project, {"scan": FAULTS["scan"]}).matrix(targets, "release", s={"kernels": "."}).run()
     assert run.red_cells() == {"glslang/release"} and run.cell("dxc/release")["compiler"] == "dxc 1.8.2405"
-    assert "suspected compiler: only with glslang" in run.stdout and len(run.results["warnings"]) == 1
+    assert "suspected compiler: only with glslang" in run.stdout and len(run.remarks) == 1
     project.xrun("explain", run.folder)
     explanation = run.case("glslang/release", "scan")["explanation"]
     assert (explanation["cause"], explanation["confidence"]) == ("compiler", "confirmed")

@@ -45,7 +45,7 @@ def test_a_layer_that_checks_no_bounds_is_an_error(project):
     need_vulkan()
     project.write({**ONE, "vk_layer_settings.txt": "khronos_validation.gpuav_buffer_oob = false\n"})
     project.env["VK_LAYER_SETTINGS_PATH"] = str(project.folder / "vk_layer_settings.txt")
-    run = project.matrix({"gpu": LAVAPIPE}, "debug", s={"kernels": "."}).run()
+    run = project.matrix({"gpu": LAVAPIPE | {"pass_env": "VK_*"}}, "debug", s={"kernels": "."}).run()
     assert run.code == 3 and "did not report the probe's overrun" in run.stdout, run
 
 

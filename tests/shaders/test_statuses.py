@@ -104,6 +104,6 @@ def test_a_lost_device_and_a_crash_in_the_driver_cost_one_case_each(project):
     build = ["gcc", "-shared", "-fPIC", f'-DREAL="{real}"', "lose.c", "-o", "libvulkan.so.1"]
     subprocess.run(build, cwd=project.folder, check=True, timeout=60)
     project.env["LD_LIBRARY_PATH"] = str(project.folder)
-    run = project.matrix({"gpu": LAVAPIPE}, "release", s={"kernels": "."}).run()
+    run = project.matrix({"gpu": LAVAPIPE | {"pass_env": "LD_LIBRARY_PATH"}}, "release", s={"kernels": "."}).run()
     assert list(run.statuses("gpu/release").values()) == ["identical", "crashed", "identical", "crashed", "identical"]
     assert "the device was lost" in run.case("gpu/release", "one[2]")["message"]

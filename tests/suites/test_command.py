@@ -22,7 +22,7 @@ CASES = {
     "crash in a pipe": ("./tool crash | cat", "crashed", "SIGSEGV"),
     "two programs": ("./tool close && ./tool status", "failed", "exited with status 1"),
     "by the emulator": ('"$XRUN_EMULATOR" ./tool far', "differs", "1.001000000"),
-    "no program": ("echo 1", "error", "started no program built for s390x"),
+    "no program": ("echo 1", "skipped", "started no program that was built for the cell"),
 }
 MAIN = '#include <stdio.h>\nint main(void) { printf("%s %d\\n", (char)-1 > 0 ? "broadcast" : "constant", 7); }'
 

@@ -49,7 +49,7 @@ def test_each_profile_runs_the_tests_of_its_configuration(project):
 
 
 @pytest.mark.parametrize("cmake", ["system", CMAKES[-1]])
-def test_properties_without_effect_are_warnings(project, cmake):
+def test_properties_without_effect_are_gaps(project, cmake):
     project.env["PATH"] = path_with_cmake(cmake)
     text = """
         add_test(NAME typo COMMAND actor - out FAILED)
@@ -59,18 +59,18 @@ def test_properties_without_effect_are_warnings(project, cmake):
     """
     run = with_actor(project, text).run("--strict")
     assert run.code == 3 and outcomes(run, "host/debug") == {"typo": "passed", "stars": "passed"}, run
-    said = " ".join(run.results["warnings"])
-    assert len(run.results["warnings"]) == 2 and "did you mean FAIL_REGULAR_EXPRESSION?" in said
+    said = " ".join(run.remarks)
+    assert len(run.remarks) == 2 and "did you mean FAIL_REGULAR_EXPRESSION?" in said
     assert "'*** FAILED' never matches, since CMake cannot read it: * follows nothing" in said
     run = with_actor(project, text, allow=["unknown-test-property", "invalid-test-pattern"]).run("--strict")
     assert run.code == 0, run
 
 
-def test_resources_are_a_warning_only_where_ctest_would_allocate_them(project):
+def test_resources_are_a_gap_only_where_ctest_would_allocate_them(project):
     text = "add_test(NAME t COMMAND actor -)\nset_tests_properties(t PROPERTIES RESOURCE_GROUPS gpus:1)\n"
     assert with_actor(project, text).run("--strict").code == 0
     run = with_actor(project, text, options=["-DCTEST_RESOURCE_SPEC_FILE=gpus.json"]).run("--strict")
-    assert run.code == 3 and "does not apply the test property RESOURCE_GROUPS" in run.results["warnings"][0], run
+    assert run.code == 3 and "does not apply the test property RESOURCE_GROUPS" in run.remarks[0], run
 
 
 @pytest.mark.parametrize(("when", "tests"), [("PRE", {}), ("POST", {"t": "passed"})])
@@ -210,7 +210,7 @@ def test_googletest_programs_outside_all_are_built_and_discovered(project, sshd,
     assert outcomes(run, "board/debug") == {
         f"{mode}.T.{name}": outcome for mode in ("POST_BUILD", "PRE_TEST") for name, outcome in expected.items()
     }, run
-    assert not run.results["warnings"]
+    assert not run.remarks
     assert run.case("board/debug", "PRE_TEST.T.fails")["signal"] == "SIGABRT"
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from support import Project, need
-from xrun.suites.exits import ProgramExit, describe_different_exit
+from xrun.suites.exits import ProgramExit, failure_only_here
 
 PROGRAM = r"""
     #include <signal.h>
@@ -32,19 +32,20 @@ PROGRAM = r"""
     }
 """
 HIDDEN = "t odd exited with status 1, which the script hid; in host/debug it exited with status 0"
+PIPED = "t odd exited with status 1, which the pipe after it hid"
 CASES = {
-    "pipe": ("./t odd | cat", HIDDEN),
+    "pipe": ("./t odd | cat", PIPED),
     "or true": ("./t odd || true", HIDDEN),
     "nested": ("sh -c 'for task in pass odd pass; do ./t $task; done'", HIDDEN),
     "substitution": ('echo "$(./t odd)"', HIDDEN),
     "background": ("./t odd & wait", HIDDEN),
     "make": ("make -s check", HIDDEN),
-    "emulator": ('"$XRUN_EMULATOR" ./t odd | cat', HIDDEN),
+    "emulator": ('"$XRUN_EMULATOR" ./t odd | cat', PIPED),
     "system": ("""awk 'BEGIN { system("./t odd") }'""", HIDDEN),
     "without clean-up": ("./t quit | cat", "t quit exited with status 1"),
     "silenced": ("(./t abort; :) 2>/dev/null", "t abort was ended by SIGABRT"),
-    "expected to fail": ("./t even || true", "t even exited with status 0; in host/debug it exited with status 1"),
-    "everywhere": ("./t fail | cat", ""),
+    "expected to fail": ("./t even || true", ""),
+    "everywhere": ("./t fail || true", ""),
     "closed pipe": ("./t flood | head -n 1", ""),
     "own child": ("./t child && true", ""),
     "server": ("./t serve & until [ -e ready ]; do sleep 0.1; done; kill $!; wait $!", ""),
@@ -73,7 +74,7 @@ def test_each_way_of_hiding_a_status(backend, tmp_path):
     run = project.write({"matrix.yaml": matrix}).run()
     for cell in ("native/release", "s390x/release"):
         check_cases(run, cell, CASES)
-    everywhere, expected = sorted(run.results["warnings"], key=lambda line: "status 1" in line)
+    everywhere, expected = sorted(run.remarks, key=lambda line: "status 1" in line)
     assert "everywhere in host/debug, native/release, s390x/release: t exited with status 3" in everywhere
     assert "expected to fail in host/debug:" in expected
 
@@ -92,7 +93,7 @@ def test_a_ctest_script(project):
     run = project.matrix(["host", "s390x"], ["debug", "release"], p={"cmake": "."}).run()
     for cell in ("host/release", "s390x/release"):
         assert run.statuses(cell) == {"pipe": "failed", "meant": "identical"}, run
-    assert run.statuses("s390x/debug") == {"pipe": "identical", "meant": "identical"} and not run.results["warnings"]
+    assert run.statuses("s390x/debug") == {"pipe": "identical", "meant": "identical"} and not run.remarks
 
 
 def test_a_native_program_stays_what_it_is(project):
@@ -113,10 +114,10 @@ def test_a_program_that_the_script_does_not_start(project):
     }
     suites = {name: {"build": build, "run": run, "compare": "status"} for name, (build, run) in suites.items()}
     run = project.matrix(["host", "s390x"], **suites).run()
-    assert "started no program built for s390x" in run.case("s390x/debug", "run", "installed")["message"]
-    assert sorted(line.partition(". ")[0] for line in run.results["warnings"]) == [
-        "Warning: installed: run in host/debug: the command started none of the programs that the build made",
-        "Warning: unbuilt: run in s390x/debug: the script did not start test_u, as it does in host/debug",
+    assert run.case("s390x/debug", "run", "installed")["status"] == "skipped"
+    assert sorted(line.partition(". ")[0].removeprefix("Gap (program-not-run): ") for line in run.remarks) == [
+        "installed: run in host/debug, s390x/debug: it started no program that was built for the cell",
+        "unbuilt: run in s390x/debug: the script did not start test_u, as it does in host/debug",
     ]
 
 
@@ -157,9 +158,9 @@ def test_an_interpreter_of_the_host(project):
     suite = {"build": "$CC t.c -o t", "run": {**scripts, "own": "./t pass"}, "compare": "status"}
     suite["overrides"] = {"target": "s390x", "build": "$CC t.c -o t && gcc checker.c -o checker", "run": scripts}
     run = project.matrix("s390x", p=suite).run()
-    assert sorted(line.partition(", and")[0] for line in run.results["warnings"]) == [
-        "Warning: p: own in s390x/debug: the test runs the host's checker",
-        "Warning: p: script in s390x/debug: the test runs the host's perl",
+    assert sorted(line.partition(", and")[0] for line in run.remarks) == [
+        "Gap (host-interpreter): p: own in s390x/debug: the test runs the host's checker",
+        "Gap (host-interpreter): p: script in s390x/debug: the test runs the host's perl",
     ]
 
 
@@ -183,11 +184,11 @@ def test_how_runs_are_paired(ours, theirs, differs):
         runs = (each.split() for each in text.split(", "))
         return [ProgramExit(name, argument, None if status == "-" else int(status)) for name, argument, status in runs]
 
-    assert bool(describe_different_exit(exits(ours), exits(theirs), "reference")) == differs
+    assert bool(failure_only_here(exits(ours), exits(theirs), "reference")) == differs
 
 
-def test_a_program_that_skips_itself_in_one_cell_is_a_warning(project):
+def test_a_program_that_skips_itself_in_one_cell_is_a_gap(project):
     project.write({"main.c": "int main(void) { return (char)-1 > 0 ? 77 : 0; }"})
     suite = {"build": "$CC main.c -o t", "run": "./t || test $? = 77", "compare": "status"}
     run = project.matrix(["host", "s390x"], p=suite).run()
-    assert run.code == 0 and "t exited with status 77" in "".join(run.results["warnings"]), run
+    assert run.code == 3 and "t exited with status 77" in "".join(run.remarks), run

@@ -68,7 +68,7 @@ def test_the_target_and_the_profile_reach_it(project, kind):
     project.write({"bytes.f90": MODULE, "t.f90": MAIN, **PROJECTS[kind]})
     matrix = {"targets": ["x86_64", "s390x"], "profiles": ["release", "ubsan"], "suites": {"p": suite_of(kind)}}
     run = project.write({"matrix.yaml": matrix | {"exclude": {"target": "s390x", "profile": "ubsan"}}}).run()
-    assert run.red_cells() == {"x86_64/ubsan", "s390x/release"} and not run.results["warnings"], run
+    assert run.red_cells() == {"x86_64/ubsan", "s390x/release"} and not run.remarks, run
     assert "signed integer overflow" in run.case("x86_64/ubsan", "t")["message"]
     assert run.case("s390x/release", "t")["exit_code"] == 5
     edited = project.write({"bytes.f90": MODULE.replace("parts(1)", "parts(4)")}).run("-p", "release")

@@ -51,7 +51,7 @@ def shell(project, script):
 
 
 def warnings(run):
-    return "\n".join(run.results["warnings"])
+    return "\n".join(run.remarks)
 
 
 def test_what_another_compiler_made_during_the_build(tmp_path):
@@ -67,7 +67,7 @@ def test_what_another_compiler_made_during_the_build(tmp_path):
         assert case["status"] == ("error" if culprit else "identical"), (name, case)
         assert not culprit or f"{culprit} with a compiler of its own choice" in case["message"], (name, case)
     assert [run.case("host/debug", "run", name)["status"] for name in ("late", "meant")] == ["error", "identical"]
-    (warning,) = run.results["warnings"]
+    (warning,) = run.remarks
     assert "'typo/*.a' under `prebuilt` matches no file" in warning
 
 
@@ -117,7 +117,7 @@ def test_what_came_with_the_tree_is_a_warning_unless_it_is_named(project, named)
     suites["kernel"]["ldflags"] = f"-L{project.folder}/vendor"
     run = project.matrix("host", **suites).run("--strict")
     assert set(run.statuses("host/debug").values()) == {"identical"}, run
-    warned = {line.split()[1].rstrip(":") for line in run.results["warnings"] if "built beforehand" in line}
+    warned = {line.split()[2].rstrip(":") for line in run.remarks if "built beforehand" in line}
     assert (run.code, warned) == ((0, set()) if named else (3, WITH_THE_TREE.keys())), run
 
 
@@ -146,7 +146,9 @@ def test_a_build_that_undoes_the_targets_cpu_flags(project, target, own, warns):
     overrides = {"target": "arm", "build": build}
     targets = {"arm": {"arch": "aarch64", "cpu": "max", "flags": target}}
     run = project.matrix(targets, p=suite("$CC alone.c -o t", overrides=overrides)).run()
-    assert run.code == 0 and (f"{own} undoes the target's {target} for core.c" in warnings(run)) == warns, run
+    assert (
+        run.code == (3 if warns else 0) and (f"{own} undoes the target's {target} for core.c" in warnings(run)) == warns
+    ), run
 
 
 def test_a_flag_that_protects_a_file_holds(project):
@@ -163,10 +165,10 @@ def test_a_flag_that_protects_a_file_holds(project):
     }
     flags = "-O2 -ffast-math -fsanitize=undefined -fno-sanitize-recover=all"
     run = project.matrix("host", {"fast": {"flags": flags}}, **suites).run()
-    assert run.code == 0 and "before: the build's own -fno-fast-math holds for core.c" in run.stdout, run
-    (warning,) = run.results["warnings"]
+    assert run.code == 3 and "before: the build's own -fno-fast-math holds for core.c" in run.stdout, run
+    (warning,) = run.remarks
     assert (
-        warning.startswith("Warning: everywhere")
+        warning.startswith("Gap (overruled-flag): everywhere")
         and "undoes the profile's -fsanitize=undefined in every file" in warning
     )
 
@@ -180,7 +182,7 @@ def test_a_project_that_turns_assertions_off_itself(project, backend):
         "flag": suite("$CC -flto -Wp,-DNDEBUG main.c -o t"),
     }
     run = project.matrix({"here": backend.target()}, ["debug", "release"], **suites).run("-t", "here")
-    assert run.code == 0 and len(run.results["warnings"]) == 3 and "release" not in warnings(run), run
+    assert run.code == 3 and len(run.remarks) == 3 and "release" not in warnings(run), run
     assert warnings(run).count("assertions are off in main.c") == 2 and "assertions are off in own.c" in warnings(run)
 
 
@@ -190,10 +192,10 @@ def test_a_test_that_loads_an_installed_copy_of_the_library(project, tmp_path):
     shell(project, f"gcc -shared -fPIC core.c -o {tmp_path}/libcore.so && gcc main.c -L{tmp_path} -lcore -o ../tool")
     build = "$CC -shared -fPIC core.c -o libcore.so && $CC main.c -L. -lcore -o t"
     own = suite(build, run=f"{tmp_path}/tool && LD_LIBRARY_PATH=. ./t")
-    project.matrix("host", cmake={"cmake": "."}, make=suite(build), own=own).env["LD_LIBRARY_PATH"] = str(tmp_path)
-    run = project.run()
-    assert run.code == 0 and warnings(run).count(f"loads {tmp_path}/libcore.so, and not") == 2, run
-    assert "Warning: own" not in warnings(run)
+    target = {"host": {"env": {"LD_LIBRARY_PATH": str(tmp_path)}}}
+    run = project.matrix(target, cmake={"cmake": "."}, make=suite(build), own=own).run()
+    assert run.code == 3 and warnings(run).count(f"loads {tmp_path}/libcore.so, and not") == 2, run
+    assert "): own" not in warnings(run)
 
 
 def test_what_is_overruled_is_reported_when_the_build_fails(project):
@@ -209,5 +211,18 @@ def test_a_source_that_git_ignores(project):
     shell(project, "git init -q")
     build = "touch config.h && $CC alone.c -o t"
     run = project.matrix("host", p=suite(build), listed=suite(build, files="*.c")).run()
-    (warning,) = run.results["warnings"]
-    assert warning.startswith("Warning: p ") and "did not get gen_test.c, more/deep.cpp, which git ignores" in warning
+    (warning,) = run.remarks
+    assert (
+        warning.startswith("Gap (git-ignored): p ")
+        and "did not get gen_test.c, more/deep.cpp, which git ignores" in warning
+    )
+
+
+def test_a_kernel_that_turns_assertions_off_itself(project):
+    kernel = "from xrun import Case, kernel\n@kernel(sources='f.c', header='f.h', returns='int32')\n"
+    kernel += "def f(rng):\n    yield Case('1', {'x': 1}, expect={'return': 1})\n"
+    source = "#define NDEBUG\n#include <assert.h>\nint f(int x) { assert(0); return x; }"
+    project.write({"k.py": kernel, "f.h": "int f(int x);", "f.c": source})
+    for _ in ("cold", "warm"):
+        (line,) = project.matrix("host", "debug, release", k={"kernels": "."}).run().remarks
+        assert "k in host/debug: the project defines NDEBUG itself, so assertions are off in f.c" in line

@@ -98,12 +98,12 @@ def test_statuses(run, suite, name, status, words):
     [("nan", "all-nan"), ("tiny", "wide-tolerance"), ("timed", "all-ignored"), ("silent", "empty-output")],
 )
 def test_warnings(run, name, kind):
-    (line,) = (each for each in run.results["warnings"] if f"plain: {name} in host/release" in each)
-    assert f"`allow: [{kind}]`" in line
+    (line,) = (each for each in run.remarks if f"plain: {name} in host/release" in each)
+    assert line.startswith(f"Gap ({kind})")
 
 
 def test_patterns_that_meet_no_output_are_warned_of(run):
-    assert any("unchecked" in each and "printed nothing" in each for each in run.results["warnings"])
+    assert any("unchecked" in each and "printed nothing" in each for each in run.remarks)
 
 
 def test_ctrl_c_ends_a_pattern_that_would_take_hours(project, tmp_path):

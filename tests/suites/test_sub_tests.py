@@ -116,18 +116,16 @@ def with_known(project, *cases, **keys):
 
 def test_known_entries_diff_and_failed(gtest, tmp_path):
     old = with_known(gtest, "all").run(out=tmp_path / "old")
-    assert old.code == 0 and 'case: ["all/A.fails"]' in " ".join(old.stdout.split()), old
+    assert old.code == 3 and "Gap (wide-known): p: all/A.fails in" in old.stdout, old
     gtest.write({"t.cpp": source("gtest", BODIES | {"new": "FAIL();"})})
-    assert gtest.run().code == 0
+    assert gtest.run().code == 3
     changed = gtest.xrun("diff", old.folder, gtest.out)
-    assert (
-        changed.code == 1 and "all/A.new" in changed.stdout and "A.fails" not in changed.stdout.partition("Warning")[0]
-    )
+    assert changed.code == 1 and "all/A.new" in changed.stdout and "A.fails" not in changed.stdout.partition("Gap (")[0]
     narrow = with_known(gtest, "all/A.fails").run("--strict")
     assert [each["case"] for each in narrow.results["cases"] if each["status"] == FAILED and "known" not in each] == [
         "all/A.new"
     ]
-    assert narrow.code == 1 and not narrow.results["warnings"]
+    assert narrow.code == 1 and not narrow.remarks
     again = gtest.write({"t.cpp": source("gtest", BODIES | {"new": ""})}).run("--failed")
     assert (again.code, again.statuses("host/debug")) == (0, {"all/A.new": OK}), again
 
@@ -198,8 +196,8 @@ def test_what_sub_tests_print_is_compared_and_one_that_a_cell_lacks_is_a_warning
     suite = {"build": "$CXX t.cpp -o t -lgtest_main -lgtest", "run": "./t"}
     run = gtest.write({"t.cpp": text}).matrix("host", profiles, p=suite).run()
     assert run.statuses("host/release") == {"run/A.first": OK, "run/A.prints": "differs", "run/A.only_debug": "skipped"}
-    assert "the cell lacks run/A.only_debug" in "".join(run.results["warnings"])
-    assert not gtest.matrix("host", profiles, p=suite | {"optional": "*.only_debug"}).run().results["warnings"]
+    assert "run/A.only_debug in host/release: not there" in "".join(run.remarks)
+    assert not gtest.matrix("host", profiles, p=suite | {"optional": "*.only_debug"}).run().remarks
 
 
 @pytest.mark.slow_on_docker

@@ -21,6 +21,7 @@ MAX_BUILD_SLOTS = 16
 REAL_SUFFIX = ".xrun-real"
 STAMP = b"xrun-cell-linked"
 """The start of the build ID of everything that the cell's compiler links. It changes no code, and survives `strip`."""
+ASSERT_H = Path(__file__).with_name("assert.h").read_bytes()
 _EMULATOR = Path(__file__).with_name("emulator.sh").read_text()
 _SOURCE_PATTERNS = " | ".join(f"*{suffix}" for suffix in SOURCE_SUFFIXES)
 _COMPILER = Path(__file__).with_name("compiler.sh").read_text().replace("@SOURCES@", _SOURCE_PATTERNS)
@@ -143,7 +144,7 @@ class BuildWorkspace:
         files |= {f"bin/xrun-lto-{tool}": self._lto_script(tool) for tool in ("ar", "ranlib")}
         files |= {f"chosen/{name}": b"" for name in self.cell.extra_for or ()}
         files["bin/xrun-inputs"] = INSPECT_INPUTS.encode()
-        files["own-headers/assert.h"] = Path(__file__).with_name("assert.h").read_bytes()
+        files["own-headers/assert.h"] = ASSERT_H
         files[_SUPERVISOR] = Path(__file__).with_name("supervise.sh").read_bytes()
         files[_LOG_FINDER] = Path(__file__).with_name("find_logs.sh").read_bytes()
         files["bin/xrun-emulator"] = emulator_script(self.setup.build_launcher, self.root)

@@ -66,6 +66,11 @@ def most_telling(printed: str, most: int) -> list[str]:
     return list(filter(_SAYS_FAILED.search, lines))[:most] or lines[-most:]
 
 
+def of_complaints(printed: str) -> str:
+    """The outline of the lines that speak of a failure, for a script that passes and may print much else."""
+    return outline_of(of_printed("", "\n".join(filter(_SAYS_FAILED.search, printed.splitlines())), lambda *_: ""))
+
+
 def of_printed(ending: object, printed: str, source_line: SourceLine) -> str:
     """The order of the lines does not count, since threads and the two streams may come in any order."""
     lines = sorted(steady(line, source_line) for line in lines_about_failure(printed))

@@ -44,13 +44,13 @@ def uncompared(results: Results) -> Iterator[Raised]:
         cases = by_suite.get(suite.name, [])
         if unsharded and cases and compared_nothing(cases) and not all(case.has_gap for case in cases):
             remedy = "Add a cell that can test it, or leave it out with `exclude`."
-            yield Raised(_gap(suite.name, "this suite compared nothing in any cell", cases, remedy))
+            yield from map(Raised, _gaps(suite.name, "this suite compared nothing in any cell", cases, remedy))
             continue
         for cell, own in grouped(cases, lambda case: case.cell).items():
             is_explained = cell in explained or all(case.has_gap for case in own)
             if cell in suite.jobs and not is_explained and compared_nothing(own) and not _is_reference(own):
                 remedy = "If it is not meant to run there, leave it out with `exclude`."
-                yield Raised(_gap(suite.name, "this suite compared nothing", own, remedy), cell)
+                yield from (Raised(gap, cell) for gap in _gaps(suite.name, "this suite compared nothing", own, remedy))
         if unsharded:
             yield from _uncompared_cases(results, suite.name, cases)
 
@@ -74,10 +74,22 @@ def _uncompared_cases(results: Results, suite: str, cases: list[CaseResult]) -> 
             is_open = is_whole_kernel or (Status.REFERENCE in statuses and not any(each.known for each in own))
             is_explained = any(each.has_gap for each in own) or (other_cells and Status.SKIPPED in statuses)
             if is_open and compared_nothing(own) and not is_explained:
-                remedy = "Add a cell that can test it."
-                yield Raised(_gap(suite, "nothing was compared in any cell", own, remedy), case=name)
+                gaps = _gaps(suite, "nothing was compared in any cell", own, "Add a cell that can test it.")
+                yield from (Raised(gap, case=name) for gap in gaps)
 
 
-def _gap(suite: str, what: str, cases: list[CaseResult], remedy: str) -> RaisedWarning:
-    message = f"{what} ({why_nothing(cases)})"
-    return RaisedWarning(kind=WarningKind.NOTHING_COMPARED, message=message, remedy=remedy, suite=suite, about=(what,))
+def _gaps(suite: str, what: str, cases: list[CaseResult], remedy: str) -> Iterator[RaisedWarning]:
+    """Where the reason is a known finding, the user has accepted it already, and every report shows it.
+
+    It is then only advice, or nothing at all if the entries name each case.
+    """
+    known = [case for case in cases if case.known]
+    if not known or not all(case.known_by_name for case in known):
+        yield RaisedWarning(
+            kind=WarningKind.NOTHING_COMPARED,
+            message=f"{what} ({why_nothing(cases)})",
+            remedy=remedy,
+            suite=suite,
+            about=(what,),
+            is_advice=bool(known),
+        )

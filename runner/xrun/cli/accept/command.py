@@ -18,7 +18,7 @@ from xrun.phrases import joined, plural, some_of
 from xrun.record import folder as run_folder
 from xrun.record import history
 from xrun.record.known import Mended, Place, covers, named_places, place_of, places_of
-from xrun.record.model import CaseResult, Gap, Results, Status, grouped
+from xrun.record.model import CaseResult, Results, Status, grouped
 from xrun.record.verdict import why_undecided
 from xrun.record.warnings import gap_lines
 from xrun.reports.terminal import Terminal
@@ -59,20 +59,17 @@ class _Change:
         self.before = self.after = before
         self.path, self.text = path, text
         self.findings = [case for case in before.findings if not case.flaky]
-        self.gaps: list[Gap] = []
+        self.gaps = [gap for gap in before.open_gaps if gap.suite]
         self.added: list[Entry] = []
         self.gone: list[Place] = []
 
     def make(self, reason: str) -> None:
         outdated, kept = self._outdated()
-        self.added = entries_for(of_findings(self.findings, reason))
-        self._edit([*entries_for(kept), *self.added], outdated)
-        # Some gaps show only once the findings are known, such as that of a suite which does not build.
-        self.gaps = [gap for gap in self.after.open_gaps if gap.suite]
+        # A new entry replaces the old one for its case, so it must have the gaps that were known there too.
         places = {(gap.kind, place_of(gap)) for gap in self.gaps}
-        for_gaps = entries_for(of_gaps((gap for gap in self.after.gaps if (gap.kind, place_of(gap)) in places), reason))
-        self.added += for_gaps
-        self._edit(for_gaps, [])
+        gaps = (gap for gap in self.before.gaps if (gap.kind, place_of(gap)) in places)
+        self.added = entries_for([*of_findings(self.findings, reason), *of_gaps(gaps, reason)])
+        self._edit([*entries_for(kept), *self.added], outdated)
 
     def _outdated(self) -> tuple[list[int], list[Seen]]:
         """The indexes of the entries that name something which is gone or has changed, and what else they name."""

@@ -11,7 +11,7 @@ from xrun.build.eviction import mark_used
 from xrun.build.flags import Flags, extra_flags, flags_of, library_flags, static_flag
 from xrun.build.kept import readable_on
 from xrun.build.steps import Build, Made, Step, building, compile_own, install
-from xrun.build.workspace import BuildWorkspace
+from xrun.build.workspace import ASSERT_H, BuildWorkspace, has_assertions
 from xrun.cache import key, write_atomically
 from xrun.errors import Mistake, Unavailable, Unbuilt, XrunError
 from xrun.languages import CXX, FORTRAN, LANGUAGES, C, Language, language_of
@@ -26,12 +26,15 @@ from xrun.suites.kernels.pkg_config import module_flags
 from xrun.suites.kernels.prototypes import Prototype, read_prototypes
 from xrun.suites.kernels.settings import KernelSuite
 from xrun.suites.origins import ExternalCode, Origins, made_by_another_compiler, prebuilt_warnings
+from xrun.suites.project.disagreements import report_lost_assertions
 from xrun.suites.sources import note_compiled
 
 GLUE_FLAGS = ("-w", "-g", "-gz=none", "-gno-split-dwarf", "-fno-lto", "-fno-debug-types-section")
 """Give the glue plain debug information, from which the prototypes are read. None of these flags changes a result."""
 
 _STRIPPING = ("-s", "-Wl,-s", "-Wl,-S", "-Wl,--strip-all", "-Wl,--strip-debug")
+_WITHOUT_ASSERTIONS = 'LC_ALL=C grep -aho "xrun-without-assertions [[:print:]]*" -- "$@"; [ $? -le 1 ]'
+"""Prints the marks that assert.h has left in some programs."""
 
 
 @dataclass(frozen=True)
@@ -152,6 +155,9 @@ def build_programs(
                 if guessed_c and not in_sources and CXX in setup.toolchain.commands:
                     again.append(Group(group.kernels, CXX))
             groups = again
+        if made and has_assertions(flags_of(cell, setup, context.suite).of_any_language):
+            marked = setup.builder.run_script(_WITHOUT_ASSERTIONS, *(program.path for _, program in made))
+            report_lost_assertions(context, [line.partition(" ")[2] for line in marked.splitlines()])
         note_compiled(context, root, build.used.values(), build.record.changed_meanwhile)
         for (group, program), path in zip(made, install(session, setup, [each for _, each in made]), strict=True):
             context.note_programs(setup.builder, {group.kernels[0].name: program.path}, build.folder)
@@ -224,6 +230,11 @@ def _source_steps(commands: Commands, build: Build, recipe: Recipe) -> Iterator[
     module_folders: list[str] = []
     for language, flags, path in commands.units(recipe):
         argv = (*commands.compiler(language), *flags, "-c", path)
+        if language != FORTRAN and has_assertions(flags):
+            yield Step(
+                (*argv, "-isystem", str(build.folder / "own-headers")), writes={"own-headers/assert.h": ASSERT_H}
+            )
+            continue
         if language != FORTRAN:
             yield Step(argv)
             continue

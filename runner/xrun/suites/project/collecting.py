@@ -10,6 +10,7 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
+from xrun.compare.symptoms import of_complaints
 from xrun.machines.base import Capture, Command, Content, Deadline, Ending
 from xrun.passed import revealed
 from xrun.record.model import RaisedWarning, Status
@@ -244,8 +245,9 @@ def observed(
     if done.ending.ok:
         remedy = "Let the script fail with it, or make the program a case of its own."
         for message, calls in hidden_failures(done.exits).items():
-            result.raised.append(context.warning(WarningKind.HIDDEN_FAILURE, message, remedy, calls))
-            observation.said = _all_that_it_said(project, done)
+            observation.said = observation.said or _all_that_it_said(project, done)
+            about = [*calls, f"its messages #{of_complaints(observation.said)}"]
+            result.raised.append(context.warning(WarningKind.HIDDEN_FAILURE, message, remedy, about))
     text = project.tidy(done.stdout.data.decode(errors="surrogateescape")) if compares or pattern else ""
     if compares:
         if "\0" in text:

@@ -1,7 +1,7 @@
 """Reports where a project's build and the cell ask for different flags, which side won, and what is left untested."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from xrun.build.calls import CompilerCall
 from xrun.build.workspace import BuildWorkspace, deciding_flags, has_assertions
@@ -33,9 +33,7 @@ def report_disagreements(context: JobContext, workspace: BuildWorkspace, calls: 
         context.notes.append(f"the profile overrules the build's own {' '.join(sorted(overruled))}")
     if not has_assertions(flags) and any("-UNDEBUG" in call.own for call in calls):
         context.notes.append("the build keeps assertions on in some files, with -UNDEBUG")
-    if sources := sorted({workspace.tidy(source) for call in calls for source in call.without_assertions}):
-        message = f"the project defines NDEBUG itself, so assertions are off in {some_of(sources, 3)}"
-        context.warn(WarningKind.OVERRULED_FLAG, message, "Turn on the project's own switch for debug builds.", sources)
+    report_lost_assertions(context, (workspace.tidy(source) for call in calls for source in call.without_assertions))
     if any(call.wanted_static for call in calls):
         context.notes.append("programs that use a shared library are linked dynamically")
     for word in sorted({word for call in compiles for word in call.held}):
@@ -47,6 +45,12 @@ def report_disagreements(context: JobContext, workspace: BuildWorkspace, calls: 
     for message, about in _undone_cpu_flags(context, workspace, compiles):
         remedy = "Make the build leave the choice of CPU to $CFLAGS, or pass it the same one."
         context.warn(WarningKind.OTHER_MARCH, message, remedy, about)
+
+
+def report_lost_assertions(context: JobContext, files: Iterable[str]) -> None:
+    if sources := sorted(set(files)):
+        message = f"the project defines NDEBUG itself, so assertions are off in {some_of(sources, 3)}"
+        context.warn(WarningKind.OVERRULED_FLAG, message, "Turn on the project's own switch for debug builds.", sources)
 
 
 def _files(workspace: BuildWorkspace, calls: list[CompilerCall]) -> str:

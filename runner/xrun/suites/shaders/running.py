@@ -116,7 +116,7 @@ def _warn_and_describe(context: JobContext, shader: Shader, compiled: Compiled) 
     faults = tuple(faults_in(written, recipe.entry)) if compiled.compilation.is_hlsl_by_glslang else ()
     for place, fault in faults:
         remedy = "Give the target a `shader_compiler` of dxc or slangc, or compile the shader to a .spv file."
-        context.warn(WarningKind.GLSLANG_HLSL, f"{place or recipe.file}: {fault}", remedy)
+        context.warn(WarningKind.GLSLANG_HLSL, f"{place or recipe.file}: {fault}", remedy, [f"{recipe.file}: {fault}"])
     if context.job.describes_programs:
         places = written.subgroup_places(recipe.entry)
         context.programs[shader.name] = ShaderProgram(compiled.path.name, frozenset(), places, faults)

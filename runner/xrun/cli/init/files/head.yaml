@@ -1,5 +1,5 @@
 # Run it with `xrun matrix.yaml`. Every target is built with every profile.
-strict: true                  # any warning makes the run exit 3
+strict: true                  # a warning makes the run exit 3, as a gap does
 
 targets:
   x86_64:

@@ -1,0 +1,74 @@
+"""A symptom changes when the failure does, and only then."""
+
+import numpy as np
+import pytest
+
+from xrun.compare.arrays import compare_arrays
+from xrun.compare.symptoms import of_printed, outline_of
+from xrun.compare.text import compare_text
+from xrun.compare.types import bits_of, type_of
+from xrun.tolerance import EXACT
+
+SOURCE = {10: "CHECK(sum == 3);", 15: "CHECK(sum == 3);", 20: "CHECK(dot == 3);"}
+
+
+def printed(text):
+    return of_printed("failed", text, lambda _, line: SOURCE.get(line, ""))
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("src/t.c:10: FAILED", "src/t.c:15: FAILED"),
+        ("t.c:10:7: error: bad\n   10 | x", "t.c:15:7: error: bad\n   15 | x"),
+        ("t.c:run_tests:10: wrong", "t.c:run_tests:15: wrong"),
+        ("t.cpp(10): failed", "t.cpp(15): failed"),
+        ('File "t.py", line 10, in f', 'File "t.py", line 15, in f'),
+        ("check on line 9 failed", "check on line 12 failed"),
+        ("FAILED after 12 ms at 10:11:12", "FAILED after 1.5 s at 11:00:00"),
+        ("==12==ERROR at 0x7ffd12345678 in /home/a/x.so", "==7==ERROR at 0x55aa12345678 in /srv/b/x.so"),
+        ("a: ok\nb failed\nc failed", "c failed\na: ok\nb failed\nnew: ok"),
+        ("def f():\n>   assert x\nE   assert 0", "def f():\n    y = 1\n>   assert x\nE   assert 0"),
+    ],
+)
+def test_the_same_failure(before, after):
+    assert printed(before) == printed(after)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "has_same_outline"),
+    [
+        ("t.c:10: FAILED", "t.c:20: FAILED", False),
+        ("check 7 failed", "check 7 failed\ncheck 8 failed", False),
+        ("x[7] is 3\nFAILED", "x[7] is 3\nx[8] is 3\nFAILED", False),
+        ("ok 1\nnot ok 2", "not ok 1\nnot ok 2", False),
+        ("49 passed, 1 failed", "0 passed, 50 failed", True),
+        ("got 0x3f800001", "got 0x7fc00000", True),
+        ("error is 1e-9", "error is 1e9", True),
+    ],
+)
+def test_another_failure(before, after, has_same_outline):
+    assert printed(before) != printed(after)
+    assert (outline_of(printed(before)) == outline_of(printed(after))) == has_same_outline
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_further_or_other_wrong_element_shows(seed):
+    rng = np.random.default_rng(seed)
+    reference = rng.normal(size=70_000 if seed == 1 else 30)
+    first, second = rng.choice(reference.size, 2, replace=False)
+
+    def symptom(changes, heading=""):
+        got = reference.copy()
+        got[list(changes)] = list(changes.values())
+        if seed % 2:
+            return compare_arrays(type_of(got.dtype), got.shape, bits_of(got), bits_of(reference), EXACT).result.symptom
+        texts = (
+            (heading + "\n".join(" ".join(map(str, row)) for row in each.reshape(-1, 3))) for each in (got, reference)
+        )
+        return compare_text(*(text.encode() for text in texts), EXACT).result.symptom
+
+    seen = symptom({first: np.nan})
+    assert seen == symptom({first: np.nan}, "a new line\n")
+    assert seen != symptom({first: 1e9}) and outline_of(seen) == outline_of(symptom({first: 1e9}))
+    assert outline_of(seen) not in map(outline_of, (symptom({second: np.nan}), symptom({first: np.nan, second: 7.0})))

@@ -1,0 +1,111 @@
+"""Builds and tests get a clean environment, and no secret is stored."""
+
+import base64
+import subprocess
+
+import pytest
+
+from support import command_suite, need
+
+SECRET = "s3cr3t-Value-0123456789"
+PRINTS = """
+#include <stdio.h>
+#include <stdlib.h>
+int main(int count, char **names) {
+    while (*++names) printf("%s=%s\\n", *names, getenv(*names) ? getenv(*names) : "(unset)");
+    return getenv("PROJECT_MODE") == NULL;
+}
+"""
+
+
+def holders_of(text, *folders):
+    return [
+        path.name
+        for each in folders
+        for path in each.rglob("*")
+        if path.is_file() and text.encode() in path.read_bytes()
+    ]
+
+
+def test_only_what_the_matrix_asks_for_is_passed_on(project):
+    names = "GTEST_FILTER LANG OMP_NUM_THREADS LIB_A LIB_B OTHER TZ https_proxy"
+    suite = command_suite(run=f"./program {names}", pass_env=["LIB_*", "NONE_*"])
+    suite["build"] = f'test -z "$OMP_NUM_THREADS" && test "$LIB_A" = a && {suite["build"]}'
+    project.write({"main.c": PRINTS}).matrix("host", t=suite)
+    project.env = dict.fromkeys([*names.split(), "PROJECT_MODE", "CFLAGS"], "x") | {"LIB_A": "a"}
+    run = project.run()
+    printed = dict(line.split("=") for line in run.case("host/debug", "run")["printed"].splitlines())
+    assert {name: value for name, value in printed.items() if value != "(unset)"} == {
+        "LIB_A": "a",
+        "LIB_B": "x",
+        "TZ": "UTC",
+        "https_proxy": "x",
+    }
+    (note,) = (line for line in run.stdout.splitlines() if "did not get" in line)
+    assert all(name in note for name in ("CFLAGS", "GTEST_FILTER", "OMP_NUM_THREADS", "PROJECT_MODE")), note
+    assert "OTHER" not in note and "LIB_A" not in note and not run.remarks
+
+
+def test_a_passed_path_does_not_cost_the_cache(project, tmp_path):
+    need("cmake", "ninja")
+    text = "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nenable_testing()\nadd_executable(t main.c)\n"
+    text += "target_include_directories(t PRIVATE $ENV{DEP_ROOT})\nadd_test(NAME t COMMAND t)\n"
+    project.write({"CMakeLists.txt": text, "main.c": '#include "dep.h"\nint main(void) { return 0; }'})
+    project.matrix("host", p={"cmake": ".", "pass_env": "DEP_ROOT"})
+    (tmp_path / "dep.h").touch()
+    project.env = {"DEP_ROOT": str(tmp_path), "NINJA_STATUS": "%p "}
+    assert project.run().compiled("host/debug") == ["main"]
+    project.env["JOB_NUMBER"] = "2"
+    assert (run := project.run()).code == 0 and run.compiled("host/debug") == [], run
+
+
+def test_a_build_cannot_reach_the_repository_around_the_cache(project):
+    subprocess.run(["git", "init", "-q"], cwd=project.folder, check=True, timeout=30)
+    suite = command_suite(compare="status")
+    suite["build"] = f"! git rev-parse --show-toplevel && {suite['build']}"
+    project.write({"main.c": "int main(void) { return 0; }"}).matrix("host", t=suite)
+    project.env = {"XRUN_CACHE": ".cache", "GIT_DIR": str(project.folder / ".git")}
+    assert (run := project.run()).code == 0, run
+
+
+@pytest.mark.parametrize("written", [SECRET, '"s3cr3t-\\x56alue-\\\n        0123456789"'], ids=["plain", "escaped"])
+def test_a_secret_under_env(project, tmp_path, written):
+    matrix = f"""
+        targets: host
+        profiles: debug
+        suites:
+          t:
+            build: $CC main.c -o program
+            run: printf %s "$API_TOKEN" | base64; printf '%.15s\\n' "$API_TOKEN"; ./program API_TOKEN DB_PASSWORD
+            env:
+              DB_PASSWORD: 4711
+              API_TOKEN: VALUE  # it was {SECRET}
+    """
+    project.write({"main.c": PRINTS, "matrix.yaml": matrix.replace("VALUE", written.replace("\n", "\n" + " " * 12))})
+    run = project.run()
+    assert run.code == 1 and "API_TOKEN=${API_TOKEN}" in run.case("host/debug", "run")["printed"], run
+    done = project.xrun("repro", project.out, "host/debug", "run", "--bundle", tmp_path / "bug")
+    assert "reproduces the finding" in done.stdout and "API_TOKEN=${API_TOKEN}" in done.stdout, done
+    for form in (SECRET[:15], "0123456789", base64.b64encode(SECRET.encode()).decode()[:20], ": 4711"):
+        assert not holders_of(form, project.out, tmp_path / "bug"), form
+    assert project.xrun("accept", project.out, "--reason", "old").code == 3  # its only case is now known
+    assert "seen:" in (text := (project.folder / "matrix.yaml").read_text()) and "withheld" not in text
+
+
+def test_a_value_that_only_looks_like_a_secret_can_be_allowed(project):
+    suite = command_suite(run="./program SORT_KEY", env={"SORT_KEY": "surname"}, allow="stored-secret")
+    project.write({"main.c": PRINTS}).matrix("host", t=suite).run()
+    assert {"matrix.yaml", "results.json"} <= set(holders_of("surname", project.out))
+
+
+def test_a_secret_in_the_name_of_a_test(project, tmp_path):
+    need("cmake", "ninja")
+    text = "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nenable_testing()\nadd_executable(t main.c)\n"
+    text += "add_test(NAME login_$ENV{LICENCE} COMMAND t $ENV{LICENCE})\n"
+    project.write({"CMakeLists.txt": text, "main.c": PRINTS}).matrix("host", p={"cmake": ".", "pass_env": "LICENCE"})
+    project.env = {"LICENCE": SECRET}
+    assert project.run().statuses("host/debug") == {"login_${LICENCE}": "failed"}
+    done = project.xrun("repro", project.out, "host/debug", "login_${LICENCE}", "--bundle", tmp_path / "bug")
+    assert done.code == 1 and "reproduces the finding" in done.stdout, done
+    assert project.run("--failed").statuses("host/debug") == {"login_${LICENCE}": "failed"}
+    assert not holders_of(SECRET, project.out, tmp_path / "bug")
