@@ -9,13 +9,12 @@ REASON = "accepted"
 def case(cell, suite, name, state):
     """`state` is a status, `passed` (by its own verdict), `known`, `checked` (by a pattern) or `stand-in`."""
     special = {
-        "identical": {"status": Status.IDENTICAL, "outputs": [OutputResult(name="y", against="a/x", digest="1")]},
         "passed": {"status": Status.IDENTICAL},
         "known": {"status": Status.DIFFERS, "known": REASON},
         "checked": {"status": Status.REFERENCE, "check": "matched"},
         "stand-in": {"status": Status.IDENTICAL, "called_reference": True},
     }
-    fields = special.get(state) or {"status": Status(state)}
+    fields = special.get(state) or {"status": Status(state), "outputs": [OutputResult(name="y", against="a/x")]}
     return CaseResult(cell=cell, suite=suite, case=name, kernel=name.partition("[")[0] if "[" in name else "", **fields)
 
 

@@ -9,6 +9,7 @@ import xrun
 from support import FIXTURES
 from xrun.errors import Mistake
 from xrun.record import folder, history
+from xrun.record.own_files import write_file
 from xrun.reports.changes import compare_runs
 from xrun.reports.files import write_reports
 
@@ -81,7 +82,7 @@ def test_old_runs_are_pruned_and_named_ones_never(tmp_path, monkeypatch):
     made = [tmp_path / "runs" / name for name in ("named", "other", *map(str, range(25)))]
     for each in made:
         folder.prepare(each, with_coverage=False)
-        (each / "results.json").touch()
+        write_file(each, "results.json", "")
         history.remember(
             each, tmp_path / "other.yaml" if each.name == "other" else matrix, prunable=each.name != "named"
         )

@@ -236,4 +236,6 @@ def test_losing_a_result_never_makes_a_run_pass():
             for state in ("skipped", "known", "error", "differs"):
                 worse = [*cases[:at], case(*cases[at].key, state), *cases[at + 1 :]]
                 after = concluded(worse, strict=True)
-                assert not after.ok or (before.ok and state in ("skipped", "known")), (seed, state)
+                # A known finding has at least been compared, unlike a case that had not passed.
+                is_no_loss = state == "known" and not cases[at].status.is_pass
+                assert not after.ok or is_no_loss or (before.ok and state in ("skipped", "known")), (seed, state)

@@ -22,14 +22,15 @@ def rejudged(results: Results, matrix: Matrix) -> Results:
         entry = next(fitting, None)
         case.known, case.known_by_name = (entry.reason, case.known_by_name) if entry else ("", False)
     excuse_as_seen(known, findings)
+    allowed = {name: list(suite.allow) for name, suite in matrix.suites.items()}
     again = replace(
         results,
         cases=cases,
         cells=[replace(cell) for cell in results.cells],
-        suites=[replace(suite, allow=list(matrix.suites[suite.name].allow)) for suite in results.suites],
         known=list(known),
         strict=results.strict or matrix.strict,
         allow=list(matrix.allow),
+        suites=[replace(suite, allow=allowed.get(suite.name, [])) for suite in results.suites],
     )
     # A `--failed` run has problems that do not follow from its cases.
     conclude(again, [each for each in results.problems if each.startswith("an earlier failure")])

@@ -212,7 +212,7 @@ class NinjaBuildForTests(NinjaBuild):
     def _unbuilt(self, tests: list[Test], asked: set[str]) -> dict[str, Unbuilt]:
         """Match the failed steps to the tests that need them, and raise a gap for those that no test accounts for."""
         unbuilt, unclaimed = {}, set(self._failures)
-        for test in tests:
+        for test in self._needed_tests(tests):
             needs = self._inference.needs(test)
             needed = asked if needs is None else self._graph.closure([*needs, *self._stated_targets])
             if failed := sorted(needed & self._failures.keys()):
