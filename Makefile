@@ -7,6 +7,8 @@ unexport ARGS
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 # The tests compare xrun with these versions of CTest too. Each has a folder of its own, which is not on PATH.
 CMAKES := $(VENV)/cmake/4.4.2 $(VENV)/cmake/4.5.1
+# They do the same with a newer Meson and Automake than Debian 12's, and with an older pytest than their own.
+TOOLS := $(CMAKES) $(VENV)/meson/1.13.1 $(VENV)/automake/trixie $(VENV)/pytest/7.2.1
 # The lock file pins every Python package. pip installs from it as constraints, so it adds no package by itself.
 LOCK := constraints.txt
 # As variables, the constraints also reach the build backend: older pips use the first for that, and newer the second.
@@ -18,14 +20,14 @@ UV := $(VENV)/uv/0.13.15
 run: $(VENV)/installed
 	$(BIN)/xrun matrix.yaml $(ARGS)
 
-test: $(VENV)/installed-dev $(CMAKES)
+test: $(VENV)/installed-dev $(TOOLS)
 	sh tests/install-tools.sh
 	$(PYTEST) -m 'not slow' $(ARGS)
 
 test-fast: $(VENV)/installed-dev
 	$(PYTEST) --fast -m 'not slow' -rfE $(ARGS)
 
-test-all: $(VENV)/installed-dev $(CMAKES)
+test-all: $(VENV)/installed-dev $(TOOLS)
 	sh tests/install-tools.sh
 	$(PYTEST) $(ARGS)
 
@@ -60,6 +62,19 @@ $(VENV)/installed-dev: pyproject.toml $(LOCK) | $(BIN)/pip
 $(VENV)/cmake/%: | $(BIN)/pip
 	$(BIN)/pip install --quiet --upgrade --target $@.partial cmake==$*
 	mv $@.partial $@
+
+$(VENV)/meson/%: | $(BIN)/pip
+	$(BIN)/pip install --quiet --upgrade --target $@.partial meson==$*
+	mv $@.partial $@
+
+# It shares what it depends on with the tests' own pytest.
+$(VENV)/pytest/%: | $(BIN)/pip
+	$(BIN)/pip install --quiet --upgrade --no-deps --target $@.partial pytest==$*
+	mv $@.partial $@
+
+# The name is a Debian release. Without apt this is left out, and the tests that need it skip.
+$(VENV)/automake/%: | $(BIN)/pip
+	-sh tests/unpack-automake.sh $* $(realpath $(VENV))/automake/$*
 
 $(VENV)/uv/%: | $(BIN)/pip
 	$(BIN)/pip install --quiet --upgrade --target $@.partial uv==$*
