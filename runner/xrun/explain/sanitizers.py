@@ -26,9 +26,9 @@ from xrun.toolchains.sanitizers import obstacle
 
 MEMORY_CAUSES = ("out-of-bounds", "use-after-free")
 _OPTIONS = {
-    "UBSAN_OPTIONS": "print_stacktrace=1",
+    "UBSAN_OPTIONS": "print_stacktrace=1:halt_on_error=0",
     "ASAN_OPTIONS": "print_legend=0:handle_segv=0:handle_abort=1",
-    "TSAN_OPTIONS": "report_signal_unsafe=0",
+    "TSAN_OPTIONS": "report_signal_unsafe=0:halt_on_error=0",
 }
 _ADDRESS_OPTIONS = (
     "detect_leaks=0:halt_on_error=0:detect_odr_violation=0:detect_stack_use_after_return=1:check_initialization_order=1"

@@ -72,6 +72,8 @@ class Test:
     """The tests that must have ended before it starts."""
     needs: tuple[str, ...] = ()
     """What the project says must be built for it, beyond what its command names."""
+    preparation: tuple[str, ...] = ()
+    """Shell commands that make further changes to its environment, after those of its properties."""
     program: str = ""
     """If the command is a shell's, the program that gets any arguments which are added to it."""
     wraps_programs: bool = False

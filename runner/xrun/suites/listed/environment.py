@@ -48,6 +48,7 @@ def environment_of(test: Test, there: Callable[[str], str]) -> Environment:
             result.lines.append(f'if [ -n "${name}" ]; then export {name}={word}; else export {name}={other}; fi')
         else:
             result.fixed[name] = there(value)
+    result.lines += map(there, test.preparation)
     return result
 
 
