@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from support import FIXTURES, Project, need
-from xrun.suites.autotools.plan import _has_current_configure
+from xrun.suites.autotools.generated import is_current
 
 OUTCOMES = {"identical": "pass", "skipped": "skip", "failed": "fail", "crashed": "fail"}
 SCRIPTS = {
@@ -42,12 +42,9 @@ def shell(script, folder):
 
 @pytest.fixture(scope="module")
 def tarball(tmp_path_factory):
-    """The project as it is released, with `configure`, and with the time stamps of a careless copy."""
+    """The project as it is released, with `configure`."""
     project = Project(tmp_path_factory.mktemp("autotools") / "project").copy(FIXTURES / "verdicts").write(SCRIPTS)
-    assert (
-        shell("autoreconf -i && rm -r autom4te.cache && touch configure && touch aclocal.m4", project.folder).returncode
-        == 0
-    )
+    assert shell("autoreconf -i && rm -r autom4te.cache", project.folder).returncode == 0
     return project.folder
 
 
@@ -140,17 +137,15 @@ def test_all_that_make_check_does_besides_the_tests(project):
     assert run.statuses("host/debug") == {"(all)": "unbuilt", "helper": "identical"}, run
 
 
-@pytest.mark.parametrize(
-    ("edited", "is_current"),
-    [("one.c", True), *((name, False) for name in ("configure.ac", "m4/own.m4", "tests.am", "sub/Makefile.am"))],
-)
-def test_an_edit_of_any_input_outdates_configure(tmp_path, edited, is_current):
+@pytest.mark.parametrize("edited", ["one.c", "configure.ac", "m4/own.m4", "tests.am", "list.txt", "sub/Makefile.am"])
+def test_an_edit_of_any_input_outdates_configure(tmp_path, edited):
     names = ["configure", "configure.ac", "Makefile.am", "Makefile.in", "sub/Makefile.in", edited]
     files = {name: tmp_path / name.replace("/", "-") for name in names}
     for name, path in files.items():
-        path.touch()
-        os.utime(path, (1002, 1002) if name == edited else (1000, 1000))
-    assert _has_current_configure(files, ".") is is_current
+        path.write_text("include $(srcdir)/list.txt\n" if name == "Makefile.am" else "")
+        os.utime(path, (1000.01, 1000.01) if name == edited else (1000, 1000))
+    assert is_current(files, tracked=()) is (edited == "one.c")
+    assert not is_current(files, tracked=["Makefile.in"]) and not is_current(files, tracked=["configure"])
 
 
 def test_a_plain_configure_that_lacks_its_host_says_so(project, tarball):
