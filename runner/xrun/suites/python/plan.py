@@ -124,6 +124,7 @@ class PytestPlan(Plan[PytestSuite]):
         elif is_whole and not context.observations:
             raise Unavailable(f"pytest found no tests in {' '.join(run.request['arguments'])}")
         _put_in_order(context, listed)
+        review.warn_of_gaps(packages, run.reviews)
         review.warn_of_host_python(context, others)
         review.warn_of_ignored_tests(packages)
         review.check_imports(packages, run.loaded)

@@ -10,6 +10,7 @@ from xrun.phrases import some_of
 from xrun.suites.base import JobContext
 from xrun.suites.python.folder import shadowed_sources
 from xrun.suites.python.layout import TEST_FILE
+from xrun.suites.python.messages import Message
 from xrun.suites.python.packages import Packages
 from xrun.warning_kinds import WarningKind
 
@@ -31,6 +32,18 @@ def check_imports(packages: Packages, loaded: set[str]) -> None:
     if not built.modules():
         raise Unavailable(f"{message}. It has no module at all, so see which packages the project lists.")
     context.warn(WarningKind.OTHER_COPY, message, "Have the project package it, or move it among the tests.")
+
+
+def warn_of_gaps(packages: Packages, reviews: list[Message]) -> None:
+    """Warn of what the project asks of pytest, and what did not happen. inside/gaps.py finds most of that."""
+    context = packages.context
+    for message, remedy in dict.fromkeys(tuple(gap) for each in reviews for gap in each["gaps"]):
+        context.warn(WarningKind.UNKNOWN_TEST_PROPERTY, message, remedy)
+    for path in dict.fromkeys(path for each in reviews for path in each["without_tests"]):
+        context.warn(WarningKind.UNMATCHED_GLOB, f"pytest found no tests in {path}", "Correct or remove that path.")
+    if packages.layout.is_configured and not all(each["is_configured"] for each in reviews):
+        remedy = "If git ignores that file, or `files` leaves it out, list it under `files`."
+        context.warn(WarningKind.UNKNOWN_TEST_PROPERTY, "pytest did not get the project's configuration file", remedy)
 
 
 def warn_of_host_python(context: JobContext, log: PurePosixPath) -> None:

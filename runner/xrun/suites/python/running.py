@@ -42,6 +42,8 @@ class PytestRun:
     python_version: str = ""
     loaded: set[str] = field(default_factory=set)
     """The files of the tree that the tests have imported."""
+    reviews: list[Message] = field(default_factory=list)
+    """What the processes have said about gaps."""
     _shares: Shares | None = None
     _broken: list[str] = field(default_factory=list)
     """The files that ended a process while they were loaded."""
@@ -153,12 +155,16 @@ class PytestRun:
         elif event == "collecting" and self.listed is None:
             context.doing(f"collecting {message['file']}")
         elif event == "collected" and self.listed is None:
-            if observation := outcomes.of_collection(self.folder, message):
+            # Two collectors may share a file, as for its tests and its doctests. A skip must not replace a failure.
+            observation = outcomes.of_collection(self.folder, message)
+            if observation and (message["outcome"] == "failed" or observation.result.case not in context.observations):
                 self.record(observation)
         elif event == "listed" and self.listed is None:
             self._share_out(process, message)
         elif event == "began" and self._shares:
             context.doing(f"{self._shares.progress}: {message['name']}")
+        elif event == "reviewed":
+            self.reviews.append(message)
         elif event == "finished":
             self.loaded.update(message["loaded"])
         elif event == "ended" and self._shares and self.listed:
@@ -192,7 +198,7 @@ class PytestRun:
     def _conclude(self, process: Process, ending: Ending) -> bool:
         """Blame whatever a process was doing, if it did not end well. Returns whether another one could get further."""
         busy_with, timeout = process.busy_with, process.deadline.seconds
-        is_expected = ending.code in (0, _NO_TESTS)
+        is_expected = ending.ok or (ending.code == _NO_TESTS and not process.ended)
         if process.listed is not None and not busy_with and not process.waiting and is_expected:
             return True
         printed = process.last_output()

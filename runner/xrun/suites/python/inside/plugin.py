@@ -14,7 +14,7 @@ from typing import Any, Protocol, TextIO
 
 import pytest
 
-from . import shadowing
+from . import gaps, shadowing
 from .arrays import Recorder
 from .names import by_name, name_of, name_of_path
 
@@ -53,6 +53,14 @@ def _reason_for_skip(report: pytest.TestReport | pytest.CollectReport) -> str:
     return str(report.longrepr[2]).removeprefix("Skipped: ") if isinstance(report.longrepr, tuple) else "skipped"
 
 
+def _take_reason_to_stop(session: pytest.Session) -> str:
+    """Why a plugin has asked pytest to stop, if one has. The request is withdrawn."""
+    reason = session.shouldfail or session.shouldstop
+    # Since version 8, pytest refuses to clear these through their public names.
+    vars(session).update({name: False for name in vars(session) if name.lstrip("_") in ("shouldfail", "shouldstop")})
+    return str(reason or "")
+
+
 class Plugin:
     def __init__(self, channel: Channel, request: dict[str, Any]) -> None:
         self._channel, self._request = channel, request
@@ -60,7 +68,11 @@ class Plugin:
         self._reports: list[pytest.TestReport] = []
         self._place = ""
         self._stdout = sys.stdout
+        self._collected: set[str] = set()
+        """The paths of the files that have a test or a result of their own, or that were passed over."""
+        self._broken_collectors: set[str] = set()
         self.failures = 0
+        """How many of the failures that pytest has counted were sent to the channel."""
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config, args: list[str]) -> None:
@@ -96,16 +108,26 @@ class Plugin:
     def pytest_pass_over(self, collector: pytest.Collector) -> pytest.CollectReport | None:
         return pytest.CollectReport(collector.nodeid, "passed", None, []) if self._is_passed_over(collector) else None
 
-    @pytest.hookimpl(hookwrapper=True)
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
         name, file = name_of(collector), name_of_path(collector.path)
         self._channel.begin_output()
         self._channel.send("collecting", name=name, file=file, is_file=collector.path.is_file())
         with shadowing.taken_from_installed(str(collector.path)):
             report = (yield).get_result()
+        if not report.passed or self._is_passed_over(collector):
+            self._collected.add(str(collector.path))
+        if report.failed:
+            self._broken_collectors.add(report.nodeid)
         message = _failure(report) if report.failed else _reason_for_skip(report) if report.skipped else ""
         fields = {"outcome": report.outcome, "message": message, "report": report.longreprtext if report.failed else ""}
         self._channel.send("collected", self._channel.take_output(), name=name, file=file, **fields)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self.failures += report.failed and report.nodeid in self._broken_collectors
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._collected.add(str(item.path))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
@@ -115,19 +137,35 @@ class Plugin:
         self._channel.send("listed", tests=files, loaded=shadowing.loaded_sources())
         if self._recorder:
             self._recorder.remember_generators()
+        self._send_gaps(session, listed := set(session.items))  # now too, since a test may end the process
         waiting, last_file = deque(self._channel.next_tests()), ""
+        reason = _take_reason_to_stop(session)
         while waiting:
             name = waiting.popleft()
             # pytest must know the next test, to tear down only the fixtures that it does not share.
             waiting.extend(() if waiting else self._channel.next_tests())
             if self._recorder and files[name] != last_file:
                 self._recorder.start_file()
-            last_file, session.shouldfail, session.shouldstop = files[name], False, False
+            last_file, earlier_failures = files[name], self.failures
             self._run(name, items[name], items[waiting[0]] if waiting else None)
+            # A request to stop fails the session, unless the test's own failure accounts for it.
+            if (newest := _take_reason_to_stop(session)) and self.failures == earlier_failures:
+                reason = reason or newest
+        self._send_gaps(session, listed)
         self._channel.send("finished", loaded=shadowing.loaded_sources())
-        # The failures have been reported. So if pytest's exit status is not 0 now, something else has gone wrong.
-        self.failures, session.testsfailed = session.testsfailed, 0
+        # Those failures have been reported. So if pytest's exit status is not 0 now, something else has gone wrong.
+        session.testsfailed = max(session.testsfailed - self.failures, 0)
+        if reason:
+            raise session.Interrupted(reason)
         return True
+
+    def _send_gaps(self, session: pytest.Session, listed: set[pytest.Item]) -> None:
+        self._channel.send(
+            "reviewed",
+            gaps=[*gaps.in_settings(session.config), *gaps.in_loop(session, listed, self)],
+            is_configured=bool(session.config.inipath),
+            without_tests=gaps.paths_without_tests(session.config, self._collected),
+        )
 
     def _run(self, name: str, item: pytest.Item, next_item: pytest.Item | None) -> None:
         self._reports, self._place, process = [], "", getpid()
@@ -141,6 +179,7 @@ class Plugin:
             _exit(0)
         sys.stdout, sys.stderr = streams  # as pytest's capture would restore them
         failed = [each for each in self._reports if each.failed]
+        self.failures += sum(not hasattr(each, "wasxfail") for each in failed)
         is_last_of_file = next_item is None or next_item.path != item.path
         hides_teardown = is_last_of_file and len(failed) > 1 and failed[-1].when == "teardown"
         series = list(self._recorder.series.values()) if self._recorder else []
