@@ -48,6 +48,12 @@ def pytest_runtest_makereport(item, call):
     report = (yield).get_result()
     if report.when == "call" and report.passed and item.get_closest_marker("overruled"):
         report.outcome, report.longrepr = "failed", "the project says so"
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report(collector):
+    report = (yield).get_result()
+    if report.skipped and collector.name == "test_required.py":
+        report.outcome, report.longrepr = "failed", "the project says so"
 """
 SESSIONS = [
     "",
@@ -87,7 +93,7 @@ class RandomProject:
         settings = ["xfail_strict = true", "filterwarnings = error::UserWarning", "empty_parameter_set_mark = xfail"]
         files = {f"test_{number}.py": self._file() for number in range(5)}
         files["test_broken.py"] = rng.choice(["import absent", "def (", "import pytest\npytest.skip()"])
-        files["test_skipped.py"] = "import pytest\npytest.importorskip('absent')"
+        files["test_skipped.py"] = files["test_required.py"] = "import pytest\npytest.importorskip('absent')"
         ini = "\n".join(["[pytest]", "markers = overruled", *rng.sample(settings, 2)])
         return files | {"conftest.py": CONFTEST, "pytest.ini": ini}
 
@@ -134,7 +140,7 @@ def verdicts_in(printed):
     said = {}
     for name, word in re.findall(r"(?m)^(\w+\.py::.*?) ([A-Z]{4,})\b", printed):
         said.setdefault(name, set()).add(word)
-    for word, name in re.findall(r"(?m)^(ERROR|SKIPPED) (?:\[1\] )?(test_(?:broken|skipped)\.py)", printed):
+    for word, name in re.findall(r"(?m)^(ERROR|SKIPPED) (?:\[1\] )?(test_(?:broken|skipped|required)\.py)", printed):
         said[name] = {word}
     meanings = {
         "failed": {"FAILED", "SUBFAILED", "ERROR"},

@@ -180,6 +180,15 @@ def test_what_xrun_alone_fails(project, tmp_path):
     assert run.statuses(CELL) == dict.fromkeys(["twice", "gives-up", "status"], "failed") | {"unstarted": "error"}, run
 
 
+def test_a_rust_tests_exit_status_neither_hides_nor_stands_for_a_failure(project):
+    text = """
+        test('hides', actor, args: ['t', 'out', 'test a ... FAILEDN', 'exit', '77'], protocol: 'rust')
+        test('stands', actor, args: ['t', 'out', 'test a ... okN', 'exit', '1'], protocol: 'rust', should_fail: true)
+    """
+    run = run_tests(project, HEAD + text)
+    assert run.statuses(CELL) == {"hides": "failed", "stands": "failed"}, run
+
+
 def test_tap_errors_separators_and_the_projects_own_sanitizer(project):
     text = """
         project('p', 'c', default_options: ['b_sanitize=undefined'])

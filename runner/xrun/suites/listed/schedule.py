@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from xrun.errors import Unbuilt
 from xrun.record.model import WHOLE_SUITE, Status, grouped
 from xrun.suites.base import Observation
-from xrun.suites.endings import never_started, sanitizer_report
+from xrun.suites.endings import sanitizer_report
 from xrun.suites.listed.ctest import InvalidTest, Settings, Test, split_command
 from xrun.suites.listed.launching import CannotLaunch, TestLauncher
 from xrun.suites.listed.settings import ListedSuite
@@ -210,9 +210,6 @@ class _TestRun:
         printed = project.context.own_output(project.as_built(done.both.data.decode(errors="surrogateescape")))
         # A sanitizer's report is never the failure that WILL_FAIL or a pattern was written to expect.
         if not done.ending.ok and sanitizer_report(printed):
-            return "failed", ""
-        # Nor is a program that could not be started, as for lack of a library.
-        if test.properties.get("WILL_FAIL") and done.ending.code and never_started(printed):
             return "failed", ""
         # If a test expects a failure, a crash inside its script may well be that failure. In any other test, a script
         # that exits 0 after a crash has more likely hidden it.
