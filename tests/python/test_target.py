@@ -58,7 +58,12 @@ def test_everything_stays_on_the_target(project, backend):
 
 @pytest.mark.slow
 def test_packages_find_their_data_files(project, backend):
-    project.write({"test_a.py": "def test_a(): assert open('/usr/share/games/fortunes/riddles').read()"})
+    test = """
+        import os
+        def test_absent_from_the_host(): assert open("/usr/share/games/fortunes/riddles").read()
+        def test_on_the_host_too(): assert "fortunes-min" in os.listdir("/usr/share/doc")
+    """
+    project.write({"test_a.py": test})
     targets = {arch: backend.target(arch) for arch in ("x86_64", "s390x")}
     suites = {"py": {"pytest": ".", "packages": "fortunes-min"}}
     run = project.write(
@@ -67,10 +72,13 @@ def test_packages_find_their_data_files(project, backend):
     assert run.code == 0, run
 
 
-def test_starting_the_hosts_python_is_a_warning(project):
+@pytest.mark.parametrize(
+    "start", ["os.system('/usr/bin/python3 -c pass')", "subprocess.call(['/usr/bin/python3', '-c', ''], env={})"]
+)
+def test_starting_the_hosts_python_is_a_gap(project, start):
     need("/usr/bin/python3")
-    project.write({"test_a.py": "import os\ndef test_a(): assert os.system('/usr/bin/python3 -c pass') == 0"})
-    run = project.matrix("x86_64", py={"pytest": "."}).run("--strict")
+    project.write({"test_a.py": f"import os, subprocess\ndef test_a(): assert {start} == 0"})
+    run = project.matrix("x86_64", py={"pytest": "."}).run()
     assert run.code == 3 and "started /usr/bin/python3, which is the host's" in run.stdout, run
 
 

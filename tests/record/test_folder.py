@@ -79,7 +79,7 @@ def test_any_damaged_value_is_refused_or_reported(stored):
 def test_old_runs_are_pruned_and_named_ones_never(tmp_path, monkeypatch):
     monkeypatch.setenv("XRUN_CACHE", str(tmp_path))
     (matrix := tmp_path / "matrix.yaml").touch()
-    made = [tmp_path / "runs" / name for name in ("named", "other", *map(str, range(25)))]
+    made = [history.default_folder().with_name(name) for name in ("named", "other", *map(str, range(25)))]
     for each in made:
         folder.prepare(each, with_coverage=False)
         write_file(each, "results.json", "")

@@ -7,8 +7,10 @@ FAULTS = {
     "scan": ("y[i] = WavePrefixSum(1u);", [0, 1, 2, 3], "include the lane's own value"),
     "count": ("y[i] = (lanes() + WaveGetLaneCount()) / 2;", 4, "each block that calls WaveGetLaneCount"),
     "choice": ("y[i] = i < 2 ? WaveActiveSum(1u) : 0;", [2, 2, 0, 0], "inside ?: on all lanes"),
+    "abs": ("y[i] = abs(~i) >> 31;", 1, "abs or sign as signed"),
+    "sign": ("y[i] = sign(~i);", 1, "abs or sign as signed"),
 }
-SOUND = "uint lanes = WaveGetLaneCount(); y[i] = WavePrefixCountBits(true) + WaveActiveSum(1u) - lanes;"
+SOUND = "uint lanes = WaveGetLaneCount(); y[i] = WavePrefixCountBits(true) + WaveActiveSum(1u) - abs((int)lanes);"
 
 
 def shaders(project, rows):
@@ -32,7 +34,7 @@ def test_each_known_fault_is_real_and_is_warned_of(project):
     warnings = [each for each in run.remarks if "glslang-hlsl" in each]
     for name, (*_, words) in (FAULTS | {"doubles": ("in float, even for doubles",)}).items():
         assert any(f"{name}.hlsl:4: glslang" in each and words in each for each in warnings), warnings
-    assert len(warnings) == 4 and "glslang would leave out" in run.case("gpu/debug", "dropped")["message"]
+    assert len(warnings) == 6 and "glslang would leave out" in run.case("gpu/debug", "dropped")["message"]
     project.xrun("explain", run.folder, "-k", "scan")
     explanation = run.case("gpu/debug", "scan")["explanation"]
     assert (explanation["cause"], explanation["source"]) == ("compiler", "scan.hlsl:4")

@@ -71,6 +71,12 @@ def test_what_another_compiler_made_during_the_build(tmp_path):
     assert "'typo/*.a' under `prebuilt` matches no file" in warning
 
 
+def test_code_that_nothing_is_known_about_is_a_gap(project):
+    build = f"gcc -c core.c && strip --strip-unneeded -R .comment core.o && {LINK}"
+    run = project.write(FILES).matrix("host", s=suite(build)).run()
+    assert run.code == 3 and "core.o has been stripped, so xrun cannot tell" in warnings(run), run
+
+
 @pytest.mark.slow_on_docker
 def test_a_cross_compiler_that_a_cmake_project_calls_itself(project, backend):
     text = """

@@ -57,8 +57,7 @@ def record_failure(result: CaseResult, ending: Ending, printed: str, timeout: fl
         result.status, result.message = Status.FAILED, f"{ending}; the suite's `memory` key sets the limit"
     elif cause := ending.unstarted or (ending.code and never_started(printed)):
         result.status, result.message = Status.ERROR, f"the program could not be started: {cause}"
-    # Under Meson's abort_on_error, a sanitizer ends its report with SIGABRT. That is the same finding as without it.
-    elif ending.signal and not (ending.signal == signal.SIGABRT and _SANITIZER_SUMMARY.search(printed)):
+    elif ending.signal:
         result.status = Status.CRASHED
         if found := next(filter(None, (pattern.search(printed) for pattern in _ASSERTIONS)), None):
             result.assertion = f"{found['place']}: {found['text']}"

@@ -23,10 +23,13 @@ from xrun.warning_kinds import WarningKind
 
 _NOT_A_COMPILER = re.compile(r"(?i)assembler|[ny]asm|linker|^mold\b")
 """Matches the signatures of assemblers and linkers, which have no use for a profile's flags."""
-_NAMED_SOURCES = """
-    LC_ALL=C readelf -sW -- "$1" 2>/dev/null |
-        awk '/^File: / { part = substr($0, 7) } $4 == "FILE" { print part "\\t" $8 }'
+_TRACES_OF_ORIGIN = """
+    LC_ALL=C readelf -SsW -- "$1" 2>/dev/null | awk '
+        /^File: / { part = substr($0, 7) }
+        $4 == "FILE" { print part "\\t" $8 }
+        /\\] \\.eh_frame / { print part "\\t.eh_frame" }'
 """
+"""Lists the names of each object's source files, and its unwind table. Compilers write one, and `strip` keeps it."""
 _SYSTEM = re.compile(r"/(usr/(?!local/)|lib\w*/)")
 
 
@@ -38,6 +41,8 @@ class ExternalCode:
     """The file's name as the user knows it, relative to the suite's sources."""
     made_by_build: bool
     member: str = ""
+    is_stripped: bool = False
+    """Whether nothing is left in it that says who compiled it. So it may be the cell's compiler after all."""
 
     def __str__(self) -> str:
         return f"{self.member} in {self.name}" if self.member else self.name
@@ -66,7 +71,7 @@ class Origins:
             if source.endswith((".s", ".S"))
         }
         self._source_names = {basename(source) for call in calls for source in call.sources}
-        self._sources_named: dict[str, list[str]] = {}
+        self._traces: dict[str, list[str]] = {}
         self._originals: dict[str, str] = {}
         self._names_seen: set[str] = set()
 
@@ -102,8 +107,10 @@ class Origins:
             return
         # Clang's objects for link-time optimisation are not ELF, and are known only by their names.
         signed = not all(map(_NOT_A_COMPILER.search, each.comments)) if each.is_elf else name not in self._output_names
+        traces: list[str] = []
         if self._root and not signed and name not in self._output_names and not _SYSTEM.match(each.file):
-            signed = self._names_another_source(each)
+            traces = self._traces_in(each)
+            signed = any(path.endswith(SOURCE_SUFFIXES) and basename(path) not in self._source_names for path in traces)
         if not self._is_inside(each.file):
             if each.file not in self._outputs and not self._is_of_toolchain(each.file):
                 if each.is_old or not self._root:
@@ -116,17 +123,15 @@ class Origins:
             yield from self._compiled_elsewhere([self._assembled[name]], signed=True)
         elif signed or (re.search(r"\.so(\.\d+)*$", name) and each.is_elf):
             yield ExternalCode(self._name(each.file), not each.is_old, each.member)
+        elif traces == [".eh_frame"]:
+            yield ExternalCode(self._name(each.file), False, each.member, is_stripped=True)
 
-    def _names_another_source(self, each: LinkInput) -> bool:
-        """Whether an object was compiled from a source file that the cell's compiler never saw.
-
-        This works for an object without a signature too, since the name of its source file is among its symbols.
-        """
-        if each.file not in self._sources_named:
-            self._sources_named[each.file] = self._machine.run_script(_NAMED_SOURCES, each.file).splitlines()
+    def _traces_in(self, each: LinkInput) -> list[str]:
+        """What shows where an object without a signature came from; see `_TRACES_OF_ORIGIN`."""
+        if each.file not in self._traces:
+            self._traces[each.file] = self._machine.run_script(_TRACES_OF_ORIGIN, each.file).splitlines()
         prefix = f"{each.file}({each.member})\t" if each.member else "\t"
-        named = (line.removeprefix(prefix) for line in self._sources_named[each.file] if line.startswith(prefix))
-        return any(name.endswith(SOURCE_SUFFIXES) and basename(name) not in self._source_names for name in named)
+        return [line.removeprefix(prefix) for line in self._traces[each.file] if line.startswith(prefix)]
 
     def _compiled_elsewhere(self, sources: Iterable[str], *, signed: bool = False) -> Iterator[ExternalCode]:
         """Yield the assembly files among `sources` that the build had another compiler generate.
@@ -224,6 +229,8 @@ def made_by_another_compiler(externals: Iterable[ExternalCode]) -> str:
 
 
 def prebuilt_warnings(context: JobContext, externals: Iterable[ExternalCode]) -> Iterator[RaisedWarning]:
-    for name in sorted({each.name for each in externals if not each.made_by_build}):
+    for name, is_stripped in sorted({(each.name, each.is_stripped) for each in externals if not each.made_by_build}):
         message = f"{name} was built beforehand, so the cell's compiler and flags do not reach that code"
+        if is_stripped:
+            message = f"{name} has been stripped, so xrun cannot tell whether the cell's compiler made it"
         yield context.warning(WarningKind.PREBUILT, message, "Build it with $CC as well, or name it under `prebuilt`.")

@@ -4,7 +4,8 @@
  * at a path under /usr or /etc, and the unpacked tree in $XRUN_TOOL_ROOT does, the call gets that path instead.
  *
  * With ONLY_DATA it is for a target's Python, which could not start the tree's programs. It then covers /usr/share and
- * /etc, and the tree is in $XRUN_DATA_ROOT.
+ * /etc, and the tree is in $XRUN_DATA_ROOT. Under /usr/share the tree comes first, so that a package reads the data of
+ * its own version. /etc describes the machine, so there the host still comes first.
  *
  * The C library's own declarations of these functions are not included, since they differ between its versions.
  */
@@ -20,8 +21,10 @@ char *getenv(const char *name);
 
 #ifdef ONLY_DATA
 static const char variable[] = "XRUN_DATA_ROOT", folder[] = "/usr/share/";
+static const int tree_comes_first = 1;
 #else
 static const char variable[] = "XRUN_TOOL_ROOT", folder[] = "/usr/";
+static const int tree_comes_first = 0;
 #endif
 
 static char root[PATH_MAX];
@@ -42,7 +45,8 @@ static const char *relocated(const char *path, char *moved) {
     if (strlen(root) + strlen(path) >= PATH_MAX) return path;
     int earlier_error = errno;
     strcat(strcpy(moved, root), path);
-    if (!exists(path) && exists(moved)) path = moved;
+    int host_comes_first = !tree_comes_first || !strncmp(path, "/etc/", 5);
+    if (!(host_comes_first && exists(path)) && exists(moved)) path = moved;
     errno = earlier_error;
     return path;
 }

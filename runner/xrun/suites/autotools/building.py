@@ -172,7 +172,8 @@ class AutotoolsBuild:
             unbuilt[WHOLE_SUITE] = self._failure_of(PurePosixPath(min(others)).name, failure)
         if not unbuilt:
             remedy = "The tests were run without it. To build less, see the project's options."
-            self._context.warn(WarningKind.UNBUILT_TARGET, f"a part of the project did not build ({failure})", remedy)
+            message = f"a part of the project did not build ({failure})"
+            self._context.warn(WarningKind.UNBUILT_TARGET, message, remedy, sorted(failed_targets))
         return unbuilt
 
     def _failure_of(self, program: str, failure: Unbuilt) -> Unbuilt:

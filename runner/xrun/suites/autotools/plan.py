@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from xrun.build.tree import _git_listing, files_of, mentions, snapshot
+from xrun.build.tree import files_of, git_listing, mentions, snapshot
 from xrun.cache import file_digest
 from xrun.session import Session
 from xrun.suites.autotools.building import SAME_TIME_STAMPS, AutotoolsBuild, CannotRegenerate, configure_script
@@ -62,7 +62,9 @@ class AutotoolsPlan(ListedPlan[AutotoolsSuite]):
         in_tree = (name.removeprefix(inside) for name in files_of(session, plan.tree) if name.startswith(inside))
         paths = {name: folder / name for name in in_tree if (folder / name).is_file()}
         plan = replace(plan, sources=tuple(file_digest(paths[name]) for name in sorted(sources_among(paths))))
-        tracked = {str(path.relative_to(folder)) for path in _git_listing(folder, "--cached", "--recurse-submodules")}
+        tracked = {
+            str(path.relative_to(folder)) for path in git_listing(session, folder, "--cached", "--recurse-submodules")
+        }
         needed = "" if is_current(paths, tracked) else default_bootstrap(paths)
         if not (bootstrap := needed if suite.bootstrap is None else suite.bootstrap):
             return plan

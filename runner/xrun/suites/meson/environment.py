@@ -6,7 +6,8 @@ import shlex
 OPERATIONS = ("set", "unset", "append", "prepend")
 _INHERITED = "\0"
 """A placeholder for the value that a variable has on the machine that runs the test."""
-_HALT = "halt_on_error=1:abort_on_error=1:print_summary=1"
+_HALT = "halt_on_error=1:print_summary=1"
+"""Meson also sets abort_on_error. That only makes the failure a crash, and xrun calls a sanitizer's report `failed`."""
 _SANITIZER_DEFAULTS = {
     **dict.fromkeys(("ASAN_OPTIONS", "TSAN_OPTIONS"), _HALT),
     **dict.fromkeys(("MSAN_OPTIONS", "UBSAN_OPTIONS"), f"{_HALT}:print_stacktrace=1"),

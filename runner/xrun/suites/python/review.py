@@ -31,7 +31,7 @@ def check_imports(packages: Packages, loaded: set[str]) -> None:
     message = f"the tests import {some_of(names)} from the sources, since the built wheel lacks that"
     if not built.modules():
         raise Unavailable(f"{message}. It has no module at all, so see which packages the project lists.")
-    context.warn(WarningKind.OTHER_COPY, message, "Have the project package it, or move it among the tests.")
+    context.warn(WarningKind.OTHER_COPY, message, "Have the project package it, or move it among the tests.", names)
 
 
 def warn_of_gaps(packages: Packages, reviews: list[Message]) -> None:
@@ -58,7 +58,7 @@ def warn_of_ignored_tests(packages: Packages) -> None:
     in_tests = (name for name in ignored if not places.isdisjoint([name, *parents_of(name), "."]))
     if names := [name for name in in_tests if "build" not in PurePosixPath(name).parts]:
         message = f"pytest did not get {some_of(names, 3)}, which git ignores"
-        context.warn(WarningKind.GIT_IGNORED, message, "List the files that the suite needs under `files`.")
+        context.warn(WarningKind.GIT_IGNORED, message, "List the files that the suite needs under `files`.", names)
 
 
 def warn_if_no_arrays(context: JobContext) -> None:

@@ -37,6 +37,16 @@ def _narrows_doubles(module: Module, each: Instruction) -> bool:
     return any(argument.op == "FConvert" and is_double(module.by_id[argument.operands[1]]) for argument in arguments)
 
 
+def _takes_unsigned_as_signed(module: Module, each: Instruction) -> bool:
+    """For `sign` it casts the argument first, which cannot be told from a cast in the source."""
+    if each.op != "ExtInst" or each.operands[2] not in ("SAbs", "SSign"):
+        return False
+    argument = module.by_id[each.operands[3]]
+    if each.operands[2] == "SSign" and argument.op == "Bitcast":
+        argument = module.by_id[argument.operands[1]]
+    return any(kind.family == "unsigned" for kind in kinds_of_numbers(type_of(module, argument.operands[0])))
+
+
 _COPIED = "declares a built-in again for each block that calls {}, and some drivers fill only one of them"
 _FAULTS = (
     (_includes_own_lane, "makes WavePrefixSum and WavePrefixProduct include the lane's own value"),
@@ -47,6 +57,7 @@ _FAULTS = (
         "runs a wave intrinsic inside ?: on all lanes, where HLSL 2021 runs it on those that choose it",
     ),
     (_narrows_doubles, "computes intrinsics such as min, max and clamp in float, even for doubles"),
+    (_takes_unsigned_as_signed, "treats an unsigned argument of abs or sign as signed"),
 )
 
 

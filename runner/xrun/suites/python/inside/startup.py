@@ -8,6 +8,11 @@ import sys
 
 from .hooks import after_import
 
+TYPE_CHECKING = False  # `typing` is slow to import under an emulator
+if TYPE_CHECKING:
+    from subprocess import Popen
+    from typing import Any
+
 ROOT = sys.prefix
 _FOLDERS = ("built", "tools", "target-tools", "wheels", "debian/usr/lib/python3/dist-packages")
 FOLDERS = [os.path.realpath(f"{ROOT}/{name}") for name in _FOLDERS if os.path.isdir(f"{ROOT}/{name}")]
@@ -28,11 +33,33 @@ def start() -> None:
     for folder in FOLDERS:
         site.addsitedir(folder)
     after_import("ctypes.util", lambda module: setattr(module, "find_library", find_library))
+    if log := os.environ.get("XRUN_OTHER_PYTHONS"):
+        after_import("subprocess", lambda module: watch_for_other_pythons(module.Popen, log))
     if os.path.exists(f"{ROOT}/shadowed.txt"):
         from . import shadowing
 
         with open(f"{ROOT}/shadowed.txt", "rb") as file:
             shadowing.install([f"{ROOT}/{name}" for name in os.fsdecode(file.read()).split("\n")], FOLDERS)
+
+
+def watch_for_other_pythons(popen: type[Popen[bytes]], log: str) -> None:
+    """Notes a Python that is not the target's. sitecustomize.py cannot, if the test gives it variables of its own."""
+    execute = popen._execute_child  # type: ignore[attr-defined]
+
+    def execute_and_note(process: Popen[bytes], args: Any, executable: Any, *others: Any) -> None:
+        import shutil
+
+        execute(process, args, executable, *others)
+        _preexec_fn, _close_fds, _pass_fds, _cwd, env = others[:5]
+        first = executable or (args if isinstance(args, (str, bytes, os.PathLike)) else next(iter(args), ""))
+        name = os.fsdecode(first).partition(" ")[0]
+        if os.path.basename(name).rstrip("0123456789.") == "python":
+            found = shutil.which(name, path=os.pathsep.join(os.get_exec_path(env)))
+            if found and os.path.realpath(found).startswith(("/usr/bin/", "/usr/local/bin/")):
+                with open(log, "ab") as file:
+                    file.write(os.fsencode(f"{found}\n"))
+
+    popen._execute_child = execute_and_note  # type: ignore[attr-defined]
 
 
 def find_library(name: str) -> str | None:
