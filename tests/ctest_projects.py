@@ -48,7 +48,9 @@ def build_and_run_ctest(source, build, env, configuration="Debug"):
 def outcomes(run, cell):
     """xrun's statuses in the same words. An `error` stays one, so it agrees with nothing."""
     words = {"identical": "passed", "reference": "passed", "crashed": "failed"}
-    return {name: words.get(status, status) for name, status in run.statuses(cell).items()}
+    found = {name: words.get(status, status) for name, status in run.statuses(cell).items()}
+    # A test that only runs the host's tools passes by its own verdict, which is all that CTest knows of.
+    return found | {gap["case"]: "passed" for gap in run.results["gaps"] if "started no program" in gap["message"]}
 
 
 def literal(text):

@@ -8,6 +8,13 @@ import pytest
 from support import command_suite, need
 
 SECRET = "s3cr3t-Value-0123456789"
+ONE_KERNEL = """
+    from xrun import Case, kernel
+
+    @kernel(sources="one.c", header="one.h", returns="int32")
+    def one(rng):
+        yield Case("", {}, expect={"return": 1})
+"""
 PRINTS = """
 #include <stdio.h>
 #include <stdlib.h>
@@ -109,3 +116,16 @@ def test_a_secret_in_the_name_of_a_test(project, tmp_path):
     assert done.code == 1 and "reproduces the finding" in done.stdout, done
     assert project.run("--failed").statuses("host/debug") == {"login_${LICENCE}": "failed"}
     assert not holders_of(SECRET, project.out, tmp_path / "bug")
+
+
+@pytest.mark.parametrize("kind", ["command", "kernels"])
+def test_a_compiler_gets_the_targets_variables_whatever_it_is_asked(project, kind):
+    compiler = '#!/bin/sh\n[ "$LICENCE_KEY" = open-sesame-123 ] && exec gcc "$@"'
+    kernel = {"one.c": "int one(void) { return 2; }", "one.h": "int one(void);", "k.py": ONE_KERNEL}
+    project.write({"cc": compiler, "main.c": "int main(void) { return 1; }", **kernel})
+    project.env["LICENCE_KEY"] = "open-sesame-123"
+    suite = {"kernels": "."} if kind == "kernels" else {"build": "$CC main.c -o t", "run": "./t"}
+    run = project.matrix({"host": {"compiler": str(project.folder / "cc"), "pass_env": "LICENCE_KEY"}}, s=suite).run()
+    assert run.code == 1, run
+    repro = project.xrun("repro", "host/debug", "one" if kind == "kernels" else "run")
+    assert repro.code == 1 and "open-sesame" not in repro.stdout + repro.stderr, repro

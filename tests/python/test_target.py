@@ -61,7 +61,9 @@ def test_packages_find_their_data_files(project, backend):
     test = """
         import os
         def test_absent_from_the_host(): assert open("/usr/share/games/fortunes/riddles").read()
-        def test_on_the_host_too(): assert "fortunes-min" in os.listdir("/usr/share/doc")
+        def test_on_the_host_too():
+            path = "/usr/share/python3/debian_defaults"
+            assert os.path.samefile(path, os.environ["XRUN_DATA_ROOT"] + path)
     """
     project.write({"test_a.py": test})
     targets = {arch: backend.target(arch) for arch in ("x86_64", "s390x")}

@@ -81,11 +81,11 @@ def test_a_filter_brings_fixtures_along(project):
     ("text", "status", "words"),
     [
         (HEAD + "add_executable(t main.c)", "error", "the project has no tests"),
-        (HEAD + "add_test(NAME t COMMAND true)", "error", "no test started a program built for s390x"),
+        (HEAD + "add_test(NAME t COMMAND true)", "skipped", "started no program that was built for the cell"),
         (
             HEAD + 'add_test(NAME t COMMAND sh -c "cc ${CMAKE_SOURCE_DIR}/main.c && ./a.out")',
-            "error",
-            "no test started",
+            "skipped",
+            "started no program",
         ),
         (ONE_TEST.replace("enable_", "set(CMAKE_C_COMPILER cc)\nenable_"), "error", "not with the target's compiler"),
         (HEAD + "find_package(Nothing REQUIRED)", "unbuilt", "`packages` can bring a library"),

@@ -111,7 +111,7 @@ def test_a_case_that_only_some_cells_have_is_missing_from_the_others(project):
         compare="status", overrides={"target": "host", "run": {"run": "./program", "more": "./program"}}
     )
     run = project.write({"main.c": MAIN}).matrix("s390x", tool=suite).run()
-    assert (run.code, run.statuses("s390x/debug")) == (3, {"run": "identical", "more": "error"})
+    assert (run.code, run.statuses("s390x/debug")) == (3, {"run": "identical", "more": "skipped"})
     assert project.matrix("s390x", tool=suite | {"optional": "more"}).run().code == 0
 
 

@@ -122,6 +122,7 @@ def journal(path, *left_out):
     """How each test was started, by its name."""
     text = re.sub(r"MALLOC_PERTURB_=[1-9]\d*", "MALLOC_PERTURB_=(drawn)", path.read_text())
     text = re.sub(r"--gtest_output=xml:/[^>]*/", "--gtest_output=xml:(sources)/", text)
+    text = text.replace("abort_on_error=1:", "")  # left out on purpose; see suites/meson/environment.py
     for name in left_out:
         text = re.sub(rf" {name}=\S*", "", text)
     return {line.partition(" ")[0]: line for line in text.splitlines()}

@@ -43,4 +43,4 @@ def _lacks_tools(session: Session, cell: Cell) -> bool:
     """Whether the target leaves its compiler and emulator to xrun, and they are not both on PATH."""
     target, has_emulator = cell.target, not cell.emulated or host.user_mode_qemu(cell.target).on_path
     names_its_tools = target.emulator or target.sysroot or not compilers_for(target, host_arch()).packages
-    return not names_its_tools and not (has_emulator and host.on_path(session, target))
+    return not names_its_tools and not (has_emulator and host.on_path(session, cell))

@@ -175,12 +175,12 @@ def has_tools(session: Session, base: Image, cell: Cell, needs: Needs) -> bool:
     if needs.packages:
         return False
     engine, machine = engine_of(session), container_of(session, base.digest)
-    toolchain = inspect(machine, compilers_for(cell.target, engine.arch), "image", None)
+    toolchain = inspect(machine, compilers_for(cell.target, engine.arch), "image", None, cell.tool_env)
     if not toolchain or not toolchain.commands.keys() >= set(needs.languages):
         return False
     if needs.build_packages and not machine.run(Command(["dpkg", "-s", *needs.build_packages], slots=0)).ending.ok:
         return False
-    if not all(installed(machine, each, cell.arch) for each in needs.files):
+    if not all(installed(machine, each, cell) for each in needs.files):
         return False
     found = find_programs(machine, [*needs.programs, *qemu_names(cell.arch)]).keys()
     needs_qemu = cpu_in_container(cell, engine) and not cell.target.emulator

@@ -26,8 +26,8 @@ class Local(Backend):
     def set_up(self, session: Session, cell: Cell, needs: Needs, *, for_elsewhere: bool = False) -> CellSetup:
         """With `for_elsewhere`, the tests run on another machine, so an emulator is fetched only for the build."""
         runs = needs.runs_while_building or not for_elsewhere
-        toolchain = host.toolchain(session, cell.target, needs)
-        env, qemu, libraries = host.with_needs(session, needs, toolchain.env), "", None
+        toolchain = host.toolchain(session, cell, needs)
+        env, qemu, libraries = host.with_needs(session, cell, needs, toolchain.env), "", None
         if runs and cell.emulated and not cell.target.emulator:
             qemu, env = host.qemu(session, host.user_mode_qemu(cell.target), env)
         if needs.packages:
@@ -45,7 +45,7 @@ class Local(Backend):
     ) -> str:
         """`runner` is the machine that runs the programs, if that is another. Without `runs`, no QEMU is needed."""
         tools, libraries = missing_tools(session, cell, needs, runs=runs), missing_libraries(session, cell, needs)
-        files = missing_files(session, needs.files, cell.arch, session.local, runner or session.local)
+        files = missing_files(session, needs.files, cell, session.local, runner or session.local)
         tools |= {PurePosixPath(each.name).name: Missing((each.package,)) for each in files}
         if not tools and not libraries:
             return ""
@@ -89,7 +89,7 @@ def installable(tools: dict[str, Missing]) -> str:
 def missing_tools(session: Session, cell: Cell, needs: Needs, *, runs: bool = True) -> dict[str, Missing]:
     """The tools that are neither on PATH nor unpacked, by their names."""
     compilers, wanted = compilers_for(cell.target, host_arch(), needs.languages), {}
-    found, qemu = host.on_path(session, cell.target), host.user_mode_qemu(cell.target)
+    found, qemu = host.on_path(session, cell), host.user_mode_qemu(cell.target)
     if not found and not compilers.packages:
         raise Unavailable(f"{compilers.name} was not found")
     lacking = [each for each in (C, *needs.languages) if not found or each not in found.commands]

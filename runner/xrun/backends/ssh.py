@@ -62,7 +62,7 @@ class Ssh(Backend):
         _require_programs(machine, needs)
         if libraries := missing_libraries(session, cell, needs):
             debian.require_available(session, session.local, libraries, cell.arch.debian)
-        libraries += tuple(each.package for each in missing_files(session, needs.files, cell.arch, machine, machine))
+        libraries += tuple(each.package for each in missing_files(session, needs.files, cell, machine, machine))
         return f"the first run fetches {' and '.join(libraries)} for {cell.arch.name}" if libraries else ""
 
     def clean(self, session: Session, cleaning: Cleaning) -> None:

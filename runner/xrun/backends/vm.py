@@ -29,7 +29,7 @@ class VirtualMachines(Backend):
 
     def set_up(self, session: Session, cell: Cell, needs: Needs) -> CellSetup:
         kind = _kind_of(cell)
-        runtime = runtime_libraries(session, host.toolchain(session, cell.target, needs))
+        runtime = runtime_libraries(session, host.toolchain(session, cell, needs))
         guest = _guest_for(session, cell, kind, runtime)
         sent = send_packages(session, cell, needs, guest.machine, has_runtime="libc.so.6" in runtime)
         setup = built_here(session, cell, self.to_local(cell), needs, guest.machine, sent)

@@ -164,11 +164,7 @@ def other_compiler(q: Inquiry) -> Evidence:
     assert q.good
     name = "gcc" if "clang" in q.good.facts.compiler else "clang"
     cell = q.good.cell.with_target(compiler=(name,), cxx=(), fc=())
-    if (
-        q.setup(q.good.cell).builder.is_local
-        and not cell.target.tools_from
-        and not host.on_path(q.session, cell.target)
-    ):
+    if q.setup(q.good.cell).builder.is_local and not cell.target.tools_from and not host.on_path(q.session, cell):
         raise CannotTry(f"{name} is not installed")
     rerun = q.run(cell)
     if q.passes(rerun):

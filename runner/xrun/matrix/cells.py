@@ -10,6 +10,7 @@ from xrun.arch import ARCHS, Arch
 from xrun.globs import matches
 from xrun.matrix.model import Docker, Exclude, Known, Override, Profile, Suite
 from xrun.matrix.secrets import is_passed, without_secrets
+from xrun.matrix.sections import Flagged
 from xrun.matrix.target_keys import Target
 from xrun.passed import Passed
 from xrun.registry import backend_named
@@ -128,9 +129,20 @@ class Cell:
         if "address" in self.sanitizers and self.has_emulated_kernel:
             env["ASAN_OPTIONS"] = "detect_leaks=0"  # the leak check needs ptrace, which QEMU lacks
         for section in filter(None, (self.target, self.profile, suite)):
-            env |= {name: self.secrets.get((name, value), value) for name, value in section.env.items()}
-            env |= {name: value for name, value in self.passed.items() if is_passed(name, section.pass_env)}
+            env |= self._variables_of(section)
         return env
+
+    @property
+    def tool_env(self) -> dict[str, str]:
+        """The target's variables, which its compilers and its emulator may need for anything that they do.
+
+        PATH is left out, since it is not meant to choose another compiler.
+        """
+        return {name: value for name, value in self._variables_of(self.target).items() if name != "PATH"}
+
+    def _variables_of(self, section: Flagged) -> dict[str, str]:
+        stated = {name: self.secrets.get((name, value), value) for name, value in section.env.items()}
+        return stated | {name: value for name, value in self.passed.items() if is_passed(name, section.pass_env)}
 
     def run_env(self, suite: Suite) -> dict[str, str]:
         """The variables with which a case runs."""

@@ -15,7 +15,7 @@ from xrun.languages import LANGUAGES
 from xrun.machines.base import Content, Ending, size_in_words
 from xrun.machines.processes import FUNCTIONS, memory_watch
 from xrun.matrix.cells import Matrix
-from xrun.passed import Hider
+from xrun.passed import Hider, Passed
 from xrun.phrases import version_of
 from xrun.record.model import CellResult
 from xrun.reports.tables import probes
@@ -93,6 +93,7 @@ def exact_commands(script: ReproScript, folder: Path) -> list[str]:
     """The script's commands with this run's own tools in them, to paste into a shell."""
     setup, actual = script.context.setup, actual_variables(script)
     env, commands = {**setup.toolchain.env, **setup.launcher.env}, list(filter(None, [*script.build, script.run]))
+    env = {name: value for name, value in env.items() if not isinstance(value, Passed)}
     lines = [f"cd {shlex.quote(str(folder))}"]
     lines += [f"export {shlex.join(f'{name}={value}' for name, value in env.items())}"] if env else []
     folders = (name for name in ("LIBRARIES", "SYSROOT") if name in actual and f"${name}" in "".join(commands))

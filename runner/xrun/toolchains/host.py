@@ -13,12 +13,22 @@ from xrun.errors import Unavailable
 from xrun.guest_kinds import GuestKind
 from xrun.languages import FORTRAN
 from xrun.machines.base import Command
+from xrun.matrix.cells import Cell
 from xrun.matrix.target_keys import Target
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
 from xrun.toolchains.relocation import launchers_for
 from xrun.toolchains.runtime import own_loader
-from xrun.toolchains.tools import PACKAGE_OF, Compilers, Needs, Toolchain, compilers_for, inspect, qemu_names
+from xrun.toolchains.tools import (
+    PACKAGE_OF,
+    Compilers,
+    Needs,
+    Toolchain,
+    compilers_for,
+    inspect,
+    qemu_names,
+    toolchain_on,
+)
 
 _WORK_ANYWHERE = (
     "cmake",
@@ -34,13 +44,14 @@ _WORK_ANYWHERE = (
 """Tools that are known to work from any folder. Any other tool gets a launcher; see `relocation`."""
 
 
-def on_path(session: Session, target: Target) -> Toolchain | None:
+def on_path(session: Session, cell: Cell) -> Toolchain | None:
+    target = cell.target
     wanted = compilers_for(target, host_arch())
     if sys.platform != "linux" and wanted.packages:  # this system's gcc would not make Linux programs
         return None
     if target.tools_from and wanted.packages:
         return None
-    return session.once(inspect, session.local, wanted, "path", target.sysroot)
+    return toolchain_on(session, session.local, wanted, "path", cell)
 
 
 @dataclass(frozen=True)
@@ -73,9 +84,10 @@ def _not_installed(what: str, packages: tuple[str, ...]) -> Unavailable:
     )
 
 
-def toolchain(session: Session, target: Target, needs: Needs) -> Toolchain:
+def toolchain(session: Session, cell: Cell, needs: Needs) -> Toolchain:
     """The target's toolchain from PATH, or an unpacked one if PATH lacks a compiler that the suite needs."""
-    wanted, found = compilers_for(target, host_arch(), needs.languages), on_path(session, target)
+    target = cell.target
+    wanted, found = compilers_for(target, host_arch(), needs.languages), on_path(session, cell)
     can_unpack = bool(wanted.packages) and debian.can_unpack()
     if found and (found.commands.keys() >= set(needs.languages) or not can_unpack):
         return found
@@ -91,7 +103,7 @@ def toolchain(session: Session, target: Target, needs: Needs) -> Toolchain:
         # Many projects have Fortran bindings that they build only on request, so the build may well do without.
         session.once(session.listener.note, f"Going on without a Fortran compiler: {error}")
         others = tuple(language for language in needs.languages if language != FORTRAN)
-        return toolchain(session, target, replace(needs, languages=others))
+        return toolchain(session, cell, replace(needs, languages=others))
 
 
 @once_per_session
@@ -145,7 +157,7 @@ def missing_packages(session: Session, needs: Needs) -> list[tuple[str, ...]]:
     return [*((name,) for name in programs if name in _WORK_ANYWHERE), *([others] if others else [])]
 
 
-def with_needs(session: Session, needs: Needs, env: Mapping[str, str]) -> dict[str, str]:
+def with_needs(session: Session, cell: Cell, needs: Needs, env: Mapping[str, str]) -> dict[str, str]:
     """Unpack the build tools that a suite needs and this machine lacks, and extend `env` so that they are found."""
     changed = dict(env)
     for packages in missing_packages(session, needs):
@@ -154,7 +166,8 @@ def with_needs(session: Session, needs: Needs, env: Mapping[str, str]) -> dict[s
         root = debian.unpacked(session, packages)
         prefixes = [root / "usr"]
         if not set(packages) <= set(_WORK_ANYWHERE):
-            prefixes.insert(0, launchers_for(session, root, toolchain(session, Target(arch=_host_name()), Needs())))
+            native = toolchain(session, replace(cell, target=Target(arch=_host_name())), Needs())
+            prefixes.insert(0, launchers_for(session, root, native))
             changed["PATH"] = f"{changed.get('PATH') or os.environ.get('PATH', '')}:{prefixes[0] / 'bin'}"
         changed = with_tools(changed, root)
         changed["XRUN_TOOL_PREFIXES"] = ";".join(filter(None, [changed.get("XRUN_TOOL_PREFIXES"), *map(str, prefixes)]))

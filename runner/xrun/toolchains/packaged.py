@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from xrun.arch import Arch
 from xrun.errors import Unavailable
 from xrun.machines.base import Content, Machine
+from xrun.matrix.cells import Cell
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
 from xrun.toolchains.elf import find_file, needed_by
@@ -25,28 +26,33 @@ class Provided:
     """Where the shared libraries lie that it needs, if they came with it."""
 
 
-def installed(machine: Machine, file: PackagedFile, arch: Arch) -> PurePosixPath | None:
+def installed(machine: Machine, file: PackagedFile, cell: Cell) -> PurePosixPath | None:
     script = _FIND.format(folders=_PREFIXES if file.for_building else _LIBRARY_FOLDERS)
-    path = machine.run_script(script, file.name, arch.multiarch)
+    path = machine.run_script(script, file.name, cell.arch.multiarch, env=cell.tool_env)
     return PurePosixPath(path) if path else None
 
 
 def missing_files(
-    session: Session, files: Iterable[PackagedFile], arch: Arch, builder: Machine, runner: Machine
+    session: Session, files: Iterable[PackagedFile], cell: Cell, builder: Machine, runner: Machine
 ) -> list[PackagedFile]:
     """The files that are neither installed where they are needed, nor in the cache."""
     return [
         file
         for file in files
-        if not installed(builder if file.for_building else runner, file, arch)
-        and not debian.is_unpacked(debian.folder_for(session.cache, (file.package,), arch.debian, alone=file.alone))
+        if not installed(builder if file.for_building else runner, file, cell)
+        and not debian.is_unpacked(
+            debian.folder_for(session.cache, (file.package,), cell.arch.debian, alone=file.alone)
+        )
     ]
 
 
+def provide(session: Session, machine: Machine, file: PackagedFile, cell: Cell) -> Provided:
+    found = session.once_for((machine, file, cell.target), installed, machine, file, cell)
+    return Provided(found) if found else _sent(session, machine, file, cell.arch)
+
+
 @once_per_session
-def provide(session: Session, machine: Machine, file: PackagedFile, arch: Arch) -> Provided:
-    if found := installed(machine, file, arch):
-        return Provided(found)
+def _sent(session: Session, machine: Machine, file: PackagedFile, arch: Arch) -> Provided:
     if not debian.can_unpack():
         raise Unavailable(f"{machine.name} lacks {file.name}. Install it (on Debian and Ubuntu: {file.package}).")
     root = debian.unpacked(session, (file.package,), arch.debian, alone=file.alone)

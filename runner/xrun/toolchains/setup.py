@@ -11,7 +11,7 @@ from xrun.matrix.target_keys import Target
 from xrun.session import Session
 from xrun.toolchains.cpu_models import qemu_cpu
 from xrun.toolchains.libraries import Libraries, Loader
-from xrun.toolchains.tools import Needs, Toolchain, compilers_for, find_programs, inspect, qemu_names
+from xrun.toolchains.tools import Needs, Toolchain, compilers_for, find_programs, qemu_names, toolchain_on
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def launcher_for(
     if not cpu and not cell.target.emulates_with_qemu:
         if loader and cell.target.linkage != "static":
             # The folders stay out of the environment, where this machine's own programs would find them too.
-            path = ":".join(filter(None, [cell.target.env.get("LD_LIBRARY_PATH"), *folders, *loader.folders]))
+            path = ":".join(filter(None, [cell.tool_env.get("LD_LIBRARY_PATH"), *folders, *loader.folders]))
             return Launcher((*cell.target.emulator, loader.path, "--library-path", path), env, name_option="--argv0")
         path = ":".join(filter(None, [*folders, env.get("LD_LIBRARY_PATH")]))
         return Launcher(cell.target.emulator, {**env, **({"LD_LIBRARY_PATH": path} if path else {})})
@@ -103,7 +103,7 @@ def launcher_for(
         # host's cache of libraries.
         prefix += ["-L", runtime]
         folders = [*folders, "/lib"]
-    own = cell.target.env.get("LD_LIBRARY_PATH") or ("" if runtime else env.get("LD_LIBRARY_PATH"))
+    own = cell.tool_env.get("LD_LIBRARY_PATH") or ("" if runtime else env.get("LD_LIBRARY_PATH"))
     if folders:
         prefix += ["-E", f"LD_LIBRARY_PATH={':'.join(filter(None, [own, *folders]))}"]
     return Launcher(tuple(prefix), env, qemu=True, name_option="-0")
@@ -123,7 +123,7 @@ def setup_on(
     `arch` is its architecture, and `cpu` is the model for QEMU there, or "" if programs run natively.
     """
     wanted = compilers_for(cell.target, arch)
-    if not (toolchain := session.once(inspect, machine, wanted, origin, cell.target.sysroot)):
+    if not (toolchain := toolchain_on(session, machine, wanted, origin, cell)):
         raise Unavailable(f"{machine.name} has no compiler {wanted.name} with its C library")
     needs_qemu = cpu and not cell.target.emulator
     qemu = next(iter(find_programs(machine, qemu_names(cell.arch)).values()), "") if needs_qemu else ""

@@ -11,7 +11,9 @@ from xrun.cache import key
 from xrun.errors import Unavailable
 from xrun.languages import CXX, FORTRAN, C, Language
 from xrun.machines.base import Command, Machine
+from xrun.matrix.cells import Cell
 from xrun.matrix.target_keys import Target
+from xrun.session import Session
 from xrun.toolchains.libraries import Loader
 
 PACKAGE_OF = {"ninja": "ninja-build", "ctest": "cmake", "autoreconf": "autoconf", "libtoolize": "libtool"}
@@ -151,6 +153,12 @@ class Toolchain:
     def quick_lookup(self) -> tuple[str, ...]:
         """Flags that stop GCC from checking each folder on the way to a header, which triples the cost of tracing."""
         return ("-fno-canonical-system-headers",) if self.is_gcc else ()
+
+
+def toolchain_on(session: Session, machine: Machine, wanted: Compilers, origin: str, cell: Cell) -> Toolchain | None:
+    """`inspect` a machine's own compiler with the variables of the cell's target, once for all cells that agree."""
+    arguments = (machine, wanted, origin, cell.target.sysroot)
+    return session.once_for((*arguments, *cell.tool_env.items()), inspect, *arguments, cell.tool_env)
 
 
 def inspect(

@@ -49,7 +49,7 @@ def needs_of(cell: Cell) -> Needs:
 
 
 def library_env(session: Session, cell: Cell, machine: Machine) -> dict[str, str]:
-    provided = {name: provide(session, machine, file, cell.arch) for name, file in libraries_of(cell).items()}
+    provided = {name: provide(session, machine, file, cell) for name, file in libraries_of(cell).items()}
     env = {name: str(each.path) for name, each in provided.items()}
     if folders := [folder for each in provided.values() for folder in each.library_folders]:
         env["LD_LIBRARY_PATH"] = ":".join(folders)
@@ -99,7 +99,7 @@ def shader_env(device: Device, enabled: Enabled, entry: str, layout: Layout, *, 
 
 
 def include_folder(session: Session, cell: Cell, setup: CellSetup) -> PurePosixPath:
-    return provide(session, setup.builder, _HEADER, cell.arch).path.parents[1]
+    return provide(session, setup.builder, _HEADER, cell).path.parents[1]
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Host:
 def host_for(session: Session, cell: Cell, setup: CellSetup) -> Host:
     tools = (setup.builder, setup.runner, setup.toolchain.identity)
     program = session.once_for(tools, _build, session, cell, setup)
-    path = provide(session, setup.builder, _REGISTRY, cell.arch).path
+    path = provide(session, setup.builder, _REGISTRY, cell).path
     registry = session.once(_registry, setup.builder, path)
     return Host(program, library_env(session, cell, setup.runner) | device_env(cell), registry)
 
