@@ -39,6 +39,10 @@ else
     xrun_status=$?
 fi
 [ -z "$xrun_exited" ] || printf 'exiting\t%s\t%s\0' $$ $xrun_status >>"$xrun_log"
+if [ $xrun_status -gt 0 ] && [ $xrun_status -lt 126 ]; then
+    # The caller's command line leads to its script, which may be a test that this call fails.
+    printf 'failed\t%s\t%s\t%s\0' $$ $xrun_status "$(tr '\0' '\n' </proc/$PPID/cmdline)" >>"$xrun_log"
+fi
 printf 'ended\t%s\t%s\0' $$ $xrun_status >>"$xrun_log"
 if [ -z "$xrun_exited" ] && [ $xrun_status -gt 128 ] && [ $xrun_status -le 143 ]; then
     kill -$((xrun_status - 128)) $$

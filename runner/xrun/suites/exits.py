@@ -34,6 +34,8 @@ class ProgramExit:
     """The exit status as a shell reports it, or None if the program was still running when the script ended."""
     exited: bool = False
     """Whether it is known to have chosen that status itself. Otherwise one above 128 stands for a signal."""
+    is_expected: bool = False
+    """Whether it failed, and the script demands just that."""
 
     def tidied(self, tidy: Callable[[str], str]) -> "ProgramExit":
         """Return a copy whose paths have been through `tidy`, so that it can be compared with another cell's."""
@@ -69,10 +71,10 @@ class ProgramExit:
 _Sides = tuple[list[ProgramExit], list[ProgramExit]]
 
 
-def read_exits(log: Path) -> list[ProgramExit]:
-    """Parse the records that supervise.sh and watcher.c write.
+def read_exits(log: Path, is_expected: Callable[[ProgramExit, str], bool]) -> list[ProgramExit]:
+    """Parse the records that supervise.sh and watcher.c write. The result is in the order in which the programs began.
 
-    The result is in the order in which the programs began.
+    `is_expected` gets a program that has failed, and the command line of its caller, with a word on each line.
     """
     exits: list[ProgramExit] = []
     running: dict[str, int] = {}
@@ -81,6 +83,9 @@ def read_exits(log: Path) -> list[ProgramExit]:
             case ["began", process, program, arguments]:
                 running[process] = len(exits)
                 exits.append(ProgramExit(program, arguments, None))
+            case ["failed", process, status, caller] if process in running and status.isdigit():
+                call = replace(exits[running[process]], status=int(status))
+                exits[running[process]] = replace(call, is_expected=is_expected(call, caller))
             case ["exiting" | "ended" as event, process, status] if process in running and status.isdigit():
                 index = running.pop(process) if event == "ended" else running[process]
                 exited = event == "exiting" or (exits[index].exited and exits[index].status == int(status))
@@ -112,9 +117,8 @@ def failure_lost_in_pipe(script: str, exits: Iterable[ProgramExit]) -> ProgramEx
 
 def hidden_failures(exits: Iterable[ProgramExit]) -> dict[str, list[str]]:
     """Describe each program that failed or was left running, although its script exited 0. List those calls too."""
-    failed = grouped(
-        (each for each in exits if each.status not in (0, _CLOSED_PIPE)), lambda each: (each.program, each.how)
-    )
+    hidden = (each for each in exits if each.status not in (0, _CLOSED_PIPE) and not each.is_expected)
+    failed = grouped(hidden, lambda each: (each.program, each.how))
     return {
         f"{program} {how}, and the script passed all the same": sorted(
             {steady(f"{each.command} {how}") for each in calls}

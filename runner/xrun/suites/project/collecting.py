@@ -158,7 +158,7 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
     try:
         if not runner.is_local:
             runner.get(folder, here)
-        logs, outputs = escapes.TestLogs.read(here), files_in(project, here / "out")
+        logs, outputs = escapes.TestLogs.read(project, here), files_in(project, here / "out")
         report = context.session.local.read(PurePosixPath(here, "report.xml")) or b""
         reports, exited_early = [path.read_bytes() for path in here.glob("reports/*")], (here / "running").exists()
         externals = escapes.external_code_tested(project, logs, [launch.direct, *logs.started])

@@ -4,9 +4,11 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
 from posixpath import basename
 
+from xrun.build.tree import snapshot
 from xrun.build.workspace import REAL_SUFFIX, is_compiler_check
 from xrun.machines.base import Capture, Ending
 from xrun.passed import revealed
@@ -14,6 +16,7 @@ from xrun.phrases import joined
 from xrun.record.model import RaisedWarning
 from xrun.suites.endings import never_started
 from xrun.suites.exits import ProgramExit, read_exits
+from xrun.suites.expected_failures import is_expected
 from xrun.suites.origins import ExternalCode
 from xrun.suites.project.binaries import Binary, binaries_in, heads_in, kinds_of, library_stem, moved_heads_in
 from xrun.suites.project.built import BuiltProject, external_code_in
@@ -47,16 +50,34 @@ class TestLogs:
     target_log: str
 
     @classmethod
-    def read(cls, folder: Path) -> "TestLogs":
+    def read(cls, project: BuiltProject, folder: Path) -> "TestLogs":
         path = folder / "started"
         lines = path.read_text(errors="surrogateescape").splitlines() if path.is_file() else []
         linked = [line.removeprefix("xrun-linked ") for line in lines if line.startswith("xrun-linked ")]
         started = [line for line in lines if not line.startswith("xrun-linked ")]
-        exits = read_exits(folder / "endings")
+        exits = read_exits(folder / "endings", partial(_is_expected, project))
         host_log, target_log = (
             "".join(log.read_text(errors="replace") for log in folder.glob(f"{name}.*")) for name in ("host", "target")
         )
         return cls(started + [each.program for each in exits], linked, exits, host_log, target_log)
+
+
+def _is_expected(project: BuiltProject, call: ProgramExit, caller: str) -> bool:
+    program = call.tidied(project.tidy).program
+    return is_expected(_script_of(project, caller), program, call.arguments, call.status or 0)
+
+
+def _script_of(project: BuiltProject, command_line: str) -> str:
+    """What a shell with this command line runs: the text after -c, or the project's files that it names."""
+    shell, *words = command_line.split("\n")
+    if not re.fullmatch(r"(a|ba|da|k|z)?sh", basename(shell)):
+        return ""
+    if any(re.fullmatch(r"-\w*c", word) for word in words[:3]):
+        return "\n".join(words)
+    script = basename(next((word for word in words if not word.startswith("-")), ""))
+    files = snapshot(project.context.session, project.context.job.plan.tree)
+    named = (file for name, file in files.items() if basename(name) == script and isinstance(file, Path))
+    return "\n".join(file.read_text(errors="replace") for file in named)
 
 
 def tracing_variables(

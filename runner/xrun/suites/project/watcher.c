@@ -36,6 +36,21 @@ static void note(const char *event, pid_t process, int status) {
     append(record);
 }
 
+/* This process has waited for one that failed. Its command line leads to its script, which may be a test for that. */
+static void note_failure(pid_t process, int status) {
+    char record[16384];
+    int earlier_error = errno, file = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+    ssize_t start = snprintf(record, sizeof record, "failed\t%d\t%d\t", (int)process, status);
+    ssize_t end = start + read(file, record + start, sizeof record - start);
+    close(file);
+    if (start < end && end < (ssize_t)sizeof record) {
+        for (ssize_t index = start; index < end; index++) record[index] = record[index] ? record[index] : '\n';
+        record[end] = 0;
+        append(record);
+    }
+    errno = earlier_error;
+}
+
 /* A program also records its own exit, because not every wait can be intercepted: system() waits inside the C
  * library. */
 static void note_exit(int status, void *unused) {
@@ -123,6 +138,8 @@ pid_t wait4(pid_t wanted, int *status, int options, struct rusage *usage) {
     pid_t process = real_wait4(wanted, status, options, usage);
     if (process > 0 && log_path[0] && !own_program && (WIFEXITED(*status) || WIFSIGNALED(*status))) {
         if (WIFEXITED(*status) && WEXITSTATUS(*status) > 128) note("exiting", process, WEXITSTATUS(*status));
+        if (WIFEXITED(*status) && WEXITSTATUS(*status) > 0 && WEXITSTATUS(*status) < 126)
+            note_failure(process, WEXITSTATUS(*status));
         note("ended", process, WIFEXITED(*status) ? WEXITSTATUS(*status) : 128 + WTERMSIG(*status));
     }
     return process;
