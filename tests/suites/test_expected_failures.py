@@ -16,6 +16,7 @@ DEMANDS = [
     "if ./tool \\\n --bad\nthen\n  false\nfi",
     "./tool --bad\nif [ $? -ne 1 ]; then fail 'wrong status'; fi",
     "./tool --bad; [ $? = 0 ] && die",
+    "set -eu\n./tool --bad\nrm data\n! ./tool --bad",
 ]
 HIDES = [
     "./tool --bad || true",
@@ -35,6 +36,8 @@ HIDES = [
     "! ./tool $wrong; for each in $tests; do $each || true; done",
     "! ./tool $wrong; ./tool --bad || true",
     "# ! ./tool --bad",
+    "./tool --bad\n! ./tool --bad",
+    "set -e\nset +e\n./tool --bad\n! ./tool --bad",
 ]
 
 
@@ -48,7 +51,7 @@ def test_only_the_failure_that_nothing_demands_is_a_gap(project, backend):
     files = {
         "tool.c": "int main(int count, char **words) { return count > 1; }",
         "Makefile": "check:\n\t./tool\n\t@./tool -H9 ; test $$? -eq 1\n",
-        "tests/negative.sh": "#!/bin/sh\nif ./tool --bad; then exit 1; fi\n",
+        "tests/negative.sh": "#!/bin/sh\ncp tool tests/\nif tests/tool --bad; then exit 1; fi\n",
         "tests/mixed.sh": "! ./tool --bad\n./tool --test\ntrue\n",
     }
     cases = {"make": "make check", "script": "tests/negative.sh", "mixed": "sh tests/mixed.sh"}

@@ -165,11 +165,16 @@ def _paired(ours: Sequence[ProgramExit], theirs: Sequence[ProgramExit]) -> Itera
     ours, theirs = (
         [replace(each, status=0) if each.status == _SKIPPED else each for each in side] for side in (ours, theirs)
     )
-    shared = {(each.program, each.arguments) for each in ours} & {(each.program, each.arguments) for each in theirs}
-    pairs: dict[tuple[str, str | None], _Sides] = defaultdict(lambda: ([], []))
+
+    # A copy of a program has a path of its own in a native cell, and the original's under an emulator.
+    def call(each: ProgramExit) -> tuple[str, str]:
+        return basename(each.program), each.arguments
+
+    shared = set(map(call, ours)) & set(map(call, theirs))
+    pairs: dict[tuple[str, ...], _Sides] = defaultdict(lambda: ([], []))
     for side, exits in enumerate((ours, theirs)):
         for each in exits:
-            pairs[each.program, each.arguments if (each.program, each.arguments) in shared else None][side].append(each)
+            pairs[call(each) if call(each) in shared else call(each)[:1]][side].append(each)
     return pairs.values()
 
 

@@ -20,6 +20,8 @@ _ONLY_PRINTS = re.compile(r"(?:then |\{ )?(?:(?:echo|printf) .*)?|then|\{")
 _STATUS_TEST = re.compile(
     r"""(?P<if>if )?(?:test|\[\[?) "?\$\?"? (?P<is>-eq|==?|-ne|!=|-gt) "?(?P<value>\d+)"?(?: \]\]?)?"""
 )
+_STOPS_AT_FAILURE = re.compile(r"(?m)^set (-\w+ )*(-\w*e|-o errexit)")
+_GOES_ON_AGAIN = re.compile(r"\bset [^\n;]*\+(\w*e|o errexit)")
 _LOOK_AHEAD = 10
 """How many words may stand before a program, and how many commands between a call and the check of its status."""
 
@@ -33,6 +35,14 @@ class _Command:
     @property
     def keywords(self) -> list[str]:
         return self.text[: len(self.text) - len(self._call)].split()
+
+    @property
+    def is_condition(self) -> bool:
+        return not {"if", "elif", "while", "until"}.isdisjoint(self.keywords)
+
+    @property
+    def is_tested(self) -> bool:
+        return self.is_condition or "!" in self.keywords
 
     @cached_property
     def _call(self) -> str:
@@ -61,6 +71,9 @@ def is_expected(script: str, program: str, arguments: str, status: int) -> bool:
     """Whether every command of the script that could be this call demands that it ends with such a status."""
     commands = _commands_of(script)
     places = [index for index, each in enumerate(commands) if each.may_start(basename(program), arguments)]
+    if _STOPS_AT_FAILURE.search(script) and not _GOES_ON_AGAIN.search(script):
+        # The script would have ended if one of its plain commands had been the one to fail.
+        places = [index for index in places if commands[index].end != ";" or commands[index].is_tested]
     return bool(places) and all(_demands_failure(commands[index : index + _LOOK_AHEAD], status) for index in places)
 
 
@@ -81,12 +94,11 @@ def _commands_of(script: str) -> list[_Command]:
 def _demands_failure(commands: list[_Command], status: int) -> bool:
     """The first of the commands is the call, and the others follow it in the script."""
     call, *rest = commands
-    is_condition = not {"if", "elif", "while", "until"}.isdisjoint(call.keywords)
     if "!" in call.keywords:  # `if ! ./tool` and `! ./tool && ...` may merely report the failure
-        return not is_condition and call.end in (";", "||")
+        return not call.is_condition and call.end in (";", "||")
     if call.end == "&&" or (call.end == ";" and "if" in call.keywords):
         return _gives_up(rest)
-    if is_condition or call.end != ";" or not rest or not (test := _STATUS_TEST.fullmatch(rest[0].text)):
+    if call.is_condition or call.end != ";" or not rest or not (test := _STATUS_TEST.fullmatch(rest[0].text)):
         return False
     value = int(test["value"])
     holds = {"-ne": status != value, "!=": status != value, "-gt": status > value}.get(test["is"], status == value)
