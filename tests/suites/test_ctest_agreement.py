@@ -44,6 +44,8 @@ def check_agreement(project, tmp_path, cmake, seed, target):
     got = outcomes(run, "t/debug")
     assert {got.pop(name) for name in unlisted} == {"skipped"}, run
     assert got == expected, run
+    cannot_list = any("CTEST_CUSTOM_PRE_TEST adds" in gap["message"] for gap in run.results["gaps"])
+    assert cannot_list == ("ssh" in target)
     if in_container:
         return
     # The same tests started in the same order, with the same folder, environment and arguments.

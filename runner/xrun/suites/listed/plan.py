@@ -28,6 +28,7 @@ from xrun.suites.project.built import BuiltProject, ready_to_test
 from xrun.suites.project.outputs import require_declared
 from xrun.suites.project.plan import ProjectPlan
 from xrun.toolchains.tools import Needs
+from xrun.warning_kinds import WarningKind
 
 L = TypeVar("L", bound=ListedSuite, default=ListedSuite, covariant=True)
 
@@ -129,9 +130,12 @@ class ListedPlan(ProjectPlan[L]):
             subject = "no test was run, as the CTEST_CUSTOM_PRE_TEST command"
             if not run_custom_commands(project, settings, settings.pre_test, tests, subject):
                 return
-            can_list = project.root == build.workspace.root and not context.job.debugger
-            if settings.pre_test and can_list and build.list_again:
-                tests = build.list_again()  # as in CTest, those commands may have added tests
+            if settings.pre_test and build.list_again and not context.job.debugger:
+                if project.root == build.workspace.root:
+                    tests = build.list_again()  # as in CTest, those commands may have added tests
+                else:
+                    message = "xrun cannot see any tests that CTEST_CUSTOM_PRE_TEST adds on a host that does not build"
+                    context.warn(WarningKind.UNKNOWN_TEST_PROPERTY, message, "If it adds some, say `build: remote`.")
             if not (names := picked(context.suite, tests)) and not failure:
                 no_tests = Unavailable(f"the project has no tests. {self.without_tests}")
                 raise nothing_picked(context.suite, tests) if tests else no_tests
