@@ -10,7 +10,11 @@ from urllib.parse import quote
 
 from xrun.cache import digest
 
-PASSWORD_IN_URL = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
+_PASSWORD_INSIDE = re.compile(
+    r"""://[^/\s:@]*:([^/\s@]+)@"""
+    r"""|(?i:password|passwd|\bpwd|passphrase|secret|token|(?:api|access|account|private)_?key)"""
+    r"""(?:=["']?|["']\s*:\s*["'])([^\s"';&,$/][^\s"';&,]{5,})"""
+)
 _SHORTEST_HIDDEN = 6
 _SHORTEST_HIDDEN_SECRET = 3
 _SHORTEST_HIDDEN_LINE = 16
@@ -18,6 +22,12 @@ _SHORTEST_PART = 10
 """How many characters from either end of a value are hidden too, since a message may have been cut off inside it."""
 _LONGEST_PART = 300
 _NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?")
+
+
+def passwords_in(value: str) -> list[str]:
+    """The passwords that are part of a longer value: of a URL, a connection string, an option or some JSON."""
+    found = _PASSWORD_INSIDE.findall(value)
+    return [in_url or named for in_url, named in found if in_url or not _NUMBER.fullmatch(named)]
 
 
 class Passed(str):
@@ -71,11 +81,11 @@ class Passed(str):
 
     @property
     def other_forms(self) -> list[str]:
-        """What else gives the value away: its usual encodings, and the password of a URL."""
+        """What else gives the value away: its usual encodings, and any password inside it."""
         if not self.texts_to_mask or self.is_about_the_machine:
             return []
         data = os.fsencode(value := self.value.strip())
-        forms = [*PASSWORD_IN_URL.findall(value), quote(data, safe=""), json.dumps(value)[1:-1], data.hex()]
+        forms = [*passwords_in(value), quote(data, safe=""), json.dumps(value)[1:-1], data.hex()]
         # Base64 encodes three bytes at a time, and the value may begin at any of them.
         forms += [b64encode(data[skip:][: (len(data) - skip) // 3 * 3]).decode() for skip in range(3)]
         return [form for form in dict.fromkeys(forms) if form != value and len(form) >= _SHORTEST_HIDDEN]

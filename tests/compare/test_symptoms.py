@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from xrun.compare.arrays import compare_arrays
-from xrun.compare.symptoms import of_printed, outline_of
+from xrun.compare.symptoms import differs_only_where_it_varies, of_printed, outline_of
 from xrun.compare.text import compare_text
 from xrun.compare.types import bits_of, type_of
 from xrun.tolerance import EXACT
@@ -24,10 +24,10 @@ def printed(text):
         ("t.c:run_tests:10: wrong", "t.c:run_tests:15: wrong"),
         ("t.cpp(10): failed", "t.cpp(15): failed"),
         ('File "t.py", line 10, in f', 'File "t.py", line 15, in f'),
-        ("check on line 9 failed", "check on line 12 failed"),
+        ("check on line 10 failed", "check on line 15 failed"),
         ("FAILED after 12 ms at 10:11:12", "FAILED after 1.5 s at 11:00:00"),
         ("==12==ERROR at 0x7ffd12345678 in /home/a/x.so", "==7==ERROR at 0x55aa12345678 in /srv/b/x.so"),
-        ("a: ok\nb failed\nc failed", "c failed\na: ok\nb failed\nnew: ok"),
+        ("a: ok\nb failed\nc failed", "c failed\na: ok\nb failed"),
         ("def f():\n>   assert x\nE   assert 0", "def f():\n    y = 1\n>   assert x\nE   assert 0"),
     ],
 )
@@ -42,6 +42,11 @@ def test_the_same_failure(before, after):
         ("check 7 failed", "check 7 failed\ncheck 8 failed", False),
         ("x[7] is 3\nFAILED", "x[7] is 3\nx[8] is 3\nFAILED", False),
         ("ok 1\nnot ok 2", "not ok 1\nnot ok 2", False),
+        ("failed at line 10", "failed at line 20", False),
+        ("b passed", "b did not pass", False),
+        ("a: ok\nb: ok", "a: ok", False),
+        ("FAIL: /data/jpeg/in", "FAIL: /data/png/in", False),
+        ("9/10 tests passed", "0/10 tests passed", True),
         ("49 passed, 1 failed", "0 passed, 50 failed", True),
         ("got 0x3f800001", "got 0x7fc00000", True),
         ("error is 1e-9", "error is 1e9", True),
@@ -50,6 +55,13 @@ def test_the_same_failure(before, after):
 def test_another_failure(before, after, has_same_outline):
     assert printed(before) != printed(after)
     assert (outline_of(printed(before)) == outline_of(printed(after))) == has_same_outline
+
+
+@pytest.mark.parametrize(("check", "is_same"), [(7, True), (2, False)])
+def test_a_value_that_varies_excuses_no_other(check, is_same):
+    accepted = printed("seed 1: check 7 failed")
+    runs = (printed(f"seed {seed}: check {check} failed") for seed in (2, 3, 4))
+    assert differs_only_where_it_varies(accepted, *runs) == is_same
 
 
 @pytest.mark.parametrize("seed", range(20))

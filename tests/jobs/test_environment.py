@@ -6,6 +6,9 @@ import subprocess
 import pytest
 
 from support import command_suite, need
+from xrun.matrix.secrets import looks_secret
+from xrun.passed import Hider, Passed
+from xrun.repro.private import private_files
 
 SECRET = "s3cr3t-Value-0123456789"
 ONE_KERNEL = """
@@ -129,3 +132,30 @@ def test_a_compiler_gets_the_targets_variables_whatever_it_is_asked(project, kin
     assert run.code == 1, run
     repro = project.xrun("repro", "host/debug", "one" if kind == "kernels" else "run")
     assert repro.code == 1 and "open-sesame" not in repro.stdout + repro.stderr, repro
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        f"jdbc:postgresql://db.invalid/x?user=bob&password={SECRET}",
+        f"Server=x;Password={SECRET};Pooling=true",
+        f'{{"user": "bob", "secret": "{SECRET}", "region": "somewhere"}}',
+    ],
+)
+def test_a_password_inside_a_value_is_a_secret_of_its_own(value):
+    assert looks_secret("CONNECTION", value)
+    assert Hider([Passed("CONNECTION", value, secret=True)]).hidden(f"bad: {SECRET}") == "bad: ${CONNECTION}"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("config.yaml", f"db:\n  password: {SECRET}\n"),
+        ("config.json", f'{{"host": "db", "password": "{SECRET}"}}'),
+        ("compose.yml", f"environment:\n  - POSTGRES_PASSWORD={SECRET}\n"),
+        ("local_settings.py", f'PASSWORD = "{SECRET}"\n'),
+    ],
+)
+def test_a_file_that_sets_a_password_stays_out_of_a_bundle(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert list(private_files({name: tmp_path / name}, [])) == [name]

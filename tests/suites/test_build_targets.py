@@ -78,9 +78,8 @@ def test_what_a_test_needs_without_a_dependency_that_says_so(project):
     assert "unrelated" not in run.build_log("host/debug") and not run.cell("host/debug")["notes"]
 
 
-@pytest.mark.parametrize("command", ['"./hel" "per 2>/dev/null"', '"./hel" "per"'])
-def test_the_rest_is_built_if_a_test_may_have_failed_for_lack_of_it(project, command):
-    run = cmake(project, {"t": STARTS % command, "helper": FINE}, registered("t")).run("-k", "t")
+def test_the_rest_is_built_if_a_test_may_have_failed_for_lack_of_it(project):
+    run = cmake(project, {"t": STARTS % '"./hel" "per"', "helper": FINE}, registered("t")).run("-k", "t")
     assert run.code == 0 and "passed only once the whole project was built" in " ".join(run.stdout.split()), run
 
 
@@ -114,7 +113,7 @@ def test_no_reference_is_built_for_tests_that_judge_themselves(project):
     rest = registered("t") + "if(NOT CMAKE_CROSSCOMPILING)\nadd_test(NAME native COMMAND t)\nendif()"
     cmake(project, {"t": FINE}, rest)
     for targets, options, statuses in (
-        (["x86_64", "s390x"], ["-t", "s390x"], {"t": OK}),
+        (["x86_64", "s390x"], ["-t", "s390x"], {"t": OK, "native": "skipped"}),
         (["s390x"], [], {"t": OK, "native": "skipped"}),
     ):
         run = project.matrix(targets, p={"cmake": "."}).run("-v", *options)

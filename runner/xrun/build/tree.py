@@ -21,6 +21,7 @@ from xrun.session import Session, once_per_session
 MAX_FILES = 200_000
 _MOST_SEARCHED = 4 << 20
 _NEVER_TAKEN = {".git", ".hg", ".svn", "__pycache__"}
+_BACKDATED_SECONDS = 20 * 365 * 86400
 _MARKS_OF_OUTPUT = (MARKER, "pyvenv.cfg", "CMakeCache.txt", "meson-private", "CACHEDIR.TAG")
 _SOURCE = re.compile(
     r"(?i)(\.([chs]|[ch](c|h|pp|xx|\+\+)|[it]pp|tcc|in[cl]|asm|f(or|\d\d)?|cmake|mk)|(^|/)CMakeLists\.txt)$"
@@ -157,6 +158,7 @@ def snapshot(session: Session, tree: Tree) -> dict[str, Content]:
     """
     folder, taken = session.local.work / session.unique("snapshot"), dict[str, Content]()
     log_comment(f"copy the sources into {folder}")
+    leftovers = _possible_leftovers(session, tree)
     for name, content in files_of(session, tree).items():
         session.check()
         if not isinstance(content, Path):
@@ -164,8 +166,22 @@ def snapshot(session: Session, tree: Tree) -> dict[str, Content]:
         # An editor's temporary file may have been removed since the files were listed.
         elif content.exists():
             session.local.put_without_logging(folder, {name: content})
-            taken[name] = Path(folder, name)
+            taken[name] = copy = Path(folder, name)
+            if content in leftovers:
+                earlier = max(copy.stat().st_mtime - _BACKDATED_SECONDS, 0)
+                os.utime(copy, (earlier, earlier))
     return taken
+
+
+def _possible_leftovers(session: Session, tree: Tree) -> set[Path]:
+    """The files that git does not track, other than sources. A native `make check` may have written them.
+
+    Their copies are made older than the sources, so that make runs any rule for them again in each cell.
+    """
+    tops = [top for part in tree.parts if (top := tree.root / part).is_dir()]
+    untracked = ((top, git_listing(session, top, "--others")) for top in tops)
+    in_repository = (paths for top, paths in untracked if paths and git_listing(session, top, "--cached"))
+    return {path for paths in in_repository for path in paths if not _SOURCE.search(path.name)}
 
 
 @once_per_session

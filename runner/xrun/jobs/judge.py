@@ -27,7 +27,7 @@ from xrun.record.known import covers
 from xrun.record.model import CaseResult, KnownResult, OutputResult, SavedArray, Status, Suspicion
 from xrun.spool import Spool
 from xrun.suites.base import Job, Observation, Output
-from xrun.suites.exits import failure_only_here, failure_only_there, warn_if_fewer_programs
+from xrun.suites.exits import failure_only_here, failure_only_there
 from xrun.suites.plan import Plan
 from xrun.tolerance import EXACT, Tolerance
 from xrun.warning_kinds import WarningKind
@@ -318,7 +318,8 @@ def _compare_exits(observation: Observation, candidates: Candidates) -> bool:
         return False
     references = ((cell, other) for cell, other in candidates(result.case) if other and other.ran)
     cell, theirs = next(references, ("", observation))
-    result.raised += warn_if_fewer_programs(observation.exits, theirs.exits, cell, result.suite)
+    if result.expected_to_fail != theirs.result.expected_to_fail:
+        return False
     if not (problem := failure_only_here(observation.exits, theirs.exits, cell)):
         # What a failing program has printed is no reference for the cell in which it works.
         if result.status is Status.DIFFERS and (there := failure_only_there(observation.exits, theirs.exits)):

@@ -3,12 +3,21 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from posixpath import basename, normpath
 
 from xrun.build.tree import files_of
-from xrun.compare.symptoms import SourceLine, joined_symptoms, of_printed, outline_of, steady, symptom
+from xrun.compare.symptoms import (
+    SourceLine,
+    differs_only_where_it_varies,
+    joined_symptoms,
+    of_printed,
+    outline_of,
+    steady,
+    symptom,
+)
 from xrun.globs import EXACTLY
+from xrun.languages import SOURCE_SUFFIXES
 from xrun.matrix.cells import Matrix
 from xrun.record.known import accepted_symptoms
 from xrun.record.model import CaseResult, KnownResult, Status, grouped
@@ -39,7 +48,8 @@ def known_entries(matrix: Matrix) -> tuple[KnownResult, ...]:
 
 @once_per_session
 def source_lines(session: Session, plan: Plan) -> SourceLine:
-    by_name = grouped(files_of(session, plan.tree).items(), lambda item: basename(item[0]))
+    files = files_of(session, plan.tree)
+    by_name = grouped(files.items(), lambda item: basename(item[0]))
 
     @cache
     def lines_of(file: str) -> list[str]:
@@ -51,7 +61,30 @@ def source_lines(session: Session, plan: Plan) -> SourceLine:
                 return fitting[0].read_text(errors="replace").split("\n")
         return []
 
-    return lambda file, number: "".join("".join(lines_of(file)[number - 1 : number]).split())[:200]
+    @cache
+    def only_source() -> str:
+        """The file that a line number alone must mean, if just one source file uses `__LINE__` or there is just one."""
+        sources = {
+            name: path for name, path in files.items() if name.endswith(SOURCE_SUFFIXES) and isinstance(path, Path)
+        }
+        with suppress(OSError):
+            names = [name for name, path in sources.items() if b"__LINE__" in path.read_bytes()] or list(sources)
+            return names[0] if len(names) == 1 else ""
+        return ""
+
+    return lambda file, number: "".join("".join(lines_of(file or only_source())[number - 1 : number]).split())[:200]
+
+
+def _for_programs(source_line: SourceLine, programs: Iterable[str]) -> SourceLine:
+    """Look for a line number alone in the source that has a program's name. Failing that, the number counts."""
+    files = [*(f"{PurePosixPath(name).stem}{suffix}" for name in programs for suffix in SOURCE_SUFFIXES), ""]
+
+    def line(file: str, number: int) -> str:
+        if file:
+            return source_line(file, number)
+        return next(filter(None, (source_line(each, number) for each in files)), str(number))
+
+    return line
 
 
 def symptom_of(result: CaseResult, observation: Observation | None, source_line: SourceLine) -> str:
@@ -59,9 +92,9 @@ def symptom_of(result: CaseResult, observation: Observation | None, source_line:
         outputs = [(each.name, each.symptom) for each in result.outputs if each.problem]
         # A case that differs may have failed a check as well.
         also = steady(result.message.partition("; and ")[2], source_line)
-        return joined_symptoms([*outputs, ("", symptom(also, ""))])
+        return joined_symptoms([*outputs, ("", symptom(also))])
     if result.status is Status.TIMEOUT or "memory limit" in result.message:
-        return symptom(result.status.value, "")  # what it had printed by then is a matter of chance
+        return symptom(result.status.value)  # what it had printed by then is a matter of chance
     # A sub-test's exit status is that of its whole program.
     ending = (result.status.value, result.signal, result.buffer, None if result.parent else result.exit_code)
     if result.status is Status.UNBUILT:
@@ -71,11 +104,12 @@ def symptom_of(result: CaseResult, observation: Observation | None, source_line:
         }
         return of_printed(ending, "\n".join(errors) or result.message, source_line)
     said = (observation and observation.said) or result.printed
-    hidden = [f"{each.command} {each.how}" for each in observation.exits if each.has_failed] if observation else []
+    failed = [each for each in observation.exits if each.has_failed] if observation else []
+    programs = [observation.program if observation else "", *(each.program for each in failed)]
+    text = "\n".join([said, *(f"{each.command} {each.how}" for each in failed)])
+    from_text = of_printed(ending, text, _for_programs(source_line, filter(None, programs)))
     from_message = of_printed(ending, steady(result.message)[:100], source_line)
-    return joined_symptoms(
-        [("message", from_message), ("", of_printed(ending, "\n".join([said, *hidden]), source_line))]
-    )
+    return joined_symptoms([("message", from_message), ("", from_text)])
 
 
 def excuse_as_seen(
@@ -99,10 +133,10 @@ def excuse_as_seen(
     if run_again and (names := frozenset(name for name, (case, _) in other_values.items() if not case.known)):
         first, second = run_again(names), run_again(names)
         for name in names:
-            (case, entry), symptoms = other_values[name], [first.get(name, ""), second.get(name, "")]
-            if symptoms[0] != symptoms[1] and set(map(outline_of, symptoms)) == {outline_of(case.symptom)}:
+            (case, entry), again = other_values[name], (first.get(name, ""), second.get(name, ""))
+            if any(differs_only_where_it_varies(each, case.symptom, *again) for each in accepted_symptoms(entry, case)):
                 case.known, case.known_by_name = entry.reason, True
-                case.notes.append("its wrong values vary from run to run, so only their places were checked")
+                case.notes.append("some of its values vary from run to run, so those were not checked")
     for case, entry in changed.values() if run_again else ():
         if not case.known:
             then = entry.seen[case.case][0].rpartition("#")[0].strip()

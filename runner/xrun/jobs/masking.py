@@ -14,6 +14,8 @@ _FREE_TEXT = {
     *(
         "arguments",
         "said",
+        "programs",
+        "sub_tests",
         "problem",
         "mistakes",
         "evidence",

@@ -94,7 +94,7 @@ class Schedule:
     spared: list[Job] = field(default_factory=list)
     """The jobs of an added host cell that are left out, because their tests need no reference."""
     listings: dict[str, Job] = field(default_factory=dict)
-    """For each suite that does not run in the added host cell, a job that lists the cases which it would have there."""
+    """For each suite that does not run in the reference cell, a job that lists the cases which it would have there."""
     busy_targets: set[str] = field(default_factory=set)
     """The targets that have a job in any shard."""
     unused_filters: list[str] = field(default_factory=list)
@@ -152,6 +152,16 @@ def schedule(matrix: Matrix, plans: dict[str, Plan], selection: Selection) -> Sc
         needed = None if runs_all else {name for job in own.values() for name in job.only or ()}
         references = result.references[suite] = [job_for(cell, plan, needed) for cell in matrix.references_of(suite)]
         own |= {job.cell.name: job for job in references if job.cell.name in own}
+        # Where `-t` has left the reference cell out, its list of tests still shows what the other cells lack.
+        is_left_out = selection.targets and not any(job.plan is plan and job.as_reference for job in possible)
+        if (
+            is_left_out
+            and references
+            and failed is None
+            and plan.tests_judge_themselves
+            and not plan.needs_reference(None)
+        ):
+            result.listings[suite] = replace(references[0], only_lists=True)
         for case in {case for job in own.values() for case in wanted(job)}:
             first = next(iter(references_for(case, references)), None) if plan.needs_reference(case) else None
             if first and first.cell.name not in own:

@@ -14,7 +14,7 @@ from xrun.globs import matches
 from xrun.matrix.model import MatrixFile
 from xrun.matrix.sections import Flagged
 from xrun.matrix.writing import flow_text
-from xrun.passed import PASSWORD_IN_URL, Hider, Passed
+from xrun.passed import Hider, Passed, passwords_in
 from xrun.phrases import joined
 from xrun.warning_kinds import WarningKind
 
@@ -35,7 +35,7 @@ def looks_secret(name: str, value: str) -> bool:
     name = name.upper()
     if _SWITCH.fullmatch(value):
         return False
-    if PASSWORD_IN_URL.search(value):
+    if passwords_in(value):
         return True
     if name == "PWD" or _ABOUT_A_SECRET.search(name):
         return False
@@ -56,7 +56,7 @@ def callers_values(spec: MatrixFile, text: str) -> dict[str, Passed]:
     return {
         name: Passed(name, value, looks_secret(name, value), in_matrix=value.strip() in text)
         for name, value in sorted(os.environ.items())
-        if is_passed(name, globs) or (name in FOR_DOWNLOADS and PASSWORD_IN_URL.search(value))
+        if is_passed(name, globs) or (name in FOR_DOWNLOADS and passwords_in(value))
     }
 
 

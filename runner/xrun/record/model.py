@@ -249,6 +249,20 @@ class Gap:
 
 
 @dataclass(slots=True, kw_only=True)
+class Extent:
+    """How much ran inside a test that is one case, such as `make check`. Another cell shows what more could have."""
+
+    programs: list[str] = field(default_factory=list)
+    """The file names of the project's programs that its script started."""
+    calls: int = 0
+    """How often it started one of them."""
+    sub_tests: list[str] = field(default_factory=list)
+    """The sub-tests that ran and were not skipped, where their framework reports names."""
+    unnamed: int = 0
+    """How many further ones there were."""
+
+
+@dataclass(slots=True, kw_only=True)
 class CaseResult:
     cell: str
     suite: str
@@ -295,6 +309,9 @@ class CaseResult:
     """The kernel's `reference` function ran in its place, so the kernel itself was not tested."""
     only_serves: bool = False
     """It prepares for other tests, or looks at what they wrote, and runs none of the cell's code itself."""
+    extent: Extent | None = None
+    expected_to_fail: bool = False
+    """The project says that it fails, as with WILL_FAIL."""
     missing: bool = False
     """Other cells have this case, and this one does not."""
     inputs: dict[str, SavedArray] = field(default_factory=dict)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from xrun.errors import Exit
 from xrun.record.comparisons import compared_nothing, uncompared, why_nothing
+from xrun.record.extents import less_than_in_reference
 from xrun.record.known import accept_gaps, update_entries, wide_entries
 from xrun.record.missing import add_missing
 from xrun.record.model import CaseResult, Results, Status, Verdict
@@ -34,7 +35,7 @@ def conclude(results: Results, problems: Iterable[str] = ()) -> None:
         _check_cells(results)
     if nothing := _run_compared_nothing(results):
         results.problems.append(_nothing_compared(results.cases))
-    concluded = [*wide_entries(results), *(() if nothing else uncompared(results))]
+    concluded = [*wide_entries(results), *less_than_in_reference(results), *(() if nothing else uncompared(results))]
     concluded += map(Raised, unmatched(results)) if saw_all_cases else ()
     results.gaps = gaps_of(results, concluded)
     accept_gaps(results)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from xrun.compare.symptoms import of_complaints
 from xrun.phrases import plural
 from xrun.record.comparisons import is_comparison
 from xrun.record.coverage import read_measurement
@@ -20,9 +21,11 @@ KINDS = {
     "new-error": ("New errors", True),
     "gone": ("Gone", True),
     "worse": ("Findings whose error grew", True),
+    "other-failure": ("Findings that fail in another way", True),
     "uncovered": ("No longer covered", True),
     "mended": ("Fixed", False),
     "excused": ("Now excused by a known entry", False),
+    "other-output": ("Findings with other output", False),
     "grew": ("Errors that grew, still within tolerance", False),
     "bits": ("Other bits, still passing", False),
     "tolerance": ("Other tolerance or reference", False),
@@ -196,6 +199,8 @@ def _changes(old: CaseResult, new: CaseResult, same_seed: bool) -> Iterator[tupl
             yield "worse", grown
         elif new.known and not old.known:
             yield "excused", new.known
+        elif not new.known and new.status in (Status.FAILED, Status.CRASHED):
+            yield from _other_failure(old, new)
     elif old.status is Status.DIFFERS and new.status is Status.REFERENCE:
         yield "gone", "was differs, and is no longer compared with anything"
     elif old.status.is_finding or old.status is Status.ERROR:
@@ -211,6 +216,14 @@ def _changes(old: CaseResult, new: CaseResult, same_seed: bool) -> Iterator[tupl
             yield "tolerance", bounds
     if old.path and new.path and old.path != new.path:
         yield "path", f"{old.path} -> {new.path}"
+
+
+def _other_failure(old: CaseResult, new: CaseResult) -> Iterator[tuple[str, str]]:
+    """Other complaints may be a new fault. Any other change may be a seed, or a new check that passes."""
+    if (old.signal, of_complaints(old.printed)) != (new.signal, of_complaints(new.printed)):
+        yield "other-failure", _failure_text(new)
+    elif old.symptom and old.symptom != new.symptom:
+        yield "other-output", _failure_text(new)
 
 
 def _error_growth(old: OutputResult, new: OutputResult) -> str:

@@ -93,6 +93,7 @@ def headline(results: Results) -> str:
     findings, known = len(results.findings), sum(bool(case.known) for case in results.cases)
     passed, open_gaps = counts[Status.IDENTICAL] + counts[Status.CLOSE], len(results.open_gaps)
     by_verdict = sum(map(passed_by_verdict, results.cases))
+    mended = sum(entry.state == "now-passes" for entry in results.known)
     kinds = {
         "identical": counts[Status.IDENTICAL] - by_verdict,
         "close": counts[Status.CLOSE],
@@ -104,6 +105,7 @@ def headline(results: Results) -> str:
         (findings, plural(findings, "finding")),
         (counts[Status.ERROR], plural(counts[Status.ERROR], "error")),
         (open_gaps, plural(open_gaps, "gap")),
+        (mended, f"{mended:,} known {'entry' if mended == 1 else 'entries'} out of date"),
         (known, f"{known:,} known"),
         (len(results.gaps) - open_gaps, plural(len(results.gaps) - open_gaps, "known gap")),
         (True, f"{passed:,} passed{split}"),

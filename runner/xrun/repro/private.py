@@ -32,7 +32,8 @@ _KEY_OR_TOKEN = re.compile(
     rb"|\b(AKIA[0-9A-Z]{16}|gh[pousr]_[0-9A-Za-z]{36}|github_pat_\w{40}|glpat-[\w-]{20}"
     rb"|xox[abp]-\d+-[\w-]{10}|pypi-AgE[\w-]{40})"
 )
-_SETTING = re.compile(r"""(?m)^\s*(?:export\s+)?["']?([\w.-]+)["']?\s*[:=]\s*["']?([^\s"',]*)""")
+_SETTING = re.compile(r"""(?m)(?:^[- \t]*(?:export\s+)?|[{,] *)["']?([\w.-]+)["']?[ \t]*[:=][ \t]*["']?([^\s"',]*)""")
+_PYTHON_SETTING = re.compile(r"""(?m)^([A-Z_\d]+) *= *["']([^\s"']*)""")
 _NO_VALUE = re.compile(r"[$<{\[(%].*|true|false|null|none|yes|no|read|write|inherit|\d{1,4}|.{0,2}", re.IGNORECASE)
 _ORDINARY_IN_DATA = re.compile(r"(?i:key|token|pass)|[a-z0-9_.-]*(key|token|pass)[\d_]*")
 _OF_AN_ACCOUNT = re.compile(r"api|access|auth|secret|private|licen[sc]e|client|refresh|deploy|user|admin|db|git|ssh")
@@ -72,8 +73,10 @@ def _why_private(name: str, content: Content, values: Mapping[bytes, str]) -> st
         return f"it has the value of {held}"
     if _KEY_OR_TOKEN.search(data):
         return "it has a private key or an access token"
-    if (is_settings or path.suffix == ".sh") and b"\0" not in data:
-        for setting, value in _SETTING.findall(data.decode(errors="replace")):
+    if (is_settings or path.suffix in (".sh", ".py")) and b"\0" not in data:
+        for setting, value in (_PYTHON_SETTING if path.suffix == ".py" else _SETTING).findall(
+            data.decode(errors="replace")
+        ):
             # Test vectors have names such as `derive_key`, and a parser's data such as `next_token`.
             is_plain_word = bool(_ORDINARY_IN_DATA.fullmatch(setting)) and not _OF_AN_ACCOUNT.search(setting)
             if not is_plain_word and not _NO_VALUE.fullmatch(value) and looks_secret(setting, value):

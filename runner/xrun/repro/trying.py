@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from posixpath import normpath
 
+from xrun.build.activity import Activity
 from xrun.build.tracing import read_trace, tracer_on
 from xrun.errors import XrunError
 from xrun.machines.base import Command, Content, Finished, Link
@@ -26,21 +27,25 @@ def try_bundle(script: ReproScript, folder: Path) -> str:
 
 
 def left_out_and_read(script: ReproScript, folder: Path, all_files: Mapping[str, Content]) -> list[str] | None:
-    """The files that were left out of the bundle, and that its script reads if it has them. None if that is unknown.
+    """The files that were left out of the bundle, and that its script reads or looks for. None if that is unknown.
 
     A case that lacks its data may fail just as the finding does, so the script's own word would not be enough.
     """
     session, builder = script.context.session, script.context.setup.builder
     if not script.left_out or not (tracer := tracer_on(session, builder)):
         return None if script.left_out else []
-    log = builder.work / session.unique("trace")
-    files = _written(script, folder) | {f"source/{name}": all_files[f"source/{name}"] for name in script.left_out}
-    _, copy = _run_in_copy(script, files, lambda argv: tracer.around(argv, log))
-    # The script copies `source` first, and builds and tests in that copy.
-    in_copy = re.compile(rf"/{copy.name}/work\.\w+/source/(.*)", re.DOTALL)
-    read = read_trace(builder, log).whole(str(copy)).read
-    names = {found[1] for path in read if (found := in_copy.search(normpath(path)))}
-    return sorted(names & script.left_out.keys())
+
+    def traced(files: Mapping[str, Content], paths_of: Callable[[Activity], set[str]]) -> set[str]:
+        log = builder.work / session.unique("trace")
+        _, copy = _run_in_copy(script, files, lambda argv: tracer.around(argv, log))
+        # The script copies `source` first, and builds and tests in that copy.
+        in_copy = re.compile(rf"/{copy.name}/work\.\w+/source/(.*)", re.DOTALL)
+        paths = paths_of(read_trace(builder, log).whole(str(copy)))
+        return {found[1] for path in paths if (found := in_copy.search(normpath(path)))} & script.left_out.keys()
+
+    written = _written(script, folder)
+    left_out = {f"source/{name}": all_files[f"source/{name}"] for name in script.left_out}
+    return sorted(traced(written | left_out, lambda seen: seen.read) or traced(written, lambda seen: seen.missed))
 
 
 def _written(script: ReproScript, folder: Path) -> dict[str, Content]:

@@ -78,6 +78,8 @@ class Observation:
     """For a failure, the text that says what failed, if that is not `result.printed`."""
     failed_check: str = ""
     """Why the case fails even if its numbers are right, such as a FileCheck pattern that did not match."""
+    program: str = ""
+    """For a failure, the target's program, if the case started one directly."""
     exits: tuple[ProgramExit, ...] = ()
     """How each program ended that the case's script started."""
     is_silent: bool = False

@@ -11,9 +11,7 @@ from posixpath import basename
 
 from xrun.compare.symptoms import steady
 from xrun.machines.base import Ending
-from xrun.phrases import some_of
-from xrun.record.model import RaisedWarning, grouped
-from xrun.warning_kinds import WarningKind
+from xrun.record.model import grouped
 
 _CLOSED_PIPE = 128 + signal.SIGPIPE
 """The status of a program that SIGPIPE killed. It is no failure, since in `program | head` it depends on timing."""
@@ -125,22 +123,6 @@ def hidden_failures(exits: Iterable[ProgramExit]) -> dict[str, list[str]]:
         )
         for (program, how), calls in sorted(failed.items())
     }
-
-
-def warn_if_fewer_programs(
-    ours: Sequence[ProgramExit], theirs: Sequence[ProgramExit], reference: str, suite: str
-) -> list[RaisedWarning]:
-    """Warn if a script started fewer different programs than it did in the reference cell.
-
-    Only the number counts, so it is fine to start as many programs under other names.
-    """
-    here, there = ({basename(each.program) for each in exits} for exits in (ours, theirs))
-    if len(here) >= len(there):
-        return []
-    message = f"the script did not start {some_of(sorted(there - here), 3)}, as it does in {reference}"
-    remedy = "See whether the build has passed over a failure."
-    about = tuple(sorted(there - here))
-    return [RaisedWarning(kind=WarningKind.PROGRAM_NOT_RUN, message=message, remedy=remedy, suite=suite, about=about)]
 
 
 def failure_only_here(ours: Sequence[ProgramExit], theirs: Sequence[ProgramExit], reference: str) -> str:

@@ -34,6 +34,8 @@ class Inference:
         if test.stands_for:
             return {test.stands_for} if test.stands_for in self._graph.rules else None
         words = [word for word in without_googletest_script(test.command) if not word.endswith("/xrun-emulator")]
+        if "--build" in words and (test.properties.get("WILL_FAIL") or test.has_patterns):
+            return set()  # it tests that a target does not compile, and builds that itself
         folder = join(self._build, test.properties.get("WORKING_DIRECTORY", ""))
         named = [*words, *test.needs, *(each for name in _NAMING_PROPERTIES for each in test.listed(name))]
         found = {node for word in named for node in self._nodes_in(word, folder)}

@@ -184,6 +184,7 @@ class _TestRun:
             skipped.printed = shortened(project.tidy(done.both.text))
             return Observation(skipped)
         observation = observed(project, test.name, done, passed=verdict == "passed", compares=compares, pattern=pattern)
+        observation.result.expected_to_fail = bool(test.properties.get("WILL_FAIL"))
         if reason and observation.result.status is Status.FAILED:
             observation.result.message = reason
         if observation.ran and not (observation.failed_check or compares or test.properties.get("WILL_FAIL")):

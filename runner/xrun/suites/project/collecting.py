@@ -76,6 +76,8 @@ class FinishedTest:
     files: tuple[Output, ...]
     report: bytes
     """What the test wrote to `REPORT`."""
+    direct: str
+    """The launch's."""
     started_target: bool
     """Whether it started a program, or loaded a library, that was built for the cell."""
     framework_runs: list[list[SubResult]]
@@ -197,6 +199,7 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
         report=report,
         exits=tuple(each.tidied(project.tidy) for each in logs.exits),
         raised=raised,
+        direct=launch.direct,
         started_target=bool(launch.direct) or escapes.ran_own_code(project, logs),
         framework_runs=runs_in(reports, both.text) if project.frameworks and not launch.report_arguments else [],
         exited_early=exited_early,
@@ -227,15 +230,16 @@ def observed(
     result = context.result(case)
     result.seconds, result.printed = done.seconds, shortened(printed)
     result.raised += done.raised
+    result.extent = evidence.extent_of(done, printed)
     if error := done.error or (passed and done.stdout.dropped and (compares or pattern) and CUT_OFF):
         result.status, result.message = Status.ERROR, error
         return Observation(result)
     if not passed:
         record_failure(result, done.inner_ending, printed, done.timeout)
-        return Observation(result, said=_all_that_it_said(project, done))
-    if done.ending.ok and (unreported := evidence.unreported_failure(context, done)):
+    elif done.ending.ok and (unreported := evidence.unreported_failure(context, done)):
         result.status, result.message = Status.FAILED, project.tidy(unreported)
-        return Observation(result, said=_all_that_it_said(project, done), exits=done.exits)
+    if result.status.is_finding or result.status is Status.ERROR:
+        return Observation(result, said=_all_that_it_said(project, done), program=done.direct, exits=done.exits)
     observation = Observation(result, ran=True, outputs=done.files, exits=done.exits)
     context.fail_on_sanitizer_report(observation, printed)
     # Free this text now, since it may be as large as the one that is made next.

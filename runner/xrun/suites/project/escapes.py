@@ -141,8 +141,10 @@ def warnings_from(project: BuiltProject, logs: TestLogs) -> Iterator[RaisedWarni
     What the host's programs compute or check says nothing about the target. That is a gap and not an error, because
     they may only be checking the output of the target's program.
     """
-    for name in sorted({PurePosixPath(path).name for path in _PROGRAM.findall(logs.host_log)}):
-        if _INTERPRETER.fullmatch(name) or name in project.names_of(Binary.FOREIGN):
+    paths = set(_PROGRAM.findall(logs.host_log))
+    own = {basename(path) for path in paths if path.startswith(("./", "../", f"{project.root}/source/"))}
+    for name in sorted(set(map(basename, paths))):
+        if _INTERPRETER.fullmatch(name) or name in own or name in project.names_of(Binary.FOREIGN):
             message = f"the test runs the host's {name}, and what that computes or checks is not tested on the target"
             remedy = "Do the checking in a program built with $CC, unless it only reads such a program's output."
             yield project.context.warning(

@@ -1,12 +1,13 @@
 """Asks of a test that has exited 0 whether anything shows that it tested the cell, and found nothing wrong."""
 
+from posixpath import basename
 from typing import TYPE_CHECKING
 
 from xrun.phrases import some_of
-from xrun.record.model import Status
+from xrun.record.model import Extent, Status
 from xrun.suites.base import JobContext, Observation
 from xrun.suites.exits import failure_lost_in_pipe
-from xrun.suites.project.frameworks import NEVER_RAN
+from xrun.suites.project.frameworks import NEVER_RAN, sub_tests_counted_in
 from xrun.warning_kinds import WarningKind
 
 if TYPE_CHECKING:
@@ -30,12 +31,27 @@ def unreported_failure(context: JobContext, done: "FinishedTest") -> str:
     return f"the program exited with status 0, although {some_of(failed, 3)} failed" if failed else ""
 
 
+def extent_of(done: "FinishedTest", printed: str) -> Extent | None:
+    ran = (each.name for run in done.framework_runs for each in run if each.name and each.outcome != "skipped")
+    extent = Extent(
+        programs=sorted({basename(each.program) for each in done.exits}),
+        calls=len(done.exits),
+        sub_tests=sorted(set(ran)),
+        unnamed=sub_tests_counted_in(printed),
+    )
+    return None if extent == Extent() else extent
+
+
 def require_evidence(context: JobContext, observation: Observation, done: "FinishedTest") -> None:
     """Count a test that passed as skipped, with a gap, unless some of the cell's code ran in it."""
     if not observation.ran or observation.failed_check or context.job.debugger:
         return
     outcomes = {each.outcome for run in done.framework_runs for each in run}
     skips = [each.message for run in done.framework_runs for each in run if each.outcome == "skipped"]
+    if "failed" in outcomes and not done.ending.ok and not observation.result.expected_to_fail:
+        failed = sorted(each.name for run in done.framework_runs for each in run if each.outcome == "failed")
+        message = f"{some_of(failed, 3)} failed, and the test's own rule passed it all the same"
+        observation.result.raised.append(context.warning(WarningKind.HIDDEN_FAILURE, message, about=failed))
     if not done.started_target:
         # That it ran an interpreter of the host's says more, and `allow` may name that kind.
         is_explained = any(each.kind == WarningKind.HOST_INTERPRETER for each in observation.result.raised)

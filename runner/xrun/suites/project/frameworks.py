@@ -163,7 +163,7 @@ class GoogleTest(Framework):
         return SubResult(name=name, outcome=outcome, message=message, seconds=_seconds(case.get("time")))
 
     def stays_whole(self, test: str, arguments: Sequence[str]) -> bool:
-        return any(re.fullmatch(r"--gtest_filter=[^*?:-]+", word) for word in arguments)
+        return any(re.fullmatch(r"--gtest_(filter=[^*?:-]+|list_tests|repeat=0)", word) for word in arguments)
 
     def divide(self, printed: str, report: bytes) -> tuple[dict[str, str], str]:
         own = {name: text for name, text, _ in self._ONE_RUN.findall(printed)}
@@ -172,7 +172,7 @@ class GoogleTest(Framework):
 
 def _failure_texts(case: Element) -> str:
     """Describe what failed in a test case of Catch2 or doctest, whose reports are much alike."""
-    lines = []
+    lines, context = [], []
     for each in case.iter():
         place = f"{each.get('filename')}:{each.get('line')}: " if each.get("filename") else ""
         if each.tag == "Expression" and each.get("success") == "false" and not each.get("type", "").startswith("WARN"):
@@ -180,7 +180,11 @@ def _failure_texts(case: Element) -> str:
             lines.append(f"{place}{each.get('type')}({original})" + (f" with {expanded}" if expanded else ""))
         elif each.tag in ("Exception", "Failure", "FatalErrorCondition", "Skip") or "ERROR" in each.get("type", ""):
             lines.append(place + " ".join("".join(each.itertext()).split()))
-    return "\n".join(lines)
+        elif each.tag == "Info":
+            context.append(" ".join("".join(each.itertext()).split()))
+        elif each.tag in ("Section", "SubCase") and each.find(".//Expression[@success='false']") is not None:
+            context.append(f"in {each.get('name')}")
+    return "\n".join([*lines, *context] if lines else [])
 
 
 def _is_in_name(test: str, selected: str) -> bool:
@@ -289,8 +293,27 @@ def runs_in(reports: Sequence[bytes], printed: str) -> list[list[SubResult]]:
     # A program that only lists its sub-tests writes a report too, which has no totals.
     if complete := [report for report in reports if b" failures=" in report]:
         return [GoogleTest().results(report, "") for report in complete]
-    totals = ("".join(found) for found in _PRINTED_TOTALS.findall(_COLOUR.sub("", printed)))
+    totals = ["".join(found) for found in _PRINTED_TOTALS.findall(_COLOUR.sub("", printed))] or [""] * len(reports)
     return [[SubResult(name="", outcome="passed")] if int(total or 0) else [] for total in totals]
+
+
+_SAYS_RAN = re.compile(
+    r"(?m)^(?:\[doctest\] test cases: *(\d+) \||All tests passed \(.* in (\d+) test cases?\)|test cases: *(\d+) \|"
+    r"|\[={10}\] (?:\S+: )?(\d+) test\(s\) run|(\d+) Tests \d+ Failures)"
+)
+_SAYS_SKIPPED = re.compile(
+    r"(?m)^(?:test cases: .* (\d+) skipped|\[  SKIPPED \] (?:\S+: )?(\d+) test\(s\)"
+    r"|\d+ Tests \d+ Failures (\d+) Ignored)"
+)
+_TAP_PLAN = re.compile(r"(?m)^1\.\.\d")
+_TAP_TEST_THAT_COUNTS = re.compile(r"(?m)^(?:not )?ok\b(?![^\n#]*#\s*(?i:skip|todo))")
+
+
+def sub_tests_counted_in(printed: str) -> int:
+    """How many sub-tests ran, by the output of Catch2, doctest, cmocka, Unity or TAP."""
+    printed = _COLOUR.sub("", printed)
+    ran, skipped = (sum(int("".join(found)) for found in each.findall(printed)) for each in (_SAYS_RAN, _SAYS_SKIPPED))
+    return ran - skipped + (len(_TAP_TEST_THAT_COUNTS.findall(printed)) if _TAP_PLAN.search(printed) else 0)
 
 
 def frameworks_of(machine: Machine, root: PurePosixPath, programs: list[str]) -> dict[str, Framework]:

@@ -9,6 +9,7 @@ import sys
 import traceback
 from collections import deque
 from collections.abc import Generator
+from contextlib import suppress
 from os import _exit, getpid  # by their own names, since a fixture may patch the module
 from typing import Any, Protocol, TextIO
 
@@ -17,6 +18,8 @@ import pytest
 from . import gaps, shadowing
 from .arrays import Recorder
 from .names import by_name, name_of, name_of_path
+
+_LONGEST_VALUE = 1 << 20
 
 
 class Channel(Protocol):
@@ -66,6 +69,7 @@ class Plugin:
         self._channel, self._request = channel, request
         self._recorder = Recorder() if request["arrays"] else None
         self._reports: list[pytest.TestReport] = []
+        self._compared: list[str] = []
         self._place = ""
         self._stdout = sys.stdout
         self._collected: set[str] = set()
@@ -168,7 +172,7 @@ class Plugin:
         )
 
     def _run(self, name: str, item: pytest.Item, next_item: pytest.Item | None) -> None:
-        self._reports, self._place, process = [], "", getpid()
+        self._reports, self._compared, self._place, process = [], [], "", getpid()
         streams = sys.stdout, sys.stderr
         if self._recorder:
             self._recorder.start_test(item.path.name)
@@ -189,6 +193,7 @@ class Plugin:
             name=name,
             seconds=sum(each.duration for each in self._reports),
             report="\n".join(each.longreprtext for each in self._reports if each.failed),
+            compared=self._compared if failed else [],
             arrays=[{key: value for key, value in vars(each).items() if key != "data"} for each in series],
             left_out=self._recorder.left_out if self._recorder else {},
             after=f"error in a fixture's teardown: {_failure(failed[-1])}" if hides_teardown else "",
@@ -212,6 +217,11 @@ class Plugin:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
+
+    def pytest_assertrepr_compare(self, left: object, right: object) -> None:
+        """Keep both sides of a failed assertion in full. pytest's own message shows only their first difference."""
+        with suppress(Exception):
+            self._compared = [repr(left)[:_LONGEST_VALUE], repr(right)[:_LONGEST_VALUE]]
 
     def pytest_exception_interact(self, node: pytest.Item | pytest.Collector, call: pytest.CallInfo[Any]) -> None:
         """Note the innermost line of the test's own file. pytest's own choice may lie deep inside a library."""

@@ -1,0 +1,65 @@
+"""The gaps of a test that is one case, and in which less ran than in the reference cell."""
+
+from collections.abc import Iterator, Sequence
+
+from xrun.globs import matches_case
+from xrun.phrases import plural, some_of
+from xrun.record.model import CaseResult, Extent, RaisedWarning, Results, Status
+from xrun.record.warnings import Raised
+from xrun.warning_kinds import WarningKind
+
+_NO_RESULT = (Status.SKIPPED, Status.UNBUILT, Status.ERROR)
+_MAY_END_EARLY = (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
+_IF_MEANT = "If that is meant, list the test under the suite's `optional`."
+
+_Gap = tuple[WarningKind, str, str, Sequence[str]]
+"""The kind, the message, the remedy, and what it is about."""
+
+
+def less_than_in_reference(results: Results) -> Iterator[Raised]:
+    native = [cell.name for cell in results.cells if not cell.emulated]
+    sound = {case.key: case for case in results.cases if case.status not in (*_NO_RESULT, *_MAY_END_EARLY)}
+    optional = {suite.name: suite.optional for suite in results.suites}
+    for case in (each for each in results.cases if not each.parent and each.status not in _NO_RESULT):
+        references = (sound.get((cell, case.suite, case.case)) for cell in (results.reference, *native))
+        theirs = next(filter(None, references), case)
+        if theirs is not case and not matches_case(case.case, globs := optional.get(case.suite, [])):
+            gaps = _after_failure(case, theirs) if case.status in _MAY_END_EARLY else _in_pass(case, theirs, globs)
+            for kind, message, remedy, about in gaps:
+                gap = RaisedWarning(kind=kind, message=message, remedy=remedy, suite=case.suite, about=tuple(about))
+                yield Raised(gap, case.cell, case.case)
+
+
+def _in_pass(case: CaseResult, theirs: CaseResult, optional: Sequence[str]) -> Iterator[_Gap]:
+    if case.expected_to_fail and not theirs.expected_to_fail:
+        yield WarningKind.SKIPPED, f"it is expected to fail, unlike in {theirs.cell}", _IF_MEANT, ["expected to fail"]
+        return
+    here, there = case.extent or Extent(), theirs.extent or Extent()
+    # Only the number counts, so it is fine to start as many programs under other names.
+    if 0 < len(here.programs) < len(there.programs):
+        names = sorted({*there.programs} - {*here.programs})
+        message = f"the script did not start {some_of(names, 3)}, as it does in {theirs.cell}"
+        yield WarningKind.PROGRAM_NOT_RUN, message, "See whether the build has passed over a failure.", names
+    lacking = sorted({*there.sub_tests} - {*here.sub_tests})
+    if names := [name for name in lacking if not matches_case(f"{case.case}/{name}", optional, case.case)]:
+        message = f"it skips or lacks {some_of(names, 3)}, unlike in {theirs.cell}"
+        yield WarningKind.MISSING_SUB_TEST, message, _IF_MEANT, names
+    if (fewer := there.unnamed - here.unnamed) > 0:
+        message = f"it runs {plural(fewer, 'sub-test')} fewer than in {theirs.cell}"
+        yield WarningKind.MISSING_SUB_TEST, message, _IF_MEANT, [f"{fewer} fewer"]
+
+
+def _after_failure(case: CaseResult, theirs: CaseResult) -> Iterator[_Gap]:
+    """Once such a failure is known, nothing else would say that it keeps the test's later parts from running."""
+    here, there = case.extent or Extent(), theirs.extent or Extent()
+    ours, all_of_them = (len(each.sub_tests) + each.unnamed for each in (here, there))
+    if here.calls < there.calls > 1 or ours < all_of_them > 1:
+        names = some_of(sorted({*there.programs} - {*here.programs}), 3)
+        later = f"{names}, which it starts" if names else "all that it runs"
+        message = f"it fails before it has come to {later} in {theirs.cell}"
+        yield (
+            WarningKind.PROGRAM_NOT_RUN,
+            message,
+            "Make its parts cases of their own, or let it go on.",
+            ["ends early"],
+        )

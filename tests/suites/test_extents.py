@@ -1,0 +1,122 @@
+"""A test that is one case has a gap if less runs inside it than in the reference cell."""
+
+import subprocess
+
+import pytest
+
+from support import need
+from xrun.suites.project.frameworks import sub_tests_counted_in
+
+TARGETS = ["x86_64", "s390x"]
+BIG = "(__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)"
+FINE, FAILS_IF_BIG = "int main(void) { return 0; }", f"int main(void) {{ return {BIG}; }}"
+CMAKE = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nenable_testing()\nadd_executable(t t.c)\n"
+
+
+@pytest.fixture(autouse=True)
+def tools():
+    need("gcc", "make", "cmake", "ninja", "s390x-linux-gnu-gcc", "qemu-s390x-static")
+
+
+def gaps(run):
+    return [(gap["kind"], gap["cell"], gap["message"]) for gap in run.results["gaps"]]
+
+
+def suite(run, build="make"):
+    return {"build": build, "run": run, "compare": "status"}
+
+
+@pytest.mark.parametrize(
+    ("printed", "count"),
+    [
+        ("1..4\nok 1\nnot ok 2\nok 3 # SKIP no AVX\nnot ok 4 # TODO\n", 2),
+        ("ok, that was no TAP\n", 0),
+        ("[doctest] test cases:  3 |  3 passed | 0 failed | 2 skipped\n", 3),
+        ("test cases: 5 | 3 passed | 2 skipped\nAll tests passed (9 assertions in 2 test cases)\n", 5),
+        ("[==========] tests: 4 test(s) run.\n[  SKIPPED ] tests: 1 test(s), listed below:\n", 3),
+        ("6 Tests 1 Failures 2 Ignored\n", 4),
+    ],
+)
+def test_the_sub_tests_that_ran_are_counted(printed, count):
+    assert sub_tests_counted_in(printed) == count
+
+
+def test_a_known_failure_does_not_hide_that_it_ends_the_script_or_which_program_failed(project):
+    loop = "for t in a b c; do ./$t || exit 1; done"
+    project.write({"a.c": FINE, "b.c": FAILS_IF_BIG, "c.c": FINE}).matrix(TARGETS, p=suite(loop, "make a b c"))
+    first = project.run()
+    message = "it fails before it has come to c, which it starts in x86_64/debug"
+    assert (first.code, gaps(first)) == (1, [("program-not-run", "s390x/debug", message)]), first
+    assert project.xrun("accept", first.folder, "--reason", "old").code == 0
+    assert "with known" in project.run().stdout
+    assert project.write({"a.c": FAILS_IF_BIG, "b.c": FINE}).run().code == 1
+
+
+def test_a_line_number_alone_tells_checks_apart_and_may_move(project):
+    def source(heading="", first="0", second="1"):
+        check = '#define CHECK(bad) if (bad) return printf("failed at line %d\\n", __LINE__), 1'
+        body = f"CHECK(first && {BIG});\nCHECK(second && {BIG});"
+        return (
+            f"#include <stdio.h>\n{check}\n{heading}int first = {first}, second = {second};\nint main() {{\n{body}\n}}"
+        )
+
+    project.write({"t.c": source(), "other.c": "int line = __LINE__;"}).matrix(TARGETS, p=suite("./t", "make t"))
+    assert project.xrun("accept", project.run().folder, "--reason", "old").code == 0
+    assert project.write({"t.c": source("\n\n")}).run().code == 0
+    assert project.write({"t.c": source(first="1", second="0")}).run().code == 1
+
+
+def test_fewer_programs_and_sub_tests_show_in_merged_shards_too(project, tmp_path):
+    tap = f'#include <stdio.h>\nint main(void) {{ printf("1..2\\nok 1\\nok 2%s\\n", {BIG} ? " # SKIP" : ""); }}'
+    project.write({"t.c": tap, "simd.c": f"#include <immintrin.h>\n{FINE}"})
+    project.matrix([*TARGETS, "aarch64"], p=suite("./t; [ ! -x simd ] || ./simd", "make t; make simd || :"))
+    whole = project.run()
+    assert [(kind, message) for kind, cell, message in gaps(whole) if cell == "s390x/debug"] == [
+        ("program-not-run", "the script did not start simd, as it does in x86_64/debug"),
+        ("missing-sub-test", "it runs 1 sub-test fewer than in x86_64/debug"),
+    ], whole
+    shards = [project.run("--shard", f"{index}/2", out=tmp_path / f"shard{index}").folder for index in (1, 2)]
+    merged = project.xrun("merge", *shards, "--out", tmp_path / "merged")
+    assert merged.code == 3 and "did not start simd" in merged.stdout and "1 sub-test fewer" in merged.stdout, merged
+
+
+def test_googletest_behind_a_script(project):
+    need("s390x-linux-gnu-g++")
+    source = f"#include <gtest/gtest.h>\nTEST(T, all) {{}}\nTEST(T, avx) {{ if {BIG} GTEST_SKIP(); }}"
+    cases = {"script": "./t && echo done", "lists": "./t --gtest_list_tests"}
+    keys = suite(cases, "$CXX t.cc -lgtest -lgtest_main -pthread -o t") | {"packages": "libgtest-dev"}
+    run = project.write({"t.cc": source}).matrix(TARGETS, p=keys).run()
+    assert [(kind, message) for kind, cell, message in gaps(run) if cell == "s390x/debug"] == [
+        ("program-not-run", "its program ran no sub-test"),
+        ("missing-sub-test", "it skips or lacks T.avx, unlike in x86_64/debug"),
+    ], run
+
+
+def test_what_cmake_expects_to_fail(project):
+    rest = """
+        add_test(NAME t COMMAND t)
+        set_tests_properties(t PROPERTIES WILL_FAIL "${CMAKE_CROSSCOMPILING}")
+        add_executable(bad EXCLUDE_FROM_ALL bad.c)
+        add_test(NAME must_not_compile COMMAND ${CMAKE_COMMAND} --build ${CMAKE_BINARY_DIR} --target bad)
+        set_tests_properties(must_not_compile PROPERTIES WILL_FAIL ON)
+    """
+    project.write({"CMakeLists.txt": CMAKE + rest, "t.c": FAILS_IF_BIG, "bad.c": "no C"})
+    run = project.matrix(TARGETS, p={"cmake": "."}).run()
+    assert run.code == 3 and run.statuses("s390x/debug") == {"t": "identical", "must_not_compile": "skipped"}, run
+    assert ("skipped", "s390x/debug", "it is expected to fail, unlike in x86_64/debug") in gaps(run)
+
+
+def test_a_program_that_a_test_builds_for_the_host(project):
+    run = project.write({"t.c": FINE}).matrix("s390x", p=suite("./t && gcc t.c -o check && ./check", "make t")).run()
+    assert run.code == 3 and "runs the host's check" in run.stdout, run
+
+
+def test_what_a_native_make_check_has_left_is_made_again(project):
+    makefile = "%.out: %.c\n\t./$* >$@\ncheck: t.out\n\t./other\n\tgrep 0 t.out\n"
+    source = f'#include <stdio.h>\nint main(void) {{ printf("%d\\n", {BIG}); }}'
+    project.write({"Makefile": makefile, "t.c": source, "other.c": FINE})
+    subprocess.run(
+        "git init -q && git add . && make t other check", shell=True, cwd=project.folder, check=True, timeout=60
+    )
+    run = project.matrix(TARGETS, p=suite("make check", "make t other")).run()
+    assert run.statuses("s390x/debug") == {"run": "failed"}, run
