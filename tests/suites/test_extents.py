@@ -11,6 +11,17 @@ TARGETS = ["x86_64", "s390x"]
 BIG = "(__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)"
 FINE, FAILS_IF_BIG = "int main(void) { return 0; }", f"int main(void) {{ return {BIG}; }}"
 CMAKE = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nenable_testing()\nadd_executable(t t.c)\n"
+GOOGLETEST_OWN_MAIN = f"""
+    #include <gtest/gtest.h>
+    TEST(T, a) {{}}
+    int main(int count, char **words) {{ return {BIG} ? 0 : (testing::InitGoogleTest(&count, words), RUN_ALL_TESTS()); }}
+"""
+DOCTEST_OWN_MAIN = f"""
+    #define DOCTEST_CONFIG_IMPLEMENT
+    #include <doctest/doctest.h>
+    TEST_CASE("a") {{}}
+    int main(int count, char **words) {{ return {BIG} ? 0 : doctest::Context(count, words).run(); }}
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -120,3 +131,18 @@ def test_what_a_native_make_check_has_left_is_made_again(project):
     )
     run = project.matrix(TARGETS, p=suite("make check", "make t other")).run()
     assert run.statuses("s390x/debug") == {"run": "failed"}, run
+
+
+@pytest.mark.parametrize(
+    ("package", "source", "libraries", "kind"),
+    [
+        ("libgtest-dev", GOOGLETEST_OWN_MAIN, "-lgtest -pthread", "program-not-run"),
+        ("doctest-dev", DOCTEST_OWN_MAIN, "", "missing-sub-test"),
+    ],
+    ids=["GoogleTest", "doctest"],
+)
+def test_a_main_function_that_returns_before_its_sub_tests(project, package, source, libraries, kind):
+    need("s390x-linux-gnu-g++")
+    keys = suite("./t", f"$CXX t.cc {libraries} -o t") | {"packages": package}
+    run = project.write({"t.cc": source}).matrix(TARGETS, p=keys).run()
+    assert (run.code, [each[:2] for each in gaps(run)]) == (3, [(kind, "s390x/debug")]), run

@@ -34,6 +34,8 @@ def _missing_from(
     own, split = {case.case for case in cases}, {case.parent for case in cases}
     # A program that failed as a whole has a finding of its own, which explains why its sub-tests did not run.
     failed = {case.case for case in cases if case.status.is_finding or case.status is Status.ERROR}
+    # A program that has sub-tests elsewhere, and passed here without a sign of any, lacks them all.
+    without_any = {case.case for case in cases if case.status.is_pass and not case.extent}
     reported: set[str] = set()
     for name in sorted(anywhere.keys() - own) if WHOLE_SUITE not in own else ():
         other = anywhere[name]
@@ -42,7 +44,7 @@ def _missing_from(
             if name not in reported and (name not in split or other.outputs):
                 reported.add(name)
                 yield missing_case(cell, other.suite, name, other.cell, optional)
-        elif other.parent in split or (filtered and other.parent not in own):
+        elif other.parent in split or other.parent in without_any or (filtered and other.parent not in own):
             # Sub-tests are often compiled for one architecture only, so only the reference cell's are expected.
             if other.cell == reference:
                 is_meant = other.parent in failed or other.status is Status.SKIPPED

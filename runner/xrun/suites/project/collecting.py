@@ -20,7 +20,7 @@ from xrun.suites.exits import ProgramExit, ending_inside_script, hidden_failures
 from xrun.suites.origins import made_by_another_compiler, prebuilt_warnings
 from xrun.suites.project import escapes, evidence
 from xrun.suites.project.built import BuiltProject
-from xrun.suites.project.frameworks import REPORT, SubResult, runs_in
+from xrun.suites.project.frameworks import REPORT, GoogleTest, SubResult, runs_in
 from xrun.suites.project.outputs import files_in, text_output
 from xrun.suites.project.patterns import file_check
 from xrun.warning_kinds import WarningKind
@@ -201,11 +201,21 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
         raised=raised,
         direct=launch.direct,
         started_target=bool(launch.direct) or escapes.ran_own_code(project, logs),
-        framework_runs=runs_in(reports, both.text) if project.frameworks and not launch.report_arguments else [],
+        framework_runs=_framework_runs(project, launch, reports, both),
         exited_early=exited_early,
         script="\n".join(word for flag, word in pairwise(launch.argv) if re.fullmatch(r"-\w*c", flag)),
         error=error,
     )
+
+
+def _framework_runs(
+    project: BuiltProject, launch: Launch, reports: list[bytes], both: Capture
+) -> list[list[SubResult]]:
+    if not project.frameworks or launch.report_arguments:
+        return []
+    # GoogleTest always leaves a report or its totals. Without either, `main` has returned before it ran any sub-test.
+    must_report = bool(launch.direct) and isinstance(project.framework_of(PurePosixPath(launch.direct)), GoogleTest)
+    return runs_in(reports, both.text) or ([[]] if must_report else [])
 
 
 def shortened(printed: str) -> str:
