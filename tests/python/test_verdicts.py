@@ -193,3 +193,13 @@ def test_a_test_file_that_git_ignores_is_a_warning(project):
     subprocess.run(["git", "init", "-q", project.folder], check=True, timeout=30)
     run = project.run("--strict")
     assert run.code == 3 and "pytest did not get test_local.py" in run.stdout, run
+
+
+def test_an_accepted_comparison_does_not_excuse_further_wrong_elements(project):
+    def run(wrong):
+        test = "from wrong import AT\ndef test_b(): assert [-1 if i in AT else i for i in range(99)] == [*range(99)]"
+        return project.write({"test_a.py": PASSES + test, "wrong.py": f"AT = {wrong}"}).run()
+
+    project.matrix("x86_64", py={"pytest": "."})
+    assert project.xrun("accept", run([3]).folder, "--reason", "old").code == 0
+    assert (run([3]).code, run([3, 50]).code) == (0, 1)

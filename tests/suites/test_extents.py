@@ -14,7 +14,11 @@ CMAKE = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nenable_testing()\na
 GOOGLETEST_OWN_MAIN = f"""
     #include <gtest/gtest.h>
     TEST(T, a) {{}}
-    int main(int count, char **words) {{ return {BIG} ? 0 : (testing::InitGoogleTest(&count, words), RUN_ALL_TESTS()); }}
+    int main(int count, char **words) {{
+        if {BIG} return 0;
+        testing::InitGoogleTest(&count, words);
+        return RUN_ALL_TESTS();
+    }}
 """
 DOCTEST_OWN_MAIN = f"""
     #define DOCTEST_CONFIG_IMPLEMENT
@@ -146,3 +150,14 @@ def test_a_main_function_that_returns_before_its_sub_tests(project, package, sou
     keys = suite("./t", f"$CXX t.cc {libraries} -o t") | {"packages": package}
     run = project.write({"t.cc": source}).matrix(TARGETS, p=keys).run()
     assert (run.code, [each[:2] for each in gaps(run)]) == (3, [(kind, "s390x/debug")]), run
+
+
+def test_diff_sees_a_further_failure_in_a_case_that_failed_already(project, tmp_path):
+    def run(name, text):
+        project.write({"t.c": f'#include <stdio.h>\nint main(void) {{ return puts("{text}") > 0; }}'})
+        return project.matrix("host", p=suite("./t", "make t")).run(out=tmp_path / name).folder
+
+    old = run("old", "seed 1: load failed")
+    other_seed, further = run("a", "seed 2: load failed"), run("b", "seed 1: load failed, add failed")
+    assert (changed := project.xrun("diff", old, other_seed)).code == 0 and "other output" in changed.stdout, changed
+    assert (changed := project.xrun("diff", old, further)).code == 1 and "another way" in changed.stdout, changed

@@ -199,7 +199,7 @@ def _changes(old: CaseResult, new: CaseResult, same_seed: bool) -> Iterator[tupl
             yield "worse", grown
         elif new.known and not old.known:
             yield "excused", new.known
-        elif not new.known and new.status in (Status.FAILED, Status.CRASHED):
+        elif new.symptom and not new.known and new.status in (Status.FAILED, Status.CRASHED):
             yield from _other_failure(old, new)
     elif old.status is Status.DIFFERS and new.status is Status.REFERENCE:
         yield "gone", "was differs, and is no longer compared with anything"
