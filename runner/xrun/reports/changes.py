@@ -199,7 +199,7 @@ def _changes(old: CaseResult, new: CaseResult, same_seed: bool) -> Iterator[tupl
             yield "worse", grown
         elif new.known and not old.known:
             yield "excused", new.known
-        elif new.symptom and not new.known and new.status in (Status.FAILED, Status.CRASHED):
+        elif old.symptom and not new.known and new.status in (Status.FAILED, Status.CRASHED):
             yield from _other_failure(old, new)
     elif old.status is Status.DIFFERS and new.status is Status.REFERENCE:
         yield "gone", "was differs, and is no longer compared with anything"
@@ -222,7 +222,7 @@ def _other_failure(old: CaseResult, new: CaseResult) -> Iterator[tuple[str, str]
     """Other complaints may be a new fault. Any other change may be a seed, or a new check that passes."""
     if (old.signal, of_complaints(old.printed)) != (new.signal, of_complaints(new.printed)):
         yield "other-failure", _failure_text(new)
-    elif old.symptom and old.symptom != new.symptom:
+    elif old.symptom != new.symptom:
         yield "other-output", _failure_text(new)
 
 
