@@ -80,12 +80,20 @@ class Passed(str):
         return list(dict.fromkeys([value, *(line for line in lines if len(line) >= _SHORTEST_HIDDEN_LINE)]))
 
     @property
+    def escaped(self) -> list[str]:
+        """The value as Python writes it in a message, or in the id of a test."""
+        value = self.value.strip()
+        forms = (repr(value)[1:-1], repr(os.fsencode(value))[2:-1], value.encode("unicode_escape").decode())
+        return [form for form in dict.fromkeys(forms) if form != value]
+
+    @property
     def other_forms(self) -> list[str]:
         """What else gives the value away: its usual encodings, and any password inside it."""
         if not self.texts_to_mask or self.is_about_the_machine:
             return []
         data = os.fsencode(value := self.value.strip())
         forms = [*passwords_in(value), quote(data, safe=""), json.dumps(value)[1:-1], data.hex()]
+        forms += [*self.escaped, *re.findall(r"^[\w.@-]+:([^\s:/]+)$", value)]  # the second is for USER:PASSWORD
         # Base64 encodes three bytes at a time, and the value may begin at any of them.
         forms += [b64encode(data[skip:][: (len(data) - skip) // 3 * 3]).decode() for skip in range(3)]
         return [form for form in dict.fromkeys(forms) if form != value and len(form) >= _SHORTEST_HIDDEN]
@@ -102,6 +110,9 @@ class Hider:
             label = form.format(each.name)
             self._values[label] = each.value.strip()
             self._exact |= {text: label for text in each.texts_to_mask[:1] if len(text) >= _SHORTEST_HIDDEN}
+            for index, text in enumerate(each.escaped if each.value.strip() in self._exact else (), 1):
+                self._exact[text] = escaped_label = form.format(f"{each.name}:escaped{index}")
+                self._values[escaped_label] = text
             self._all |= dict.fromkeys([*each.texts_to_mask, *each.other_forms], label)
             for text in () if each.is_about_the_machine else each.texts_to_mask[:1]:
                 for length in range(_SHORTEST_PART, min(len(text), _LONGEST_PART)):

@@ -41,6 +41,10 @@ PROJECTS = {
         },
         {"pytest": ["a", "b"], "install": ".", "packages": ["python3-numpy"]},
     ),
+    "doctests, which lie outside the folder of tests": (
+        {"pytest.ini": "[pytest]\naddopts = --doctest-modules", "tests/test_a.py": ""},
+        {"pytest": "."},
+    ),
     "Python tests with nothing to build": ({"test_a.py": ""}, {"pytest": "."}),
     "a C project, whose pyproject.toml only configures tools": (
         {"CMakeLists.txt": f"enable_testing()\n{TEST}", "pyproject.toml": "[tool.ruff]", "scripts/test_a.py": ""},

@@ -159,3 +159,12 @@ def test_a_password_inside_a_value_is_a_secret_of_its_own(value):
 def test_a_file_that_sets_a_password_stays_out_of_a_bundle(tmp_path, name, text):
     (tmp_path / name).write_text(text)
     assert list(private_files({name: tmp_path / name}, [])) == [name]
+
+
+def test_a_secret_is_found_in_pythons_escapes_and_a_token_by_its_form():
+    value = 'Tr0ub\\4d"ör3'
+    hider = Hider([Passed("P", value, secret=True)])
+    assert hider.hidden(f"{value!r} {value.encode()!r}") == "'${P}' b'${P}'"
+    name = f"test_login[{value.encode('unicode_escape').decode()}]"
+    assert "Tr0ub" not in hider.hidden_in_name(name) and hider.revealed_in_name(hider.hidden_in_name(name)) == name
+    assert looks_secret("SHOP", "sk_live_" + "a" * 24) and not looks_secret("SHOP", "skeleton_live")

@@ -16,6 +16,8 @@ DEMANDS = [
     "if ./tool \\\n --bad\nthen\n  false\nfi",
     "./tool --bad\nif [ $? -ne 1 ]; then fail 'wrong status'; fi",
     "./tool --bad; [ $? = 0 ] && die",
+    "./tool --bad; rc=$?; if [ $rc -ne 1 ]; then exit 1; fi",
+    'rc=0; ./tool --bad || rc=$?; [ "$rc" -eq 1 ]',
     "set -eu\n./tool --bad\nrm data\n! ./tool --bad",
 ]
 HIDES = [
@@ -36,6 +38,9 @@ HIDES = [
     "! ./tool $wrong; for each in $tests; do $each || true; done",
     "! ./tool $wrong; ./tool --bad || true",
     "# ! ./tool --bad",
+    "./tool --bad; if [ $? -eq 77 ]; then exit 77; fi; true",
+    "./tool --bad; test $? -ne 139",
+    "./tool --bad; rc=$?; echo $rc",
     "./tool --bad\n! ./tool --bad",
     "set -e\nset +e\n./tool --bad\n! ./tool --bad",
 ]

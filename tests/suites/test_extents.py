@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from support import need
-from xrun.suites.project.frameworks import sub_tests_counted_in
+from xrun.suites.project.totals import totals_in
 
 TARGETS = ["x86_64", "s390x"]
 BIG = "(__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)"
@@ -42,18 +42,72 @@ def suite(run, build="make"):
 
 
 @pytest.mark.parametrize(
-    ("printed", "count"),
+    ("printed", "ran", "failed"),
     [
-        ("1..4\nok 1\nnot ok 2\nok 3 # SKIP no AVX\nnot ok 4 # TODO\n", 2),
-        ("ok, that was no TAP\n", 0),
-        ("[doctest] test cases:  3 |  3 passed | 0 failed | 2 skipped\n", 3),
-        ("test cases: 5 | 3 passed | 2 skipped\nAll tests passed (9 assertions in 2 test cases)\n", 5),
-        ("[==========] tests: 4 test(s) run.\n[  SKIPPED ] tests: 1 test(s), listed below:\n", 3),
-        ("6 Tests 1 Failures 2 Ignored\n", 4),
+        ("1..4\nok 1\nnot ok 2\nok 3 # SKIP no AVX\nnot ok 4 # TODO\n", 2, 1),
+        ("ok, that was no TAP\n", 0, 0),
+        ("[doctest] test cases:  3 |  2 passed | 1 failed | 2 skipped\n", 3, 1),
+        ("test cases: 5 | 2 passed | 2 skipped | 1 failed as expected\n", 3, 0),
+        ("All tests passed (9 assertions in 2 test cases)\n", 2, 0),
+        ("[==========] a: 4 test(s) run.\n[  SKIPPED ] a: 1 test(s), listed\n[  FAILED  ] a: 2 test(s), listed", 3, 2),
+        ("6 Tests 1 Failures 2 Ignored\n", 4, 1),
     ],
 )
-def test_the_sub_tests_that_ran_are_counted(printed, count):
-    assert sub_tests_counted_in(printed) == count
+def test_the_sub_tests_that_ran_are_counted(printed, ran, failed):
+    assert (totals_in(printed).ran, totals_in(printed).failed) == (ran, failed)
+
+
+def test_fewer_calls_and_a_printed_failure(project):
+    source = f'#include <stdio.h>\nint main(int n, char **w) {{ printf("2 Tests %d Failures\\n", n > 1 && {BIG}); }}'
+    cases = {"calls": "./t; [ $XRUN_ARCH = s390x ] || ./t >/dev/null", "printed": "./t bad"}
+    run = project.write({"t.c": source}).matrix(TARGETS, p=suite(cases, "make t")).run()
+    assert sorted(message for *_, message in gaps(run)) == [
+        "it reports 1 failed sub-test, and exited with status 0 all the same",
+        "the script started its programs 1 time, and 2 in x86_64/debug",
+    ], run
+
+
+def test_the_same_check_on_another_line_is_another_failure(project):
+    def source(first):
+        return f"#include <assert.h>\nint main() {{\nint rc = {first};\nassert(!rc);\nrc = {BIG};\nassert(!rc);\n}}"
+
+    project.write({"t.c": source(0)}).matrix(TARGETS, p=suite("./t", "make t"))
+    assert project.xrun("accept", project.run().folder, "--reason", "old").code == 0
+    assert project.write({"t.c": "\n" + source(0)}).run().code == 0
+    assert project.write({"t.c": source(BIG)}).run().code == 1
+
+
+def test_sub_tests_that_may_fail_or_lack_a_section(project):
+    need("s390x-linux-gnu-g++")
+    source = f"""
+        #define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
+        #include <doctest/doctest.h>
+        TEST_CASE("excused" * doctest::may_fail()) {{ CHECK(!{BIG}); }}
+        TEST_CASE("parts") {{ SUBCASE("all") {{}} if (!{BIG}) {{ SUBCASE("avx") {{}} }} }}
+    """
+    keys = suite("./t", "$CXX t.cc -o t") | {"packages": "doctest-dev"}
+    run = project.write({"t.cc": source}).matrix(TARGETS, p=keys).run()
+    assert [(gap["case"], gap["message"]) for gap in run.results["gaps"]] == [
+        ("run/excused", "it is expected to fail, unlike in x86_64/debug"),
+        ("run/parts", "it runs 1 section fewer than in x86_64/debug"),
+    ], run
+
+
+def test_a_discovered_test_has_one_name_whatever_the_bytes_of_its_parameter(project):
+    need("s390x-linux-gnu-g++")
+    source = """
+        #include <gtest/gtest.h>
+        struct Size { int rows; };
+        using Sum = testing::TestWithParam<Size>;
+        TEST_P(Sum, Works) {}
+        INSTANTIATE_TEST_SUITE_P(All, Sum, testing::Values(Size{2}));
+    """
+    rest = (
+        "find_package(GTest)\ntarget_link_libraries(t GTest::gtest_main)\ninclude(GoogleTest)\ngtest_discover_tests(t)"
+    )
+    project.write({"t.cc": source, "CMakeLists.txt": CMAKE.replace("p C", "p CXX").replace("t.c", "t.cc") + rest})
+    run = project.matrix(TARGETS, p={"cmake": ".", "packages": "libgtest-dev"}).run()
+    assert (run.code, run.statuses("s390x/debug")) == (0, {"All/Sum.Works/0": "identical"}), run
 
 
 def test_a_known_failure_does_not_hide_that_it_ends_the_script_or_which_program_failed(project):

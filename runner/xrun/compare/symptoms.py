@@ -29,7 +29,8 @@ _INCIDENTAL = re.compile(
 )
 _OF_A_MEMORY_DUMP = re.compile(r"\s*(#\d+ 0x|(=>)?0x[0-9a-f]+: )")
 _SAYS_FAILED = re.compile(r"(?i)fail|error|mismatch|assert|expect|wrong|differ|not ok|\bbad\b|!=")
-_VALUE = re.compile(r"[-+]?\b\w*\d[\w.]*(?:(?<=[eEpP])[-+]\d+)?")
+_VALUE = re.compile(r"<[0-9A-F]{2}-[-0-9A-F .]+>|[-+]?\b\w*\d[\w.]*(?:(?<=[eEpP])[-+]\d+)?")
+"""A number, or the bytes of an object as GoogleTest prints them."""
 _MOST_DETAILS = 8
 """Where there are more values, neighbours share a digest."""
 
@@ -66,6 +67,11 @@ def joined_symptoms(parts: Iterable[tuple[object, str]]) -> str:
 def without_line_numbers(text: str, source_line: SourceLine = lambda *_: "") -> str:
     """Put the text of each line of source in the place of its number, so that it still says which check is meant."""
     return _PLACE.sub(lambda found: f"{basename(found[1])} {source_line(found[1], int(found[2]))}".rstrip(), text)
+
+
+def first_place(message: str, source_line: SourceLine) -> str:
+    found = _PLACE.search(message)
+    return source_line(found[1], int(found[2])) if found else ""
 
 
 def steady(line: str, source_line: SourceLine = lambda *_: "") -> str:

@@ -10,6 +10,7 @@ from xrun.build.tree import files_of
 from xrun.compare.symptoms import (
     SourceLine,
     differs_only_where_it_varies,
+    first_place,
     joined_symptoms,
     of_printed,
     outline_of,
@@ -58,7 +59,7 @@ def source_lines(session: Session, plan: Plan) -> SourceLine:
         fitting = [content for name, content in alike if f"/{name}".endswith(end) or len(alike) == 1]
         with suppress(OSError):
             if len(fitting) == 1 and isinstance(fitting[0], Path):
-                return fitting[0].read_text(errors="replace").split("\n")
+                return ["".join(line.split()) for line in fitting[0].read_text(errors="replace").split("\n")]
         return []
 
     @cache
@@ -72,7 +73,13 @@ def source_lines(session: Session, plan: Plan) -> SourceLine:
             return names[0] if len(names) == 1 else ""
         return ""
 
-    return lambda file, number: "".join("".join(lines_of(file or only_source())[number - 1 : number]).split())[:200]
+    def line(file: str, number: int) -> str:
+        """A test often has the same check twice, so each earlier twin of the line adds a mark."""
+        lines = lines_of(file or only_source())
+        text = "".join(lines[number - 1 : number])
+        return text and text[:200] + "'" * lines[: number - 1].count(text)
+
+    return line
 
 
 def _for_programs(source_line: SourceLine, programs: Iterable[str]) -> SourceLine:
@@ -108,7 +115,9 @@ def symptom_of(result: CaseResult, observation: Observation | None, source_line:
     programs = [observation.program if observation else "", *(each.program for each in failed)]
     text = "\n".join([said, *(f"{each.command} {each.how}" for each in failed)])
     from_text = of_printed(ending, text, _for_programs(source_line, filter(None, programs)))
-    from_message = of_printed(ending, steady(result.message)[:100], source_line)
+    from_message = of_printed(
+        (ending, first_place(result.message, source_line)), steady(result.message)[:100], source_line
+    )
     return joined_symptoms([("message", from_message), ("", from_text)])
 
 

@@ -16,6 +16,7 @@ _FREE_TEXT = {
         "said",
         "programs",
         "sub_tests",
+        "left_out",
         "problem",
         "mistakes",
         "evidence",

@@ -19,11 +19,18 @@ from xrun.phrases import joined
 from xrun.warning_kinds import WarningKind
 
 # These words suggest a secret wherever they appear in a name, as in PGPASSWORD.
-_ANYWHERE = re.compile(r"PASSWORD|PASSWD|PASSPHRASE|SECRET|CREDENTIAL|(API|ACCESS|PRIVATE|LICEN[SC]E)_?KEY")
+_ANYWHERE = re.compile(r"PASSWORD|PASSWD|PASSPHRASE|SECRET|CREDENTIAL|WEBHOOK|(API|ACCESS|PRIVATE|LICEN[SC]E)_?KEY")
 # These words suggest a secret only at the end of a name: GITHUB_TOKEN is a secret, and TOKEN_COUNT is not.
 _AT_THE_END = re.compile(r"(TOKEN|(^|_)(KEY|PASS|PWD|PAT|AUTH|AUTHORIZATION|CREDS|COOKIE|DSN|JWT))(_?\d*|_B(ASE)?64)$")
 _ABOUT_A_SECRET = re.compile(r"_(FILE|PATH|DIR|LEN|LENGTH|SIZE|BITS)$")
 """A name such as PASSWORD_FILE or SECRET_LENGTH says something about a secret, but does not hold one."""
+KEY_OR_TOKEN = re.compile(
+    rb"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----|PuTTY-User-Key-File|AGE-SECRET-KEY-1"
+    rb"|\b(AKIA[0-9A-Z]{16}|gh[pousr]_[0-9A-Za-z]{36}|github_pat_\w{40}|glpat-[\w-]{20}|xox[abp]-\d+-[\w-]{10}"
+    rb"|pypi-AgE[\w-]{40}|[rs]k_live_\w{10}|sk-[\w-]{32}|hf_[A-Za-z]{30}|npm_\w{36}|AIza[\w-]{35}|eyJ[\w-]{10,}\.eyJ)"
+    rb"|hooks\.slack\.com/services/\w|/api/webhooks/\d"
+)
+"""Keys and tokens that their own form gives away, whatever they are called."""
 _SWITCH = re.compile(r"(?i).{0,2}|true|false|yes|off|none")
 """With such a value, a variable like USE_AUTH turns something on or off."""
 _NOT_BY_GLOB = re.compile(r"XRUN_\w*|(OLD)?PWD|SHLVL|_|.*\W.*")
@@ -35,7 +42,7 @@ def looks_secret(name: str, value: str) -> bool:
     name = name.upper()
     if _SWITCH.fullmatch(value):
         return False
-    if passwords_in(value):
+    if passwords_in(value) or KEY_OR_TOKEN.search(os.fsencode(value)):
         return True
     if name == "PWD" or _ABOUT_A_SECRET.search(name):
         return False

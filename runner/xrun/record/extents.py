@@ -20,10 +20,13 @@ def less_than_in_reference(results: Results) -> Iterator[Raised]:
     native = [cell.name for cell in results.cells if not cell.emulated]
     sound = {case.key: case for case in results.cases if case.status not in (*_NO_RESULT, *_MAY_END_EARLY)}
     optional = {suite.name: suite.optional for suite in results.suites}
-    for case in (each for each in results.cases if not each.parent and each.status not in _NO_RESULT):
+    for case in (each for each in results.cases if each.status not in _NO_RESULT):
         references = (sound.get((cell, case.suite, case.case)) for cell in (results.reference, *native))
         theirs = next(filter(None, references), case)
-        if theirs is not case and not matches_case(case.case, globs := optional.get(case.suite, [])):
+        globs = optional.get(case.suite, [])
+        if theirs is not case and (theirs.extent or case.expected_to_fail):
+            if matches_case(case.case, globs, case.parent):
+                continue
             gaps = _after_failure(case, theirs) if case.status in _MAY_END_EARLY else _in_pass(case, theirs, globs)
             for kind, message, remedy, about in gaps:
                 gap = RaisedWarning(kind=kind, message=message, remedy=remedy, suite=case.suite, about=tuple(about))
@@ -40,20 +43,23 @@ def _in_pass(case: CaseResult, theirs: CaseResult, optional: Sequence[str]) -> I
         names = sorted({*there.programs} - {*here.programs})
         message = f"the script did not start {some_of(names, 3)}, as it does in {theirs.cell}"
         yield WarningKind.PROGRAM_NOT_RUN, message, "See whether the build has passed over a failure.", names
+    elif 0 < here.calls < there.calls:
+        message = f"the script started its programs {plural(here.calls, 'time')}, and {there.calls:,} in {theirs.cell}"
+        yield WarningKind.PROGRAM_NOT_RUN, message, _IF_MEANT, [f"{there.calls - here.calls} calls fewer"]
     lacking = sorted({*there.sub_tests} - {*here.sub_tests})
     if names := [name for name in lacking if not matches_case(f"{case.case}/{name}", optional, case.case)]:
         message = f"it skips or lacks {some_of(names, 3)}, unlike in {theirs.cell}"
         yield WarningKind.MISSING_SUB_TEST, message, _IF_MEANT, names
     if (fewer := there.unnamed - here.unnamed) > 0:
-        message = f"it runs {plural(fewer, 'sub-test')} fewer than in {theirs.cell}"
-        yield WarningKind.MISSING_SUB_TEST, message, _IF_MEANT, [f"{fewer} fewer"]
+        message = f"it runs {plural(fewer, 'section' if case.parent else 'sub-test')} fewer than in {theirs.cell}"
+        yield WarningKind.MISSING_SUB_TEST, message, _IF_MEANT, [f"{fewer} fewer", *here.left_out]
 
 
 def _after_failure(case: CaseResult, theirs: CaseResult) -> Iterator[_Gap]:
     """Once such a failure is known, nothing else would say that it keeps the test's later parts from running."""
     here, there = case.extent or Extent(), theirs.extent or Extent()
     ours, all_of_them = (len(each.sub_tests) + each.unnamed for each in (here, there))
-    if here.calls < there.calls > 1 or ours < all_of_them > 1:
+    if not case.parent and (here.calls < there.calls > 1 or ours < all_of_them > 1):
         names = some_of(sorted({*there.programs} - {*here.programs}), 3)
         later = f"{names}, which it starts" if names else "all that it runs"
         message = f"it fails before it has come to {later} in {theirs.cell}"

@@ -259,7 +259,9 @@ class Extent:
     sub_tests: list[str] = field(default_factory=list)
     """The sub-tests that ran and were not skipped, where their framework reports names."""
     unnamed: int = 0
-    """How many further ones there were."""
+    """How many further ones there were. For a sub-test, these are its sections."""
+    left_out: list[str] = field(default_factory=list)
+    """The names of those that said that they skipped themselves."""
 
 
 @dataclass(slots=True, kw_only=True)

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from xrun.globs import matches
 from xrun.machines.base import Content, Link
-from xrun.matrix.secrets import looks_secret
+from xrun.matrix.secrets import KEY_OR_TOKEN, looks_secret
 from xrun.passed import Passed
 
 _NAMES = (
@@ -27,11 +27,6 @@ _CODE_SUFFIXES = {
     *(".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp", ".s", ".f", ".f90"),
     *(".cmake", ".mk", ".in", ".py"),
 }
-_KEY_OR_TOKEN = re.compile(
-    rb"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----|PuTTY-User-Key-File|AGE-SECRET-KEY-1"
-    rb"|\b(AKIA[0-9A-Z]{16}|gh[pousr]_[0-9A-Za-z]{36}|github_pat_\w{40}|glpat-[\w-]{20}"
-    rb"|xox[abp]-\d+-[\w-]{10}|pypi-AgE[\w-]{40})"
-)
 _SETTING = re.compile(r"""(?m)(?:^[- \t]*(?:export\s+)?|[{,] *)["']?([\w.-]+)["']?[ \t]*[:=][ \t]*["']?([^\s"',]*)""")
 _PYTHON_SETTING = re.compile(r"""(?m)^([A-Z_\d]+) *= *["']([^\s"']*)""")
 _NO_VALUE = re.compile(r"[$<{\[(%].*|true|false|null|none|yes|no|read|write|inherit|\d{1,4}|.{0,2}", re.IGNORECASE)
@@ -71,7 +66,7 @@ def _why_private(name: str, content: Content, values: Mapping[bytes, str]) -> st
         data = file.read(_MOST_READ)
     if held := next((variable for value, variable in values.items() if value in data), ""):
         return f"it has the value of {held}"
-    if _KEY_OR_TOKEN.search(data):
+    if KEY_OR_TOKEN.search(data):
         return "it has a private key or an access token"
     if (is_settings or path.suffix in (".sh", ".py")) and b"\0" not in data:
         for setting, value in (_PYTHON_SETTING if path.suffix == ".py" else _SETTING).findall(

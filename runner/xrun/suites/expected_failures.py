@@ -5,9 +5,10 @@ This is no shell parser. It knows the usual ways to demand a failure, and any do
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
+from operator import eq, gt, ne
 from posixpath import basename
 
 _WORD = r"""(?:[^\s;&|()'"]|'[^']*'|"(?:\\.|[^"\\])*"|(?<=[<>])&)+"""
@@ -20,6 +21,7 @@ _ONLY_PRINTS = re.compile(r"(?:then |\{ )?(?:(?:echo|printf) .*)?|then|\{")
 _STATUS_TEST = re.compile(
     r"""(?P<if>if )?(?:test|\[\[?) "?\$\?"? (?P<is>-eq|==?|-ne|!=|-gt) "?(?P<value>\d+)"?(?: \]\]?)?"""
 )
+_COMPARISONS = {"-eq": eq, "=": eq, "==": eq, "-ne": ne, "!=": ne, "-gt": gt}
 _STOPS_AT_FAILURE = re.compile(r"(?m)^set (-\w+ )*(-\w*e|-o errexit)")
 _GOES_ON_AGAIN = re.compile(r"\bset [^\n;]*\+(\w*e|o errexit)")
 _LOOK_AHEAD = 10
@@ -98,13 +100,19 @@ def _demands_failure(commands: list[_Command], status: int) -> bool:
         return not call.is_condition and call.end in (";", "||")
     if call.end == "&&" or (call.end == ";" and "if" in call.keywords):
         return _gives_up(rest)
-    if call.is_condition or call.end != ";" or not rest or not (test := _STATUS_TEST.fullmatch(rest[0].text)):
+    if call.is_condition or not rest:
         return False
-    value = int(test["value"])
-    holds = {"-ne": status != value, "!=": status != value, "-gt": status > value}.get(test["is"], status == value)
+    # The status may go into a variable first.
+    if (kept := re.fullmatch(r"(\w+)=\$\?", rest[0].text)) and call.end in (";", "||"):
+        rest = [replace(each, text=re.sub(rf"\$\{{?{kept[1]}\b\}}?", "$?", each.text)) for each in rest[1:]]
+    elif call.end != ";":
+        return False
+    if not rest or not (test := _STATUS_TEST.fullmatch(rest[0].text)):
+        return False
+    holds, holds_for_success = (_COMPARISONS[test["is"]](each, int(test["value"])) for each in (status, 0))
     if test["if"] or rest[0].end == "&&":
-        return not holds and _gives_up(rest[1:])
-    return holds and rest[0].end in (";", "||")
+        return holds_for_success and not holds and _gives_up(rest[1:])
+    return holds and not holds_for_success and rest[0].end in (";", "||")
 
 
 def _gives_up(commands: list[_Command]) -> bool:

@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 from xrun.cli.init.reading import text_of
 
 _TEST_FILE = re.compile(r"(test_.*|.*_test)\.py")
+_SETTINGS_FILES = ("pytest.ini", "tox.ini", "setup.cfg")
 _TEST_FOLDER = re.compile(r"(unit_?)?test(s|ing)?")
 _NOT_THE_PROJECTS_TESTS = re.compile(r"(?i)third.?party|vendor|extern(al)?|subprojects|examples?|bench\w*|docs?|build")
 _FROM_DEBIAN = {
@@ -106,8 +107,11 @@ def _test_requirements(top: Path, document: dict[str, Any], imported: set[str]) 
 def _stated_places(top: Path, document: dict[str, Any]) -> list[str]:
     settings = document.get("tool", {}).get("pytest", {})
     places = _strings(settings.get("ini_options", settings).get("testpaths"))
-    for name in ("pytest.ini", "tox.ini", "setup.cfg"):
+    for name in _SETTINGS_FILES:
         places = places or re.findall(r"(?m)^testpaths *=(.*(?:\n[ \t]+.*)*)", text_of(top / name))[:1]
+    # Doctests lie outside the folders of tests, so pytest must start at the top, as it does by itself.
+    if not places and any("--doctest" in text_of(top / name) for name in ("pyproject.toml", *_SETTINGS_FILES)):
+        return ["."]
     return [word for text in places for word in text.split() if (top / word).exists()]
 
 

@@ -86,6 +86,9 @@ def _test(entry: dict[str, Any], settings: Settings, ignored: set[str], real_bui
     if marks:
         properties["LABELS"] = [label for label in properties["LABELS"] if label not in marks]
     command = command[2:] if command[1:2] == ["xrun-as-written"] else command
+    # GoogleTest's discovery puts a parameter's bytes into the name. They differ with the byte order, and by chance.
+    if "-byte object <" in name and (picked := [word for word in command if word.startswith("--gtest_filter=")]):
+        name = picked[0].removeprefix("--gtest_filter=")
     # Until its program is built, the discovery of GoogleTest, Catch2 or doctest has a test called TARGET_NOT_BUILT.
     stands_for = name.partition("_NOT_BUILT")[0] if "_NOT_BUILT" in name and command == [name] else ""
     return Test(

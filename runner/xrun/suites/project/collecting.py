@@ -23,6 +23,7 @@ from xrun.suites.project.built import BuiltProject
 from xrun.suites.project.frameworks import REPORT, GoogleTest, SubResult, runs_in
 from xrun.suites.project.outputs import files_in, text_output
 from xrun.suites.project.patterns import file_check
+from xrun.suites.project.totals import Totals, totals_in
 from xrun.warning_kinds import WarningKind
 
 STDOUT_LIMIT = 32 << 20
@@ -82,6 +83,7 @@ class FinishedTest:
     """Whether it started a program, or loaded a library, that was built for the cell."""
     framework_runs: list[list[SubResult]]
     """If it was run as a whole, the sub-tests of each framework's program that it started."""
+    totals: Totals
     exited_early: bool
     """Whether a GoogleTest program ended in the middle of its sub-tests."""
     script: str
@@ -202,6 +204,7 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
         direct=launch.direct,
         started_target=bool(launch.direct) or escapes.ran_own_code(project, logs),
         framework_runs=_framework_runs(project, launch, reports, both),
+        totals=totals_in(both.text),
         exited_early=exited_early,
         script="\n".join(word for flag, word in pairwise(launch.argv) if re.fullmatch(r"-\w*c", flag)),
         error=error,
@@ -240,7 +243,7 @@ def observed(
     result = context.result(case)
     result.seconds, result.printed = done.seconds, shortened(printed)
     result.raised += done.raised
-    result.extent = evidence.extent_of(done, printed)
+    result.extent = evidence.extent_of(done)
     if error := done.error or (passed and done.stdout.dropped and (compares or pattern) and CUT_OFF):
         result.status, result.message = Status.ERROR, error
         return Observation(result)
@@ -257,7 +260,7 @@ def observed(
     if not observation.ran:
         return observation
     if done.ending.ok:
-        remedy = "Let the script fail with it, or make the program a case of its own."
+        remedy = "Let the script fail with it. If the program is meant to fail there, accept this gap."
         for message, calls in hidden_failures(done.exits).items():
             observation.said = observation.said or _all_that_it_said(project, done)
             about = [*calls, f"its messages #{of_complaints(observation.said)}"]

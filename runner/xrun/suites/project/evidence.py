@@ -1,13 +1,15 @@
 """Asks of a test that has exited 0 whether anything shows that it tested the cell, and found nothing wrong."""
 
+from collections.abc import Iterator
 from posixpath import basename
 from typing import TYPE_CHECKING
 
-from xrun.phrases import some_of
-from xrun.record.model import Extent, Status
+from xrun.compare.symptoms import of_complaints
+from xrun.phrases import plural, some_of
+from xrun.record.model import Extent, RaisedWarning, Status
 from xrun.suites.base import JobContext, Observation
 from xrun.suites.exits import failure_lost_in_pipe
-from xrun.suites.project.frameworks import NEVER_RAN, sub_tests_counted_in
+from xrun.suites.project.frameworks import NEVER_RAN
 from xrun.warning_kinds import WarningKind
 
 if TYPE_CHECKING:
@@ -31,13 +33,14 @@ def unreported_failure(context: JobContext, done: "FinishedTest") -> str:
     return f"the program exited with status 0, although {some_of(failed, 3)} failed" if failed else ""
 
 
-def extent_of(done: "FinishedTest", printed: str) -> Extent | None:
+def extent_of(done: "FinishedTest") -> Extent | None:
     ran = (each.name for run in done.framework_runs for each in run if each.name and each.outcome != "skipped")
     extent = Extent(
         programs=sorted({basename(each.program) for each in done.exits}),
         calls=len(done.exits),
         sub_tests=sorted(set(ran)),
-        unnamed=sub_tests_counted_in(printed),
+        unnamed=done.totals.ran,
+        left_out=done.totals.left_out,
     )
     return None if extent == Extent() else extent
 
@@ -48,10 +51,8 @@ def require_evidence(context: JobContext, observation: Observation, done: "Finis
         return
     outcomes = {each.outcome for run in done.framework_runs for each in run}
     skips = [each.message for run in done.framework_runs for each in run if each.outcome == "skipped"]
-    if "failed" in outcomes and not done.ending.ok and not observation.result.expected_to_fail:
-        failed = sorted(each.name for run in done.framework_runs for each in run if each.outcome == "failed")
-        message = f"{some_of(failed, 3)} failed, and the test's own rule passed it all the same"
-        observation.result.raised.append(context.warning(WarningKind.HIDDEN_FAILURE, message, about=failed))
+    if not observation.result.expected_to_fail:
+        observation.result.raised += _failures_passed_over(context, done)
     if not done.started_target:
         # That it ran an interpreter of the host's says more, and `allow` may name that kind.
         is_explained = any(each.kind == WarningKind.HOST_INTERPRETER for each in observation.result.raised)
@@ -63,11 +64,23 @@ def require_evidence(context: JobContext, observation: Observation, done: "Finis
             )
     elif outcomes == {"skipped"} and NEVER_RAN not in skips:
         _count_as_skipped(observation, " ".join(skips[0].split())[:300] or "the program reports it as skipped")
-    elif any(all(each.message == NEVER_RAN for each in run) for run in done.framework_runs):
+    elif done.totals.has_none or any(all(each.message == NEVER_RAN for each in run) for run in done.framework_runs):
         remedy = "See whether its filter still matches, or its global set-up skips."
         observation.result.raised.append(context.warning(WarningKind.PROGRAM_NOT_RUN, _NO_SUB_TEST, remedy))
         if "passed" not in outcomes:
             _count_as_skipped(observation, _NO_SUB_TEST)
+
+
+def _failures_passed_over(context: JobContext, done: "FinishedTest") -> Iterator[RaisedWarning]:
+    """A test may be meant to print these, as one of a test framework is. So they are gaps, and no findings."""
+    failed = sorted(each.name for run in done.framework_runs for each in run if each.outcome == "failed")
+    if failed and not done.ending.ok:
+        message = f"{some_of(failed, 3)} failed, and the test's own rule passed it all the same"
+        yield context.warning(WarningKind.HIDDEN_FAILURE, message, about=failed)
+    elif done.totals.failed and done.ending.ok and not any(each.status for each in done.exits):
+        message = f"it reports {plural(done.totals.failed, 'failed sub-test')}, and exited with status 0 all the same"
+        about = [f"{done.totals.failed} failed", f"its messages #{of_complaints(done.both.text)}"]
+        yield context.warning(WarningKind.HIDDEN_FAILURE, message, "Return the framework's result from `main`.", about)
 
 
 def _count_as_skipped(observation: Observation, why: str) -> None:

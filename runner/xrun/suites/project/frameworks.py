@@ -11,12 +11,14 @@ from xml.etree.ElementTree import Element, ParseError, XMLPullParser, fromstring
 
 from xrun.globs import matches
 from xrun.machines.base import Machine
+from xrun.suites.project.totals import without_colour
 
 REPORT = "@xrun-report@"
 """Stands in an argument for the path of the file that the framework is to write."""
 DISABLED = "the project has disabled it"
 NEVER_RAN = "the program reports it as passed, but never started it, as after a skip in its global set-up"
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+_SECTIONS = ("Section", "SubCase")
 
 Outcome = Literal["passed", "failed", "skipped", "unfinished"]
 
@@ -28,6 +30,8 @@ class SubResult:
     outcome: Outcome
     message: str = ""
     seconds: float = 0.0
+    sections: int = 0
+    """How many different sections or subcases ran in it."""
 
 
 class Framework(ABC):
@@ -182,9 +186,15 @@ def _failure_texts(case: Element) -> str:
             lines.append(place + " ".join("".join(each.itertext()).split()))
         elif each.tag == "Info":
             context.append(" ".join("".join(each.itertext()).split()))
-        elif each.tag in ("Section", "SubCase") and each.find(".//Expression[@success='false']") is not None:
+        elif each.tag in _SECTIONS and each.find(".//Expression[@success='false']") is not None:
             context.append(f"in {each.get('name')}")
     return "\n".join([*lines, *context] if lines else [])
+
+
+def _sub_result(case: Element, outcome: Outcome, seconds: float) -> SubResult:
+    """One that has passed has a message only if the project lets it fail."""
+    name, sections = case.get("name", ""), {each.get("name") for each in case.iter() if each.tag in _SECTIONS}
+    return SubResult(name=name, outcome=outcome, message=_failure_texts(case), seconds=seconds, sections=len(sections))
 
 
 def _is_in_name(test: str, selected: str) -> bool:
@@ -215,7 +225,7 @@ class Catch2(Framework):
             outcome = "failed" if overall.get("success") != "true" else "passed"
             outcome = "skipped" if outcome == "passed" and overall.get("skips", "0") != "0" else outcome
         seconds = _seconds(overall.get("durationInSeconds") if overall is not None else None)
-        return SubResult(name=case.get("name", ""), outcome=outcome, message=_failure_texts(case), seconds=seconds)
+        return _sub_result(case, outcome, seconds)
 
     def stays_whole(self, test: str, arguments: Sequence[str]) -> bool:
         # Catch2 refuses an option that is given twice, and a further filter narrows only what follows the last comma.
@@ -266,7 +276,7 @@ class Doctest(Framework):
             succeeded = overall.get("test_case_success", "true" if is_excused or not message else "false")
             outcome = "passed" if succeeded == "true" else "failed"
         seconds = _seconds(overall.get("duration") if overall is not None else None)
-        return SubResult(name=case.get("name", ""), outcome=outcome, message=message, seconds=seconds)
+        return _sub_result(case, outcome, seconds)
 
     def stays_whole(self, test: str, arguments: Sequence[str]) -> bool:
         # A further filter would add to the test's own, and would shift its range.
@@ -282,7 +292,6 @@ _PRINTED_TOTALS = re.compile(
     r"(?m)^(?:\[={10}\] (\d+) tests? from .* ran\.|\[doctest\] test cases: *(\d+) \||No tests ran$"
     r"|All tests passed \(.* in (\d+) test cases?\)|test cases: *(\d+) \|)"
 )
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def runs_in(reports: Sequence[bytes], printed: str) -> list[list[SubResult]]:
@@ -293,27 +302,8 @@ def runs_in(reports: Sequence[bytes], printed: str) -> list[list[SubResult]]:
     # A program that only lists its sub-tests writes a report too, which has no totals.
     if complete := [report for report in reports if b" failures=" in report]:
         return [GoogleTest().results(report, "") for report in complete]
-    totals = ["".join(found) for found in _PRINTED_TOTALS.findall(_COLOUR.sub("", printed))] or [""] * len(reports)
+    totals = ["".join(found) for found in _PRINTED_TOTALS.findall(without_colour(printed))] or [""] * len(reports)
     return [[SubResult(name="", outcome="passed")] if int(total or 0) else [] for total in totals]
-
-
-_SAYS_RAN = re.compile(
-    r"(?m)^(?:\[doctest\] test cases: *(\d+) \||All tests passed \(.* in (\d+) test cases?\)|test cases: *(\d+) \|"
-    r"|\[={10}\] (?:\S+: )?(\d+) test\(s\) run|(\d+) Tests \d+ Failures)"
-)
-_SAYS_SKIPPED = re.compile(
-    r"(?m)^(?:test cases: .* (\d+) skipped|\[  SKIPPED \] (?:\S+: )?(\d+) test\(s\)"
-    r"|\d+ Tests \d+ Failures (\d+) Ignored)"
-)
-_TAP_PLAN = re.compile(r"(?m)^1\.\.\d")
-_TAP_TEST_THAT_COUNTS = re.compile(r"(?m)^(?:not )?ok\b(?![^\n#]*#\s*(?i:skip|todo))")
-
-
-def sub_tests_counted_in(printed: str) -> int:
-    """How many sub-tests ran, by the output of Catch2, doctest, cmocka, Unity or TAP."""
-    printed = _COLOUR.sub("", printed)
-    ran, skipped = (sum(int("".join(found)) for found in each.findall(printed)) for each in (_SAYS_RAN, _SAYS_SKIPPED))
-    return ran - skipped + (len(_TAP_TEST_THAT_COUNTS.findall(printed)) if _TAP_PLAN.search(printed) else 0)
 
 
 def frameworks_of(machine: Machine, root: PurePosixPath, programs: list[str]) -> dict[str, Framework]:

@@ -9,7 +9,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from xrun.record.model import Status, grouped
+from xrun.record.model import Extent, Status, grouped
 from xrun.record.unmatched import unmatched_glob
 from xrun.suites.base import Observation, Output
 from xrun.suites.endings import record_failure, sanitizer_report
@@ -211,6 +211,8 @@ class _Runs:
             if each.outcome == "passed":
                 text = stdout.get(each.name, "") if self._test.compares else ""
                 seen.ran, seen.outputs = True, (text_output(project, "stdout", text),) if text else ()
+                seen.result.extent = Extent(unnamed=each.sections) if each.sections else None
+                seen.result.expected_to_fail = bool(each.message)
                 self._context.fail_on_sanitizer_report(seen, own)
             elif each.outcome == "unfinished":
                 own = own if framework.keeps_stdout else f"{message}\n{everything}"
