@@ -93,7 +93,7 @@ def test_the_link_the_mode_and_the_encoding_stay(tmp_path, encoding):
 
 @pytest.mark.parametrize(
     ("mode", "old", "new", "words"),
-    [(0o444, T, "", "read-only"), (0o644, "other", "", "just changed"), (0o644, T, "#" * (MAX_BYTES + 1), "256 KiB")],
+    [(0o444, T, "", "read-only"), (0o644, "other", "", "just changed"), (0o644, T, "#" * (MAX_BYTES + 1), "2048 KiB")],
     ids=["read-only", "changed", "too large"],
 )
 def test_a_file_that_must_not_be_written(tmp_path, mode, old, new, words):

@@ -47,7 +47,7 @@ MISTAKES = {
     "empty": ("# nothing yet\n", 1, "the file is empty"),
     "no mapping": ("- s390x", 1, "a matrix is a mapping"),
     "too deep": ("targets: " + "[" * 600 + "]" * 600, 1, "limit of 20 levels"),
-    "alias bomb": (BOMB, 1, "limit of 50000 values"),
+    "alias bomb": (BOMB, 1, "limit of 200000 values"),
     "alias loop": ("targets: &a [*a]", 1, "refers to itself"),
     "too many aliases": ("x: &a 1\ny: [" + "*a, " * 1001 + "]", 2, "limit of 1000"),
     "too many cells": ("targets:\n" + "".join(f"  t{n}: {{arch: s390x}}\n" for n in range(257)), 1, "the limit is 512"),
@@ -73,8 +73,8 @@ def test_files_that_cannot_be_read(tmp_path):
     assert "no such file" in refusal(path)
     path.write_bytes(b"targets: s390x\n# caf\xe9\n")
     assert "matrix.yaml:2: this is not UTF-8" in refusal(path)
-    path.write_text("#" * 300_000)
-    assert "at most 256 KiB" in refusal(path)
+    path.write_text("#" * 3_000_000)
+    assert "at most 2048 KiB" in refusal(path)
 
 
 @pytest.mark.parametrize("target", ["{ssh: 'me:hunter2@big'}", "{ssh: big, password: hunter2}"])

@@ -12,10 +12,11 @@ import yaml
 
 from xrun.errors import Mistake
 
-MAX_BYTES = 256 * 1024
+MAX_BYTES = 2048 * 1024
+"""That is room for about 20,000 cases that `xrun accept` has seen."""
 MAX_DEPTH = 20
 MAX_ALIASES = 1000
-MAX_VALUES = 50_000
+MAX_VALUES = 200_000
 
 Where = tuple[str | int, ...]
 """The location of a value in a document, as the keys and list indexes that lead to it."""
