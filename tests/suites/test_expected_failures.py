@@ -34,6 +34,7 @@ HIDES = [
     "! ./tool --bad | grep error",
     "./tool --bad && echo ok; exit 1",
     "./tool --bad && exit 0",
+    "./tool --bad && failed=0",
     "! ./tool --other",
     "! ./tool $wrong; for each in $tests; do $each || true; done",
     "! ./tool $wrong; ./tool --bad || true",

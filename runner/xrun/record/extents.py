@@ -24,13 +24,13 @@ def less_than_in_reference(results: Results) -> Iterator[Raised]:
         references = (sound.get((cell, case.suite, case.case)) for cell in (results.reference, *native))
         theirs = next(filter(None, references), case)
         globs = optional.get(case.suite, [])
-        if theirs is not case and (theirs.extent or case.expected_to_fail):
-            if matches_case(case.case, globs, case.parent):
-                continue
-            gaps = _after_failure(case, theirs) if case.status in _MAY_END_EARLY else _in_pass(case, theirs, globs)
-            for kind, message, remedy, about in gaps:
-                gap = RaisedWarning(kind=kind, message=message, remedy=remedy, suite=case.suite, about=tuple(about))
-                yield Raised(gap, case.cell, case.case)
+        can_compare = theirs is not case and (theirs.extent or case.expected_to_fail)
+        if not can_compare or matches_case(case.case, globs, case.parent):
+            continue
+        gaps = _after_failure(case, theirs) if case.status in _MAY_END_EARLY else _in_pass(case, theirs, globs)
+        for kind, message, remedy, about in gaps:
+            gap = RaisedWarning(kind=kind, message=message, remedy=remedy, suite=case.suite, about=tuple(about))
+            yield Raised(gap, case.cell, case.case)
 
 
 def _in_pass(case: CaseResult, theirs: CaseResult, optional: Sequence[str]) -> Iterator[_Gap]:
@@ -63,9 +63,5 @@ def _after_failure(case: CaseResult, theirs: CaseResult) -> Iterator[_Gap]:
         names = some_of(sorted({*there.programs} - {*here.programs}), 3)
         later = f"{names}, which it starts" if names else "all that it runs"
         message = f"it fails before it has come to {later} in {theirs.cell}"
-        yield (
-            WarningKind.PROGRAM_NOT_RUN,
-            message,
-            "Make its parts cases of their own, or let it go on.",
-            ["ends early"],
-        )
+        remedy = "Make its parts cases of their own, or let it go on."
+        yield WarningKind.PROGRAM_NOT_RUN, message, remedy, ["ends early"]

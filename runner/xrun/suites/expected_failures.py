@@ -16,7 +16,7 @@ _TOKEN = re.compile(rf"(?s)#[^\n]*|(?P<word>{_WORD})|(?P<end>(?:&&|\|\||[;&|()\n
 _REDIRECTION = re.compile(r"""(?:^| )\d?(?:>>|[<>]&?) ?(?:[^\s"]|"[^"]*")+""")
 _BEFORE_THE_PROGRAM = re.compile(r"(?:(?:if|then|else|elif|do|while|until|time|command|exec|!|\{|\w+=\S*)(?: |$))*")
 _UNKNOWN_TEXT = re.compile(r" ?(?:\$\{[^}]*\}|\$[\w@*]*|`[^`]*`|\*) ?")
-_GIVES_UP = re.compile(r"(?:then |\{ )?(?:(?:exit|return) [1-9]|false$|(?:die|fail|fatal)\w*)")
+_GIVES_UP = re.compile(r"(?:then |\{ )?(?:(?:exit|return) [1-9]|false$|(?:die|fail|fatal)\w*(?: |$))")
 _ONLY_PRINTS = re.compile(r"(?:then |\{ )?(?:(?:echo|printf) .*)?|then|\{")
 _STATUS_TEST = re.compile(
     r"""(?P<if>if )?(?:test|\[\[?) "?\$\?"? (?P<is>-eq|==?|-ne|!=|-gt) "?(?P<value>\d+)"?(?: \]\]?)?"""
