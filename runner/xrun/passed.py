@@ -12,6 +12,7 @@ from xrun.cache import digest
 
 _PASSWORD_INSIDE = re.compile(
     r"""://[^/\s:@]*:([^/\s@]+)@"""
+    r"""|(?:\bBearer|(?i:authorization): *\w+) +([\w.~+/=-]{8,})"""
     r"""|(?i:password|passwd|\bpwd|passphrase|secret|token|(?:api|access|account|private)_?key)"""
     r"""(?:=["']?|["']\s*:\s*["'])([^\s"';&,$/][^\s"';&,]{5,})"""
 )
@@ -25,9 +26,15 @@ _NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?")
 
 
 def passwords_in(value: str) -> list[str]:
-    """The passwords that are part of a longer value: of a URL, a connection string, an option or some JSON."""
+    """The passwords that are part of a longer value: of a URL, a header, a connection string, an option or JSON."""
     found = _PASSWORD_INSIDE.findall(value)
-    return [in_url or named for in_url, named in found if in_url or not _NUMBER.fullmatch(named)]
+    return [in_url or in_header or named for in_url, in_header, named in found if not _NUMBER.fullmatch(named)]
+
+
+def _as_shells_quote(value: str) -> list[str]:
+    """The ways of `set -x`, `export -p` and `printf %q`."""
+    in_single_quotes = [value.replace("'", each) for each in ("'\\''", "'\"'\"'")]
+    return [*in_single_quotes, *(re.sub(signs, r"\\\g<0>", value) for signs in (r'["$`\\]', r"[^\w#%+./:=@~-]"))]
 
 
 class Passed(str):
@@ -94,6 +101,7 @@ class Passed(str):
         data = os.fsencode(value := self.value.strip())
         forms = [*passwords_in(value), quote(data, safe=""), json.dumps(value)[1:-1], data.hex()]
         forms += [*self.escaped, *re.findall(r"^[\w.@-]+:([^\s:/]+)$", value)]  # the second is for USER:PASSWORD
+        forms += _as_shells_quote(value)
         # Base64 encodes three bytes at a time, and the value may begin at any of them.
         forms += [b64encode(data[skip:][: (len(data) - skip) // 3 * 3]).decode() for skip in range(3)]
         return [form for form in dict.fromkeys(forms) if form != value and len(form) >= _SHORTEST_HIDDEN]

@@ -112,6 +112,15 @@ PROJECTS = {
         },
         {"cmake": "."},
     ),
+    "the rule for the tests has a substitution among what it needs": (
+        {"Makefile": "all: $(T)\ncheck: CFLAGS += -g\ncheck: $(T:=.ok)\n"},
+        {
+            "build": "make -j$XRUN_JOBS CC=$CC CXX=$CXX",
+            "incremental": True,
+            "run": {"check": "make check CC=$CC CXX=$CXX"},
+            "compare": "status",
+        },
+    ),
     "the project is in a subfolder": (
         {"README": "", "build/cmake/CMakeLists.txt": f"project(p)\n{TEST}"},
         {"cmake": "build/cmake"},

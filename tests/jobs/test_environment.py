@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from support import command_suite, need
-from xrun.matrix.secrets import looks_secret
+from xrun.matrix.secrets import looks_secret, without_secrets
 from xrun.passed import Hider, Passed
 from xrun.repro.private import private_files
 
@@ -139,6 +139,7 @@ def test_a_compiler_gets_the_targets_variables_whatever_it_is_asked(project, kin
     [
         f"jdbc:postgresql://db.invalid/x?user=bob&password={SECRET}",
         f"Server=x;Password={SECRET};Pooling=true",
+        f"-H 'X-Auth: Bearer {SECRET}'",
         f'{{"user": "bob", "secret": "{SECRET}", "region": "somewhere"}}',
     ],
 )
@@ -168,3 +169,15 @@ def test_a_secret_is_found_in_pythons_escapes_and_a_token_by_its_form():
     name = f"test_login[{value.encode('unicode_escape').decode()}]"
     assert "Tr0ub" not in hider.hidden_in_name(name) and hider.revealed_in_name(hider.hidden_in_name(name)) == name
     assert looks_secret("SHOP", "sk_live_" + "a" * 24) and not looks_secret("SHOP", "skeleton_live")
+
+
+def test_a_secret_is_found_as_bash_quotes_it():
+    value, script = "ab'Xy$7z!K", 'set -x; : "$P"; set +x; printf "%q\\n" "$P"; declare -p P'
+    printed = subprocess.check_output(["bash", "-c", script], env={"P": value}, stderr=subprocess.STDOUT, timeout=30)
+    hidden = Hider([Passed("P", value, secret=True)]).hidden(printed.decode())
+    assert hidden.count("${P}") == 3 and "Xy" not in hidden
+
+
+def test_a_secret_in_a_comment_of_the_matrix_is_not_stored():
+    text = f"env:\n  # API_TOKEN: {SECRET}\n  # NOTE: any size works\n  SIZE: 4\n"
+    assert without_secrets(text, []) == text.replace(SECRET, "...")

@@ -203,3 +203,16 @@ def test_an_accepted_comparison_does_not_excuse_further_wrong_elements(project):
     project.matrix("x86_64", py={"pytest": "."})
     assert project.xrun("accept", run([3]).folder, "--reason", "old").code == 0
     assert (run([3]).code, run([3, 50]).code) == (0, 1)
+
+
+def test_an_accepted_failure_does_not_excuse_more_in_the_middle_of_a_long_array(project):
+    def run(end):
+        wrong = (
+            f"import numpy as np\ndef got():\n    values = np.ones(5000)\n    values[99:{end}] = 0\n    return values"
+        )
+        return project.write({"wrong.py": wrong}).run()
+
+    test = "from wrong import got, np\ndef test_b(): assert np.allclose(got(), 1)"
+    project.write({"test_a.py": PASSES + test}).matrix("x86_64", py={"pytest": ".", "packages": "python3-numpy"})
+    assert project.xrun("accept", run(100).folder, "--reason", "old").code == 0
+    assert (run(100).code, run(4000).code) == (0, 1)

@@ -215,3 +215,19 @@ def test_diff_sees_a_further_failure_in_a_case_that_failed_already(project, tmp_
     other_seed, further = run("a", "seed 2: load failed"), run("b", "seed 1: load failed, add failed")
     assert (changed := project.xrun("diff", old, other_seed)).code == 0 and "other output" in changed.stdout, changed
     assert (changed := project.xrun("diff", old, further)).code == 1 and "another way" in changed.stdout, changed
+
+
+def test_a_check_after_the_subcases_belongs_to_the_one_that_ran(project):
+    def source(broken):
+        text = f"""
+            #define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
+            #include <doctest/doctest.h>
+            bool works(int bits) {{ return bits != {broken}; }}
+            TEST_CASE("fine") {{}}
+            TEST_CASE("a") {{ int n = 0; SUBCASE("half") {{ n = 16; }} SUBCASE("full") {{ n = 32; }} CHECK(works(n)); }}
+        """
+        return {"t.cc": text}
+
+    project.write(source(16)).matrix("x86_64", p=suite("./t", "$CXX t.cc -o t") | {"packages": "doctest-dev"})
+    assert project.xrun("accept", project.run().folder, "--reason", "old").code == 0
+    assert (project.run().code, project.write(source(32)).run().code) == (0, 1)

@@ -98,7 +98,11 @@ if [ $links = yes ]; then
     case $output in /*) ;; *) output=$PWD/$output ;; esac
     eval "set -- \"\$@\" $xrun_link"
     if [ $kind = program ]; then
-        [ -z "$XRUN_STARTED" ] || printf 'xrun-linked %s\n' "$output" >>"$XRUN_STARTED"
+        if [ -n "$XRUN_STARTED" ]; then
+            printf 'xrun-linked %s\n' "$output" >>"$XRUN_STARTED"
+            # If the compiler fails, a test that goes on must not start the program that had this name before.
+            case $output in *..*) ;; "$xrun_root"/*) [ ! -x "$output" ] || rm -f "$output" ;; esac
+        fi
         if [ -n "$uses_shared" ] && [ -n "$xrun_static" ]; then
             printf 'not-static\n' >>"$notes"
         else

@@ -118,7 +118,12 @@ def symptom_of(result: CaseResult, observation: Observation | None, source_line:
     from_message = of_printed(
         (ending, first_place(result.message, source_line)), steady(result.message)[:100], source_line
     )
-    return joined_symptoms([("message", from_message), ("", from_text)])
+    parts = [("message", from_message), ("", from_text)]
+    if observation and observation.unprinted:
+        # All of this counts as values, since a file or an array may be another in each run.
+        unprinted = of_printed("", observation.unprinted, _for_programs(source_line, filter(None, programs)))
+        parts.append(("unprinted", symptom("", outline_of(unprinted), unprinted)))
+    return joined_symptoms(parts)
 
 
 def excuse_as_seen(

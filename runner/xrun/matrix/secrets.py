@@ -19,7 +19,9 @@ from xrun.phrases import joined
 from xrun.warning_kinds import WarningKind
 
 # These words suggest a secret wherever they appear in a name, as in PGPASSWORD.
-_ANYWHERE = re.compile(r"PASSWORD|PASSWD|PASSPHRASE|SECRET|CREDENTIAL|WEBHOOK|(API|ACCESS|PRIVATE|LICEN[SC]E)_?KEY")
+_ANYWHERE = re.compile(
+    r"PASSWORD|PASSWD|PASSPHRASE|SSHPASS|SECRET|CREDENTIAL|WEBHOOK|(API|ACCESS|PRIVATE|LICEN[SC]E)_?KEY"
+)
 # These words suggest a secret only at the end of a name: GITHUB_TOKEN is a secret, and TOKEN_COUNT is not.
 _AT_THE_END = re.compile(r"(TOKEN|(^|_)(KEY|PASS|PWD|PAT|AUTH|AUTHORIZATION|CREDS|COOKIE|DSN|JWT))(_?\d*|_B(ASE)?64)$")
 _ABOUT_A_SECRET = re.compile(r"_(FILE|PATH|DIR|LEN|LENGTH|SIZE|BITS)$")
@@ -35,6 +37,8 @@ _SWITCH = re.compile(r"(?i).{0,2}|true|false|yes|off|none")
 """With such a value, a variable like USE_AUTH turns something on or off."""
 _NOT_BY_GLOB = re.compile(r"XRUN_\w*|(OLD)?PWD|SHLVL|_|.*\W.*")
 """The variables that belong to xrun or to the caller's shell itself, and the names that a shell cannot set."""
+_COMMENTED_OUT = re.compile(r"""(#[ \t-]*(?:env: *[{[])?([A-Z_][A-Z_\d]*)(?:: +|=))([^\r\n]+)""")
+"""A variable in a comment, as in `# API_TOKEN: abc`."""
 WITHHELD = re.compile(r"<withheld (\w+)>")
 
 
@@ -94,7 +98,8 @@ def _labelled(secrets: Iterable[Passed]) -> list[Passed]:
 
 def without_secrets(text: str, secrets: Iterable[Passed]) -> str:
     """The text of a matrix, with `<withheld NAME>` in place of each secret."""
-    if not (labelled := _labelled(secrets)):
+    labelled = _labelled(secrets)
+    if not labelled and _without_commented_secrets(text) == text:
         return text
     hider = Hider(labelled, "<withheld {}>")
     # A whole value goes even if it is too short to be searched for, as a PIN is.
@@ -104,7 +109,11 @@ def without_secrets(text: str, secrets: Iterable[Passed]) -> str:
         name, _, value = scalar.partition("=")
         return whole.get(scalar) or (f"{name}={whole[value]}" if value in whole else hider.hidden(scalar))
 
-    return _with_scalars_changed(text, hidden, hider.hidden)
+    return _with_scalars_changed(text, hidden, lambda rest: hider.hidden(_without_commented_secrets(rest)))
+
+
+def _without_commented_secrets(text: str) -> str:
+    return _COMMENTED_OUT.sub(lambda found: f"{found[1]}..." if looks_secret(found[2], found[3]) else found[0], text)
 
 
 def with_secrets(text: str, secrets: Iterable[Passed]) -> str:

@@ -76,6 +76,8 @@ class Observation:
     log: str = ""
     said: str = ""
     """For a failure, the text that says what failed, if that is not `result.printed`."""
+    unprinted: str = ""
+    """For a failure, what else shows how it failed: the text of the files that it names, or digests of its arrays."""
     failed_check: str = ""
     """Why the case fails even if its numbers are right, such as a FileCheck pattern that did not match."""
     program: str = ""

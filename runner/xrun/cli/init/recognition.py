@@ -196,7 +196,8 @@ def _make(top: Path, files: list[Path]) -> Proposal | None:
     path = next((top / name for name in ("GNUmakefile", "makefile", "Makefile") if (top / name).is_file()), None)
     if path is None or _is_autotools(top) or "CMAKE generated file" in text_of(path)[:100]:
         return None
-    found = re.findall(r"(?m)^([^\s:=.][^:=\n]*?)\s*::?(?![:=])([^=\n]*)$", _makefile_text(path))
+    # A line such as `check: CFLAGS += -g` sets a variable, and is no rule.
+    found = re.findall(r"(?m)^([^\s:=.][^:=\n]*?)\s*::?(?![:=]|[\w \t.-]*[:+?!]*=)(.*)$", _makefile_text(path))
     rules = {name: needs.partition(";")[0].split() for names, needs in reversed(found) for name in names.split()}
     default = next((name for names, _ in found for name in names.split() if "%" not in name), "")
     target = next((name for name in ("check", "test", "tests") if name in rules), "")

@@ -38,6 +38,7 @@ P = TypeVar("P", bound=ProjectSuite, default=ProjectSuite, covariant=True)
 _NOT_COPIED = re.compile(
     rf"^build/(.*/)?(CMakeFiles/|\.ninja_|meson-(private|logs)/|[^/]*\.p/.*\.o$)|^({CALLS}/|{RECORD}$)"
 )
+_CHECKERS = ("diff", "cmp")
 _DYNAMIC_LOADER = re.compile(rb"/ld(64|-[\w.-]+)?\.so\.\d")
 _REAL_NAME = re.compile(rf"(?<![^/\s'\"`])\.([^/\n]+?){re.escape(REAL_SUFFIX)}")
 
@@ -74,6 +75,11 @@ class BuiltProject(Generic[P]):
     def is_emulated(self) -> bool:
         """Whether the programs must be started through a launcher, which is an emulator or GDB."""
         return bool(self.context.launcher.prefix)
+
+    @property
+    def checkers(self) -> PurePosixPath:
+        """The folder with checker.sh, under the name of each tool that it watches."""
+        return self.scratch / "checkers"
 
     @cached_property
     def libraries(self) -> set[str]:
@@ -117,6 +123,7 @@ class BuiltProject(Generic[P]):
         """Remove the emulator's messages and the cell's folders from a text, to make it the same in every cell."""
         if str(self.scratch) in text:
             text = re.sub(re.escape(str(self.scratch)) + r"/case-\d+/out", "$XRUN_OUT", text)
+            text = text.replace(f"{self.checkers}:", "")
         return self.workspace.tidy(self.as_built(self.context.own_output(text)))
 
 
@@ -170,6 +177,7 @@ def ready_to_test(context: JobContext[P], workspace: BuildWorkspace) -> Iterator
             scripts["bin/xrun-emulator"] = emulator_script(context.launcher, root)
         move(runner, root, {path: real_path(path) for path in wrapped})
         runner.put(root, scripts)
+        runner.put(project.checkers, dict.fromkeys(_CHECKERS, Path(__file__).with_name("checker.sh").read_bytes()))
         with shared.watched() if shared else nullcontext():
             yield project
     finally:

@@ -21,6 +21,7 @@ from xrun.suites.origins import made_by_another_compiler, prebuilt_warnings
 from xrun.suites.project import escapes, evidence
 from xrun.suites.project.built import BuiltProject
 from xrun.suites.project.frameworks import REPORT, GoogleTest, SubResult, runs_in
+from xrun.suites.project.named_files import text_of_named_files
 from xrun.suites.project.outputs import files_in, text_output
 from xrun.suites.project.patterns import file_check
 from xrun.suites.project.totals import Totals, totals_in
@@ -28,6 +29,7 @@ from xrun.warning_kinds import WarningKind
 
 STDOUT_LIMIT = 32 << 20
 _MOST_SAID = 1 << 20
+_FIRST_ON_PATH = 'PATH=$1:$PATH; shift; exec "$@"'
 CUT_OFF = f"it printed more than {STDOUT_LIMIT >> 20} MiB, so its output is cut off. Write to files in $XRUN_OUT."
 
 
@@ -91,6 +93,10 @@ class FinishedTest:
     error: str
     """Why the test's verdict cannot be trusted. It is empty if the verdict can be."""
     exits: tuple[ProgramExit, ...]
+    mismatches: tuple[ProgramExit, ...]
+    """The calls of `diff` and `cmp` that found a difference."""
+    text_in_files: Callable[[], str]
+    """Reads the files that it names."""
     raised: list[RaisedWarning]
 
 
@@ -155,7 +161,8 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
         if launch.is_main:
             context.hooks.before_command(command)
         added = [word.replace(REPORT, str(folder / "report.xml")) for word in launch.report_arguments]
-        command = replace(command, argv=[*launch.argv, *added])
+        watching = [] if launch.direct else ["/bin/sh", "-c", _FIRST_ON_PATH, "sh", str(project.checkers)]
+        command = replace(command, argv=[*watching, *launch.argv, *added])
         ending = context.execute(command, partial(receive, stdout), partial(receive, stderr), deadline, announces=False)
         seconds = round(time.monotonic() - began, 3)
     here = Path(folder) if runner.is_local else Path(context.session.local.work, folder.name + "-fetched")
@@ -189,6 +196,7 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
             raised.append(context.warning(WarningKind.PROGRAM_NOT_RUN, f"{missing}, and passed all the same"))
         else:
             error = error or f"{missing}. {context.setup.advice_for_missing_tool}"
+    words = [*launch.argv, *(each.arguments for each in (*logs.exits, *logs.mismatches))]
     return FinishedTest(
         ending=ending,
         inner_ending=ending if launch.direct else ending_inside_script(ending, logs.exits),
@@ -200,6 +208,8 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
         files=outputs,
         report=report,
         exits=tuple(each.tidied(project.tidy) for each in logs.exits),
+        mismatches=tuple(each.tidied(project.tidy) for each in logs.mismatches),
+        text_in_files=partial(text_of_named_files, project, launch.cwd, " ".join(words)),
         raised=raised,
         direct=launch.direct,
         started_target=bool(launch.direct) or escapes.ran_own_code(project, logs),
@@ -252,7 +262,8 @@ def observed(
     elif done.ending.ok and (unreported := evidence.unreported_failure(context, done)):
         result.status, result.message = Status.FAILED, project.tidy(unreported)
     if result.status.is_finding or result.status is Status.ERROR:
-        return Observation(result, said=_all_that_it_said(project, done), program=done.direct, exits=done.exits)
+        said, unprinted = _all_that_it_said(project, done), done.text_in_files() if done.ending.code is not None else ""
+        return Observation(result, said=said, unprinted=unprinted, program=done.direct, exits=done.exits)
     observation = Observation(result, ran=True, outputs=done.files, exits=done.exits)
     context.fail_on_sanitizer_report(observation, printed)
     # Free this text now, since it may be as large as the one that is made next.
@@ -261,7 +272,7 @@ def observed(
         return observation
     if done.ending.ok:
         remedy = "Let the script fail with it. If the program is meant to fail there, accept this gap."
-        for message, calls in hidden_failures(done.exits).items():
+        for message, calls in hidden_failures([*done.exits, *done.mismatches]).items():
             observation.said = observation.said or _all_that_it_said(project, done)
             about = [*calls, f"its messages #{of_complaints(observation.said)}"]
             result.raised.append(context.warning(WarningKind.HIDDEN_FAILURE, message, remedy, about))

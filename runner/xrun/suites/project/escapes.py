@@ -45,6 +45,8 @@ class TestLogs:
     started: list[str]
     linked: list[str]
     exits: list[ProgramExit]
+    mismatches: list[ProgramExit]
+    """The calls of `diff` and `cmp` that found a difference."""
     host_log: str
     """The dynamic loader's log for the machine's own programs. `target_log` is the same for the target's programs."""
     target_log: str
@@ -55,11 +57,13 @@ class TestLogs:
         lines = path.read_text(errors="surrogateescape").splitlines() if path.is_file() else []
         linked = [line.removeprefix("xrun-linked ") for line in lines if line.startswith("xrun-linked ")]
         started = [line for line in lines if not line.startswith("xrun-linked ")]
-        exits = read_exits(folder / "endings", partial(_is_expected, project))
+        exits, mismatches = (
+            read_exits(folder / name, partial(_is_expected, project)) for name in ("endings", "endings-of-checkers")
+        )
         host_log, target_log = (
             "".join(log.read_text(errors="replace") for log in folder.glob(f"{name}.*")) for name in ("host", "target")
         )
-        return cls(started + [each.program for each in exits], linked, exits, host_log, target_log)
+        return cls(started + [each.program for each in exits], linked, exits, mismatches, host_log, target_log)
 
 
 def _is_expected(project: BuiltProject, call: ProgramExit, caller: str) -> bool:

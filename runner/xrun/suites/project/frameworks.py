@@ -188,7 +188,18 @@ def _failure_texts(case: Element) -> str:
             context.append(" ".join("".join(each.itertext()).split()))
         elif each.tag in _SECTIONS and each.find(".//Expression[@success='false']") is not None:
             context.append(f"in {each.get('name')}")
+        context += _sections_before_failures(each)
     return "\n".join([*lines, *context] if lines else [])
+
+
+def _sections_before_failures(parent: Element) -> Iterator[str]:
+    """A check often comes after the sections that set up its values. It belongs to the one that has just run."""
+    last: list[str] = []
+    for each in parent:
+        if each.tag in _SECTIONS:
+            last = [section.get("name", "") for section in each.iter(each.tag)]
+        elif last and each.tag == "Expression" and each.get("success") == "false":
+            yield f"after {', '.join(last)}"
 
 
 def _sub_result(case: Element, outcome: Outcome, seconds: float) -> SubResult:

@@ -66,6 +66,7 @@ def of_test(folder: TestFolder, message: Message, file: str, pattern: bytes | No
     context, observation = folder.context, _without_outputs(folder, message, file)
     result, spool = observation.result, context.session.spool
     result.seconds = round(message["seconds"], 3)
+    observation.unprinted = " ".join(map(str, message["checksums"]))
     if message["compared"]:
         sides = (f"E   {' '.join(side.split())}" for side in message["compared"])
         observation.said = "\n".join([result.printed, folder.tidy("\n".join(sides))])

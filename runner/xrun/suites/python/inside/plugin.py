@@ -7,8 +7,9 @@ import platform
 import struct
 import sys
 import traceback
+import zlib
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import suppress
 from os import _exit, getpid  # by their own names, since a fixture may patch the module
 from typing import Any, Protocol, TextIO
@@ -56,6 +57,13 @@ def _reason_for_skip(report: pytest.TestReport | pytest.CollectReport) -> str:
     return str(report.longrepr[2]).removeprefix("Skipped: ") if isinstance(report.longrepr, tuple) else "skipped"
 
 
+def _checksums_of_arrays(values: Iterable[Any]) -> list[int]:
+    """A message shows only the ends of a long array. A `long double` is left out, since its padding is any bytes."""
+    array_type = getattr(sys.modules.get("numpy"), "ndarray", ())
+    arrays = (each for each in values if isinstance(each, array_type) and each.dtype.char not in "OVgG")
+    return sorted({zlib.crc32(each.tobytes()) for each in arrays})
+
+
 def _take_reason_to_stop(session: pytest.Session) -> str:
     """Why a plugin has asked pytest to stop, if one has. The request is withdrawn."""
     reason = session.shouldfail or session.shouldstop
@@ -70,6 +78,7 @@ class Plugin:
         self._recorder = Recorder() if request["arrays"] else None
         self._reports: list[pytest.TestReport] = []
         self._compared: list[str] = []
+        self._checksums: list[int] = []
         self._place = ""
         self._stdout = sys.stdout
         self._collected: set[str] = set()
@@ -172,7 +181,7 @@ class Plugin:
         )
 
     def _run(self, name: str, item: pytest.Item, next_item: pytest.Item | None) -> None:
-        self._reports, self._compared, self._place, process = [], [], "", getpid()
+        self._reports, self._compared, self._checksums, self._place, process = [], [], [], "", getpid()
         streams = sys.stdout, sys.stderr
         if self._recorder:
             self._recorder.start_test(item.path.name)
@@ -194,6 +203,7 @@ class Plugin:
             seconds=sum(each.duration for each in self._reports),
             report="\n".join(each.longreprtext for each in self._reports if each.failed),
             compared=self._compared if failed else [],
+            checksums=self._checksums if failed else [],
             arrays=[{key: value for key, value in vars(each).items() if key != "data"} for each in series],
             left_out=self._recorder.left_out if self._recorder else {},
             after=f"error in a fixture's teardown: {_failure(failed[-1])}" if hides_teardown else "",
@@ -229,6 +239,9 @@ class Plugin:
         for frame, line in frames:
             if os.path.basename(frame.f_code.co_filename) == node.path.name:
                 self._place = f"{node.path.name}:{line}: "
+                # pytest keeps each part of a failed assertion in a local variable, so those are among them.
+                with suppress(Exception):
+                    self._checksums = _checksums_of_arrays(frame.f_locals.values())
 
 
 def run(channel: Channel, request: dict[str, Any]) -> tuple[int, int]:
