@@ -112,8 +112,12 @@ def test_on_every_backend(project, explain, backend):
 
 @pytest.mark.slow
 def test_a_hosts_own_fault_is_told_from_the_programs(project, explain, sshd):
-    main = '#include <stdio.h>\n#include <stdlib.h>\nint main(void) { printf("%d\\n", !*getenv("SSH_CONNECTION")); }'
-    project.env["SSH_CONNECTION"] = ""
+    main = f"""
+        #include <stdio.h>
+        #include <string.h>
+        #include <unistd.h>
+        int main(void) {{ printf("%d\\n", !strstr(getcwd(0, 0), "{sshd.tmp}")); }}
+    """
     project.write({"main.c": main})
     project.matrix({"board": sshd.target()}, tool=command_suite())
     (found,) = explain()

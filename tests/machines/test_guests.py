@@ -132,7 +132,8 @@ def test_each_way_to_die_costs_one_sub_test_and_the_files_of_earlier_tests_stay(
     project.write({"t.cpp": f"#include <gtest/gtest.h>\n{tests}", "CMakeLists.txt": cmake})
     run = project.matrix(S390X, p={"cmake": ".", "packages": "libgtest-dev"}).run()
     expected = {f"t/T.{name}": "error" for name in ways} | {f"t/T.After{name}": "identical" for name in ways}
-    assert run.statuses("s390x/debug") == expected | {"writes": "identical", "reads": "identical"}, run
+    # Those two start none of the project's programs, so their success counts as a skip.
+    assert run.statuses("s390x/debug") == expected | {"writes": "skipped", "reads": "skipped"}, run
     for name, cause in zip(ways, ("panicked", "it hung", "shut itself down", "was killed"), strict=True):
         assert cause in run.case("s390x/debug", f"t/T.{name}")["message"]
 

@@ -121,4 +121,4 @@ def test_repro_and_explain(project, tmp_path):
     assert "suspected byte-order" in explained and "wheels and Debian's packages come ready built" in explained
     name = "test_passes_on_both_with_other_values"
     bundled = project.xrun("repro", run.folder, "s390x/debug", name, "--bundle", tmp_path / "bundle")
-    assert bundled.code == 1 and "does not" not in bundled.stdout and "reproduces" in bundled.stdout, bundled
+    assert bundled.code == 1 and "was tried, and reproduces the finding" in bundled.stdout, bundled

@@ -85,7 +85,8 @@ def test_shards_and_known_findings(mixed):
     merged = project.finish(project.start("merge", *parts, "--out", out := project.out.with_name("merged")), out)
     assert (merged.code, merged.digests) == (1, whole.digests), merged
     known = "known: [{case: biased, reason: planted}, {cell: wave-8/*, case: lanes, reason: planted}]"
-    project.write({"matrix.yaml": f"targets: {WAVES}\nprofiles: release\nsuites: {{s: {{kernels: .}}}}\n{known}"})
+    targets = WAVES | {"host": {}}
+    project.write({"matrix.yaml": f"targets: {targets}\nprofiles: release\nsuites: {{s: {{kernels: .}}}}\n{known}"})
     assert project.run().code == 0
 
 

@@ -78,11 +78,15 @@ def test_the_bundled_shaders_pass_at_every_width(project, profiles):
     assert {output["against"] for case in run.results["cases"] for output in case["outputs"]} == {"expect"}
 
 
+def not_installed(*_):
+    return None
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["local", "ssh"], indirect=True)
 def test_drivers_and_compilers_are_unpacked_where_they_are_not_installed(project, backend, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", path_without(tmp_path, "glslang", "spirv"))
-    monkeypatch.setattr(packaged, "installed", lambda *_: None)
+    monkeypatch.setattr(packaged, "installed", not_installed)
     project.write(ONE).matrix(
         {"wave": backend.target(**LAVAPIPE), "swift": backend.target(**SWIFTSHADER)}, s={"kernels": "."}
     )

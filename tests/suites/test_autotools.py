@@ -125,8 +125,8 @@ def test_all_that_make_check_does_besides_the_tests(project):
         "exported.c": '#include <stdlib.h>\nint main(void) { return getenv("WANTED") ? 0 : 77; }',
         "helper.c": SMALL["two.c"],
         "only_compiled.c": "int main(void) { return 0; }",
-        "first.test": "#!/bin/sh\n[ -x helper ] || exit 77\ntouch first.ran\n",
-        "second.test": "#!/bin/sh\n[ -f first.ran ] || exit 77\n",
+        "first.test": "#!/bin/sh\n./helper || exit 77\ntouch first.ran\n",
+        "second.test": "#!/bin/sh\n[ -f first.ran ] || exit 77\n./helper\n",
     }
     assert shell("chmod +x *.test", project.write(files).folder).returncode == 0
     run = project.matrix("host", p={"autotools": "."}).run()

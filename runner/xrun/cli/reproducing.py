@@ -17,7 +17,7 @@ from xrun.record.model import WHOLE_SUITE, CaseResult, Results, Status
 from xrun.reports.progress import progress
 from xrun.reports.revisions import described
 from xrun.reports.terminal import Terminal, print_entry
-from xrun.reports.wording import Entry, one_line
+from xrun.reports.wording import Entry, one_line, status_word
 from xrun.repro import gdb
 from xrun.repro.bundle import SCRIPT, check_empty, exact_commands, without_secrets, write_bundle
 from xrun.repro.reproduction import Reproduction, find_case, reproduce, runs_needed
@@ -94,7 +94,7 @@ def _show(
     result = found.result
     terminal.line(_report_entry(replace(stored.results, folder=kept), result))
     if result.status is not case.status:
-        terminal.prose(f"In the run, its status was `{case.status}`.", style="yellow")
+        terminal.prose(f"In the run, its status was `{status_word(case)}`.", style="yellow")
     if result.status in (Status.ERROR, Status.SKIPPED) or (result.case == WHOLE_SUITE and not result.status.is_finding):
         return
     script = found.script()

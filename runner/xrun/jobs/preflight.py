@@ -63,7 +63,7 @@ def what_cannot_run(matrix: Matrix, plans: dict[str, Plan], selection: Selection
             yield RaisedWarning(
                 kind=WarningKind.NOTHING_COMPARED,
                 message=f"{some_of(wanted)} did not run, since {why}",
-                remedy="Add such a target.",
+                remedy="Add a target that can run it.",
                 suite=name,
                 about=tuple(wanted),
             )

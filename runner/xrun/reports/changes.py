@@ -14,6 +14,7 @@ from xrun.record.verdict import why_undecided
 from xrun.reports import wording
 from xrun.reports.lost_coverage import lost_coverage
 from xrun.reports.tables import probes
+from xrun.reports.wording import status_word
 from xrun.tolerance import describe
 
 KINDS = {
@@ -135,10 +136,10 @@ def compare_runs(old: Results, new: Results) -> Difference:
     for key, case in before.items():
         replaced = key[:2] in jobs if case.case == WHOLE_SUITE else (*key[:2], WHOLE_SUITE) in after
         if key not in after and key in split and case.status.is_finding:
-            found.changes.append(Change("mended", *key, f"was {case.status} outside its sub-tests"))
+            found.changes.append(Change("mended", *key, f"was {status_word(case)} outside its sub-tests"))
         elif key not in after and case.cell in new_cells and not replaced and not case.missing:
             now = f", now skipped: {skipped[key].message}" if key in skipped else ""
-            found.changes.append(Change("gone", *key, f"was {case.status}{now}"))
+            found.changes.append(Change("gone", *key, f"was {status_word(case)}{now}"))
     return found
 
 
@@ -167,7 +168,7 @@ def _no_longer_compared(before: dict[tuple[str, str, str], CaseResult], new: Res
 
 
 def _failure_text(case: CaseResult) -> str:
-    return f"{case.status}{f' (known: {case.known})' if case.known else ''}: {case.message}"
+    return f"{status_word(case)}{f' (known: {case.known})' if case.known else ''}: {case.message}"
 
 
 def _new_case_change(case: CaseResult, whole: CaseResult | None) -> tuple[str, str]:
@@ -184,9 +185,9 @@ def _new_case_change(case: CaseResult, whole: CaseResult | None) -> tuple[str, s
 def _changes(old: CaseResult, new: CaseResult, same_seed: bool) -> Iterator[tuple[str, str]]:
     if new.status is Status.ERROR:
         if new.missing and not old.missing:
-            yield "gone", f"was {old.status}"
+            yield "gone", f"was {status_word(old)}"
         elif old.status is not Status.ERROR:
-            yield "new-error", f"was {old.status}, now {_failure_text(new)}"
+            yield "new-error", f"was {status_word(old)}, now {_failure_text(new)}"
         return
     earlier = {output.name: output for output in old.outputs}
     pairs = [(earlier[output.name], output) for output in new.outputs if output.name in earlier]
@@ -194,7 +195,7 @@ def _changes(old: CaseResult, new: CaseResult, same_seed: bool) -> Iterator[tupl
     grown = "; ".join(filter(None, (_error_growth(*pair) for pair in comparable)))
     if new.status.is_finding:
         if old.status is not new.status or (old.known and not new.known):
-            yield "new-finding", f"was {'known' if old.known else old.status}, now {_failure_text(new)}"
+            yield "new-finding", f"was {'known' if old.known else status_word(old)}, now {_failure_text(new)}"
         elif grown:
             yield "worse", grown
         elif new.known and not old.known:
@@ -204,7 +205,7 @@ def _changes(old: CaseResult, new: CaseResult, same_seed: bool) -> Iterator[tupl
     elif old.status is Status.DIFFERS and new.status is Status.REFERENCE:
         yield "gone", "was differs, and is no longer compared with anything"
     elif old.status.is_finding or old.status is Status.ERROR:
-        yield "mended", f"was {old.status}, now {new.status}"
+        yield "mended", f"was {status_word(old)}, now {status_word(new)}"
     elif grown:
         yield "grew", grown
     elif changed := [now.name for then, now in comparable if then.digest != now.digest]:

@@ -204,7 +204,7 @@ def _print_coverage(terminal: Terminal, found: Coverage) -> None:
 
 def print_entry(terminal: Terminal, results: Results, entry: Entry, run: str = "") -> None:
     case, others = entry.first, entry.others
-    label = f"known ({case.status})" if case.known else case.status.upper()
+    label = f"known ({case.status})" if case.known else wording.status_word(case).upper()
     name = wording.case_title(case)
     more = f" and {plural(len(others), 'more case')}" if others else ""
     style = "red" if case.is_open_finding else "yellow"

@@ -29,7 +29,7 @@ _CODE_SUFFIXES = {
 }
 _SETTING = re.compile(r"""(?m)(?:^[- \t]*(?:export\s+)?|[{,] *)["']?([\w.-]+)["']?[ \t]*[:=][ \t]*["']?([^\s"',]*)""")
 _PYTHON_SETTING = re.compile(r"""(?m)^([A-Z_\d]+) *= *["']([^\s"']*)""")
-_NO_VALUE = re.compile(r"[$<{\[(%].*|true|false|null|none|yes|no|read|write|inherit|\d{1,4}|.{0,2}", re.IGNORECASE)
+_NO_VALUE = re.compile(r"[$`<{\[(%].*|true|false|null|none|yes|no|read|write|inherit|\d{1,4}|.{0,2}", re.IGNORECASE)
 _ORDINARY_IN_DATA = re.compile(r"(?i:key|token|pass)|[a-z0-9_.-]*(key|token|pass)[\d_]*")
 _OF_AN_ACCOUNT = re.compile(r"api|access|auth|secret|private|licen[sc]e|client|refresh|deploy|user|admin|db|git|ssh")
 _MOST_READ = 1 << 20

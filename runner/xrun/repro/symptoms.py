@@ -51,7 +51,8 @@ def phrases(found: Reproduction) -> list[str]:
     """
     result = found.result
     if result.status is Status.UNBUILT:
-        lines = [first_error(found.rerun.log)]
+        # The log begins with the command, which may have the word "error" in it too.
+        lines = [result.message if result.message in found.rerun.log else first_error(found.rerun.log)]
     elif result.status is Status.CRASHED:
         lines = [result.assertion.partition(": ")[2]]
     else:
