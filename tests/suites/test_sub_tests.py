@@ -141,7 +141,7 @@ def test_a_stored_run_that_names_the_whole_program(gtest, tmp_path):
     assert gtest.xrun("diff", old.folder, gtest.out).code == 0
     assert "char_is_signed" in gtest.xrun("repro", old.folder, "host/debug", "all").stdout
     gtest.write({"t.cpp": source("gtest", BODIES | {"fails": ""})}).run()
-    assert "was failed, now identical" in gtest.xrun("diff", old.folder, gtest.out).stdout
+    assert "was failed, now passed" in gtest.xrun("diff", old.folder, gtest.out).stdout
 
 
 def test_failures_that_the_report_does_not_pin_on_a_sub_test(project):
