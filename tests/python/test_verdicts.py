@@ -216,3 +216,35 @@ def test_an_accepted_failure_does_not_excuse_more_in_the_middle_of_a_long_array(
     project.write({"test_a.py": PASSES + test}).matrix("x86_64", py={"pytest": ".", "packages": "python3-numpy"})
     assert project.xrun("accept", run(100).folder, "--reason", "old").code == 0
     assert (run(100).code, run(4000).code) == (0, 1)
+
+
+ARRAYS = """
+import numpy as np
+
+def test_random():
+    x = np.random.default_rng().normal(size=(40, 3))
+    np.testing.assert_array_equal(x * 0 + 2, x + 50)
+
+def test_beside_a_random_array():
+    noise, got = np.random.default_rng().normal(size=9), np.zeros(5000, np.longdouble)
+    got[2000] = ERROR
+    assert not got.any()
+
+class TestInFields:
+    def test_field(self):
+        self.got = np.zeros(5000)
+        self.got[2000] = ERROR
+        if self.got.any():
+            raise ValueError
+"""
+
+
+def test_a_random_array_stays_accepted_and_excuses_no_other(project):
+    def run(error):
+        return project.write({"test_a.py": f"ERROR = {error}\n{ARRAYS}\n{PASSES}"}).run()
+
+    native(project, {}, packages="python3-numpy")
+    assert project.xrun("accept", run(1).folder, "--reason", "old").code == 0
+    assert (same := run(1)).code == 0, same
+    new = [case["case"] for case in run(2).results["cases"] if case["status"] == "failed" and "known" not in case]
+    assert sorted(new) == ["test_a.py::TestInFields::test_field", "test_a.py::test_beside_a_random_array"]

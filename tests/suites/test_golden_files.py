@@ -33,6 +33,8 @@ def test_a_difference_that_the_script_passes_over_is_a_gap(project, backend):
         "diff": "set +e; ./t > a; diff golden a; rm a",
         "cmp": "./t | cmp -s - golden || echo FAILED",
         "demanded": "./t > b; ! cmp -s b t.c",
+        "no_golden": "./t > e; diff e nowhere || :",
+        "checksum": "./t > f; md5sum golden | sed s/golden/f/ | md5sum -c --status || :",
         "missing": "./t > c; cmp -s c d || cp c d",
     }
     targets = {arch: backend.target(arch) for arch in ("x86_64", "s390x")}
@@ -40,7 +42,8 @@ def test_a_difference_that_the_script_passes_over_is_a_gap(project, backend):
     matrix = {"targets": targets, "reference": "x86_64", "profiles": "debug", "suites": {"s": suite}}
     run = project.write(printing(BIG, 0) | {"matrix.yaml": matrix}).run()
     gaps = sorted((gap["case"], gap["kind"], gap["cell"]) for gap in run.results["gaps"])
-    assert (run.code, gaps) == (3, [(case, "hidden-failure", "s390x/debug") for case in ("cmp", "diff")]), run
+    expected = [(case, "hidden-failure", "s390x/debug") for case in ("checksum", "cmp", "diff", "no_golden")]
+    assert (run.code, gaps) == (3, sorted([*expected, ("no_golden", "hidden-failure", "x86_64/debug")])), run
 
 
 def test_an_accepted_failure_that_prints_nothing_does_not_excuse_more_wrong_lines(project):

@@ -1,16 +1,19 @@
 """A symptom says how a case fails, in a few characters that stay the same from run to run and while lines move.
 
 It has two parts. The *outline* stands for which elements, lines or checks are wrong, and the *details* for the wrong
-values themselves. Some values are others each time, as a seed is. So the details have a digest for each value, and one
-that varies does not excuse the rest.
+values themselves. Some values are others each time, as a seed is, and only a later run finds out which. So the details
+are sums from which those can be left out afterwards, and a value that varies does not excuse the rest.
 """
 
 import re
-from collections.abc import Callable, Iterable
-from math import ceil
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
 from posixpath import basename
 
 from xrun.cache import key
+from xrun.compare.sums import leaving_out, sums_of
+from xrun.record.model import grouped
 
 SourceLine = Callable[[str, int], str]
 """Is given a file's name as a message has it and a line number, and returns that line, or "" if it is not known.
@@ -20,48 +23,78 @@ The name is empty if the message has only a number.
 
 _SOURCE_FILE = r"[\w./+-]*\.(?i:[ch](?:c|h|pp|xx|\+\+)?|[it]pp|in[cl]|f(?:or|\d\d)?|pyx?|sh|pl|txt|cmake|build|test|s)"
 _PLACE = re.compile(rf"""(?<![\w./+-])({_SOURCE_FILE})"?(?::\w*[A-Za-z_]\w*)?(?::? ?|\(|,? line )(\d+)\b(?::\d+)?""")
-_LINE_ALONE = re.compile(r"(?i)\blines? ?[:=#]? ?(\d+)")
+_LINE_ALONE = re.compile(r"(?i)(?P<of_data>\b(?:char|byte) \d+, (?:in )?)?\blines? ?[:=#]? ?(?P<number>\d+)")
+"""The line that `cmp` names after a byte is none of a source."""
 _INCIDENTAL = re.compile(
     r"^ *\d* \| "  # a compiler's margin
     r"|/tmp/\S+|(?<![\w.])/(?:home|root|Users|usr|lib\w*|opt|var|srv|proc)/(?:[^\s/:'\"]+/)*"  # folders of the machine
-    r"|\b\d[\d.]* ?(?:[nuµm]?s|secs?|seconds?|min)\b|\b\d\d:\d\d:\d\d\b|\b\d{4}-\d\d-\d\d"  # times
+    r"|\b\d[\d.]* ?(?:[nuµm]?s|secs?|seconds?|min)\b|\b\d\d:\d\d:\d\d\b"  # times
+    r"|\b\d{4}-\d\d-\d\d(?:T[\d:.]+)?|\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? (?:[A-Z]\w\w +\d+|\d+ [A-Z]\w\w)\b"  # dates
     r"|\b0x0*[0-9a-f]{9,12}\b|==\d+=="  # addresses, and a sanitizer's process id
 )
 _OF_A_MEMORY_DUMP = re.compile(r"\s*(#\d+ 0x|(=>)?0x[0-9a-f]+: )")
 _SAYS_FAILED = re.compile(r"(?i)fail|error|mismatch|assert|expect|wrong|differ|not ok|\bbad\b|!=")
-_VALUE = re.compile(r"<[0-9A-F]{2}-[-0-9A-F .]+>|[-+]?\b\w*\d[\w.]*(?:(?<=[eEpP])[-+]\d+)?")
-"""A number, or the bytes of an object as GoogleTest prints them."""
-_MOST_DETAILS = 8
-"""Where there are more values, neighbours share a digest."""
+_VALUE = re.compile(r"array\(\[[^()]*|<[0-9A-F]{2}-[-0-9A-F .]+>|[-+]?\b\w*\d[\w.]*(?:(?<=[eEpP])[-+]\d+)?")
+"""An array as NumPy prints it, the bytes of an object as GoogleTest prints them, or a number."""
+_INSIDE_AN_ARRAY = re.compile(r"(?<=[,\]])(?:\nE? *)?\nE? {7,}(?=[-+\[.\d]|nan|inf|True|False|shape=|dtype=)")
+"""Where NumPy breaks an array's lines depends on its values."""
+_BLANK = "\0"
+_STEADY_START = 60
+_SPARE_SUMS = 16
+_MOST_SUMS = 1000
+
+
+class Likeness(IntEnum):
+    SAME = 0
+    UNKNOWN = 1
+    """More values vary than the stored symptom has sums."""
+    OTHER = 2
+
+
+@dataclass(frozen=True)
+class Symptom:
+    outline: str
+    values: tuple[int, ...]
+    """A digest of each value."""
+
+    @classmethod
+    def of(cls, outline: object, values: Sequence[object]) -> "Symptom":
+        return cls(key(outline, len(values))[:6], tuple(int(key(value)[:8], 16) for value in values))
+
+    def text(self, varying: int = 0) -> str:
+        """As a run or an entry stores it. It has a further sum for each value that is known to vary."""
+        sums = sums_of(self.values, min(len(self.values), varying + _SPARE_SUMS, _MOST_SUMS))
+        return f"{self.outline}.{''.join(f'{each:04x}' for each in sums)}".rstrip(".")
+
+    def varying(self, further_runs: Iterable["Symptom"]) -> list[int]:
+        """The indexes of the values that vary. There are none if the further runs, which are made alike, all agree."""
+        runs = {run.values for run in further_runs if run.outline == self.outline}
+        columns = zip(self.values, *runs, strict=True) if len(runs) > 1 else ()
+        return [index for index, column in enumerate(columns) if len(set(column)) > 1]
+
+    def likeness(self, stored: str, varying: list[int]) -> Likeness:
+        """Compare it with a stored symptom, leaving out the values that vary."""
+        if outline_of(stored) != self.outline:
+            return Likeness.OTHER
+        theirs = [int(digits, 16) for digits in re.findall("[0-9a-f]{4}", stored.partition(".")[2])[:_MOST_SUMS]]
+        if len(theirs) <= len(varying) and len(theirs) < len(self.values):
+            return Likeness.UNKNOWN
+        is_same = leaving_out(theirs, varying) == leaving_out(sums_of(self.values, len(theirs)), varying)
+        return Likeness.SAME if is_same else Likeness.OTHER
 
 
 def symptom(outline: object, *values: object) -> str:
-    size = ceil(len(values) / _MOST_DETAILS) or 1
-    details = (key(values[start : start + size])[:4] for start in range(0, len(values), size))
-    return f"{key(outline, len(values))[:6]}.{''.join(details)}".rstrip(".")
+    return Symptom.of(outline, values).text()
 
 
-def outline_of(found: str) -> str:
-    return found.partition(".")[0]
+def outline_of(stored: str) -> str:
+    return re.split("[.-]", stored)[0]
 
 
-def details_of(found: str) -> list[str]:
-    return re.findall("....", found.partition(".")[2])
-
-
-def differs_only_where_it_varies(accepted: str, found: str, first: str, second: str) -> bool:
-    """`first` and `second` are the symptoms of two further runs of the case that was `found` to fail."""
-    if first == second or len({outline_of(each) for each in (accepted, found, first, second)}) > 1:
-        return False
-    columns = zip(*map(details_of, (accepted, found, first, second)), strict=False)
-    return all(len(set(now)) > 1 or then in now for then, *now in columns)
-
-
-def joined_symptoms(parts: Iterable[tuple[object, str]]) -> str:
-    """One symptom for several, each of which comes with a name."""
+def joined_symptoms(parts: Iterable[tuple[object, str]]) -> Symptom:
+    """One symptom for several stored ones, each of which comes with a name."""
     parts = list(parts)
-    values = (value for _, each in parts for value in details_of(each))
-    return symptom([(name, outline_of(each)) for name, each in parts], *values)
+    return Symptom.of([(name, outline_of(each)) for name, each in parts], [each for _, each in parts if "." in each])
 
 
 def without_line_numbers(text: str, source_line: SourceLine = lambda *_: "") -> str:
@@ -76,9 +109,11 @@ def first_place(message: str, source_line: SourceLine) -> str:
 
 def steady(line: str, source_line: SourceLine = lambda *_: "") -> str:
     """A line without what changes while the fault stays the same."""
-    line = _LINE_ALONE.sub(
-        lambda found: f"line {source_line('', int(found[1]))}", without_line_numbers(line, source_line)
-    )
+
+    def with_its_text(found: re.Match[str]) -> str:
+        return found[0] if found["of_data"] else f"line {source_line('', int(found['number']))}"
+
+    line = _LINE_ALONE.sub(with_its_text, without_line_numbers(line, source_line))
     return " ".join(_INCIDENTAL.sub(" ", line).split())
 
 
@@ -98,11 +133,25 @@ def most_telling(printed: str, most: int) -> list[str]:
 
 def of_complaints(printed: str) -> str:
     """The outline of the lines that speak of a failure, for a script that passes and may print much else."""
-    return outline_of(of_printed("", "\n".join(filter(_SAYS_FAILED.search, printed.splitlines())), lambda *_: ""))
+    return of_printed("", "\n".join(filter(_SAYS_FAILED.search, printed.splitlines())), lambda *_: "").outline
 
 
-def of_printed(ending: object, printed: str, source_line: SourceLine) -> str:
-    """The order of the lines does not count, since threads and the two streams may come in any order."""
-    texts = (steady(line, source_line) for line in lines_about_failure(printed))
-    lines = sorted((_VALUE.sub("N", text), _VALUE.findall(text)) for text in texts)
-    return symptom((ending, [words for words, _ in lines]), *(value for _, values in lines for value in values))
+def _words_and_values(line: str) -> tuple[str, list[str]]:
+    return _VALUE.sub(_BLANK, line), _VALUE.findall(line)
+
+
+def of_printed(ending: object, printed: str, source_line: SourceLine, message: str = "") -> Symptom:
+    """The order of the lines does not count, since threads and the two streams may come in any order.
+
+    Lines that have the same words are the rows of a table, and each of its columns is one value.
+    """
+    texts = [steady(line, source_line) for line in lines_about_failure(_INSIDE_AN_ARRAY.sub(" ", printed))]
+    lines = sorted(map(_words_and_values, texts))
+    # A long message has been cut off, at a word that depends on the width of its numbers.
+    heading, values = _words_and_values(steady(message))
+    lines.append((f"message: {heading[:_STEADY_START]}", values[: heading[:_STEADY_START].count(_BLANK)]))
+    tables = grouped(lines, lambda line: (line[0], len(line[1]))).values()
+    columns = [sorted(column) for table in tables for column in zip(*(row for _, row in table), strict=True)]
+    # The columns alone do not say which numbers share a row.
+    rows = [table for table in tables if len(table) > 1 and len(table[0][1]) > 1]
+    return Symptom.of((ending, [words for words, _ in lines]), [*columns, *([rows] if rows else [])])

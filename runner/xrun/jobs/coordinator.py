@@ -9,7 +9,7 @@ from functools import partial
 from xrun.jobs.debugger import debuggable, gdb_for
 from xrun.jobs.execution import run_job
 from xrun.jobs.judge import WITHOUT_REFERENCE, Candidates, Judge
-from xrun.jobs.known import excuse_as_seen, source_lines, symptom_of
+from xrun.jobs.known import Failure, excuse_as_seen, excuse_what_varies, failure_of, source_lines
 from xrun.jobs.repeats import judge_repeats
 from xrun.jobs.selection import Schedule, Selection, references_for, sweeps_of
 from xrun.jobs.skips import add_gaps_for_skips, mark_uncompared, unexplained_skips
@@ -188,19 +188,22 @@ class Coordinator:
         return self.execute(replace(job, only=names))
 
     def _excuse_as_seen(self, job: Job, cases: list[CaseResult], observations: dict[str, Observation]) -> None:
-        def add_symptoms(results: list[CaseResult], seen: dict[str, Observation]) -> list[CaseResult]:
-            findings = [each for each in results if each.status.is_finding]
-            for each in findings:
-                each.symptom = symptom_of(each, seen.get(each.case), source_lines(self.session, job.plan))
-            return findings
+        def failures_in(results: list[CaseResult], seen: dict[str, Observation]) -> dict[str, Failure]:
+            return {
+                case.case: failure_of(case, seen.get(case.case), source_lines(self.session, job.plan))
+                for case in results
+                if case.status.is_finding
+            }
 
-        def run_again(names: frozenset[str]) -> dict[str, str]:
+        def run_again(names: frozenset[str]) -> dict[str, Failure]:
             seen = self._observe_some(job, names).observations
             again = list(seen.values())
-            results = self.judge.without_records().judge(job, again, self._candidates(job, again))
-            return {each.case: each.symptom for each in add_symptoms(results, seen)}
+            return failures_in(self.judge.without_records().judge(job, again, self._candidates(job, again)), seen)
 
-        excuse_as_seen(self.judge.known, add_symptoms(cases, observations), run_again)
+        failures, findings = failures_in(cases, observations), [case for case in cases if case.status.is_finding]
+        for case in findings:
+            case.symptom = failures[case.case].text()
+        excuse_what_varies(excuse_as_seen(self.judge.known, findings), failures, run_again)
 
     def _further_runs(self, job: Job) -> Iterator[JobResult]:
         for _ in range(self._repeat - 1):

@@ -228,7 +228,7 @@ class Sweeper:
             whole.would_pass = [] if tally.cut_short else whole.would_pass
             # If it was cut short, it is a matter of chance which blocks after the first failing one were compared.
             failing = sorted(item for item in tally.symptoms.items() if item[0][1] == output.name)
-            whole.symptom = joined_symptoms(failing[:1] if tally.cut_short else failing) if failing else ""
+            whole.symptom = joined_symptoms(failing[:1] if tally.cut_short else failing).text() if failing else ""
             result.outputs.append(whole)
         values = f"all {count:,} {swept.name} values" + ("" if count == 256**swept.size else f" from {sweep.start:#x}")
         if bad := next((output for output in result.outputs if output.problem), None):

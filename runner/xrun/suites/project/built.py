@@ -38,7 +38,7 @@ P = TypeVar("P", bound=ProjectSuite, default=ProjectSuite, covariant=True)
 _NOT_COPIED = re.compile(
     rf"^build/(.*/)?(CMakeFiles/|\.ninja_|meson-(private|logs)/|[^/]*\.p/.*\.o$)|^({CALLS}/|{RECORD}$)"
 )
-_CHECKERS = ("diff", "cmp")
+_CHECKERS = ("diff", "cmp", "md5sum", "sha1sum", "sha256sum")
 _DYNAMIC_LOADER = re.compile(rb"/ld(64|-[\w.-]+)?\.so\.\d")
 _REAL_NAME = re.compile(rf"(?<![^/\s'\"`])\.([^/\n]+?){re.escape(REAL_SUFFIX)}")
 

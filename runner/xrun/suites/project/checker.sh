@@ -1,5 +1,5 @@
 #!/bin/sh
-# Stands in front of `diff` and `cmp` while a test's script runs, and records each difference that they find. The script
+# Stands in front of tools such as `diff` while a test's script runs, and records each time that they fail. The script
 # might hide it. The records are those of supervise.sh.
 set -f
 IFS=:
@@ -15,8 +15,12 @@ if [ -z "$xrun_real" ]; then
 fi
 "$xrun_real" "$@"
 xrun_status=$?
-if [ $xrun_status -eq 1 ] && [ -n "$XRUN_ENDINGS" ]; then
-    printf 'began\t%s\t%s\t%s\0failed\t%s\t1\t%s\0' $$ "${0##*/}" "$*" $$ "$(tr '\0' '\n' </proc/$PPID/cmdline)" \
-        >>"$XRUN_ENDINGS-of-checkers"
-fi
+case "$xrun_status ${0##*/} $1" in
+# The second is how a script asks whether a file, which may not be there yet, needs to be written.
+"0 "* | "2 cmp -s") ;;
+*)
+    [ -z "$XRUN_ENDINGS" ] || printf 'began\t%s\t%s\t%s\0failed\t%s\t%s\t%s\0' $$ "${0##*/}" "$*" $$ $xrun_status \
+        "$(tr '\0' '\n' </proc/$PPID/cmdline)" >>"$XRUN_ENDINGS-of-checkers"
+    ;;
+esac
 exit $xrun_status

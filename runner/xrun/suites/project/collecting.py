@@ -94,7 +94,7 @@ class FinishedTest:
     """Why the test's verdict cannot be trusted. It is empty if the verdict can be."""
     exits: tuple[ProgramExit, ...]
     mismatches: tuple[ProgramExit, ...]
-    """The calls of `diff` and `cmp` that found a difference."""
+    """The calls of `diff`, `cmp` and the like that failed."""
     text_in_files: Callable[[], str]
     """Reads the files that it names."""
     raised: list[RaisedWarning]

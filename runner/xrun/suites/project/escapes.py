@@ -46,7 +46,7 @@ class TestLogs:
     linked: list[str]
     exits: list[ProgramExit]
     mismatches: list[ProgramExit]
-    """The calls of `diff` and `cmp` that found a difference."""
+    """The calls of `diff`, `cmp` and the like that failed."""
     host_log: str
     """The dynamic loader's log for the machine's own programs. `target_log` is the same for the target's programs."""
     target_log: str

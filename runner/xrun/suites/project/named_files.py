@@ -12,18 +12,23 @@ _WORD = re.compile(r"[\w./+-]+")
 _MOST_FILES = 500
 _SCRIPT_SUFFIXES = (".sh", ".bash", ".test", ".cmake", "")
 _LONGEST_SCRIPT = 1 << 16
-# Of a long file, a checksum stands for all but the start.
-_PRINT_FILES = """
+_COMMENT = re.compile(r"(?m)^\s*#.*")
+# A checksum stands for a file with control characters, and for all but the start of a long text.
+_PRINT_FILES = r"""
 for file; do
-    if [ -f "$file" ] && [ -r "$file" ] && [ ! -x "$file" ]; then
+    if [ ! -f "$file" ] || [ ! -r "$file" ] || [ -x "$file" ]; then
+        continue
+    elif [ "$(head -c 65536 "$file" | tr -dc '\000-\006\016-\032' | wc -c)" -eq 0 ]; then
         head -c 65536 "$file" && echo && tail -c +65537 "$file" | cksum
+    else
+        cksum "$file"
     fi
 done
 """
 
 
 def text_of_named_files(project: BuiltProject, folder: PurePosixPath, command: str) -> str:
-    """What is in the files that a command or its scripts name, and that are neither sources nor programs."""
+    """What is in the files that a command or its scripts name, and that are neither sources nor compiled code."""
     sources = snapshot(project.context.session, project.context.job.plan.tree)
 
     def paths_in(text: str) -> set[str]:
@@ -37,7 +42,7 @@ def text_of_named_files(project: BuiltProject, folder: PurePosixPath, command: s
     for script in [source_at(path) for path in paths]:
         if isinstance(script, Path) and script.suffix in _SCRIPT_SUFFIXES and script.is_file():
             with script.open(errors="replace") as file:
-                paths |= paths_in(file.read(_LONGEST_SCRIPT))
+                paths |= paths_in(_COMMENT.sub("", file.read(_LONGEST_SCRIPT)))
     made = (path for path in sorted(paths) if source_at(path) is None and not project.kind_of(path))
-    names = list(islice(made, _MOST_FILES))
+    names = list(islice((path for path in made if not path.endswith((".a", ".o"))), _MOST_FILES))
     return project.tidy(project.context.setup.runner.run_script(_PRINT_FILES, *names)) if names else ""

@@ -9,7 +9,7 @@ import sys
 import traceback
 import zlib
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Mapping
 from contextlib import suppress
 from os import _exit, getpid  # by their own names, since a fixture may patch the module
 from typing import Any, Protocol, TextIO
@@ -57,11 +57,13 @@ def _reason_for_skip(report: pytest.TestReport | pytest.CollectReport) -> str:
     return str(report.longrepr[2]).removeprefix("Skipped: ") if isinstance(report.longrepr, tuple) else "skipped"
 
 
-def _checksums_of_arrays(values: Iterable[Any]) -> list[int]:
-    """A message shows only the ends of a long array. A `long double` is left out, since its padding is any bytes."""
+def _checksums_of_arrays(variables: Mapping[str, Any]) -> list[int]:
+    """A message shows only the ends of a long array. A `long double` is rounded, since its padding is any bytes."""
     array_type = getattr(sys.modules.get("numpy"), "ndarray", ())
-    arrays = (each for each in values if isinstance(each, array_type) and each.dtype.char not in "OVgG")
-    return sorted({zlib.crc32(each.tobytes()) for each in arrays})
+    values = [*variables.values(), *getattr(variables.get("self"), "__dict__", {}).values()]
+    arrays = {id(each): each for each in values if isinstance(each, array_type) and each.dtype.char not in "OV"}
+    without_padding = (array.astype(complex) if array.dtype.char in "gG" else array for array in arrays.values())
+    return [zlib.crc32(array.tobytes()) for array in without_padding]
 
 
 def _take_reason_to_stop(session: pytest.Session) -> str:
@@ -241,7 +243,7 @@ class Plugin:
                 self._place = f"{node.path.name}:{line}: "
                 # pytest keeps each part of a failed assertion in a local variable, so those are among them.
                 with suppress(Exception):
-                    self._checksums = _checksums_of_arrays(frame.f_locals.values())
+                    self._checksums = _checksums_of_arrays(frame.f_locals)
 
 
 def run(channel: Channel, request: dict[str, Any]) -> tuple[int, int]:
