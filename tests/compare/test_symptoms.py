@@ -29,6 +29,8 @@ def printed(text):
         ("==12==ERROR at 0x7ffd12345678 in /home/a/x.so", "==7==ERROR at 0x55aa12345678 in /srv/b/x.so"),
         ("Sun Jan  3 01:34:06 UTC 2027: bad", "Mon Feb 15 11:00:00 UTC 2027: bad"),
         ("2027-01-03T01:34:06.5 bad", "2027-02-15T11:00:00.1 bad"),
+        ("make: *** [Makefile:10: check] Error 1", "make: *** [Makefile:15: check] Error 1"),
+        ("FAIL [t.c, 10]", "FAIL [t.c, 15]"),
         ("a: ok\nb failed\nc failed", "c failed\na: ok\nb failed"),
         ("def f():\n>   assert x\nE   assert 0", "def f():\n    y = 1\n>   assert x\nE   assert 0"),
     ],
@@ -54,6 +56,7 @@ def test_the_same_failure(before, after):
         ("a b differ: byte 5, line 10", "a b differ: byte 5, line 15", True),
         ("x[1] is 5\nx[2] is 6", "x[1] is 6\nx[2] is 5", True),
         ("x: array([1., 2.,\n       3.])", "x: array([ 1., nan, -3.])", True),
+        ("delay is 2.501 ms, expected 2.5 ms", "delay is 917 ms, expected 2.5 ms", True),
         ("error is 1e-9", "error is 1e9", True),
     ],
 )

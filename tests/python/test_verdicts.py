@@ -248,3 +248,10 @@ def test_a_random_array_stays_accepted_and_excuses_no_other(project):
     assert (same := run(1)).code == 0, same
     new = [case["case"] for case in run(2).results["cases"] if case["status"] == "failed" and "known" not in case]
     assert sorted(new) == ["test_a.py::TestInFields::test_field", "test_a.py::test_beside_a_random_array"]
+
+
+def test_a_skip_for_want_of_a_module_is_a_gap(project):
+    files = {"test_a.py": f"import pytest\n{PASSES}def test_b(): pytest.importorskip('scipy')"}
+    run = native(project, files).run()
+    assert run.code == 3 and "has no module scipy" in run.stdout, run
+    assert native(project, files, optional="*test_b").run().code == 0

@@ -231,3 +231,31 @@ def test_a_check_after_the_subcases_belongs_to_the_one_that_ran(project):
     project.write(source(16)).matrix("x86_64", p=suite("./t", "$CXX t.cc -o t") | {"packages": "doctest-dev"})
     assert project.xrun("accept", project.run().folder, "--reason", "old").code == 0
     assert (project.run().code, project.write(source(32)).run().code) == (0, 1)
+
+
+def test_a_failure_or_a_skip_that_a_passing_test_only_prints(project):
+    source = f"""
+        #include <stdio.h>
+        #include <stdlib.h>
+        int main(int count, char **words) {{
+            printf("%s %s\\n", words[1 + {BIG}], getenv("TOKEN"));
+            return {BIG} && count > 3;
+        }}
+    """
+    tests = """
+        add_test(fails t "dgemm PASSED" "dgemm FAILED")
+        add_test(counts t "0 FAILED" "2 FAILED")
+        add_test(skips t "avx ok" "Skipping avx")
+        add_test(alike t "1 bad input FAILED" "2 bad input FAILED")
+        add_test(none t "all is well" "FAILURES: 0")
+        add_test(pattern t ok ok status)
+        set_tests_properties(pattern PROPERTIES PASS_REGULAR_EXPRESSION ok)
+    """
+    project.env["TOKEN"] = secret = "s3cr3t-0f-the-user"
+    project.write({"t.c": source, "CMakeLists.txt": CMAKE + tests})
+    run = project.matrix(TARGETS, p={"cmake": ".", "pass_env": "TOKEN"}).run()
+    found = {gap["case"]: gap["kind"] for gap in run.results["gaps"]}
+    assert found == {"skips": "skipped"} | dict.fromkeys(("fails", "counts", "pattern"), "hidden-failure"), run
+    assert run.code == 3 and secret not in str(run.results)
+    assert project.xrun("accept", run.folder, "--reason", "old").code == 0
+    assert project.run().code == 0

@@ -69,3 +69,10 @@ def test_a_program_that_does_not_compile_is_not_replaced_by_the_one_before_it(pr
     run = project.write(files).matrix(["x86_64", "s390x"], p={"build": ":", "run": {"loop": loop}}).run()
     failed = [each["cell"] for each in run.results["cases"] if each["status"] == "failed"]
     assert (run.code, failed) == (1, ["s390x/debug"]), run
+
+
+def test_an_accepted_difference_that_the_script_passes_over_does_not_excuse_more_lines(project):
+    suite = {"build": "$CC t.c -o t", "run": "./t | diff golden - || :", "compare": "status"}
+    project.write(printing(1, 0)).matrix("x86_64", p=suite)
+    assert project.xrun("accept", project.run().folder, "--reason", "old").code == 0
+    assert (project.run().code, project.write(printing(1, 1)).run().code) == (0, 3)

@@ -232,3 +232,13 @@ def test_a_kernel_that_turns_assertions_off_itself(project):
     for _ in ("cold", "warm"):
         (line,) = project.matrix("host", "debug, release", k={"kernels": "."}).run().remarks
         assert "k in host/debug: the project defines NDEBUG itself, so assertions are off in f.c" in line
+
+
+def test_test_data_that_git_ignores(project):
+    folders = ("testdata", "more/vectors", "unused_data", "made_data")
+    files = {f"{folder}/a.bin": "" for folder in folders} | {"more/vectors/.gitkeep": "", ".gitignore": "*.bin"}
+    project.write(FILES | files | {"check.sh": "./t testdata more/vectors made_data", "README": "unused_data"})
+    shell(project, "git init -q")
+    run = project.matrix("host", p=suite("mkdir -p made_data && touch made_data/b && $CC alone.c -o t")).run()
+    (gap,) = run.remarks
+    assert run.code == 3 and "did not get more/vectors/, testdata/, which git ignores" in gap

@@ -221,3 +221,14 @@ def test_explain_finds_the_cause_of_a_sub_test(gtest):
     assert gtest.matrix("s390x", p={"cmake": ".", "packages": "libgtest-dev"}).run().code == 1
     (found,) = json.loads(gtest.xrun("explain", gtest.out, "-k", "all/A.sign", "--json").stdout)
     assert (found["case"], found["cause"], found["confidence"]) == ("all/A.sign", "char-signedness", "confirmed")
+
+
+def test_an_accepted_sub_test_is_known_by_its_stdout_whether_or_not_a_later_one_crashes(gtest):
+    def with_wrong(count):
+        wrong = f'for (int i = 0; i < {count}; i++) printf("kernel %d is wrong\\n", i); EXPECT_TRUE(false);'
+        return gtest.write({"t.cpp": source("gtest", {"fine": "", "wrong": wrong, "later": "abort();"})})
+
+    run = with_wrong(1).matrix("host", p={"cmake": "."}).run()
+    assert gtest.xrun("accept", run.folder, "--reason", "old").code == 0
+    assert (alone := gtest.run("-k", "all/A.wrong", "-k", "all/A.fine")).code == 0, alone
+    assert "known" not in with_wrong(4).run().case("host/debug", "all/A.wrong")

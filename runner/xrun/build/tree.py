@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from posixpath import basename
 
 from xrun.build.folders import parents_of
 from xrun.cache import FOLDERS, cache_root, file_digest
@@ -26,6 +27,9 @@ _MARKS_OF_OUTPUT = (MARKER, "pyvenv.cfg", "CMakeCache.txt", "meson-private", "CA
 _SOURCE = re.compile(
     r"(?i)(\.([chs]|[ch](c|h|pp|xx|\+\+)|[it]pp|tcc|in[cl]|asm|f(or|\d\d)?|cmake|mk)|(^|/)CMakeLists\.txt)$"
 )
+_IN_DATA_FOLDER = re.compile(r"(?i).*?(?:data(?:sets?)?|vectors|corpus|fixtures|goldens?|samples)(?=/)")
+_MAY_READ_DATA = r"^(?!(.*/)?(\.|README)|.*\.(md|rst)$)"
+"""Any file but a document, or a hidden one such as .gitignore."""
 _MADE_BY_A_TOOL = re.compile(r"\.(o|lo|obj)$|^(config\.status|conda-meta|node_modules|site-packages)$")
 
 
@@ -123,8 +127,8 @@ def git_listing(session: Session, folder: Path, *options: str) -> list[Path]:
 
 
 @once_per_session
-def ignored_sources(session: Session, tree: Tree, sought: re.Pattern[str] = _SOURCE) -> list[str]:
-    """The source files that the tree lacks because git ignores them, apart from those in a tool's own folder."""
+def _ignored_files(session: Session, tree: Tree) -> list[str]:
+    """The files that the tree lacks because git ignores them, apart from those in a tool's own folder."""
     if tree.globs:
         return []
     taken = files_of(session, tree)
@@ -132,7 +136,25 @@ def ignored_sources(session: Session, tree: Tree, sought: re.Pattern[str] = _SOU
     tops = {tree.root / part for part in tree.parts} | {top for top in folders if os.path.exists(top / ".git")}
     ignored = (path for top in tops for path in git_listing(session, top, "--others", "--ignored", "--directory"))
     names = {tree.relative(path) for each in ignored for path in _outside_tools_folders(each, tree.root)}
-    return sorted(name for name in names - taken.keys() if sought.search(name))
+    return sorted(names - taken.keys())
+
+
+def ignored_sources(session: Session, tree: Tree, sought: re.Pattern[str] = _SOURCE) -> list[str]:
+    return list(filter(sought.search, _ignored_files(session, tree)))
+
+
+@once_per_session
+def ignored_data(session: Session, tree: Tree) -> list[str]:
+    """The folders that git ignores as a whole, that are named as test data is, and that the project mentions."""
+    matched = map(_IN_DATA_FOLDER.match, _ignored_files(session, tree))
+    # A folder that has only a .gitkeep is as good as empty.
+    taken = {parent for name in files_of(session, tree) if "/." not in name for parent in parents_of(name)}
+    folders = sorted({found[0] for found in matched if found} - taken)
+    return [
+        f"{folder}/"
+        for folder in folders
+        if mentions(session, tree, rb"\b%s\b" % re.escape(os.fsencode(basename(folder))), _MAY_READ_DATA)
+    ]
 
 
 def _outside_tools_folders(path: Path, root: Path) -> list[Path]:

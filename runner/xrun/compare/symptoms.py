@@ -21,17 +21,21 @@ SourceLine = Callable[[str, int], str]
 The name is empty if the message has only a number.
 """
 
-_SOURCE_FILE = r"[\w./+-]*\.(?i:[ch](?:c|h|pp|xx|\+\+)?|[it]pp|in[cl]|f(?:or|\d\d)?|pyx?|sh|pl|txt|cmake|build|test|s)"
-_PLACE = re.compile(rf"""(?<![\w./+-])({_SOURCE_FILE})"?(?::\w*[A-Za-z_]\w*)?(?::? ?|\(|,? line )(\d+)\b(?::\d+)?""")
+_SUFFIX = r"(?i:[ch](?:c|h|pp|xx|\+\+)?|[it]pp|in[cl]|f(?:or|\d\d)?|pyx?|sh|pl|txt|cmake|build|test|s|mk)"
+_SOURCE_FILE = rf"[\w./+-]*(?:\.{_SUFFIX}|[Mm]akefile)"
+_PLACE = re.compile(rf"""(?<![\w./+-])({_SOURCE_FILE})"?(?::\w*[A-Za-z_]\w*)?(?::? ?|\(|,? line |, )(\d+)\b(?::\d+)?""")
 _LINE_ALONE = re.compile(r"(?i)(?P<of_data>\b(?:char|byte) \d+, (?:in )?)?\blines? ?[:=#]? ?(?P<number>\d+)")
 """The line that `cmp` names after a byte is none of a source."""
 _INCIDENTAL = re.compile(
     r"^ *\d* \| "  # a compiler's margin
     r"|/tmp/\S+|(?<![\w.])/(?:home|root|Users|usr|lib\w*|opt|var|srv|proc)/(?:[^\s/:'\"]+/)*"  # folders of the machine
-    r"|\b\d[\d.]* ?(?:[nuµm]?s|secs?|seconds?|min)\b|\b\d\d:\d\d:\d\d\b"  # times
+    r"|(?P<number>\b\d[\d.]* ?(?:[nuµm]?s|secs?|seconds?|min)\b|\b0x0*[0-9a-f]{9,12}\b)"  # durations and addresses
     r"|\b\d{4}-\d\d-\d\d(?:T[\d:.]+)?|\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? (?:[A-Z]\w\w +\d+|\d+ [A-Z]\w\w)\b"  # dates
-    r"|\b0x0*[0-9a-f]{9,12}\b|==\d+=="  # addresses, and a sanitizer's process id
+    r"|\b\d\d:\d\d:\d\d\b|==\d+=="  # the time of day, and a sanitizer's process id
 )
+_EXPECTATION = re.compile(r"(?i)\b(expected|wanted|want) [-+]?\d")
+"""In such a line, a number that looks like a time or an address is what the test has computed."""
+_OF_A_DIFF = re.compile(r"[<>] |[-+][^-+ ]")
 _OF_A_MEMORY_DUMP = re.compile(r"\s*(#\d+ 0x|(=>)?0x[0-9a-f]+: )")
 _SAYS_FAILED = re.compile(r"(?i)fail|error|mismatch|assert|expect|wrong|differ|not ok|\bbad\b|!=")
 _VALUE = re.compile(r"array\(\[[^()]*|<[0-9A-F]{2}-[-0-9A-F .]+>|[-+]?\b\w*\d[\w.]*(?:(?<=[eEpP])[-+]\d+)?")
@@ -114,7 +118,9 @@ def steady(line: str, source_line: SourceLine = lambda *_: "") -> str:
         return found[0] if found["of_data"] else f"line {source_line('', int(found['number']))}"
 
     line = _LINE_ALONE.sub(with_its_text, without_line_numbers(line, source_line))
-    return " ".join(_INCIDENTAL.sub(" ", line).split())
+    keeps_numbers = _EXPECTATION.search(line)
+    line = _INCIDENTAL.sub(lambda found: found[0] if keeps_numbers and found["number"] else " ", line)
+    return " ".join(line.split())
 
 
 def lines_about_failure(printed: str) -> list[str]:
@@ -133,7 +139,8 @@ def most_telling(printed: str, most: int) -> list[str]:
 
 def of_complaints(printed: str) -> str:
     """The outline of the lines that speak of a failure, for a script that passes and may print much else."""
-    return of_printed("", "\n".join(filter(_SAYS_FAILED.search, printed.splitlines())), lambda *_: "").outline
+    lines = (line for line in printed.splitlines() if _SAYS_FAILED.search(line) or _OF_A_DIFF.match(line))
+    return of_printed("", "\n".join(lines), lambda *_: "").outline
 
 
 def _words_and_values(line: str) -> tuple[str, list[str]]:

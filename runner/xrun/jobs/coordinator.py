@@ -12,7 +12,7 @@ from xrun.jobs.judge import WITHOUT_REFERENCE, Candidates, Judge
 from xrun.jobs.known import Failure, excuse_as_seen, excuse_what_varies, failure_of, source_lines
 from xrun.jobs.repeats import judge_repeats
 from xrun.jobs.selection import Schedule, Selection, references_for, sweeps_of
-from xrun.jobs.skips import add_gaps_for_skips, mark_uncompared, unexplained_skips
+from xrun.jobs.skips import add_gaps_for_missing_modules, add_gaps_for_skips, mark_uncompared, unexplained_skips
 from xrun.record.folder import keep_build_log
 from xrun.record.known import covers
 from xrun.record.missing import missing_case
@@ -173,6 +173,7 @@ class Coordinator:
                     else self.session.once_for((reference.name, names), self._observe_some, reference, names)
                 )
                 add_gaps_for_skips(skipped, theirs, reference.cell.name)
+            add_gaps_for_missing_modules(skipped)
 
     def _references_for_skips(self, job: Job) -> list[Job]:
         """The reference cell's job, and that of the same target with this job's profile if the run has it."""

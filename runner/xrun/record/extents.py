@@ -1,5 +1,6 @@
 """The gaps of a test that is one case, and in which less ran than in the reference cell."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from xrun.globs import matches_case
@@ -10,6 +11,7 @@ from xrun.warning_kinds import WarningKind
 
 _NO_RESULT = (Status.SKIPPED, Status.UNBUILT, Status.ERROR)
 _MAY_END_EARLY = (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
+_MAY_VARY = re.compile(r"/tmp/\S+|[-+]?(?<!\w)\d[\w.+-]*")
 _IF_MEANT = "If that is meant, list the test under the suite's `optional`."
 
 _Gap = tuple[WarningKind, str, str, Sequence[str]]
@@ -24,11 +26,11 @@ def less_than_in_reference(results: Results) -> Iterator[Raised]:
         references = (sound.get((cell, case.suite, case.case)) for cell in (results.reference, *native))
         theirs = next(filter(None, references), case)
         globs = optional.get(case.suite, [])
-        can_compare = theirs is not case and (theirs.extent or case.expected_to_fail)
+        can_compare = theirs is not case and (theirs.extent or case.extent or case.expected_to_fail)
         if not can_compare or matches_case(case.case, globs, case.parent):
             continue
         gaps = _after_failure(case, theirs) if case.status in _MAY_END_EARLY else _in_pass(case, theirs, globs)
-        for kind, message, remedy, about in gaps:
+        for kind, message, remedy, about in list(gaps) or _in_own_words(case, theirs):
             gap = RaisedWarning(kind=kind, message=message, remedy=remedy, suite=case.suite, about=tuple(about))
             yield Raised(gap, case.cell, case.case)
 
@@ -53,6 +55,26 @@ def _in_pass(case: CaseResult, theirs: CaseResult, optional: Sequence[str]) -> I
     if (fewer := there.unnamed - here.unnamed) > 0:
         message = f"it runs {plural(fewer, 'section' if case.parent else 'sub-test')} fewer than in {theirs.cell}"
         yield WarningKind.MISSING_SUB_TEST, message, _IF_MEANT, [f"{fewer} fewer", *here.left_out]
+
+
+def _in_own_words(case: CaseResult, theirs: CaseResult) -> Iterator[_Gap]:
+    """A test without a framework may only print that a part of it has failed, or was skipped."""
+    if case.status.is_finding or case.has_gap:
+        return
+    here, there = case.extent or Extent(), theirs.extent or Extent()
+    if lines := _only_in(here.failures, there.failures):
+        message = f"it passes, but unlike in {theirs.cell} it gives: {next(iter(lines.values()))}"
+        yield WarningKind.HIDDEN_FAILURE, message, "Let the test fail when that happens.", sorted(lines)
+    # Where a framework says which sub-tests ran, `optional` may name those that it skips.
+    if not there.sub_tests and (lines := _only_in(here.skips, there.skips)):
+        message = f"it passes, but unlike in {theirs.cell} it prints: {next(iter(lines.values()))}"
+        yield WarningKind.SKIPPED, message, _IF_MEANT, sorted(lines)
+
+
+def _only_in(ours: list[str], theirs: list[str]) -> dict[str, str]:
+    """The lines that the other cell lacks, each under its words alone."""
+    here, there = ({" ".join(_MAY_VARY.sub("N", line).split()): line for line in side} for side in (ours, theirs))
+    return {words: line for words, line in here.items() if words not in there}
 
 
 def _after_failure(case: CaseResult, theirs: CaseResult) -> Iterator[_Gap]:

@@ -262,6 +262,10 @@ class Extent:
     """How many further ones there were. For a sub-test, these are its sections."""
     left_out: list[str] = field(default_factory=list)
     """The names of those that said that they skipped themselves."""
+    failures: list[str] = field(default_factory=list)
+    """The first lines in which it says FAILED or the like. A failing exit status is one too."""
+    skips: list[str] = field(default_factory=list)
+    """The same for SKIPPED."""
 
 
 @dataclass(slots=True, kw_only=True)

@@ -212,7 +212,8 @@ def print_entry(terminal: Terminal, results: Results, entry: Entry, run: str = "
     terminal.prose(entry.place, 2)
     terminal.prose(wording.shortened(case.message, 2000), 2)
     if case.known:
-        terminal.prose(f"reason: {case.known}", 2)
+        for line in (f"reason: {case.known}", *case.notes):
+            terminal.prose(line, 2)
         return
     # An assertion's two arguments are often the same array.
     wrong = grouped((each for each in case.outputs if each.problem), lambda each: (each.digest, repr(each.worst)))

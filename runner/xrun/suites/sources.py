@@ -3,11 +3,11 @@
 import re
 from collections.abc import Collection, Iterable
 from pathlib import PurePosixPath
-from posixpath import normpath, relpath
+from posixpath import basename, dirname, normpath, relpath
 
 from xrun.build.folders import list_tree
 from xrun.build.freshness import RecordedStep
-from xrun.build.tree import contents_of, ignored_sources
+from xrun.build.tree import contents_of, ignored_data, ignored_sources
 from xrun.errors import Unavailable
 from xrun.phrases import some_of
 from xrun.suites.base import JobContext
@@ -73,13 +73,16 @@ def _is_source_outside_tree(path: str, state: str) -> bool:
 
 
 def warn_of_ignored_sources(context: JobContext, source: PurePosixPath) -> None:
-    """Warn of source files that the build did not get because git ignores them.
+    """Warn of source files and test data that the build did not get because git ignores them.
 
     Call this after the build, which may have generated those files itself.
     """
-    if not (ignored := ignored_sources(context.session, context.job.plan.tree)):
+    session, tree = context.session, context.job.plan.tree
+    if not (ignored := [*ignored_sources(session, tree), *ignored_data(session, tree)]):
         return
-    present = list_tree(context.setup.builder, source.parent)
+    files = list_tree(context.setup.builder, source.parent)
+    filled_folders = {f"{dirname(name)}/" for name in files if not basename(name).startswith(".")}
+    present = {*files, *filled_folders}
     made = {PurePosixPath(name).name for name in present if not name.startswith(f"{source.name}/")}
     lacking = [
         name for name in ignored if f"{source.name}/{name}" not in present and PurePosixPath(name).name not in made

@@ -253,7 +253,7 @@ def observed(
     result = context.result(case)
     result.seconds, result.printed = done.seconds, shortened(printed)
     result.raised += done.raised
-    result.extent = evidence.extent_of(done)
+    result.extent = evidence.extent_of(done, printed)
     if error := done.error or (passed and done.stdout.dropped and (compares or pattern) and CUT_OFF):
         result.status, result.message = Status.ERROR, error
         return Observation(result)

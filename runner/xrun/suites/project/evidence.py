@@ -1,6 +1,8 @@
 """Asks of a test that has exited 0 whether anything shows that it tested the cell, and found nothing wrong."""
 
+import re
 from collections.abc import Iterator
+from itertools import islice
 from posixpath import basename
 from typing import TYPE_CHECKING
 
@@ -10,12 +12,18 @@ from xrun.record.model import Extent, RaisedWarning, Status
 from xrun.suites.base import JobContext, Observation
 from xrun.suites.exits import failure_lost_in_pipe
 from xrun.suites.project.frameworks import NEVER_RAN
+from xrun.suites.project.totals import without_colour
 from xrun.warning_kinds import WarningKind
 
 if TYPE_CHECKING:
     from xrun.suites.project.collecting import FinishedTest
 
 _NO_SUB_TEST = "its program ran no sub-test"
+_FAILED = re.compile(r"\bFAIL(S|ED|URES?)?\b")
+_SKIPPED = re.compile(r"\bSKIP(PED|PING)?\b|^\W*[Ss]kip(ped|ping)?\b")
+_NONE_OF_THEM = re.compile(r"(?i)\b(0|no) (\w+ )?(FAIL|SKIP)\w*|(FAIL|SKIP)\w*[:= ]+0\b")
+_MOST_LINES = 20
+_LONGEST_LINE = 500
 
 
 def unreported_failure(context: JobContext, done: "FinishedTest") -> str:
@@ -33,7 +41,15 @@ def unreported_failure(context: JobContext, done: "FinishedTest") -> str:
     return f"the program exited with status 0, although {some_of(failed, 3)} failed" if failed else ""
 
 
-def extent_of(done: "FinishedTest") -> Extent | None:
+def _lines_with(word: re.Pattern[str], printed: str, *parts: str) -> list[str]:
+    # Plain searches for `parts` of the word come first, since they are many times faster in a long output.
+    lines = printed.splitlines() if any(part in printed for part in parts) else []
+    likely = (line for line in lines if len(line) < _LONGEST_LINE and any(map(line.__contains__, parts)))
+    telling = (line.strip() for line in map(without_colour, likely) if word.search(_NONE_OF_THEM.sub("", line)))
+    return list(islice(telling, _MOST_LINES))
+
+
+def extent_of(done: "FinishedTest", printed: str) -> Extent | None:
     ran = (each.name for run in done.framework_runs for each in run if each.name and each.outcome != "skipped")
     extent = Extent(
         programs=sorted({basename(each.program) for each in done.exits}),
@@ -41,6 +57,8 @@ def extent_of(done: "FinishedTest") -> Extent | None:
         sub_tests=sorted(set(ran)),
         unnamed=done.totals.ran,
         left_out=done.totals.left_out,
+        failures=[*(["a failing exit status"] if done.ending.code else []), *_lines_with(_FAILED, printed, "FAIL")],
+        skips=_lines_with(_SKIPPED, printed, "SKIP", "kip"),
     )
     return None if extent == Extent() else extent
 

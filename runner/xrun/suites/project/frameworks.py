@@ -148,9 +148,13 @@ class GoogleTest(Framework):
         runs = self._ONE_RUN.findall(stdout)
         outcomes = ((name, text, self._OUTCOMES.get(word, "unfinished")) for name, text, word in runs)
         return [
-            SubResult(name=name, outcome=outcome, message="" if outcome == "passed" else text)
+            SubResult(name=name, outcome=outcome, message="" if outcome == "passed" else self._as_reported(text))
             for name, text, outcome in outcomes
         ]
+
+    def _as_reported(self, printed: str) -> str:
+        """Start as the report's message would, so that a failure reads the same whether or not a later test crashes."""
+        return re.sub(r"(?ms)\A.*?^(\S+:\d+): Failure$", r"\1", printed)
 
     def _result(self, case: Element) -> SubResult:
         name = f"{case.get('classname')}.{case.get('name')}" if case.get("name") else ""

@@ -222,7 +222,8 @@ class _Runs:
                 seen.result.message = " ".join(message.split())[:300] or f"the program reports it as {each.outcome}"
                 seen.result.exit_code = done.inner_ending.code if each.outcome == "failed" else None
                 own = own if framework.keeps_stdout and own else f"{message}\n{own}"
-                seen.said = message
+                its_stdout = stdout.get(each.name, "")
+                seen.said = (framework.keeps_stdout and its_stdout) or f"{message}\n{its_stdout}"
                 if each.message == NEVER_RAN:
                     seen.result.raised.append(self._context.warning(WarningKind.PROGRAM_NOT_RUN, NEVER_RAN))
             if seen.result.status in (Status.FAILED, Status.CRASHED) and each.name != first:

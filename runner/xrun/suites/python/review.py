@@ -4,7 +4,7 @@ import re
 from pathlib import PurePosixPath
 
 from xrun.build.folders import parents_of
-from xrun.build.tree import ignored_sources
+from xrun.build.tree import ignored_data, ignored_sources
 from xrun.errors import Unavailable
 from xrun.phrases import some_of
 from xrun.suites.base import JobContext
@@ -56,7 +56,8 @@ def warn_of_ignored_tests(packages: Packages) -> None:
     context, places = packages.context, {*packages.layout.tests}
     ignored = ignored_sources(context.session, context.job.plan.tree, TEST_FILE)
     in_tests = (name for name in ignored if not places.isdisjoint([name, *parents_of(name), "."]))
-    if names := [name for name in in_tests if "build" not in PurePosixPath(name).parts]:
+    lacking = [*in_tests, *ignored_data(context.session, context.job.plan.tree)]
+    if names := [name for name in lacking if "build" not in PurePosixPath(name).parts]:
         message = f"pytest did not get {some_of(names, 3)}, which git ignores"
         context.warn(WarningKind.GIT_IGNORED, message, "List the files that the suite needs under `files`.", names)
 
