@@ -218,7 +218,7 @@ def test_an_ordinary_project_has_no_gap(project):
         "conftest.py": "def pytest_addoption(parser): parser.addini('own', '')",
         "quick/test_a.py": PASSES,
         "slow/test_b.py": f"import pytest\npytestmark = pytest.mark.slow\n{PASSES}",
-        "skipped/test_c.py": "import pytest\npytest.importorskip('absent')",
+        "skipped/test_c.py": "import pytest\npytest.skip('for Windows', allow_module_level=True)",
     }
     suite = {"pytest": ["quick", "slow", "skipped"], "args": ["-m", "not slow", "-o", "xfail_strict=true"]}
     run = project.write(files | strict_matrix(p=suite)).run()
