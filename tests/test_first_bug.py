@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import ROOT, Project, need
+from xrun.jobs.left_out import _OF_COMMON_TOOLS
 
 PAGE = (ROOT / "docs/first-bug.md").read_text()
 
@@ -40,7 +41,9 @@ def as_pattern(shown):
 def test_the_walk_works_as_typed(tmp_path):
     need("cmake", "aarch64-linux-gnu-gcc", "s390x-linux-gnu-gcc")
     project = Project(tmp_path / "dot").write(files_on_the_page())
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    # The page shows no note about variables such as OMP_NUM_THREADS, which whoever runs the tests may have set.
+    env = {name: value for name, value in os.environ.items() if not _OF_COMMON_TOOLS.fullmatch(name)}
+    env |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     statuses = []
     for command, shown in commands_on_the_page():
