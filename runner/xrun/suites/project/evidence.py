@@ -42,11 +42,10 @@ def unreported_failure(context: JobContext, done: "FinishedTest") -> str:
 
 
 def _lines_with(word: re.Pattern[str], printed: str, *parts: str) -> list[str]:
-    # Plain searches for `parts` of the word come first, since they are many times faster in a long output.
-    lines = printed.splitlines() if any(part in printed for part in parts) else []
-    likely = (line for line in lines if len(line) < _LONGEST_LINE and any(map(line.__contains__, parts)))
-    telling = (line.strip() for line in map(without_colour, likely) if word.search(_NONE_OF_THEM.sub("", line)))
-    return list(islice(telling, _MOST_LINES))
+    # A plain search for `parts` of the word comes first, since it is many times faster in a long output.
+    lines = without_colour(printed).splitlines() if any(part in printed for part in parts) else []
+    short = (line.strip() for line in filter(word.search, lines) if len(line) < _LONGEST_LINE)
+    return list(islice((line for line in short if word.search(_NONE_OF_THEM.sub("", line))), _MOST_LINES))
 
 
 def extent_of(done: "FinishedTest", printed: str) -> Extent | None:

@@ -2,6 +2,7 @@
 
 import re
 from itertools import islice
+from os.path import isfile
 from pathlib import Path, PurePosixPath
 from posixpath import join, normpath
 
@@ -44,5 +45,8 @@ def text_of_named_files(project: BuiltProject, folder: PurePosixPath, command: s
             with script.open(errors="replace") as file:
                 paths |= paths_in(_COMMENT.sub("", file.read(_LONGEST_SCRIPT)))
     made = (path for path in sorted(paths) if source_at(path) is None and not project.kind_of(path))
-    names = list(islice((path for path in made if not path.endswith((".a", ".o"))), _MOST_FILES))
-    return project.tidy(project.context.setup.runner.run_script(_PRINT_FILES, *names)) if names else ""
+    runner = project.context.setup.runner
+    # Most words are no files. On this machine, it takes no process to find that out.
+    files = (path for path in made if not path.endswith((".a", ".o")) and (not runner.is_local or isfile(path)))
+    names = list(islice(files, _MOST_FILES))
+    return project.tidy(runner.run_script(_PRINT_FILES, *names)) if names else ""
