@@ -253,5 +253,5 @@ def test_a_random_array_stays_accepted_and_excuses_no_other(project):
 def test_a_skip_for_want_of_a_module_is_a_gap(project):
     files = {"test_a.py": f"import pytest\n{PASSES}def test_b(): pytest.importorskip('scipy')"}
     run = native(project, files).run()
-    assert run.code == 3 and "has no module scipy" in run.stdout, run
+    assert run.code == 3 and "the cell's Python could not import scipy" in run.stdout, run
     assert native(project, files, optional="*test_b").run().code == 0

@@ -259,3 +259,15 @@ def test_a_failure_or_a_skip_that_a_passing_test_only_prints(project):
     assert run.code == 3 and secret not in str(run.results)
     assert project.xrun("accept", run.folder, "--reason", "old").code == 0
     assert project.run().code == 0
+
+
+def test_an_accepted_gap_does_not_cover_a_failure_that_the_test_then_prints(project):
+    def printing(word):
+        return {"t.c": f'#include <stdio.h>\nint main(int count, char **words) {{ puts({BIG} ? "{word}" : "avx"); }}'}
+
+    project.write(printing("plain")).matrix(TARGETS, p=suite('./t; [ "$(./t)" != avx ] || ./t', "make t"))
+    first = project.run()
+    assert [kind for kind, _, _ in gaps(first)] == ["program-not-run"], first
+    assert project.xrun("accept", first.folder, "--reason", "old").code == 0
+    worse = project.write(printing("FAILED")).run()
+    assert worse.code == 3 and "it gives: FAILED" in worse.stdout, worse

@@ -38,10 +38,10 @@ def add_gaps_for_skips(skipped: list[CaseResult], reference: JobResult, cell: st
 def add_gaps_for_missing_modules(skipped: list[CaseResult]) -> None:
     """Such a test skips itself in every cell, although it may well run in the user's own Python."""
     for case in skipped:
-        if not case.has_gap and (found := re.search(r"could not import '(\w+)", case.message)):
+        if not case.has_gap and (found := re.search(r"could not import '([\w.]+)", case.message)):
             gap = RaisedWarning(
                 kind=WarningKind.SKIPPED,
-                message=f"skipped, since the cell's Python has no module {found[1]}",
+                message=f"skipped, since the cell's Python could not import {found[1]}",
                 remedy="Name it under `packages` or `wheels`, or list the test under the suite's `optional`.",
                 about=(f"no {found[1]}",),
             )

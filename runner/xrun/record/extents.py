@@ -1,4 +1,4 @@
-"""The gaps of a test that is one case, and in which less ran than in the reference cell."""
+"""The gaps of a test that is one case, and in which less ran, or more went wrong, than in the reference cell."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -29,8 +29,15 @@ def less_than_in_reference(results: Results) -> Iterator[Raised]:
         can_compare = theirs is not case and (theirs.extent or case.extent or case.expected_to_fail)
         if not can_compare or matches_case(case.case, globs, case.parent):
             continue
-        gaps = _after_failure(case, theirs) if case.status in _MAY_END_EARLY else _in_pass(case, theirs, globs)
-        for kind, message, remedy, about in list(gaps) or _in_own_words(case, theirs):
+        if case.status in _MAY_END_EARLY:
+            gaps = list(_after_failure(case, theirs))
+        else:
+            gaps = list(_in_pass(case, theirs, globs))
+            # Another gap often stands for the same skip. It never stands for a failure.
+            if not gaps and not case.has_gap:
+                gaps += _printed_skips(case, theirs)
+            gaps += _printed_failures(case, theirs)
+        for kind, message, remedy, about in gaps:
             gap = RaisedWarning(kind=kind, message=message, remedy=remedy, suite=case.suite, about=tuple(about))
             yield Raised(gap, case.cell, case.case)
 
@@ -57,16 +64,20 @@ def _in_pass(case: CaseResult, theirs: CaseResult, optional: Sequence[str]) -> I
         yield WarningKind.MISSING_SUB_TEST, message, _IF_MEANT, [f"{fewer} fewer", *here.left_out]
 
 
-def _in_own_words(case: CaseResult, theirs: CaseResult) -> Iterator[_Gap]:
-    """A test without a framework may only print that a part of it has failed, or was skipped."""
-    if case.status.is_finding or case.has_gap:
+def _printed_failures(case: CaseResult, theirs: CaseResult) -> Iterator[_Gap]:
+    """A test without a framework may only print that a part of it has failed."""
+    if case.status.is_finding or any(raised.kind == WarningKind.HIDDEN_FAILURE for raised in case.raised):
         return
     here, there = case.extent or Extent(), theirs.extent or Extent()
     if lines := _only_in(here.failures, there.failures):
         message = f"it passes, but unlike in {theirs.cell} it gives: {next(iter(lines.values()))}"
         yield WarningKind.HIDDEN_FAILURE, message, "Let the test fail when that happens.", sorted(lines)
+
+
+def _printed_skips(case: CaseResult, theirs: CaseResult) -> Iterator[_Gap]:
+    here, there = case.extent or Extent(), theirs.extent or Extent()
     # Where a framework says which sub-tests ran, `optional` may name those that it skips.
-    if not there.sub_tests and (lines := _only_in(here.skips, there.skips)):
+    if not case.status.is_finding and not there.sub_tests and (lines := _only_in(here.skips, there.skips)):
         message = f"it passes, but unlike in {theirs.cell} it prints: {next(iter(lines.values()))}"
         yield WarningKind.SKIPPED, message, _IF_MEANT, sorted(lines)
 
