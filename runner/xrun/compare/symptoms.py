@@ -25,7 +25,7 @@ _SUFFIX = r"(?i:[ch](?:c|h|pp|xx|\+\+)?|[it]pp|in[cl]|f(?:or|\d\d)?|pyx?|sh|pl|t
 _SOURCE_FILE = rf"[\w./+-]*(?:\.{_SUFFIX}|[Mm]akefile)"
 _PLACE = re.compile(rf"""(?<![\w./+-])({_SOURCE_FILE})"?(?::\w*[A-Za-z_]\w*)?(?::? ?|\(|,? line |, )(\d+)\b(?::\d+)?""")
 _LINE_ALONE = re.compile(r"(?i)(?P<of_data>\b(?:char|byte) \d+, (?:in )?)?\blines? ?[:=#]? ?(?P<number>\d+)")
-"""The line that `cmp` names after a byte is none of a source."""
+"""A line number without a file. In `cmp`'s "byte 5, line 2" it is a line of the data, and not of a source."""
 _INCIDENTAL = re.compile(
     r"^ *\d* \| "  # a compiler's margin
     r"|/tmp/\S+|(?<![\w.])/(?:home|root|Users|usr|lib\w*|opt|var|srv|proc)/(?:[^\s/:'\"]+/)*"  # folders of the machine
@@ -43,8 +43,11 @@ _VALUE = re.compile(r"array\(\[[^()]*|<[0-9A-F]{2}-[-0-9A-F .]+>|[-+]?\b\w*\d[\w
 _INSIDE_AN_ARRAY = re.compile(r"(?<=[,\]])(?:\nE? *)?\nE? {7,}(?=[-+\[.\d]|nan|inf|True|False|shape=|dtype=)")
 """Where NumPy breaks an array's lines depends on its values."""
 _BLANK = "\0"
-_STEADY_START = 60
+"""Stands in a line where a value was."""
+_COMPARED_OF_MESSAGE = 60
+"""How many characters at the start of a message count, with each value as one."""
 _SPARE_SUMS = 16
+"""With these, 15 values can turn out to vary, and one sum is left to check the others."""
 _MOST_SUMS = 1000
 
 
@@ -156,7 +159,8 @@ def of_printed(ending: object, printed: str, source_line: SourceLine, message: s
     lines = sorted(map(_words_and_values, texts))
     # A long message has been cut off, at a word that depends on the width of its numbers.
     heading, values = _words_and_values(steady(message))
-    lines.append((f"message: {heading[:_STEADY_START]}", values[: heading[:_STEADY_START].count(_BLANK)]))
+    heading = heading[:_COMPARED_OF_MESSAGE]
+    lines.append((f"message: {heading}", values[: heading.count(_BLANK)]))
     tables = grouped(lines, lambda line: (line[0], len(line[1]))).values()
     columns = [sorted(column) for table in tables for column in zip(*(row for _, row in table), strict=True)]
     # The columns alone do not say which numbers share a row.
