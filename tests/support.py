@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 import xrun
-from xrun.arch import ARCHS, host_arch
+from xrun.platforms.arch import ARCHS, host_arch
 from xrun.reports import wording
 
 ROOT = Path(__file__).parent.parent

@@ -10,8 +10,7 @@ from support import ROOT
 from xrun.cli.app import app
 from xrun.explain.table import EXPERIMENTS, SHADER_EXPERIMENTS
 from xrun.matrix import model, target_keys
-from xrun.matrix.load import load_matrix
-from xrun.registry import suite_models
+from xrun.suites.kinds import load_matrix, suite_models
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/README.md")]
 TEXT = "\n".join(page.read_text() for page in PAGES)

@@ -25,17 +25,16 @@ from xrun.jobs.revisions import revisions_of
 from xrun.jobs.selection import Selection, by_job, nothing_selected, parse_shard, schedule
 from xrun.jobs.shard_sources import digest_of_sources, files_of_shard
 from xrun.matrix.cells import Matrix
-from xrun.matrix.load import load_matrix
 from xrun.record import failures, history
 from xrun.record import folder as run_folder
 from xrun.record.model import FORMAT_VERSION, Results, Status, SuiteResult, Verdict
 from xrun.record.own_files import write_file
 from xrun.record.uncovered import keep_measurement
 from xrun.record.verdict import conclude
-from xrun.registry import plan_class
 from xrun.reports.files import replacing_run, write_reports
 from xrun.session import Session
 from xrun.suites.base import Job
+from xrun.suites.kinds import load_matrix, plan_class
 from xrun.suites.plan import Plan
 
 

@@ -9,9 +9,9 @@ from xrun.cli.accept.entries import entries_for, of_findings
 from xrun.globs import matches_case, may_match_inside
 from xrun.jobs.known import known_entries
 from xrun.matrix.editing import with_known
-from xrun.matrix.load import load_matrix
 from xrun.record.known import accepted_symptoms
 from xrun.record.model import FINDINGS, WHOLE_SUITE, CaseResult, Status
+from xrun.suites.kinds import load_matrix
 
 PARENTS = {
     **dict.fromkeys(

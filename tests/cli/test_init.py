@@ -6,7 +6,7 @@ import yaml
 from support import need
 from xrun.cli.init.declarations import functions_in
 from xrun.cli.init.starter import write_starter
-from xrun.matrix.load import load_matrix
+from xrun.suites.kinds import load_matrix
 
 TEST = "add_test(NAME t COMMAND t)\n"
 MAIN = "int main(void) { return 0; }"

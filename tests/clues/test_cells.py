@@ -2,8 +2,8 @@
 
 import pytest
 
-from xrun.arch import ARCHS
 from xrun.clues.cells import add_suspicions
+from xrun.platforms.arch import ARCHS
 from xrun.record.model import CaseResult, CellResult, OutputResult, Results, Status, Verdict
 
 CPUS = {

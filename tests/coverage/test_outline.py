@@ -7,11 +7,11 @@ import subprocess
 import pytest
 
 from support import need
-from xrun.arch import ARCHS
 from xrun.coverage.outline import outline_of
 from xrun.coverage.reach import Advisor
 from xrun.coverage.statements import executable_spans
 from xrun.coverage.targets import known_targets, most_like
+from xrun.platforms.arch import ARCHS
 
 SOURCE = r"""/* #if in a comment
 #endif */

@@ -5,7 +5,8 @@ import ast
 import pytest
 
 from support import ROOT
-from xrun.registry import BACKENDS, SUITE_KINDS
+from xrun.matrix.target_keys import BACKENDS
+from xrun.suites.kinds import SUITE_KINDS
 
 PACKAGE = ROOT / "runner/xrun"
 

@@ -1,4 +1,4 @@
-"""A new suite kind and a new backend each take one file and one line in the registry, and all of xrun then has them."""
+"""A new suite kind and a new backend each take one file and an entry in a list, and all of xrun then has them."""
 
 import subprocess
 import sys

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from xrun.build.flags import flags_of, static_flag
 from xrun.build.steps import Step, building, install
 from xrun.errors import Unbuilt
-from xrun.languages import C
 from xrun.machines.base import Capture, Command
 from xrun.matrix.model import Suite
+from xrun.platforms.languages import C
 from xrun.record.model import Status
 from xrun.suites.base import Observation, Output
 from xrun.suites.endings import record_failure

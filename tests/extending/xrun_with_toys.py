@@ -2,9 +2,12 @@
 
 import runpy
 
-from xrun import registry
+from xrun.backends.base import CLASSES
+from xrun.matrix.target_keys import BACKENDS
+from xrun.suites.kinds import SUITE_KINDS
 
-registry.SUITE_KINDS["toy"] = ("toy_suite:ExpressionSuite", "toy_suite:ExpressionPlan")
-registry.BACKENDS["board"] = "toy_backend:Board"
+SUITE_KINDS["toy"] = ("toy_suite:ExpressionSuite", "toy_suite:ExpressionPlan")
+BACKENDS.append("board")
+CLASSES["board"] = "toy_backend:Board"
 
 runpy.run_module("xrun", run_name="__main__")

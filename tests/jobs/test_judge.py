@@ -12,11 +12,10 @@ from xrun.compare.ignoring import what_is_lost, without
 from xrun.compare.types import TYPES, bits_of, to_npy
 from xrun.errors import Cancelled
 from xrun.jobs.judge import Judge
-from xrun.matrix.load import load_matrix
 from xrun.record.model import CaseResult, KnownResult, Status
-from xrun.registry import plan_class
 from xrun.spool import Spool
 from xrun.suites.base import Job, Observation, Output
+from xrun.suites.kinds import load_matrix, plan_class
 from xrun.suites.plan import Plan
 
 NAN, INF = np.nan, np.inf

@@ -4,9 +4,8 @@ import subprocess
 
 from support import command_suite
 from xrun.jobs.revisions import revisions_of
-from xrun.matrix.load import load_matrix
-from xrun.registry import plan_class
 from xrun.session import Session
+from xrun.suites.kinds import load_matrix, plan_class
 
 MAIN = "int main(void) { return 0; }\n"
 

@@ -10,10 +10,10 @@ import pytest
 
 from support import command_suite, need, path_without, wait_until
 from xrun.backends.guests import Guest
-from xrun.guest_kinds import GUEST_KINDS, guest_kind
 from xrun.machines.slots import Slots
 from xrun.machines.ssh import SshMachine
 from xrun.matrix.target_keys import Target
+from xrun.platforms.guests import GUEST_KINDS, guest_kind
 from xrun.session import Session
 
 pytestmark = pytest.mark.xdist_group("guests")

@@ -11,7 +11,7 @@ import pytest
 from servers import NATIVE, SLEEPER, sleepers, unique_sleep
 from support import XRUN, command_suite, need, wait_until
 from xrun.errors import Mistake
-from xrun.matrix.load import load_matrix
+from xrun.suites.kinds import load_matrix
 
 HUNGRY = """
     #include <stdio.h>

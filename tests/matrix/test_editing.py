@@ -9,8 +9,8 @@ import pytest
 from xrun.errors import Mistake, Unavailable
 from xrun.matrix.document import MAX_BYTES, read_as_written
 from xrun.matrix.editing import with_known, without_known
-from xrun.matrix.load import load_matrix
 from xrun.matrix.saving import replace_text
+from xrun.suites.kinds import load_matrix
 
 NEW = [{"case": "b", "reason": "new"}]
 T = "targets: s390x\n"

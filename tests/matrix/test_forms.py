@@ -8,8 +8,7 @@ import yaml
 
 from support import ROOT
 from xrun.matrix.cells import suite_in
-from xrun.matrix.load import load_matrix
-from xrun.matrix.model import json_schema
+from xrun.suites.kinds import json_schema, load_matrix
 
 PLAIN = """\
 targets:

@@ -3,7 +3,7 @@
 import pytest
 
 from xrun.errors import Mistake
-from xrun.matrix.load import load_matrix
+from xrun.suites.kinds import load_matrix
 from xrun.toolchains.cpu_models import qemu_cpu
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from xrun.errors import Mistake
-from xrun.matrix.load import load_matrix
+from xrun.suites.kinds import load_matrix
 
 HEAD = "targets: [x86_64, s390x]\n"
 BOMB = "a0: &a0 [x, x, x, x, x, x, x, x]\n" + "".join(

@@ -7,7 +7,7 @@ import pytest
 import xrun
 from support import path_without
 from vulkan import HEAD, LAVAPIPE, SWIFTSHADER, described, glsl, need_vulkan
-from xrun.matrix.load import load_matrix
+from xrun.suites.kinds import load_matrix
 from xrun.toolchains import packaged
 
 ONE = {

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from support import ROOT, command_suite, need
-from xrun.arch import ARCHS
+from xrun.platforms.arch import ARCHS
 from xrun.toolchains.cpu_models import NEWER_MODELS, models_in
 
 pytestmark = pytest.mark.xdist_group("releases")

@@ -3,7 +3,7 @@
 import pytest
 
 from support import Project, command_suite, need
-from xrun.arch import ARCHS
+from xrun.platforms.arch import ARCHS
 
 pytestmark = pytest.mark.xdist_group("targets")
 

@@ -6,13 +6,13 @@ uses the local backend, which unpacks the tools into the cache.
 
 from contextlib import suppress
 
-from xrun.arch import host_arch
 from xrun.backends import images
 from xrun.backends.base import Backend, setup_for
 from xrun.backends.docker import Containers
 from xrun.backends.local import Local, installable, missing_tools
 from xrun.errors import Unavailable
 from xrun.matrix.cells import Cell
+from xrun.platforms.arch import host_arch
 from xrun.session import Session
 from xrun.toolchains import host
 from xrun.toolchains.setup import CellSetup

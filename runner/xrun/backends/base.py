@@ -1,16 +1,25 @@
-"""What a backend must provide. `xrun.registry` lists the backends."""
+"""What a backend must provide, and the class of each backend that a target can name."""
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Protocol
 
-from xrun.arch import host_arch
 from xrun.matrix.cells import Cell
-from xrun.registry import backend_named
 from xrun.session import Session
 from xrun.toolchains.setup import CellSetup
 from xrun.toolchains.tools import Needs
+
+CLASSES = {
+    "auto": "xrun.backends.auto:Auto",
+    "local": "xrun.backends.local:Local",
+    "docker": "xrun.backends.docker:Containers",
+    "ssh": "xrun.backends.ssh:Ssh",
+    "vm": "xrun.backends.vm:VirtualMachines",
+}
+"""They are imported on first use, since the libraries for Docker and SSH are slow to load."""
 
 
 @dataclass(kw_only=True)
@@ -33,25 +42,13 @@ class Cleaning:
 class Backend(Protocol):
     """A backend has no state of its own. It keeps what it opens in the session, through `Session.once`."""
 
-    is_remote: bool = False
-    """Whether programs run on another computer, which has a CPU of its own."""
-    is_guest: bool = False
-    """Whether that computer is one that xrun emulates, kernel and all."""
     has_own_tools: bool = False
     """Whether it brings the compilers and build tools, so that those of this machine do not matter."""
     reconnects: bool = False
     """Whether a job is worth trying again after its machine was lost."""
 
-    @property
-    def is_local(self) -> bool:
-        """Whether programs are plain processes on this machine, so that its GDB and its terminal can be used."""
-        return not self.is_remote and not self.has_own_tools
-
     def set_up(self, session: Session, cell: Cell, needs: Needs) -> CellSetup:
         """Get the machines and tools ready, or raise `Unavailable`. The result must not depend on the profile."""
-
-    def is_emulated(self, cell: Cell) -> bool:
-        return bool(cell.target.emulator or cell.target.cpu) or cell.arch is not host_arch()
 
     def to_local(self, cell: Cell) -> Cell:
         """The same cell on the local backend, without the keys that only this backend understands."""
@@ -69,6 +66,12 @@ class Backend(Protocol):
         return
 
 
+@cache
+def backend_named(name: str) -> Backend:
+    backend: Backend = resolve_name(CLASSES[name])()
+    return backend
+
+
 def backend_of(cell: Cell) -> Backend:
     return backend_named(cell.backend)
 
@@ -80,4 +83,9 @@ def setup_for(session: Session, cell: Cell, needs: Needs) -> CellSetup:
 
 def on_this_machine(cell: Cell) -> Cell:
     """Move a remote cell to the local backend. Other cells, including those in containers, are returned unchanged."""
-    return backend_of(cell).to_local(cell) if backend_of(cell).is_remote else cell
+    return backend_of(cell).to_local(cell) if cell.is_remote else cell
+
+
+def is_plainly_local(cell: Cell) -> bool:
+    """Whether a cell's programs are plain processes on this machine, so that its GDB and its terminal can be used."""
+    return not cell.is_remote and not backend_of(cell).has_own_tools

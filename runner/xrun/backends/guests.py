@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from xrun.guest_kinds import GuestKind
 from xrun.machines import archive
 from xrun.machines.guest import GuestMachine
 from xrun.machines.guestboot import FILES_FOR_REQUESTS, Boot
 from xrun.machines.guestkeys import GuestKeys
 from xrun.machines.slots import Slots
 from xrun.matrix.target_keys import Target
+from xrun.platforms.guests import GuestKind
 from xrun.session import Session
 from xrun.toolchains.guest_images import GuestImage, make_disks
 from xrun.toolchains.runtime import glibc_version, is_of_glibc

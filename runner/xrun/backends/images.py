@@ -6,13 +6,13 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from xrun.arch import host_arch
 from xrun.cache import key, owner_id, shipped
 from xrun.errors import Mistake, Unavailable
 from xrun.machines.base import Capture, Command, Content
 from xrun.machines.container import ContainerMachine
 from xrun.machines.engine import Engine, Image, NoCredentials
 from xrun.matrix.cells import Cell
+from xrun.platforms.arch import host_arch
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
 from xrun.toolchains.packaged import installed

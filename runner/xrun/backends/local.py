@@ -4,13 +4,13 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-from xrun.arch import host_arch
 from xrun.backends.base import Backend, Cleaning
 from xrun.errors import Unavailable
-from xrun.languages import C
 from xrun.machines.base import Machine
 from xrun.matrix.cells import Cell
 from xrun.phrases import joined
+from xrun.platforms.arch import host_arch
+from xrun.platforms.languages import C
 from xrun.record.model import grouped
 from xrun.session import Session
 from xrun.toolchains import debian, host

@@ -4,7 +4,6 @@ import threading
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from xrun.arch import find_arch
 from xrun.backends.base import Backend, Cleaning
 from xrun.backends.local import Local, missing_libraries
 from xrun.backends.remote import built_here, send_packages
@@ -14,6 +13,7 @@ from xrun.machines.slots import Slots
 from xrun.machines.sshconfig import Destination
 from xrun.matrix.cells import Cell
 from xrun.matrix.target_keys import Target
+from xrun.platforms.arch import find_arch
 from xrun.session import Session
 from xrun.toolchains import debian
 from xrun.toolchains.packaged import missing_files
@@ -27,7 +27,6 @@ DEFAULT_JOBS = 4
 
 
 class Ssh(Backend):
-    is_remote = True
     reconnects = True
 
     def set_up(self, session: Session, cell: Cell, needs: Needs) -> CellSetup:
@@ -46,9 +45,6 @@ class Ssh(Backend):
         else:
             setup = built_here(session, cell, self.to_local(cell), needs, machine, sent)
         return replace(setup, host=machine.name)
-
-    def is_emulated(self, cell: Cell) -> bool:
-        return bool(cell.target.emulator or cell.target.emulated)
 
     def to_local(self, cell: Cell) -> Cell:
         """The same cell on the local backend. Its `emulator` is dropped too, because that is a command on the host."""

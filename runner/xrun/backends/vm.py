@@ -8,10 +8,10 @@ from xrun.backends.base import Backend
 from xrun.backends.local import Local
 from xrun.backends.remote import built_here, send_packages
 from xrun.errors import Unavailable
-from xrun.guest_kinds import GuestKind, guest_kind
 from xrun.matrix.cells import Cell
 from xrun.phrases import joined
-from xrun.releases import HOST
+from xrun.platforms.guests import GuestKind, guest_kind
+from xrun.platforms.releases import HOST
 from xrun.session import Session
 from xrun.toolchains import debian, host
 from xrun.toolchains.guest_files import folders_for
@@ -24,9 +24,6 @@ if TYPE_CHECKING:
 
 
 class VirtualMachines(Backend):
-    is_remote = True
-    is_guest = True
-
     def set_up(self, session: Session, cell: Cell, needs: Needs) -> CellSetup:
         kind = _kind_of(cell)
         runtime = runtime_libraries(session, host.toolchain(session, cell, needs))
@@ -34,9 +31,6 @@ class VirtualMachines(Backend):
         sent = send_packages(session, cell, needs, guest.machine, has_runtime="libc.so.6" in runtime)
         setup = built_here(session, cell, self.to_local(cell), needs, guest.machine, sent)
         return replace(setup, emulator=guest.image.emulator, traits={"kernel": guest.machine.boot.kernel})
-
-    def is_emulated(self, cell: Cell) -> bool:
-        return True
 
     def to_local(self, cell: Cell) -> Cell:
         """The same cell under QEMU's user mode, which has this machine's page size."""

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from xrun.languages import LANGUAGES, Language
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import Suite
 from xrun.matrix.sections import Flagged
+from xrun.platforms.languages import LANGUAGES, Language
 from xrun.toolchains.setup import CellSetup
 
 

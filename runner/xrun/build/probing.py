@@ -12,11 +12,10 @@ from xrun.build.flags import extra_flags, flags_of, static_flag
 from xrun.build.steps import Step, building, install, succeeded
 from xrun.cache import PACKAGE
 from xrun.errors import Unavailable, Unbuilt
-from xrun.languages import C
 from xrun.machines.base import Command, Finished
 from xrun.matrix.cells import Cell
+from xrun.platforms.languages import C
 from xrun.record.model import CellResult
-from xrun.registry import backend_named
 from xrun.session import Session, once_per_session
 from xrun.toolchains.cpu_models import model_advice, widest_sve
 from xrun.toolchains.cpuinfo import cpuinfo
@@ -172,7 +171,7 @@ def _unmet_expectations(cell: Cell, facts: CellResult, arch: str) -> list[str]:
     for name, value in wanted.items():
         if str(found := facts.trait(name)) != str(value):
             problems.append(f"expected {name} {str(value).lower()}, but the probe found {str(found).lower()}")
-            if name == "page_size" and not backend_named(cell.backend).is_remote:
+            if name == "page_size" and not cell.is_remote:
                 problems[-1] += ", which is this machine's. Only a target with `backend: vm` has its own"
     has = facts.features
     problems += [f"expected the feature {name}, which the CPU lacks" for name in expect.features if name not in has]

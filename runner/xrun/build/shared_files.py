@@ -13,9 +13,9 @@ from xrun.build.eviction import mark_used
 from xrun.build.folders import run_in_batches
 from xrun.build.survey import ABSENT, Survey
 from xrun.errors import Unbuilt, XrunError
-from xrun.languages import HEADER_SUFFIXES, SOURCE_SUFFIXES
 from xrun.machines.base import Content, Machine
 from xrun.phrases import some_of
+from xrun.platforms.languages import HEADER_SUFFIXES, SOURCE_SUFFIXES
 from xrun.session import Session
 
 LARGE = 1 << 20

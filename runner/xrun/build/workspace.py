@@ -10,10 +10,10 @@ from pathlib import Path, PurePosixPath
 
 from xrun.build.calls import INSPECT_INPUTS, CompilerCall, read_calls
 from xrun.build.flags import Flags, flags_of, library_flags, static_flag
-from xrun.languages import FORTRAN, LANGUAGES, SOURCE_SUFFIXES, Language
 from xrun.machines.processes import MARK_VARIABLE
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import Suite
+from xrun.platforms.languages import FORTRAN, LANGUAGES, SOURCE_SUFFIXES, Language
 from xrun.toolchains.setup import CellSetup, Launcher
 
 MAX_BUILD_SLOTS = 16

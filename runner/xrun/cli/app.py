@@ -277,7 +277,7 @@ def schema() -> None:
     """Print the matrix file's JSON Schema, for editors."""
     import json
 
-    from xrun.matrix.model import json_schema
+    from xrun.suites.kinds import json_schema
 
     print(json.dumps(json_schema(), indent=2))
 

@@ -3,12 +3,11 @@
 from contextlib import suppress
 from pathlib import PurePosixPath
 
-from xrun.backends.base import Cleaning
+from xrun.backends.base import CLASSES, Cleaning, backend_named
 from xrun.cache import is_held, locked, own_entries
 from xrun.errors import Exit
 from xrun.phrases import plural
 from xrun.record import history
-from xrun.registry import BACKENDS, backend_named
 from xrun.session import Session
 
 
@@ -20,7 +19,7 @@ def clean_up(*, everything: bool, only_leftovers: bool) -> int:
         killed = [folder for folder in others if folder.name not in alive]
         cleaning = Cleaning(alive=alive, killed=killed, caches=not only_leftovers and not alive, everything=everything)
         # The local backend comes last. It removes the session folders, which tell the others what there is to clean.
-        for name in reversed(BACKENDS):
+        for name in reversed(CLASSES):
             backend_named(name).clean(session, cleaning)
         removed = [plural(count, name) for name, count in cleaning.removed.items() if count]
         for name in ("builds", "tools", "apt") if everything else ("builds",):

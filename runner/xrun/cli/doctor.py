@@ -6,15 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from xrun.arch import ARCHS
 from xrun.backends.base import backend_of, setup_for
 from xrun.build.probing import probe
 from xrun.errors import Exit, Mistake, Unavailable
 from xrun.matrix.cells import Cell, Matrix
-from xrun.matrix.load import load_matrix
-from xrun.registry import plan_class
+from xrun.platforms.arch import ARCHS
 from xrun.reports.terminal import Terminal
 from xrun.session import Session
+from xrun.suites.kinds import load_matrix, plan_class
 from xrun.suites.plan import Plan
 from xrun.toolchains import debian
 from xrun.toolchains.tools import Needs

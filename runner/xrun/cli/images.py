@@ -6,12 +6,11 @@ from xrun.backends import images
 from xrun.errors import Mistake, Unavailable
 from xrun.jobs.selection import Selection
 from xrun.matrix.cells import Cell
-from xrun.matrix.load import load_matrix
-from xrun.registry import plan_class
-from xrun.releases import RELEASES
+from xrun.platforms.releases import RELEASES
 from xrun.reports.progress import progress
 from xrun.reports.terminal import Terminal
 from xrun.session import Session
+from xrun.suites.kinds import load_matrix, plan_class
 from xrun.toolchains.tools import Needs
 
 

@@ -4,11 +4,10 @@ import json
 import shlex
 from pathlib import Path
 
-from xrun.backends.base import backend_of
-from xrun.guest_kinds import guest_kind
 from xrun.matrix.cells import Cell, Matrix
-from xrun.matrix.load import load_matrix
+from xrun.platforms.guests import guest_kind
 from xrun.reports.terminal import Terminal
+from xrun.suites.kinds import load_matrix
 
 
 def print_cells(path: Path, *, as_json: bool) -> None:
@@ -39,7 +38,7 @@ def print_cells(path: Path, *, as_json: bool) -> None:
     rows = [["cell", "arch", "runs", "backend", "flags", "suites"]]
     for cell in matrix.cells:
         how = f"QEMU, {cell.cpu}" if cell.cpu else shlex.join(cell.target.emulator) or "natively"
-        if backend_of(cell).is_guest:
+        if cell.is_guest:
             kind = guest_kind(cell.target.arch, cell.target.page_size)
             how = f"QEMU guest, {cell.cpu}" + (f", {kind.page_size >> 10}K pages" if kind else "")
         elif cell.target.emulated and not cell.target.emulator:

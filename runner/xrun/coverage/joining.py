@@ -16,8 +16,8 @@ from xrun.coverage.reach import Advisor, reached_places
 from xrun.coverage.statements import executable_spans
 from xrun.coverage.targets import most_like
 from xrun.errors import Unavailable
-from xrun.languages import FORTRAN
 from xrun.phrases import some_of
+from xrun.platforms.languages import FORTRAN
 from xrun.record.coverage import Function, Measurement, SourceFile
 from xrun.record.model import RaisedWarning, Results, Status
 from xrun.record.uncovered import uncompiled_lines

@@ -4,7 +4,7 @@ import re
 import zlib
 from dataclasses import dataclass, field
 
-from xrun.languages import FORTRAN, language_of
+from xrun.platforms.languages import FORTRAN, language_of
 from xrun.record.coverage import Branch
 
 _LITERAL = r"""R"(?P<mark>[^()\s\\]{0,16})\(.*?\)(?P=mark)"|"(?:\\.|[^"\\\n])*"|'(?:\\[^'\n]*|\\'|[^'\\\n]{1,4})'"""

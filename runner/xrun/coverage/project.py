@@ -11,7 +11,7 @@ from posixpath import basename
 
 from xrun.build.tree import snapshot
 from xrun.coverage.outline import Outline, outline_of
-from xrun.languages import HEADER_SUFFIXES, SOURCE_SUFFIXES
+from xrun.platforms.languages import HEADER_SUFFIXES, SOURCE_SUFFIXES
 from xrun.session import Session
 from xrun.suites.plan import Plan
 

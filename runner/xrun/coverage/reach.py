@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from posixpath import basename, commonprefix, dirname, join, normpath
 
-from xrun.arch import ARCHS
 from xrun.coverage.observations import Unit
 from xrun.coverage.outline import ALTERNATIVES, OPENING
 from xrun.coverage.project import COMPILED_SUFFIXES, ProjectFile
 from xrun.coverage.targets import KnownTarget, known_targets, macros_of_c_library, suggested_by
-from xrun.languages import CXX, language_of
 from xrun.machines.base import Command
+from xrun.platforms.arch import ARCHS
+from xrun.platforms.languages import CXX, language_of
 from xrun.record.coverage import Reach
 from xrun.record.model import grouped
 from xrun.session import Session

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from xrun.arch import ARCHS, Arch
+from xrun.platforms.arch import ARCHS, Arch
 
 
 @dataclass(frozen=True, kw_only=True)

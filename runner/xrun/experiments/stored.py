@@ -9,14 +9,13 @@ from typing import Any
 from xrun.errors import Mistake
 from xrun.experiments.rerunner import Rerunner, is_ok
 from xrun.matrix.cells import Cell, Matrix
-from xrun.matrix.load import load_matrix
 from xrun.matrix.secrets import WITHHELD, with_secrets
 from xrun.matrix.sections import Section
 from xrun.record import folder as run_folder
 from xrun.record import history
 from xrun.record.model import CaseResult, CellResult, Results, grouped
-from xrun.registry import plan_class
 from xrun.session import Session
+from xrun.suites.kinds import load_matrix, plan_class
 from xrun.suites.plan import Plan
 
 

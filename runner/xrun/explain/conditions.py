@@ -2,7 +2,6 @@
 
 import re
 
-from xrun.backends.base import backend_of
 from xrun.build.tree import mentions
 from xrun.explain.inquiry import Inquiry
 from xrun.explain.threads import starts_threads
@@ -117,7 +116,7 @@ def scalable_vectors(q: Inquiry) -> bool:
 
 
 def on_another_computer(q: Inquiry) -> bool:
-    return backend_of(q.cell).is_remote
+    return q.cell.is_remote
 
 
 def other_char(q: Inquiry) -> bool:

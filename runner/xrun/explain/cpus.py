@@ -2,12 +2,12 @@
 
 import re
 
-from xrun.arch import host_arch
-from xrun.backends.base import backend_of, on_this_machine
+from xrun.backends.base import on_this_machine
 from xrun.experiments.rerunner import Rerun
 from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Pair, Weight, at_crash
 from xrun.matrix.cells import Cell
 from xrun.matrix.target_keys import Expect
+from xrun.platforms.arch import host_arch
 
 _WIDTHS = (128, 256, 512)
 
@@ -26,7 +26,7 @@ def under_qemu(original: Rerun, cpu: str) -> Cell:
 def on_this_cpu(q: Inquiry) -> Cell | None:
     """The failing cell without its emulator, if it is emulated on this machine and has this machine's architecture."""
     cell = q.cell
-    if not cell.emulated or cell.arch is not host_arch() or backend_of(cell).is_remote:
+    if not cell.emulated or cell.arch is not host_arch() or cell.is_remote:
         return None
     return cell.with_target(cpu=None, emulator=(), expect=Expect())
 
@@ -105,7 +105,7 @@ def other_models(q: Inquiry) -> Evidence:
     Both must run under QEMU to confirm the cause, so that the emulator itself is not what differs.
     """
     tried = _on_models(q, q.baseline)
-    is_under_qemu_here = q.cell.cpu and not backend_of(q.cell).is_remote
+    is_under_qemu_here = q.cell.cpu and not q.cell.is_remote
     failing, passing = _failing_and_passing(q, [*tried, q.baseline] if is_under_qemu_here else tried)
     if not tried:
         raise CannotTry(f"it runs on none of QEMU's {q.facts.arch} models")

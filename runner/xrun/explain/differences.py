@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from xrun.backends.base import backend_of
 from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Pair, Weight
 from xrun.explain.narrowing import smallest_subset
 from xrun.explain.passes import unoptimised
@@ -102,7 +101,7 @@ def _other_differences(ours: Cell, theirs: Cell) -> Iterator[Difference]:
     if ours.arch is theirs.arch or re.fullmatch(r"(gcc|clang)(-\d+)?", compiler):
         for undo in taking_theirs("target", "compiler", "cxx", "fc"):
             yield Difference("compiler", f"with {compiler} in place of {' '.join(ours.target.compiler)}", undo)
-    if not backend_of(ours).is_remote and not backend_of(theirs).is_remote:
+    if not ours.is_remote and not theirs.is_remote:
         for undo in taking_theirs("target", "image", "backend"):
             yield Difference("compiler", f"with the tools and libraries of {image}", undo)
     for key in ("linkage", *(["sysroot"] if ours.arch is theirs.arch else [])):

@@ -7,9 +7,9 @@ from xrun.explain.cpus import on_this_cpu
 from xrun.explain.inquiry import Change, Evidence, Inquiry, Pair, Weight, at_crash, with_env, with_flags
 from xrun.explain.sanitizers import MEMORY_CAUSES, bad_accesses
 from xrun.explain.trials import cured_by
-from xrun.languages import FORTRAN
 from xrun.matrix.cells import Cell
 from xrun.phrases import plural
+from xrun.platforms.languages import FORTRAN
 from xrun.record.model import Status
 
 _FORTRAN_FILLINGS = {

@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
-from xrun.backends.base import backend_of, on_this_machine
+from xrun.backends.base import on_this_machine
 from xrun.experiments.rerunner import Rerun
 from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Pair, Weight
 from xrun.explain.twins import twin
-from xrun.guest_kinds import GUEST_KINDS, GuestKind, guest_kind
 from xrun.matrix.cells import Cell
+from xrun.platforms.guests import GUEST_KINDS, GuestKind, guest_kind
 
 USUAL_PAGE_SIZE = 4096
 
@@ -30,7 +30,7 @@ def differs(q: Inquiry) -> bool:
 
 def _in_guest(q: Inquiry, cell: Cell, kind: GuestKind) -> Cell:
     """The cell with this kernel. A guest keeps its other settings."""
-    if not backend_of(cell).is_guest:
+    if not cell.is_guest:
         cell = on_this_machine(cell).with_target(backend="vm", emulator=(), image=None, linkage=q.facts.linkage)
     expect = cell.target.expect.model_copy(update={"page_size": kind.page_size})
     return cell.with_target(page_size=kind.page_size, expect=expect)
@@ -47,14 +47,14 @@ def page_size(q: Inquiry) -> Evidence:
     for arch in dict.fromkeys([own, *(kind.arch for kind in GUEST_KINDS)]):
         if (like := guest_kind(arch, ours)) and (unlike := guest_kind(arch, theirs)):
             cell = q.cell if arch == own else twin(q, arch)
-            is_that_guest = arch == own and backend_of(cell).is_guest
+            is_that_guest = arch == own and cell.is_guest
             try:
                 same = q.baseline if is_that_guest else q.run(_in_guest(q, cell, like))
                 return _weigh(q, same, q.run(_in_guest(q, cell, unlike)))
             except CannotTry as error:
                 failure = error
     with suppress(CannotTry):
-        if backend_of(q.cell).is_remote and q.passes(here := q.run(on_this_machine(q.cell))) and _size(here) != ours:
+        if q.cell.is_remote and q.passes(here := q.run(on_this_machine(q.cell))) and _size(here) != ours:
             detail = f"it has {_pages(ours)}, and passes on this machine with {_pages(_size(here))}; but {failure}"
             return Evidence(Weight.SUPPORTS, detail)
     raise failure

@@ -6,7 +6,7 @@ from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Pair, Weight
 from xrun.explain.trials import BY_CHANCE
 from xrun.matrix.cells import Cell
 from xrun.phrases import version_of
-from xrun.releases import HOST
+from xrun.platforms.releases import HOST
 
 
 def _other_release(q: Inquiry, own: str | None, of_passing_cells: list[str | None]) -> str:
@@ -34,7 +34,7 @@ def other_tools_release(q: Inquiry) -> str:
 
 def _with_releases(q: Inquiry, tools: str | None, qemu: str | None) -> Cell:
     """The failing cell with these releases. An image has both from one release, so they are unpacked instead."""
-    cell = q.cell if backend_of(q.cell).is_remote else backend_of(q.cell).to_local(q.cell)
+    cell = q.cell if q.cell.is_remote else backend_of(q.cell).to_local(q.cell)
     return cell.with_target(release=tools or HOST, qemu_release=qemu or HOST)
 
 

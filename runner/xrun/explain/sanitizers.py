@@ -10,7 +10,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from xrun.arch import host_arch
 from xrun.errors import Unavailable, XrunError
 from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Pair, Weight, with_env, with_flags
 from xrun.explain.plugins.building import with_local_gcc
@@ -19,8 +18,9 @@ from xrun.explain.tool_reports import Report, run_time_reports
 from xrun.explain.trace.divergence import cells_own_pair, traced
 from xrun.explain.trace.variation import first_variation
 from xrun.explain.twins import twin
-from xrun.languages import FORTRAN
 from xrun.matrix.cells import Cell, suite_in
+from xrun.platforms.arch import host_arch
+from xrun.platforms.languages import FORTRAN
 from xrun.record.model import Status
 from xrun.toolchains.sanitizers import obstacle
 

@@ -3,7 +3,6 @@
 import re
 from dataclasses import replace
 
-from xrun.arch import host_arch
 from xrun.backends.base import on_this_machine
 from xrun.experiments.rerunner import Rerun
 from xrun.explain.inquiry import CannotTry, Change, Evidence, Inquiry, Weight, with_flags
@@ -11,6 +10,7 @@ from xrun.explain.trials import cured_by
 from xrun.matrix.cells import Cell
 from xrun.matrix.target_keys import SOFTWARE_DRIVERS
 from xrun.phrases import joined, some_of
+from xrun.platforms.arch import host_arch
 from xrun.record.model import Status
 from xrun.suites.programs import ShaderProgram
 

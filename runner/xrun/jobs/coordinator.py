@@ -17,7 +17,6 @@ from xrun.record.folder import keep_build_log
 from xrun.record.known import covers
 from xrun.record.missing import missing_case
 from xrun.record.model import WHOLE_SUITE, CaseResult, CellResult, Status, grouped
-from xrun.registry import backend_named
 from xrun.session import Session
 from xrun.suites.base import Hooks, Job, JobResult, Observation
 from xrun.warning_kinds import WarningKind
@@ -245,7 +244,7 @@ class Coordinator:
         """
         cell = debuggable(job.cell)
         is_quick = job.plan.is_quick_to_debug(rebuilds=cell != job.cell)
-        is_local = not self._clustered and backend_named(job_result.facts.backend).is_local
+        is_local = not self._clustered and is_plainly_local(job.cell.with_default_backend(job_result.facts.backend))
         if job.cell.is_vulkan or not (is_quick and is_local and shutil.which(gdb_for(cell))):
             return
         crashes = [each.result for each in findings if each.result.status is Status.CRASHED and not each.result.known]

@@ -7,7 +7,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from xrun.backends.base import backend_of, on_this_machine
+from xrun.backends.base import is_plainly_local, on_this_machine
 from xrun.errors import Unavailable
 from xrun.matrix.cells import Cell
 from xrun.record.model import Frame
@@ -23,7 +23,7 @@ _ABORT_FRAME = re.compile(
 
 
 def gdb_for(cell: Cell) -> str:
-    return "gdb" if cell.native and backend_of(cell).is_local and shutil.which("gdb") else "gdb-multiarch"
+    return "gdb" if cell.native and is_plainly_local(cell) and shutil.which("gdb") else "gdb-multiarch"
 
 
 def debuggable(cell: Cell) -> Cell:

@@ -21,8 +21,8 @@ from xrun.compare.symptoms import (
     symptom,
 )
 from xrun.globs import EXACTLY
-from xrun.languages import SOURCE_SUFFIXES
 from xrun.matrix.cells import Matrix
+from xrun.platforms.languages import SOURCE_SUFFIXES
 from xrun.record.known import accepted_symptoms
 from xrun.record.model import CaseResult, KnownResult, Status, grouped
 from xrun.session import Session, once_per_session

@@ -16,11 +16,11 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from xrun.arch import Arch, find_arch
 from xrun.errors import Cancelled, ConnectionLost, Unavailable
 from xrun.machines import archive
 from xrun.machines.base import Content, Deadline
 from xrun.machines.commandlog import log_comment
+from xrun.platforms.arch import Arch, find_arch
 
 OWNER_LABEL = "xrun.owner"
 SESSION_LABEL = "xrun.session"

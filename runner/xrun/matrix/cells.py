@@ -6,14 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from xrun.arch import ARCHS, Arch
 from xrun.globs import matches
 from xrun.matrix.model import Docker, Exclude, Known, Override, Profile, Suite
 from xrun.matrix.secrets import is_passed, without_secrets
 from xrun.matrix.sections import Flagged
 from xrun.matrix.target_keys import Target
 from xrun.passed import Passed
-from xrun.registry import backend_named
+from xrun.platforms.arch import ARCHS, Arch, host_arch
 
 S = TypeVar("S", bound=Suite)
 
@@ -71,17 +70,30 @@ class Cell:
     @property
     def emulated(self) -> bool:
         """Whether its programs run under a CPU emulator."""
-        return backend_named(self.backend).is_emulated(self)
+        target = self.target
+        if target.ssh:
+            return bool(target.emulator or target.emulated)
+        return self.is_guest or bool(target.emulator or target.cpu) or self.arch is not host_arch()
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether its programs run on another computer, which has a CPU of its own."""
+        return bool(self.target.ssh) or self.is_guest
+
+    @property
+    def is_guest(self) -> bool:
+        """Whether that computer is one that xrun emulates, kernel and all."""
+        return self.backend == "vm"
 
     @property
     def has_emulated_kernel(self) -> bool:
         """Whether the emulator stands in for the kernel too, as QEMU's user mode does. A guest has a real kernel."""
-        return bool(self.target.emulator) or (self.emulated and not backend_named(self.backend).is_remote)
+        return bool(self.target.emulator) or (self.emulated and not self.is_remote)
 
     @property
     def native(self) -> bool:
         """Whether it runs on this host's own CPU."""
-        return not self.is_vulkan and not self.emulated and not backend_named(self.backend).is_remote
+        return not self.is_vulkan and not self.emulated and not self.is_remote
 
     @property
     def cpu(self) -> str:

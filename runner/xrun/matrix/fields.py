@@ -10,9 +10,9 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, ValidationInfo, WithJsonSchema, WrapValidator
 
-from xrun.arch import FEATURES, SPELLINGS, find_arch, host_arch
 from xrun.errors import did_you_mean, near_miss
-from xrun.releases import HOST, RELEASES
+from xrun.platforms.arch import FEATURES, SPELLINGS, find_arch, host_arch
+from xrun.platforms.releases import HOST, RELEASES
 from xrun.warning_kinds import ADVICE, WarningKind
 
 _SCALAR = {"type": ["string", "number", "boolean"]}

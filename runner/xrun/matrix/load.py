@@ -6,7 +6,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from xrun.arch import host_arch
 from xrun.errors import Mistake, did_you_mean
 from xrun.globs import matches
 from xrun.matrix.blanks import blank_keys
@@ -21,12 +20,13 @@ from xrun.matrix.model import (
     MatrixFile,
     Override,
     Profile,
+    Suite,
 )
 from xrun.matrix.secrets import callers_values, secrets_under_env
 from xrun.matrix.sections import FLAG_KEYS, KeyMistake
-from xrun.matrix.target_keys import Target
+from xrun.matrix.target_keys import BACKENDS, Target
 from xrun.matrix.targets import complete_targets
-from xrun.registry import BACKENDS
+from xrun.platforms.arch import host_arch
 
 MAX_CELLS = 512
 _PER_TARGET = {"ssh": "ssh:", "vm": "backend: vm"}
@@ -45,8 +45,8 @@ _WANTED = {
 """What a value must be, by the type of pydantic's error. `int_parsing` is looked up as `int_type`, and so on."""
 
 
-def load_matrix(path: Path, backend: str = "auto", text: str | None = None) -> Matrix:
-    """Read and validate a matrix file.
+def read_matrix(path: Path, kinds: list[type[Suite]], backend: str, text: str | None) -> Matrix:
+    """Read and validate a matrix file, whose suites may be of these kinds.
 
     `backend` is used for the targets whose backend is `auto`. If `text` is given, it is used in place of the file's
     content, which is how a stored run is repeated.
@@ -59,7 +59,7 @@ def load_matrix(path: Path, backend: str = "auto", text: str | None = None) -> M
     path = path.parent.resolve() / path.name
     data = _sections(document)
     try:
-        spec = MatrixFile.model_validate(data, context={"folder": path.parent})
+        spec = MatrixFile.model_validate(data, context={"folder": path.parent, "kinds": kinds})
     except ValidationError as error:
         raise _first_mistake(document, error) from None
     targets, listed_as = complete_targets(document, spec.targets)

@@ -6,12 +6,11 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationInfo, model_validator
 
-from xrun.arch import SPELLINGS
 from xrun.errors import Mistake
 from xrun.matrix import fields as f
 from xrun.matrix.sections import Flagged, KeyMistake, Section, check_keys
-from xrun.matrix.target_keys import WrittenTarget
-from xrun.registry import BACKENDS, suite_models
+from xrun.matrix.target_keys import BACKENDS, WrittenTarget
+from xrun.platforms.arch import SPELLINGS
 from xrun.tolerance import Tolerance
 
 FINDING_NAMES = ("differs", "crashed", "failed", "timeout", "unbuilt")
@@ -88,7 +87,7 @@ class Override(Adjustable):
 
 
 class Suite(Adjustable):
-    """The keys that every suite has. Each kind of suite adds its own in a subclass; see `xrun.registry`."""
+    """The keys that every suite has. Each kind of suite adds its own in a subclass; see `suites/kinds.py`."""
 
     kind: ClassVar[str]
     marker: ClassVar[str]
@@ -128,7 +127,8 @@ def _as_its_kind(data: Any, info: ValidationInfo) -> Any:
     """Check a suite with the model of its kind. A key of another kind gets a clearer message than "unknown key"."""
     if not isinstance(data := {} if data is None else data, dict):
         return data
-    models = suite_models()
+    assert info.context
+    models: list[type[Suite]] = info.context["kinds"]
     check_keys(data, every_key := [key for model in models for key in model.model_fields])
     if not (model := next((each for each in models if data.get(each.marker) not in (None, {})), None)):
         markers = [f"`{each.marker}`" for each in models]
@@ -211,11 +211,11 @@ class MatrixFile(Section):
     """The kinds of gap or warning that are expected in every suite."""
 
 
-def json_schema() -> dict[str, Any]:
+def schema_with(models: list[type[Suite]]) -> dict[str, Any]:
     """The model's schema, widened by the short forms that the loader accepts."""
     schema = MatrixFile.model_json_schema()
     schema["required"].remove("suites")
-    kinds = TypeAdapter(reduce(or_, suite_models())).json_schema()
+    kinds = TypeAdapter(reduce(or_, models)).json_schema()
     schema["$defs"] |= kinds.pop("$defs") | {"Suite": kinds}
     # Each kind of suite has its own override model, so the base class is not needed.
     del schema["$defs"]["Override"]
@@ -227,7 +227,7 @@ def json_schema() -> dict[str, Any]:
         one = {"type": "string", "examples": list(known)}
         forms = [full, {"type": "array", "items": {"anyOf": [one, full]}}, one]
         schema["properties"][name] = {"description": full["description"], "anyOf": forms}
-    overrides = [(schema["$defs"][model.__name__], "overrides") for model in suite_models()]
+    overrides = [(schema["$defs"][model.__name__], "overrides") for model in models]
     for holder, name in [(schema, "exclude"), (schema, "known"), *overrides]:
         many = holder["properties"][name]
         holder["properties"][name] = {"anyOf": [many, many["items"], {"type": "null"}]}

@@ -6,11 +6,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
-from xrun.guest_kinds import DEFAULT_QEMU_RELEASE
 from xrun.matrix import fields as f
 from xrun.matrix.sections import Flagged, KeyMistake, Section
-from xrun.registry import BACKENDS
-from xrun.releases import HOST
+from xrun.platforms.guests import DEFAULT_QEMU_RELEASE
+from xrun.platforms.releases import HOST
 
 
 class Expect(Section):
@@ -34,6 +33,7 @@ class Expect(Section):
     """The code path that each kernel must take, by the kernel's name or a glob."""
 
 
+BACKENDS = ["auto", "local", "docker", "ssh", "vm"]
 _SSH_KEYS = ("identity", "known_hosts", "ssh_config", "jump", "workdir", "build", "emulated")
 _GUEST_KEYS = ("page_size", "guest_memory")
 _SSH_OR_GUEST_KEYS = ("jobs", "connect_timeout")

@@ -5,16 +5,16 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from xrun.arch import ARCHS, Arch, host_arch
 from xrun.errors import did_you_mean
-from xrun.guest_kinds import GUEST_KINDS, guest_kind, guest_kinds_of
-from xrun.languages import LANGUAGES
 from xrun.matrix.document import Document
 from xrun.matrix.fields import arch_name
 from xrun.matrix.sections import KeyMistake
 from xrun.matrix.target_keys import Target, WrittenTarget
 from xrun.phrases import joined
-from xrun.releases import is_older
+from xrun.platforms.arch import ARCHS, Arch, host_arch
+from xrun.platforms.guests import GUEST_KINDS, guest_kind, guest_kinds_of
+from xrun.platforms.languages import LANGUAGES
+from xrun.platforms.releases import is_older
 
 
 def complete_targets(document: Document, written: dict[str, WrittenTarget]) -> tuple[dict[str, Target], dict[str, str]]:

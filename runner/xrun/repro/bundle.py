@@ -8,15 +8,15 @@ from pathlib import Path, PurePosixPath
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from xrun.arch import host_arch
-from xrun.backends.base import backend_of, on_this_machine
+from xrun.backends.base import on_this_machine
 from xrun.errors import Mistake
-from xrun.languages import LANGUAGES
 from xrun.machines.base import Content, Ending, size_in_words
 from xrun.machines.processes import FUNCTIONS, memory_watch
 from xrun.matrix.cells import Matrix
 from xrun.passed import Hider, Passed
 from xrun.phrases import version_of
+from xrun.platforms.arch import host_arch
+from xrun.platforms.languages import LANGUAGES
 from xrun.record.model import CellResult
 from xrun.reports.tables import probes
 from xrun.reports.wording import one_line, visible
@@ -160,7 +160,7 @@ def write_bundle(found: Reproduction, script: ReproScript, folder: Path, summary
         "debian": cell.arch.debian,
         "release": cell.target.tools_from or "",
         "compiler_version": version_of(cells[0].compiler) if cell.target.tools_from else "",
-        "is_guest": backend_of(cell).is_guest,
+        "is_guest": cell.is_guest,
     }
     files: dict[str, Content] = dict(script.files)
     if script.packages:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 
-from xrun.backends.base import backend_of
+from xrun.backends.base import backend_of, is_plainly_local
 from xrun.errors import Mistake, Unavailable
 from xrun.experiments.rerunner import Rerunner
 from xrun.jobs.debugger import debuggable
@@ -28,7 +28,7 @@ def check_terminal() -> None:
 
 
 def debug(rerunner: Rerunner, cell: Cell, case: CaseResult, say: Callable[[str], None]) -> None:
-    if not backend_of(cell).is_local:
+    if not is_plainly_local(cell):
         say(f"GDB needs this terminal, so the case is built and run here, and not on the {cell.backend} backend.")
     cell = debuggable(backend_of(cell).to_local(cell))
     job, sessions = replace(rerunner.job(cell, [case.case]), debugger="interactive"), []

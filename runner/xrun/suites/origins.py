@@ -12,9 +12,9 @@ from xrun.build.tree import contents_of
 from xrun.build.workspace import STAMP
 from xrun.cache import digest
 from xrun.globs import matches
-from xrun.languages import SOURCE_SUFFIXES
 from xrun.machines.base import Command, Machine
 from xrun.phrases import some_of
+from xrun.platforms.languages import SOURCE_SUFFIXES
 from xrun.record.model import RaisedWarning, grouped
 from xrun.record.unmatched import as_advice, unmatched_glob
 from xrun.suites.base import JobContext

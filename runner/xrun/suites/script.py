@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic
 
-from xrun.languages import Language
 from xrun.machines.base import Command, Content
 from xrun.passed import Passed
+from xrun.platforms.languages import Language
 from xrun.record.model import Element, OutputResult
 from xrun.suites.base import JobContext, S
 

@@ -7,10 +7,10 @@ import re
 import shutil
 from pathlib import Path
 
-from xrun.arch import ARCHS, Arch
 from xrun.errors import Unavailable
-from xrun.languages import CXX
 from xrun.machines.base import Command
+from xrun.platforms.arch import ARCHS, Arch
+from xrun.platforms.languages import CXX
 from xrun.session import Session
 from xrun.toolchains import debian
 from xrun.toolchains.tools import Toolchain

@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from xrun.arch import ARCHS, Arch
 from xrun.errors import near_miss
 from xrun.machines.base import Command, Machine
 from xrun.matrix.target_keys import Target
 from xrun.phrases import version_of
+from xrun.platforms.arch import ARCHS, Arch
 from xrun.toolchains.tools import first_line
 
 NEWER_MODELS = Path(__file__).with_name("newer_cpu_models.json")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from xrun.arch import Arch
+from xrun.platforms.arch import Arch
 
 # The kernel's name for each bit, from bit 0 up. A dash stands for a bit that it does not show.
 _AARCH64 = {

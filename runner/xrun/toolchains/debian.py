@@ -7,10 +7,10 @@ import sys
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
-from xrun.arch import host_arch
 from xrun.cache import key, write_atomically
 from xrun.errors import Unavailable
 from xrun.machines.base import Capture, Command, Ending, Machine
+from xrun.platforms.arch import host_arch
 from xrun.session import Session, once_per_session
 
 SCRIPT = Path(__file__).with_name("unpack.sh")

@@ -10,15 +10,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from xrun.arch import ARCHS
 from xrun.cache import key
 from xrun.errors import Unavailable
-from xrun.guest_kinds import GuestKind
 from xrun.machines.base import Content, Link
+from xrun.platforms.arch import ARCHS
+from xrun.platforms.elf import is_elf, needed_by
+from xrun.platforms.guests import GuestKind
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
 from xrun.toolchains.cpio import write_cpio
-from xrun.toolchains.elf import is_elf, needed_by
 from xrun.toolchains.runtime import glibc_version
 
 _TOOLS = ("bash", "coreutils", "dash", "diffutils", "findutils", "grep", "mawk", "sed", "tar")

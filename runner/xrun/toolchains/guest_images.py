@@ -12,15 +12,15 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from xrun.arch import ARCHS
 from xrun.cache import key
 from xrun.errors import Unavailable
-from xrun.guest_kinds import GuestKind
 from xrun.machines.base import Command, Content
 from xrun.machines.guestboot import Boot
 from xrun.machines.guestqemu import QemuProcess, QemuRefused
 from xrun.machines.sshconfig import Destination
 from xrun.matrix.target_keys import Target
+from xrun.platforms.arch import ARCHS
+from xrun.platforms.guests import GuestKind
 from xrun.session import Session
 from xrun.toolchains import debian, host
 from xrun.toolchains.cpio import write_cpio

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from xrun.arch import ARCHS, host_arch
 from xrun.environment import on_this_machine
 from xrun.errors import Unavailable
-from xrun.guest_kinds import GuestKind
-from xrun.languages import FORTRAN
 from xrun.machines.base import Command
 from xrun.matrix.cells import Cell
 from xrun.matrix.target_keys import Target
+from xrun.platforms.arch import ARCHS, host_arch
+from xrun.platforms.guests import GuestKind
+from xrun.platforms.languages import FORTRAN
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
 from xrun.toolchains.relocation import launchers_for

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from xrun.arch import Arch
 from xrun.machines.base import Content, Link
+from xrun.platforms.arch import Arch
 
 Purpose = Literal["running", "building", "all"]
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from xrun.arch import Arch
 from xrun.errors import Unavailable
 from xrun.machines.base import Content, Machine
 from xrun.matrix.cells import Cell
+from xrun.platforms.arch import Arch
+from xrun.platforms.elf import find_file, needed_by
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
-from xrun.toolchains.elf import find_file, needed_by
 from xrun.toolchains.libraries import Libraries
 from xrun.toolchains.tools import PackagedFile
 

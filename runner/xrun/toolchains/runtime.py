@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from xrun.cache import key
+from xrun.platforms.elf import dynamic_section, is_elf, needed_by
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
-from xrun.toolchains.elf import dynamic_section, is_elf, needed_by
 from xrun.toolchains.libraries import Libraries, Loader
 from xrun.toolchains.tools import Toolchain
 

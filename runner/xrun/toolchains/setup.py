@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from xrun.arch import Arch
 from xrun.errors import Unavailable
 from xrun.machines.base import Machine
 from xrun.matrix.cells import Cell
 from xrun.matrix.target_keys import Target
+from xrun.platforms.arch import Arch
 from xrun.session import Session
 from xrun.toolchains.cpu_models import qemu_cpu
 from xrun.toolchains.libraries import Libraries, Loader

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from posixpath import normpath
 
-from xrun.arch import ARCHS, Arch
 from xrun.cache import key
 from xrun.errors import Unavailable
-from xrun.languages import CXX, FORTRAN, C, Language
 from xrun.machines.base import Command, Machine
 from xrun.matrix.cells import Cell
 from xrun.matrix.target_keys import Target
+from xrun.platforms.arch import ARCHS, Arch
+from xrun.platforms.languages import CXX, FORTRAN, C, Language
 from xrun.session import Session
 from xrun.toolchains.libraries import Loader
 

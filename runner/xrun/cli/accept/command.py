@@ -11,7 +11,6 @@ from xrun.errors import Exit, Mistake, XrunError
 from xrun.matrix.cells import Matrix
 from xrun.matrix.document import normalised, parse, read_as_written, read_text
 from xrun.matrix.editing import settings, with_known, without_known
-from xrun.matrix.load import load_matrix
 from xrun.matrix.saving import replace_text
 from xrun.matrix.writing import Entry, block_lines
 from xrun.phrases import joined, plural, some_of
@@ -23,6 +22,7 @@ from xrun.record.verdict import why_undecided
 from xrun.record.warnings import gap_lines
 from xrun.reports.terminal import Terminal
 from xrun.reports.wording import visible
+from xrun.suites.kinds import load_matrix
 
 _WITHOUT_EFFECT_ON_CASES = ("strict", "allow")
 

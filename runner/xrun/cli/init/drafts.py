@@ -11,8 +11,8 @@ from xrun.cli.init.declarations import Function, Parameter, functions_in
 from xrun.cli.init.reading import files_under, text_of
 from xrun.cli.init.recognition import Proposal
 from xrun.errors import Mistake
-from xrun.languages import SOURCE_SUFFIXES
 from xrun.phrases import plural, some_of
+from xrun.platforms.languages import SOURCE_SUFFIXES
 
 _FOLDER = "kernels"
 _IS_A_SIZE = re.compile(r"(?i)[mnk]|ld\w|n_?\w+|.*(len|length|size|count|num|rows|cols|width|height|dim|order)s?")

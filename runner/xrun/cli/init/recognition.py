@@ -12,8 +12,8 @@ from xrun.cli.init.options import Reading, read_cmake, read_meson
 from xrun.cli.init.python import PythonProject, read_python
 from xrun.cli.init.reading import files_under, text_of
 from xrun.cli.init.sources import LooseSources
-from xrun.languages import FORTRAN, HEADER_SUFFIXES, SOURCE_SUFFIXES, language_of
 from xrun.phrases import some_of
+from xrun.platforms.languages import FORTRAN, HEADER_SUFFIXES, SOURCE_SUFFIXES, language_of
 
 _NAMED_LIKE_A_TEST = re.compile(r"(?i)test|check")
 _MARKS_A_PROJECT = re.compile(

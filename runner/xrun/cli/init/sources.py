@@ -8,7 +8,7 @@ from os.path import normpath
 from pathlib import Path
 
 from xrun.cli.init.reading import text_of
-from xrun.languages import FORTRAN
+from xrun.platforms.languages import FORTRAN
 
 _INCLUDE = re.compile(r"""(?im)^[ \t]*#?[ \t]*include[ \t]*(["'<])([^"'>\n]+)""")
 _DEFINES_MODULE = re.compile(r"(?im)^[ \t]*module[ \t]+(\w+)[ \t]*(?:!|$)")

@@ -5,13 +5,13 @@ import re
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from xrun.arch import host_arch
-from xrun.backends.base import backend_of, setup_for
+from xrun.backends.base import backend_of, is_plainly_local, setup_for
 from xrun.build.steps import Step, building
 from xrun.errors import Unavailable, Unbuilt
-from xrun.languages import CXX
 from xrun.matrix.cells import Cell
 from xrun.matrix.target_keys import Target
+from xrun.platforms.arch import host_arch
+from xrun.platforms.languages import CXX
 from xrun.session import Session
 from xrun.toolchains import debian
 from xrun.toolchains.setup import CellSetup
@@ -23,7 +23,7 @@ def with_local_gcc(cell: Cell) -> Cell:
 
     A guest stays one, since its programs are built here.
     """
-    if not backend_of(cell).is_local and not backend_of(cell).is_guest:
+    if not is_plainly_local(cell) and not cell.is_guest:
         cell = backend_of(cell).to_local(cell)
     is_clang = any("clang" in word for word in cell.target.compiler)
     return cell.with_target(compiler=("gcc",), cxx=()) if is_clang else cell

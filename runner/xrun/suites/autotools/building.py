@@ -5,13 +5,13 @@ import shlex
 from pathlib import PurePosixPath
 from posixpath import join, normpath
 
-from xrun.arch import host_arch
 from xrun.build.incremental import Traced
 from xrun.build.kept import KeptFolder
 from xrun.build.scripted import ScriptedBuild, Scripts
 from xrun.build.steps import first_error
 from xrun.build.workspace import BuildWorkspace
 from xrun.errors import Unavailable, Unbuilt
+from xrun.platforms.arch import host_arch
 from xrun.record.model import WHOLE_SUITE
 from xrun.suites.autotools.cases import tests_in
 from xrun.suites.autotools.listing import RULES, Folder, list_folders

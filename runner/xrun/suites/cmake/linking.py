@@ -13,7 +13,7 @@ from xrun.build.flags import Flags
 from xrun.build.incremental import Traced
 from xrun.build.workspace import BuildWorkspace
 from xrun.errors import Unavailable
-from xrun.languages import CXX, FORTRAN, LANGUAGES
+from xrun.platforms.languages import CXX, FORTRAN, LANGUAGES
 from xrun.suites.base import JobContext
 from xrun.suites.cmake.project import SIZE_COMMAND, check_compilers, configure
 from xrun.suites.cmake.settings import BuiltWithCMake

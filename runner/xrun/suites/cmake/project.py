@@ -8,7 +8,7 @@ from posixpath import normpath
 from xrun.build.incremental import Traced
 from xrun.build.workspace import BuildWorkspace, has_assertions
 from xrun.errors import Mistake, Unavailable, Unbuilt
-from xrun.languages import LANGUAGES, SOURCE_SUFFIXES, C, language_of
+from xrun.platforms.languages import LANGUAGES, SOURCE_SUFFIXES, C, language_of
 from xrun.suites.base import JobContext
 from xrun.suites.cmake.settings import BuiltWithCMake
 from xrun.suites.project.steps import BuildStep, run_step

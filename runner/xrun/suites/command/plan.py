@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 
 from xrun.build.folders import list_tree
 from xrun.build.tree import tree_around
-from xrun.languages import FORTRAN
 from xrun.matrix.cells import Cell, suite_in
+from xrun.platforms.languages import FORTRAN
 from xrun.session import Session
 from xrun.suites.base import JobContext, Observation
 from xrun.suites.command.building import built, check_programs

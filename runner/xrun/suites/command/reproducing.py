@@ -5,7 +5,7 @@ import shlex
 
 from xrun.build.flags import static_flag
 from xrun.build.workspace import BuildWorkspace
-from xrun.languages import LANGUAGES, C
+from xrun.platforms.languages import LANGUAGES, C
 from xrun.suites.command.settings import CommandSuite
 from xrun.suites.project.reproducing import add_patterns, add_tree, install_tools
 from xrun.suites.script import RUN, ReproScript, compiler

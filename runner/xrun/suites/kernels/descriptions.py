@@ -5,12 +5,12 @@ import json
 from dataclasses import replace
 
 from xrun.api import Declaration, Source, kernel
-from xrun.arch import FEATURES
 from xrun.build.tree import Tree
 from xrun.compare.types import type_of
 from xrun.errors import Mistake, did_you_mean
-from xrun.languages import CXX, FORTRAN, LANGUAGES, Language, language_of
 from xrun.matrix.fields import arch_name, listed, split_words
+from xrun.platforms.arch import FEATURES
+from xrun.platforms.languages import CXX, FORTRAN, LANGUAGES, Language, language_of
 from xrun.suites.arrays.model import Callee
 from xrun.suites.arrays.options import Options, texts
 from xrun.suites.kernels.model import Kernel, Recipe, SourceFile

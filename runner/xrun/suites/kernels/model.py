@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from xrun.languages import Language
 from xrun.matrix.cells import Cell
+from xrun.platforms.languages import Language
 from xrun.suites.arrays.model import Callee
 
 

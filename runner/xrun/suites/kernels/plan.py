@@ -11,9 +11,9 @@ from typing import Self
 from xrun.build.tree import tree_around
 from xrun.cache import shipped
 from xrun.globs import matches
-from xrun.languages import HEADER_SUFFIXES, LANGUAGES, SOURCE_SUFFIXES, Language, language_of
 from xrun.matrix.cells import Cell, suite_in
 from xrun.phrases import plural
+from xrun.platforms.languages import HEADER_SUFFIXES, LANGUAGES, SOURCE_SUFFIXES, Language, language_of
 from xrun.record.model import CellResult, Status, grouped
 from xrun.session import Session
 from xrun.suites.arrays.batch import Batch

@@ -14,7 +14,7 @@ from xrun.build.steps import Build, Made, Step, building, compile_own, install
 from xrun.build.workspace import ASSERT_H, BuildWorkspace, has_assertions
 from xrun.cache import key, write_atomically
 from xrun.errors import Mistake, Unavailable, Unbuilt, XrunError
-from xrun.languages import CXX, FORTRAN, LANGUAGES, C, Language, language_of
+from xrun.platforms.languages import CXX, FORTRAN, LANGUAGES, C, Language, language_of
 from xrun.record.model import grouped
 from xrun.suites.arrays.batch import HARNESS
 from xrun.suites.base import JobContext

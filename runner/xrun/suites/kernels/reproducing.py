@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from xrun.errors import XrunError
-from xrun.languages import CXX, C, Language
 from xrun.machines.base import Command
+from xrun.platforms.languages import CXX, C, Language
 from xrun.suites.arrays.plan import ArrayPlan
 from xrun.suites.arrays.reproducing import run_with_harness
 from xrun.suites.cmake.reproducing import build_with_cmake, configure_with_cmake

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from enum import Enum, auto
 from pathlib import PurePosixPath
 
-from xrun.arch import Arch
 from xrun.build.workspace import REAL_SUFFIX, STAMP, BuildWorkspace
 from xrun.machines.base import Machine
+from xrun.platforms.arch import Arch
 
 # This prints the first page of every file with one `head` process. That page holds xrun's stamp, which is an ELF note,
 # because linkers put the notes there.

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from xrun.build.calls import CompilerCall
 from xrun.build.workspace import BuildWorkspace, deciding_flags, has_assertions
-from xrun.languages import LANGUAGES, C
 from xrun.machines.base import Command, Machine
 from xrun.phrases import some_of
+from xrun.platforms.languages import LANGUAGES, C
 from xrun.suites.base import JobContext
 from xrun.toolchains.tools import Toolchain
 from xrun.warning_kinds import WarningKind

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from xrun.build.tree import Tree, files_of, mentions
-from xrun.languages import SOURCE_SUFFIXES, Language
 from xrun.matrix.cells import Cell
+from xrun.platforms.languages import SOURCE_SUFFIXES, Language
 from xrun.session import Session
 from xrun.suites.plan import Plan
 from xrun.suites.project.built import P

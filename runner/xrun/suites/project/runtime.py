@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from xrun.machines.base import Command, Content
+from xrun.platforms.elf import dynamic_section
 from xrun.suites.base import JobContext
-from xrun.toolchains.elf import dynamic_section
 from xrun.toolchains.setup import Launcher
 from xrun.toolchains.tools import first_line
 

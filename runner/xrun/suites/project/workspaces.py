@@ -11,8 +11,8 @@ from xrun.build.tree import Tree, files_of, mentions
 from xrun.build.workspace import BuildWorkspace, padded
 from xrun.cache import key
 from xrun.errors import Unavailable
-from xrun.languages import CXX, FORTRAN, Language
 from xrun.machines.base import Content
+from xrun.platforms.languages import CXX, FORTRAN, Language
 from xrun.session import Session
 from xrun.suites.base import JobContext
 from xrun.suites.project.review import OTHER_FOLDER

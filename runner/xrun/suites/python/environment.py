@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
-from xrun.arch import Arch
 from xrun.build.workspace import REAL_SUFFIX, start_line
 from xrun.machines.base import Link
+from xrun.platforms.arch import Arch
 from xrun.suites.python.debian_python import DebianPython
 from xrun.toolchains.setup import Launcher
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from xrun.errors import Unavailable
-from xrun.languages import Language
 from xrun.machines.base import Capture, Command
 from xrun.matrix.cells import Cell, suite_in
 from xrun.phrases import some_of
+from xrun.platforms.languages import Language
 from xrun.record.model import VARIES, WHOLE_SUITE, CaseResult, Status
 from xrun.session import Session
 from xrun.suites.base import PRINTED_LIMIT, Job, JobContext, Observation

@@ -9,8 +9,8 @@ from urllib.request import url2pathname
 
 from xrun.compare.types import TYPES
 from xrun.errors import Unbuilt
-from xrun.languages import C
 from xrun.machines.base import Link
+from xrun.platforms.languages import C
 from xrun.record.model import Element, OutputResult
 from xrun.suites.project.reproducing import WORK, add_patterns, add_tree, install_tools
 from xrun.suites.python import data_files

@@ -6,8 +6,8 @@ The backend runs in the target's Python, but the programs that it starts, such a
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from xrun.arch import find_arch, host_arch
 from xrun.errors import Unavailable
+from xrun.platforms.arch import find_arch, host_arch
 from xrun.suites.base import JobContext
 from xrun.suites.python.installing import Installed, install
 from xrun.suites.python.wheels import Platform, resolve

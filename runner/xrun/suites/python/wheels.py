@@ -13,11 +13,11 @@ from urllib.parse import unquote, urlsplit
 
 from packaging.utils import canonicalize_name
 
-from xrun.arch import Arch
 from xrun.build.eviction import mark_used
 from xrun.cache import key, write_atomically
 from xrun.errors import Unavailable
 from xrun.machines.base import Command, Finished
+from xrun.platforms.arch import Arch
 from xrun.session import Session, once_per_session
 
 RUN_PIP = Path(__file__).with_name("run_pip.py")

@@ -3,7 +3,7 @@
 import shlex
 
 from xrun.errors import XrunError
-from xrun.languages import C
+from xrun.platforms.languages import C
 from xrun.suites.arrays.model import one_call
 from xrun.suites.arrays.plan import ArrayPlan
 from xrun.suites.arrays.reproducing import run_with_harness

@@ -1,16 +1,17 @@
-"""The one list of suite kinds, and the one list of backends.
+"""The one list of suite kinds. The rest of xrun reaches them only through `Suite` and `Plan`.
 
-The rest of xrun reaches them only through `Suite`, `Plan` and `Backend`. They are listed by their import paths and
-loaded on first use, because they are built on the modules that look them up here.
+They are listed by their import paths, so that a run does not spend time on importing the plans that it does not use.
 """
 
-from functools import cache
+from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from xrun.matrix.cells import Matrix
+from xrun.matrix.load import read_matrix
+from xrun.matrix.model import Suite, schema_with
 
 if TYPE_CHECKING:
-    from xrun.backends.base import Backend
-    from xrun.matrix.model import Suite
     from xrun.suites.plan import Plan
 
 SUITE_KINDS = {
@@ -23,25 +24,19 @@ SUITE_KINDS = {
 }
 """The settings class and the plan class of each kind. A suite is of the first kind whose `marker` key it has."""
 
-BACKENDS = {
-    "auto": "xrun.backends.auto:Auto",
-    "local": "xrun.backends.local:Local",
-    "docker": "xrun.backends.docker:Containers",
-    "ssh": "xrun.backends.ssh:Ssh",
-    "vm": "xrun.backends.vm:VirtualMachines",
-}
 
-
-def suite_models() -> list[type["Suite"]]:
+def suite_models() -> list[type[Suite]]:
     return [resolve_name(model) for model, _ in SUITE_KINDS.values()]
 
 
-def plan_class(suite: "Suite") -> type["Plan"]:
+def plan_class(suite: Suite) -> type["Plan"]:
     plan: type[Plan] = resolve_name(SUITE_KINDS[suite.kind][1])
     return plan
 
 
-@cache
-def backend_named(name: str) -> "Backend":
-    backend: Backend = resolve_name(BACKENDS[name])()
-    return backend
+def load_matrix(path: Path, backend: str = "auto", text: str | None = None) -> Matrix:
+    return read_matrix(path, suite_models(), backend, text)
+
+
+def json_schema() -> dict[str, Any]:
+    return schema_with(suite_models())
