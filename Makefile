@@ -34,6 +34,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python .ci/boundaries.py
 
 bench: $(VENV)/installed-dev
 	sh tests/install-tools.sh

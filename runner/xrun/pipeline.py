@@ -35,7 +35,7 @@ from xrun.reports.files import replacing_run, write_reports
 from xrun.session import Session
 from xrun.suites.base import Job
 from xrun.suites.kinds import load_matrix, plan_class
-from xrun.suites.plan import Plan
+from xrun.suites.plan import MakesInputs, Plan
 
 
 def load(run: str | os.PathLike[str] | None = None) -> Results:
@@ -152,7 +152,9 @@ def _run(
     if len(plans) == len(matrix.suites):
         _check_paths(matrix, plans.values())
     raised = list(what_cannot_run(matrix, plans, selection))
-    plans = {name: plan.for_cells(selection.asked_for(selected_cells[name])) for name, plan in plans.items()}
+    for name, plan in plans.items():
+        if isinstance(plan, MakesInputs):
+            plans[name] = plan.without(set(plan.placed.left_out(selection.asked_for(selected_cells[name]))[0]))
     try:
         planned = schedule(matrix, plans, selection)
     except Mistake as nothing_to_run:
@@ -169,7 +171,7 @@ def _run(
             optional=list(plan.suite.optional),
             allow=list(plan.suite.allow),
             not_needed_in=[job.cell.name for job in planned.spared if job.plan is plan],
-            sweeps_left_out=[] if selection.exhaustive else plan.sweeps(),
+            sweeps_left_out=[] if selection.exhaustive else plan.stated.sweeps(),
             jobs=[job.cell.name for job in planned.jobs if job.plan is plan and job.name not in planned.brought_along],
         )
         for name, plan in plans.items()
@@ -252,7 +254,7 @@ def _add_coverage(session: Session, results: Results, plans: list[Plan], jobs: l
 
 def _check_paths(matrix: Matrix, plans: Iterable[Plan]) -> None:
     """Refuse a glob under `expect.paths` that matches no kernel with `path=`, since it would never be checked."""
-    reporting = [name for plan in plans for name in plan.groups_with_paths()]
+    reporting = [name for plan in plans for name in plan.stated.groups_with_paths()]
     for cell in matrix.cells:
         for glob in cell.target.expect.paths:
             if not any(matches(name, [glob]) for name in reporting):

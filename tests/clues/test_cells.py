@@ -7,8 +7,8 @@ from xrun.platforms.arch import ARCHS
 from xrun.record.model import CaseResult, CellResult, OutputResult, Results, Status, Verdict
 
 CPUS = {
-    "sve128": {"sve_bits": 128, "features": ["sve"]},
-    "sve256": {"sve_bits": 256, "features": ["sve"]},
+    "sve128": {"vector_bits": 128, "features": ["sve"]},
+    "sve256": {"vector_bits": 256, "features": ["sve"]},
     "bf16": {"features": ["bf16"]},
     "4k": {"traits": {"l1_cache": "4096", "cores": "2"}},
     "16k": {"traits": {"l1_cache": "16384", "cores": "2"}},
@@ -17,7 +17,7 @@ CPUS = {
     "large-pages": {"traits": {"page_size": "65536"}},
     "rvv128": {"vector_bits": 128, "features": ["rvv"]},
     "rvv256": {"vector_bits": 256, "features": ["rvv"]},
-    "sve512": {"sve_bits": 512, "features": ["sve"], "traits": {"l1_cache": "65536"}},
+    "sve512": {"vector_bits": 512, "features": ["sve"], "traits": {"l1_cache": "65536"}},
 }
 
 

@@ -1,6 +1,7 @@
 """Shared code never asks for a suite's kind or a cell's backend by name. import-linter checks the imports."""
 
 import ast
+import runpy
 
 import pytest
 
@@ -29,3 +30,19 @@ def test_nothing_else_asks(attribute, names, homes):
     outside = [path for path in PACKAGE.rglob("*.py") if path.relative_to(PACKAGE).parts[0] not in homes]
     asking = [f"{path}:{line}" for path in outside for line in comparisons(path.read_text(), attribute, names)]
     assert len(outside) > 100 and not asking
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'env["LD_PRELOAD"] = path',
+        'head.startswith(b"\\x7fELF")',
+        '"clang" in facts.compiler',
+        "toolchain.family.name == name",
+        'run(["dpkg", "-s", name])',
+        "bool(setup.build_launcher.prefix)",
+    ],
+)
+def test_the_linter_finds_a_question_about_the_platform(code):
+    faults_in = runpy.run_path(ROOT / ".ci/boundaries.py")["faults_in"]
+    assert [line for line, _ in faults_in(f'"""LD_PRELOAD may be named here."""\n{code}')] == [2]

@@ -70,7 +70,7 @@ class ExpressionPlan(Plan[ExpressionSuite]):
         ending = context.execute(Command([*launcher.prefix, str(program)], env=env, timeout=timeout), stdout, stderr)
         result = context.result(case)
         if not ending.ok:
-            record_failure(result, ending, stderr.text, timeout)
+            record_failure(result, context.job.cell.platform, ending, stderr.text, timeout)
             return Observation(result)
         value = Output("stdout", "text", (), context.session.spool.put(stdout.data))
         return Observation(result, ran=True, outputs=(value,))

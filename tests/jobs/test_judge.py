@@ -14,6 +14,8 @@ from xrun.errors import Cancelled
 from xrun.jobs.judge import Judge
 from xrun.record.model import CaseResult, KnownResult, Status
 from xrun.spool import Spool
+from xrun.suites.abilities import Stated
+from xrun.suites.arrays.plan import ArrayPlan
 from xrun.suites.base import Job, Observation, Output
 from xrun.suites.kinds import load_matrix, plan_class
 from xrun.suites.plan import Plan
@@ -31,7 +33,7 @@ seeded = settings(
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class GivenPlan(Plan):
+class GivenPlan(Plan, Stated):
     """A suite whose cases, inputs and expected values are given."""
 
     names: list
@@ -52,10 +54,6 @@ class GivenPlan(Plan):
         raise AssertionError("the judge reproduces nothing")
 
     @property
-    def makes_inputs(self):
-        return plan_class(self.suite).makes_inputs
-
-    @property
     def tests_judge_themselves(self):
         return plan_class(self.suite).tests_judge_themselves
 
@@ -69,6 +67,13 @@ class GivenPlan(Plan):
         if self.given is None:
             return {}
         return {"x": ("float32", to_npy(bits_of(self.given), TYPES["float32"], self.given.shape))}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class GivenKernels(GivenPlan, ArrayPlan):
+    records: None = None
+    inputs_file: None = None
+    group, needs_reference = Stated.group, Plan.needs_reference
 
 
 class Judging:
@@ -104,7 +109,8 @@ class Judging:
         matrix = self._matrix(kind, keys or {})
         suite = matrix.suites["s"]
         expect = {name: self.output(name, value).digest for name, value in plan.pop("expect", {}).items()}
-        plan = GivenPlan(name="s", suite=suite, tree=None, expect=expect, **{"names": list(cases)} | plan)
+        given = GivenKernels if kind == "kernels" else GivenPlan
+        plan = given(name="s", suite=suite, tree=None, expect=expect, **{"names": list(cases)} | plan)
         ignore = getattr(suite, "ignore", ())
         observations = [self._observed(cell, *each, ignore) for each in cases.items()]
         for observation in observations:

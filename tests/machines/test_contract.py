@@ -87,7 +87,7 @@ def opened(kind, request, tmp_path_factory):
             assert not engine.containers(owner)
             engine.remove_volumes(owner)
         else:
-            destination = Destination(address=server.address, ssh_config=str(server.config), patience=60)
+            destination = Destination(address=server.address, ssh_config=str(server.config), connect_timeout=60)
             with pytest.MonkeyPatch.context() as patch:
                 if kind == "paramiko":
                     patch.setenv("PATH", str(folder))

@@ -46,7 +46,7 @@ class Host:
             f"Host *\nHostName 127.0.0.1\nPort {self.server.port}\nIdentitiesOnly yes\nBatchMode yes\n"
             f"UserKnownHostsFile {self.server.known_hosts}\nGlobalKnownHostsFile /dev/null\n"
         )
-        return Destination(address=alias, ssh_config=str(self.config), patience=15)
+        return Destination(address=alias, ssh_config=str(self.config), connect_timeout=15)
 
     def says(self, destination):
         """What a command there prints, or else why it cannot be run."""
@@ -142,7 +142,7 @@ def test_the_advice_about_a_host_key_helps_where_ssh_would_not_ask(host, tmp_pat
     (tmp_path / "known").write_text(stale if state == "has changed" else "")
     settings = f"StrictHostKeyChecking yes\nRemoteCommand exit 1\nUserKnownHostsFile {tmp_path}/known\n{through}"
     host.configure("new", settings)
-    destination = Destination(address="behind" if through else "new", ssh_config=str(host.config), patience=15)
+    destination = Destination(address="behind" if through else "new", ssh_config=str(host.config), connect_timeout=15)
     said = host.says(destination)
     assert state in said
     follow_advice(said, tmp_path, "yes")

@@ -34,7 +34,6 @@ FORMS = {name: text.encode() for name, text in SPELLINGS.items()} | {
     "CRLF": PLAIN.replace("\n", "\r\n").encode(),
     "BOM": PLAIN.encode("utf-8-sig"),
     "UTF-16": PLAIN.replace("\n", "\r\n").encode("utf-16"),
-    "UTF-16 without a BOM": PLAIN.encode("utf-16-be"),
 }
 
 

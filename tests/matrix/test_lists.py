@@ -38,7 +38,11 @@ def test_names(cells, target, names):
 
 def test_sve_lengths_get_their_options_and_share_a_build(cells):
     short, long = cells("{arch: aarch64, vector_bits: [128, 1024], expect: {features: bf16}}").values()
-    assert (short.cpu, short.target.expect.sve_bits, short.target.expect.features) == ("max,sve128=on", 128, ("bf16",))
+    assert (short.cpu, short.target.expect.vector_bits, short.target.expect.features) == (
+        "max,sve128=on",
+        128,
+        ("bf16", "sve"),
+    )
     assert qemu_cpu(long.arch, long.cpu) == "max,sve1024=on,sve-default-vector-length=128"
     assert short.shares_build and long.shares_build
 
@@ -82,7 +86,10 @@ def test_releases(cells, target, tools, qemu):
         ("{arch: riscv64, vector_bits: [128, 384]}", "not 384"),
         ("{arch: aarch64, vector_bits: wide}", "a number of bits"),
         ("{arch: aarch64, vector_bits: 128, cpu: 'max,sve256=on'}", "leave 'sve256' out of `cpu`"),
-        ("{arch: aarch64, vector_bits: [128, 256], expect: {sve_bits: 128}}", "is 256, and `expect` has sve_bits: 128"),
+        (
+            "{arch: aarch64, vector_bits: [128, 256], expect: {sve_bits: 128}}",
+            "is 256, and `expect` has vector_bits: 128",
+        ),
         ("{arch: aarch64, vector_bits: 128, ssh: board}", "put it under `expect`"),
         ("{arch: s390x, release: trixy}", "Did you mean 'trixie'?"),
         ("{arch: s390x, release: trixie, image: ubuntu}", "cannot go with `image`"),

@@ -29,6 +29,8 @@ def test_version_1_opens_whole(stored, tmp_path):
             return all(name in new and kept(value, new[name]) for name, value in old.items())
         return len(old) == len(new) and all(map(kept, old, new)) if isinstance(old, list) else old == new
 
+    for cell in before["cells"]:  # it only repeated `vector_bits` and the feature
+        assert cell.pop("sve_bits") == (cell["vector_bits"] if "sve" in cell["features"] else None)
     assert kept(before, after)
 
 

@@ -23,8 +23,8 @@ def run_with(traits, **fields):
 
 
 def test_a_field_comes_before_an_entry_of_traits():
-    cell = run_with({"page_size": "4096", "arch": "other", "sve_bits": "128"}).cells[1]
-    names = ("arch", "sve_bits", "page_size", "absent", "with_remarks_of")
+    cell = run_with({"page_size": "4096", "arch": "other", "vector_bits": "128"}).cells[1]
+    names = ("arch", "vector_bits", "page_size", "absent", "with_remarks_of")
     assert [cell.trait(name) for name in names] == ["x86_64", None, "4096", None, None]
 
 

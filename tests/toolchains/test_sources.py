@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from support import need
-from xrun.toolchains.debian import SCRIPT
+from xrun.toolchains.libraries import UNPACK
 
 ARCHIVES = {
     "azure.archive.ubuntu.com/ubuntu": ("noble", ["amd64", "i386"]),
@@ -123,7 +123,7 @@ def unpack(archives, tmp_path):
                 (etc / name).write_text(text.format(etc=etc, keyring=keyring))
         (etc / "config").write_text(f'Dir::Etc "{etc}"; Acquire::http::Proxy "{proxy}"; {settings}\n')
         env = {"PATH": os.environ["PATH"], "APT_CONFIG": str(etc / "config"), **variables}
-        argv = ["sh", SCRIPT, "libraries", arch, tmp_path / "apt state", tmp_path / "root", "libtoy"]
+        argv = ["sh", UNPACK, "libraries", arch, tmp_path / "apt state", tmp_path / "root", "libtoy"]
         done = subprocess.run(argv, env=env, capture_output=True, text=True, timeout=120)
         return done.stderr if done.returncode else Path(tmp_path, "root/origin").read_text()
 

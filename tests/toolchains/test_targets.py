@@ -75,7 +75,7 @@ def test_a_false_claim_is_an_error_and_no_finding(claimed, target):
 
 
 def test_a_wide_vector_is_really_given(claimed):
-    assert claimed.cell("wide/debug")["sve_bits"] == 2048
+    assert claimed.cell("wide/debug")["vector_bits"] == 2048
     assert claimed.statuses("wide/debug") == {"run": "identical"}
 
 

@@ -9,7 +9,7 @@ from xrun.cache import owner_id
 from xrun.errors import Unavailable
 from xrun.matrix.cells import Cell
 from xrun.session import Session
-from xrun.toolchains import debian
+from xrun.toolchains.debian import Download
 from xrun.toolchains.libraries import Libraries
 from xrun.toolchains.setup import CellSetup, linkage_for, setup_on
 from xrun.toolchains.tools import Needs
@@ -53,7 +53,7 @@ class Containers(Backend):
         online = images.container_of(session, base.digest, images.build_network(session, cell))
         for packages, arch in ((tools, "host"), (spec.libraries, cell.arch.debian)):
             if packages:
-                debian.require_available(session, online, packages, arch)
+                Download(packages, arch).require(session, online)
         return f"the first run builds an image on {name}. To do it now: xrun images build"
 
     def clean(self, session: Session, cleaning: Cleaning) -> None:

@@ -14,7 +14,7 @@ from xrun.machines.engine import Engine, Image, NoCredentials
 from xrun.matrix.cells import Cell
 from xrun.platforms.arch import host_arch
 from xrun.session import Session, once_per_session
-from xrun.toolchains import debian
+from xrun.toolchains.libraries import UNPACK
 from xrun.toolchains.packaged import installed
 from xrun.toolchains.tools import PACKAGE_OF, Needs, compilers_for, find_programs, inspect, qemu_names
 
@@ -47,7 +47,7 @@ class ImageSpec:
         return str(template.render(**vars(self), common=_COMMON, libraries_root=LIBRARIES_ROOT, purpose=purpose))
 
     def context(self) -> dict[str, Content]:
-        script = {"unpack.sh": debian.SCRIPT.read_bytes()} if self.libraries else {}
+        script = {"unpack.sh": UNPACK.read_bytes()} if self.libraries else {}
         return {"Dockerfile": self.dockerfile().encode(), **script}
 
     def tag(self, base: Image) -> str:

@@ -1,7 +1,7 @@
 """The local backend: builds and runs on this machine, with the tools on PATH or with unpacked ones."""
 
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from xrun.backends.base import Backend, Cleaning
@@ -11,14 +11,15 @@ from xrun.matrix.cells import Cell
 from xrun.phrases import joined
 from xrun.platforms.arch import host_arch
 from xrun.platforms.languages import C
-from xrun.record.model import grouped
+from xrun.platforms.launcher import Launcher
 from xrun.session import Session
 from xrun.toolchains import debian, host
 from xrun.toolchains.borrowing import packages_for
+from xrun.toolchains.debian import Download
 from xrun.toolchains.libraries import Libraries
 from xrun.toolchains.packaged import missing_files
 from xrun.toolchains.runtime import linking_with_own_loader
-from xrun.toolchains.setup import CellSetup, Launcher, launcher_for, linkage_for, single_machine_setup
+from xrun.toolchains.setup import CellSetup, launcher_for, linkage_for, single_machine_setup
 from xrun.toolchains.tools import Needs, compilers_for
 
 
@@ -46,7 +47,7 @@ class Local(Backend):
         """`runner` is the machine that runs the programs, if that is another. Without `runs`, no QEMU is needed."""
         tools, libraries = missing_tools(session, cell, needs, runs=runs), missing_libraries(session, cell, needs)
         files = missing_files(session, needs.files, cell, session.local, runner or session.local)
-        tools |= {PurePosixPath(each.name).name: Missing((each.package,)) for each in files}
+        tools |= {PurePosixPath(each.name).name: Download((each.package,)) for each in files}
         if not tools and not libraries:
             return ""
         names = joined([*tools, *(f"{name} for {cell.arch.name}" for name in libraries)], most=20)
@@ -54,11 +55,11 @@ class Local(Backend):
         if not debian.can_unpack():
             how = f"Install that (on Debian and Ubuntu: {packages}), or start" if packages else "Start"
             raise Unavailable(f"lacks {names}. {how} Docker and use `--backend docker`.")
-        for release, same in grouped(tools.values(), lambda each: each.release).items():
-            wanted = tuple(package for each in same for package in each.packages)
-            debian.require_available(session, session.local, wanted, "host", release)
-        if libraries:
-            debian.require_available(session, session.local, libraries, cell.arch.debian, cell.target.tools_from)
+        for each in (
+            *tools.values(),
+            *([Download(libraries, cell.arch.debian, cell.target.tools_from)] if libraries else []),
+        ):
+            each.require(session)
         instead = f" Or: sudo apt-get install {packages}" if packages else ""
         return f"lacks {names}. The first run unpacks that into the cache, without root.{instead}"
 
@@ -71,22 +72,14 @@ class Local(Backend):
                 cleaning.removed["leftover run folder"] += 1
 
 
-@dataclass(frozen=True)
-class Missing:
-    """The packages that have a tool which this machine lacks."""
-
-    packages: tuple[str, ...]
-    release: str | None = None
-
-
-def installable(tools: dict[str, Missing]) -> str:
+def installable(tools: dict[str, Download]) -> str:
     """The packages to install in place of unpacking these tools. It is empty if one must be of a certain release."""
     if any(each.release for each in tools.values()):
         return ""
     return " ".join(package for each in tools.values() for package in each.packages)
 
 
-def missing_tools(session: Session, cell: Cell, needs: Needs, *, runs: bool = True) -> dict[str, Missing]:
+def missing_tools(session: Session, cell: Cell, needs: Needs, *, runs: bool = True) -> dict[str, Download]:
     """The tools that are neither on PATH nor unpacked, by their names."""
     compilers, wanted = compilers_for(cell.target, host_arch(), needs.languages), {}
     found, qemu = host.on_path(session, cell), host.user_mode_qemu(cell.target)
@@ -94,19 +87,19 @@ def missing_tools(session: Session, cell: Cell, needs: Needs, *, runs: bool = Tr
         raise Unavailable(f"{compilers.name} was not found")
     lacking = [each for each in (C, *needs.languages) if not found or each not in found.commands]
     if lacking and compilers.packages:
-        wanted[compilers.commands[lacking[0]][0]] = Missing(compilers.packages, cell.target.tools_from)
+        wanted[compilers.commands[lacking[0]][0]] = Download(compilers.packages, release=cell.target.tools_from)
     if runs and cell.emulated and not cell.target.emulator and not qemu.on_path:
-        wanted[qemu.names[-1]] = Missing(qemu.packages, qemu.release)
-    wanted |= {" and ".join(each): Missing(each) for each in host.missing_packages(session, needs)}
+        wanted[qemu.names[-1]] = qemu.download
+    wanted |= {" and ".join(each): Download(each) for each in host.missing_packages(session, needs)}
     return {
         f"{each.release}'s {name}" if each.release else name: each
         for name, each in wanted.items()
-        if not debian.is_unpacked(debian.folder_for(session.cache, each.packages, release=each.release))
+        if not each.is_cached(session)
     }
 
 
 def missing_libraries(session: Session, cell: Cell, needs: Needs) -> tuple[str, ...]:
-    is_there = not needs.packages or debian.is_unpacked(
-        debian.folder_for(session.cache, needs.packages, cell.arch.debian, release=cell.target.tools_from)
+    is_there = not needs.packages or Download(needs.packages, cell.arch.debian, cell.target.tools_from).is_cached(
+        session
     )
     return () if is_there else needs.packages

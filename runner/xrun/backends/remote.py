@@ -6,10 +6,11 @@ from pathlib import Path
 from xrun.backends.local import Local
 from xrun.machines.base import Machine
 from xrun.matrix.cells import Cell
+from xrun.platforms.launcher import Launcher
 from xrun.session import Session, once_per_session
-from xrun.toolchains import debian
+from xrun.toolchains.debian import Download
 from xrun.toolchains.libraries import Libraries, Purpose, files_to_ship, loader_in
-from xrun.toolchains.setup import CellSetup, Launcher, launcher_for, linkage_for
+from xrun.toolchains.setup import CellSetup, launcher_for, linkage_for
 from xrun.toolchains.tools import Needs
 
 
@@ -27,7 +28,7 @@ def send_packages(session: Session, cell: Cell, needs: Needs, machine: Machine, 
     target, builds_there = cell.target, cell.target.build == "remote"
     if not needs.packages:
         return SentPackages(linkage_for(target, needs, elsewhere=not has_runtime), None, ())
-    root = debian.unpacked(session, needs.packages, cell.arch.debian, release=target.tools_from)
+    root = Download(needs.packages, cell.arch.debian, target.tools_from).root(session)
     # Packages that have only headers or static libraries, such as most test frameworks, are not needed to run.
     needed_to_run = loader_in(root, cell.arch) is not None
     linkage = linkage_for(target, needs if needed_to_run else replace(needs, packages=()), elsewhere=not has_runtime)
@@ -47,7 +48,7 @@ def built_here(
     here = Local().set_up(session, local_cell, needs, for_elsewhere=True)
     launcher = launcher_for(cell, "", "", None, {}) if cell.target.emulator else Launcher()
     if sent.libraries:
-        launcher = Launcher(launcher.prefix + sent.loader, {"XRUN_PACKAGES": str(sent.libraries.root)})
+        launcher = Launcher(tuple(launcher.argv(*sent.loader)), {"XRUN_PACKAGES": str(sent.libraries.root)})
     return replace(here, backend=cell.backend, runner=machine, linkage=sent.linkage, launcher=launcher)
 
 

@@ -15,7 +15,7 @@ from xrun.matrix.cells import Cell
 from xrun.matrix.target_keys import Target
 from xrun.platforms.arch import find_arch
 from xrun.session import Session
-from xrun.toolchains import debian
+from xrun.toolchains.debian import Download
 from xrun.toolchains.packaged import missing_files
 from xrun.toolchains.setup import CellSetup, setup_on
 from xrun.toolchains.tools import Needs, find_programs, qemu_names
@@ -31,8 +31,10 @@ class Ssh(Backend):
 
     def set_up(self, session: Session, cell: Cell, needs: Needs) -> CellSetup:
         target, machine = cell.target, _host_of(session, cell.target)
-        if machine.system != "Linux":
-            raise Unavailable(f"{machine.name} runs {machine.system}, and xrun builds Linux programs")
+        if machine.system != cell.platform.system.name:
+            raise Unavailable(
+                f"{machine.name} runs {machine.system}, and xrun builds {cell.platform.system.name} programs"
+            )
         if find_arch(machine.uname) is not cell.arch and not target.emulator:
             raise Unavailable(
                 f"{machine.name} is {machine.uname}, not {cell.arch.name}. "
@@ -57,7 +59,7 @@ class Ssh(Backend):
             return Local().check(session, cell, needs, runner=machine)
         _require_programs(machine, needs)
         if libraries := missing_libraries(session, cell, needs):
-            debian.require_available(session, session.local, libraries, cell.arch.debian)
+            Download(libraries, cell.arch.debian).require(session)
         libraries += tuple(each.package for each in missing_files(session, needs.files, cell, machine, machine))
         return f"the first run fetches {' and '.join(libraries)} for {cell.arch.name}" if libraries else ""
 
@@ -91,7 +93,7 @@ def _host_of(session: Session, target: Target) -> "SshMachine":
     assert target.ssh
     files = {name: str(path) for name in ("identity", "known_hosts", "ssh_config") if (path := getattr(target, name))}
     destination = Destination(address=target.ssh, jump=target.jump, workdir=target.workdir)
-    destination = replace(destination, patience=target.connect_timeout or destination.patience, **files)
+    destination = replace(destination, connect_timeout=target.connect_timeout or destination.connect_timeout, **files)
     return session.once_for(destination, _connect, session, destination, target.jobs or DEFAULT_JOBS)
 
 

@@ -14,10 +14,12 @@ from xrun.platforms.guests import GuestKind, guest_kind
 from xrun.platforms.releases import HOST
 from xrun.session import Session
 from xrun.toolchains import debian, host
+from xrun.toolchains.debian import Download
 from xrun.toolchains.guest_files import folders_for
 from xrun.toolchains.runtime import runtime_libraries
 from xrun.toolchains.setup import CellSetup
 from xrun.toolchains.tools import Needs
+from xrun.toolchains.trees import is_unpacked
 
 if TYPE_CHECKING:
     from xrun.backends.guests import Guest
@@ -26,9 +28,11 @@ if TYPE_CHECKING:
 class VirtualMachines(Backend):
     def set_up(self, session: Session, cell: Cell, needs: Needs) -> CellSetup:
         kind = _kind_of(cell)
-        runtime = runtime_libraries(session, host.toolchain(session, cell, needs))
+        runtime = runtime_libraries(session, host.toolchain(session, cell, needs), cell.platform.libc)
         guest = _guest_for(session, cell, kind, runtime)
-        sent = send_packages(session, cell, needs, guest.machine, has_runtime="libc.so.6" in runtime)
+        sent = send_packages(
+            session, cell, needs, guest.machine, has_runtime=cell.platform.libc.libraries[0] in runtime
+        )
         setup = built_here(session, cell, self.to_local(cell), needs, guest.machine, sent)
         return replace(setup, emulator=guest.image.emulator, traits={"kernel": guest.machine.boot.kernel})
 
@@ -45,11 +49,11 @@ class VirtualMachines(Backend):
         qemu = host.system_qemu(cell.target, kind)
         folders = dict(zip((kind.kernel, "a guest's programs"), folders_for(session.cache, kind), strict=True))
         if not qemu.on_path:
-            folders[qemu.names[-1]] = debian.folder_for(session.cache, qemu.packages, release=qemu.release)
+            folders[qemu.names[-1]] = qemu.download.folder(session)
         tools = Local().check(session, self.to_local(cell), needs, runs=needs.runs_while_building)
-        if not (missing := [name for name, folder in folders.items() if not debian.is_unpacked(folder)]):
+        if not (missing := [name for name, folder in folders.items() if not is_unpacked(folder)]):
             return tools
-        debian.require_available(session, session.local, ("dropbear-bin",), cell.arch.debian, kind.programs_from)
+        Download(("dropbear-bin",), cell.arch.debian, kind.programs_from).require(session)
         return f"lacks {joined(missing)}. The first run unpacks that into the cache, without root. {tools}".rstrip()
 
 

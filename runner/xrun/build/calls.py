@@ -1,14 +1,14 @@
 """Reads which calls a project's build made to the cell's compiler, from the notes that compiler.sh writes."""
 
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from posixpath import join, normpath
 
 from xrun.machines.base import Machine
+from xrun.platforms.platform import Platform
 
 CALLS = "calls"
 """The name of the folder in a workspace that holds the notes."""
-INSPECT_INPUTS = Path(__file__).with_name("inputs.sh").read_text()
 
 
 @dataclass
@@ -17,7 +17,7 @@ class LinkInput:
 
     file: str
     member: str
-    is_elf: bool = False
+    is_binary: bool = False
     is_old: bool = False
     """Whether the file existed before the build began, according to its modification time."""
     build_id: str = ""
@@ -55,13 +55,19 @@ def read_calls(machine: Machine, root: PurePosixPath) -> list[CompilerCall]:
     return _parse(machine.run_script('[ ! -d "$1" ] || find "$1" -type f -exec cat {} +', root / CALLS))
 
 
-def inspect_link(machine: Machine, cwd: PurePosixPath, trace: list[str]) -> CompilerCall:
+def inputs_script(platform: Platform) -> str:
+    """The script that describes a link's inputs, apart from the distribution's own."""
+    own = " | ".join(f"{folder}*" for folder in platform.system_folders)
+    return platform.binaries.inspect_inputs.read_text().replace("@SYSTEM@", own)
+
+
+def inspect_link(machine: Machine, platform: Platform, cwd: PurePosixPath, trace: list[str]) -> CompilerCall:
     """Describe a link that did not go through compiler.sh, from the lines that the linker printed for --trace."""
     script = """
         notes=$(mktemp) inspect=$1 && shift && printf 'call\\t%s\\n' "$PWD" >"$notes" &&
         printf '%s\\n' "$@" | sh -c "$inspect" sh "$notes" >/dev/null && cat "$notes" && rm "$notes"
     """
-    return _parse(machine.run_script(script, INSPECT_INPUTS, *trace, cwd=cwd))[0]
+    return _parse(machine.run_script(script, inputs_script(platform), *trace, cwd=cwd))[0]
 
 
 def _parse(notes: str) -> list[CompilerCall]:
@@ -92,8 +98,8 @@ def _add(call: CompilerCall, name: str, values: list[str]) -> None:
         case "input", [shown, file, age]:
             member = shown.removeprefix(file)[1:-1]
             call.inputs.setdefault(shown, LinkInput(call.absolute(file), member, is_old=age == "old"))
-        case "elf", [shown] if shown in call.inputs:
-            call.inputs[shown].is_elf = True
+        case "binary", [shown] if shown in call.inputs:
+            call.inputs[shown].is_binary = True
         case "build-id", [shown, digits] if shown in call.inputs:
             call.inputs[shown].build_id = digits
         case "comment", [shown, text] if shown in call.inputs:

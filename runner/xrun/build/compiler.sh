@@ -133,8 +133,5 @@ printf '%s\n' "$inputs" | sh "$xrun_root/bin/xrun-inputs" "$notes" "$output" || 
 # A test may link a program and start it at once, as `make check` often does. In an emulated cell, a script then takes
 # the program's place, like those that xrun puts in place before the tests.
 if [ -n "$XRUN_WRAPS_PROGRAMS" ] && [ $kind = program ] && [ -f "$output" ]; then
-    real=${output%/*}/.${output##*/}.xrun-real
-    mv -f "$output" "$real" || exit
-    printf '#!/bin/sh\nexec "$XRUN_EMULATOR" '\''%s'\'' "$@"\n' "$(printf %s "$real" | sed "s/'/'\\\\''/g")" >"$output"
-    chmod +x "$output"
+    exec "$xrun_root/bin/xrun-wrap" '"$XRUN_EMULATOR"' "$output"
 fi

@@ -35,10 +35,4 @@ def move(machine: Machine, root: PurePosixPath, names: Mapping[str, str]) -> Non
             os.makedirs((root / new).parent, exist_ok=True)
             os.replace(root / old, root / new)
         return
-    run_in_batches(machine, _MOVE_PAIRS, [f"./{name}" for pair in names.items() for name in pair], root)
-
-
-def run_in_batches(machine: Machine, script: str, arguments: list[str], cwd: PurePosixPath) -> None:
-    """Run a script on 400 arguments at a time, to keep command lines short. An even number keeps pairs together."""
-    for start in range(0, len(arguments), 400):
-        machine.run_script(script, *arguments[start : start + 400], cwd=cwd)
+    machine.run_in_batches(_MOVE_PAIRS, [f"./{name}" for pair in names.items() for name in pair], cwd=root)

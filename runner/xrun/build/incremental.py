@@ -12,7 +12,7 @@ from posixpath import normpath
 from xrun.build import journal
 from xrun.build.activity import Activity
 from xrun.build.eviction import mark_used
-from xrun.build.folders import move, parents_of, run_in_batches
+from xrun.build.folders import move, parents_of
 from xrun.build.freshness import ALWAYS_OUTDATED, RECORD, Fact, with_dependents
 from xrun.build.kept import KeptFolder
 from xrun.build.tracing import circumstances, read_trace, tracer_on
@@ -155,7 +155,7 @@ class IncrementalBuild:
         """
         facts = set[Fact]().union(*(entry.read for name, entry in self._record.entries.items() if name != CONFIGURE))
         names = sorted(renewed & self._folder.names(normpath(path) for path, _ in facts)) if renewed else []
-        run_in_batches(self._machine, f'touch -c -t {_LONG_AGO} -- "$@"', names, self._folder.root)
+        self._machine.run_in_batches(f'touch -c -t {_LONG_AGO} -- "$@"', names, cwd=self._folder.root)
 
     def _record_steps(
         self, tool: Activity, commands: dict[str, Activity], new: dict[str, Activity], began: float, *, changed: bool

@@ -51,10 +51,8 @@ def check_links(folder: KeptFolder, activities: Iterable[Activity]) -> None:
     """
     outside = [(each, {path for path in each.found if not path.startswith(folder.path(""))}) for each in activities]
     parents = sorted({parent for path in set().union(*(paths for _, paths in outside)) for parent in parents_of(path)})
-    changed: list[str] = []
-    for start in range(0, len(parents), 400):
-        found = folder.machine.run_script(_NEWER_LINKS, folder.root / _JOURNAL, *parents[start : start + 400])
-        changed += [f"{link}/" for link in found.split("\0") if link]
+    found = folder.machine.run_in_batches(_NEWER_LINKS, parents, folder.root / _JOURNAL)
+    changed = [f"{link}/" for link in found.split("\0") if link]
     for activity, paths in outside if changed else ():
         activity.failed |= any(path.startswith(tuple(changed)) for path in paths)
     folder.machine.remove(folder.root / _JOURNAL)

@@ -5,7 +5,6 @@ Without it, a wrong CPU model or a missing loader would look like a failing test
 
 import re
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import PurePosixPath
 
 from xrun.build.flags import extra_flags, flags_of, static_flag
@@ -50,11 +49,10 @@ def without_qemu_warnings(session: Session, cell: Cell, setup: CellSetup) -> Cel
     """
     if not setup.launcher.qemu or not emulator_lines(session, cell, setup):
         return setup
-    original, prefix = _run(session, cell, setup), setup.launcher.prefix
-    models = [model for option, model in pairwise(prefix) if option == "-cpu"]
+    original, model = _run(session, cell, setup), setup.launcher.option("-cpu")
     # On x86, check=off turns the feature warnings off. On RISC-V, the messages go to QEMU's log, which -D redirects.
-    for option in [*(("-cpu", f"{model},check=off") for model in models[-1:]), ("-D", "/dev/null")]:
-        trial = replace(setup, launcher=replace(setup.launcher, prefix=prefix + option))
+    for option in [*([("-cpu", f"{model},check=off")] if model else []), ("-D", "/dev/null")]:
+        trial = replace(setup, launcher=setup.launcher.with_options(*option))
         if setup.build_launcher is setup.launcher:
             trial = replace(trial, build_launcher=trial.launcher)
         done = _run(session, cell, trial)
@@ -68,7 +66,7 @@ def emulator_lines(session: Session, cell: Cell, setup: CellSetup) -> tuple[str,
 
     They are taken from the probe's stderr, to which the probe itself writes nothing.
     """
-    lines = _run(session, cell, setup).stderr.text.splitlines(keepends=True) if setup.launcher.prefix else []
+    lines = [] if setup.launcher.is_direct else _run(session, cell, setup).stderr.text.splitlines(keepends=True)
     return tuple(sorted({line for line in lines if line.strip()}, key=len, reverse=True))
 
 
@@ -88,7 +86,7 @@ def _run(session: Session, cell: Cell, setup: CellSetup) -> Finished:
     build_key = (tools, flags_of(cell, setup), extra_flags(cell), *cell.env().items())
     program = session.once_for(build_key, _build, session, cell, setup)
     env, timeout = {**setup.launcher.env, **cell.env()}, max(60, cell.target.timeout or 0)
-    return setup.runner.run(Command([*setup.launcher.prefix, str(program)], env=env, timeout=timeout))
+    return setup.runner.run(Command(setup.launcher.argv(program), env=env, timeout=timeout))
 
 
 def _build(session: Session, cell: Cell, setup: CellSetup) -> PurePosixPath:
@@ -111,20 +109,19 @@ def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
     """Run the probe, and return what it found. The result's `error` is set if that contradicts the matrix."""
     launcher, machine, done = setup.launcher, setup.runner, _run(session, cell, setup)
     pairs = [line.partition("=")[::2] for line in done.stdout.text.splitlines()]
-    seen = dict(pairs)
+    seen, qemu = dict(pairs), cell.target.emulator or tuple(launcher.argv()[:1])
     if not done.ending.ok or "end" not in seen:
-        qemu, advice = cell.target.emulator or launcher.prefix[:1], ""
+        advice = ""
         if launcher.qemu and cell.cpu and (unknown := model_advice(machine, qemu, launcher.env, cell.target, done.log)):
             raise Unavailable(unknown)
         if launcher.qemu and re.search(r"(?i)cpu|property|feature", done.stderr.text):
-            advice = f" `{launcher.prefix[0]} -cpu help` lists the models."
+            advice = f" `{qemu[0]} -cpu help` lists the models."
         reason = done.ending.unstarted or f"it {done.ending}" + (f": {done.error_summary}" if done.log.strip() else "")
         raise Unavailable(f"the probe did not run: {reason.rstrip('.')}.{advice}")
     emulator = setup.emulator or " ".join(cell.target.emulator)
     if launcher.qemu:
-        version_command = (*(cell.target.emulator or launcher.prefix[:1]), "--version")
         emulator = (
-            session.once_for((machine, version_command), first_line, machine, version_command, launcher.env) or emulator
+            session.once_for((machine, qemu), first_line, machine, [*qemu, "--version"], launcher.env) or emulator
         )
     warnings = list(dict.fromkeys(line for line in done.stderr.text.splitlines() if "warning" in line))
     lacking = [found[1] for line in warnings if (found := re.search(r"support requested feature: \S+\.(\S+)", line))]
@@ -141,7 +138,6 @@ def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
         long_double=seen["long_double"],
         features=[value for name, value in pairs if name == "feature"],
         vector_bits=int(seen["vector_bits"]),
-        sve_bits=int(seen.get("sve_bits", 0)) or None,
         compiler=setup.toolchain.version,
         libc=seen["libc"],
         emulator=emulator,
@@ -166,7 +162,7 @@ def _unmet_expectations(cell: Cell, facts: CellResult, arch: str) -> list[str]:
         return [f"the target is meant to be {cell.arch.name}, but its compiler builds for {arch}"]
     wanted = expect.model_dump(exclude={"features", "without", "paths"}, exclude_none=True)
     if (bits := widest_sve(cell.cpu)) and "sve-default" not in cell.cpu:
-        wanted.setdefault("sve_bits", bits)
+        wanted.setdefault("vector_bits", bits)
     problems = []
     for name, value in wanted.items():
         if str(found := facts.trait(name)) != str(value):

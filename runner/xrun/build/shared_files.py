@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from xrun.build.eviction import mark_used
-from xrun.build.folders import run_in_batches
 from xrun.build.survey import ABSENT, Survey
 from xrun.errors import Unbuilt, XrunError
 from xrun.machines.base import Content, Machine
@@ -58,7 +57,7 @@ class SharedFiles:
         linked: Collection[str] = files.keys() & self._stored.keys()
         self._machine.put(self._root, {name: each for name, each in files.items() if name not in linked}, touch=touch)
         pairs = [word for name in linked for word in (str(self._stored[name].path), f"./{name}")]
-        run_in_batches(self._machine, _LINK_PAIRS, pairs, self._root)
+        self._machine.run_in_batches(_LINK_PAIRS, pairs, cwd=self._root)
 
     @contextmanager
     def watched(self) -> Iterator[None]:

@@ -22,8 +22,10 @@ from xrun.machines.base import Command, Finished
 from xrun.session import Session
 from xrun.toolchains.setup import CellSetup
 
-_SYSTEM_INPUT = re.compile(r"^(trace: |\()?/(usr/lib|lib)|/cc\w{6}[.\w]*\.o$")
-"""Matches the lines of a linker's trace that name the distribution's files or GCC's temporary files."""
+_TEMPORARY_OBJECT = re.compile(r"/cc\w{6}[.\w]*\.o$")
+"""Matches the lines of a linker's trace that name what GCC has compiled on the way."""
+LIBRARY_FLAGS = ("-shared", "-fPIC", "-O1", "-w", "-U_FORTIFY_SOURCE", "-ldl")
+"""For xrun's own libraries, which programs preload."""
 _LINK_PAIRS = 'while [ $# != 0 ]; do ln -f "$1" "$2" 2>/dev/null || cp "$1" "$2" || exit; shift 2; done'
 _FIRST_ERROR = re.compile(
     r"(?im)^.*(\berror\b[:\[ ]|undefined reference|multiple definition|cannot find|attempted static|^\w+Error: ).*$"
@@ -148,7 +150,7 @@ class Build:
 
     def _run_step(self, output: str, step: Step, tracer: Tracer | None) -> tuple[Activity, list[str]] | Unbuilt:
         """Run one step. Return its file accesses and the files that it linked, or the error if the code is at fault."""
-        options = ["-Wl,--trace,--trace"] if step.links else self._setup.toolchain.quick_lookup
+        options = ["-Wl,--trace,--trace"] if step.links else self._setup.toolchain.family.wrapper_flags
         if step.own_folder or not step.is_c_compiler:
             options = []  # they are only for C and C++
         if step.own_folder:
@@ -173,7 +175,7 @@ class Build:
             activity = Activity(missed=named)
         activity.written.add(output)
         lines = dict.fromkeys(os.fsdecode(done.stdout.data).splitlines() if step.links else ())
-        return activity, [line for line in lines if not _SYSTEM_INPUT.search(line)]
+        return activity, [line for line in lines if not _TEMPORARY_OBJECT.search(line)]
 
 
 @contextmanager
@@ -209,6 +211,14 @@ def compile_own(session: Session, setup: CellSetup, name: str, text: bytes, flag
         source, writes = build.generated(name, ".c", text)
         (made,) = build.make([Step((*setup.toolchain.cc, *flags, "-c", source), writes=writes)])
         return build.stable_copy(made) if isinstance(made, Made) else made
+
+
+def link_own(session: Session, setup: CellSetup, name: str, text: bytes, *flags: str) -> PurePosixPath:
+    """Build one of xrun's own C files into a program or a library, and return its path on the machine that runs it."""
+    with building(session, setup, (name, flags)) as build:
+        source, writes = build.generated(name, ".c", text)
+        (made,) = build.make([Step((*setup.toolchain.cc, source, *flags), links=True, writes=writes)])
+        return install(session, setup, [succeeded(made)])[0]
 
 
 def install(session: Session, setup: CellSetup, programs: Sequence[Made]) -> list[PurePosixPath]:

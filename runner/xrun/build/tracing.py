@@ -2,23 +2,19 @@
 
 import os
 import re
-import shlex
-import shutil
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from xrun.build.activity import TraceReader
-from xrun.cache import key, write_atomically
+from xrun.cache import key
 from xrun.environment import FOR_DOWNLOADS
-from xrun.errors import Unavailable
 from xrun.machines.base import Command, Machine
 from xrun.machines.local import LocalMachine
 from xrun.machines.processes import MARK_VARIABLE
 from xrun.session import Session, once_per_session
-from xrun.toolchains import debian, host
+from xrun.toolchains import host
 
 _OPTIONS = (
     # Run strace as a detached process. Otherwise it would wait for any server that the build leaves running.
@@ -34,7 +30,6 @@ _CALLS = "trace=%file,clone,?clone3,?fork,?vfork,fchdir,?getdents,getdents64,con
 _NOT_INPUTS = (*FOR_DOWNLOADS, MARK_VARIABLE, "GIT_CEILING_DIRECTORIES", "HOSTNAME", "PWD", "OLDPWD", "SHLVL", "_")
 """Variables whose change builds nothing again. A step that uses the network is run again in any case."""
 _DESCRIBE_MACHINE = "grep -E '^(flags|Features|model name|CPU part|isa)' /proc/cpuinfo | sort -u; umask"
-_SECONDS_BETWEEN_FETCHES = 86400
 
 
 @dataclass(frozen=True)
@@ -85,11 +80,7 @@ def tracer_on(session: Session, machine: Machine) -> Tracer | None:
         return None
     # LeakSanitizer cannot work in a traced process, and would fail a build that lists its tests by running them.
     preparation = 'export LSAN_OPTIONS="detect_leaks=0:$LSAN_OPTIONS"'
-    strace: tuple[str, ...] = ("strace",)
-    if machine.is_local and not shutil.which("strace") and (root := _fetch_strace(session)):
-        strace = (str(root / "usr/bin/strace"),)
-        if libraries := host.with_tools({}, root).get("LD_LIBRARY_PATH"):
-            strace = ("sh", "-c", f'LD_LIBRARY_PATH={shlex.quote(libraries)}:$LD_LIBRARY_PATH exec "$0" "$@"', *strace)
+    strace = host.optional_tool(session, "strace") if machine.is_local else ("strace",)
     tracer, log, sought = Tracer(strace, preparation), machine.work / session.unique("trace"), "/xrun-looks-for-this"
     done = machine.run(Command(tracer.around(["sh", "-c", f"(test ! -e {sought}); :"], log), timeout=30, slots=0))
     if done.ending.ok and sought in read_trace(machine, log).whole("/").missed:
@@ -99,19 +90,3 @@ def tracer_on(session: Session, machine: Machine) -> Tracer | None:
         + done.error_summary
     )
     return None
-
-
-def _fetch_strace(session: Session) -> Path | None:
-    """Unpack strace into the cache, and return the root of the unpacked tree, or None if that is not possible.
-
-    A run works without strace. So after a failure this does not try again for a day, which saves an offline machine
-    from waiting in every run.
-    """
-    failed = session.cache / "tools" / f"not-fetched-{key('strace')[:8]}"
-    if not debian.can_unpack() or (failed.exists() and time.time() - failed.stat().st_mtime < _SECONDS_BETWEEN_FETCHES):
-        return None
-    try:
-        return debian.unpacked(session, ("strace",))
-    except Unavailable as error:
-        write_atomically(failed, str(error))
-        return None

@@ -5,16 +5,17 @@ import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
-from xrun.build.calls import INSPECT_INPUTS, CompilerCall, read_calls
+from xrun.build.calls import CompilerCall, inputs_script, read_calls
 from xrun.build.flags import Flags, flags_of, library_flags, static_flag
 from xrun.machines.processes import MARK_VARIABLE
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import Suite
 from xrun.platforms.languages import FORTRAN, LANGUAGES, SOURCE_SUFFIXES, Language
-from xrun.toolchains.setup import CellSetup, Launcher
+from xrun.platforms.launcher import Launcher
+from xrun.platforms.loader import BEFORE_A_PROGRAM
+from xrun.toolchains.setup import CellSetup
 
 MAX_BUILD_SLOTS = 16
 """The most slots that one build takes, so that on a large machine several cells build at once."""
@@ -53,26 +54,18 @@ def padded(setup: CellSetup, path: PurePosixPath) -> PurePosixPath:
 
 def start_line(launcher: Launcher, root: PurePosixPath, program: str, name: str = "") -> str:
     """Shell code that starts a target's program. `program` and `name` are shell words, and `root` is the workspace."""
-    # A test may add folders of its own to those in which the launcher has the loader look for libraries.
-    more_folders = '"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'
-    words = [
-        shlex.quote(word) + (more_folders if word.startswith("LD_LIBRARY_PATH=") or before == "--library-path" else "")
-        for before, word in pairwise(("", *launcher.prefix))
-    ]
+    words = launcher.shell_words()
     words += [launcher.name_option, name] if name and launcher.name_option else []
     # A program that starts itself again through /proc/self/exe must not continue natively. Holding its file open for
     # writing prevents that, because the kernel refuses to run such a file, while QEMU does not.
     hold_open = f" 9>>{program}" if name and launcher.qemu else ""
     command = f'{" ".join([*words, program])} "$@"{hold_open}'
-    native_name = name if name and not launcher.prefix else '""'
+    native_name = name if name and launcher.is_direct else '""'
     finder = shlex.quote(str(root / _LOG_FINDER))
     lines = [
         f'[ -n "$XRUN_STARTED${MARK_VARIABLE}" ] || [ ! -f {finder} ] || . {finder}',
         f'[ -z "$XRUN_STARTED" ] || printf "%s\\n" {program} >>"$XRUN_STARTED"',
-        # An unpacked tool may have started the program, which cannot load the library that such a tool gets.
-        '[ -z "$XRUN_TOOL_ROOT" ] || LD_PRELOAD=${LD_PRELOAD##*/relocate.so}',
-        'if [ -n "$XRUN_LOADED" ]; then export LD_DEBUG_OUTPUT="$XRUN_LOADED"',
-        'elif [ -n "$LD_DEBUG_OUTPUT" ]; then unset LD_DEBUG LD_DEBUG_OUTPUT; fi',
+        *BEFORE_A_PROGRAM,
         f'[ -n "$XRUN_ENDINGS"{native_name} ] || exec {command}',
         'xrun_shell=/bin/sh; [ ! -x /bin/bash ] || xrun_shell="/bin/bash -p"',
         f'exec $xrun_shell {shlex.quote(str(root / _SUPERVISOR))} {native_name} {program} "$*" {command}',
@@ -128,24 +121,19 @@ class BuildWorkspace:
         flags = flags_of(self.cell, self.setup, self.suite)
         return replace(flags, link=flags.link + library_flags(self.suite))
 
-    @property
-    def stamps(self) -> bool:
-        """Whether linked files get `STAMP` in their build ID. Compilers other than GCC and Clang may reject that."""
-        return self.setup.toolchain.is_gcc or self.setup.toolchain.is_clang
-
     def compiler(self, language: Language) -> PurePosixPath:
-        """The path of the cell's compiler wrapper. Build systems look for `gcc` or `clang` in its name."""
-        gcc, clang, _ = language.drivers
-        return self.root / "bin" / f"xrun-{clang if self.setup.toolchain.is_clang else gcc}"
+        """The path of the cell's compiler wrapper."""
+        return self.root / "bin" / f"xrun-{self.setup.toolchain.driver(language)}"
 
     def tools(self) -> dict[str, bytes]:
         """The files that go beside the sources. A bundle gets the same ones; see `suites/project/reproducing.py`."""
         files = {f"bin/{self.compiler(each).name}": self._compiler_script(each) for each in self.languages}
         files |= {f"bin/xrun-lto-{tool}": self._lto_script(tool) for tool in ("ar", "ranlib")}
         files |= {f"chosen/{name}": b"" for name in self.cell.extra_for or ()}
-        files["bin/xrun-inputs"] = INSPECT_INPUTS.encode()
+        files["bin/xrun-inputs"] = inputs_script(self.cell.platform).encode()
         files["own-headers/assert.h"] = ASSERT_H
         files[_SUPERVISOR] = Path(__file__).with_name("supervise.sh").read_bytes()
+        files["bin/xrun-wrap"] = Path(__file__).with_name("wrap.sh").read_bytes()
         files[_LOG_FINDER] = Path(__file__).with_name("find_logs.sh").read_bytes()
         files["bin/xrun-emulator"] = emulator_script(self.setup.build_launcher, self.root)
         files["meson-cross.ini"] = os.fsencode(self._meson_file(cross=True))
@@ -159,11 +147,9 @@ class BuildWorkspace:
         if not (real := toolchain.commands.get(language)):
             complaint = f"xrun-cannot: error: this target has no {language.name.title()} compiler"
             return f"#!/bin/sh\necho '{complaint}' >&2\nexit 1\n".encode()
-        own_options = ["-Qunused-arguments"] if toolchain.is_clang else [*toolchain.quick_lookup]
-        if language == FORTRAN:
-            own_options = []
+        own_options = [] if language == FORTRAN else [*toolchain.family.wrapper_flags]
         # With -fno-ident, an object that does carry a compiler's name is known to come from another compiler.
-        if self.stamps:
+        if toolchain.stamps:
             own_options.append("-fno-ident")
         words = {
             "compiler": [*real, *own_options],
@@ -176,7 +162,7 @@ class BuildWorkspace:
         }
         settings = {name: shlex.join(value) for name, value in words.items()} | {
             "root": str(self.root),
-            "stamp": STAMP.hex() if self.stamps else "",
+            "stamp": STAMP.hex() if toolchain.stamps else "",
             "relaxes_math": "yes" if any(map(_RELAXES_MATH.fullmatch, flags)) else "",
         }
         lines = [f"xrun_{name}={shlex.quote(value)}" for name, value in settings.items()]
@@ -186,15 +172,14 @@ class BuildWorkspace:
     def _lto_script(self, tool: str) -> bytes:
         """A script for `ar` or `ranlib` that can read the objects of link-time optimisation, through a plugin."""
         toolchain = self.setup.toolchain
-        plugin = "../lib/LLVMgold.so" if toolchain.is_clang else "liblto_plugin.so"
         lines = ["#!/bin/sh", f"xrun_compiler={shlex.quote(shlex.join(toolchain.cc))}"]
-        if toolchain.is_clang:
+        if own_tools := toolchain.family.own_tools:
             lines += [
-                f'own=$(eval "$xrun_compiler -print-prog-name=llvm-{tool}")',
+                f'own=$(eval "$xrun_compiler -print-prog-name={own_tools}{tool}")',
                 '[ ! -x "$own" ] || exec "$own" "$@"',
             ]
         lines += [
-            f'plugin=$(eval "$xrun_compiler -print-file-name={plugin}")',
+            f'plugin=$(eval "$xrun_compiler -print-file-name={toolchain.family.lto_plugin}")',
             '[ ! -f "$plugin" ] || set -- --plugin "$plugin" "$@"',
             f'exec {shlex.quote(toolchain.prefix + tool)} "$@"',
         ]
@@ -216,7 +201,12 @@ class BuildWorkspace:
         }
         lines = ["[binaries]", *(f"{name} = {text(value)}" for name, value in binaries.items())]
         if cross:
-            machine = {"system": "linux", "cpu_family": arch.meson, "cpu": arch.name, "endian": arch.byte_order}
+            machine = {
+                "system": self.cell.platform.system.name.lower(),
+                "cpu_family": arch.meson,
+                "cpu": arch.name,
+                "endian": arch.byte_order,
+            }
             lines += [f"exe_wrapper = {text(self.emulator)}", "[host_machine]"]
             lines += [f"{name} = {text(value)}" for name, value in machine.items()]
             lines += ["[properties]", "needs_exe_wrapper = true"]
@@ -240,9 +230,9 @@ class BuildWorkspace:
         # CMake sets the library suffixes after it has read this file, so they have to be overridden in a later one.
         if setup.linkage == "static":
             settings["CMAKE_USER_MAKE_RULES_OVERRIDE"] = self.root / "static.cmake"
-        if setup.build_launcher.prefix:
+        if not setup.build_launcher.is_direct:
             settings |= {
-                "CMAKE_SYSTEM_NAME": "Linux",
+                "CMAKE_SYSTEM_NAME": self.cell.platform.system.name,
                 "CMAKE_SYSTEM_PROCESSOR": self.cell.arch.uname,
                 "CMAKE_CROSSCOMPILING_EMULATOR": self.emulator,
                 "CMAKE_LIBRARY_ARCHITECTURE": self.cell.arch.multiarch,
@@ -278,7 +268,7 @@ class BuildWorkspace:
         return {
             "XRUN_CELL": cell.name,
             "XRUN_ARCH": cell.arch.name,
-            "XRUN_TRIPLET": cell.arch.triplet,
+            "XRUN_TRIPLET": cell.platform.triple,
             "XRUN_EMULATOR": str(self.emulator),
             **({"XRUN_PACKAGES": str(self.setup.libraries.root)} if self.setup.libraries else {}),
         }
@@ -320,7 +310,7 @@ class BuildWorkspace:
                 f"`configure` tried to run a program for {self.cell.arch.name}, since it was not told that this is a "
                 "cross build. Give it `--host=$XRUN_TRIPLET`, or use an `autotools` suite."
             )
-        if self.setup.build_launcher.prefix and (found := re.search(r"(?m)^.*Exec format error.*$", log)):
+        if not self.setup.build_launcher.is_direct and (found := re.search(r"(?m)^.*Exec format error.*$", log)):
             return (
                 f"the build starts a program that it made for {self.cell.arch.name} ({found[0].strip()[:200]}). "
                 "Start it through $XRUN_EMULATOR; in CMake, name its target as the COMMAND."

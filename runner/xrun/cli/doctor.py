@@ -15,7 +15,7 @@ from xrun.reports.terminal import Terminal
 from xrun.session import Session
 from xrun.suites.kinds import load_matrix, plan_class
 from xrun.suites.plan import Plan
-from xrun.toolchains import debian
+from xrun.toolchains import host
 from xrun.toolchains.tools import Needs
 
 _STYLES = {"ready": "green", "to fetch": "yellow", "optional": "yellow", "lacking": "red"}
@@ -69,7 +69,7 @@ def _examine_target(session: Session, cell: Cell, needs: dict[Needs, Plan | None
         first, plan = next(iter(needs.items()))
         if cell.is_vulkan and not plan:
             return "optional", "no kernel suite runs on it, so it is not used"
-        facts = (plan.probe if plan else probe)(session, cell, setup_for(session, cell, first))
+        facts = (plan.placed.probe if plan else probe)(session, cell, setup_for(session, cell, first))
     except Unavailable as error:
         return "lacking", str(error)
     if facts.error:
@@ -82,9 +82,9 @@ def _examine_target(session: Session, cell: Cell, needs: dict[Needs, Plan | None
 
 def _examine_debugger() -> Iterator[tuple[str, str, str]]:
     if not shutil.which("gdb-multiarch"):
-        how = "`xrun explain` and `xrun repro` unpack it into the cache" if debian.can_unpack() else "Install it"
+        how = "`xrun explain` and `xrun repro` unpack it into the cache" if host.can_fetch() else "Install it"
         yield (
             "gdb-multiarch",
-            "to fetch" if debian.can_unpack() else "optional",
+            "to fetch" if host.can_fetch() else "optional",
             f"not on PATH, and is needed for backtraces. {how}.",
         )

@@ -24,6 +24,7 @@ from xrun.repro.reproduction import Reproduction, find_case, reproduce, runs_nee
 from xrun.repro.shrink import shrunk
 from xrun.repro.trying import left_out_and_read, try_bundle
 from xrun.session import Session
+from xrun.suites.plan import MakesInputs
 from xrun.suites.script import ReproScript
 
 _Write = Callable[[ReproScript, Path], None]
@@ -42,7 +43,7 @@ def repro(
         check_empty(bundle)
     with Session() as session:
         rerunner = stored.rerunner(session, case.suite, [case])
-        if shrink and not rerunner.plan.makes_inputs:
+        if shrink and not isinstance(rerunner.plan, MakesInputs):
             raise Mistake(f"--shrink is for kernel suites, whose inputs xrun makes; '{case.suite}' is not one")
         kept = session.cache / "builds" / f"repro-{key(str(stored.folder.resolve()), case.key)[:8]}"
         with session.locked(kept):

@@ -135,7 +135,7 @@ def _profile_trait(case: CaseResult, bad: Cells, good: Cells) -> tuple[str, str]
 
 
 def _scalable_bits(cell: CellResult) -> int:
-    return (cell.vector_bits if "rvv" in cell.features else cell.sve_bits) or 0
+    return (cell.vector_bits or 0) if {"rvv", "sve"} & set(cell.features) else 0
 
 
 def _cpu_trait(bad: Cells, good: Cells) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,5 @@
 # Stands in front of the compiler in a coverage build. The arguments are the number of words in the compiler's command,
-# that command, and the build's arguments. measuring.py puts the variables $folder, $is_gcc and $level before this text.
+# that command, and the build's arguments. measuring.py puts the variables $folder, $counts_lines and $level before this text.
 #
 # Each call that compiles gets a folder in $folder/units, which observations.py reads. It holds
 #   lines      what lines.awk makes of the preprocessor's output, under the cell's real flags
@@ -59,16 +59,16 @@ preprocess() {
 unit=$(mktemp -d "$folder/units/XXXXXXXX") || exit
 # Without -fdirectives-only, a branch whose macros expand to nothing leaves no trace. Only GCC has that option, and it
 # refuses it for a few files. Plain Fortran and assembly code are not preprocessed at all.
-{ [ -n "$is_gcc" ] && preprocess "$@" -fdirectives-only; } || preprocess "$@" || : >"$unit/text"
+{ [ -n "$counts_lines" ] && preprocess "$@" -fdirectives-only; } || preprocess "$@" || : >"$unit/text"
 {
     printf 'folder\t%s\n' "$PWD"
     printf %s "$sources" | sed 's/^/source	/'
-    LC_ALL=C awk -f "$folder/lines.awk" "$unit/text"
+    LC_ALL=C awk -v system_folders="^($system_folders)" -f "$folder/lines.awk" "$unit/text"
 } >"$unit/lines"
 rm -f "$unit/text"
 sed -n 's/^source	//p; s/^file	//p' "$unit/lines" | tr '\n' '\0' | xargs -0 -r md5sum >"$unit/sums" 2>/dev/null
 
-if [ -z "$is_gcc" ]; then
+if [ -z "$counts_lines" ]; then
     "$@" && exit
 else
     set -- "$@" --coverage -fprofile-update=prefer-atomic -fno-lto -w -dumpdir "$unit/" $libraries

@@ -34,8 +34,12 @@ def measure(
 ) -> tuple[Measurement, list[RaisedWarning]]:
     """Return the measurement, and a warning for each job that is missing from it in whole or in part."""
     matrix_folder = Path(run.matrix).parent
-    notes = [f"{plan.name} is left out, since {plan.why_not_rebuilt}" for plan in plans if plan.why_not_rebuilt]
-    plans = [plan for plan in plans if not plan.why_not_rebuilt]
+    notes = [
+        f"{plan.name} is left out, since {plan.studied.why_not_rebuilt}"
+        for plan in plans
+        if plan.studied.why_not_rebuilt
+    ]
+    plans = [plan for plan in plans if not plan.studied.why_not_rebuilt]
     # Beside a user's own suites, the bundled kernels are not part of the project.
     is_bundled = [
         plan.tree.root == shipped("kernels") and not plan.tree.root.is_relative_to(matrix_folder) for plan in plans

@@ -8,7 +8,7 @@
     file = $0
     sub(/^# [0-9]+ "/, "", file)
     sub(/"[ 0-9]*$/, "", file)
-    is_system = file ~ /^\/usr\/(include|lib|[^\/]*-linux-[^\/]*)\//
+    is_system = file ~ system_folders
     if (file !~ /^<|\/$/ && !is_system && !(file in count)) { count[file] = 0; order[++files] = file }
     next
 }

@@ -18,9 +18,11 @@ from xrun.jobs.execution import run_job
 from xrun.machines.base import Command
 from xrun.matrix.cells import suite_in
 from xrun.phrases import version_of
+from xrun.platforms.compilers import DEFAULT
 from xrun.record.model import WHOLE_SUITE, Status
 from xrun.session import Session
 from xrun.suites.base import Hooks, Job, JobResult, Observation
+from xrun.suites.plan import MakesInputs
 from xrun.toolchains.setup import CellSetup
 
 _SLOWDOWN = 10
@@ -51,9 +53,9 @@ def with_more_time(job: Job) -> Job:
 def measured(session: Session, files: Mapping[str, ProjectFile], job: Job) -> MeasuredJob:
     """Only GCC's programs can be counted on every target. So for Clang, GCC builds the suite once more for that."""
     own = _measured(session, files, job)
-    if own.problem or not own.setup or own.setup.toolchain.is_gcc:
+    if own.problem or not own.setup or own.setup.toolchain.family.counts_lines:
         return own
-    with_gcc = _measured(session, files, replace(job, cell=job.cell.with_target(compiler=("gcc",), cxx=())))
+    with_gcc = _measured(session, files, replace(job, cell=job.cell.with_target(compiler=(DEFAULT.name,), cxx=())))
     own.seen.counts, own.seen.calls, own.uncounted = with_gcc.seen.counts, with_gcc.seen.calls, with_gcc.uncounted
     own.note = f"the lines that ran on {job.cell.target_name} were counted in a build with GCC"
     own.note += with_gcc.note and f". {with_gcc.note}"
@@ -99,7 +101,7 @@ def _measured_at(level: str, session: Session, files: Mapping[str, ProjectFile],
         result.problem = f"gcov says: {complaint}"
     elif ended_well and not result.seen.live:
         result.problem = "its build compiled none of the project's files with the cell's compiler"
-    elif ended_well and setup.toolchain.is_gcc and not result.seen.has_counts:
+    elif ended_well and setup.toolchain.family.counts_lines and not result.seen.has_counts:
         result.problem = (
             "no program wrote its counts. It cannot if it ends through _exit, or its environment is cleared"
         )
@@ -109,7 +111,7 @@ def _measured_at(level: str, session: Session, files: Mapping[str, ProjectFile],
 def _check_compiler(setup: CellSetup) -> None:
     toolchain = setup.toolchain
     major = version_of(toolchain.version).partition(".")[0]
-    if not toolchain.is_clang and not (toolchain.is_gcc and major.isdigit() and int(major) >= _OLDEST_GCC):
+    if not toolchain.stamps or (toolchain.family.counts_lines and not (major.isdigit() and int(major) >= _OLDEST_GCC)):
         raise Unavailable(f"it takes Clang, or GCC {_OLDEST_GCC} or later, and the compiler is {toolchain.version}")
 
 
@@ -129,7 +131,8 @@ def _own_folder(session: Session, job: Job, setup: CellSetup, level: str) -> Ite
     """
     machine = setup.builder
     folder = machine.store / f"coverage-{key(job.plan.tree, job.name, setup.toolchain.identity)[:16]}"
-    settings = {"folder": folder, "level": level, "is_gcc": "yes" if setup.toolchain.is_gcc else ""}
+    settings = {"folder": folder, "level": level, "counts_lines": "yes" if setup.toolchain.family.counts_lines else ""}
+    settings["system_folders"] = "|".join(job.cell.platform.system_folders)
     lines = [f"# for the run {session.id}", *(f"{name}={shlex.quote(str(value))}" for name, value in settings.items())]
     script = (_HERE / "compiler.sh").read_text().replace("@SOURCES@", " | ".join(f"*{s}" for s in COMPILED_SUFFIXES))
     with session.locked(not machine.is_local, folder):
@@ -163,7 +166,7 @@ def _run(session: Session, job: Job, folder: PurePosixPath, counts: PurePosixPat
     # A crash also loses the counts of the cases that ran before it in the same process. They run again without it.
     lost = {name for name, each in job_result.observations.items() if _lost_its_counts(job, each)}
     others = frozenset(job_result.observations.keys() - lost)
-    if lost and others and (job.plan.makes_inputs or job.plan.has_sub_tests):
+    if lost and others and (isinstance(job.plan, MakesInputs) or job.plan.has_sub_tests):
         job_result.observations |= run_job(session, replace(job, only=others), hooks).observations
     return job_result
 
@@ -174,7 +177,7 @@ def _collect(
     """Put the counts beside the compiler's notes, and run gcov. Return what was seen, and any complaint of gcov's."""
     builder, here, complaint = setup.builder, Path(session.local.work, session.unique("coverage")), ""
     try:
-        if setup.toolchain.is_gcc:
+        if setup.toolchain.family.counts_lines:
             setup.runner.run_script('mkdir -p "$1"', counts)
             setup.runner.get(counts, here / "counts")
             setup.runner.remove(counts)

@@ -91,7 +91,7 @@ def reached_places(
     folder = machine.work / session.unique("reach")
     machine.put(folder, {name: text.encode(errors="replace") for name, text in written.items()})
     # An error in a condition, such as a macro from a system header that is missing, only makes it false.
-    options = ["-E", "-P", "-undef", "-nostdinc", "-w", *(["-ferror-limit=0"] if toolchain.is_clang else [])]
+    options = ["-E", "-P", "-undef", "-nostdinc", "-w", *toolchain.family.all_errors]
 
     def marks_of(number: int) -> tuple[set[tuple[str, str]], set[tuple[str, str]]]:
         command = Command([*toolchain.cc, *options, f"-Itarget-{number}", "units.c"], folder, toolchain.env, 120)

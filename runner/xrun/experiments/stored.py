@@ -83,7 +83,7 @@ class StoredRun:
         self, session: Session, suite: str, cases: Sequence[CaseResult], *, for_experiments: bool = False
     ) -> Rerunner:
         """A rerunner in which these cases have the inputs that the run saved. It may lack the other cases."""
-        plan = self.whole_plan(session, suite).with_saved_inputs(session, self.folder, cases)
+        plan = self.whole_plan(session, suite).as_stored(session, self.folder, cases)
         return Rerunner(session, plan, self.matrix.reference_names, for_experiments=for_experiments)
 
     @cached_property

@@ -7,6 +7,7 @@ from xrun.explain.inquiry import Inquiry
 from xrun.explain.threads import starts_threads
 from xrun.explain.unspecified import starts_with_last_argument
 from xrun.matrix.cells import suite_in
+from xrun.platforms.compilers import family_of
 
 _LONG_DOUBLE = (
     rb"long\s+double|double\s+long|LDBL_|\.\d*([eEpP][-+]?\d+)?[lL]\b|\d[eE][-+]?\d+[lL]\b|strtold|stold|<boost/"
@@ -60,7 +61,9 @@ def may_optimise(q: Inquiry) -> bool:
     A kernel may have an -O flag of its own, and clang fuses operations and folds constants even without one.
     """
     sides = [q.facts, *([q.reference.facts] if q.reference else [])]
-    return q.plan.cases_have_own_flags or any(each.optimised or "clang" in each.compiler for each in sides)
+    return q.plan.cases_have_own_flags or any(
+        each.optimised or family_of(each.compiler).always_optimises for each in sides
+    )
 
 
 def may_fuse(q: Inquiry) -> bool:

@@ -27,7 +27,9 @@ def link_time_warnings(q: Inquiry) -> Evidence:
     it is about the whole program.
     """
     own = (
-        ("-flto", "-ffat-lto-objects", *WARNING_FLAGS) if q.setup(q.cell).toolchain.is_gcc else ("-Wall", "-Wno-error")
+        ("-flto", "-ffat-lto-objects", *WARNING_FLAGS)
+        if q.setup(q.cell).toolchain.family.compares_files
+        else ("-Wall", "-Wno-error")
     )
     # The seed changes no code. It only keeps an earlier run's build, whose warnings are gone, from being reused.
     cell = replace(q.cell, extra_flags=(*own, f"-frandom-seed={q.notebook.subject}"))

@@ -12,6 +12,7 @@ from xrun.explain.steadiness import THREAD_COUNTS
 from xrun.explain.trials import BY_CHANCE
 from xrun.matrix.cells import Cell, suite_in
 from xrun.matrix.sections import FLAG_KEYS, Flagged
+from xrun.platforms.compilers import family_of, other_than, packaged
 from xrun.toolchains import host
 
 _SECTIONS = ("target", "profile", "own_suite")
@@ -98,7 +99,7 @@ def _other_differences(ours: Cell, theirs: Cell) -> Iterator[Difference]:
             yield lambda cell: replace(cell, **{section: getattr(cell, section).model_copy(update=values)})
 
     compiler, image = " ".join(theirs.target.compiler), theirs.target.image or "this machine"
-    if ours.arch is theirs.arch or re.fullmatch(r"(gcc|clang)(-\d+)?", compiler):
+    if ours.arch is theirs.arch or packaged(compiler):
         for undo in taking_theirs("target", "compiler", "cxx", "fc"):
             yield Difference("compiler", f"with {compiler} in place of {' '.join(ours.target.compiler)}", undo)
     if not ours.is_remote and not theirs.is_remote:
@@ -161,7 +162,8 @@ def bisect_differences(q: Inquiry) -> Evidence:
 def other_compiler(q: Inquiry) -> Evidence:
     """Build the passing cell with the other compiler. If it then fails too, the target is not what matters."""
     assert q.good
-    name = "gcc" if "clang" in q.good.facts.compiler else "clang"
+    other = other_than(family_of(q.good.facts.compiler))
+    name = other.name
     cell = q.good.cell.with_target(compiler=(name,), cxx=(), fc=())
     if q.setup(q.good.cell).builder.is_local and not cell.target.tools_from and not host.on_path(q.session, cell):
         raise CannotTry(f"{name} is not installed")
@@ -170,6 +172,6 @@ def other_compiler(q: Inquiry) -> Evidence:
         return Evidence(Weight.RULED_OUT, f"{q.good.cell.name} also passes with {name}")
     if not q.fails_alike(rerun):
         return Evidence(Weight.INCONCLUSIVE, f"with {name}, {q.good.cell.name} fails in another way")
-    is_ours = ("clang" in q.facts.compiler) == (name == "clang")
+    is_ours = other_than(family_of(q.facts.compiler)) is not other
     detail = f"with {name}, {q.good.cell.name} fails in the same way"
     return Evidence(Weight.CONFIRMED if is_ours else Weight.SUPPORTS, detail, is_vague=True)

@@ -287,7 +287,7 @@ class Inquiry:
     @property
     def can_instrument(self) -> bool:
         """Whether the code under test can be built again by a C compiler, with a trace or with warnings."""
-        return not self.plan.why_not_rebuilt and not self.cell.is_vulkan
+        return not self.plan.studied.why_not_rebuilt and not self.cell.is_vulkan
 
     @property
     def is_numeric(self) -> bool:

@@ -9,6 +9,7 @@ from xrun.explain.sanitizers import MEMORY_CAUSES, bad_accesses
 from xrun.explain.trials import cured_by
 from xrun.matrix.cells import Cell
 from xrun.phrases import plural
+from xrun.platforms.compilers import filling_flags
 from xrun.platforms.languages import FORTRAN
 from xrun.record.model import Status
 
@@ -41,12 +42,10 @@ def _uninitialised(q: Inquiry, fill: Callable[[Cell, str], Cell], what: str, how
 
 def automatic_variables(q: Inquiry) -> Evidence:
     def fill(cell: Cell, filling: str) -> Cell:
-        version = q.setup(cell).toolchain.version
-        old_clang = any(f"clang version {major}." in version for major in range(8, 16))
-        unlock = ["-enable-trivial-auto-var-init-zero-knowing-it-will-be-removed-from-clang"] if old_clang else []
-        has_fortran = FORTRAN in q.plan.needs(cell).languages and q.setup(cell).toolchain.is_gcc
+        toolchain = q.setup(cell).toolchain
+        has_fortran = FORTRAN in q.plan.needs(cell).languages and toolchain.family.has_fortran
         fortran = _FORTRAN_FILLINGS[filling] if has_fortran else ()
-        return with_flags(cell, f"-ftrivial-auto-var-init={filling}", *unlock, *fortran)
+        return with_flags(cell, *filling_flags(toolchain.version, filling), *fortran)
 
     return _uninitialised(q, fill, "local variables", "-ftrivial-auto-var-init=zero")
 

@@ -34,7 +34,7 @@ def files_needing_flags(q: Inquiry, flags: tuple[str, ...]) -> list[str]:
     def is_fixed(files: list[str]) -> bool:
         return q.passes(q.run(replace(with_flags(q.cell, *flags), extra_for=tuple(sorted(files)))))
 
-    files = q.plan.source_files(q.session, q.cell, q.case.case)
+    files = q.plan.studied.source_files(q.session, q.cell, q.case.case)
     return smallest_subset(files, is_fixed) if files and is_fixed(files) else []
 
 

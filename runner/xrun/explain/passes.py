@@ -25,7 +25,7 @@ _CHANGES_THE_LANGUAGE = re.compile(r"exceptions|rtti|threadsafe|signed-zeros|mat
 def _switches(q: Inquiry) -> list[str]:
     """The flags that each turn off one optimisation of the failing cell. GCC lists them itself."""
     setup = q.setup(q.cell)
-    if not setup.toolchain.is_gcc:
+    if not setup.toolchain.family.lists_passes:
         return list(_IN_CLANG)
     level = [flag for flag in q.facts.flags if flag.startswith("-O")][-1:] or ["-O2"]
     argv = (*setup.toolchain.cc, *level, "-Q", "--help=optimizers")

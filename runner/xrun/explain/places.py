@@ -8,10 +8,10 @@ from pathlib import Path
 from posixpath import normpath
 
 from xrun.build.tree import Tree, files_of
+from xrun.coverage.outline import ALTERNATIVES, OPENING, Directive, outline_of
 from xrun.record.model import Excerpt, Frame
 from xrun.session import Session
 
-_CONDITIONAL = re.compile(r"\s*#\s*(if|ifdef|ifndef|elif|elifdef|elifndef|else|endif)\b")
 _AROUND = 3
 
 
@@ -64,18 +64,19 @@ class Sources:
 
     def branches_around(self, file: str, line: int) -> list[Branch]:
         """All the branches of the innermost `#if` that a line is under. An include guard does not count."""
-        lines, open_groups = self.lines(file), list[list[int]]()
-        for number, text in enumerate(lines, 1):
-            if not (found := _CONDITIONAL.match(text)):
-                continue
-            if found[1].startswith("if"):
+        directives = outline_of(file, "\n".join(self.lines(file)).encode()).directives
+        open_groups: list[list[Directive]] = []
+        for each in directives:
+            if each.name in OPENING:
                 open_groups.append([])
-            if open_groups:
-                open_groups[-1].append(number)
-            if found[1] == "endif" and open_groups and (group := open_groups.pop())[0] < line < number:
-                guard = re.sub(r"#\s*ifndef", "#define", lines[group[0] - 1]).split()[:2]
-                if lines[group[0]].split()[:2] == guard:
+            if open_groups and each.name in (*OPENING, *ALTERNATIVES, "endif"):
+                open_groups[-1].append(each)
+            if each.name == "endif" and open_groups and (group := open_groups.pop())[0].line < line < each.line:
+                first, after = group[0], directives[directives.index(group[0]) + 1]
+                if (first.name, after.name) == ("ifndef", "define") and after.text.split()[:1] == [first.text]:
                     return []
-                ends = pairwise(group)
-                return [Branch(" ".join(lines[start - 1].split()), range(start + 1, end)) for start, end in ends]
+                return [
+                    Branch(" ".join([f"#{start.name}", *start.text.split()]), range(start.line + 1, end.line))
+                    for start, end in pairwise(group)
+                ]
         return []

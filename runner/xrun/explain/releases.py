@@ -6,6 +6,7 @@ from xrun.explain.inquiry import CannotTry, Evidence, Inquiry, Pair, Weight
 from xrun.explain.trials import BY_CHANCE
 from xrun.matrix.cells import Cell
 from xrun.phrases import version_of
+from xrun.platforms.compilers import family_of
 from xrun.platforms.releases import HOST
 
 
@@ -69,7 +70,7 @@ def other_compiler(q: Inquiry) -> Evidence:
     rerun = q.run(_with_releases(q, other_tools_release(q), q.cell.target.qemu_from))
     if (control.facts.compiler, control.facts.libc) == (rerun.facts.compiler, rerun.facts.libc):
         raise CannotTry("the other release has the same compiler")
-    family = "clang" if "clang" in control.facts.compiler else "GCC"
+    family = family_of(control.facts.compiler).title
     ours, theirs = (f"{family} {version_of(each.facts.compiler)} and {each.facts.libc}" for each in (control, rerun))
     if not q.passes(rerun):
         weight = Weight.RULED_OUT if q.rerunner.alike(rerun, control) else Weight.INCONCLUSIVE

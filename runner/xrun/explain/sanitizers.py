@@ -84,7 +84,7 @@ def _with_asan(q: Inquiry) -> list[Report]:
         # In another cell, the files' constructors may run in an order that does no harm.
         options = _ADDRESS_OPTIONS + ("" if cell.name == q.cell.name else ":strict_init_order=1")
         flags = ["-fsanitize=address", "-fsanitize-recover=address", "-U_FORTIFY_SOURCE", "-D_GLIBCXX_ASSERTIONS"]
-        if FORTRAN in q.plan.needs(cell).languages and q.setup(cell).toolchain.is_gcc:
+        if FORTRAN in q.plan.needs(cell).languages and q.setup(cell).toolchain.family.has_fortran:
             flags.append("-fcheck=bounds")
         return with_flags(cell.with_target(env=cell.target.env | {"ASAN_OPTIONS": options}), *_COMMON_FLAGS, *flags)
 

@@ -34,7 +34,7 @@ def study(stored: StoredRun, rerunner: Rerunner, findings: Sequence[CaseResult],
     with listener.task(name, "running it again"):
         for each in studies:
             _check_steadiness(each)
-            if why := rerunner.plan.why_not_rebuilt:
+            if why := rerunner.plan.studied.why_not_rebuilt:
                 each.others.append(Trial(experiment="other builds", outcome=Weight.NOT_TRIED, detail=why))
     if studies[0].inquiry.cell.is_vulkan:
         table: Sequence[Experiment] = SHADER_EXPERIMENTS
@@ -125,7 +125,7 @@ def _may_have_been_hidden(attempt: Attempt) -> bool:
 def _try(each: Study, experiment: Experiment) -> None:
     q, had_outputs = each.inquiry, True
     try:
-        if (experiment.changes == "build" and q.plan.why_not_rebuilt) or not experiment.applies(q):
+        if (experiment.changes == "build" and q.plan.studied.why_not_rebuilt) or not experiment.applies(q):
             return
         q.session.check()
         evidence, had_outputs = experiment.test(q), q.baseline.ran

@@ -1,9 +1,9 @@
 """Finds out whether a case starts threads, and disturbs their timing. A preloaded library does both, with no build."""
 
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from xrun.build.steps import Step, building, install, succeeded
+from xrun.build.steps import LIBRARY_FLAGS, link_own
 from xrun.explain.inquiry import CannotTry, Inquiry, with_env
 from xrun.matrix.cells import Cell, suite_in
 
@@ -11,21 +11,11 @@ from xrun.matrix.cells import Cell, suite_in
 def with_jitter(q: Inquiry, cell: Cell) -> Cell:
     """The cell with jitter.c preloaded. It is returned as it is if its programs cannot load a library."""
     setup = q.setup(cell)
-    if setup.linkage == "static" or cell.sanitizers or (setup.launcher.prefix and not setup.launcher.qemu):
+    if setup.linkage == "static" or cell.sanitizers or not (setup.launcher.is_direct or setup.launcher.qemu):
         return cell
-    library = q.session.once_for((setup, q.abi_flags(cell)), _library, q, cell)
-    if setup.launcher.qemu:  # the host's own programs, such as a test's shell, could not load it
-        return with_env(cell, QEMU_SET_ENV=f"LD_PRELOAD={library}")
-    own = cell.env(suite_in(cell, q.plan.suite)).get("LD_PRELOAD", "")
-    return with_env(cell, LD_PRELOAD=f"{library} {own}".strip())
-
-
-def _library(q: Inquiry, cell: Cell) -> PurePosixPath:
-    setup, flags = q.setup(cell), (*q.abi_flags(cell), "-O1", "-w", "-fPIC", "-shared")
-    with building(q.session, setup, ("jitter", flags)) as build:
-        source, writes = build.generated("jitter", ".c", Path(__file__).with_name("jitter.c").read_bytes())
-        (made,) = build.make([Step((*setup.toolchain.cc, *flags, source, "-ldl"), links=True, writes=writes)])
-        return install(q.session, setup, [succeeded(made)])[0]
+    text, flags = Path(__file__).with_name("jitter.c").read_bytes(), (*q.abi_flags(cell), *LIBRARY_FLAGS)
+    library = q.session.once(link_own, q.session, setup, "jitter", text, *flags)
+    return with_env(cell, **setup.launcher.preloading(library, cell.env(suite_in(cell, q.plan.suite))))
 
 
 def starts_threads(q: Inquiry) -> bool:

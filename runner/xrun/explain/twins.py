@@ -10,6 +10,7 @@ from xrun.explain.unspecified import LEFT_TO_RIGHT
 from xrun.matrix.cells import Cell, suite_in
 from xrun.matrix.sections import FLAG_KEYS, Flagged
 from xrun.matrix.target_keys import Target
+from xrun.platforms.compilers import family_of
 
 F = TypeVar("F", bound=Flagged)
 
@@ -26,7 +27,7 @@ def twin(q: Inquiry, arch: str, *flags: str) -> Cell:
     """
     target, signed = _portable(q.cell.target), (q.good.facts if q.good else q.facts).char_signed
     version = re.search(r"-\d+$", target.compiler[0])
-    family = "clang" if "clang" in q.facts.compiler else "gcc"
+    family = family_of(q.facts.compiler).name
     options = [word for word in target.compiler[1:] if re.match(r"-[fDUOW]|-std=", word)]
     made = Target.model_construct(
         **{name: getattr(target, name) for name in (*Flagged.model_fields, "image", "release", "timeout", "linkage")},

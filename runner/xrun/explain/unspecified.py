@@ -10,8 +10,7 @@ from xrun.matrix.cells import Cell
 
 
 def starts_with_last_argument(q: Inquiry, cell: Cell) -> bool:
-    """GCC on x86 evaluates a call's arguments from right to left. Clang, and GCC elsewhere, go from left to right."""
-    return cell.arch.name in ("x86_64", "i686") and q.setup(cell).toolchain.is_gcc
+    return cell.arch.name in ("x86_64", "i686") and q.setup(cell).toolchain.family.starts_with_last_argument
 
 
 def _left_to_right(q: Inquiry, cell: Cell) -> Cell:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from xrun.backends.base import is_plainly_local
 from xrun.jobs.debugger import debuggable, gdb_for
 from xrun.jobs.execution import run_job
 from xrun.jobs.judge import WITHOUT_REFERENCE, Candidates, Judge
@@ -19,6 +20,7 @@ from xrun.record.missing import missing_case
 from xrun.record.model import WHOLE_SUITE, CaseResult, CellResult, Status, grouped
 from xrun.session import Session
 from xrun.suites.base import Hooks, Job, JobResult, Observation
+from xrun.suites.plan import MakesInputs
 from xrun.warning_kinds import WarningKind
 
 Execute = Callable[[Job], JobResult]
@@ -62,6 +64,7 @@ class Coordinator:
         by_job = {job.name: cases for job, cases in zip(ordered, results, strict=True)}
         for plan, own in grouped(jobs, lambda job: job.plan).items():
             for case in dict.fromkeys(name for job in own for name in sweeps_of(job, selection)):
+                assert isinstance(plan, MakesInputs)
                 sweeping = [job for job in own if job.wants(case)]
                 swept = plan.run_sweep(case, sweeping, references_for(case, self._schedule.references[plan.name]), self)
                 for job, result in zip(sweeping, swept, strict=True):
@@ -243,7 +246,7 @@ class Coordinator:
         That is the case if GDB is installed on this machine and nothing large has to be built again.
         """
         cell = debuggable(job.cell)
-        is_quick = job.plan.is_quick_to_debug(rebuilds=cell != job.cell)
+        is_quick = job.plan.studied.is_quick_to_debug(rebuilds=cell != job.cell)
         is_local = not self._clustered and is_plainly_local(job.cell.with_default_backend(job_result.facts.backend))
         if job.cell.is_vulkan or not (is_quick and is_local and shutil.which(gdb_for(cell))):
             return

@@ -10,10 +10,11 @@ from pathlib import Path
 from xrun.backends.base import is_plainly_local, on_this_machine
 from xrun.errors import Unavailable
 from xrun.matrix.cells import Cell
+from xrun.platforms.launcher import Launcher
 from xrun.record.model import Frame
 from xrun.session import Session
 from xrun.suites.base import Job, Observation
-from xrun.toolchains.setup import CellSetup, Launcher
+from xrun.toolchains.setup import CellSetup
 
 _FRAME = re.compile(r"(?m)^#(\d+)\s+(?:0x\w+ in )?(.+?) \(.*?\)(?: at (.+):(\d+)| from .*)?$")
 _HARNESS_FRAME = re.compile(r"xrun_call_|run_case$|sweep_round$|__libc_start")
@@ -47,7 +48,7 @@ class Debugger:
     def launcher(self) -> Launcher:
         """Write `debug.sh` with this job's settings to the runner, and return a launcher that goes through it."""
         setup, usual = self._setup, self._setup.launcher
-        if usual.prefix and not usual.qemu:
+        if not usual.is_direct and not usual.qemu:
             raise Unavailable("GDB can follow a program natively or under QEMU, but not under this emulator")
         settings = {
             "gdb": gdb_for(self._job.cell),
@@ -58,7 +59,7 @@ class Debugger:
             "trace": str(self._folder / "trace") if self._job.debugger == "backtrace" else "",
         }
         lines = [f"xrun_{name}={shlex.quote(value)}" for name, value in settings.items()]
-        lines.append(f'xrun_qemu() {{ exec {shlex.join(usual.prefix)} "$@"; }}')
+        lines.append(f'xrun_qemu() {{ exec {shlex.join(usual.argv())} "$@"; }}')
         script = "\n".join(["#!/bin/sh", *lines, Path(__file__).with_name("debug.sh").read_text()])
         setup.runner.put(self._folder, {"debug": os.fsencode(script)})
         return Launcher((str(self._folder / "debug"),), usual.env)

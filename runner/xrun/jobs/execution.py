@@ -12,7 +12,6 @@ from xrun.matrix.cells import suite_in
 from xrun.record.model import WHOLE_SUITE, RaisedWarning, grouped
 from xrun.session import Session
 from xrun.suites.base import Hooks, Job, JobContext, JobResult
-from xrun.toolchains import debian
 from xrun.toolchains.sanitizers import require_sanitizers
 from xrun.toolchains.setup import CellSetup
 from xrun.warning_kinds import WarningKind
@@ -69,7 +68,7 @@ def _attempt(session: Session, job: Job, job_result: JobResult, hooks: Hooks) ->
     setup = setup_for(session, job.cell, needs)
     job_result.facts = replace(job_result.facts, backend=setup.backend)
     probed = replace(job.cell, extra_env=())
-    job_result.facts = job.plan.probe(session, probed, setup)
+    job_result.facts = job.plan.placed.probe(session, probed, setup)
     if job_result.facts.error:
         raise Unavailable(job_result.facts.error)
     job_result.software.update(session.once(_package_versions, setup, suite_in(job.cell, job.plan.suite).packages))
@@ -90,7 +89,7 @@ def _attempt(session: Session, job: Job, job_result: JobResult, hooks: Hooks) ->
 
 
 def _package_versions(setup: CellSetup, packages: tuple[str, ...]) -> dict[str, str]:
-    versions = debian.versions_in(setup.builder, setup.libraries.root) if setup.libraries and packages else {}
+    versions = setup.libraries.versions(setup.builder) if setup.libraries and packages else {}
     return {name: versions[name] for each in packages if (name := each.partition("=")[0]) in versions}
 
 

@@ -114,7 +114,7 @@ class Judge:
         result, pairs = observation.result, []
         rest: dict[str, Output] = {}
         for output in observation.outputs:
-            if (expected := plan.expected(result.case, output.name)) is not None:
+            if (expected := plan.stated.expected(result.case, output.name)) is not None:
                 pairs.append(Pair(output, Output(output.name, output.dtype, output.shape, expected), "expect"))
             else:
                 rest[output.name] = output
@@ -128,7 +128,9 @@ class Judge:
                     result.notes.append(f"{cell} stands in as the reference, since {first} gave no output")
                 if cell == result.cell:
                     return self._kept(observation, pairs + [Pair(output) for output in rest.values()])
-                others = {each.name: each for each in theirs.outputs if plan.expected(result.case, each.name) is None}
+                others = {
+                    each.name: each for each in theirs.outputs if plan.stated.expected(result.case, each.name) is None
+                }
                 pairs += [Pair(rest.get(name), others.get(name), cell) for name in others | rest]
                 return self._kept(observation, pairs)
         if any(output.asserted for output in rest.values()):
@@ -207,7 +209,7 @@ class Judge:
         name = (plan.name, case, pair, tolerance.ulp, bounds, tolerance.rtol, tolerance.cosine, tolerance.nan_bits)
         with self._reading_text if pair.got and pair.got.dtype == "text" else nullcontext():
             if (judged := self._judged.get(name)) is None:
-                judged = self._judged[name] = self._compare(suite, pair, tolerance, lambda: plan.inputs(case))
+                judged = self._judged[name] = self._compare(suite, pair, tolerance, lambda: plan.stated.inputs(case))
         return judged
 
     def _compare(self, suite: Suite, pair: Pair, tolerance: Tolerance, inputs: _Inputs | None) -> _Judged:
@@ -284,7 +286,7 @@ class Judge:
         if self.folder and observation.log:
             result.log = keep(self.folder, "logs", observation.log.encode(errors="replace"), ".txt")
         if self.folder and result.status is not Status.UNBUILT:
-            result.inputs = {name: self.save(*saved) for name, saved in plan.inputs(result.case).items()}
+            result.inputs = {name: self.save(*saved) for name, saved in plan.stated.inputs(result.case).items()}
 
     def _is_within(self, suite: Suite, pairs: list[Pair], tolerance: Tolerance) -> bool:
         return not any(self._compare(suite, pair, tolerance, None).result.problem for pair in pairs)

@@ -10,12 +10,13 @@ from xrun.build.tree import files_of
 from xrun.environment import KEPT
 from xrun.matrix.cells import Matrix, suite_in
 from xrun.phrases import joined
+from xrun.platforms.loader import LIBRARY_PATH, PRELOAD
 from xrun.session import Session
 from xrun.suites.base import Job
 from xrun.suites.plan import Plan
 
 _OF_COMMON_TOOLS = re.compile(
-    r"CC|CXX|FC|(C|CXX|CPP|F|FC|LD)FLAGS|LIBS|CPATH|LIBRARY_PATH|C(PLUS)?_INCLUDE_PATH|LD_LIBRARY_PATH|LD_PRELOAD"
+    rf"CC|CXX|FC|(C|CXX|CPP|F|FC|LD)FLAGS|LIBS|CPATH|LIBRARY_PATH|C(PLUS)?_INCLUDE_PATH|{LIBRARY_PATH}|{PRELOAD}"
     r"|(PKG_CONFIG|CMAKE|CTEST|GTEST|OMP|GOMP|OPENBLAS|MKL|NPY|VK|MALLOC)_\w+|\w+_NUM_THREADS|[A-Z]+SAN_OPTIONS"
     r"|GLIBC_TUNABLES|QEMU_CPU|PYTHONPATH|PYTEST_(ADDOPTS|PLUGINS)|NIX_(CFLAGS_COMPILE|LDFLAGS)"
 )

@@ -56,7 +56,7 @@ class Masker:
         """The cases that the plan itself has named keep their names, by which it is still to be asked about them."""
         if not self._hider:
             return
-        self.record(job_result, {name for case in job.cases() or () for name in (case, job.plan.group(case))})
+        self.record(job_result, {name for case in job.cases() or () for name in (case, job.plan.stated.group(case))})
         job_result.observations = {each.result.case: each for each in job_result.observations.values()}
         for each in job_result.observations.values():
             each.outputs = tuple(self._output(output, spool) for output in each.outputs)

@@ -26,7 +26,7 @@ def early_warnings(
         yield from _idle_targets(matrix, schedule)
     for plan in plans.values():
         yield from _unmatched_files(session, plan)
-        if plan.cases(matrix.reference) == [] and not plan.sweeps() and not is_filtered:
+        if plan.cases(matrix.reference) == [] and not plan.stated.sweeps() and not is_filtered:
             yield RaisedWarning(
                 kind=WarningKind.NOTHING_COMPARED,
                 message="this suite compared nothing, since none of its kernels has a target",
@@ -55,11 +55,11 @@ def _matrix_warnings(matrix: Matrix) -> Iterator[RaisedWarning]:
 def what_cannot_run(matrix: Matrix, plans: dict[str, Plan], selection: Selection) -> Iterator[RaisedWarning]:
     """The gaps for the kernels that the matrix has no target for. `plans` still have all their cases."""
     for name, plan in plans.items():
-        kernels, why = plan.left_out(selection.asked_for(matrix.cells_of(name)))
+        kernels, why = plan.placed.left_out(selection.asked_for(matrix.cells_of(name)))
         wanted = [
             each for each in kernels if any(matches(each, [glob.partition("[")[0]]) for glob in selection.cases or "*")
         ]
-        if wanted and selection.failed is None:
+        if wanted and why and selection.failed is None:
             yield RaisedWarning(
                 kind=WarningKind.NOTHING_COMPARED,
                 message=f"{some_of(wanted)} did not run, since {why}",
@@ -105,8 +105,8 @@ def _unmatched_files(session: Session, plan: Plan) -> Iterator[RaisedWarning]:
 
 def _only_sweeps(plan: Plan, selection: Selection, cell: Cell) -> Iterator[RaisedWarning]:
     """Warn of selected kernels that have only a sweep, and so do not run without `--exhaustive`."""
-    wanted = (plan.group(name) for name in plan.sweeps() if matches_case(name, selection.cases or ("*",)))
-    with_cases = set(map(plan.group, plan.cases(cell) or ()))
+    wanted = (plan.stated.group(name) for name in plan.stated.sweeps() if matches_case(name, selection.cases or ("*",)))
+    with_cases = set(map(plan.stated.group, plan.cases(cell) or ()))
     if kernels := [kernel for kernel in dict.fromkeys(wanted) if kernel not in with_cases]:
         yield RaisedWarning(
             kind=WarningKind.ONLY_A_SWEEP,

@@ -102,12 +102,12 @@ class Schedule:
 
 
 def sweeps_of(job: Job, selection: Selection) -> list[str]:
-    return list(filter(job.wants, job.plan.sweeps())) if selection.exhaustive else []
+    return list(filter(job.wants, job.plan.stated.sweeps())) if selection.exhaustive else []
 
 
 def references_for(case: str | None, references: list[Job]) -> list[Job]:
     """Those of a suite's reference jobs with which one case can be compared."""
-    return [job for job in references if job.plan.may_be_reference(job.cell, case)]
+    return [job for job in references if job.plan.placed.may_be_reference(job.cell, case)]
 
 
 def schedule(matrix: Matrix, plans: dict[str, Plan], selection: Selection) -> Schedule:

@@ -14,7 +14,7 @@ from xrun.build.tree import Tree, contents_of, snapshot
 from xrun.cache import PACKAGE, file_digest, key
 from xrun.machines.base import Link, plain_mode
 from xrun.session import Session
-from xrun.suites.plan import Plan
+from xrun.suites.plan import MakesInputs, Plan
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class _Shipment:
     name: str
     """A digest of the sources' contents and modes."""
     files: dict[str, _File | Link]
-    packed_by_plan: bytes
+    inputs: bytes
 
 
 @cache
@@ -59,7 +59,8 @@ def pack(session: Session, plan: Plan) -> bytes:
     }
     modes = [each.mode for each in files.values() if isinstance(each, _File)]
     name = key(list(contents_of(session, plan.tree).items()), modes)
-    return pickle.dumps(_Shipment(plan, name, files, plan.packed()))
+    inputs = plan.inputs_file.read_bytes() if isinstance(plan, MakesInputs) else b""
+    return pickle.dumps(_Shipment(plan, name, files, inputs))
 
 
 def unpack(session: Session, packed: bytes) -> Plan:
@@ -75,7 +76,10 @@ def unpack(session: Session, packed: bytes) -> Plan:
             shutil.rmtree(root, ignore_errors=True)
             _write(root, shipment.files)
     plan = replace(shipment.plan, tree=Tree(root, globs=("*",), base=shipment.plan.tree.base))
-    return plan.unpacked(session, shipment.packed_by_plan)
+    if not isinstance(plan, MakesInputs):
+        return plan
+    (inputs_file := Path(session.local.work, session.unique("inputs"))).write_bytes(shipment.inputs)
+    return replace(plan, inputs_file=inputs_file)
 
 
 def _is_intact(root: Path, files: dict[str, _File | Link]) -> bool:

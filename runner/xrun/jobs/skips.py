@@ -7,13 +7,14 @@ from xrun.globs import matches_case
 from xrun.jobs.judge import Candidates
 from xrun.record.model import CaseResult, RaisedWarning, Status
 from xrun.suites.base import Job, JobResult
+from xrun.suites.plan import MakesInputs
 from xrun.warning_kinds import WarningKind
 
 
 def unexplained_skips(job: Job, job_result: JobResult) -> list[CaseResult]:
     """The tests that skipped themselves. A kernel does not: its description says which cells it is for."""
     suite = job.plan.suite
-    if job.plan.makes_inputs or WarningKind.SKIPPED in suite.allow:
+    if isinstance(job.plan, MakesInputs) or WarningKind.SKIPPED in suite.allow:
         return []
     seen = job_result.observations.values()
     skipped = (each.result for each in seen if each.result.status is Status.SKIPPED and not each.is_meant_to_skip)

@@ -15,7 +15,7 @@ from xrun.compare.weakness import Weakness
 from xrun.matrix.cells import suite_in
 from xrun.record.model import RaisedWarning
 from xrun.suites.base import Job, Observation, Output
-from xrun.suites.plan import Plan
+from xrun.suites.plan import MakesInputs, Plan
 from xrun.warning_kinds import WarningKind
 
 WeakOutputs = dict[tuple[str, str], Weakness]
@@ -51,22 +51,22 @@ class _Finder:
     def __init__(self, job: Job, observations: list[Observation], weak: WeakOutputs) -> None:
         self._plan, self._weak = job.plan, weak
         cases = job.plan.cases(job.cell) or [each.result.case for each in observations if each.ran]
-        self._cases = Counter(map(job.plan.group, cases))
-        self._weak_cases = Counter((job.plan.group(case), name) for case, name in weak)
+        self._cases = Counter(map(job.plan.stated.group, cases))
+        self._weak_cases = Counter((job.plan.stated.group(case), name) for case, name in weak)
 
     def _in_every_case(self, case: str, output: Output) -> bool:
         """Whether this output is weak in every case of the same kernel, or of the suite if it has no kernels.
 
         Cases that a filter left out count as not weak, since they may well be good ones.
         """
-        group = self._plan.group(case)
+        group = self._plan.stated.group(case)
         return self._weak_cases[group, output.name] == self._cases[group]
 
     def warning(self, observation: Observation, output: Output) -> tuple[WarningKind, str, str] | None:
         """The kind, message and remedy of the warning that an output deserves, if it deserves one."""
         case, name = observation.result.case, output.name
-        weakness, makes_inputs = self._weak.get((case, name)), self._plan.makes_inputs
-        is_stated = self._plan.expected(case, name) is not None
+        weakness, makes_inputs = self._weak.get((case, name)), isinstance(self._plan, MakesInputs)
+        is_stated = self._plan.stated.expected(case, name) is not None
         if name == "stdout" and not makes_inputs and (output.ignored or weakness is Weakness.EMPTY):
             return self._about_stdout(observation, output)
         if output.ignored:
@@ -104,7 +104,7 @@ class _Finder:
 
 def _has_special_input(plan: Plan, case: str) -> bool:
     """Whether a case's inputs include a NaN, an infinity or an empty array, which suggests that it tests those."""
-    for dtype, npy in plan.inputs(case).values():
+    for dtype, npy in plan.stated.inputs(case).values():
         values = TYPES[dtype].values(bits_of(np.load(io.BytesIO(npy))))
         if not values.size or not np.isfinite(values).all():
             return True

@@ -209,13 +209,19 @@ class Machine(ABC):
             raise Unavailable(f"on {self.name}: {done.error_summary}")
         return done.stdout.data.decode(errors="surrogateescape")
 
+    def run_in_batches(
+        self, script: str, items: Sequence[object], *first: object, cwd: PurePosixPath | None = None
+    ) -> str:
+        """Run a script on `first` and 200 items at a time, to keep command lines short. Pairs stay together."""
+        batches = (items[start : start + 200] for start in range(0, len(items), 200))
+        return "".join(self.run_script(script, *first, *batch, cwd=cwd) for batch in batches)
+
     def restarts(self) -> list[str]:
         """Why the machine has been restarted, for each time that no command's `Ending` has told of."""
         return []
 
     def remove(self, *paths: PurePosixPath) -> None:
-        for start in range(0, len(paths), 200):
-            self.run_script(REMOVE, *paths[start : start + 200])
+        self.run_in_batches(REMOVE, paths)
 
     @abstractmethod
     def _pasteable(self, command: Command) -> str:

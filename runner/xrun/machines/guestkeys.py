@@ -34,7 +34,7 @@ class GuestKeys:
             known_hosts=str(self._folder / "known_hosts"),
             ssh_config=str(self._folder / "ssh_config"),
             workdir="/run",
-            patience=timeout,
+            connect_timeout=timeout,
         )
 
 

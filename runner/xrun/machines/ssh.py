@@ -25,7 +25,6 @@ from xrun.machines.shell import ShellMachine, Stream, request
 from xrun.machines.slots import Slots
 from xrun.machines.sshconfig import Destination, Hop, route, ssh_command
 from xrun.machines.sshconnection import Connection, await_greeting
-from xrun.machines.sshfailures import UnprotectedKey
 
 # OpenSSH allows 10 sessions on a connection by default. The keeper uses one, and another may still be closing.
 _CHANNELS = 8
@@ -33,21 +32,11 @@ _ATTEMPTS = 8
 
 
 def _connect(hops: list[Hop], timeout: float, stop: threading.Event) -> Connection:
-    def built_in() -> Connection:
-        from xrun.machines.builtinssh import BuiltInConnection  # paramiko is slow to import
-
-        return BuiltInConnection(hops, timeout, stop)
-
-    if not shutil.which("ssh"):
-        return built_in()
-    try:
+    if shutil.which("ssh"):
         return OpenSshConnection(hops, timeout, stop)
-    except UnprotectedKey:
-        # CI jobs often write their key file so that other users can read it. `ssh` refuses such a key, but paramiko
-        # accepts it.
-        with suppress(Unavailable):
-            return built_in()
-        raise
+    from xrun.machines.builtinssh import BuiltInConnection  # paramiko is slow to import
+
+    return BuiltInConnection(hops, timeout, stop)
 
 
 class SshMachine(ShellMachine):
@@ -64,7 +53,7 @@ class SshMachine(ShellMachine):
         self._permits = threading.Semaphore(_CHANNELS)
         self._closing = threading.Event()
         self._last_answer = time.monotonic()
-        self._connection = _connect(hops, destination.patience, stop)
+        self._connection = _connect(hops, destination.connect_timeout, stop)
         self._keeper = self._connection.first
         try:
             self.system, self.uname, tools, folder = self._start_keeper()
@@ -89,7 +78,7 @@ class SshMachine(ShellMachine):
 
     def _start_keeper(self) -> list[str]:
         settings = f"xrun_parent={shlex.quote(self._destination.workdir or '')} xrun_name={self._marks.name}\n"
-        output, deadline = b"", Deadline(self._destination.patience)
+        output, deadline = b"", Deadline(self._destination.connect_timeout)
         with suppress(OSError, EOFError):
             self._keeper.send(request(settings + _cleanup_functions() + script("keeper.sh")))
             while not deadline.passed:
@@ -104,7 +93,7 @@ class SshMachine(ShellMachine):
 
         TCP by itself would take minutes to notice a frozen connection.
         """
-        timeout, asked = self._destination.patience, 0.0
+        timeout, asked = self._destination.connect_timeout, 0.0
         try:
             while time.monotonic() - self._last_answer < timeout:
                 if time.monotonic() - asked > min(1.0, timeout / 5) and not self._closing.is_set():
@@ -134,7 +123,7 @@ class SshMachine(ShellMachine):
                 try:
                     stream = self._connection.open()
                     cleanup.callback(stream.close)
-                    await_greeting(stream, 4 * self._destination.patience, self._stop, output)
+                    await_greeting(stream, 4 * self._destination.connect_timeout, self._stop, output)
                     cleanup.pop_all()
                     return stream
                 except (OSError, EOFError) as error:
@@ -165,7 +154,7 @@ class SshMachine(ShellMachine):
     def _why_lost(self, *, ask: bool) -> str:
         asked = time.monotonic()
         while ask and not self.lost and self._last_answer <= asked and not self._stop.is_set():
-            if not self._connection.is_open or time.monotonic() - asked > 2 * self._destination.patience:
+            if not self._connection.is_open or time.monotonic() - asked > 2 * self._destination.connect_timeout:
                 self.lost = f"lost the connection to {self.name}: it was cut"
             time.sleep(0.02)
         return self.lost
@@ -186,7 +175,7 @@ class SshMachine(ShellMachine):
             self._closing.set()
             if not self.lost:
                 threading.Thread(target=self._end_sessions, daemon=True).start()
-                self._monitor_thread.join(1.5 if self._stop.is_set() else self._destination.patience)
+                self._monitor_thread.join(1.5 if self._stop.is_set() else self._destination.connect_timeout)
             self.lost = self.lost or f"the connection to {self.name} is closed"
             self._connection.close()
             self._monitor_thread.join(1)

@@ -41,11 +41,8 @@ class Destination:
     ssh_config: str | None = None
     jump: str | None = None
     workdir: str | None = None
-    patience: float = 15.0
-    """The target's `connect_timeout`: the seconds without an answer after which the host counts as lost.
-
-    The name is also a key in the notes of remote folders that the cache holds, so it cannot change.
-    """
+    connect_timeout: float = 15.0
+    """The seconds without an answer after which the host counts as lost."""
 
 
 @dataclass(frozen=True, kw_only=True)

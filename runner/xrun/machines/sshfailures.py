@@ -12,10 +12,6 @@ _LOGGED_IN = re.compile(r"(?m)^Authenticated to .*$")
 _ONLY_PROGRESS = re.compile(r"debug\d: |OpenSSH_|Transferred: |Bytes per second|@@@|Warning: Permanently added")
 
 
-class UnprotectedKey(Unavailable):
-    """The login failed, and `ssh` had ignored a key file because other users can read it."""
-
-
 def login_failure(hops: list[Hop], log: str, timeout: float, *, timed_out: bool) -> Unavailable:
     # The log has one "Authenticated to" line for each hop that succeeded. The rest is about the hop that failed.
     *logins, log = _LOGGED_IN.split(log.replace("\r", ""))
@@ -29,8 +25,7 @@ def login_failure(hops: list[Hop], log: str, timeout: float, *, timed_out: bool)
     # before this host has sent its key, so login and host key errors count only if the log shows that key.
     if key := re.search(r"Server host (?:key|certificate): (\S+ SHA256:[^\s,]+)", log):
         if denied := re.search(r"Permission denied \((.*)\)|Too many authentication failures", log):
-            kind = UnprotectedKey if "UNPROTECTED PRIVATE KEY FILE" in log else Unavailable
-            return kind(_login_refused(route, log, denied[1]))
+            return Unavailable(_login_refused(route, log, denied[1]))
         if "Host key verification failed" in log:
             return Unavailable(_host_key_refused(route, key[1], log, last_lines))
     direct = not hop.proxy_command and not logins
@@ -91,7 +86,8 @@ def _login_refused(route: list[Hop], log: str, methods: str | None) -> str:
             "An old server may need `PubkeyAcceptedAlgorithms +ssh-rsa` in the SSH configuration."
         )
     if unread := re.search(r'Load key "(.*)": (.*)', log):
-        return f"{refused}. Tried: {tried}. ssh cannot use {unread[1]}: {unread[2]}."
+        cure = f" Other users must not read it: chmod 600 {shlex.quote(unread[1])}" if "UNPROTECTED" in log else ""
+        return f"{refused}. Tried: {tried}. ssh cannot use {unread[1]}: {unread[2]}.{cure}"
     # ssh logs that the host accepts a key, and then silently skips that key if it needs a passphrase.
     accepted = re.search(r"Server accepts key: (.*?) \S+ SHA256:", log)
     if accepted and Path(accepted[1]).is_file():

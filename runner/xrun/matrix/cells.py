@@ -13,6 +13,7 @@ from xrun.matrix.sections import Flagged
 from xrun.matrix.target_keys import Target
 from xrun.passed import Passed
 from xrun.platforms.arch import ARCHS, Arch, host_arch
+from xrun.platforms.platform import Platform
 
 S = TypeVar("S", bound=Suite)
 
@@ -61,6 +62,10 @@ class Cell:
     @property
     def arch(self) -> Arch:
         return ARCHS[self.target.arch]
+
+    @property
+    def platform(self) -> Platform:
+        return self.target.platform
 
     @property
     def is_vulkan(self) -> bool:

@@ -22,7 +22,6 @@ Where = tuple[str | int, ...]
 """The location of a value in a document, as the keys and list indexes that lead to it."""
 
 BYTE_ORDER_MARK = "\ufeff"
-_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _YAML = "tag:yaml.org,2002:"
 
 
@@ -67,14 +66,16 @@ def read_as_written(path: Path) -> tuple[str, str]:
         raise Mistake(f"{path}: cannot read it: {error.strerror}") from None
     if len(raw) > MAX_BYTES:
         raise Mistake(f"{path}: a matrix file may have at most {MAX_BYTES // 1024} KiB")
-    encoding = next((name for name in _ENCODINGS if raw.startswith(BYTE_ORDER_MARK.encode(name))), "utf-8")
-    if encoding == "utf-8" and b"\0" in raw[:2]:
-        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
     try:
-        return raw.decode(encoding), encoding
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise Mistake(f"{path}:{line}: this is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
+        encoding = str(yaml.reader.Reader(raw).encoding)
+    except yaml.reader.ReaderError as error:
+        if error.encoding == "unicode":  # the bytes could be decoded, so the position counts characters
+            before, cause = raw.decode(errors="replace"), f"character U+{error.character:04X} is not allowed"
+        else:
+            before, cause = raw.decode("latin-1"), "this is not UTF-8 or UTF-16 text"
+        line = before.count("\n", 0, error.position) + 1
+        raise Mistake(f"{path}:{line}: {cause}. Save the file as plain UTF-8 text.") from None
+    return raw.decode(encoding), encoding
 
 
 def parse(name: str, text: str) -> Document:
@@ -89,9 +90,6 @@ def parse(name: str, text: str) -> Document:
         root = yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         raise _syntax_mistake(document, error) from None
-    except yaml.reader.ReaderError as error:
-        line_number = text.count("\n", 0, error.position) + 1
-        raise document.mistake(line_number, f"character U+{error.character:04X} is not allowed", quote=False) from None
     document.data = None if root is None else _Converter(document).convert(root, ())
     if document.data is None:
         raise Mistake(f"{name}:1: the file is empty. The smallest matrix is `targets: [x86_64, aarch64, s390x]`.")

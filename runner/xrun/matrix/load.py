@@ -14,8 +14,6 @@ from xrun.matrix.document import Document, Where, parse, read_text
 from xrun.matrix.fields import SecretError, split_names
 from xrun.matrix.model import (
     BUILT_IN_PROFILES,
-    CHECKING_PROFILES,
-    PROFILE_NAMES,
     Exclude,
     MatrixFile,
     Override,
@@ -23,7 +21,7 @@ from xrun.matrix.model import (
     Suite,
 )
 from xrun.matrix.secrets import callers_values, secrets_under_env
-from xrun.matrix.sections import FLAG_KEYS, KeyMistake
+from xrun.matrix.sections import KeyMistake
 from xrun.matrix.target_keys import BACKENDS, Target
 from xrun.matrix.targets import complete_targets
 from xrun.platforms.arch import host_arch
@@ -177,12 +175,8 @@ def _first_mistake(document: Document, error: ValidationError) -> Mistake:
 
 
 def _profile(document: Document, name: str, profile: Profile) -> Profile:
-    own_flags = " ".join(flag for key in FLAG_KEYS for flag in getattr(profile, key))
-    is_own = bool(own_flags) if name.lower() == "hardened" else "-fsanitize=" in own_flags
-    if name.lower() in CHECKING_PROFILES and not is_own:
-        return profile.model_copy(update={"flags": CHECKING_PROFILES[name.lower()] + profile.flags})
     if name.lower() not in BUILT_IN_PROFILES and not profile.model_fields_set:
-        cause = f"unknown profile '{name}'. {did_you_mean(name, PROFILE_NAMES)} One of your own needs `flags`."
+        cause = f"unknown profile '{name}'. {did_you_mean(name, BUILT_IN_PROFILES)} One of your own needs `flags`."
         raise document.mistake(("profiles", name), cause)
     return profile.model_copy(update={"flags": BUILT_IN_PROFILES.get(name.lower(), ()) + profile.flags})
 

@@ -20,8 +20,6 @@ BUILT_IN_PROFILES = {
     "release": ("-O2", "-DNDEBUG"),
     "relassert": ("-O2", "-g"),
     "ubsan": ("-O1", "-g", "-fsanitize=undefined,float-cast-overflow", "-fno-sanitize-recover=all"),
-}
-CHECKING_PROFILES = {
     "asan": ("-O1", "-g", "-fsanitize=address", "-fno-omit-frame-pointer"),
     "tsan": ("-O1", "-g", "-fsanitize=thread"),
     # Some distributions' compilers define _FORTIFY_SOURCE themselves, and warn if it is defined again.
@@ -30,8 +28,6 @@ CHECKING_PROFILES = {
         *("-fstack-protector-strong", "-flto"),
     ),
 }
-"""Built-in profiles whose names matrices also use for profiles of their own. Those keep their own flags."""
-PROFILE_NAMES = (*BUILT_IN_PROFILES, *CHECKING_PROFILES)
 
 
 class Bounds(Section):
@@ -222,7 +218,7 @@ def schema_with(models: list[type[Suite]]) -> dict[str, Any]:
     schema["$defs"]["WrittenTarget"]["properties"]["backend"]["enum"] = list(BACKENDS)
     for name in ("WrittenTarget", "Profile"):
         schema["$defs"][name]["type"] = ["object", "null"]
-    for name, known in (("targets", SPELLINGS), ("profiles", PROFILE_NAMES)):
+    for name, known in (("targets", SPELLINGS), ("profiles", BUILT_IN_PROFILES)):
         full = schema["properties"][name]
         one = {"type": "string", "examples": list(known)}
         forms = [full, {"type": "array", "items": {"anyOf": [one, full]}}, one]

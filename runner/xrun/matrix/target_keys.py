@@ -8,7 +8,10 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from xrun.matrix import fields as f
 from xrun.matrix.sections import Flagged, KeyMistake, Section
+from xrun.platforms.arch import ARCHS
+from xrun.platforms.compilers import DEFAULT
 from xrun.platforms.guests import DEFAULT_QEMU_RELEASE
+from xrun.platforms.platform import Platform
 from xrun.platforms.releases import HOST
 
 
@@ -21,6 +24,7 @@ class Expect(Section):
     char_signed: bool | None = None
     long_double: Literal["double", "x87", "binary128", "double-double"] | None = None
     sve_bits: int | None = None
+    """Short for `vector_bits` together with the feature sve."""
     vector_bits: int | None = None
     """The width of the widest vector unit."""
     page_size: f.PageSize | None = None
@@ -54,7 +58,7 @@ class _TargetKeys(Flagged):
 
     arch: f.ArchName = ""
     """The architecture; by default the target's name."""
-    compiler: f.Words = ("gcc",)
+    compiler: f.Words = (DEFAULT.name,)
     """gcc, clang, or a command."""
     cxx: f.Words = ()
     """The C++ compiler, if it cannot be told from the name of `compiler`."""
@@ -120,6 +124,10 @@ class Target(_TargetKeys):
     vector_bits: int | None = None
     page_size: int | None = None
     subgroup: int | None = None
+
+    @property
+    def platform(self) -> Platform:
+        return Platform(ARCHS[self.arch])
 
     @property
     def tools_from(self) -> str | None:

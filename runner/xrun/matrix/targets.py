@@ -12,6 +12,7 @@ from xrun.matrix.sections import KeyMistake
 from xrun.matrix.target_keys import Target, WrittenTarget
 from xrun.phrases import joined
 from xrun.platforms.arch import ARCHS, Arch, host_arch
+from xrun.platforms.compilers import packaged
 from xrun.platforms.guests import GUEST_KINDS, guest_kind, guest_kinds_of
 from xrun.platforms.languages import LANGUAGES
 from xrun.platforms.releases import is_older
@@ -58,7 +59,7 @@ def _complete(document: Document, name: str, target: Target) -> Target:
         changes["backend"] = "local"  # a container has no GPU, so --backend must not move it into one
     if target.qemu_release and target.backend == "auto":
         changes["backend"] = "local"  # an image has only the QEMU of its own release
-    has_debian_tools = re.fullmatch(r"(gcc|clang)(-\d+)?", target.compiler[0]) and target.build != "remote"
+    has_debian_tools = packaged(target.compiler[0]) and target.build != "remote"
     if target.release is None and has_debian_tools and not (target.image or target.sysroot):
         changes["release"] = arch.default_release
     elif has_debian_tools and arch.default_release and is_older(target.release, arch.default_release):
@@ -66,6 +67,8 @@ def _complete(document: Document, name: str, target: Target) -> Target:
     if target.qemu_release and arch is host_arch() and not target.cpu and target.backend != "vm":
         raise KeyMistake("qemu_release", "this target runs natively, without QEMU. To emulate it, give it a `cpu`.")
     target = target.model_copy(update=changes)
+    if bits := target.expect.sve_bits:
+        target = _expecting(target, "sve_bits", "vector_bits", bits, "sve")
     if target.vector_bits:
         target = _with_vector_bits(target, arch, target.vector_bits)
     return _as_guest(target) if target.backend == "vm" else target
@@ -89,9 +92,9 @@ def _commands_beside_matrix(document: Document, target: Target) -> dict[str, tup
 def _with_vector_bits(target: Target, arch: Arch, bits: int) -> Target:
     """Give QEMU's model the options for this vector length, and have the probe check that they worked."""
     if arch.name == "aarch64":
-        lengths, options, feature, fact = list(range(128, 2049, 128)), f"sve{bits}=on", "sve", "sve_bits"
+        lengths, options, feature = list(range(128, 2049, 128)), f"sve{bits}=on", "sve"
     elif arch.name == "riscv64":
-        lengths, options, feature, fact = [128, 256, 512, 1024], f"v=true,vlen={bits}", "rvv", "vector_bits"
+        lengths, options, feature = [128, 256, 512, 1024], f"v=true,vlen={bits}", "rvv"
     else:
         raise KeyMistake("vector_bits", f"`vector_bits` is for aarch64 and riscv64; {arch.name} has fixed widths")
     if bits not in lengths:
@@ -105,7 +108,9 @@ def _with_vector_bits(target: Target, arch: Arch, bits: int) -> Target:
         raise KeyMistake("emulator", "`vector_bits` sets QEMU's -cpu. Give the model as `cpu`, not in `emulator`.")
     if feature in target.expect.without:
         raise KeyMistake("expect", f"`vector_bits` turns {feature} on, and `expect` says that it must be off")
-    return _expecting(target, "vector_bits", fact, bits).model_copy(update={"cpu": f"{model},{options}"})
+    return _expecting(target, "vector_bits", "vector_bits", bits, feature).model_copy(
+        update={"cpu": f"{model},{options}"}
+    )
 
 
 def _as_guest(target: Target) -> Target:
@@ -124,8 +129,9 @@ def _as_guest(target: Target) -> Target:
     return _expecting(target, "page_size", "page_size", target.page_size) if target.page_size else target
 
 
-def _expecting(target: Target, key: str, fact: str, value: int) -> Target:
+def _expecting(target: Target, key: str, fact: str, value: int, *features: str) -> Target:
     """Add to `expect` the fact that a key asks for."""
     if (stated := getattr(target.expect, fact)) not in (None, value):
         raise KeyMistake("expect", f"`{key}` is {value}, and `expect` has {fact}: {stated}. Leave it out there.")
-    return target.model_copy(update={"expect": target.expect.model_copy(update={fact: value})})
+    changes = {fact: value, "features": tuple(dict.fromkeys((*target.expect.features, *features))), "sve_bits": None}
+    return target.model_copy(update={"expect": target.expect.model_copy(update=changes)})

@@ -1,4 +1,4 @@
-"""Writes `known` entries as YAML. An entry's values are texts, lists of texts, and mappings of either."""
+"""Writes values and `known` entries as YAML. An entry's values are texts, lists of texts, and mappings of either."""
 
 import json
 import re
@@ -11,7 +11,7 @@ Entry = dict[str, Any]
 
 _LONGEST_LINE = 100
 _LONGEST_KEY = 1000
-_PLAIN = re.compile(r"[A-Za-z][\w./+-]*( [\w./+-]+)*", re.ASCII)
+_PLAIN = re.compile(r"(?!- )[\w./$-][\w./=+$-]*( [\w./=+$-]+)*", re.ASCII)
 
 
 def block_lines(entry: Entry) -> list[str]:
@@ -66,6 +66,6 @@ def flow_text(value: Any, *, as_json: bool = False) -> str:
     if as_json:
         # JSON writes an emoji as two escapes, which YAML would not join. So only what is unprintable is escaped.
         return '"' + "".join(json.dumps(each, ensure_ascii=not each.isprintable())[1:-1] for each in value) + '"'
-    if _PLAIN.fullmatch(value) and yaml.safe_load(value) == value:
+    if _PLAIN.fullmatch(value) and yaml.safe_dump([value], width=sys.maxsize) == f"- {value}\n":
         return value
     return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=sys.maxsize).rstrip("\n")

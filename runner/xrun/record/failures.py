@@ -42,7 +42,7 @@ def remembered(matrix: Path) -> list[Failure] | None:
         stored = json.loads(history.failures_file(matrix).read_bytes())
         if stored["matrix"] == str(matrix):
             return [Failure(**each | {"status": Status(each["status"])}) for each in stored["failures"]]
-    # The file is missing or damaged, or an older xrun made the cache without it. Rebuild the list from the stored runs.
+    # The file is missing or damaged. Rebuild the list from the stored runs.
     failures: list[Failure] | None = None
     for folder in reversed(history.runs_of(matrix)):
         with suppress(Mistake):

@@ -370,7 +370,6 @@ class CellResult:
     long_double: str = ""
     features: list[str] = field(default_factory=list)
     vector_bits: int | None = None
-    sve_bits: int | None = None
     compiler: str = ""
     libc: str = ""
     emulator: str = ""

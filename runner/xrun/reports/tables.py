@@ -92,7 +92,6 @@ _PROBES: dict[str, Callable[[CellResult], str]] = {
     "char": lambda cell: _yes_no(cell.char_signed, "signed", "unsigned"),
     "long double": lambda cell: cell.long_double,
     "Vectors": lambda cell: _bits(cell.vector_bits),
-    "SVE": lambda cell: _bits(cell.sve_bits),
     "CPU features": lambda cell: "" if cell.vulkan else " ".join(cell.features),
     "Device features": lambda cell: " ".join(cell.features) if cell.vulkan else "",
     "Flags": lambda cell: " ".join(cell.flags),

@@ -23,9 +23,9 @@ from xrun.reports.wording import one_line, visible
 from xrun.repro.private import private_files
 from xrun.repro.reproduction import Reproduction
 from xrun.repro.symptoms import phrases, symptoms
+from xrun.suites.plan import MakesInputs
 from xrun.suites.script import RUN, ReproScript, compiler
-from xrun.toolchains import debian
-from xrun.toolchains.libraries import Libraries
+from xrun.toolchains.libraries import UNPACK, Libraries
 from xrun.toolchains.setup import launcher_for
 from xrun.toolchains.tools import PACKAGE_OF, compilers_for, qemu_names
 
@@ -74,7 +74,7 @@ def _default_variables(script: ReproScript) -> dict[str, str]:
         found["QEMU"] = "$(command -v {} || echo {})".format(*qemu_names(arch))
         cell = on_this_machine(cell).with_target(emulator=(), cpu=cell.cpu or arch.cpu)
     launcher = launcher_for(cell, "$QEMU", "$SYSROOT" if cross else "", libraries, {})
-    words = [*(f"env {name}={value}" for name, value in launcher.env.items()), *launcher.prefix]
+    words = [*(f"env {name}={value}" for name, value in launcher.env.items()), *launcher.argv()]
     return found | {"RUN": f'"{" ".join(words)}"'}
 
 
@@ -83,7 +83,7 @@ def actual_variables(script: ReproScript) -> dict[str, str]:
     setup = script.context.setup
     launcher = setup.launcher if setup.runner is setup.builder else setup.build_launcher
     found = {compiler(language)[1:]: " ".join(words) for language, words in setup.toolchain.commands.items()}
-    found |= {"RUN": " ".join(launcher.prefix), "SYSROOT": setup.toolchain.runtime}
+    found |= {"RUN": " ".join(launcher.argv()), "SYSROOT": setup.toolchain.runtime}
     found["LIBRARIES"] = str(setup.libraries.root) if setup.libraries else ""
     found |= {name: each.actual for name, each in script.settings.items()}
     return {name: value for name, value in found.items() if value}
@@ -122,7 +122,7 @@ def without_secrets(script: ReproScript, matrix: Matrix) -> ReproScript:
 
 
 def write_bundle(found: Reproduction, script: ReproScript, folder: Path, summary: str, tested: str) -> None:
-    context, result, cell = script.context, found.result, found.cell
+    context, plan, result, cell = script.context, script.context.job.plan, found.result, found.cell
     cells: list[CellResult] = [found.rerun.facts, *([found.reference.facts] if found.reference else [])]
     compilers = compilers_for(cell.target, host_arch())
     defaults, programs = _default_variables(script), script.programs
@@ -146,7 +146,7 @@ def write_bundle(found: Reproduction, script: ReproScript, folder: Path, summary
         "patterns": result.check == "unmatched",
         "summary": summary,
         "tested": tested,
-        "inputs": context.job.plan.describe_inputs(result.case),
+        "inputs": plan.describe_inputs(result.case) if isinstance(plan, MakesInputs) else [],
         "cells": cells,
         "environment": {
             name: row for name, row in probes(cells).items() if not name.lower().startswith(_PRIVATE_FACTS)
@@ -164,7 +164,7 @@ def write_bundle(found: Reproduction, script: ReproScript, folder: Path, summary
     }
     files: dict[str, Content] = dict(script.files)
     if script.packages:
-        files[debian.SCRIPT.name] = debian.SCRIPT
+        files[UNPACK.name] = UNPACK
     if is_over_memory:
         files[FUNCTIONS.name] = FUNCTIONS
     for name in (SCRIPT, "REPORT.md"):

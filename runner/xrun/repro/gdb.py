@@ -33,7 +33,7 @@ def debug(rerunner: Rerunner, cell: Cell, case: CaseResult, say: Callable[[str],
     cell = debuggable(backend_of(cell).to_local(cell))
     job, sessions = replace(rerunner.job(cell, [case.case]), debugger="interactive"), []
     # Only a crash or a hang has a natural place to stop. Otherwise GDB stops where the code under test starts.
-    stop_at = "" if case.status in (Status.CRASHED, Status.TIMEOUT) else job.plan.entry_function(job, case.case)
+    stop_at = "" if case.status in (Status.CRASHED, Status.TIMEOUT) else job.plan.studied.entry_function(job, case.case)
 
     def hand_over(command: Command) -> None:
         if not stop_at and case.status is Status.TIMEOUT:

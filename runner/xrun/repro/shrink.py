@@ -10,7 +10,7 @@ from xrun.machines.base import Deadline
 from xrun.matrix.cells import Cell
 from xrun.record.model import CaseResult, Status
 from xrun.repro.reproduction import Reproduction, reproduce
-from xrun.suites.plan import Plan
+from xrun.suites.plan import MakesInputs, Plan
 
 BUDGET = 120.0
 _CAUSED_BY_ZEROING = {"signed-zero", "nan-bits", "flush-to-zero"}
@@ -63,14 +63,16 @@ def shrunk(stored: StoredRun, case: CaseResult, found: Reproduction, kept: Path)
         ran_out = deadline.passed
         return [False for _ in candidates.cases(cell) or ()] if ran_out else fails(candidates)
 
+    whole, own = stored.whole_plan(session, case.suite), rerunner.plan
+    assert isinstance(whole, MakesInputs) and isinstance(own, MakesInputs)
     with session.listener.task("shrinking", "looking for a smaller case"):
-        plan = stored.whole_plan(session, case.suite).smallest_failing(session, case.case, fails) or rerunner.plan
+        plan = whole.smallest_failing(session, case.case, fails) or own
     [name] = plan.cases(cell) or []
     note = f"The smallest case of {case.kernel} that fails in this way is {name}."
     smallest = reproduce(rerunner.with_plan(plan), cell, reference, name, kept)
     if not fails_alike(smallest.result, found.result):
         note = f"No smaller case of {case.kernel} fails in this way by itself."
-        plan, name, smallest = rerunner.plan, case.case, found
+        plan, name, smallest = own, case.case, found
 
     # `expect` does not hold for other inputs, so from here on only another cell can say what is right.
     plan, reference = plan.without_expect(), reference or stored.passing_cell(case)

@@ -16,13 +16,14 @@ from xrun.globs import is_part_of, matches_case, may_match_inside
 from xrun.machines.base import Command, Deadline, Ending, Machine, Sink
 from xrun.matrix.cells import DEFAULT_MEMORY, Cell
 from xrun.matrix.model import Suite
+from xrun.platforms.launcher import Launcher
 from xrun.record.model import WHOLE_SUITE, CaseResult, CellResult, RaisedWarning, Status
 from xrun.session import Session
 from xrun.suites.endings import sanitizer_report, without_notices
 from xrun.suites.exits import ProgramExit
 from xrun.suites.programs import Program, described
 from xrun.tolerance import Tolerance
-from xrun.toolchains.setup import CellSetup, Launcher
+from xrun.toolchains.setup import CellSetup
 from xrun.warning_kinds import WarningKind
 
 if TYPE_CHECKING:
@@ -123,7 +124,7 @@ class Job:
     def result(self, case: str, status: Status = Status.REFERENCE, message: str = "") -> CaseResult:
         result = CaseResult(cell=self.cell.name, suite=self.plan.name, case=case, status=status, message=message)
         if case != WHOLE_SUITE:
-            result.kernel, result.shader = self.plan.group(case), self.plan.is_shader(case)
+            result.kernel, result.shader = self.plan.stated.group(case), self.plan.placed.is_on_device(case)
         return result
 
     def stopped_by(self, case: str, error: XrunError) -> Observation:
@@ -134,7 +135,11 @@ class Job:
     def wants(self, case: str, parent: str = "") -> bool:
         """Whether a case is selected. For a sub-test, `parent` is its test."""
         is_listed = self.only is None or case in self.only or parent in self.only
-        return is_listed and (not self.globs or matches_case(case, self.globs, parent)) and self.plan.runs(self, case)
+        return (
+            is_listed
+            and (not self.globs or matches_case(case, self.globs, parent))
+            and self.plan.placed.runs(self, case)
+        )
 
     def may_want(self, test: str) -> bool:
         """Whether a case is selected, or may turn out to have a sub-test that is."""
@@ -227,7 +232,9 @@ class JobContext(JobResult, Generic[S]):
         if self.job.describes_programs:
             for name, path in paths.items():
                 build = (machine, path, self.job.cell.extra_for)
-                self.programs[name] = self.session.once_for(build, described, machine, path, folder)
+                self.programs[name] = self.session.once_for(
+                    build, described, machine, self.job.cell.platform, path, folder
+                )
 
     @property
     def memory_limit(self) -> int:

@@ -3,20 +3,13 @@
 import re
 
 from xrun.machines.base import Ending
+from xrun.platforms.platform import Platform
 from xrun.record.model import CaseResult, Status
 
-_ASSERTIONS = (
-    re.compile(r"(?m)^(?:[^\s:]*: )?(?P<place>[^:\n]+:\d+): .{0,400}?: (?P<text>Assertion [`'].*' failed)"),
-    re.compile(r"(?m)^Assertion failed: (?P<text>.*) \((?P<place>[^:\n]+: .*: \d+)\)"),
-)
 _UNDEFINED_BEHAVIOUR = re.compile(r"(?m)^(?P<place>[^:\n]+:\d+)(?::\d+)?: runtime error: (?P<text>.*)")
 _SANITIZER_SUMMARY = re.compile(r"SUMMARY: (\w+Sanitizer: .*)")
 _EXCEPTION = re.compile(r"terminate called after throwing an instance of '(.*)'(?:\n\s*what\(\):\s*(.*))?")
 _QEMU_NOTICE = re.compile(r"qemu: uncaught target signal \d+ .*\n?")
-_NEVER_STARTED = re.compile(
-    r"(?m)^.*(error while loading shared libraries|Exec format error|Invalid ELF image|Could not open '/lib"
-    r"|version `GLIBC\w*_[\d.]+' not found|xrun-cannot: ).*$"
-)
 _MEANINGS = {
     "SIGSEGV": "bad memory access",
     "SIGBUS": "misaligned or unmapped access",
@@ -37,16 +30,7 @@ def without_notices(printed: str, emulator_lines: tuple[str, ...]) -> str:
     return _QEMU_NOTICE.sub("", printed)
 
 
-def never_started(printed: str) -> str:
-    """Return the line which shows that the program never started, if any.
-
-    Such a failure says nothing about its code.
-    """
-    found = _NEVER_STARTED.search(printed)
-    return found[0].strip().removeprefix("xrun-cannot: ") if found else ""
-
-
-def record_failure(result: CaseResult, ending: Ending, printed: str, timeout: float) -> None:
+def record_failure(result: CaseResult, platform: Platform, ending: Ending, printed: str, timeout: float) -> None:
     """Fill in the status and the message of a case that did not end well."""
     result.exit_code, result.signal = ending.code, ending.signal_name
     if ending.timed_out:
@@ -55,12 +39,10 @@ def record_failure(result: CaseResult, ending: Ending, printed: str, timeout: fl
         result.status, result.message = Status.ERROR, ending.machine_died
     elif ending.over_memory:
         result.status, result.message = Status.FAILED, f"{ending}; the suite's `memory` key sets the limit"
-    elif cause := ending.unstarted or (ending.code and never_started(printed)):
+    elif cause := ending.unstarted or (ending.code and platform.never_started(printed)):
         result.status, result.message = Status.ERROR, f"the program could not be started: {cause}"
     elif ending.signal:
-        result.status = Status.CRASHED
-        if found := next(filter(None, (pattern.search(printed) for pattern in _ASSERTIONS)), None):
-            result.assertion = f"{found['place']}: {found['text']}"
+        result.status, result.assertion = Status.CRASHED, platform.failed_assertion(printed)
         result.message = ": ".join(filter(None, [result.signal, result.assertion or _crash_detail(result, printed)]))
     else:
         result.status = Status.FAILED

@@ -23,14 +23,6 @@ from xrun.warning_kinds import WarningKind
 
 _NOT_A_COMPILER = re.compile(r"(?i)assembler|[ny]asm|linker|^mold\b")
 """Matches the signatures of assemblers and linkers, which have no use for a profile's flags."""
-_TRACES_OF_ORIGIN = """
-    LC_ALL=C readelf -SsW -- "$1" 2>/dev/null | awk '
-        /^File: / { part = substr($0, 7) }
-        $4 == "FILE" { print part "\\t" $8 }
-        /\\] \\.eh_frame / { print part "\\t.eh_frame" }'
-"""
-"""Lists the names of each object's source files, and its unwind table. Compilers write one, and `strip` keeps it."""
-_SYSTEM = re.compile(r"/(usr/(?!local/)|lib\w*/)")
 
 
 @dataclass(frozen=True, order=True)
@@ -59,6 +51,7 @@ class Origins:
         """`root` is the workspace in which the `calls` were made, if there is one."""
         self._context, self._root = context, root
         self._machine, self._tree = context.setup.builder, context.job.plan.tree
+        self._platform = context.job.cell.platform
         self._links = grouped(calls, lambda call: call.number)
         self._outputs = {call.output for call in calls}
         self._output_names = {basename(call.output) for call in calls} | {
@@ -103,12 +96,19 @@ class Origins:
     def _of_input(self, each: LinkInput) -> Iterator[ExternalCode]:
         name = each.member or basename(each.file)
         # Skip linker scripts, and the entry for an archive as a whole.
-        if not each.is_elf and not name.endswith((".o", ".obj", ".bc")):
+        if not each.is_binary and not name.endswith((".o", ".obj", ".bc")):
             return
-        # Clang's objects for link-time optimisation are not ELF, and are known only by their names.
-        signed = not all(map(_NOT_A_COMPILER.search, each.comments)) if each.is_elf else name not in self._output_names
+        # Objects for link-time optimisation may be in a format of their own, and are then known only by their names.
+        signed = (
+            not all(map(_NOT_A_COMPILER.search, each.comments)) if each.is_binary else name not in self._output_names
+        )
         traces: list[str] = []
-        if self._root and not signed and name not in self._output_names and not _SYSTEM.match(each.file):
+        if (
+            self._root
+            and not signed
+            and name not in self._output_names
+            and not self._platform.is_system_path(each.file)
+        ):
             traces = self._traces_in(each)
             signed = any(path.endswith(SOURCE_SUFFIXES) and basename(path) not in self._source_names for path in traces)
         if not self._is_inside(each.file):
@@ -121,15 +121,17 @@ class Origins:
             yield ExternalCode(original, False)
         elif signed and name in self._assembled:
             yield from self._compiled_elsewhere([self._assembled[name]], signed=True)
-        elif signed or (re.search(r"\.so(\.\d+)*$", name) and each.is_elf):
+        elif signed or (self._platform.binaries.is_library_name(name) and each.is_binary):
             yield ExternalCode(self._name(each.file), not each.is_old, each.member)
         elif traces == [".eh_frame"]:
             yield ExternalCode(self._name(each.file), False, each.member, is_stripped=True)
 
     def _traces_in(self, each: LinkInput) -> list[str]:
-        """What shows where an object without a signature came from; see `_TRACES_OF_ORIGIN`."""
+        """What shows where an object without a signature came from."""
         if each.file not in self._traces:
-            self._traces[each.file] = self._machine.run_script(_TRACES_OF_ORIGIN, each.file).splitlines()
+            self._traces[each.file] = self._machine.run_script(
+                self._platform.binaries.list_origins, each.file
+            ).splitlines()
         prefix = f"{each.file}({each.member})\t" if each.member else "\t"
         return [line.removeprefix(prefix) for line in self._traces[each.file] if line.startswith(prefix)]
 
@@ -152,7 +154,7 @@ class Origins:
         setup, path = self._context.setup, normpath(path)
         roots = (self._machine.store, self._context.session.cache / "tools", self._context.job.cell.target.sysroot)
         folders = tuple(f"{root}/" for root in (*roots, setup.libraries and setup.libraries.root) if root)
-        if _SYSTEM.match(path) or path.startswith(folders):
+        if self._platform.is_system_path(path) or path.startswith(folders):
             return True
         return path.startswith(self._context.session.once(_library_folders, self._machine, setup.toolchain))
 

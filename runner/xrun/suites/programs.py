@@ -1,12 +1,12 @@
 """What is in a built program, as far as experiments need to know: whether it has changed, and what it calls."""
 
-import io
 import os
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from xrun.cache import digest
 from xrun.machines.base import Machine
+from xrun.platforms.platform import Platform
 
 _FACILITIES = {
     "openmp": (b"GOMP_",),
@@ -16,8 +16,6 @@ _FACILITIES = {
     "fesetround": (b"fesetround",),
 }
 """Parts of the names of symbols and libraries, by the facility that they belong to."""
-_LOADED = 2
-"""The flag of an ELF section that is in memory while the program runs."""
 
 
 @dataclass(frozen=True)
@@ -35,22 +33,7 @@ class ShaderProgram(Program):
     """The place and a description of each thing in it that its compiler is known to get wrong."""
 
 
-def described(machine: Machine, path: PurePosixPath, folder: PurePosixPath) -> Program:
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.elffile import ELFFile
-
-    data = machine.read(path) or b""
-    try:
-        headers = [section.header for section in ELFFile(io.BytesIO(data)).iter_sections()]
-    except ELFError:
-        headers = []
-
-    def joined(chosen: list[dict[str, int]]) -> bytes:
-        return b"".join(data[each["sh_offset"] : each["sh_offset"] + each["sh_size"]] for each in chosen) or data
-
-    loaded = [
-        each for each in headers if each["sh_flags"] & _LOADED and each["sh_type"] not in ("SHT_NOTE", "SHT_NOBITS")
-    ]
-    names = joined([each for each in headers if each["sh_type"] == "SHT_STRTAB"])
+def described(machine: Machine, platform: Platform, path: PurePosixPath, folder: PurePosixPath) -> Program:
+    code, names = platform.binaries.code_and_names(machine.read(path) or b"")
     facilities = (name for name, parts in _FACILITIES.items() if any(part in names for part in parts))
-    return Program(digest(joined(loaded).replace(os.fsencode(folder), b"")), frozenset(facilities))
+    return Program(digest(code.replace(os.fsencode(folder), b"")), frozenset(facilities))

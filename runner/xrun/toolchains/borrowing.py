@@ -3,6 +3,7 @@
 It can borrow those of ppc64le as long as they are only headers, or test frameworks that come with their sources.
 """
 
+import functools
 import re
 import shutil
 from pathlib import Path
@@ -12,8 +13,9 @@ from xrun.machines.base import Command
 from xrun.platforms.arch import ARCHS, Arch
 from xrun.platforms.languages import CXX
 from xrun.session import Session
-from xrun.toolchains import debian
+from xrun.toolchains.debian import Download
 from xrun.toolchains.tools import Toolchain
+from xrun.toolchains.trees import made_once
 
 _BORROWER, _LENDER = ARCHS["ppc64"], ARCHS["ppc64le"]
 _SOURCES = {
@@ -48,25 +50,20 @@ def packages_for(
 ) -> Path:
     """The root of a tree that has these packages for an architecture."""
     try:
-        return debian.unpacked(session, packages, arch.debian, release=release)
+        return Download(packages, arch.debian, release).root(session)
     except Unavailable:
         if arch is not _BORROWER or CXX not in toolchain.commands:
             raise
-    lent = debian.unpacked(session, packages, _LENDER.debian, release=release)
+    lent = Download(packages, _LENDER.debian, release).root(session)
     folder = lent.with_name(f"{lent.name}-{arch.name}-{toolchain.identity[:8]}")
-    with session.locked(folder):
-        if not debian.is_unpacked(folder):
-            _borrow(session, lent, folder, toolchain)
-    return folder
+    return made_once(session, folder, functools.partial(_borrow, session, lent, toolchain))
 
 
-def _borrow(session: Session, lent: Path, folder: Path, toolchain: Toolchain) -> None:
+def _borrow(session: Session, lent: Path, toolchain: Toolchain, partial: Path) -> None:
     libraries = libraries_among([path.name for path in lent.glob(f"usr/lib/{_LENDER.multiarch}/*")])
     libraries |= libraries_among([path.name for path in lent.glob("usr/lib/*")])
     if compiled := sorted(libraries - _SOURCES.keys()):
         raise Unavailable(f"the distribution has no packages for ppc64, and lib{compiled[0]} cannot be built for it")
-    partial = folder.with_name(f"{folder.name}.partial")
-    shutil.rmtree(partial, ignore_errors=True)
     shutil.copytree(lent, partial, symlinks=True, ignore=shutil.ignore_patterns("base", "*.so.*", "*.a"))
     for path in list(partial.glob(f"usr/*/{_LENDER.multiarch}")):
         path.rename(path.with_name(_BORROWER.multiarch))
@@ -83,4 +80,3 @@ def _borrow(session: Session, lent: Path, folder: Path, toolchain: Toolchain) ->
             raise Unavailable(f"lib{name} does not build for ppc64: {done.error_summary}")
 
     session.map(build, libraries)
-    debian.finish(partial, folder)

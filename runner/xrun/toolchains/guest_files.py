@@ -14,12 +14,14 @@ from xrun.cache import key
 from xrun.errors import Unavailable
 from xrun.machines.base import Content, Link
 from xrun.platforms.arch import ARCHS
-from xrun.platforms.elf import is_elf, needed_by
+from xrun.platforms.binaries import ELF
 from xrun.platforms.guests import GuestKind
 from xrun.session import Session, once_per_session
-from xrun.toolchains import debian
 from xrun.toolchains.cpio import write_cpio
+from xrun.toolchains.debian import Download
+from xrun.toolchains.libraries import find_file
 from xrun.toolchains.runtime import glibc_version
+from xrun.toolchains.trees import made_once
 
 _TOOLS = ("bash", "coreutils", "dash", "diffutils", "findutils", "grep", "mawk", "sed", "tar")
 """The packages whose programs test scripts count on. BusyBox stands in for all other programs."""
@@ -49,8 +51,8 @@ def folders_for(cache: Path, kind: GuestKind) -> tuple[Path, Path]:
 @once_per_session
 def guest_files(session: Session, kind: GuestKind) -> GuestFiles:
     kernel, programs = folders_for(session.cache, kind)
-    debian.made_once(session, kernel, partial(_fetch_kernel, session, kind))
-    debian.made_once(session, programs, partial(_fetch_programs, session, kind))
+    made_once(session, kernel, partial(_fetch_kernel, session, kind))
+    made_once(session, programs, partial(_fetch_programs, session, kind))
     archives = (programs / "programs.cpio", kernel / "modules.cpio")
     return GuestFiles(kernel / "kernel", archives, int((programs / "glibc").read_text()))
 
@@ -61,9 +63,7 @@ def _fetch_kernel(session: Session, kind: GuestKind, folder: Path) -> None:
     tree, arch, failures = folder / "tree", ARCHS[kind.arch].debian, []
     for suite in kind.kernel_from:
         try:
-            debian.fetch(
-                session, f"{kind.kernel} from {suite}", tree, (pattern,), arch=arch, mode="alone", release=suite
-            )
+            Download((pattern,), arch, suite, alone=True, title=kind.kernel).fetch(session, tree)
             break
         except Unavailable as error:
             failures.append(error)
@@ -97,9 +97,8 @@ def _modules(tree: Path, version: str) -> dict[str, Content]:
 
 
 def _fetch_programs(session: Session, kind: GuestKind, folder: Path) -> None:
-    arch, tree, release = ARCHS[kind.arch], folder / "tree", kind.programs_from
-    what = f"a guest's programs for {kind.arch} from {release}"
-    debian.fetch(session, what, tree, PROGRAMS, arch=arch.debian, mode="libraries", release=release)
+    arch, tree = ARCHS[kind.arch], folder / "tree"
+    Download(PROGRAMS, arch.debian, kind.programs_from, title="a guest's programs").fetch(session, tree)
     programs = [path for path in (*tree.glob("bin/*"), *tree.glob("usr/bin/*")) if not _LEFT_OUT.match(path.name)]
     programs += [path for name in _OF_SYSTEM_FOLDERS for path in tree.glob(f"**/sbin/{name}")]
     folders = [f"{root}/{lib}/{arch.multiarch}" for root in (tree, tree / "base") for lib in ("lib", "usr/lib")]
@@ -109,8 +108,8 @@ def _fetch_programs(session: Session, kind: GuestKind, folder: Path) -> None:
     for path in filter(Path.is_file, programs):
         real = path.resolve()
         files[f"usr/bin/{path.name}"] = real if real.name == path.name else Link(real.name)
-    binaries = [path for path in files.values() if isinstance(path, Path) and is_elf(path)]
-    libraries = needed_by(binaries, folders)
+    binaries = [path for path in files.values() if isinstance(path, Path) and ELF.is_binary(path)]
+    libraries = ELF.needed_by(binaries, partial(find_file, folders))
     files |= {f"usr/lib/{name}": library for name, library in libraries.items()}
     files |= {f"usr/lib/{path.name}": path for each in folders for path in Path(each).glob("ld*.so*")}
     for root, pattern in ((tree, "usr/lib/locale/C.utf8/**/*"), (tree / "base", "usr/lib/*/gconv/**/*")):

@@ -22,11 +22,12 @@ from xrun.matrix.target_keys import Target
 from xrun.platforms.arch import ARCHS
 from xrun.platforms.guests import GuestKind
 from xrun.session import Session
-from xrun.toolchains import debian, host
+from xrun.toolchains import host
 from xrun.toolchains.cpio import write_cpio
 from xrun.toolchains.cpu_models import guest_cpu, model_advice, widest_sve
 from xrun.toolchains.guest_files import guest_files
 from xrun.toolchains.tools import first_line
+from xrun.toolchains.trees import made_once
 
 DEFAULT_MEMORY = 4 << 30
 _DISKS = ("work", "inbox")
@@ -71,7 +72,7 @@ class GuestImage:
         stamps = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, files)]
         name = f"guest-memory-{kind.arch}-{key(self._machine_options(), stamps, _SYSTEM_FILES)[:8]}"
         with self._explaining_refusals():
-            self._saved = debian.made_once(session, session.cache / "tools" / name, self._boot_and_save)
+            self._saved = made_once(session, session.cache / "tools" / name, self._boot_and_save)
 
     @contextmanager
     def _explaining_refusals(self) -> Iterator[None]:

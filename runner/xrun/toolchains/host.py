@@ -1,12 +1,15 @@
 """Finds tools on this machine. On a Debian-family host, those that are not on PATH are unpacked into the cache."""
 
 import os
+import shlex
 import shutil
 import sys
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from xrun.cache import key, write_atomically
 from xrun.environment import on_this_machine
 from xrun.errors import Unavailable
 from xrun.machines.base import Command
@@ -15,8 +18,10 @@ from xrun.matrix.target_keys import Target
 from xrun.platforms.arch import ARCHS, host_arch
 from xrun.platforms.guests import GuestKind
 from xrun.platforms.languages import FORTRAN
+from xrun.platforms.platform import Libc
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
+from xrun.toolchains.debian import Download
 from xrun.toolchains.relocation import launchers_for
 from xrun.toolchains.runtime import own_loader
 from xrun.toolchains.tools import (
@@ -31,17 +36,11 @@ from xrun.toolchains.tools import (
 )
 
 _WORK_ANYWHERE = (
-    "cmake",
-    "ninja-build",
-    "make",
-    "meson",
-    "gdb",
-    "gdb-multiarch",
-    "pkg-config",
-    "glslang-tools",
-    "spirv-tools",
+    *("cmake", "ninja-build", "make", "meson", "pkg-config"),
+    *("gdb", "gdb-multiarch", "glslang-tools", "spirv-tools"),
 )
 """Tools that are known to work from any folder. Any other tool gets a launcher; see `relocation`."""
+_SECONDS_BETWEEN_FETCHES = 86400
 
 
 def on_path(session: Session, cell: Cell) -> Toolchain | None:
@@ -60,20 +59,19 @@ class Qemu:
 
     names: tuple[str, ...]
     """What it may be called. The last name is the one in Debian's package."""
-    packages: tuple[str, ...]
-    release: str | None
+    download: Download
 
     @property
     def on_path(self) -> str | None:
-        return None if self.release else next(filter(None, map(shutil.which, self.names)), None)
+        return None if self.download.release else next(filter(None, map(shutil.which, self.names)), None)
 
 
 def user_mode_qemu(target: Target) -> Qemu:
-    return Qemu(qemu_names(ARCHS[target.arch]), ("qemu-user",), target.qemu_from)
+    return Qemu(qemu_names(ARCHS[target.arch]), Download(("qemu-user",), release=target.qemu_from))
 
 
 def system_qemu(target: Target, kind: GuestKind) -> Qemu:
-    return Qemu((f"qemu-system-{kind.qemu}",), (kind.qemu_package,), target.qemu_from)
+    return Qemu((f"qemu-system-{kind.qemu}",), Download((kind.qemu_package,), release=target.qemu_from))
 
 
 def _not_installed(what: str, packages: tuple[str, ...]) -> Unavailable:
@@ -96,7 +94,7 @@ def toolchain(session: Session, cell: Cell, needs: Needs) -> Toolchain:
     if not can_unpack:
         raise _not_installed(f"the compiler {wanted.name} with its C library", wanted.packages)
     try:
-        return _unpacked_toolchain(session, wanted, target.sysroot, target.tools_from)
+        return _unpacked_toolchain(session, wanted, target.platform.libc, target.sysroot, target.tools_from)
     except Unavailable as error:
         if FORTRAN not in needs.languages:
             raise
@@ -107,8 +105,10 @@ def toolchain(session: Session, cell: Cell, needs: Needs) -> Toolchain:
 
 
 @once_per_session
-def _unpacked_toolchain(session: Session, wanted: Compilers, sysroot: Path | None, release: str | None) -> Toolchain:
-    root = debian.unpacked(session, wanted.packages, release=release)
+def _unpacked_toolchain(
+    session: Session, wanted: Compilers, libc: Libc, sysroot: Path | None, release: str | None
+) -> Toolchain:
+    root = Download(wanted.packages, release=release).root(session)
     if "clang" in wanted.name:
         commands = {language: (*words, f"--gcc-toolchain={root}/usr") for language, words in wanted.commands.items()}
         wanted = replace(wanted, commands=commands)
@@ -117,7 +117,7 @@ def _unpacked_toolchain(session: Session, wanted: Compilers, sysroot: Path | Non
         raise Unavailable(f"{' '.join(wanted.packages)} in {root} does not provide a working {wanted.name}")
     if release and not wanted.cross and not sysroot:
         # This machine's C library may be too old for the programs, and is not the one that was asked for anyway.
-        return replace(made, runtime=str(root), loader=own_loader(session, made, root))
+        return replace(made, runtime=str(root), loader=own_loader(session, made, libc, root))
     return made
 
 
@@ -137,10 +137,10 @@ def qemu(session: Session, wanted: Qemu, env: Mapping[str, str]) -> tuple[str, d
     """The path of a QEMU, and `env` extended by what that QEMU needs to run."""
     if found := wanted.on_path:
         return found, dict(env)
-    if not debian.can_unpack() and not wanted.release:
-        raise _not_installed(f"QEMU's emulator {wanted.names[-1]}", wanted.packages)
-    root = debian.unpacked(session, wanted.packages, release=wanted.release)
-    return str(root / "usr/bin" / wanted.names[-1]), dict(env) if wanted.release else with_tools(env, root)
+    if not debian.can_unpack() and not wanted.download.release:
+        raise _not_installed(f"QEMU's emulator {wanted.names[-1]}", wanted.download.packages)
+    root = wanted.download.root(session)
+    return str(root / "usr/bin" / wanted.names[-1]), dict(env) if wanted.download.release else with_tools(env, root)
 
 
 def _is_installed(session: Session, package: str) -> bool:
@@ -163,7 +163,7 @@ def with_needs(session: Session, cell: Cell, needs: Needs, env: Mapping[str, str
     for packages in missing_packages(session, needs):
         if not debian.can_unpack():
             raise _not_installed(packages[0], packages)
-        root = debian.unpacked(session, packages)
+        root = Download(packages).root(session)
         prefixes = [root / "usr"]
         if not set(packages) <= set(_WORK_ANYWHERE):
             native = toolchain(session, replace(cell, target=Target(arch=_host_name())), Needs())
@@ -178,3 +178,25 @@ def _host_name() -> str:
     if (arch := host_arch()) is None:
         raise Unavailable("xrun cannot fetch build tools for this machine's architecture. Install them.")
     return arch.name
+
+
+def can_fetch() -> bool:
+    return debian.can_unpack()
+
+
+def optional_tool(session: Session, name: str) -> tuple[str, ...]:
+    """The command for a tool that a run can do without. It is unpacked if it is not on PATH, and if that is possible.
+
+    After a failure this does not try again for a day, which saves an offline machine from waiting in every run.
+    """
+    failed = session.cache / "tools" / f"not-fetched-{key(name)[:8]}"
+    has_just_failed = failed.exists() and time.time() - failed.stat().st_mtime < _SECONDS_BETWEEN_FETCHES
+    if shutil.which(name) or not can_fetch() or has_just_failed:
+        return (name,)
+    try:
+        root = Download((name,)).root(session)
+    except Unavailable as error:
+        write_atomically(failed, str(error))
+        return (name,)
+    libraries = shlex.quote(str(root / "hostlibs"))
+    return ("sh", "-c", f'LD_LIBRARY_PATH={libraries}:$LD_LIBRARY_PATH exec "$0" "$@"', str(root / "usr/bin" / name))

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from xrun.machines.base import Content, Link
+from xrun.machines.base import Content, Link, Machine
 from xrun.platforms.arch import Arch
+from xrun.platforms.loader import Loader
 
+UNPACK = Path(__file__).with_name("unpack.sh")
+"""The script that makes such a tree. Bundles and images take it along."""
 Purpose = Literal["running", "building", "all"]
 
 
@@ -42,7 +45,12 @@ class Libraries:
         if (program := loader_in(local_root, self.arch)) is None:
             return ()
         folders = self.folders + Libraries(self.root / "base", self.arch).folders
-        return (str(self.root / program.relative_to(local_root)), "--library-path", ":".join(folders))
+        return Loader(str(self.root / program.relative_to(local_root)), tuple(folders)).command
+
+    def versions(self, machine: Machine) -> dict[str, str]:
+        """The version of each package in the tree."""
+        lines = (machine.read(self.root / ".versions") or b"").decode().splitlines()
+        return {name: version for name, _, version in (line.partition("\t") for line in lines)}
 
 
 def loader_in(root: Path, arch: Arch) -> Path | None:
@@ -51,12 +59,8 @@ def loader_in(root: Path, arch: Arch) -> Path | None:
     return next((path for folder in folders for path in sorted(Path(folder).glob("ld*.so*"))), None)
 
 
-@dataclass(frozen=True)
-class Loader:
-    """A dynamic loader, and the folders of the libraries that go with it."""
-
-    path: str
-    folders: tuple[str, ...]
+def find_file(folders: list[str], name: str) -> Path | None:
+    return next((Path(folder, name).resolve() for folder in folders if os.path.isfile(f"{folder}/{name}")), None)
 
 
 def files_to_ship(root: Path, purpose: Purpose) -> dict[str, Content]:

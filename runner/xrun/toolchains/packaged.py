@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import PurePosixPath
 
 from xrun.errors import Unavailable
 from xrun.machines.base import Content, Machine
 from xrun.matrix.cells import Cell
 from xrun.platforms.arch import Arch
-from xrun.platforms.elf import find_file, needed_by
+from xrun.platforms.binaries import ELF
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
-from xrun.toolchains.libraries import Libraries
+from xrun.toolchains.debian import Download
+from xrun.toolchains.libraries import Libraries, find_file
 from xrun.toolchains.tools import PackagedFile
 
 _FIND = 'IFS=:; for folder in {folders}; do [ ! -f "$folder/$1" ] || {{ printf %s "$folder/$1"; break; }}; done'
@@ -40,10 +42,12 @@ def missing_files(
         file
         for file in files
         if not installed(builder if file.for_building else runner, file, cell)
-        and not debian.is_unpacked(
-            debian.folder_for(session.cache, (file.package,), cell.arch.debian, alone=file.alone)
-        )
+        and not _download(file, cell.arch).is_cached(session)
     ]
+
+
+def _download(file: PackagedFile, arch: Arch) -> Download:
+    return Download((file.package,), arch.debian, alone=file.alone)
 
 
 def provide(session: Session, machine: Machine, file: PackagedFile, cell: Cell) -> Provided:
@@ -55,7 +59,7 @@ def provide(session: Session, machine: Machine, file: PackagedFile, cell: Cell) 
 def _sent(session: Session, machine: Machine, file: PackagedFile, arch: Arch) -> Provided:
     if not debian.can_unpack():
         raise Unavailable(f"{machine.name} lacks {file.name}. Install it (on Debian and Ubuntu: {file.package}).")
-    root = debian.unpacked(session, (file.package,), arch.debian, alone=file.alone)
+    root = _download(file, arch).root(session)
     folders = [f"{root}/usr"] if file.for_building else Libraries(PurePosixPath(root), arch).folders
     if not (path := find_file(folders, file.name)):
         raise Unavailable(f"the package {file.package} for {arch.name} does not have {file.name}")
@@ -65,6 +69,6 @@ def _sent(session: Session, machine: Machine, file: PackagedFile, arch: Arch) ->
     if file.for_building:
         files: dict[str, Content] = {str(p.relative_to(folders[0])): p for p in root.glob("usr/**/*") if p.is_file()}
     else:
-        files = {file.name: path, **needed_by([path], folders)}
+        files = {file.name: path, **ELF.needed_by([path], partial(find_file, folders))}
     machine.put(there, files)
     return Provided(there / file.name, () if file.alone else (str(there),))

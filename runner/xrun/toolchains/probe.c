@@ -65,10 +65,7 @@ static int describe_cpu(void) {
     }
     feature("atomics", one, 8), feature("fp16", one, 9), feature("rdm", one, 12), feature("fcma", one, 14);
     feature("dotprod", one, 20), feature("fhm", one, 23);
-    if (feature("sve", one, 22)) {
-        bits = 8 * (prctl(51 /* PR_SVE_GET_VL */, 0, 0, 0, 0) & 0xffff);
-        printf("sve_bits=%d\n", bits);
-    }
+    if (feature("sve", one, 22)) bits = 8 * (prctl(51 /* PR_SVE_GET_VL */, 0, 0, 0, 0) & 0xffff);
     feature("sve2", two, 1), feature("bf16", two, 14), feature("i8mm", two, 13);
     feature("svebf16", two, 12), feature("svei8mm", two, 9), feature("sme", two, 23);
     return bits;

@@ -6,30 +6,43 @@ from functools import partial
 from pathlib import Path
 
 from xrun.cache import key
-from xrun.platforms.elf import dynamic_section, is_elf, needed_by
+from xrun.machines.base import Machine
+from xrun.platforms.binaries import ELF
+from xrun.platforms.compilers import CLANG, family_of
+from xrun.platforms.loader import Loader
+from xrun.platforms.platform import GLIBC, Libc
 from xrun.session import Session, once_per_session
-from xrun.toolchains import debian
-from xrun.toolchains.libraries import Libraries, Loader
+from xrun.toolchains.libraries import Libraries, find_file
 from xrun.toolchains.tools import Toolchain
+from xrun.toolchains.trees import made_once
 
-_OF_GLIBC = "libc.so.6 libm.so.6 libmvec.so.1 libpthread.so.0 libdl.so.2 librt.so.1 libresolv.so.2 libutil.so.1"
 _OF_COMPILER = "libgcc_s.so.1 libstdc++.so libgomp.so libatomic.so libgfortran.so libasan.so libubsan.so libtsan.so"
 _FIND = 'names=$1; shift; for name in $names; do "$@" -print-file-name="$name"; done'
 
 
 @once_per_session
-def runtime_libraries(session: Session, toolchain: Toolchain) -> dict[str, Path]:
-    """Those of a toolchain on this machine, and its loader, by the names that programs ask for."""
-    printed = session.local.run_script(_FIND, f"{_OF_GLIBC} {_OF_COMPILER}", *toolchain.cc, env=toolchain.env)
+def runtime_libraries(session: Session, toolchain: Toolchain, libc: Libc) -> dict[str, Path]:
+    """The libraries and the loader of a toolchain on this machine, by the names that programs ask for."""
+    printed = session.local.run_script(
+        _FIND, " ".join([*libc.libraries, _OF_COMPILER]), *toolchain.cc, env=toolchain.env
+    )
     files: dict[str, Path] = {}
     for path in (Path(line).resolve() for line in printed.splitlines() if line.startswith("/")):
-        if is_elf(path):
-            files = needed_by([path], [str(path.parent)]) | files | {dynamic_section(path).soname: path}
+        if ELF.is_binary(path):
+            beside = ELF.needed_by([path], partial(find_file, [str(path.parent)]))
+            files = beside | files | {ELF.dynamic_section(path).soname: path}
     return files
 
 
+@once_per_session
+def compiler_file(session: Session, machine: Machine, toolchain: Toolchain, name: str) -> Path | None:
+    """A file that comes with a compiler, such as one of its libraries."""
+    path = Path(toolchain.ask(machine, f"-print-file-name={name}"))
+    return path if path.is_absolute() else None
+
+
 def is_of_glibc(name: str) -> bool:
-    return name.startswith("ld") or name in _OF_GLIBC.split()
+    return name.startswith("ld") or name in GLIBC.libraries
 
 
 def glibc_version(libc: Path) -> int:
@@ -37,14 +50,14 @@ def glibc_version(libc: Path) -> int:
     return max(map(int, re.findall(rb"\0GLIBC_2\.(\d+)", libc.read_bytes())), default=0)
 
 
-def own_loader(session: Session, toolchain: Toolchain, root: Path) -> Loader:
+def own_loader(session: Session, toolchain: Toolchain, libc: Libc, root: Path) -> Loader:
     """The loader of a toolchain that is unpacked in `root`, with a folder that has only its runtime libraries.
 
     The tree's own folder will not do. It also has what the compiler itself needs, such as zlib and GMP, which would
     take the place of a project's own copies.
     """
-    files = runtime_libraries(session, toolchain)
-    folder = debian.made_once(session, root.with_name(f"{root.name}-runtime-{key(*files)[:8]}"), partial(_link, files))
+    files = runtime_libraries(session, toolchain, libc)
+    folder = made_once(session, root.with_name(f"{root.name}-runtime-{key(*files)[:8]}"), partial(_link, files))
     return Loader(str(next(folder.glob("ld*"))), (str(folder),))
 
 
@@ -67,7 +80,7 @@ def linking_with_own_loader(toolchain: Toolchain, libraries: Libraries | None) -
     words.append("-znodefaultlib")
     options = tuple(word for each in words for word in (("-Xlinker", each) if "," in each else (f"-Wl,{each}",)))
     commands = {
-        language: (*command, *(_if_linking(options) if "clang" in command[0] else options))
+        language: (*command, *(_if_linking(options) if family_of(command[0]) is CLANG else options))
         for language, command in toolchain.commands.items()
     }
     return replace(toolchain, commands=commands, identity=key(toolchain.identity, options), loader=None)

@@ -2,7 +2,7 @@
 
 from xrun.errors import Unavailable
 from xrun.matrix.cells import Cell
-from xrun.matrix.model import CHECKING_PROFILES
+from xrun.matrix.model import BUILT_IN_PROFILES
 
 _NAMES = {"address": "AddressSanitizer", "thread": "ThreadSanitizer"}
 _ADDRESS_UNDER_QEMU = ("aarch64", "armv7", "i686")
@@ -28,8 +28,7 @@ def obstacle(cell: Cell, sanitizer: str) -> str:
 
 def require_sanitizers(cell: Cell) -> None:
     """Raise `Unavailable` if a cell has a built-in profile whose sanitizer cannot run there."""
-    built_in = CHECKING_PROFILES.get(cell.profile_name.lower())
-    if not built_in or cell.profile.flags[: len(built_in)] != built_in:
+    if cell.profile_name.lower() not in BUILT_IN_PROFILES:
         return
     if why := next(filter(None, (obstacle(cell, name) for name in cell.sanitizers)), ""):
         rule = f"{{target: {cell.target_name}, profile: {cell.profile_name}}}"

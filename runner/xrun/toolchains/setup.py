@@ -8,22 +8,12 @@ from xrun.machines.base import Machine
 from xrun.matrix.cells import Cell
 from xrun.matrix.target_keys import Target
 from xrun.platforms.arch import Arch
+from xrun.platforms.launcher import Launcher
+from xrun.platforms.loader import Loader
 from xrun.session import Session
 from xrun.toolchains.cpu_models import qemu_cpu
-from xrun.toolchains.libraries import Libraries, Loader
+from xrun.toolchains.libraries import Libraries
 from xrun.toolchains.tools import Needs, Toolchain, compilers_for, find_programs, qemu_names, toolchain_on
-
-
-@dataclass(frozen=True)
-class Launcher:
-    """How a target's program is started on one machine."""
-
-    prefix: tuple[str, ...] = ()
-    env: Mapping[str, str] = field(default_factory=dict)
-    qemu: bool = False
-    """Whether QEMU's own options can be added to the prefix."""
-    name_option: str = ""
-    """The option, if there is one, that can be added to the prefix to give the program its argv[0]."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -93,8 +83,8 @@ def launcher_for(
     if not cpu and not cell.target.emulates_with_qemu:
         if loader and cell.target.linkage != "static":
             # The folders stay out of the environment, where this machine's own programs would find them too.
-            path = ":".join(filter(None, [cell.tool_env.get("LD_LIBRARY_PATH"), *folders, *loader.folders]))
-            return Launcher((*cell.target.emulator, loader.path, "--library-path", path), env, name_option="--argv0")
+            loader = replace(loader, folders=(cell.tool_env.get("LD_LIBRARY_PATH", ""), *folders, *loader.folders))
+            return Launcher((*cell.target.emulator, *loader.command), env, name_option="--argv0")
         path = ":".join(filter(None, [*folders, env.get("LD_LIBRARY_PATH")]))
         return Launcher(cell.target.emulator, {**env, **({"LD_LIBRARY_PATH": path} if path else {})})
     prefix = [*(cell.target.emulator or [qemu]), *(["-cpu", qemu_cpu(cell.arch, cpu)] if cpu else [])]

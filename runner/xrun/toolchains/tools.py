@@ -12,9 +12,10 @@ from xrun.machines.base import Command, Machine
 from xrun.matrix.cells import Cell
 from xrun.matrix.target_keys import Target
 from xrun.platforms.arch import ARCHS, Arch
+from xrun.platforms.compilers import CLANG, GCC, UNKNOWN, Family, family_of, packaged
 from xrun.platforms.languages import CXX, FORTRAN, C, Language
+from xrun.platforms.loader import Loader
 from xrun.session import Session
-from xrun.toolchains.libraries import Loader
 
 PACKAGE_OF = {"ninja": "ninja-build", "ctest": "cmake", "autoreconf": "autoconf", "libtoolize": "libtool"}
 PACKAGE_OF |= {"glslangValidator": "glslang-tools"}
@@ -75,18 +76,18 @@ def compilers_for(target: Target, builder: Arch | None, languages: Collection[La
     prefix = f"{arch.triplet}-" if cross else ""
     suffix = f"-{arch.triplet.replace('_', '-')}" if cross else ""
     first, *rest = target.compiler
-    family = re.fullmatch(r"(gcc|clang)(-\d+)?", first)
+    family, version = packaged(first) or (None, "")
     packages: tuple[str, ...] = ()
-    if family and family[1] == "gcc":
-        first, packages = prefix + first, (f"g++{family[2] or ''}{suffix}",)
+    if family is GCC:
+        first, packages = prefix + first, (f"g++{version}{suffix}",)
     elif family:
         packages = (first, f"g++{suffix}")  # clang uses GCC's linker and libraries
         if target.tools_from and not cross:  # the sanitizers' libraries, which the user cannot add to such a tree
-            packages += (f"libclang-rt{family[2] or ''}-dev",)
+            packages += (f"libclang-rt{version}-dev",)
     elif named := re.fullmatch(r"(.*-)gcc(-\d+)?", first):
         prefix = named[1]
     cc = (first, *rest)
-    is_clang = any("clang" in PurePosixPath(word).name for word in cc)
+    is_clang = any(family_of(PurePosixPath(word).name) is CLANG for word in cc)
     options = (f"--target={arch.triplet}",) if cross and is_clang and not any("-target" in word for word in cc) else ()
     commands = {C: cc + options}
     if (cxx := target.cxx or _matching_driver(cc, CXX)) != cc:
@@ -95,7 +96,7 @@ def compilers_for(target: Target, builder: Arch | None, languages: Collection[La
     if (fortran := target.fc or ((f"{prefix}gfortran",) if is_clang else _matching_driver(cc, FORTRAN))) != cc:
         commands[FORTRAN] = fortran
     if family and FORTRAN in languages and not target.fc:
-        packages += (f"gfortran{'' if is_clang else family[2] or ''}{suffix}",)
+        packages += (f"gfortran{'' if is_clang else version}{suffix}",)
     return Compilers(commands=commands, cross=cross, prefix=prefix, packages=packages)
 
 
@@ -128,6 +129,7 @@ class Toolchain:
     """The compiler of each language that the machine has one for."""
     prefix: str
     version: str
+    family: Family
     identity: str
     """A digest that changes with the compiler, so that files built by another compiler are never reused."""
     runtime: str
@@ -142,17 +144,16 @@ class Toolchain:
         return self.commands[C]
 
     @property
-    def is_clang(self) -> bool:
-        return "clang" in self.version
+    def stamps(self) -> bool:
+        """Whether linked files can get a build ID of xrun's choice. A compiler of no known family may reject that."""
+        return self.family is not UNKNOWN
 
-    @property
-    def is_gcc(self) -> bool:
-        return not self.is_clang and bool(re.search(r"(?i)gcc|^cc\b", self.version))
+    def driver(self, language: Language) -> str:
+        """The usual name of its compiler for a language. Build systems tell the family by it."""
+        return language.drivers[C.drivers.index(self.family.name)]
 
-    @property
-    def quick_lookup(self) -> tuple[str, ...]:
-        """Flags that stop GCC from checking each folder on the way to a header, which triples the cost of tracing."""
-        return ("-fno-canonical-system-headers",) if self.is_gcc else ()
+    def ask(self, machine: Machine, option: str) -> str:
+        return first_line(machine, [*self.cc, option], self.env)
 
 
 def toolchain_on(session: Session, machine: Machine, wanted: Compilers, origin: str, cell: Cell) -> Toolchain | None:
@@ -185,6 +186,7 @@ def inspect(
         commands=commands,
         prefix=wanted.prefix,
         version=version,
+        family=family_of(version),
         identity=key(*commands.values(), version, sorted(programs.items())),
         runtime=runtime if wanted.cross and runtime.startswith("/") else "",
         origin=origin,

@@ -1,6 +1,5 @@
 """Chooses the build system that has a project's tests, and proposes a suite for it."""
 
-import json
 import os
 import re
 import shlex
@@ -12,6 +11,7 @@ from xrun.cli.init.options import Reading, read_cmake, read_meson
 from xrun.cli.init.python import PythonProject, read_python
 from xrun.cli.init.reading import files_under, text_of
 from xrun.cli.init.sources import LooseSources
+from xrun.matrix.writing import flow_text
 from xrun.phrases import some_of
 from xrun.platforms.languages import FORTRAN, HEADER_SUFFIXES, SOURCE_SUFFIXES, language_of
 
@@ -35,18 +35,6 @@ class Proposal:
     """In how many places the project declares tests."""
     enables_tests: bool = True
     """False for a CMake project in which CTest will probably not find the tests that it declares."""
-
-
-def as_yaml(text: str) -> str:
-    """A text as a YAML value, with quotes only if it needs them."""
-    is_plain = re.fullmatch(r"[\w./-][\w./=+$ -]*", text) and not re.fullmatch(
-        r"(?i)yes|no|on|off|true|false|null|\.?\d[\d.]*", text
-    )
-    return text if is_plain else json.dumps(text, ensure_ascii=False)
-
-
-def _list(words: Iterable[str]) -> str:
-    return f"[{', '.join(map(as_yaml, words))}]"
 
 
 def propose(top: Path) -> Proposal | None:
@@ -88,7 +76,7 @@ def propose(top: Path) -> Proposal | None:
 
 
 def _with_test_lists(top: Path, folder: Path, files: list[Path]) -> Iterator[Proposal]:
-    place = as_yaml(str(folder.relative_to(top)))
+    place = flow_text(str(folder.relative_to(top)))
     if (folder / "CMakeLists.txt").is_file():
         yield _with_options("CMake", f"cmake: {place}", read_cmake(folder), ("OFF", "ON"))
     if (folder / "meson.build").is_file():
@@ -103,7 +91,7 @@ def _with_options(system: str, first_key: str, reading: Reading, values: tuple[s
         f"-D{name}={(('disabled', 'enabled') if name in reading.features else values)[value]}"
         for name, value in sorted(chosen)
     ]
-    keys, guesses = [first_key, *([f"options: {_list(options)}"] if options else [])], []
+    keys, guesses = [first_key, *([f"options: {flow_text(options)}"] if options else [])], []
     if not reading.tests:
         guesses.append(f"{_NO_TESTS} If an option turns them on, add it under `options`.")
     elif others or not all(_NAMED_LIKE_A_TEST.search(name) for name, _ in chosen):
@@ -111,7 +99,7 @@ def _with_options(system: str, first_key: str, reading: Reading, values: tuple[s
         rest = f" More depend on {some_of(others)}." if others else ""
         guesses.append(f"{wanted} the project's ordinary tests.{rest}")
     if packages := reading.packages(chosen):
-        keys.append(f"packages: {_list(packages)}")
+        keys.append(f"packages: {flow_text(packages)}")
         guesses.append(f"the test framework that the project looks for is Debian's {' and '.join(packages)}.")
     summary = f"This is a {system} project. Each of its tests will be a case."
     enables_tests = reading.enables_tests or not reading.tests
@@ -122,14 +110,14 @@ def _with_options(system: str, first_key: str, reading: Reading, values: tuple[s
 
 def _python(project: PythonProject) -> Proposal:
     places = project.places or ["tests"]
-    keys = [f"pytest: {as_yaml(places[0]) if len(places) == 1 and ' ' not in places[0] else _list(places)}"]
+    keys = [f"pytest: {flow_text(places[0]) if len(places) == 1 and ' ' not in places[0] else flow_text(places)}"]
     keys += ["install: ."] if project.is_installable else []
     guesses = [] if project.tests else [f"{_NO_TESTS} Name their folder under `pytest`."]
     if project.packages:
-        keys.append(f"packages: {_list(project.packages)}")
+        keys.append(f"packages: {flow_text(project.packages)}")
         guesses.append("Debian's versions of these packages will do. Unlike wheels, they exist for s390x.")
     if project.wheels:
-        keys.append(f"wheels: {_list(project.wheels)}")
+        keys.append(f"wheels: {flow_text(project.wheels)}")
         guesses.append("the tests need these wheels, and no others.")
     summary = "This is a Python project. Each of its tests will be a case."
     return Proposal(summary=summary, keys=keys, guesses=guesses, system="Python", tests=project.tests)
@@ -152,7 +140,7 @@ def _autotools(top: Path, files: list[Path]) -> Proposal:
     options = [f"--enable-{name}" for name in re.findall(switch, text_of(top / "configure.ac"))[:1]]
     return Proposal(
         summary="This is an Autotools project. Each of its tests will be a case.",
-        keys=["autotools: .", *([f"options: {_list(options)}"] if options else [])],
+        keys=["autotools: .", *([f"options: {flow_text(options)}"] if options else [])],
         guesses=[] if tests else [f"{_NO_TESTS} To run its programs instead, write a command suite."],
         system="Autotools",
         tests=tests,
@@ -160,7 +148,7 @@ def _autotools(top: Path, files: list[Path]) -> Proposal:
 
 
 def _commands(programs: Iterable[str]) -> list[str]:
-    return ["run:", *(f"  {as_yaml(name)}: {as_yaml(shlex.quote(f'./{name}'))}" for name in programs)]
+    return ["run:", *(f"  {flow_text(name)}: {flow_text(shlex.quote(f'./{name}'))}" for name in programs)]
 
 
 def _autotools_programs(top: Path, files: list[Path]) -> Proposal | None:
@@ -181,7 +169,7 @@ def _autotools_programs(top: Path, files: list[Path]) -> Proposal | None:
     return Proposal(
         summary="This is an Autotools project without TESTS. What its test programs print will be compared.",
         keys=[
-            *([f"build_packages: {_list(tools)}"] if tools else []),
+            *([f"build_packages: {flow_text(tools)}"] if tools else []),
             f"configure: {'autoreconf -fi && ' if tools else ''}./configure --host=$XRUN_TRIPLET",
             f"build: make -j$XRUN_JOBS{' all check' if has_check_programs else ''}",
             "incremental: true",
@@ -235,7 +223,7 @@ def _kernel_descriptions(top: Path, files: list[Path]) -> Proposal | None:
         return None
     folder = Path(os.path.commonpath(folders)).relative_to(top)
     return Proposal(
-        summary="This folder has kernel descriptions.", name="mine", keys=[f"kernels: {as_yaml(str(folder))}"]
+        summary="This folder has kernel descriptions.", name="mine", keys=[f"kernels: {flow_text(str(folder))}"]
     )
 
 
@@ -256,7 +244,7 @@ def _loose_sources(top: Path, files: list[Path]) -> Proposal | None:
     for path in tests:
         language = language_of(str(path))
         words = shlex.join([*loose.arguments(path), "-o", str(path.with_suffix("")), "-lm"])
-        keys.append(f"  - {as_yaml(f'${language.compiler_variable} {words}')}")
+        keys.append(f"  - {flow_text(f'${language.compiler_variable} {words}')}")
     guess = "each file with a `main` is a test, and needs all the other sources."
     if not tests:
         keys, guess = ["build: $CC PROGRAM.c -o PROGRAM"], f"{_NO_TESTS} Put their commands under `build` and `run`."

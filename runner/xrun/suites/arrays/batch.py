@@ -126,7 +126,7 @@ class Batch:
             deadline.restart()
 
         reader = MessageReader(token.encode(), handle, printed.keep)
-        argv = [*context.launcher.prefix, str(self.program), str(self.inputs), token, *arguments]
+        argv = context.launcher.argv(self.program, self.inputs, token, *arguments)
         env = {**context.launcher.env, **context.job.cell.run_env(context.suite), **self.env}
         command = Command(argv, context.setup.runner.work, env)
         try:
@@ -203,7 +203,7 @@ class Batch:
         # A failure before `main` applies to every case.
         for case in cases[len(process.done) : len(process.done) + 1 if process.ready else None]:
             result = self.context.result(case.name)
-            record_failure(result, ending, printed, timeout)
+            record_failure(result, self.context.job.cell.platform, ending, printed, timeout)
             result.printed = printed
             if process.fault:
                 _describe_fault(result, case, process.fault)

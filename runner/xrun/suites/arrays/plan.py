@@ -1,6 +1,6 @@
 """The part of a plan that all executors of array cases share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -18,7 +18,7 @@ from xrun.suites.arrays.model import ArrayCase, one_call
 from xrun.suites.arrays.shrink import BATCH, simplest
 from xrun.suites.arrays.sweeps import Sweeper
 from xrun.suites.base import Job, JobContext, S
-from xrun.suites.plan import Plan, StillFails
+from xrun.suites.plan import MakesInputs, StillFails
 from xrun.tolerance import Tolerance
 
 if TYPE_CHECKING:
@@ -30,12 +30,9 @@ def new_inputs_file(session: Session) -> Path:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ArrayPlan(Plan[S]):
+class ArrayPlan(MakesInputs[S]):
     records: dict[str, ArrayCase]
     """The cases and the sweeps, by name."""
-    inputs_file: Path
-
-    makes_inputs = True
 
     def cases(self, cell: Cell) -> list[str]:
         return [name for name, record in self.records.items() if not record.sweep]
@@ -71,12 +68,8 @@ class ArrayPlan(Plan[S]):
             if each.name in values
         }
 
-    def packed(self) -> bytes:
-        return self.inputs_file.read_bytes()
-
-    def unpacked(self, session: Session, data: bytes) -> Self:
-        (path := new_inputs_file(session)).write_bytes(data)
-        return replace(self, inputs_file=path)
+    def without(self, groups: Collection[str]) -> Self:
+        return replace(self, records={name: each for name, each in self.records.items() if each.kernel not in groups})
 
     def inputs_on_runner(self, context: JobContext) -> PurePosixPath:
         """The file of inputs on the machine that runs the cases. It is sent there on first use."""
@@ -102,7 +95,7 @@ class ArrayPlan(Plan[S]):
                 records[call.record.name] = replace(call.record, offset=offset, end=file.tell())
         return replace(self, records=records, inputs_file=path)
 
-    def with_saved_inputs(self, session: Session, run_folder: Path, cases: Sequence[CaseResult]) -> Self:
+    def as_stored(self, session: Session, run_folder: Path, cases: Sequence[CaseResult]) -> Self:
         def saved_call(case: CaseResult) -> Call:
             if case.case not in self.records:
                 raise changed_since_the_run(case, "it no longer yields that case")

@@ -143,7 +143,7 @@ class Sweeper:
         swept, kind = self._swept, TYPES[self._swept.dtype]
         values = np.arange(first, first + math.prod(swept.shape)).astype(kind.bits_type)
         own = {swept.name: (swept.dtype, to_npy(values, kind, swept.shape, swept.order))}
-        return {name: self._judge.save(*saved) for name, saved in (self._plan.inputs(self._case) | own).items()}
+        return {name: self._judge.save(*saved) for name, saved in (self._plan.stated.inputs(self._case) | own).items()}
 
     def _columns(self, data: bytes) -> list[Array]:
         """Split a block's data into the bits of each output.

@@ -40,7 +40,7 @@ def configure_script(workspace: BuildWorkspace, project: str, suite: AutotoolsSu
     """Dependency tracking is off, since xrun knows from its trace what each file was made from."""
     options = ["--disable-dependency-tracking"]
     if workspace.setup.toolchain.prefix and (here := host_arch()) and here is not workspace.cell.arch:
-        options += [f"--build={here.triplet}", f"--host={workspace.cell.arch.triplet}"]
+        options += [f"--build={here.triplet}", f"--host={workspace.cell.platform.triple}"]
     if workspace.setup.linkage == "static":
         options += ["--disable-shared", "--enable-static"]
     command = shlex.join(["./configure", *options, *workspace.with_packages_folder(suite.options)])

@@ -23,7 +23,7 @@ from xrun.suites.project.built import without_stale_binaries
 from xrun.suites.project.reproducing import add_patterns, add_tree, install_tools
 from xrun.suites.project.workspaces import kept_workspace
 from xrun.suites.script import ReproScript
-from xrun.toolchains import debian
+from xrun.toolchains import host
 from xrun.warning_kinds import WarningKind
 
 _LEFT_BY_A_BUILD = re.compile(r"(^|/)(\.(libs|deps)/|autom4te\.cache/|config\.(cache|status)$)|\.(lo|la|trs)$")
@@ -72,9 +72,7 @@ class AutotoolsPlan(ListedPlan[AutotoolsSuite]):
         used = (tool for tool, macro in _TOOLS_BY_MACRO.items() if mentions(session, plan.tree, macro, names))
         can_fall_back = suite.bootstrap is None and is_shipped(paths)
         # A tool that this machine neither has nor can fetch must not stop a project that can do without it.
-        tools = (
-            tool for tool in ("autoreconf", *used) if not can_fall_back or debian.can_unpack() or shutil.which(tool)
-        )
+        tools = (tool for tool in ("autoreconf", *used) if not can_fall_back or host.can_fetch() or shutil.which(tool))
         return replace(plan, bootstrap=bootstrap, generators=tuple(tools), can_fall_back=can_fall_back)
 
     def programs(self) -> tuple[str, ...]:

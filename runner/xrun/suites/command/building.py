@@ -10,9 +10,9 @@ from xrun.build.tree import snapshot
 from xrun.build.workspace import BuildWorkspace, padded
 from xrun.errors import Unavailable, XrunError
 from xrun.machines.base import Content
+from xrun.platforms.binaries import Binary
 from xrun.suites.base import JobContext
 from xrun.suites.command.settings import CommandSuite
-from xrun.suites.project.binaries import Binary
 from xrun.suites.project.built import BuiltProject, without_stale_binaries
 from xrun.suites.project.review import reviewed
 from xrun.suites.project.scripts import run_script, script_environment

@@ -35,7 +35,7 @@ def write_command_script(script: ReproScript[CommandSuite]) -> None:
         return
     install_tools(script)
     script.build += [_FOLDERS, *(f"sh -ec {shlex.quote(each)}" for each in scripts), f'emulate_programs "{RUN}"']
-    if context.launcher.prefix:
+    if not context.launcher.is_direct:
         script.build.append("export XRUN_WRAPS_PROGRAMS=yes")
     script.run = f"sh -ec {shlex.quote(run)}"
 

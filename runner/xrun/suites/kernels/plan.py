@@ -3,10 +3,9 @@
 In a `vulkan` cell, it hands the suite's shaders to their own executor instead.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Self
 
 from xrun.build.tree import tree_around
 from xrun.cache import shipped
@@ -14,8 +13,9 @@ from xrun.globs import matches
 from xrun.matrix.cells import Cell, suite_in
 from xrun.phrases import plural
 from xrun.platforms.languages import HEADER_SUFFIXES, LANGUAGES, SOURCE_SUFFIXES, Language, language_of
-from xrun.record.model import CellResult, Status, grouped
+from xrun.record.model import Status, grouped
 from xrun.session import Session
+from xrun.suites.abilities import Studied
 from xrun.suites.arrays.batch import Batch
 from xrun.suites.arrays.declarations import cases_of, declarations, importable, write_cases
 from xrun.suites.arrays.model import ArrayCase
@@ -36,17 +36,16 @@ from xrun.suites.script import ReproScript
 from xrun.suites.shaders.descriptions import check_cases, checked_shader
 from xrun.suites.shaders.host import needs_of
 from xrun.suites.shaders.model import SHADER_SUFFIXES, Shader
-from xrun.suites.shaders.probing import probe_device
+from xrun.suites.shaders.placing import OnDevices
 from xrun.suites.shaders.reproducing import write_shader_script
 from xrun.suites.shaders.running import run_shaders
-from xrun.toolchains.setup import CellSetup
 from xrun.toolchains.tools import Needs
 
 _CODE_SUFFIXES = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES, *SHADER_SUFFIXES, ".inc", ".inl", ".s", ".S", ".py")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class KernelPlan(ArrayPlan[KernelSuite]):
+class KernelPlan(ArrayPlan[KernelSuite], Studied):
     kernels: dict[str, Kernel]
     """The C functions. A shader's `reference` function is among them, under the shader's name."""
     shaders: dict[str, Shader]
@@ -94,36 +93,9 @@ class KernelPlan(ArrayPlan[KernelSuite]):
     def project_folder(self) -> Path:
         return self.suite.cmake or super().project_folder
 
-    def is_shader(self, case: str) -> bool:
-        return case in self.records and self.records[case].kernel in self.shaders
-
-    def _without_a_cell(self, cells: Sequence[Cell]) -> list[str]:
-        sides = {cell.is_vulkan for cell in cells}
-        return [name for name in self.kernels | self.shaders if (name in self.shaders) not in sides]
-
-    def for_cells(self, cells: Sequence[Cell]) -> Self:
-        left_out = set(self._without_a_cell(cells))
-        records = {name: record for name, record in self.records.items() if record.kernel not in left_out}
-        return replace(self, records=records) if left_out else self
-
-    def left_out(self, cells: Sequence[Cell]) -> tuple[list[str], str]:
-        if not cells or self.suite.kernels == shipped("kernels") or not (names := self._without_a_cell(cells)):
-            return [], ""
-        why = "shaders run only on a `vulkan` target" if names[0] in self.shaders else "all its targets have `vulkan`"
-        return names, why
-
-    def runs(self, job: Job, case: str) -> bool:
-        if job.cell.is_vulkan or not self.is_shader(case):
-            return job.cell.is_vulkan == self.is_shader(case)
-        return job.as_reference and self.group(case) in self.kernels
-
-    def may_be_reference(self, cell: Cell, case: str | None) -> bool:
-        """A shader is compared with its C function if it has one, and else with another device. C never is."""
-        on_device = case is not None and self.is_shader(case) and self.group(case) not in self.kernels
-        return cell.is_vulkan == on_device
-
-    def probe(self, session: Session, cell: Cell, setup: CellSetup) -> CellResult:
-        return probe_device(session, cell, setup).facts if cell.is_vulkan else super().probe(session, cell, setup)
+    @cached_property
+    def placed(self) -> OnDevices:
+        return OnDevices(self.records, self.kernels, self.shaders, self.suite.kernels == shipped("kernels"))
 
     def needs(self, cell: Cell) -> Needs:
         if cell.is_vulkan:

@@ -174,11 +174,13 @@ def _external_code(commands: Commands, root: PurePosixPath, trace: list[str]) ->
     """Find the external code in a program. `trace` has the lines in which the linker listed its input files."""
     context, workspace = commands.context, commands.workspace
     ours = (f"{context.setup.builder.store}/", f"{context.session.cache}/tools/")
-    if not (lines := trace if workspace else [line for line in trace if not line.lstrip("(").startswith(ours)]):
+    known = (*context.job.cell.platform.system_folders, *(() if workspace else ours))
+    if not (lines := [line for line in trace if not line.removeprefix("trace: ").lstrip("(").startswith(known)]):
         return []
-    link = inspect_link(context.setup.builder, root, lines)
+    link = inspect_link(context.setup.builder, context.job.cell.platform, root, lines)
     if workspace:
-        return Origins(context, workspace.root, workspace.calls()).of_links([link]) if workspace.stamps else []
+        stamps = context.setup.toolchain.stamps
+        return Origins(context, workspace.root, workspace.calls()).of_links([link]) if stamps else []
     # On another machine the tree is a copy, so its paths are turned back into those that the user knows.
     for each in link.inputs.values():
         if PurePosixPath(each.file).is_relative_to(root):
@@ -267,7 +269,7 @@ def _prototypes(context: JobContext, program: Made) -> dict[int, Prototype]:
         checksum, stored = json.loads(path.read_bytes())
         if checksum == key(stored):
             return {int(index): Prototype.from_json(each) for index, each in stored.items()}
-    prototypes = read_prototypes(context.setup.builder.read(program.path) or b"")
+    prototypes = read_prototypes(context.job.cell.platform, context.setup.builder.read(program.path) or b"")
     stored = {str(index): asdict(prototype) for index, prototype in prototypes.items()}
     mark_used(context.session, context.session.local, PurePosixPath(path.parent), grown=True)
     write_atomically(path, json.dumps([key(stored), stored]))

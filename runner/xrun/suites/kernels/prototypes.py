@@ -3,11 +3,11 @@
 Compilers only warn of a `double *` passed as a `float *`, and say nothing of a value that does not fit.
 """
 
-import io
 from dataclasses import dataclass
 from typing import Any
 
 from xrun.errors import Unavailable
+from xrun.platforms.platform import Platform
 from xrun.suites.kernels.glue import SIGNATURE
 
 _FAMILIES = {2: "bool", 3: "complex", 4: "float", 5: "signed", 6: "signed"} | dict.fromkeys((7, 8, 16), "unsigned")
@@ -40,14 +40,10 @@ class Prototype:
         return cls(CType(**data["returns"]), [CType(**each) for each in data["parameters"]], data["complete"])
 
 
-def read_prototypes(program: bytes) -> dict[int, Prototype]:
+def read_prototypes(platform: Platform, program: bytes) -> dict[int, Prototype]:
     """Return the prototypes in a program's debug information, by each kernel's index in the program."""
-    from elftools.common.exceptions import DWARFError, ELFError
-    from elftools.elf.elffile import ELFFile
-
     try:
-        for unit in ELFFile(io.BytesIO(program)).get_dwarf_info(relocate_dwarf_sections=False).iter_CUs():
-            top = unit.get_top_DIE()
+        for top in platform.binaries.debug_units(program):
             if "glue-" in _name(top):
                 variables = (entry for entry in top.iter_children() if entry.tag == "DW_TAG_variable")
                 return {
@@ -55,7 +51,7 @@ def read_prototypes(program: bytes) -> dict[int, Prototype]:
                     for entry in variables
                     if _name(entry).startswith(SIGNATURE)
                 }
-    except (ELFError, DWARFError, KeyError, AssertionError) as error:
+    except platform.binaries.errors() as error:
         raise Unavailable(f"cannot read the kernels' prototypes from their debug information: {error}") from None
     raise Unavailable("cannot read the kernels' prototypes: the link left out the debug information")
 

@@ -7,9 +7,11 @@ from itertools import dropwhile
 from pathlib import Path, PurePosixPath
 
 from xrun.machines.base import Machine
+from xrun.platforms.binaries import Binary
+from xrun.platforms.loader import LIBRARY_PATH
 from xrun.suites.listed.ctest import InvalidTest, Test, as_ctest_reads
 from xrun.suites.listed.environment import environment_of
-from xrun.suites.project.binaries import Binary, binaries_in
+from xrun.suites.project.binaries import binaries_in
 from xrun.suites.project.built import BuiltProject
 from xrun.suites.project.collecting import Launch
 from xrun.suites.project.frameworks import Framework
@@ -151,7 +153,10 @@ class TestLauncher:
         # The project's scripts may change CTest's own PATH, which affects the search. The test's ENVIRONMENT does not,
         # since CTest applies it afterwards.
         changes = environment_of(replace(self.test, properties={}), project.there)
-        script, configuration = "\n".join([*changes.lines, _LOCATE]), self.test.settings.configuration
+        script, configuration = (
+            "\n".join([*changes.lines, f"magic={project.platform.binaries.magic.decode()}", _LOCATE]),
+            self.test.settings.configuration,
+        )
         printed = machine.run_script(script, folder, configuration, program, *required, env=env | changes.fixed)
         return printed.partition(" ")[::2]
 
@@ -165,7 +170,7 @@ class TestLauncher:
         own = {each.partition("=")[0] for name in _ENVIRONMENT for each in self.test.listed(name)}
         # This one cannot be set inside the shell, since `run_test` still has to add the folders of the suite's
         # packages.
-        own -= {"LD_LIBRARY_PATH"}
+        own -= {LIBRARY_PATH}
         env = {name: value for name, value in environment.fixed.items() if name not in own}
         lines = [f"export {name}={shlex.quote(value)}" for name, value in environment.fixed.items() if name in own]
         lines += environment.lines

@@ -1,6 +1,6 @@
 # locate.sh FOLDER CONFIGURATION PROGRAM [REQUIRED_FILE...]
 # Makes the checks that CTest makes before a test, and looks for the program where CTest does. Prints a word for the
-# outcome, and the path that it is about.
+# outcome, and the path that it is about. $magic is how the file of a program starts.
 answer() {
     printf '%s %s' "$1" "$2"
     exit 0
@@ -10,7 +10,7 @@ try() {
     [ -f "$1" ] || return 0
     case $1 in /*) path=$1 ;; *) path=$PWD/${1#./} ;; esac
     [ -x "$path" ] || answer not-executable "$path"
-    case $(head -c 4 "$path") in ?ELF) answer binary "$path" ;; esac
+    case $(head -c ${#magic} "$path") in "$magic") answer binary "$path" ;; esac
     answer script "$path"
 }
 

@@ -35,7 +35,7 @@ def list_tests(context: JobContext, workspace: BuildWorkspace) -> Listing:
         raise Unavailable(f"cannot read the list of tests that this version of Meson has written: {error}") from None
     files = {target["id"]: target["filename"] for target in targets_of(workspace)}
     own = [["set", "MESON_TEST_ITERATION", "1", ""]]
-    own += [["set", "MESON_EXE_WRAPPER", str(workspace.emulator), ""]] if context.setup.build_launcher.prefix else []
+    own += [] if context.setup.build_launcher.is_direct else [["set", "MESON_EXE_WRAPPER", str(workspace.emulator), ""]]
     tests = [_test(entry, [*entry["environment"], *own], files, workspace) for entry in entries]
     return Listing(_SETTINGS, numbered(tests))
 

@@ -21,7 +21,7 @@ from xrun.suites.script import ReproScript
 
 def _setup_options(workspace: BuildWorkspace, suite: MesonSuite) -> list[str]:
     """A native cell is not set up as a cross build, in which many projects leave tests out."""
-    kind = "cross" if workspace.setup.build_launcher.prefix else "native"
+    kind = "native" if workspace.setup.build_launcher.is_direct else "cross"
     options = [f"--{kind}-file={workspace.root}/meson-{kind}.ini"]
     if workspace.setup.linkage == "static":
         options += ["-Ddefault_library=static"]

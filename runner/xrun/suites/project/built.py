@@ -25,9 +25,11 @@ from xrun.build.shared_files import SharedFiles
 from xrun.build.workspace import REAL_SUFFIX, BuildWorkspace, emulator_script, start_line
 from xrun.errors import Unavailable, XrunError
 from xrun.machines.base import Content, Link
+from xrun.platforms.binaries import Binary
+from xrun.platforms.platform import Platform
 from xrun.suites.base import JobContext
 from xrun.suites.origins import ExternalCode, Origins, is_prebuilt
-from xrun.suites.project.binaries import Binary, heads_in, kinds_of, library_stem
+from xrun.suites.project.binaries import heads_in, kinds_of
 from xrun.suites.project.frameworks import Framework, frameworks_of
 from xrun.suites.project.runtime import launcher_with_runtime
 from xrun.suites.project.settings import ProjectSuite
@@ -39,7 +41,6 @@ _NOT_COPIED = re.compile(
     rf"^build/(.*/)?(CMakeFiles/|\.ninja_|meson-(private|logs)/|[^/]*\.p/.*\.o$)|^({CALLS}/|{RECORD}$)"
 )
 _CHECKERS = ("diff", "cmp", "md5sum", "sha1sum", "sha256sum")
-_DYNAMIC_LOADER = re.compile(rb"/ld(64|-[\w.-]+)?\.so\.\d")
 _REAL_NAME = re.compile(rf"(?<![^/\s'\"`])\.([^/\n]+?){re.escape(REAL_SUFFIX)}")
 
 
@@ -74,7 +75,11 @@ class BuiltProject(Generic[P]):
     @property
     def is_emulated(self) -> bool:
         """Whether the programs must be started through a launcher, which is an emulator or GDB."""
-        return bool(self.context.launcher.prefix)
+        return not self.context.launcher.is_direct
+
+    @property
+    def platform(self) -> Platform:
+        return self.context.job.cell.platform
 
     @property
     def checkers(self) -> PurePosixPath:
@@ -84,7 +89,7 @@ class BuiltProject(Generic[P]):
     @cached_property
     def libraries(self) -> set[str]:
         """The names of the project's shared libraries, without their suffixes and versions."""
-        return {library_stem(name) for name in self.names_of(Binary.LIBRARY)}
+        return set(map(self.platform.binaries.library_stem, self.names_of(Binary.LIBRARY)))
 
     def names_of(self, *kinds: Binary) -> set[str]:
         """The file names, without their folders, of the binaries of these kinds."""
@@ -138,11 +143,8 @@ def ready_to_test(context: JobContext[P], workspace: BuildWorkspace) -> Iterator
     context.note_programs(setup.builder, ours, workspace.root)
     root = workspace.root if runner is setup.builder else runner.work / context.session.unique("w")
     has_other_word_size = bool({"-m32", "-mx32", "-m31"}.intersection(workspace.flags.link))
-    watcher = (
-        None
-        if context.launcher.prefix or has_other_word_size
-        else watcher_for(context.session, setup.original or setup)
-    )
+    can_watch = context.launcher.is_direct and not has_other_word_size
+    watcher = watcher_for(context.session, setup.original or setup) if can_watch else None
     scratch = runner.work / context.session.unique("cases")
     programs = [path for path, kind in binaries.items() if kind.is_target_program and context.job.plan.has_sub_tests]
     frameworks = frameworks_of(setup.builder, workspace.root, programs)
@@ -155,13 +157,13 @@ def ready_to_test(context: JobContext[P], workspace: BuildWorkspace) -> Iterator
         and how the program ends.
         """
         is_error = any(each.made_by_build for each in externals.get(path, ()))
-        return not watcher or is_error or not _DYNAMIC_LOADER.search(heads[path])
+        return not watcher or is_error or not project.platform.binaries.is_dynamic(heads[path])
 
     wrapped = [path for path, kind in binaries.items() if kind.is_target_program and needs_wrapper(path)]
     try:
         shared = _copy_to_runner(context, Path(workspace.root), root) if root != workspace.root else None
         launchers = dict.fromkeys(wrapped, context.launcher)
-        dynamic = [path for path in wrapped if _DYNAMIC_LOADER.search(heads[path])]
+        dynamic = [path for path in wrapped if project.platform.binaries.is_dynamic(heads[path])]
         if dynamic and shared and setup.linkage == "static":
             here = Path(workspace.root)
             libraries = [here / path for path, kind in binaries.items() if kind is Binary.LIBRARY]
@@ -191,7 +193,7 @@ def ready_to_test(context: JobContext[P], workspace: BuildWorkspace) -> Iterator
 def external_code_in(
     context: JobContext, workspace: BuildWorkspace, heads: Mapping[str, bytes], binaries: Mapping[str, Binary]
 ) -> dict[str, list[ExternalCode]]:
-    if not workspace.stamps:
+    if not workspace.setup.toolchain.stamps:
         return {}
     origins = Origins(context, workspace.root, workspace.calls())
     ours = (path for path, kind in binaries.items() if kind is not Binary.FOREIGN)
@@ -253,9 +255,6 @@ def without_stale_binaries(files: Mapping[str, Content], context: JobContext) ->
             could_be_built = not sources.isdisjoint([content.stem, *re.split(r"[.-]", content.stem)])
         else:
             could_be_built = os.access(content, os.X_OK)
-        if not could_be_built:
-            return False
-        with content.open("rb") as file:
-            return file.read(4) == b"\x7fELF"
+        return could_be_built and context.job.cell.platform.binaries.is_binary(content)
 
     return {name: content for name, content in files.items() if not is_built(name, content)}

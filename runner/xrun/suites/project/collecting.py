@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from xrun.compare.symptoms import of_complaints
 from xrun.machines.base import Capture, Command, Content, Deadline, Ending
 from xrun.passed import revealed
+from xrun.platforms.loader import LIBRARY_PATH
 from xrun.record.model import RaisedWarning, Status
 from xrun.suites.base import PRINTED_LIMIT, Observation, Output
 from xrun.suites.endings import record_failure
@@ -137,8 +138,8 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
     env.update(launch.env)
     if launch.wraps_programs and project.is_emulated:
         env["XRUN_WRAPS_PROGRAMS"] = "yes"
-    if (packages := context.launcher.env.get("LD_LIBRARY_PATH")) and env["LD_LIBRARY_PATH"] != packages:
-        env["LD_LIBRARY_PATH"] = f"{revealed(env)['LD_LIBRARY_PATH']}:{packages}"
+    if (packages := context.launcher.env.get(LIBRARY_PATH)) and env[LIBRARY_PATH] != packages:
+        env[LIBRARY_PATH] = f"{revealed(env)[LIBRARY_PATH]}:{packages}"
     env |= escapes.tracing_variables(project, folder, env, direct=bool(launch.direct))
     stdout, stderr, both = Capture(STDOUT_LIMIT), Capture(1 << 16), Capture(STDOUT_LIMIT)
     deadline, new_timeout = Deadline(launch.timeout), launch.new_timeout
@@ -258,7 +259,7 @@ def observed(
         result.status, result.message = Status.ERROR, error
         return Observation(result)
     if not passed:
-        record_failure(result, done.inner_ending, printed, done.timeout)
+        record_failure(result, project.platform, done.inner_ending, printed, done.timeout)
     elif done.ending.ok and (unreported := evidence.unreported_failure(context, done)):
         result.status, result.message = Status.FAILED, project.tidy(unreported)
     if result.status.is_finding or result.status is Status.ERROR:

@@ -13,19 +13,17 @@ from xrun.build.workspace import REAL_SUFFIX, is_compiler_check
 from xrun.machines.base import Capture, Ending
 from xrun.passed import revealed
 from xrun.phrases import joined
+from xrun.platforms import loader
+from xrun.platforms.binaries import Binary
 from xrun.record.model import RaisedWarning
-from xrun.suites.endings import never_started
 from xrun.suites.exits import ProgramExit, read_exits
 from xrun.suites.expected_failures import is_expected
 from xrun.suites.origins import ExternalCode
-from xrun.suites.project.binaries import Binary, binaries_in, heads_in, kinds_of, library_stem, moved_heads_in
+from xrun.suites.project.binaries import binaries_in, heads_in, kinds_of, moved_heads_in
 from xrun.suites.project.built import BuiltProject, external_code_in
 from xrun.toolchains.tools import find_programs
 from xrun.warning_kinds import WarningKind
 
-_LOADED = re.compile(r"(?m)(?:calling init: |\bfile=)(.*/[^/\n]*?)(?: \[\d+\];.*)?$")
-_INITIALISED = re.compile(r"(?m)calling init: (.+)$")
-_PROGRAM = re.compile(r"(?m)initialize program: (.*)$")
 _INTERPRETER = re.compile(
     r"(python|pypy|perl|ruby|node(js)?|deno|bun|lua(jit)?|R|julia|octave(-cli|-gui)?|tclsh|php|java|guile|mono|dotnet)"
     r"[-\d.]*[dt]?"
@@ -35,7 +33,6 @@ _NOT_FOUND = re.compile(
     r"(?m): (?:exec: )?([\w./+-]+): (?:(?:command )?not found$|bad interpreter)"
     r"|env: (?:can't execute )?\W?([\w.+-]+)\W?: No such file"
 )
-_READ_A_WRAPPER = re.compile(r"(?i)file format not recognized|not an ELF file|invalid ELF header")
 
 
 @dataclass(frozen=True)
@@ -90,17 +87,17 @@ def tracing_variables(
     """Return the variables to add to a test's environment `env`, so that it leaves its logs in `folder`."""
     added: dict[str, str] = {}
     if project.libraries:
-        added |= {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / "target"), "XRUN_LOADED": str(folder / "target")}
+        added |= loader.logging_to(folder / "target") | {"XRUN_LOADED": str(folder / "target")}
     if direct or project.context.job.debugger:
         return added
     added["XRUN_ENDINGS"] = str(folder / "endings")
     if project.is_emulated:
-        added |= {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / "host")}
+        added |= loader.logging_to(folder / "host")
     elif project.watcher:
         given = revealed(env)
         added |= {
             "XRUN_PROGRAMS": f"{project.root}/",
-            "LD_PRELOAD": f"{given.get('LD_PRELOAD', '')} {project.watcher}".strip(),
+            **project.context.launcher.preloading(project.watcher, given),
             "ASAN_OPTIONS": f"verify_asan_link_order=0:{given.get('ASAN_OPTIONS', '')}",
         }
     return added
@@ -125,17 +122,18 @@ def external_code_tested(project: BuiltProject, logs: TestLogs, started: Iterabl
         externals = externals | external_code_in(project.context, workspace, heads, kinds_of(heads, workspace))
     # A program that was started by a relative path, or through a link, is recognised by its file name alone.
     last_names = {PurePosixPath(name).name for name in names - project.binaries.keys() if not name.startswith("/")}
+    library_stem = project.platform.binaries.library_stem
     loaded = set(map(library_stem, _libraries_in(project, logs.target_log)))
     tested: set[ExternalCode] = set()
     for path, found in externals.items():
-        if path in names or basename(path) in last_names or library_stem(basename(path)) in loaded:
+        if path in names or basename(path) in last_names or library_stem(path) in loaded:
             tested.update(found)
     return sorted(tested)
 
 
 def _libraries_in(project: BuiltProject, log: str) -> list[str]:
     """Return the names of the libraries in a loader's log that came from the project's own folders."""
-    paths = dict.fromkeys(_LOADED.findall(log))
+    paths = loader.libraries_in(log)
     return [PurePosixPath(path).name for path in paths if path[0] != "/" or path.startswith(str(project.root))]
 
 
@@ -145,7 +143,7 @@ def warnings_from(project: BuiltProject, logs: TestLogs) -> Iterator[RaisedWarni
     What the host's programs compute or check says nothing about the target. That is a gap and not an error, because
     they may only be checking the output of the target's program.
     """
-    paths = set(_PROGRAM.findall(logs.host_log))
+    paths = {path for path, _ in loader.programs_in(logs.host_log)}
     own = {basename(path) for path in paths if path.startswith(("./", "../", f"{project.root}/source/"))}
     for name in sorted(set(map(basename, paths))):
         if _INTERPRETER.fullmatch(name) or name in own or name in project.names_of(Binary.FOREIGN):
@@ -156,7 +154,7 @@ def warnings_from(project: BuiltProject, logs: TestLogs) -> Iterator[RaisedWarni
             )
     for path in sorted(_other_copies(project, logs.target_log)):
         message = f"the test loads {path}, and not the library of that name that the build made"
-        remedy = "Link with -Wl,-rpath, and see that LD_LIBRARY_PATH does not lead to another copy."
+        remedy = f"Link with -Wl,-rpath, and see that {loader.LIBRARY_PATH} does not lead to another copy."
         yield project.context.warning(WarningKind.OTHER_COPY, message, remedy, [basename(path)])
 
 
@@ -165,11 +163,10 @@ def _other_copies(project: BuiltProject, log: str) -> set[str]:
     if not log:
         return set()
     programs = project.names_of(Binary.PROGRAM, Binary.STRAY)
-    *starts, _ = _PROGRAM.split(project.as_built(log))
     found: set[str] = set()
-    for loading, program in zip(starts[::2], starts[1::2], strict=True):
+    for program, libraries in loader.programs_in(project.as_built(log)):
         if PurePosixPath(program).name in programs:
-            loaded = {path: library_stem(basename(path)) for path in _INITIALISED.findall(loading)}
+            loaded = {path: project.platform.binaries.library_stem(path) for path in libraries}
             own = {name for path, name in loaded.items() if path[0] != "/" or _is_inside(path, project.workspace.root)}
             found |= {path for path, name in loaded.items() if name in project.libraries and name not in own}
     return found
@@ -202,7 +199,7 @@ def program_made_by_test(project: BuiltProject, logs: TestLogs, since: PurePosix
 def library_loaded_by_host(project: BuiltProject, logs: TestLogs) -> str:
     """Return an error message if a program of the host's loaded one of the project's libraries."""
     for name in _libraries_in(project, logs.host_log) if project.libraries else ():
-        if library_stem(name) in project.libraries:
+        if project.platform.binaries.library_stem(name) in project.libraries:
             return (
                 f"a program of the host's loaded {name}, which so ran without the emulator. "
                 "Call it from a program built for the target, or from a kernel suite."
@@ -235,9 +232,9 @@ def impossible_under_emulator(
             "the test tried to start a program for the target without the emulator, as through /proc/self/exe. "
             "Start it by the path that the build gave it, or through $XRUN_EMULATOR."
         )
-    if project.is_emulated and not ending.ok and _READ_A_WRAPPER.search(printed.text):
+    if project.is_emulated and not ending.ok and project.platform.binaries.not_a_binary.search(printed.text):
         return (
             "the test seems to read a program as a file, but a script that starts the emulator stands in its place. "
             f"The program NAME itself lies beside it, as .NAME{REAL_SUFFIX}."
         )
-    return "" if direct and ending.ok else project.tidy(never_started(stderr))
+    return "" if direct and ending.ok else project.tidy(project.platform.never_started(stderr))

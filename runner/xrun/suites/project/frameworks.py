@@ -325,7 +325,6 @@ def frameworks_of(machine: Machine, root: PurePosixPath, programs: list[str]) ->
     found: dict[str, Framework] = {}
     for framework in _FRAMEWORKS:
         others = [name for name in programs if name not in found]
-        for start in range(0, len(others), 400):
-            printed = machine.run_script(_WITH_MARKERS, "\n".join(framework.markers), *others[start:][:400], cwd=root)
-            found |= dict.fromkeys(printed.splitlines(), framework)
+        printed = machine.run_in_batches(_WITH_MARKERS, others, "\n".join(framework.markers), cwd=root)
+        found |= dict.fromkeys(printed.splitlines(), framework)
     return found

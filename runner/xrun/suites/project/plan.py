@@ -8,6 +8,7 @@ from xrun.build.tree import Tree, files_of, mentions
 from xrun.matrix.cells import Cell
 from xrun.platforms.languages import SOURCE_SUFFIXES, Language
 from xrun.session import Session
+from xrun.suites.abilities import Studied
 from xrun.suites.plan import Plan
 from xrun.suites.project.built import P
 from xrun.suites.project.patterns import check_patterns
@@ -23,7 +24,7 @@ def compiled_files(session: Session, tree: Tree) -> list[str]:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ProjectPlan(Plan[P]):
+class ProjectPlan(Plan[P], Studied):
     patterns: dict[Path, bytes]
     languages: tuple[Language, ...]
     """The languages beside C that the project may need a compiler for."""

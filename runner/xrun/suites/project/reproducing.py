@@ -8,10 +8,12 @@ from pathlib import Path, PurePosixPath
 
 from xrun.build.tree import files_of
 from xrun.build.workspace import BuildWorkspace
+from xrun.platforms.compilers import DEFAULT, UNKNOWN
+from xrun.platforms.launcher import Launcher
 from xrun.suites.project.built import without_stale_binaries
 from xrun.suites.project.settings import PrintingSuite
 from xrun.suites.script import RUN, ReproScript, compiler
-from xrun.toolchains.setup import Launcher, launcher_for
+from xrun.toolchains.setup import launcher_for
 
 WORK = "{WORK}"
 """The braces make `shlex` put it in quotes, so that the real path may have spaces."""
@@ -35,15 +37,16 @@ def install_tools(script: ReproScript) -> BuildWorkspace:
     """Add the commands that set up a cross build in $WORK. The workspace that this returns has the placeholders."""
     context, setup, real = script.context, script.context.setup, script.context.setup.toolchain
     commands = {language: (f"@{language.compiler_variable}@",) for language in real.commands}
-    # The user may name another compiler, so the wrapper is told only what it must know to work with Clang.
-    version, runtime = "clang" if real.is_clang else "", "@SYSROOT@" if real.runtime else ""
+    # The user may name another compiler, so the wrapper gets no options that only the default one knows.
+    family, runtime = UNKNOWN if real.family is DEFAULT else real.family, "@SYSROOT@" if real.runtime else ""
     libraries = setup.libraries and replace(setup.libraries, root=PurePosixPath("@LIBRARIES@"))
-    is_native = not context.launcher.prefix and not real.prefix
+    is_native = context.launcher.is_direct and not real.prefix
     launcher = launcher_for(context.job.cell, "", "", libraries, {}) if is_native else Launcher(("@RUN@",))
-    toolchain = replace(real, commands=commands, version=version, runtime=runtime, env={})
+    toolchain = replace(real, commands=commands, family=family, runtime=runtime, env={})
     portable = replace(setup, toolchain=toolchain, build_launcher=launcher, libraries=libraries)
     workspace = BuildWorkspace(PurePosixPath(WORK), portable, context.job.cell, context.suite)
     script.files |= {f"tools/{name}": content for name, content in workspace.tools().items()}
+    script.files["tools/magic"] = context.job.cell.platform.binaries.magic
     script.files["tools.sh"] = Path(__file__).with_name("tools.sh")
     values = {words[0]: compiler(language) for language, words in commands.items()} | {WORK: "$WORK", "@RUN@": RUN}
     values |= {"@SYSROOT@": "$SYSROOT"} if runtime else {}

@@ -92,7 +92,7 @@ def with_advice(context: JobContext, message: str, log: str) -> Unbuilt:
         if lacking := re.search(r"(?:No package|Package) '(.+?)'.* found", log):
             message = f"{message.rstrip('.')} ({lacking[1]})"
         advice = "The suite's `packages` can bring a library, and its `build_packages` a tool."
-    elif "undefined reference" in message and context.setup.build_launcher.prefix:
+    elif "undefined reference" in message and not context.setup.build_launcher.is_direct:
         advice = "Some projects leave a library out when they are cross-compiled; the suite's `libs` adds it."
     if re.search(r"No such file|No rule to make", message):
         log += "\nThe build runs in a copy of the suite's `source`, less what git ignores; see also `files`.\n"

@@ -232,7 +232,7 @@ class _Runs:
                 seen.result.printed = shortened(own)
 
     def _blame(self, observation: Observation, done: FinishedTest, printed: str) -> None:
-        record_failure(observation.result, done.inner_ending, printed, done.timeout)
+        record_failure(observation.result, self._project.platform, done.inner_ending, printed, done.timeout)
         if done.inner_ending.ok:
             observation.result.message = "the program exited with status 0 before this sub-test had ended"
 

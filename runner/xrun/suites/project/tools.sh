@@ -2,6 +2,7 @@
 cp -R "$WORK/../tools/." "$WORK"
 chmod +x "$WORK"/bin/*
 PATH=$WORK/bin:$PATH
+magic=$(cat "$WORK/magic") # how the file of a program starts
 
 # fill_in PLACEHOLDER VALUE: writes the value into those files. In the shell scripts it stands between single quotes.
 fill_in() {
@@ -10,16 +11,11 @@ fill_in() {
     sed -i "s|$1|$(printf %s "$value" | sed "s/'/'\\\\\\\\''/g")|g" "$WORK"/bin/*
 }
 
-# emulate_programs EMULATOR: moves each program aside, and puts a script in its place that starts it under the
-# emulator. So it is emulated whoever calls it. bin/xrun-emulator knows such a script by the hidden file beside it.
+# emulate_programs EMULATOR: has each program started under the emulator, whoever calls it.
 emulate_programs() {
     [ -n "$1" ] || return 0
     find "$WORK" -name CMakeFiles -prune -o -type f -perm -100 ! -name '*.so' ! -name '*.so.*' ! -name '*.xrun-real' -print |
         while IFS= read -r program; do
-            [ "$(od -An -tx1 -N4 "$program" | tr -d ' ')" = 7f454c46 ] || continue
-            real=${program%/*}/.${program##*/}.xrun-real
-            mv "$program" "$real"
-            printf '#!/bin/sh\nexec %s '\''%s'\'' "$@"\n' "$1" "$(printf %s "$real" | sed "s/'/'\\\\''/g")" >"$program"
-            chmod +x "$program"
+            [ "$(head -c ${#magic} "$program" | tr -d '\0')" != "$magic" ] || xrun-wrap "$1" "$program" || exit
         done
 }

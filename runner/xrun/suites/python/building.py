@@ -5,7 +5,6 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
 from xrun.build.one_step import run_as_one_step
@@ -15,6 +14,7 @@ from xrun.cache import digest, write_atomically
 from xrun.errors import Unavailable
 from xrun.machines.base import Link
 from xrun.phrases import some_of
+from xrun.platforms.languages import CXX
 from xrun.suites.base import JobContext
 from xrun.suites.origins import made_by_another_compiler, prebuilt_warnings
 from xrun.suites.project.binaries import heads_in, kinds_of
@@ -57,7 +57,7 @@ done"""
 
 
 def build_script(workspace: BuildWorkspace) -> str:
-    cxx = "xrun-clang++" if workspace.setup.toolchain.is_clang else "xrun-g++"
+    cxx = workspace.compiler(CXX).name
     return "\n".join(
         [
             f'export LDSHARED="$CC -shared" LDCXXSHARED="{cxx} -shared" PYTHONDONTWRITEBYTECODE=1',
@@ -80,18 +80,14 @@ def for_building(context: JobContext[PytestSuite], python: DebianPython, project
     if launcher.qemu and not setup.toolchain.runtime and not cell.target.emulator:
         launcher = launcher_for(cell.with_target(cpu=None), "", "", setup.libraries, setup.toolchain.env)
     elif launcher.qemu and cell.cpu:
-        best = qemu_cpu(cell.arch, cell.arch.cpu_models[-1])
-        words = (best if before == "-cpu" else word for before, word in pairwise(("", *launcher.prefix)))
-        launcher = replace(launcher, prefix=tuple(words))
+        launcher = launcher.with_cpu(qemu_cpu(cell.arch, cell.arch.cpu_models[-1]))
     env = VARIABLES | ({"SETUPTOOLS_SCM_PRETEND_VERSION": project.version} if project.version else {})
     flags = [f"-I{setup.libraries.root}/usr/include/python{python.version}"]
-    # Clang would leave it to the program to bring a sanitizer's library, and Python has none.
-    ldflags = ["-shared-libsan"] if setup.toolchain.is_clang else []
     changes = {
         "env": env | cell.env(suite),
         "cflags": (*flags, *suite.cflags),
         "cxxflags": (*flags, *suite.cxxflags),
-        "ldflags": (*suite.ldflags, *ldflags),
+        "ldflags": (*suite.ldflags, *setup.toolchain.family.shared_sanitizers),
     }
     setup = replace(setup, build_launcher=launcher, linkage="dynamic")
     return replace(context, setup=setup, suite=suite.model_copy(update=changes))
@@ -156,7 +152,7 @@ class ProjectBuild:
         """What the workspace needs beside its compiler wrappers. Without `native`, the tools are emulated."""
         root, setup, version = workspace.root, workspace.setup, self.python.version
         assert setup.libraries
-        native = native if setup.build_launcher.prefix else ""
+        native = "" if setup.build_launcher.is_direct else native
         programs = programs_in(self.folders(tools))
         files = Environment(
             root=root,
@@ -187,7 +183,7 @@ class ProjectBuild:
             name: workspace.with_packages_folder(each) for name, each in self.context.suite.config_settings.items()
         }
         if any(name_in(each) == "meson-python" for each in self.requirements) or "mesonpy" in self.project.backend:
-            kind = "cross" if workspace.setup.build_launcher.prefix else "native"
+            kind = "native" if workspace.setup.build_launcher.is_direct else "cross"
             files = [f"--{kind}-file=$XRUN_ROOT/{name}.ini" for name in (f"meson-{kind}", "python")]
             settings["setup-args"] = [*files, *settings.get("setup-args", ())]
         return {
@@ -204,7 +200,11 @@ class ProjectBuild:
         context, builder = self.context, self.context.setup.builder
         heads = {f"unpacked/{name}": head for name, head in heads_in(builder, workspace.root / "unpacked").items()}
         binaries = kinds_of(heads, workspace)
-        if foreign := [name for name, head in heads.items() if head.startswith(b"\x7fELF") and name not in binaries]:
+        if foreign := [
+            name
+            for name, head in heads.items()
+            if head.startswith(workspace.cell.platform.binaries.magic) and name not in binaries
+        ]:
             names = some_of(name.removeprefix("unpacked/") for name in foreign)
             raise Unavailable(f"the wheel has {names}, which is not for {workspace.cell.arch.name}. Build it with $CC.")
         externals = [each for found in external_code_in(context, workspace, heads, binaries).values() for each in found]

@@ -2,7 +2,7 @@
 
 from pathlib import PurePosixPath
 
-from xrun.build.steps import Step, building, install, succeeded
+from xrun.build.steps import LIBRARY_FLAGS, link_own
 from xrun.cache import PACKAGE
 from xrun.errors import Unavailable, Unbuilt
 from xrun.session import Session, once_per_session
@@ -10,16 +10,13 @@ from xrun.toolchains.setup import CellSetup
 
 LIBRARY = "xrun-data.so"
 SOURCE = PACKAGE / "toolchains/relocate.c"
-FLAGS = ("-shared", "-fPIC", "-O1", "-w", "-U_FORTIFY_SOURCE", "-DONLY_DATA")
+FLAGS = (*LIBRARY_FLAGS, "-DONLY_DATA")
 
 
 @once_per_session
 def library_for(session: Session, setup: CellSetup) -> PurePosixPath:
     """Build the library for a target's Python to preload, and return its path on the machine that runs the tests."""
-    with building(session, setup, LIBRARY) as build:
-        source, writes = build.generated("relocate", ".c", SOURCE.read_bytes())
-        step = Step((*setup.toolchain.cc, *FLAGS, source, "-ldl"), links=True, writes=writes)
-        try:
-            return install(session, setup, [succeeded(build.make([step])[0])])[0]
-        except Unbuilt as failure:
-            raise Unavailable(f"the library that lets packages find their data does not build: {failure}") from None
+    try:
+        return link_own(session, setup, "relocate", SOURCE.read_bytes(), *FLAGS)
+    except Unbuilt as failure:
+        raise Unavailable(f"the library that lets packages find their data does not build: {failure}") from None

@@ -7,14 +7,15 @@ names, such as `wheels` and `debian`, so that only the scripts in `bin` hold pat
 import os
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from xrun.build.workspace import REAL_SUFFIX, start_line
 from xrun.machines.base import Link
+from xrun.platforms import loader
 from xrun.platforms.arch import Arch
+from xrun.platforms.launcher import Launcher
 from xrun.suites.python.debian_python import DebianPython
-from xrun.toolchains.setup import Launcher
 
 Files = dict[str, bytes | Link]
 
@@ -67,7 +68,7 @@ class Environment:
             files[f"bin/{name}"] = self.starter()
             # By this hidden file, $XRUN_EMULATOR knows that the script starts the emulator itself.
             files[f"bin/.{name}{REAL_SUFFIX}"] = Link(f"../debian/usr/bin/python{self.python.version}")
-        if self.launcher.prefix:
+        if not self.launcher.is_direct:
             files["bin/uname"] = _UNAME.format(machine=self.arch.uname).encode()
         return files | self._qemu_root()
 
@@ -82,28 +83,17 @@ class Environment:
     def starter(self, program: str = f"bin/.python3{REAL_SUFFIX}", launcher: Launcher | None = None) -> bytes:
         """A script that starts a program of the target. It needs nothing from the environment of its caller."""
         launcher = launcher or self.launcher
-        folders = ":".join(filter(None, [launcher.env.get("LD_LIBRARY_PATH"), f"{self.root}/lib"]))
-        lines = [
-            "#!/bin/sh",
-            'export XRUN_OUTER_LD_LIBRARY_PATH="$LD_LIBRARY_PATH" XRUN_OUTER_LD_PRELOAD="$LD_PRELOAD"',
-            'export XRUN_OUTER_QEMU_SET_ENV="$QEMU_SET_ENV"',
-            f'export LD_LIBRARY_PATH={shlex.quote(folders)}"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"',
-        ]
+        folders = ":".join(filter(None, [launcher.env.get(loader.LIBRARY_PATH), f"{self.root}/lib"]))
+        lines = ["#!/bin/sh", *loader.exports(folders, self.preloaded, under_qemu=bool(self.cpuinfo))]
         if self.preloaded:
-            names = ":".join(self.preloaded)
-            # An experiment may have a library of its own to preload.
-            variable = f'LD_PRELOAD={names}"${{LD_PRELOAD:+:$LD_PRELOAD}}"'
-            if self.cpuinfo:
-                lines.append("case $QEMU_SET_ENV in LD_PRELOAD=*) more=:${QEMU_SET_ENV#*=} ;; *) more= ;; esac")
-                variable = f'QEMU_SET_ENV="${{QEMU_SET_ENV:+$QEMU_SET_ENV,}}"LD_PRELOAD={names}"$more"'
-            lines.append(f"export {variable} XRUN_DATA_ROOT={shlex.quote(str(self.root / 'debian'))}")
+            lines.append(f"export XRUN_DATA_ROOT={shlex.quote(str(self.root / 'debian'))}")
         if any("asan" in name for name in self.preloaded):
             # Python does not free everything at its exit, and its own allocator would hide overruns of small blocks.
             lines.append('export ASAN_OPTIONS="detect_leaks=0:$ASAN_OPTIONS" PYTHONMALLOC=malloc')
         if self.cpuinfo:
             root = str(self.root / "qemu")
             lines.append(f"export QEMU_LD_PREFIX={shlex.quote(root)} XRUN_QEMU_ROOT={shlex.quote(root)}")
-            launcher = replace(launcher, prefix=(*launcher.prefix, "-L", root)) if launcher.qemu else launcher
+            launcher = launcher.with_options("-L", root) if launcher.qemu else launcher
         start = start_line(launcher, self.root, shlex.quote(str(self.root / program)))
         return os.fsencode("\n".join([*lines, start]))
 

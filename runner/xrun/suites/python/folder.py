@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from functools import partial
 from pathlib import Path, PurePosixPath
 from posixpath import basename, dirname
 
@@ -20,13 +20,13 @@ from xrun.build.tree import files_of
 from xrun.cache import key
 from xrun.machines.base import Content, Link
 from xrun.suites.base import JobContext
-from xrun.suites.project.runtime import compiler_libraries, needed_libraries
+from xrun.suites.project.runtime import compiler_libraries
 from xrun.suites.python import data_files
 from xrun.suites.python.environment import VARIABLES, Environment, Files
 from xrun.suites.python.installing import programs_in
 from xrun.suites.python.packages import Packages
 from xrun.suites.python.settings import PytestSuite
-from xrun.toolchains.tools import first_line
+from xrun.toolchains.runtime import compiler_file
 
 DEBUGGED_PYTHON = "bin/xrun-debugged-python"
 _SANITIZER = re.compile(r"lib(clang_rt\.)?(a|t|ub)san")
@@ -111,14 +111,18 @@ def without(files: dict[str, Content], places: list[str]) -> dict[str, Content]:
 
 def sanitizer_libraries(packages: Packages) -> tuple[str, ...]:
     """Those that the project's extension modules need. AddressSanitizer works only if its library is loaded first."""
-    return tuple(
-        sorted(filter(_SANITIZER.match, needed_libraries(_own_libraries(packages))), key=lambda name: "ubsan" in name)
-    )
+    reader = packages.context.job.cell.platform.binaries
+    needed = {name for path in _own_libraries(packages) for name in reader.dynamic_section(path).needed}
+    return tuple(sorted(filter(_SANITIZER.match, needed), key=lambda name: "ubsan" in name))
 
 
 def _own_libraries(packages: Packages) -> list[Path]:
-    paths = sorted(packages.built.folder.rglob("*.so*")) if packages.built else []
-    return [path for path in paths if path.is_file() and re.search(r"\.so(\.\d+)*$", path.name)]
+    paths = sorted(packages.built.folder.rglob("*")) if packages.built else []
+    return [
+        path
+        for path in paths
+        if packages.context.job.cell.platform.binaries.is_library_name(path.name) and path.is_file()
+    ]
 
 
 def environment_for(packages: Packages, root: PurePosixPath) -> Environment:
@@ -137,7 +141,7 @@ def environment_for(packages: Packages, root: PurePosixPath) -> Environment:
         folders={name: each.on(context.session, setup.runner) for name, each in packages.folders.items()},
         programs=programs_in(packages.folders),
         preloaded=preloaded,
-        sysroot=dict(pairwise(setup.launcher.prefix)).get("-L", ""),
+        sysroot=setup.launcher.option("-L"),
         cpuinfo=emulated_cpuinfo(context.session, replace(cell, extra_env=()), setup),
     )
 
@@ -148,11 +152,8 @@ def _runtime(packages: Packages) -> dict[str, Content]:
     if setup.runner is not setup.builder:
         libraries = _own_libraries(packages)
         return {f"lib/{name}": path for name, path in compiler_libraries(context, libraries, libraries).items()}
-    toolchain = setup.toolchain
-    return {
-        f"lib/{name}": Link(first_line(setup.builder, [*toolchain.cc, f"-print-file-name={name}"], toolchain.env))
-        for name in sanitizer_libraries(packages)
-    }
+    find = partial(compiler_file, context.session, setup.builder, setup.toolchain)
+    return {f"lib/{name}": Link(str(find(name))) for name in sanitizer_libraries(packages)}
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from xrun.machines.base import Ending
 from xrun.record.model import WHOLE_SUITE, CaseResult, Status
 from xrun.spool import Spool
 from xrun.suites.base import Asserted, Observation, Output
-from xrun.suites.endings import never_started, record_failure, sanitizer_report
+from xrun.suites.endings import record_failure, sanitizer_report
 from xrun.suites.project.collecting import CUT_OFF, STDOUT_LIMIT, shortened
 from xrun.suites.project.patterns import after_ignore, file_check
 from xrun.suites.python.folder import TestFolder
@@ -51,7 +51,7 @@ def _without_outputs(folder: TestFolder, message: Message, file: str, lead: str 
     result.status, result.message = Status(message["outcome"]), text
     if result.status is Status.FAILED:
         result.exit_code, result.message = 1, lead + with_advice(text)
-        if cause := never_started(text):
+        if cause := folder.context.job.cell.platform.never_started(text):
             result.status, result.message = Status.ERROR, f"it starts a program without the emulator: {cause}"
     return Observation(result)
 
@@ -121,7 +121,7 @@ def of_ending(
 ) -> Observation:
     """For what takes the blame when pytest's process ends. `is_midway` says whether pytest was busy with it then."""
     result, printed = new_result(folder, name, file), _RUNNERS_FRAME.sub("", folder.tidy(printed))
-    record_failure(result, ending, printed, timeout)
+    record_failure(result, folder.context.job.cell.platform, ending, printed, timeout)
     result.printed = shortened(printed)
     if result.status is Status.FAILED and ending.code is not None and not sanitizer_report(printed):
         last = printed.strip().rpartition("\n")[2].strip("!= ")[:300]

@@ -14,6 +14,7 @@ from xrun.phrases import some_of
 from xrun.platforms.languages import Language
 from xrun.record.model import VARIES, WHOLE_SUITE, CaseResult, Status
 from xrun.session import Session
+from xrun.suites.abilities import Studied
 from xrun.suites.base import PRINTED_LIMIT, Job, JobContext, Observation
 from xrun.suites.plan import Plan
 from xrun.suites.project.patterns import check_patterns
@@ -37,7 +38,7 @@ _READY_BUILT = (
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class PytestPlan(Plan[PytestSuite]):
+class PytestPlan(Plan[PytestSuite], Studied):
     """To the rest of xrun, a file is a test, and the tests in it are its sub-tests."""
 
     layout: Layout
@@ -163,7 +164,7 @@ class PytestPlan(Plan[PytestSuite]):
     def why_not_rebuilt(self) -> str:
         return "" if self.layout.project else _READY_BUILT
 
-    def with_saved_inputs(self, session: Session, run_folder: Path, cases: Sequence[CaseResult]) -> Self:
+    def as_stored(self, session: Session, run_folder: Path, cases: Sequence[CaseResult]) -> Self:
         varying = {(case.case, name) for case in cases for name, why in case.left_out.items() if why == VARIES}
         return replace(self, varying=frozenset(varying))
 

@@ -17,7 +17,7 @@ from xrun.cache import file_digest
 from xrun.errors import Mistake
 from xrun.machines.git import git_output
 from xrun.session import Session
-from xrun.toolchains import debian
+from xrun.toolchains.trees import made_once
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,15 +67,15 @@ def _last_tag(session: Session, folder: Path) -> str:
 def unpacked_sdist(session: Session, archive: Path) -> Path:
     """Unpack an sdist into the cache, and return the project's folder there."""
     folder = Path(session.local.store, f"sdist-{file_digest(archive)}")
-    with session.locked(folder):
-        mark_used(session, session.local, PurePosixPath(folder), grown=True)
-        if not debian.is_unpacked(folder):
-            partial = Path(session.local.work, session.unique("sdist"))
-            try:
-                shutil.unpack_archive(archive, partial, **({} if archive.suffix == ".zip" else _SAFELY))
-            except (OSError, EOFError, ValueError, tarfile.TarError, zipfile.BadZipFile) as error:
-                raise Mistake(f"cannot unpack {archive}: {error}") from None
-            debian.finish(partial, folder)
+
+    def unpack(partial: Path) -> None:
+        try:
+            shutil.unpack_archive(archive, partial, **({} if archive.suffix == ".zip" else _SAFELY))
+        except (OSError, EOFError, ValueError, tarfile.TarError, zipfile.BadZipFile) as error:
+            raise Mistake(f"cannot unpack {archive}: {error}") from None
+
+    mark_used(session, session.local, PurePosixPath(folder), grown=True)
+    made_once(session, folder, unpack)
     if not (found := [path.parent for path in folder.glob("*/PKG-INFO")]):
         raise Mistake(f"{archive} is not an sdist: it has no folder with a file PKG-INFO")
     return found[0]

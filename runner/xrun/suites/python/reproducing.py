@@ -11,6 +11,7 @@ from xrun.compare.types import TYPES
 from xrun.errors import Unbuilt
 from xrun.machines.base import Link
 from xrun.platforms.languages import C
+from xrun.platforms.loader import LIBRARY_PATH
 from xrun.record.model import Element, OutputResult
 from xrun.suites.project.reproducing import WORK, add_patterns, add_tree, install_tools
 from xrun.suites.python import data_files
@@ -55,7 +56,7 @@ def write_pytest_script(script: ReproScript[PytestSuite], packages: Packages, on
     environment = environment_for(packages, PurePosixPath(WORK))
     if environment.cpuinfo:
         path = ":".join(["$WORK/lib", *Libraries(PurePosixPath("$LIBRARIES"), context.job.cell.arch).folders, "/lib"])
-        script.build.append(f'case $RUN in *qemu*) RUN="$RUN -L $WORK/qemu -E LD_LIBRARY_PATH={path}" ;; esac')
+        script.build.append(f'case $RUN in *qemu*) RUN="$RUN -L $WORK/qemu -E {LIBRARY_PATH}={path}" ;; esac')
     sysroot = workspace.setup.toolchain.runtime
     added, left_out = own_files(packages)
     files = replace(environment, launcher=launcher, debian=debian, folders={}, sysroot=sysroot).files()
@@ -65,7 +66,7 @@ def write_pytest_script(script: ReproScript[PytestSuite], packages: Packages, on
     if context.suite.packages:
         script.files[data_files.SOURCE.name] = data_files.SOURCE
         source, library = f'"$WORK/../{data_files.SOURCE.name}"', f'"$WORK/lib/{data_files.LIBRARY}"'
-        script.build.append(f"{compiler(C)} {shlex.join(data_files.FLAGS)} {source} -ldl -o {library}")
+        script.build.append(f"{compiler(C)} {source} {shlex.join(data_files.FLAGS)} -o {library}")
     if left_out and build:
         script.build.append(f"rm -rf {script.words(f'{WORK}/{place}' for place in left_out)}")
     elif left_out:
@@ -79,7 +80,7 @@ def write_pytest_script(script: ReproScript[PytestSuite], packages: Packages, on
 
 
 def _pip(options: list[str]) -> str:
-    return f'env -u LD_LIBRARY_PATH "$HOST_PYTHON" -m pip install --quiet --no-deps {shlex.join(options)}'
+    return f'env -u {LIBRARY_PATH} "$HOST_PYTHON" -m pip install --quiet --no-deps {shlex.join(options)}'
 
 
 def _fetch(script: ReproScript, folders: dict[str, Installed]) -> None:

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from xrun.build.steps import Step, building, install
+from xrun.build.steps import link_own
 from xrun.errors import Unavailable, Unbuilt
 from xrun.machines.base import Machine
 from xrun.matrix.cells import Cell
+from xrun.platforms.loader import LIBRARY_PATH
 from xrun.session import Session
 from xrun.suites.arrays.batch import HARNESS
 from xrun.suites.arrays.inputs import FAMILIES
@@ -52,7 +53,7 @@ def library_env(session: Session, cell: Cell, machine: Machine) -> dict[str, str
     provided = {name: provide(session, machine, file, cell) for name, file in libraries_of(cell).items()}
     env = {name: str(each.path) for name, each in provided.items()}
     if folders := [folder for each in provided.values() for folder in each.library_folders]:
-        env["LD_LIBRARY_PATH"] = ":".join(folders)
+        env[LIBRARY_PATH] = ":".join(folders)
     return env
 
 
@@ -123,12 +124,12 @@ def _registry(machine: Machine, path: PurePosixPath) -> Registry:
 
 def _build(session: Session, cell: Cell, setup: CellSetup) -> PurePosixPath:
     """It is always linked dynamically, since a static program cannot load a driver."""
-    with building(session, setup, "vulkan host") as build:
-        text = HOST.read_bytes().replace(b'#include "harness.c"', HARNESS.read_bytes())
-        source, writes = build.generated("host", ".c", text)
-        # With -idirafter, a cross compiler finds Vulkan's headers in /usr/include, and still its own for all else.
-        argv = (*setup.toolchain.cc, source, "-idirafter", str(include_folder(session, cell, setup)), *HOST_FLAGS)
-        (made,) = build.make([Step(argv, links=True, writes=writes)])
-        if isinstance(made, Unbuilt):
-            raise Unavailable(f"the host program for shaders does not build, and needs Vulkan 1.3's headers: {made}")
-        return install(session, setup, [made])[0]
+    text = HOST.read_bytes().replace(b'#include "harness.c"', HARNESS.read_bytes())
+    # With -idirafter, a cross compiler finds Vulkan's headers in /usr/include, and still its own for all else.
+    flags = ("-idirafter", str(include_folder(session, cell, setup)), *HOST_FLAGS)
+    try:
+        return link_own(session, setup, "host", text, *flags)
+    except Unbuilt as failure:
+        raise Unavailable(
+            f"the host program for shaders does not build, and needs Vulkan 1.3's headers: {failure}"
+        ) from None

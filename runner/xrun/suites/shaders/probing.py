@@ -17,7 +17,6 @@ from xrun.matrix.target_keys import shader_compiler_in
 from xrun.record.model import CellResult
 from xrun.session import Session, once_per_session
 from xrun.suites.arrays.inputs import write_case
-from xrun.suites.endings import never_started
 from xrun.suites.shaders.building import compile_shaders
 from xrun.suites.shaders.compilers import Compilation, command_of, is_optimised, is_validated
 from xrun.suites.shaders.device import Device
@@ -51,7 +50,7 @@ def probe_device(session: Session, cell: Cell, setup: CellSetup) -> Probed:
     host = host_for(session, cell, setup)
     described = _run(cell, setup, host, [], features_env(host.registry, host.registry.structures))
     if not described.ending.ok or "\nend=" not in described.stdout.text:
-        raise _failure(described)
+        raise _failure(cell, described)
     device = Device.described_by(described.stdout.text, host.registry)
     claimed, lanes, turns, sees_overrun = _measure(session, cell, setup, host, device)
     traits = {"device": device.name, "driver": device.driver, "driver_version": device.driver_version}
@@ -91,12 +90,12 @@ def _run(cell: Cell, setup: CellSetup, host: Host, arguments: list[str], env: di
     return setup.runner.run(Command([str(host.program), *arguments], setup.runner.work, env, timeout))
 
 
-def _failure(done: Finished) -> Unavailable:
-    cause = never_started(done.stderr.text) or f"it {done.ending}" + (f": {done.error_summary}" if done.log else "")
-    advice = (
-        ". With `build: remote`, the host program is built for that machine's C library." if "GLIBC" in cause else ""
-    )
-    return Unavailable(f"the probe did not run: {cause}{advice}")
+def _failure(cell: Cell, done: Finished) -> Unavailable:
+    ending = f"it {done.ending}" + (f": {done.error_summary}" if done.log else "")
+    cause = cell.platform.never_started(done.stderr.text) or ending
+    if "GLIBC" in cause:
+        cause += ". With `build: remote`, the host program is built for that machine's C library."
+    return Unavailable(f"the probe did not run: {cause}")
 
 
 def _measure(session: Session, cell: Cell, setup: CellSetup, host: Host, device: Device) -> tuple[int, int, int, bool]:
@@ -131,7 +130,7 @@ def _measure(session: Session, cell: Cell, setup: CellSetup, host: Host, device:
     done = _run(cell, setup, host, [name, "0" * 16, "0", f"0+{len(cases)}"], env)
     values = [int(bits, 16) for bits in re.findall(r"(?m)^output 0 \d (\w+)$", done.stdout.text)]
     if len(values) < 3:
-        raise _failure(done)
+        raise _failure(cell, done)
     return values[0], values[1], values[2], "out of bounds" in done.stderr.text
 
 

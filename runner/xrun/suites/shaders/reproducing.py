@@ -4,6 +4,7 @@ import shlex
 
 from xrun.errors import XrunError
 from xrun.platforms.languages import C
+from xrun.platforms.loader import LIBRARY_PATH
 from xrun.suites.arrays.model import one_call
 from xrun.suites.arrays.plan import ArrayPlan
 from xrun.suites.arrays.reproducing import run_with_harness
@@ -37,10 +38,10 @@ def write_shader_script(script: ReproScript, plan: ArrayPlan, shader: Shader) ->
     for name, file in libraries_of(cell).items():
         # The system's loader finds a library by its name alone, unless it lies in a folder of its own.
         script.settings[name] = Setting(f"/usr/lib/{file.name}" if "/" in file.name else file.name, here.get(name, ""))
-    script.settings["VULKAN_LIBRARIES"] = Setting("", here.get("LD_LIBRARY_PATH", ""))
+    script.settings["VULKAN_LIBRARIES"] = Setting("", here.get(LIBRARY_PATH, ""))
     script.tool_packages += [*(file.package for file in libraries_of(cell).values()), "libvulkan-dev"]
     script.build.append(f"export {' '.join(libraries_of(cell))}")
-    script.build.append('[ -z "$VULKAN_LIBRARIES" ] || export LD_LIBRARY_PATH="$VULKAN_LIBRARIES"')
+    script.build.append(f'[ -z "$VULKAN_LIBRARIES" ] || export {LIBRARY_PATH}="$VULKAN_LIBRARIES"')
     layout = layouts_of(shader, compiled.interface, [one_call(plan.records[script.case])])[script.case]
     env = {**device_env(cell), **env_for(probed, compiled, layout), "XRUN_VK_SHADER": "../shader.spv"}
     script.export({name: value for name, value in env.items() if value})

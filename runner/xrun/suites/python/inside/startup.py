@@ -21,10 +21,10 @@ FOLDERS = [os.path.realpath(f"{ROOT}/{name}") for name in _FOLDERS if os.path.is
 
 def start() -> None:
     # `site` reads the .pth files of a virtual environment twice.
-    if "XRUN_OUTER_LD_PRELOAD" not in os.environ:
+    if not (changed := [name.removeprefix("XRUN_OUTER_") for name in os.environ if name.startswith("XRUN_OUTER_")]):
         return
     # The loader has read these by now. A program of the host that this process starts must not get them.
-    for name in ("LD_LIBRARY_PATH", "LD_PRELOAD", "QEMU_SET_ENV"):
+    for name in changed:
         os.environ.pop(name, None)
         if outer := os.environ.pop(f"XRUN_OUTER_{name}"):
             os.environ[name] = outer

@@ -15,7 +15,7 @@ while IFS= read -r line; do
         case $file in '' | *.o) ;; *) printf '%s\n' "$line" ;; esac
         continue
     fi
-    case $file in /usr/local/*) ;; /usr/lib* | /lib/* | /lib64/* | /usr/*-linux-*) continue ;; esac
+    case $file in @SYSTEM@) continue ;; esac
     if [ "$file" -ot "$0" ]; then age=old; else age=new; fi
     printf 'input\t%s\t%s\t%s\n' "$name" "$file" $age >>"$notes"
     [ "$file" != "$previous" ] || continue
@@ -30,7 +30,7 @@ inspected=$(LC_ALL=C readelf -h -n -p .comment -- /dev/null "$@" 2>/dev/null | a
     /^File: / { name = substr($0, 7) }
     sub(/.*  xrun-without-assertions /, "") { if (!(name in taken)) print "without-assertions\t" $0; next }
     !(name in taken) { next }
-    /^ *Magic:/ { print "elf\t" name }
+    /^ *Magic:/ { print "binary\t" name }
     /Build ID: / { print "build-id\t" name "\t" $NF }
     /^ *\[ *[0-9a-f]+\]  / { sub(/^ *\[ *[0-9a-f]+\]  /, ""); print "comment\t" name "\t" $0 }')
 printf '%s\n' "$inspected" >>"$notes"
