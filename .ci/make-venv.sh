@@ -6,11 +6,15 @@ python=$1 venv=$2
 if "$python" -c 'import ensurepip' 2>/dev/null; then
     exec "$python" -m venv "$venv"
 fi
-# Debian's Python comes without pip. Its package is unpacked in the same way as xrun's compilers, without root.
+# Debian's Python comes without pip. Its package is unpacked without root, or else pip's wheel comes from the index.
 echo "Fetching pip"
 "$python" -m venv --without-pip "$venv"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-sh runner/xrun/toolchains/unpack.sh tools host "$scratch/apt" "$scratch/root" python3-pip-whl >/dev/null
-wheel=$(echo "$scratch"/root/usr/share/python-wheels/pip-*.whl)
+if command -v apt-get >/dev/null; then
+    sh runner/xrun/toolchains/unpack.sh tools host "$scratch/apt" "$scratch/root" python3-pip-whl >/dev/null
+    wheel=$(echo "$scratch"/root/usr/share/python-wheels/pip-*.whl)
+else
+    wheel=$("$python" .ci/fetch-pip.py "$scratch")
+fi
 "$venv/bin/python" "$wheel/pip" install --quiet --no-index "$wheel"

@@ -13,6 +13,7 @@ from xrun.machines.base import Capture, Command
 from xrun.matrix.model import Suite
 from xrun.platforms.languages import C
 from xrun.record.model import Status
+from xrun.suites.abilities import Studied
 from xrun.suites.base import Observation, Output
 from xrun.suites.endings import record_failure
 from xrun.suites.plan import Plan
@@ -30,7 +31,7 @@ class ExpressionSuite(Suite):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ExpressionPlan(Plan[ExpressionSuite]):
+class ExpressionPlan(Plan[ExpressionSuite], Studied):
     why_not_rebuilt = "`observe` does not pass an experiment's flags to the compiler"
 
     def cases(self, cell):
@@ -67,7 +68,7 @@ class ExpressionPlan(Plan[ExpressionSuite]):
     def _run(self, context, case, program):
         cell, launcher, stdout, stderr = context.job.cell, context.launcher, Capture(100), Capture(1000)
         env, timeout = {**launcher.env, **cell.env(context.suite)}, cell.timeout(context.suite)
-        ending = context.execute(Command([*launcher.prefix, str(program)], env=env, timeout=timeout), stdout, stderr)
+        ending = context.execute(Command(launcher.argv(program), env=env, timeout=timeout), stdout, stderr)
         result = context.result(case)
         if not ending.ok:
             record_failure(result, context.job.cell.platform, ending, stderr.text, timeout)

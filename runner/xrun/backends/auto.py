@@ -15,6 +15,7 @@ from xrun.matrix.cells import Cell
 from xrun.platforms.arch import host_arch
 from xrun.session import Session
 from xrun.toolchains import host
+from xrun.toolchains.emulators import user_mode_qemu
 from xrun.toolchains.setup import CellSetup
 from xrun.toolchains.tools import Needs, compilers_for
 
@@ -41,6 +42,6 @@ class Auto(Backend):
 
 def _lacks_tools(session: Session, cell: Cell) -> bool:
     """Whether the target leaves its compiler and emulator to xrun, and they are not both on PATH."""
-    target, has_emulator = cell.target, not cell.emulated or host.user_mode_qemu(cell.target).on_path
+    target, has_emulator = cell.target, not cell.emulated or user_mode_qemu(cell.target).on_path
     names_its_tools = target.emulator or target.sysroot or not compilers_for(target, host_arch()).packages
     return not names_its_tools and not (has_emulator and host.on_path(session, cell))

@@ -19,7 +19,7 @@ class Containers(Backend):
     has_own_tools = True
 
     def set_up(self, session: Session, cell: Cell, needs: Needs) -> CellSetup:
-        image = images.image_for(session, cell, needs)
+        image, cell = images.image_for(session, cell, needs), images.with_release(session, cell)
         libraries = Libraries(PurePosixPath(images.LIBRARIES_ROOT), cell.arch) if needs.packages else None
         engine, machine = images.engine_of(session), images.container_of(session, image.digest)
         setup = setup_on(session, machine, cell, engine.arch, "image", libraries, images.cpu_in_container(cell, engine))
@@ -36,7 +36,7 @@ class Containers(Backend):
         return cell.with_target(backend="local", image=None)
 
     def check(self, session: Session, cell: Cell, needs: Needs) -> str:
-        engine = images.engine_of(session)
+        engine, cell = images.engine_of(session), images.with_release(session, cell)
         name = images.base_name(cell, engine)
         spec = images.spec_for(cell, needs, name, engine)
         tools = tuple(package for layer in spec.layers for package in layer)

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,12 +14,13 @@ from xrun.machines.container import ContainerMachine
 from xrun.machines.engine import Engine, Image, NoCredentials
 from xrun.matrix.cells import Cell
 from xrun.platforms.arch import host_arch
+from xrun.platforms.releases import DEFAULT_RELEASE, RELEASES
 from xrun.session import Session, once_per_session
+from xrun.toolchains import debian
 from xrun.toolchains.libraries import UNPACK
 from xrun.toolchains.packaged import installed
 from xrun.toolchains.tools import PACKAGE_OF, Needs, compilers_for, find_programs, inspect, qemu_names
 
-DEFAULT_RELEASE = "bookworm"
 BOOTSTRAPPED = "xrun-base"
 LIBRARIES_ROOT = "/opt/xrun/libraries"
 _COMMON = ("g++", "make", "cmake", "ninja-build", "pkg-config", "qemu-user", "strace")
@@ -74,6 +76,17 @@ def base_name(cell: Cell, engine: Engine | None) -> str:
         return chosen
     own = f"{BOOTSTRAPPED}:{release or DEFAULT_RELEASE}"
     return own if engine and engine.image(own) else f"debian:{release or DEFAULT_RELEASE}-slim"
+
+
+def with_release(session: Session, cell: Cell) -> Cell:
+    """Give a cell that names a version of its compiler, and no image, the first release that has that version."""
+    target, wanted = cell.target, compilers_for(cell.target, host_arch())
+    if not wanted.version or target.release or target.image or cell.docker.image or not debian.can_unpack():
+        return cell
+    with suppress(Unavailable):  # the image's build will say what is missing
+        if (release := debian.first_source(session, wanted.packages, tuple(RELEASES))) != DEFAULT_RELEASE:
+            return cell.with_target(release=release)
+    return cell
 
 
 def cpu_in_container(cell: Cell, engine: Engine) -> str:
@@ -138,7 +151,7 @@ def _base_image(session: Session, name: str) -> Image:
 
 def image_for(session: Session, cell: Cell, needs: Needs) -> Image:
     """An image with the tools that a cell needs. It is pulled or built if the engine does not have it yet."""
-    engine = engine_of(session)
+    engine, cell = engine_of(session), with_release(session, cell)
     name = session.once_for((cell.target.image, cell.target.release, cell.docker.image), base_name, cell, engine)
     base = _base_image(session, name)
     image_key = (

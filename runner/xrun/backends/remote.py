@@ -8,7 +8,7 @@ from xrun.machines.base import Machine
 from xrun.matrix.cells import Cell
 from xrun.platforms.launcher import Launcher
 from xrun.session import Session, once_per_session
-from xrun.toolchains.debian import Download
+from xrun.toolchains.borrowing import packages_for
 from xrun.toolchains.libraries import Libraries, Purpose, files_to_ship, loader_in
 from xrun.toolchains.setup import CellSetup, launcher_for, linkage_for
 from xrun.toolchains.tools import Needs
@@ -28,7 +28,7 @@ def send_packages(session: Session, cell: Cell, needs: Needs, machine: Machine, 
     target, builds_there = cell.target, cell.target.build == "remote"
     if not needs.packages:
         return SentPackages(linkage_for(target, needs, elsewhere=not has_runtime), None, ())
-    root = Download(needs.packages, cell.arch.debian, target.tools_from).root(session)
+    root = packages_for(session, cell, needs)
     # Packages that have only headers or static libraries, such as most test frameworks, are not needed to run.
     needed_to_run = loader_in(root, cell.arch) is not None
     linkage = linkage_for(target, needs if needed_to_run else replace(needs, packages=()), elsewhere=not has_runtime)

@@ -15,7 +15,7 @@ from xrun.matrix.cells import Cell
 from xrun.matrix.target_keys import Target
 from xrun.platforms.arch import find_arch
 from xrun.session import Session
-from xrun.toolchains.debian import Download
+from xrun.toolchains.borrowing import download_for
 from xrun.toolchains.packaged import missing_files
 from xrun.toolchains.setup import CellSetup, setup_on
 from xrun.toolchains.tools import Needs, find_programs, qemu_names
@@ -59,7 +59,7 @@ class Ssh(Backend):
             return Local().check(session, cell, needs, runner=machine)
         _require_programs(machine, needs)
         if libraries := missing_libraries(session, cell, needs):
-            Download(libraries, cell.arch.debian).require(session)
+            download_for(session, cell, needs).require(session)
         libraries += tuple(each.package for each in missing_files(session, needs.files, cell, machine, machine))
         return f"the first run fetches {' and '.join(libraries)} for {cell.arch.name}" if libraries else ""
 

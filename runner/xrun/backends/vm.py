@@ -11,10 +11,10 @@ from xrun.errors import Unavailable
 from xrun.matrix.cells import Cell
 from xrun.phrases import joined
 from xrun.platforms.guests import GuestKind, guest_kind
-from xrun.platforms.releases import HOST
 from xrun.session import Session
-from xrun.toolchains import debian, host
+from xrun.toolchains import host
 from xrun.toolchains.debian import Download
+from xrun.toolchains.emulators import system_qemu
 from xrun.toolchains.guest_files import folders_for
 from xrun.toolchains.runtime import runtime_libraries
 from xrun.toolchains.setup import CellSetup
@@ -41,12 +41,12 @@ class VirtualMachines(Backend):
         expect = cell.target.expect.model_copy(update={"page_size": None})
         only_for_guests = dict.fromkeys(("page_size", "guest_memory", "jobs", "connect_timeout"))
         if cell.target.cpu:  # this machine's own QEMU may not have that model
-            cell = cell.with_target(qemu_release=cell.target.qemu_from or HOST)
+            cell = cell.with_target(qemu_release=cell.target.qemu_from)
         return cell.with_target(backend="local", expect=expect, **only_for_guests)
 
     def check(self, session: Session, cell: Cell, needs: Needs) -> str:
         kind = _kind_of(cell)
-        qemu = host.system_qemu(cell.target, kind)
+        qemu = system_qemu(cell.target, kind)
         folders = dict(zip((kind.kernel, "a guest's programs"), folders_for(session.cache, kind), strict=True))
         if not qemu.on_path:
             folders[qemu.names[-1]] = qemu.download.folder(session)
@@ -58,8 +58,6 @@ class VirtualMachines(Backend):
 
 
 def _kind_of(cell: Cell) -> GuestKind:
-    if not debian.can_unpack():
-        raise Unavailable("`backend: vm` needs a Debian-family host, whose apt fetches the guest's kernel")
     if (kind := guest_kind(cell.target.arch, cell.target.page_size)) is None:
         raise Unavailable(f"Debian has no kernel for such a guest on {cell.arch.name}")
     return kind

@@ -1,7 +1,7 @@
 """Reads which calls a project's build made to the cell's compiler, from the notes that compiler.sh writes."""
 
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from posixpath import join, normpath
 
 from xrun.machines.base import Machine
@@ -9,6 +9,7 @@ from xrun.platforms.platform import Platform
 
 CALLS = "calls"
 """The name of the folder in a workspace that holds the notes."""
+NAMED_INPUTS = Path(__file__).with_name("named_inputs.sh").read_text()
 
 
 @dataclass

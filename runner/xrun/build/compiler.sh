@@ -128,7 +128,8 @@ number=$(printf %s "${output#"$xrun_root"}" | cksum)
 number=$(printf %08x "${number%% *}")
 [ $kind = object ] || set -- "$@" "-Wl,--build-id=0x$xrun_stamp$number"
 printf 'links\t%s\t%s\n' $kind "$number" >>"$notes"
-inputs=$(eval "$xrun_compiler \"\$@\" -Wl,--trace,--trace") || exit
+inputs=$(eval "$xrun_compiler \"\$@\" $xrun_trace") || exit
+[ -n "$xrun_trace" ] || inputs=$(sh "$xrun_root/bin/xrun-named-inputs" "$@")
 printf '%s\n' "$inputs" | sh "$xrun_root/bin/xrun-inputs" "$notes" "$output" || exit
 # A test may link a program and start it at once, as `make check` often does. In an emulated cell, a script then takes
 # the program's place, like those that xrun puts in place before the tests.

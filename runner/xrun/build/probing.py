@@ -18,8 +18,8 @@ from xrun.record.model import CellResult
 from xrun.session import Session, once_per_session
 from xrun.toolchains.cpu_models import model_advice, widest_sve
 from xrun.toolchains.cpuinfo import cpuinfo
+from xrun.toolchains.emulators import banner_of
 from xrun.toolchains.setup import CellSetup
-from xrun.toolchains.tools import first_line
 
 _NO_TRAIT = re.compile(r"(ndebug|feature|end)$|raw_")
 
@@ -120,9 +120,7 @@ def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
         raise Unavailable(f"the probe did not run: {reason.rstrip('.')}.{advice}")
     emulator = setup.emulator or " ".join(cell.target.emulator)
     if launcher.qemu:
-        emulator = (
-            session.once_for((machine, qemu), first_line, machine, [*qemu, "--version"], launcher.env) or emulator
-        )
+        emulator = banner_of(session, machine, qemu, launcher.env) or emulator
     warnings = list(dict.fromkeys(line for line in done.stderr.text.splitlines() if "warning" in line))
     lacking = [found[1] for line in warnings if (found := re.search(r"support requested feature: \S+\.(\S+)", line))]
     notes = [f"QEMU does not emulate these features of {cell.cpu}: {', '.join(lacking)}"] if lacking else warnings[:3]
@@ -139,7 +137,7 @@ def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
         features=[value for name, value in pairs if name == "feature"],
         vector_bits=int(seen["vector_bits"]),
         compiler=setup.toolchain.version,
-        libc=seen["libc"],
+        libc=setup.toolchain.libc or seen["libc"],
         emulator=emulator,
         tools=setup.toolchain.origin,
         linkage=setup.linkage,
@@ -151,7 +149,7 @@ def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
     if setup.cpu is not None and setup.cpu != cell.cpu:
         facts.cpu, facts.emulated = setup.cpu, bool(setup.cpu)
     facts.traits = {name: value for name, value in seen.items() if not (_NO_TRAIT.match(name) or hasattr(facts, name))}
-    facts.traits |= {**setup.traits, **({"release": release} if (release := cell.target.tools_from) else {})}
+    facts.traits |= {**setup.traits, **({"release": release} if (release := setup.toolchain.release) else {})}
     facts.error = "; ".join(_unmet_expectations(cell, facts, seen["arch"]))
     return facts
 

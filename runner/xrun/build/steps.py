@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from posixpath import join
 
 from xrun.build.activity import Activity
+from xrun.build.calls import NAMED_INPUTS
 from xrun.build.eviction import mark_used
 from xrun.build.freshness import Record, RecordedStep
 from xrun.build.reporting import BuildReporter
@@ -20,6 +21,7 @@ from xrun.cache import digest, key
 from xrun.errors import Unavailable, Unbuilt, XrunError
 from xrun.machines.base import Command, Finished
 from xrun.session import Session
+from xrun.toolchains.linking import TRACE
 from xrun.toolchains.setup import CellSetup
 
 _TEMPORARY_OBJECT = re.compile(r"/cc\w{6}[.\w]*\.o$")
@@ -150,7 +152,8 @@ class Build:
 
     def _run_step(self, output: str, step: Step, tracer: Tracer | None) -> tuple[Activity, list[str]] | Unbuilt:
         """Run one step. Return its file accesses and the files that it linked, or the error if the code is at fault."""
-        options = ["-Wl,--trace,--trace"] if step.links else self._setup.toolchain.family.wrapper_flags
+        toolchain = self._setup.toolchain
+        options = ([TRACE] if toolchain.traces_links else []) if step.links else toolchain.family.wrapper_flags
         if step.own_folder or not step.is_c_compiler:
             options = []  # they are only for C and C++
         if step.own_folder:
@@ -174,7 +177,10 @@ class Build:
             # because a `found` path that does not exist would count as changed during the build.
             activity = Activity(missed=named)
         activity.written.add(output)
-        lines = dict.fromkeys(os.fsdecode(done.stdout.data).splitlines() if step.links else ())
+        trace = os.fsdecode(done.stdout.data)
+        if step.links and not toolchain.traces_links:
+            trace = self._machine.run_script(NAMED_INPUTS, *step.argv, cwd=command.cwd, env=command.env)
+        lines = dict.fromkeys(trace.splitlines() if step.links else ())
         return activity, [line for line in lines if not _TEMPORARY_OBJECT.search(line)]
 
 
@@ -188,7 +194,7 @@ def building(
     timeout: float = 600,
 ) -> Iterator[Build]:
     """Lock a build folder, and yield a `Build` for it. Cells with the same toolchain and `purpose` share the folder."""
-    env = {**setup.toolchain.env, **(env or {})}
+    env = {**setup.toolchain.build_env, **(env or {})}
     folder = setup.builder.store / key(setup.toolchain.identity, purpose, cwd, sorted(env.items()))[:16]
     with session.locked(not setup.builder.is_local, folder):
         build = Build(session, setup, folder, Command([], cwd or folder, env, timeout))

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from xrun.build.calls import CompilerCall, inputs_script, read_calls
+from xrun.build.calls import NAMED_INPUTS, CompilerCall, inputs_script, read_calls
 from xrun.build.flags import Flags, flags_of, library_flags, static_flag
 from xrun.machines.processes import MARK_VARIABLE
 from xrun.matrix.cells import Cell
@@ -15,6 +15,7 @@ from xrun.matrix.model import Suite
 from xrun.platforms.languages import FORTRAN, LANGUAGES, SOURCE_SUFFIXES, Language
 from xrun.platforms.launcher import Launcher
 from xrun.platforms.loader import BEFORE_A_PROGRAM
+from xrun.toolchains.linking import TRACE
 from xrun.toolchains.setup import CellSetup
 
 MAX_BUILD_SLOTS = 16
@@ -133,6 +134,7 @@ class BuildWorkspace:
         files["bin/xrun-inputs"] = inputs_script(self.cell.platform).encode()
         files["own-headers/assert.h"] = ASSERT_H
         files[_SUPERVISOR] = Path(__file__).with_name("supervise.sh").read_bytes()
+        files["bin/xrun-named-inputs"] = NAMED_INPUTS.encode()
         files["bin/xrun-wrap"] = Path(__file__).with_name("wrap.sh").read_bytes()
         files[_LOG_FINDER] = Path(__file__).with_name("find_logs.sh").read_bytes()
         files["bin/xrun-emulator"] = emulator_script(self.setup.build_launcher, self.root)
@@ -163,6 +165,7 @@ class BuildWorkspace:
         settings = {name: shlex.join(value) for name, value in words.items()} | {
             "root": str(self.root),
             "stamp": STAMP.hex() if toolchain.stamps else "",
+            "trace": TRACE if toolchain.traces_links else "",
             "relaxes_math": "yes" if any(map(_RELAXES_MATH.fullmatch, flags)) else "",
         }
         lines = [f"xrun_{name}={shlex.quote(value)}" for name, value in settings.items()]
@@ -249,11 +252,10 @@ class BuildWorkspace:
     def environment(self) -> dict[str, str]:
         """The variables for a build. PATH is left to `with_tools_on_path`, because it extends the machine's own."""
         setup, cell, prefix = self.setup, self.cell, self.setup.toolchain.prefix
-        # A project may turn ccache on. That would bypass the cell's compiler wrapper, and can miss a new header.
-        env = {**setup.toolchain.env, **setup.build_launcher.env, "CCACHE_DISABLE": "1"}
+        env = {**setup.toolchain.build_env, **setup.build_launcher.env}
         if setup.libraries:
             env |= setup.libraries.pkg_config
-        elif cell.target.tools_from and setup.toolchain.runtime:  # this machine's libraries are of another release
+        elif setup.toolchain.release and setup.toolchain.runtime:  # this machine's libraries are of another release
             env["PKG_CONFIG_LIBDIR"] = f"{setup.toolchain.runtime}/lib/pkgconfig"
         elif setup.toolchain.runtime:
             env["PKG_CONFIG_LIBDIR"] = (

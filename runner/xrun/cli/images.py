@@ -6,7 +6,7 @@ from xrun.backends import images
 from xrun.errors import Mistake, Unavailable
 from xrun.jobs.selection import Selection
 from xrun.matrix.cells import Cell
-from xrun.platforms.releases import RELEASES
+from xrun.platforms.releases import DEFAULT_RELEASE, RELEASES
 from xrun.reports.progress import progress
 from xrun.reports.terminal import Terminal
 from xrun.session import Session
@@ -65,5 +65,5 @@ def make_base(release: str, mirror: str | None) -> None:
     with progress() as listener, Session(listener=listener) as session:
         tag = images.bootstrap(session, release, mirror)
     key = f"release: {release}" if release in RELEASES else f"image: {tag}"
-    advice = "It is now the default base." if release == images.DEFAULT_RELEASE else f"Use it with `{key}`."
+    advice = "It is now the default base." if release == DEFAULT_RELEASE else f"Use it with `{key}`."
     print(f"Made {tag}. {advice}")

@@ -102,6 +102,8 @@ def _other_differences(ours: Cell, theirs: Cell) -> Iterator[Difference]:
     if ours.arch is theirs.arch or packaged(compiler):
         for undo in taking_theirs("target", "compiler", "cxx", "fc"):
             yield Difference("compiler", f"with {compiler} in place of {' '.join(ours.target.compiler)}", undo)
+    for undo in taking_theirs("target", "libc"):
+        yield Difference("compiler", f"with {theirs.target.libc} in place of {ours.target.libc}", undo)
     if not ours.is_remote and not theirs.is_remote:
         for undo in taking_theirs("target", "image", "backend"):
             yield Difference("compiler", f"with the tools and libraries of {image}", undo)

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from xrun.explain.cpus import on_this_cpu
-from xrun.explain.inquiry import Change, Evidence, Inquiry, Pair, Weight, at_crash, with_env, with_flags
+from xrun.explain.inquiry import CannotTry, Change, Evidence, Inquiry, Pair, Weight, at_crash, with_env, with_flags
 from xrun.explain.sanitizers import MEMORY_CAUSES, bad_accesses
 from xrun.explain.trials import cured_by
 from xrun.matrix.cells import Cell
 from xrun.phrases import plural
 from xrun.platforms.compilers import filling_flags
 from xrun.platforms.languages import FORTRAN
+from xrun.platforms.platform import is_glibc
 from xrun.record.model import Status
 
 _FORTRAN_FILLINGS = {
@@ -51,6 +52,9 @@ def automatic_variables(q: Inquiry) -> Evidence:
 
 
 def heap_blocks(q: Inquiry) -> Evidence:
+    if not is_glibc(q.facts.libc):
+        raise CannotTry("only glibc can fill new heap blocks")
+
     def fill(cell: Cell, filling: str) -> Cell:
         # glibc fills a new block with the inverse of this byte. It skips blocks from its thread cache, so that is off.
         byte = 0xFF if filling == "zero" else 0xBE

@@ -26,6 +26,7 @@ from xrun.explain import (
 from xrun.explain.flags import screened, with_these
 from xrun.explain.inquiry import Experiment as Row
 from xrun.explain.inquiry import in_own_code
+from xrun.explain.releases import emulator_checked
 from xrun.explain.trials import layout_checked
 
 # fmt: off
@@ -80,8 +81,10 @@ EXPERIMENTS = (
     Row("a trap on making a NaN", "nan-bits", when.passes_only_on_x86, nans.made_on_x86),
     Row("several flags together", "unknown", when.has_no_outputs, layout_checked(flags.together)),
     Row("warnings at link time", "undefined-behaviour", when.always, diagnostics.link_time_warnings),
-    Row("the passing cell's settings", "build-flag", differences.cells_differ, differences.bisect_differences),
-    Row("another release's compiler", "compiler", releases.other_tools_release, releases.other_compiler),
+    Row("the passing cell's settings", "build-flag", differences.cells_differ,
+        emulator_checked(differences.bisect_differences)),
+    Row("another release's compiler", "compiler", releases.other_tools_release,
+        emulator_checked(releases.other_compiler)),
     Row("the other compiler for the passing cell", "compiler", when.has_passing_cell, differences.other_compiler),
     Row("-O0", "build-flag", when.optimised, passes.unoptimised),
 )

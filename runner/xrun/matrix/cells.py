@@ -101,6 +101,11 @@ class Cell:
         return not self.is_vulkan and not self.emulated and not self.is_remote
 
     @property
+    def is_like_host(self) -> bool:
+        """Whether it is what a maintainer's own build is, and so can be the reference unless the matrix names one."""
+        return self.native and self.platform.is_debians
+
+    @property
     def cpu(self) -> str:
         """The model that QEMU is given, if QEMU is used."""
         target = self.target
@@ -245,7 +250,7 @@ class Matrix:
         """The reference cells, and then the cells that may stand in for them. A plan knows which suit a case."""
         cells, names = self.cells_of(suite), self.reference_names
         first = [cell for cell in cells if cell.name in names]
-        return first + [cell for cell in cells if (cell.native or cell.is_vulkan) and cell.name not in names]
+        return first + [cell for cell in cells if (cell.is_like_host or cell.is_vulkan) and cell.name not in names]
 
 
 def is_excluded(rules: tuple[Exclude, ...], cell: Cell, suite: str) -> bool:

@@ -87,7 +87,7 @@ def read_matrix(path: Path, kinds: list[type[Suite]], backend: str, text: str | 
         raise document.mistake(("exclude",), "`exclude` leaves nothing to run")
     # A `reference` that names a vulkan cell is only for shaders.
     on_cpu = None if _cell_named(spec.reference, [c for c in everything if c.is_vulkan]) else spec.reference
-    wants_host = on_cpu.startswith("host") if on_cpu else not any(c.native for c in kept(everything))
+    wants_host = on_cpu.startswith("host") if on_cpu else not any(c.is_like_host for c in kept(everything))
     if wants_host and "host" not in targets and (host := host_arch()):
         added = cross({"host": Target(arch=host.name)})
         everything = [replace(cell, is_added=not on_cpu) for cell in added] + everything
@@ -213,7 +213,7 @@ def _cell_named(name: str | None, cells: list[Cell]) -> Cell | None:
 
 def _reference(document: Document, name: str | None, cells: list[Cell]) -> Cell:
     if name is None:
-        if native := next((cell for cell in cells if cell.native), None):
+        if native := next((cell for cell in cells if cell.is_like_host), None):
             return native
         raise document.mistake(("targets",), "no cell runs natively on this host, so `reference` must name one")
     if chosen := _cell_named(name, cells):

@@ -11,6 +11,7 @@ from xrun.matrix import fields as f
 from xrun.matrix.sections import Flagged, KeyMistake, Section, check_keys
 from xrun.matrix.target_keys import BACKENDS, WrittenTarget
 from xrun.platforms.arch import SPELLINGS
+from xrun.platforms.platform import LIBCS
 from xrun.tolerance import Tolerance
 
 FINDING_NAMES = ("differs", "crashed", "failed", "timeout", "unbuilt")
@@ -216,6 +217,7 @@ def schema_with(models: list[type[Suite]]) -> dict[str, Any]:
     # Each kind of suite has its own override model, so the base class is not needed.
     del schema["$defs"]["Override"]
     schema["$defs"]["WrittenTarget"]["properties"]["backend"]["enum"] = list(BACKENDS)
+    schema["$defs"]["WrittenTarget"]["properties"]["libc"]["enum"] = list(LIBCS)
     for name in ("WrittenTarget", "Profile"):
         schema["$defs"][name]["type"] = ["object", "null"]
     for name, known in (("targets", SPELLINGS), ("profiles", BUILT_IN_PROFILES)):

@@ -10,9 +10,8 @@ from xrun.matrix import fields as f
 from xrun.matrix.sections import Flagged, KeyMistake, Section
 from xrun.platforms.arch import ARCHS
 from xrun.platforms.compilers import DEFAULT
-from xrun.platforms.guests import DEFAULT_QEMU_RELEASE
-from xrun.platforms.platform import Platform
-from xrun.platforms.releases import HOST
+from xrun.platforms.platform import GLIBC, LIBCS, Platform
+from xrun.platforms.releases import ANY_CURRENT, CURRENT_RELEASE, HOST
 
 
 class Expect(Section):
@@ -41,7 +40,7 @@ BACKENDS = ["auto", "local", "docker", "ssh", "vm"]
 _SSH_KEYS = ("identity", "known_hosts", "ssh_config", "jump", "workdir", "build", "emulated")
 _GUEST_KEYS = ("page_size", "guest_memory")
 _SSH_OR_GUEST_KEYS = ("jobs", "connect_timeout")
-_CPU_KEYS = ("cpu", "vector_bits", "release", "qemu_release", "emulator", "linkage", "expect", "cxx", "fc")
+_CPU_KEYS = ("cpu", "vector_bits", "release", "qemu_release", "emulator", "linkage", "expect", "cxx", "fc", "libc")
 SOFTWARE_DRIVERS = ("lavapipe", "swiftshader")
 """The Vulkan drivers that run on the CPU, and that xrun can fetch."""
 SHADER_COMPILERS = ("glslang", "dxc", "slang")
@@ -58,6 +57,8 @@ class _TargetKeys(Flagged):
 
     arch: f.ArchName = ""
     """The architecture; by default the target's name."""
+    libc: Annotated[str, BeforeValidator(f.one_of("C library", LIBCS))] = GLIBC.name
+    """The C library."""
     compiler: f.Words = (DEFAULT.name,)
     """gcc, clang, or a command."""
     cxx: f.Words = ()
@@ -127,7 +128,7 @@ class Target(_TargetKeys):
 
     @property
     def platform(self) -> Platform:
-        return Platform(ARCHS[self.arch])
+        return Platform(ARCHS[self.arch], libc=LIBCS[self.libc])
 
     @property
     def tools_from(self) -> str | None:
@@ -135,10 +136,9 @@ class Target(_TargetKeys):
         return None if self.release == HOST else self.release
 
     @property
-    def qemu_from(self) -> str | None:
-        """The Debian release of its QEMU, or None if it is this machine's own."""
-        release = self.qemu_release or self.release or (DEFAULT_QEMU_RELEASE if self.backend == "vm" else HOST)
-        return None if release == HOST else release
+    def qemu_from(self) -> str:
+        """The Debian release of its QEMU, or `HOST`, or `ANY_CURRENT`."""
+        return self.qemu_release or self.release or (CURRENT_RELEASE if self.backend == "vm" else ANY_CURRENT)
 
 
 class WrittenTarget(_TargetKeys):
@@ -149,7 +149,7 @@ class WrittenTarget(_TargetKeys):
     release: f.Releases | None = None
     """The Debian release of the compilers, QEMU and `packages`, such as trixie, or a list. `host` is this machine's."""
     qemu_release: f.Releases | None = None
-    """The release of QEMU alone, or a list; by default `release`."""
+    """The release of QEMU alone, or a list; by default `release`, and without that a current QEMU."""
     cpu: f.CpuModels | None = None
     """QEMU's CPU model and options, or a list. On the host's own architecture, it turns emulation on."""
     vector_bits: f.VectorLengths | None = None

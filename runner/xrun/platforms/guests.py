@@ -2,9 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-DEFAULT_QEMU_RELEASE = "trixie"
-"""Where a guest's QEMU comes from unless its target names a release. Older ones cannot resume every guest."""
-
 
 @dataclass(frozen=True, kw_only=True)
 class GuestKind:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from xrun.platforms.arch import Arch
 from xrun.platforms.binaries import ELF, Elf
@@ -24,8 +25,10 @@ class Libc:
     in_triple: str
     libraries: tuple[str, ...]
     """The names of its own shared libraries. The first one is the C library itself."""
-    logs_loading: bool = False
-    """Whether its loader can say which libraries a program loaded; see `loader.py`."""
+    packages: tuple[str, ...] = ()
+    """Debian's packages that have it, unless it comes with Debian's compilers."""
+    recipe: Path | None = None
+    """The script that makes those into a root for such a compiler; see `toolchains/sysroots.py`."""
 
 
 LINUX = System(
@@ -45,8 +48,8 @@ GLIBC = Libc(
         *("libc.so.6", "libm.so.6", "libmvec.so.1", "libpthread.so.0"),
         *("libdl.so.2", "librt.so.1", "libresolv.so.2", "libutil.so.1"),
     ),
-    logs_loading=True,
 )
+LIBCS = {libc.name: libc for libc in (GLIBC,)}
 _ASSERTIONS = (
     r"(?:[^\s:]*: )?(?P<place>[^:\n]+:\d+): .{0,400}?: (?P<text>Assertion [`'].*' failed)",
     r"Assertion failed: (?P<text>.*) \((?P<place>[^:\n]+: .*: \d+)\)",
@@ -73,6 +76,11 @@ class Platform:
         """How the paths of the distribution's files start. A cross compiler has a folder named after its triple."""
         return tuple(f"{folder}/" for folder in (*self.system.own_folders, f"/usr/{self.arch.triplet}"))
 
+    @property
+    def is_debians(self) -> bool:
+        """Whether Debian's compilers, sanitizers and packages suit it as they are."""
+        return self.libc is GLIBC
+
     def is_system_path(self, path: str) -> bool:
         return path.startswith(self.system_folders)
 
@@ -84,3 +92,8 @@ class Platform:
     def failed_assertion(self, printed: str) -> str:
         found = next(filter(None, (re.search(f"(?m)^{pattern}", printed) for pattern in _ASSERTIONS)), None)
         return f"{found['place']}: {found['text']}" if found else ""
+
+
+def is_glibc(found: str) -> bool:
+    """Whether the probe has found glibc. Only its loader keeps a log, and only its `malloc` can fill new blocks."""
+    return found.startswith(GLIBC.name)

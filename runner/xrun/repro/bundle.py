@@ -60,6 +60,8 @@ def _default_variables(script: ReproScript) -> dict[str, str]:
     arch, target, cross = cell.arch, cell.target, cell.arch is not host_arch()
     sysroot = [f"--sysroot={target.sysroot}"] if target.sysroot else []
     commands = {compiler(language): words for language, words in compilers_for(target, host_arch()).commands.items()}
+    if not cell.platform.is_debians:  # these are the usual names of compilers that come with that C library
+        commands = {compiler(each): (f"{cell.platform.triple}-{each.drivers[0]}",) for each in LANGUAGES}
     found = {name[1:]: shlex.quote(" ".join([*words, *sysroot])) for name, words in commands.items() if name in text}
     found |= {name: shlex.quote(each.usual) for name, each in script.settings.items()}
     if cell.is_vulkan:
@@ -67,7 +69,7 @@ def _default_variables(script: ReproScript) -> dict[str, str]:
     if libraries := script.context.setup.libraries and Libraries(PurePosixPath("$LIBRARIES"), arch):
         found["LIBRARIES"] = '"$PWD/packages"' if script.packages else "''"
     if cross:
-        found["SYSROOT"] = shlex.quote(str(target.sysroot or f"/usr/{arch.triplet}"))
+        found["SYSROOT"] = shlex.quote(str(target.sysroot or f"/usr/{cell.platform.triple}"))
     if target.emulator and not target.emulates_with_qemu:
         return found | {"RUN": shlex.quote(" ".join(target.emulator))}
     if cross or cell.emulated:
@@ -153,13 +155,14 @@ def write_bundle(found: Reproduction, script: ReproScript, folder: Path, summary
         },
         "packages": [
             *compilers.packages,
+            *cell.platform.libc.packages,
             *emulator,
             *sorted({*(PACKAGE_OF.get(name, name) for name in programs), *script.tool_packages}),
         ],
         "libraries": () if cell.is_vulkan else context.suite.packages,
         "debian": cell.arch.debian,
-        "release": cell.target.tools_from or "",
-        "compiler_version": version_of(cells[0].compiler) if cell.target.tools_from else "",
+        "release": context.setup.toolchain.release or "",
+        "compiler_version": version_of(cells[0].compiler) if context.setup.toolchain.release else "",
         "is_guest": cell.is_guest,
     }
     files: dict[str, Content] = dict(script.files)

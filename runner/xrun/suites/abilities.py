@@ -1,4 +1,7 @@
-"""What only some kinds of suite can do. The answers here are those for a kind that cannot."""
+"""What only some kinds of suite can do. A plan inherits those classes that it overrides.
+
+The answers here are those for a kind that cannot.
+"""
 
 from collections.abc import Sequence
 

@@ -18,6 +18,7 @@ from xrun.platforms.languages import SOURCE_SUFFIXES
 from xrun.record.model import RaisedWarning, grouped
 from xrun.record.unmatched import as_advice, unmatched_glob
 from xrun.suites.base import JobContext
+from xrun.toolchains.linking import linking_of
 from xrun.toolchains.tools import Toolchain
 from xrun.warning_kinds import WarningKind
 
@@ -206,11 +207,13 @@ class Origins:
 
 
 def _library_folders(machine: Machine, toolchain: Toolchain) -> tuple[str, ...]:
-    """Ask the compiler in which folders it looks for its own libraries."""
+    """The folders in which the compiler looks for its own libraries, and those from which it takes them."""
     env = {**toolchain.env, "LIBRARY_PATH": "/usr/lib", "LC_ALL": "C"}
     printed = machine.run(Command([*toolchain.cc, "-print-search-dirs"], env=env, slots=0)).stdout.text
     lines = re.findall(r"(?m)^libraries: =?(.*)", printed)
-    return tuple(f"{normpath(folder)}/" for line in lines for folder in line.split(":") if folder)
+    searched = [normpath(folder) for line in lines for folder in line.split(":") if folder]
+    linked = (toolchain.linking or linking_of(machine, toolchain.cc, toolchain.build_env)).folders
+    return tuple(f"{folder}/" for folder in (*searched, *linked, *toolchain.own_folders))
 
 
 def is_prebuilt(globs: Iterable[str], name: str) -> bool:

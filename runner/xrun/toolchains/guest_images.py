@@ -22,9 +22,9 @@ from xrun.matrix.target_keys import Target
 from xrun.platforms.arch import ARCHS
 from xrun.platforms.guests import GuestKind
 from xrun.session import Session
-from xrun.toolchains import host
 from xrun.toolchains.cpio import write_cpio
 from xrun.toolchains.cpu_models import guest_cpu, model_advice, widest_sve
+from xrun.toolchains.emulators import system_qemu
 from xrun.toolchains.guest_files import guest_files
 from xrun.toolchains.tools import first_line
 from xrun.toolchains.trees import made_once
@@ -65,7 +65,7 @@ class GuestImage:
         """Fetch what is missing, and boot the guest once if its memory is not in the cache yet."""
         self._session, self._target, self._kind = session, target, kind
         self.files = guest_files(session, kind)
-        self._qemu, self._env = host.qemu(session, host.system_qemu(target, kind), {})
+        self._qemu, self._env = system_qemu(target, kind).find(session, {})
         self.emulator = first_line(session.local, [self._qemu, "--version"], self._env)
         self._can_resume = tuple(map(int, re.findall(r"\d+", self.emulator)[:2])) >= kind.resumes_since
         files = (Path(self._qemu), self.files.kernel, *self.files.archives)

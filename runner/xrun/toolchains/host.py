@@ -1,29 +1,28 @@
-"""Finds tools on this machine. On a Debian-family host, those that are not on PATH are unpacked into the cache."""
+"""Finds tools on this machine. Those that are not on PATH are unpacked into the cache."""
 
 import os
 import shlex
 import shutil
 import sys
-import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-from xrun.cache import key, write_atomically
 from xrun.environment import on_this_machine
 from xrun.errors import Unavailable
 from xrun.machines.base import Command
 from xrun.matrix.cells import Cell
 from xrun.matrix.target_keys import Target
-from xrun.platforms.arch import ARCHS, host_arch
-from xrun.platforms.guests import GuestKind
+from xrun.platforms.arch import host_arch
+from xrun.platforms.compilers import CLANG, family_of
 from xrun.platforms.languages import FORTRAN
-from xrun.platforms.platform import Libc
+from xrun.platforms.releases import RELEASES
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
 from xrun.toolchains.debian import Download
 from xrun.toolchains.relocation import launchers_for
 from xrun.toolchains.runtime import own_loader
+from xrun.toolchains.sysroots import with_libc
 from xrun.toolchains.tools import (
     PACKAGE_OF,
     Compilers,
@@ -31,16 +30,14 @@ from xrun.toolchains.tools import (
     Toolchain,
     compilers_for,
     inspect,
-    qemu_names,
     toolchain_on,
 )
 
 _WORK_ANYWHERE = (
-    *("cmake", "ninja-build", "make", "meson", "pkg-config"),
+    *("cmake", "ninja-build", "make", "meson", "pkg-config", "binutils"),
     *("gdb", "gdb-multiarch", "glslang-tools", "spirv-tools"),
 )
 """Tools that are known to work from any folder. Any other tool gets a launcher; see `relocation`."""
-_SECONDS_BETWEEN_FETCHES = 86400
 
 
 def on_path(session: Session, cell: Cell) -> Toolchain | None:
@@ -53,63 +50,73 @@ def on_path(session: Session, cell: Cell) -> Toolchain | None:
     return toolchain_on(session, session.local, wanted, "path", cell)
 
 
-@dataclass(frozen=True)
-class Qemu:
-    """One of QEMU's programs, as a target asks for it."""
-
-    names: tuple[str, ...]
-    """What it may be called. The last name is the one in Debian's package."""
-    download: Download
-
-    @property
-    def on_path(self) -> str | None:
-        return None if self.download.release else next(filter(None, map(shutil.which, self.names)), None)
+def _will_do(found: Toolchain | None, needs: Needs) -> bool:
+    """Debian's packages need a C library that is no older than theirs, which another distribution may not have."""
+    has_languages = found is not None and found.commands.keys() >= set(needs.languages)
+    return has_languages and (debian.has_own_sources() or not needs.packages)
 
 
-def user_mode_qemu(target: Target) -> Qemu:
-    return Qemu(qemu_names(ARCHS[target.arch]), Download(("qemu-user",), release=target.qemu_from))
+def tools_release(session: Session, cell: Cell, needs: Needs) -> str | None:
+    """The Debian release of a cell's compilers and packages, or None if they are this machine's own."""
+    target, wanted = cell.target, compilers_for(cell.target, host_arch())
+    if target.tools_from or not wanted.packages or target.build == "remote" or not debian.can_unpack():
+        return target.tools_from
+    if _will_do(on_path(session, cell), needs):
+        return None
+    if wanted.version and not target.release:
+        return debian.first_source(session, wanted.packages, (None, *RELEASES))
+    return Download(wanted.packages).source
 
 
-def system_qemu(target: Target, kind: GuestKind) -> Qemu:
-    return Qemu((f"qemu-system-{kind.qemu}",), Download((kind.qemu_package,), release=target.qemu_from))
-
-
-def _not_installed(what: str, packages: tuple[str, ...]) -> Unavailable:
-    if not packages:
-        return Unavailable(f"{what} was not found")
-    return Unavailable(
-        f"{what} is not installed. Install it (on Debian and Ubuntu: {' '.join(packages)}), or use `--backend docker`."
-    )
+def compilers_to_unpack(session: Session, cell: Cell, needs: Needs) -> tuple[Compilers, Download | None]:
+    """The target's compilers, and their packages unless those on PATH are used."""
+    release = tools_release(session, cell, needs)
+    wanted = compilers_for(cell.with_target(release=release).target, host_arch(), needs.languages)
+    found = on_path(session, cell)
+    if found and (_will_do(found, needs) or not wanted.packages or not debian.can_unpack()):
+        return wanted, None
+    if not wanted.packages:
+        raise Unavailable(f"the compiler {wanted.name} was not found")
+    return wanted, Download(wanted.packages, release=release)
 
 
 def toolchain(session: Session, cell: Cell, needs: Needs) -> Toolchain:
+    return with_libc(session, _compilers(session, cell, needs), cell.platform)
+
+
+def _compilers(session: Session, cell: Cell, needs: Needs) -> Toolchain:
     """The target's toolchain from PATH, or an unpacked one if PATH lacks a compiler that the suite needs."""
-    target = cell.target
-    wanted, found = compilers_for(target, host_arch(), needs.languages), on_path(session, cell)
-    can_unpack = bool(wanted.packages) and debian.can_unpack()
-    if found and (found.commands.keys() >= set(needs.languages) or not can_unpack):
-        return found
-    if not can_unpack and target.tools_from and wanted.packages:
-        raise Unavailable("`release` can be unpacked only on a Debian-family host. Use `--backend docker`.")
-    if not can_unpack:
-        raise _not_installed(f"the compiler {wanted.name} with its C library", wanted.packages)
+    wanted, download = compilers_to_unpack(session, cell, needs)
+    if download is None:
+        found = on_path(session, cell)
+        assert found
+        return _with_runtime(session, cell, found) if wanted.cross and not found.runtime else found
     try:
-        return _unpacked_toolchain(session, wanted, target.platform.libc, target.sysroot, target.tools_from)
+        return _unpacked_toolchain(session, wanted, download, cell.target.sysroot)
     except Unavailable as error:
         if FORTRAN not in needs.languages:
             raise
         # Many projects have Fortran bindings that they build only on request, so the build may well do without.
         session.once(session.listener.note, f"Going on without a Fortran compiler: {error}")
         others = tuple(language for language in needs.languages if language != FORTRAN)
-        return toolchain(session, cell, replace(needs, languages=others))
+        return _compilers(session, cell, replace(needs, languages=others))
+
+
+def _with_runtime(session: Session, cell: Cell, found: Toolchain) -> Toolchain:
+    """Give Debian's libraries to a cross compiler that links with a glibc which it does not have, as `zig cc` does."""
+    if cell.target.emulator or "QEMU_LD_PREFIX" in cell.tool_env or not found.linking or not found.linking.loader:
+        return found
+    root = Path("/usr", cell.arch.triplet)
+    if not os.path.exists(f"{root}{found.linking.loader}"):
+        download = Download((f"libc6-{cell.arch.debian}-cross",), alone=True)
+        root = download.root(session) / root.relative_to("/")
+    return replace(found, runtime=str(root))
 
 
 @once_per_session
-def _unpacked_toolchain(
-    session: Session, wanted: Compilers, libc: Libc, sysroot: Path | None, release: str | None
-) -> Toolchain:
-    root = Download(wanted.packages, release=release).root(session)
-    if "clang" in wanted.name:
+def _unpacked_toolchain(session: Session, wanted: Compilers, download: Download, sysroot: Path | None) -> Toolchain:
+    root, release = download.root(session), download.source
+    if family_of(wanted.name) is CLANG:
         commands = {language: (*words, f"--gcc-toolchain={root}/usr") for language, words in wanted.commands.items()}
         wanted = replace(wanted, commands=commands)
     made = inspect(session.local, wanted, "unpacked", sysroot or root, with_tools({}, root, first=True))
@@ -117,8 +124,8 @@ def _unpacked_toolchain(
         raise Unavailable(f"{' '.join(wanted.packages)} in {root} does not provide a working {wanted.name}")
     if release and not wanted.cross and not sysroot:
         # This machine's C library may be too old for the programs, and is not the one that was asked for anyway.
-        return replace(made, runtime=str(root), loader=own_loader(session, made, libc, root))
-    return made
+        made = replace(made, runtime=str(root), loader=own_loader(session, made, root))
+    return replace(made, release=release)
 
 
 def with_tools(env: Mapping[str, str], root: Path, *, first: bool = False) -> dict[str, str]:
@@ -133,25 +140,16 @@ def with_tools(env: Mapping[str, str], root: Path, *, first: bool = False) -> di
     return changed
 
 
-def qemu(session: Session, wanted: Qemu, env: Mapping[str, str]) -> tuple[str, dict[str, str]]:
-    """The path of a QEMU, and `env` extended by what that QEMU needs to run."""
-    if found := wanted.on_path:
-        return found, dict(env)
-    if not debian.can_unpack() and not wanted.download.release:
-        raise _not_installed(f"QEMU's emulator {wanted.names[-1]}", wanted.download.packages)
-    root = wanted.download.root(session)
-    return str(root / "usr/bin" / wanted.names[-1]), dict(env) if wanted.download.release else with_tools(env, root)
-
-
 def _is_installed(session: Session, package: str) -> bool:
     query = Command(["dpkg-query", "--show", "--showformat=${db:Status-Status}", package], slots=0)
-    return bool(shutil.which(package)) or "installed" in session.local.run(query).stdout.text.split()
+    return bool(shutil.which(package)) or (
+        debian.has_own_sources() and "installed" in session.local.run(query).stdout.text.split()
+    )
 
 
 def missing_packages(session: Session, needs: Needs) -> list[tuple[str, ...]]:
     """The packages of the build tools that a suite needs and this machine lacks, in groups to unpack together."""
     programs = dict.fromkeys(PACKAGE_OF.get(name, name) for name in needs.programs if not shutil.which(name))
-    # On other systems, a Debian package name does not tell what is installed. The build will show if it lacks a tool.
     stated = [name for name in needs.build_packages if debian.can_unpack() and not _is_installed(session, name)]
     others = tuple(dict.fromkeys([*(name for name in programs if name not in _WORK_ANYWHERE), *stated]))
     return [*((name,) for name in programs if name in _WORK_ANYWHERE), *([others] if others else [])]
@@ -160,9 +158,10 @@ def missing_packages(session: Session, needs: Needs) -> list[tuple[str, ...]]:
 def with_needs(session: Session, cell: Cell, needs: Needs, env: Mapping[str, str]) -> dict[str, str]:
     """Unpack the build tools that a suite needs and this machine lacks, and extend `env` so that they are found."""
     changed = dict(env)
+    # Whatever the compiler is, xrun reads what it has linked.
+    if not shutil.which("readelf", path=env.get("PATH")):
+        needs = replace(needs, programs=(*needs.programs, "readelf"))
     for packages in missing_packages(session, needs):
-        if not debian.can_unpack():
-            raise _not_installed(packages[0], packages)
         root = Download(packages).root(session)
         prefixes = [root / "usr"]
         if not set(packages) <= set(_WORK_ANYWHERE):
@@ -185,18 +184,10 @@ def can_fetch() -> bool:
 
 
 def optional_tool(session: Session, name: str) -> tuple[str, ...]:
-    """The command for a tool that a run can do without. It is unpacked if it is not on PATH, and if that is possible.
-
-    After a failure this does not try again for a day, which saves an offline machine from waiting in every run.
-    """
-    failed = session.cache / "tools" / f"not-fetched-{key(name)[:8]}"
-    has_just_failed = failed.exists() and time.time() - failed.stat().st_mtime < _SECONDS_BETWEEN_FETCHES
-    if shutil.which(name) or not can_fetch() or has_just_failed:
+    """The command for a tool that a run can do without. If it is not on PATH, it is unpacked where possible."""
+    if shutil.which(name) or not (root := Download((name,)).root_if_possible(session)):
         return (name,)
-    try:
-        root = Download((name,)).root(session)
-    except Unavailable as error:
-        write_atomically(failed, str(error))
-        return (name,)
-    libraries = shlex.quote(str(root / "hostlibs"))
-    return ("sh", "-c", f'LD_LIBRARY_PATH={libraries}:$LD_LIBRARY_PATH exec "$0" "$@"', str(root / "usr/bin" / name))
+    start = (
+        f'LD_LIBRARY_PATH={shlex.quote(str(root / "hostlibs"))}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}} exec "$0" "$@"'
+    )
+    return (*(("sh", "-c", start) if (root / "hostlibs").is_dir() else ()), str(root / "usr/bin" / name))

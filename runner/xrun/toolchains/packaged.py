@@ -11,7 +11,6 @@ from xrun.matrix.cells import Cell
 from xrun.platforms.arch import Arch
 from xrun.platforms.binaries import ELF
 from xrun.session import Session, once_per_session
-from xrun.toolchains import debian
 from xrun.toolchains.debian import Download
 from xrun.toolchains.libraries import Libraries, find_file
 from xrun.toolchains.tools import PackagedFile
@@ -57,8 +56,6 @@ def provide(session: Session, machine: Machine, file: PackagedFile, cell: Cell) 
 
 @once_per_session
 def _sent(session: Session, machine: Machine, file: PackagedFile, arch: Arch) -> Provided:
-    if not debian.can_unpack():
-        raise Unavailable(f"{machine.name} lacks {file.name}. Install it (on Debian and Ubuntu: {file.package}).")
     root = _download(file, arch).root(session)
     folders = [f"{root}/usr"] if file.for_building else Libraries(PurePosixPath(root), arch).folders
     if not (path := find_file(folders, file.name)):

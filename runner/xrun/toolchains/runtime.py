@@ -23,6 +23,8 @@ _FIND = 'names=$1; shift; for name in $names; do "$@" -print-file-name="$name"; 
 @once_per_session
 def runtime_libraries(session: Session, toolchain: Toolchain, libc: Libc) -> dict[str, Path]:
     """The libraries and the loader of a toolchain on this machine, by the names that programs ask for."""
+    if libc is not GLIBC:  # the compiler would name those of glibc
+        return {}
     printed = session.local.run_script(
         _FIND, " ".join([*libc.libraries, _OF_COMPILER]), *toolchain.cc, env=toolchain.env
     )
@@ -50,13 +52,13 @@ def glibc_version(libc: Path) -> int:
     return max(map(int, re.findall(rb"\0GLIBC_2\.(\d+)", libc.read_bytes())), default=0)
 
 
-def own_loader(session: Session, toolchain: Toolchain, libc: Libc, root: Path) -> Loader:
+def own_loader(session: Session, toolchain: Toolchain, root: Path) -> Loader:
     """The loader of a toolchain that is unpacked in `root`, with a folder that has only its runtime libraries.
 
     The tree's own folder will not do. It also has what the compiler itself needs, such as zlib and GMP, which would
     take the place of a project's own copies.
     """
-    files = runtime_libraries(session, toolchain, libc)
+    files = runtime_libraries(session, toolchain, GLIBC)
     folder = made_once(session, root.with_name(f"{root.name}-runtime-{key(*files)[:8]}"), partial(_link, files))
     return Loader(str(next(folder.glob("ld*"))), (str(folder),))
 

@@ -10,8 +10,10 @@ _ADDRESS_UNDER_QEMU = ("aarch64", "armv7", "i686")
 
 
 def obstacle(cell: Cell, sanitizer: str) -> str:
-    """Why `address` or `thread` cannot run in a cell. It is empty if it can, and for other sanitizers."""
+    """Why a sanitizer cannot run in a cell. It is empty if it can."""
     name, target = _NAMES.get(sanitizer), cell.target
+    if not cell.platform.is_debians:
+        return f"the sanitizers' libraries do not work with {target.libc}"
     if name is None:
         return ""
     if sanitizer == "thread" and cell.arch.bits == 32:

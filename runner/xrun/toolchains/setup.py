@@ -7,13 +7,14 @@ from xrun.errors import Unavailable
 from xrun.machines.base import Machine
 from xrun.matrix.cells import Cell
 from xrun.matrix.target_keys import Target
-from xrun.platforms.arch import Arch
+from xrun.platforms.arch import Arch, host_arch
 from xrun.platforms.launcher import Launcher
 from xrun.platforms.loader import Loader
 from xrun.session import Session
 from xrun.toolchains.cpu_models import qemu_cpu
+from xrun.toolchains.emulators import qemu_on
 from xrun.toolchains.libraries import Libraries
-from xrun.toolchains.tools import Needs, Toolchain, compilers_for, find_programs, qemu_names, toolchain_on
+from xrun.toolchains.tools import Needs, Toolchain, compilers_for, toolchain_on
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -72,14 +73,15 @@ def launcher_for(
     env: Mapping[str, str],
     loader: Loader | None = None,
     cpu: str | None = None,
+    own_folders: tuple[str, ...] = (),
 ) -> Launcher:
     """Work out how to start a cell's programs.
 
     `qemu` is the emulator to use unless the target names one, and `runtime` is the root of the target's C library.
-    `loader` is the toolchain's. `cpu` is QEMU's model if that is not the cell's, or "" for no QEMU.
+    `loader` and `own_folders` are the toolchain's. `cpu` is QEMU's model if not the cell's, or "" for no QEMU.
     """
     cpu = cell.cpu if cpu is None else cpu
-    folders = libraries.folders if libraries else []
+    folders = [*own_folders, *(libraries.folders if libraries else [])]
     if not cpu and not cell.target.emulates_with_qemu:
         if loader and cell.target.linkage != "static":
             # The folders stay out of the environment, where this machine's own programs would find them too.
@@ -115,9 +117,13 @@ def setup_on(
     wanted = compilers_for(cell.target, arch)
     if not (toolchain := toolchain_on(session, machine, wanted, origin, cell)):
         raise Unavailable(f"{machine.name} has no compiler {wanted.name} with its C library")
-    needs_qemu = cpu and not cell.target.emulator
-    qemu = next(iter(find_programs(machine, qemu_names(cell.arch)).values()), "") if needs_qemu else ""
-    launcher = launcher_for(cell, qemu, toolchain.runtime, libraries, {}, cpu=cpu)
+    qemu = (
+        qemu_on(session, machine, cell.target, is_like_host=arch is host_arch())
+        if cpu and not cell.target.emulator
+        else ""
+    )
+    toolchain = replace(toolchain, release=cell.target.tools_from)
+    launcher = launcher_for(cell, qemu, toolchain.runtime, libraries, {}, cpu=cpu, own_folders=toolchain.own_folders)
     setup = single_machine_setup(cell, machine, toolchain, cell.target.linkage or "dynamic", launcher, libraries)
     return replace(setup, cpu=cpu)
 

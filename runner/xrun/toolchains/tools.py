@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
-from posixpath import normpath
+from posixpath import dirname, normpath
 
 from xrun.cache import key
 from xrun.errors import Unavailable
@@ -16,10 +16,12 @@ from xrun.platforms.compilers import CLANG, GCC, UNKNOWN, Family, family_of, pac
 from xrun.platforms.languages import CXX, FORTRAN, C, Language
 from xrun.platforms.loader import Loader
 from xrun.session import Session
+from xrun.toolchains.linking import Linking, linking_of
 
 PACKAGE_OF = {"ninja": "ninja-build", "ctest": "cmake", "autoreconf": "autoconf", "libtoolize": "libtool"}
-PACKAGE_OF |= {"glslangValidator": "glslang-tools"}
+PACKAGE_OF |= {"glslangValidator": "glslang-tools", "readelf": "binutils"}
 PACKAGE_OF |= dict.fromkeys(("spirv-as", "spirv-dis", "spirv-opt", "spirv-val"), "spirv-tools")
+_OWN_LIBRARIES = ("libstdc++.so.6", "libgcc_s.so.1", "libgfortran.so.5", "libgomp.so.1")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,10 +58,13 @@ class Compilers:
 
     commands: Mapping[Language, tuple[str, ...]] = field(hash=False)
     cross: bool
+    triple: str
     prefix: str
     """The prefix of `ar` and the other binutils, such as `aarch64-linux-gnu-`."""
     packages: tuple[str, ...]
     """The Debian packages that provide the compilers. There are none if the user gave a command of their own."""
+    version: str = ""
+    """Such as "-15", if the target names a version of a packaged compiler."""
 
     @property
     def name(self) -> str:
@@ -84,7 +89,9 @@ def compilers_for(target: Target, builder: Arch | None, languages: Collection[La
         packages = (first, f"g++{suffix}")  # clang uses GCC's linker and libraries
         if target.tools_from and not cross:  # the sanitizers' libraries, which the user cannot add to such a tree
             packages += (f"libclang-rt{version}-dev",)
-    elif named := re.fullmatch(r"(.*-)gcc(-\d+)?", first):
+    elif named := next(
+        filter(None, (re.fullmatch(r"([^-].*-)(gcc|cc|clang)(-\d+)?", word) for word in target.compiler)), None
+    ):
         prefix = named[1]
     cc = (first, *rest)
     is_clang = any(family_of(PurePosixPath(word).name) is CLANG for word in cc)
@@ -97,7 +104,9 @@ def compilers_for(target: Target, builder: Arch | None, languages: Collection[La
         commands[FORTRAN] = fortran
     if family and FORTRAN in languages and not target.fc:
         packages += (f"gfortran{'' if is_clang else version}{suffix}",)
-    return Compilers(commands=commands, cross=cross, prefix=prefix, packages=packages)
+    return Compilers(
+        commands=commands, cross=cross, prefix=prefix, packages=packages, version=version, triple=arch.triplet
+    )
 
 
 def _matching_driver(cc: tuple[str, ...], language: Language) -> tuple[str, ...]:
@@ -138,6 +147,14 @@ class Toolchain:
     env: Mapping[str, str] = field(default_factory=dict, hash=False)
     loader: Loader | None = None
     """What starts its programs with its own C library, if they are for this machine's CPU but of another release."""
+    release: str | None = None
+    """The Debian release that it comes from, unless it is the machine's own."""
+    libc: str = ""
+    """Its C library with the version, if the probe cannot tell."""
+    linking: Linking | None = None
+    """It is found out at once only for a compiler that is the user's own command."""
+    own_folders: tuple[str, ...] = ()
+    """The folders of its shared libraries, such as the C++ library, where no loader would look for them."""
 
     @property
     def cc(self) -> tuple[str, ...]:
@@ -147,6 +164,15 @@ class Toolchain:
     def stamps(self) -> bool:
         """Whether linked files can get a build ID of xrun's choice. A compiler of no known family may reject that."""
         return self.family is not UNKNOWN
+
+    @property
+    def traces_links(self) -> bool:
+        return not self.linking or self.linking.traces
+
+    @property
+    def build_env(self) -> dict[str, str]:
+        """ccache is turned off, since it can miss a new header, and would hide from the trace what a step has read."""
+        return {**self.env, "CCACHE_DISABLE": "1"}
 
     def driver(self, language: Language) -> str:
         """The usual name of its compiler for a language. Build systems tell the family by it."""
@@ -182,7 +208,7 @@ def inspect(
     # Debian keeps a cross compiler's libraries in /usr/TRIPLET/lib, and a sysroot keeps them in /usr/lib or /lib.
     runtime = re.sub(r"(/usr)?/lib(64)?(/[^/]*-linux-[^/]*)?/crt1\.o$", "", normpath(startup))
     programs = machine.fingerprints(word for command in commands.values() for word in command if word.startswith("/"))
-    return Toolchain(
+    toolchain = Toolchain(
         commands=commands,
         prefix=wanted.prefix,
         version=version,
@@ -191,4 +217,28 @@ def inspect(
         runtime=runtime if wanted.cross and runtime.startswith("/") else "",
         origin=origin,
         env=env,
+    )
+    return toolchain if wanted.packages else _as_it_works(machine, wanted, toolchain)
+
+
+def _as_it_works(machine: Machine, wanted: Compilers, toolchain: Toolchain) -> Toolchain:
+    """Correct what was guessed from the name of a user's own compiler, by asking the compiler."""
+    env, commands = toolchain.env, toolchain.commands
+    if wanted.cross and toolchain.family is CLANG and not any("-target" in word for word in toolchain.cc):
+        triple = toolchain.ask(machine, "-dumpmachine")
+        if triple.partition("-")[0] != wanted.triple.partition("-")[0]:
+            commands = {name: (*words, f"--target={wanted.triple}") for name, words in commands.items()}
+    # Behind a launcher such as ccache, the first word exists even if the compiler does not.
+    commands = {
+        name: words for name, words in commands.items() if name == C or first_line(machine, [*words, "--version"], env)
+    }
+    prefixes = (wanted.prefix, f"{wanted.triple}-" if wanted.cross else "")
+    prefix = next((name[:-2] for name in find_programs(machine, [f"{each}ar" for each in prefixes], env)), "")
+    linking = linking_of(machine, commands[C], toolchain.build_env)
+    runtime = (linking.root or toolchain.runtime) if wanted.cross else ""
+    paths = (normpath(toolchain.ask(machine, f"-print-file-name={name}")) for name in _OWN_LIBRARIES)
+    usual = (f"{runtime}/lib/", f"{runtime}/lib64/", f"{runtime}/usr/lib/", f"{runtime}/usr/lib64/")
+    folders = dict.fromkeys(dirname(path) for path in paths if path.startswith("/") and not path.startswith(usual))
+    return replace(
+        toolchain, commands=commands, prefix=prefix, runtime=runtime, linking=linking, own_folders=tuple(folders)
     )

@@ -7,6 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from xrun.cache import write_atomically
+from xrun.errors import Unavailable
+from xrun.machines.base import Command
+from xrun.platforms.arch import host_arch
 from xrun.session import Session
 
 _MANIFEST = ".manifest.json"
@@ -52,3 +55,11 @@ def _finish(partial: Path, folder: Path) -> None:
     write_atomically(partial / _MANIFEST, json.dumps(stamps))
     shutil.rmtree(folder, ignore_errors=True)
     partial.rename(folder)
+
+
+def use_own_libraries(session: Session, tree: Path, final_place: Path) -> None:
+    """Change a tree's programs, so that they work on any Linux once it is in its final place."""
+    if host := host_arch():
+        argv = ["sh", str(Path(__file__).with_name("own_libraries.sh")), str(tree), str(final_place), host.multiarch]
+        if not (done := session.local.run(Command(argv, slots=0))).ending.ok:
+            raise Unavailable(f"cannot make the programs in {final_place} work: {done.error_summary}")

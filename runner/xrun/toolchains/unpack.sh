@@ -42,7 +42,7 @@ sources_for_ubuntu() {
 if [ -n "${XRUN_RELEASE-}" ]; then
     own_mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | head -n 1)
     keyring=${XRUN_DEBIAN_KEYRING:-/usr/share/keyrings/debian-archive-keyring.gpg}
-    [ -f "$keyring" ] || { echo "E: Debian's keys are not in $keyring. Install debian-archive-keyring." >&2 && exit 1; }
+    [ -f "$keyring" ] || { echo "E: Debian's keys are not in $keyring. XRUN_DEBIAN_KEYRING names them." >&2 && exit 1; }
     # apt takes a space as the end of the keyring's path, and so the keys go into its folder of trusted ones.
     rm -rf "$state/keys"
     mkdir -p "$state/keys" "$state/empty"

@@ -11,6 +11,7 @@ from xrun.matrix.target_keys import Target
 from xrun.platforms.arch import host_arch
 from xrun.platforms.compilers import DEFAULT, UNKNOWN, family_of
 from xrun.platforms.languages import CXX
+from xrun.platforms.releases import DEFAULT_RELEASE
 from xrun.session import Session
 from xrun.toolchains.plugins import header_folders
 from xrun.toolchains.setup import CellSetup
@@ -39,8 +40,11 @@ def _built(session: Session, cell: Cell, setup: CellSetup, name: str) -> PurePos
     arch = host_arch()
     if arch is None:
         raise Unavailable("xrun cannot build a GCC plugin for this machine's architecture")
-    own = replace(cell, target=Target(arch=arch.name, backend="local"))
-    host, folders = setup_for(session, own, Needs(languages=(CXX,))), header_folders(session, cell, setup.toolchain)
+    # The compiler that loads the plugin must not have older libraries than those that the plugin is built with.
+    release = setup.toolchain.release if setup.toolchain.release == DEFAULT_RELEASE else None
+    own = replace(cell, target=Target(arch=arch.name, backend="local", release=release))
+    host = setup_for(session, own, Needs(languages=(CXX,)))
+    folders = header_folders(session, cell, setup.toolchain, host.toolchain)
     options = ("-shared", "-fPIC", "-fno-rtti", "-O1", "-w", *(f"-I{folder}" for folder in folders))
     source = Path(__file__).with_name(f"{name}.cc")
     with building(session, host, ("plugin", name, folders)) as build:

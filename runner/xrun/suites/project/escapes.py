@@ -15,6 +15,7 @@ from xrun.passed import revealed
 from xrun.phrases import joined
 from xrun.platforms import loader
 from xrun.platforms.binaries import Binary
+from xrun.platforms.platform import is_glibc
 from xrun.record.model import RaisedWarning
 from xrun.suites.exits import ProgramExit, read_exits
 from xrun.suites.expected_failures import is_expected
@@ -124,6 +125,8 @@ def external_code_tested(project: BuiltProject, logs: TestLogs, started: Iterabl
     last_names = {PurePosixPath(name).name for name in names - project.binaries.keys() if not name.startswith("/")}
     library_stem = project.platform.binaries.library_stem
     loaded = set(map(library_stem, _libraries_in(project, logs.target_log)))
+    if not is_glibc(project.context.facts.libc):  # without a log, any of them may have been loaded
+        loaded = project.libraries
     tested: set[ExternalCode] = set()
     for path, found in externals.items():
         if path in names or basename(path) in last_names or library_stem(path) in loaded:
