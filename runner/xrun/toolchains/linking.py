@@ -36,9 +36,8 @@ def linking_of(machine: Machine, cc: Sequence[str], env: Mapping[str, str]) -> L
     argv = ["sh", "-c", _LINK % TRACE, str(machine.work), *cc]
     printed = machine.run(Command(argv, env={**env, "LC_ALL": "C"}, slots=0)).stdout.text
     inputs = re.findall(r"(?m)^(?:trace: |\(|-l\S+ \()?(/[^()\n]*)", printed)
-    folders = tuple(
-        dict.fromkeys(dirname(normpath(path)) for path in inputs if not re.search(r"/(cc\w{6}|empty-\w+)\.o$", path))
-    )
+    lasting = (normpath(path) for path in inputs if not path.startswith(f"{machine.work}/"))
+    folders = tuple(dict.fromkeys(map(dirname, lasting)))
     loader = found[1] if (found := re.search(r"(?m)^head .*?(/lib\w*/ld[\w.-]*\.so\.\d)$", printed)) else ""
     around = dict.fromkeys(root for folder in folders for root in PurePosixPath(folder).parents[:-1])
     root = machine.run_script(_FIRST_WITH, loader, *around) if loader and around else ""
