@@ -39,7 +39,7 @@ LINUX = System(
         *(f"{top}/lib{bits}" for top in ("", "/usr") for bits in ("", "32", "x32", "64")),
     ),
     never_started=r"error while loading shared libraries|Exec format error|Invalid ELF image|Could not open '/lib"
-    r"|version `GLIBC\w*_[\d.]+' not found",
+    r"|version `GLIBC\w*_[\d.]+' not found|Error (loading shared library|relocating) ",
 )
 GLIBC = Libc(
     name="glibc",
@@ -49,7 +49,14 @@ GLIBC = Libc(
         *("libdl.so.2", "librt.so.1", "libresolv.so.2", "libutil.so.1"),
     ),
 )
-LIBCS = {libc.name: libc for libc in (GLIBC,)}
+MUSL = Libc(
+    name="musl",
+    in_triple="musl",
+    libraries=("libc.so",),
+    packages=("musl", "musl-dev"),
+    recipe=Path(__file__).with_name("musl.sh"),
+)
+LIBCS = {libc.name: libc for libc in (GLIBC, MUSL)}
 _ASSERTIONS = (
     r"(?:[^\s:]*: )?(?P<place>[^:\n]+:\d+): .{0,400}?: (?P<text>Assertion [`'].*' failed)",
     r"Assertion failed: (?P<text>.*) \((?P<place>[^:\n]+: .*: \d+)\)",
