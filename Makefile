@@ -7,6 +7,8 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 CMAKES := $(VENV)/cmake/4.4.2 $(VENV)/cmake/4.5.1
 # They do the same with a newer Meson and Automake than Debian 12's, and with an older pytest than their own.
 TOOLS := $(CMAKES) $(VENV)/meson/1.13.1 $(VENV)/automake/trixie $(VENV)/pytest/7.2.1
+# With a current QEMU on their PATH, a test that has a cache of its own need not fetch one.
+TOOLS += $(VENV)/qemu/trixie
 # The lock file pins every Python package. pip installs from it as constraints, so it adds no package by itself.
 LOCK := constraints.txt
 # As variables, the constraints also reach the build backend: older pips use the first for that, and newer the second.
@@ -74,6 +76,10 @@ $(VENV)/pytest/%: | $(BIN)/pip
 # The name is a Debian release. Without apt this is left out, and the tests that need it skip.
 $(VENV)/automake/%: | $(BIN)/pip
 	-sh tests/unpack-automake.sh $* $(realpath $(VENV))/automake/$*
+
+$(VENV)/qemu/%: | $(BIN)/pip
+	-XRUN_RELEASE=$* XRUN_DEBIAN_KEYRING=runner/xrun/toolchains/debian-keys.gpg sh runner/xrun/toolchains/unpack.sh \
+		alone host $(realpath $(VENV))/qemu/apt $@.partial qemu-user >/dev/null && mv $@.partial $@
 
 $(VENV)/uv/%: | $(BIN)/pip
 	$(BIN)/pip install --quiet --upgrade --target $@.partial uv==$*

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import CROSS_TOOLS_AND_SERVERS, Project, excluded_programs
+from support import CROSS_TOOLS_AND_SERVERS, CURRENT_QEMU, Project, excluded_programs
 
 pytest_plugins = ["servers"]
 
@@ -44,6 +44,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    os.environ["PATH"] = f"{CURRENT_QEMU}:{os.environ['PATH']}"
     if config.getoption("fast") and (missing := [name for name in FAST if not (TESTS / name).exists()]):
         raise pytest.UsageError(f"FAST in tests/conftest.py lists {', '.join(missing)}, which is not in tests/")
 

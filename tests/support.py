@@ -20,6 +20,8 @@ from xrun.reports import wording
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = Path(__file__).parent / "fixtures"
+CURRENT_QEMU = Path(sys.prefix, "qemu/trixie/usr/bin")
+"""`make test` unpacks it."""
 XRUN = [sys.executable, "-m", "xrun"]
 
 CROSS_TOOLS_AND_SERVERS = {
@@ -61,8 +63,8 @@ def need(*programs):
 def path_without(folder, *words):
     """A PATH that has the system's programs, except those with one of these words in their name."""
     (tools := folder / "bin").mkdir()
-    for path in Path("/usr/bin").iterdir():
-        if not any(word in path.name for word in words):
+    for path in (*CURRENT_QEMU.glob("*"), *Path("/usr/bin").iterdir()):
+        if not any(word in path.name for word in words) and not (tools / path.name).is_symlink():
             (tools / path.name).symlink_to(path)
     return str(tools)
 

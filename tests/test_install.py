@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import ssl
 import subprocess
 import sys
 import tomllib
@@ -11,7 +13,8 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from support import ROOT, need
+from servers import BASE_IMAGE, on_docker
+from support import ROOT, command_suite, need
 
 LOCK = ROOT / "constraints.txt"
 
@@ -78,3 +81,27 @@ def test_the_wheel_runs_a_starter_and_the_bundled_kernels(tmp_path):
     (tmp_path / "bundled.yaml").write_text("targets: s390x\nprofiles: debug\n")
     assert "Passed" in run("venv/bin/xrun", "bundled.yaml", "-k", "dot")
     assert "g++-s390x-linux-gnu" in run("venv/bin/xrun", "images", "dockerfile", "bundled.yaml")
+
+
+@on_docker
+@pytest.mark.slow
+def test_the_dockerfiles_image_runs_a_matrix(dockerd, project):
+    need("docker")
+
+    def docker(*words):
+        argv = ["docker", "--host", dockerd.host, *map(str, words)]
+        env = os.environ | {"DOCKER_BUILDKIT": "0"}
+        done = subprocess.run(argv, env=env, capture_output=True, text=True, timeout=1200)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    # The base gets this machine's certificates, in case a proxy stands between it and the package index.
+    shutil.copy(ssl.get_default_verify_paths().cafile, project.folder / "trusted")
+    project.write({"Dockerfile": f"FROM {BASE_IMAGE}\nCOPY trusted /\nENV PIP_CERT=/trusted"})
+    docker("build", "--tag", "trusting-base", project.folder)
+    docker("build", "--network", "host", "--build-arg", "BASE=trusting-base", "--tag", "xrun-itself", ROOT)
+    project.write({"main.c": '#include <stdio.h>\nint main(void) { puts("1"); }'})
+    project.matrix(["host", "s390x"], p=command_suite()).folder.chmod(0o777)
+    options = ["--rm", "--network", "host", "--user", "1234", "-v", f"{project.folder}:/project", "-v", "/cache"]
+    assert "Passed: 1 passed" in docker("run", *options, "xrun-itself", "matrix.yaml", "--out", "xrun-out")
+    assert (project.folder / "xrun-out/report.html").stat().st_uid == 1234

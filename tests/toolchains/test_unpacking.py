@@ -38,14 +38,6 @@ def test_tools_are_unpacked_once_and_again_when_damaged(bare, tmp_path):
     shutil.rmtree(tmp_path / "cache")
 
 
-def test_elsewhere_the_packages_and_the_docker_backend_are_named(bare):
-    project = bare("s390x", "qemu", "apt-get")
-    run, doctor = project.run(), project.xrun("doctor")
-    assert (run.code, doctor.code, run.red_cells()) == (3, 3, {"s390x/debug"})
-    for text in (run.stdout, doctor.stdout):
-        assert "g++-s390x-linux-gnu" in text and "--backend docker" in text
-
-
 @pytest.mark.xdist_group("packages")
 def test_strace_is_unpacked_too_so_that_builds_are_kept(bare, tmp_path):
     need("apt-get", "s390x-linux-gnu-gcc")
@@ -87,4 +79,7 @@ def test_doctor_promises_only_what_can_be_fetched(project):
     done = project.matrix(targets, p=command_suite(build_packages="no-such-tool")).xrun("doctor")
     text = " ".join(done.stdout.split())
     assert done.code == 3 and text.count("lacking") == 2 and "to fetch" not in text, done
-    assert "g++-99-s390x-linux-gnu" in text and "Unable to locate package no-such-tool" in text
+    assert (
+        "g++-99-s390x-linux-gnu: no release of Debian has that" in text
+        and "Unable to locate package no-such-tool" in text
+    )

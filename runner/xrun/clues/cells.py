@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from xrun.clues.devices import device_differences
 from xrun.phrases import joined
+from xrun.platforms.platform import is_glibc
 from xrun.record.model import CaseResult, CellResult, Results, Status, Suspicion, grouped
 
 Cells = Sequence[CellResult]
@@ -58,7 +59,9 @@ def _odd_one_out(
         yield "unknown", f"the host is the odd one out: {targets} all meet `expect`"
     versions = {tuple(output.digest for output in each.outputs) for each in others}
     archs = {facts[each.cell].arch for each in others}
-    if "expect" not in against and case in others and len(versions) == 1 and len(archs) > 1:
+    # Cells with another C library agree on what that library computes, which says nothing against the host.
+    has_same_libc = any(is_glibc(facts[each.cell].libc) == is_glibc(facts[reference].libc) for each in others)
+    if "expect" not in against and case in others and len(versions) == 1 and len(archs) > 1 and has_same_libc:
         agreement = f"{targets} agree bit for bit, so the reference may be the wrong one"
         yield "unknown", f"the host is the odd one out: {agreement}"
 
@@ -91,6 +94,9 @@ def _differences(case: CaseResult, bad: Cells, good: Cells) -> Iterator[tuple[st
         return
     archs = {cell.arch for cell in bad}
     yield from _page_size(bad, others)
+    failing, passing_with = ({cell.libc.partition(" ")[0] for cell in cells} for cells in (bad, others))
+    if len(failing) == 1 and failing.isdisjoint(passing_with) and (len(archs) > 1 or archs & {c.arch for c in others}):
+        yield "unknown", f"only with {bad[0].libc}; it passes with {joined(cell.libc for cell in others)}"
     if same_arch := [cell for cell in others if cell.arch in archs]:
         yield from _cpu_trait(bad, same_arch)
     causes = [(cause, word) for cause, word, has in _KNOWN_CAUSES if all(map(has, bad)) and not any(map(has, others))]

@@ -71,9 +71,8 @@ def _complete(document: Document, name: str, target: Target) -> Target:
         if not has_debian_tools or target.sysroot or target.image or target.backend == "docker":
             cause = "is for gcc or clang on this machine. A compiler, sysroot or image of your own brings its own."
             raise KeyMistake("libc", f"`libc: {target.libc}` {cause}")
-        target = (
-            target.model_copy(update={"backend": "local"}) if target.backend == "auto" and not target.ssh else target
-        )
+        if target.backend == "auto" and not target.ssh:
+            target = target.model_copy(update={"backend": "local"})
     if bits := target.expect.sve_bits:
         target = _expecting(target, "sve_bits", "vector_bits", bits, "sve")
     if target.vector_bits:

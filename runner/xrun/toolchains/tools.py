@@ -239,6 +239,5 @@ def _as_it_works(machine: Machine, wanted: Compilers, toolchain: Toolchain) -> T
     paths = (normpath(toolchain.ask(machine, f"-print-file-name={name}")) for name in _OWN_LIBRARIES)
     usual = (f"{runtime}/lib/", f"{runtime}/lib64/", f"{runtime}/usr/lib/", f"{runtime}/usr/lib64/")
     folders = dict.fromkeys(dirname(path) for path in paths if path.startswith("/") and not path.startswith(usual))
-    return replace(
-        toolchain, commands=commands, prefix=prefix, runtime=runtime, linking=linking, own_folders=tuple(folders)
-    )
+    toolchain = replace(toolchain, commands=commands, identity=key(toolchain.identity, *commands.values()))
+    return replace(toolchain, prefix=prefix, runtime=runtime, linking=linking, own_folders=tuple(folders))

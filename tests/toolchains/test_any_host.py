@@ -1,0 +1,94 @@
+"""A host with no apt, dpkg, compiler or QEMU, which gets them all from Debian's archive."""
+
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.request import urlopen
+
+import pytest
+
+from support import Project, command_suite, path_without
+
+pytestmark = pytest.mark.xdist_group("any host")
+ABSENT = ("apt", "dpkg", "gcc", "g++", "c++", "cc", "clang", "linux-gnu", "readelf", "qemu", "strace", "gpgv", "cmake")
+SIGNED_CHAR = """
+    #include <stdio.h>
+    int main(int count, char **words) {
+        char narrow = -count;
+        int wide = narrow;
+        printf("%d\\n", wide);
+    }
+"""
+NOWHERE = "http://127.0.0.1:1"
+
+
+@pytest.fixture(scope="module")
+def bare_env(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bare")
+    yield {"PATH": path_without(folder, *ABSENT), "XRUN_CACHE": str(folder / "cache")}
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def bare(tmp_path, bare_env):
+    project = Project(tmp_path / "project")
+    project.env = dict(bare_env)
+    return project.write({"main.c": SIGNED_CHAR})
+
+
+def test_a_finding_is_explained_and_found_again_offline(bare):
+    run = bare.matrix(["x86_64", "aarch64"], p=command_suite()).run()
+    assert (run.code, run.red_cells()) == (1, {"aarch64/debug"}), run
+    cell = run.cell("aarch64/debug")
+    assert (cell["tools"], cell["traits"]["release"]) == ("unpacked", "bookworm") and "version 10." in cell["emulator"]
+    assert "main.c:4" in bare.xrun("explain", bare.out).stdout
+    bare.env["XRUN_DEBIAN_MIRROR"] = NOWHERE
+    offline = bare.run()
+    assert offline.red_cells() == {"aarch64/debug"} and offline.code == 1 and "Fetching" not in offline.stderr, offline
+
+
+@pytest.mark.slow
+def test_pytest_runs_on_aarch64(bare):
+    bare.write({"tests/test_it.py": "import platform\ndef test_it(): assert platform.machine() == 'aarch64'"})
+    run = bare.matrix(["aarch64"], p={"pytest": "tests"}).run()
+    assert run.code == 0 and list(run.statuses("aarch64/debug").values()) == ["identical"], run
+
+
+@pytest.mark.slow
+def test_a_guest_boots(bare):
+    run = bare.matrix({"aarch64": {"backend": "vm", "page_size": 16384}}, p=command_suite(compare="status")).run()
+    assert run.code == 0 and run.cell("aarch64/debug")["traits"]["page_size"] == "16384", run
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "complaint"),
+    [
+        ("InRelease", b"Origin: Debian", b"Origin: Others", "is not signed with a key in"),
+        ("Packages.xz", b"7zXZ", b"7zXY", "Packages.xz does not have the checksum that Debian signed"),
+        (".deb", b"debian-binary", b"debian-BINARY", ".deb does not have the checksum that Debian signed"),
+    ],
+)
+def test_a_proxy_that_changes_a_file_is_found_out(bare, tmp_path, file, old, new, complaint):
+    class Proxy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            data = urlopen(self.path, timeout=60).read()
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(data.replace(old, new) if self.path.endswith(file) else data)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        bare.env |= {"http_proxy": f"http://127.0.0.1:{server.server_port}", "XRUN_CACHE": str(tmp_path / "cache")}
+        run = bare.matrix("host", p=command_suite()).run()
+        server.shutdown()
+    assert run.code == 3 and complaint in " ".join(run.stdout.split()), run
+    assert not list(tmp_path.glob("cache/tools/*/usr"))
+
+
+def test_a_mirror_that_does_not_answer_is_named(bare, tmp_path):
+    bare.env |= {"XRUN_DEBIAN_MIRROR": NOWHERE, "XRUN_CACHE": str(tmp_path / "cache")}
+    run = bare.matrix("host", p=command_suite()).run()
+    assert run.code == 3 and "XRUN_DEBIAN_MIRROR names another mirror" in " ".join(run.stdout.split()), run

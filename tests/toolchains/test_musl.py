@@ -1,0 +1,60 @@
+"""`libc: musl`, with Debian's musl and the compiler's own C++ library."""
+
+import pytest
+
+from support import FIXTURES, command_suite, need
+
+pytestmark = pytest.mark.xdist_group("packages")
+slow = pytest.mark.slow
+
+
+def musl(arch, **keys):
+    return {"arch": arch, "libc": "musl", **keys}
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        musl("s390x"),
+        pytest.param(musl("x86_64"), marks=slow),
+        pytest.param(musl("aarch64", compiler="clang"), marks=slow),
+        pytest.param(musl("aarch64", linkage="static"), marks=slow),
+        pytest.param(musl("aarch64", release="trixie"), marks=slow),
+    ],
+    ids=str,
+)
+def test_the_cxx_library_works_and_the_sine_is_musls(project, target):
+    need("s390x-linux-gnu-g++", "aarch64-linux-gnu-g++", "clang")
+    run = project.copy(FIXTURES / "musl").matrix({"alpine": target}, p={"cmake": ".", "compare": "stdout"}).run()
+    assert run.statuses("alpine/debug") == {"library": "identical", "sine": "differs"}, run
+    assert "0x1.bf1b78568391ep-4 for 0x1.bf1b78568391dp-4" in run.stdout
+    assert run.cell("alpine/debug")["libc"].startswith("musl 1.2.") and run.remarks == []
+
+
+@slow
+def test_a_native_cell_is_compared_with_glibc_and_explained(project):
+    run = project.copy(FIXTURES / "musl").matrix({"alpine": musl("x86_64")}, p=command_suite("sine.c")).run()
+    assert run.red_cells() == {"alpine/debug"} and "only with musl 1.2." in run.stdout, run
+    assert "confirmed libm: sin(0.109375)" in project.xrun("explain", project.out).stdout
+
+
+def test_a_library_from_another_compiler_is_noticed_without_the_loaders_log(project):
+    project.write({"main.c": "int main(void) { return 0; }", "other.c": "int other;"})
+    build = "gcc -shared -nostdlib -fPIC other.c -o libother.so && $CC main.c -o program"
+    run = project.matrix({"alpine": musl("x86_64")}, p=command_suite(build=build, compare="status")).run()
+    assert "libother.so with a compiler of its own choice" in run.case("alpine/debug", "run")["message"], run
+
+
+@pytest.mark.parametrize(
+    ("target", "profile", "suite", "status", "complaint"),
+    [
+        (musl("x86_64"), "ubsan", {}, 3, "the sanitizers' libraries do not work with musl"),
+        (musl("x86_64"), "debug", {"packages": "zlib1g-dev"}, 3, "no packages for x86_64-linux-musl, and lib"),
+        (musl("x86_64", compiler="./own-cc"), "debug", {}, 2, "`libc: musl` is for gcc or clang"),
+        ({"arch": "x86_64", "libc": "mucl"}, "debug", {}, 2, "Did you mean 'musl'?"),
+    ],
+)
+def test_what_cannot_work_is_refused(project, target, profile, suite, status, complaint):
+    project.write({"main.c": "int main(void) { return 0; }"})
+    run = project.matrix({"alpine": target}, profile, p=command_suite(compare="status", **suite)).run()
+    assert run.code == status and complaint in " ".join((run.stdout + run.stderr).split()), run

@@ -1,0 +1,85 @@
+"""A compiler that works by hand works in a matrix."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from support import command_suite, need
+
+HELLO = '#include <stdio.h>\nint main(void) { puts("1"); }'
+WITHOUT_TRACE = """
+    #!/bin/sh
+    # Like `zig cc`, it refuses this option of the linker.
+    case "$*" in *--trace*) echo 'error: unsupported linker arg: --trace' >&2; exit 1;; esac
+    exec gcc "$@"
+"""
+
+
+def beside_host(project, target, **suite):
+    return project.matrix({"x86_64": None, "own": target}, p=command_suite(**suite))
+
+
+def test_a_linker_that_cannot_list_its_inputs(project):
+    project.write({"main.c": HELLO, "own-cc": WITHOUT_TRACE, "other.c": "int other;"})
+    target = {"arch": "x86_64", "compiler": "./own-cc"}
+    assert beside_host(project, target).run().code == 0
+    build = "gcc -c other.c && ar rc libother.a other.o && $CC main.c -L. -lother -o program"
+    message = beside_host(project, target, build=build).run().case("own/debug", "run")["message"]
+    assert "other.o in libother.a with a compiler of its own choice" in message
+
+
+def test_a_runtime_outside_the_usual_folders_is_found_and_is_not_prebuilt(project, tmp_path):
+    """The compiler is laid out as conda-forge's: the C library in a sysroot, and the C++ library beside it."""
+    need("aarch64-linux-gnu-g++")
+    home = tmp_path / "toolchain"
+    shutil.copytree(
+        "/usr/aarch64-linux-gnu/lib", home / "sysroot/lib", ignore=shutil.ignore_patterns("*.a", "lib*san*")
+    )
+    (home / "gcc").mkdir()
+    for path in (*home.glob("sysroot/lib/libstdc++.so*"), *home.glob("sysroot/lib/libgcc_s.so*")):
+        path.rename(home / "gcc" / path.name)
+    for name in ("gcc", "g++"):
+        (home / f"own-{name}").write_text(
+            f'#!/bin/sh\nexec aarch64-linux-gnu-{name} -B{home}/gcc -B{home}/sysroot/lib "$@"'
+        )
+        (home / f"own-{name}").chmod(0o755)
+    project.write({"main.cpp": "#include <iostream>\nint main() { std::cout << 1; }"})
+    build = "$CXX -c main.cpp && $AR rc libmain.a main.o && $CXX libmain.a -o program"
+    run = beside_host(project, {"arch": "aarch64", "compiler": str(home / "own-gcc")}, build=build).run("--strict")
+    assert (run.code, run.remarks) == (0, []), run
+
+
+def test_behind_ccache_a_new_header_is_seen_and_lines_are_counted(project, tmp_path):
+    need("ccache", "aarch64-linux-gnu-gcc")
+    project.write(
+        {"main.c": "#include <v.h>\nint main(void) { return V; }", "old/v.h": "#define V 0", "new/other.h": ""}
+    )
+    target = {"arch": "aarch64", "compiler": "ccache aarch64-linux-gnu-gcc", "env": {"CCACHE_DIR": str(tmp_path / "c")}}
+    beside_host(project, target, build="$CC -Inew -Iold -c main.c && $CC main.o -o program", compare="status")
+    run = project.run("--coverage", "--strict")
+    assert run.code == 0 and "0 never run, 1 run" in run.stdout, run
+    assert "own/debug" in project.write({"new/v.h": "#define V 1"}).run().red_cells()
+
+
+def test_one_command_for_two_architectures_shares_no_build(project):
+    need("clang", "aarch64-linux-gnu-gcc")
+    project.write({"main.c": HELLO, "own-cc": '#!/bin/sh\nexec clang "$@"'})
+    run = project.matrix({name: {"compiler": "./own-cc"} for name in ("x86_64", "aarch64")}, p=command_suite()).run()
+    assert run.code == 0, run
+
+
+def test_a_specs_file(project, tmp_path):
+    (tmp_path / "own.specs").write_text("*cpp:\n+ -DFROM_SPECS=0\n\n")
+    project.write({"main.c": "int main(void) { return FROM_SPECS; }"})
+    targets = {"x86_64": {"compiler": f"gcc -specs={tmp_path}/own.specs"}}
+    assert project.matrix(targets, p=command_suite(compare="status")).run().code == 0
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("packages")
+def test_a_version_finds_its_release(project):
+    assert subprocess.run(["sh", "-c", "command -v s390x-linux-gnu-gcc-14"], timeout=10).returncode
+    run = beside_host(project.write({"main.c": HELLO}), {"arch": "s390x", "compiler": "gcc-14"}).run()
+    cell = run.cell("own/debug")
+    assert run.code == 0 and cell["traits"]["release"] == "trixie" and " 14." in cell["compiler"], run
