@@ -32,6 +32,15 @@ def test_the_cxx_library_works_and_the_sine_is_musls(project, target):
 
 
 @slow
+def test_googletest_is_built_again_for_it(project):
+    project.write({"main.cpp": "#include <gtest/gtest.h>\nTEST(Sum, Works) { EXPECT_EQ(1 + 1, 2); }"})
+    build = "$CXX $CXXFLAGS main.cpp -lgtest_main -lgtest -o program $LDFLAGS"
+    suite = command_suite(build=build, packages="libgtest-dev", compare="status")
+    run = project.matrix({"alpine": musl("aarch64")}, p=suite).run()
+    assert run.code == 0 and list(run.statuses("alpine/debug")) == ["run/Sum.Works"], run
+
+
+@slow
 def test_a_native_cell_is_compared_with_glibc_and_explained(project):
     run = project.copy(FIXTURES / "musl").matrix({"alpine": musl("x86_64")}, p=command_suite("sine.c")).run()
     assert run.red_cells() == {"alpine/debug"} and "only with musl 1.2." in run.stdout, run

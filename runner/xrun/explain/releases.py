@@ -9,7 +9,7 @@ from xrun.explain.trials import BY_CHANCE, Test
 from xrun.matrix.cells import Cell
 from xrun.phrases import version_of
 from xrun.platforms.compilers import family_of
-from xrun.platforms.releases import CURRENT_RELEASE, DEFAULT_RELEASE, HOST, is_old_qemu
+from xrun.platforms.releases import ANY_CURRENT, CURRENT_RELEASE, DEFAULT_RELEASE, HOST, is_old_qemu, is_older
 
 
 def _can_change_qemu(q: Inquiry) -> bool:
@@ -24,7 +24,7 @@ def other_qemu_release(q: Inquiry) -> str:
     passing = [cell.target.qemu_from for cell in q.passing_cells if cell.cpu and cell.arch is q.cell.arch]
     others = [each for each in passing if each != target.qemu_from]
     if is_old_qemu(q.facts.emulator):
-        return next(iter(others), CURRENT_RELEASE)
+        return next((each for each in others if each != HOST and not is_older(each, CURRENT_RELEASE)), ANY_CURRENT)
     return next(iter(others), HOST if target.qemu_from != HOST and (target.release or target.qemu_release) else "")
 
 
@@ -58,7 +58,7 @@ def other_qemu(q: Inquiry, release: str = "") -> Evidence:
     rerun = q.run(_with_releases(q, q.cell.target.release, release or other_qemu_release(q)))
     ours, theirs = (f"QEMU {version_of(each.facts.emulator)}" for each in (control, rerun))
     if ours == theirs:
-        raise CannotTry(f"the other release has {ours} too")
+        raise CannotTry(f"only {ours} could be had")
     if not q.passes(rerun):
         weight = Weight.RULED_OUT if q.rerunner.alike(rerun, control) else Weight.INCONCLUSIVE
         return Evidence(weight, f"it fails under {theirs} too")
@@ -82,7 +82,9 @@ def emulator_checked(test: Test) -> Test:
         if not blames_compiler or "qemu" not in q.facts.emulator.lower():
             return evidence
         doubt = "xrun cannot change its `emulator`"
-        for release in filter(None, (other_qemu_release(q), HOST, DEFAULT_RELEASE) if _can_change_qemu(q) else ()):
+        # Two old versions may well share a fault.
+        releases = (other_qemu_release(q), *(() if is_old_qemu(q.facts.emulator) else (HOST, DEFAULT_RELEASE)))
+        for release in filter(None, releases if _can_change_qemu(q) else ()):
             try:
                 other = other_qemu(q, release)
             except CannotTry as error:
@@ -91,9 +93,8 @@ def emulator_checked(test: Test) -> Test:
             if other.weight in (Weight.CONFIRMED, Weight.SUPPORTS):
                 return replace(other, cause="emulator")
             return replace(evidence, detail=f"{evidence.detail}; {other.detail}")
-        return replace(
-            evidence, weight=Weight.SUPPORTS, detail=f"{evidence.detail}; but no other QEMU was tried: {doubt}"
-        )
+        detail = f"{evidence.detail}; but no other QEMU was tried: {doubt}"
+        return replace(evidence, weight=Weight.SUPPORTS, detail=detail)
 
     return guarded
 

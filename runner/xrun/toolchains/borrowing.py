@@ -84,18 +84,13 @@ def _borrow(
         path.rename(path.with_name(platform.arch.multiarch))
     for path in (*partial.glob("usr/**/*.cmake"), *partial.glob("usr/**/*.pc")):
         path.write_bytes(path.read_bytes().replace(lender.multiarch.encode(), platform.arch.multiarch.encode()))
-    compiler = [
-        *toolchain.commands.get(CXX, ()),
-        *(f"-I{lent / each}" for each in _FOLDERS_OF_HEADERS),
-        "-fPIC",
-        "-w",
-        "-c",
-    ]
+    options = [*(f"-I{lent / each}" for each in _FOLDERS_OF_HEADERS), "-fPIC", "-w", "-c"]
 
     def build(name: str) -> None:
         place = next(lent.glob(f"usr/lib/**/lib{name}.a")).relative_to(lent).with_suffix("")
         stem = partial / str(place).replace(lender.multiarch, platform.arch.multiarch)
-        arguments = [_SOURCES[name], str(stem), f"{toolchain.prefix}ar", *compiler, "-xc++", "-"]
+        compiler = [*toolchain.commands[CXX], *options, "-xc++", "-"]
+        arguments = [_SOURCES[name], str(stem), f"{toolchain.prefix}ar", *compiler]
         done = session.local.run(Command(["sh", "-c", _ARCHIVE, "sh", *arguments], env=toolchain.env))
         if not done.ending.ok:
             raise Unavailable(f"lib{name} does not build for {platform.triple}: {done.error_summary}")

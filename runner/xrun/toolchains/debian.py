@@ -112,9 +112,8 @@ class Download:
         machine = machine or session.local
         lists = PurePosixPath(session.cache if machine.is_local else machine.work, "apt", self._lists)
         argv = ["sh", "-c", UNPACK.read_text(), "sh", "check", self.arch, str(lists), str(machine.work), *self.packages]
-        command = Command(
-            argv, env=self._variables(session) if machine.is_local else {}, timeout=600, slots=0, inherits=True
-        )
+        env = self._variables(session) if machine.is_local else {}
+        command = Command(argv, env=env, timeout=600, slots=0, inherits=True)
         with session.locked("apt", self._lists):
             done = session.once_for((self, machine), machine.run, command)
         if not done.ending.ok:
@@ -140,7 +139,10 @@ class Download:
         errors = [line for line in lines if line.startswith(("E:", "W: Failed"))] or lines or [str(ending)]
         # apt goes on to try a name as a pattern, and says so twice more.
         errors = [line for line in errors if "any package by" not in line] or errors
-        has_lists = not re.search(r"(?m)^[WE]: (Failed to fetch|.*not signed|.*Release file)", stderr.text)
+        # Among a machine's own sources, it is common for one to be broken.
+        has_lists = not self.source or not re.search(
+            r"(?m)^[WE]: (Failed to fetch|.*not signed|.*Release file)", stderr.text
+        )
         is_absent = has_lists and re.search("Unable to locate package|no installation candidate", stderr.text)
         return (NotOffered if is_absent else Unavailable)(f"cannot fetch {self}: {' '.join(errors[-3:])[:600]}")
 

@@ -16,7 +16,7 @@ from xrun.matrix.target_keys import Target
 from xrun.platforms.arch import host_arch
 from xrun.platforms.compilers import CLANG, family_of
 from xrun.platforms.languages import FORTRAN
-from xrun.platforms.releases import RELEASES
+from xrun.platforms.releases import HOST, RELEASES
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
 from xrun.toolchains.debian import Download
@@ -50,10 +50,10 @@ def on_path(session: Session, cell: Cell) -> Toolchain | None:
     return toolchain_on(session, session.local, wanted, "path", cell)
 
 
-def _will_do(found: Toolchain | None, needs: Needs) -> bool:
+def _will_do(found: Toolchain | None, target: Target, needs: Needs) -> bool:
     """Debian's packages need a C library that is no older than theirs, which another distribution may not have."""
     has_languages = found is not None and found.commands.keys() >= set(needs.languages)
-    return has_languages and (debian.has_own_sources() or not needs.packages)
+    return has_languages and (debian.has_own_sources() or not needs.packages or target.release == HOST)
 
 
 def tools_release(session: Session, cell: Cell, needs: Needs) -> str | None:
@@ -61,7 +61,7 @@ def tools_release(session: Session, cell: Cell, needs: Needs) -> str | None:
     target, wanted = cell.target, compilers_for(cell.target, host_arch())
     if target.tools_from or not wanted.packages or target.build == "remote" or not debian.can_unpack():
         return target.tools_from
-    if _will_do(on_path(session, cell), needs):
+    if _will_do(on_path(session, cell), target, needs):
         return None
     if wanted.version and not target.release:
         return debian.first_source(session, wanted.packages, (None, *RELEASES))
@@ -73,7 +73,7 @@ def compilers_to_unpack(session: Session, cell: Cell, needs: Needs) -> tuple[Com
     release = tools_release(session, cell, needs)
     wanted = compilers_for(cell.with_target(release=release).target, host_arch(), needs.languages)
     found = on_path(session, cell)
-    if found and (_will_do(found, needs) or not wanted.packages or not debian.can_unpack()):
+    if found and (_will_do(found, cell.target, needs) or not wanted.packages or not debian.can_unpack()):
         return wanted, None
     if not wanted.packages:
         raise Unavailable(f"the compiler {wanted.name} was not found")
@@ -187,7 +187,6 @@ def optional_tool(session: Session, name: str) -> tuple[str, ...]:
     """The command for a tool that a run can do without. If it is not on PATH, it is unpacked where possible."""
     if shutil.which(name) or not (root := Download((name,)).root_if_possible(session)):
         return (name,)
-    start = (
-        f'LD_LIBRARY_PATH={shlex.quote(str(root / "hostlibs"))}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}} exec "$0" "$@"'
-    )
+    libraries = shlex.quote(str(root / "hostlibs"))
+    start = f'LD_LIBRARY_PATH={libraries}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}} exec "$0" "$@"'
     return (*(("sh", "-c", start) if (root / "hostlibs").is_dir() else ()), str(root / "usr/bin" / name))

@@ -30,7 +30,7 @@ def obstacle(cell: Cell, sanitizer: str) -> str:
 
 def require_sanitizers(cell: Cell) -> None:
     """Raise `Unavailable` if a cell has a built-in profile whose sanitizer cannot run there."""
-    if cell.profile_name.lower() not in BUILT_IN_PROFILES:
+    if "-fsanitize=" not in " ".join(BUILT_IN_PROFILES.get(cell.profile_name.lower(), ())):
         return
     if why := next(filter(None, (obstacle(cell, name) for name in cell.sanitizers)), ""):
         rule = f"{{target: {cell.target_name}, profile: {cell.profile_name}}}"
