@@ -14,16 +14,25 @@ VALUE_C = r"""
     #include "quoted.h"
     #include <angled.h>
     #include <outside.h>
+    #include <edited.h>
+    #include <hidden.h>
     #if __has_include(<optional.h>)
     #include <optional.h>
     #else
     #define OPTIONAL 0
     #endif
+    #if __has_include(<installed.h>)
+    #include <installed.h>
+    #else
+    #define INSTALLED 0
+    #endif
     __asm__(".section .rodata\nembedded: .incbin \"" TOP "data.bin\"\n.text");
     extern const char embedded[];
     long value(void) {
-        const int parts[] = {QUOTED, ANGLED, OUTSIDE, OPTIONAL, embedded[0], RESPONSE, FLAG, FLAVOUR, MORE, OWN};
-        long sum = 0;
+        const int parts[] = {
+            QUOTED, ANGLED, OUTSIDE, OPTIONAL, EDITED, HIDDEN, INSTALLED,
+            embedded[0], RESPONSE, FLAG, FLAVOUR, MORE, OWN};
+        unsigned long sum = 0;
         for (unsigned index = 0; index < sizeof parts / sizeof *parts; index++) sum = sum * 31 + parts[index];
         return sum;
     }
@@ -124,7 +133,7 @@ class World:
                 edit()
         else:
             project.write({"value.py": KERNEL})
-        for name in ("quoted", "angled"):
+        for name in ("quoted", "angled", "edited", "hidden"):
             self.define(f"late/{name}.h", name)
         for edit in (self.change_source, self.change_data, self.change_response, self.change_flag, self.move_link):
             edit()
@@ -151,6 +160,18 @@ class World:
     def change_header(self):
         name = self.random.choice(["quoted", "angled", "optional"])
         self.define(f"{self.random.choice(['.', 'early', 'late'])}/{name}.h", name)
+
+    def edit_used_header(self):
+        """`change_header` may pick a header that the compiler never reads. This edit matters with every seed."""
+        self.define("late/edited.h", "edited")
+
+    def hide_used_header(self):
+        """A new header appears earlier in the search path, and no file that the compiler has read changes."""
+        self.define("early/hidden.h", "hidden")
+
+    def install_header(self):
+        """A new header appears outside the project. Inside, any new file makes a scripted build start afresh."""
+        self.define("../outside/current/installed.h", "installed")
 
     def remove_header(self):
         if headers := sorted(self.project.folder.glob("**/[qo]*.h")):
@@ -222,6 +243,7 @@ class World:
         edits = [self.change_source, self.change_data, self.change_response, self.change_flag, self.change_nothing]
         edits += [self.change_header, self.change_header, self.remove_header, self.link_header, self.move_link]
         edits += [self.upgrade_outside, self.change_search_path, self.change_variable]
+        edits += [self.edit_used_header, self.hide_used_header, self.install_header]
         if self.kind != "kernels":
             edits += [self.change_setting, self.change_table, self.change_cached_default]
             edits += [self.flip_switch, self.flip_extra]
@@ -236,13 +258,12 @@ class World:
         return result, "value.c" in self.log.read_text()
 
 
+# Every seed makes every kind of edit. Further seeds only try other orders, time stamps and headers.
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize(
-    "kind", ["kernels", *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("make", "cmake", "meson"))]
-)
+@pytest.mark.parametrize("kind", SUITES)
 def test_a_warm_run_gives_the_result_of_a_cold_one(project, tmp_path, monkeypatch, kind, seed):
     need("gcc", "strace", "cmake", "ninja", "make", "meson")
     world = World(project, kind, seed, monkeypatch)
