@@ -1,12 +1,10 @@
 """A program for each cause, and some that invite a wrong one. Their names say nothing, so nothing can key on them."""
 
-import json
-
 import pytest
 
-from support import FIXTURES, Project, need
+from support import FIXTURES, command_suite
 
-pytestmark = [pytest.mark.xdist_group("causes"), pytest.mark.slow]
+pytestmark = pytest.mark.xdist_group("causes")
 
 # program: the cell in which it fails, the cause, how sure xrun can be, and the line
 TABLE = {
@@ -50,21 +48,15 @@ PROFILES = {"debug": None, "release": None, "fast": {"flags": "-O2 -ffast-math"}
 
 
 @pytest.fixture(scope="module")
-def explained(tmp_path_factory):
-    need("gdb-multiarch", "powerpc64-linux-gnu-gcc")
-    project = Project(tmp_path_factory.mktemp("causes") / "project").copy(FIXTURES / "causes")
-    exclude = []
-    for name, (cell, *_) in TABLE.items():
-        kept = {cell, "x86_64/debug", *(["x86_64/release"] if cell == "x86_64/debug" else [])}
-        for target in TARGETS:
-            if profiles := [profile for profile in PROFILES if f"{target}/{profile}" not in kept]:
-                exclude.append({"suite": name, "target": target, "profile": profiles})
-    suites = {name: {"build": f"$CC $CFLAGS {name}.c -o program $LDFLAGS -lm", "run": "./program"} for name in TABLE}
-    matrix = {"targets": TARGETS, "profiles": PROFILES, "suites": suites, "exclude": exclude}
-    assert project.write({"matrix.yaml": matrix}).run().code == 1
-    done = project.xrun("explain", project.out, "--json")
-    assert done.code == 0, done
-    return done, {each["suite"]: each for each in json.loads(done.stdout)}
+def explained(shared_project, explain_together):
+    shared_project.copy(FIXTURES / "causes")
+    suites = {name: command_suite(f"{name}.c", files=[f"{name}.c"]) for name in TABLE}
+    # Each program runs in its failing cell and in one other.
+    cells = {
+        name: {"x86_64/debug", "x86_64/release" if cell == "x86_64/debug" else cell}
+        for name, (cell, *_) in TABLE.items()
+    }
+    return explain_together(TARGETS, PROFILES, suites, cells)
 
 
 @pytest.mark.parametrize("program", TABLE)

@@ -17,30 +17,36 @@ SETTINGS = """
     }
 """
 NOISE = "-g -DOTHER -D MORE=1 -Wall"
+# profile: its settings, the cause, how the evidence begins, and the line
+DIFFERENCES = {
+    "variable": (
+        {"flags": NOISE, "env": {"TILE": "4", "IDLE": "1"}},
+        "environment",
+        "without the variable TILE, as in",
+        5,
+    ),
+    "define": ({"cflags": f"{NOISE} -DFAST -DWIDE"}, "build-flag", "without -DFAST, as in", 7),
+    "flag": ({"flags": f"-fshort-enums {NOISE}"}, "build-flag", "without -fshort-enums, as", 9),
+}
 
 
-@pytest.mark.parametrize(
-    ("profile", "cause", "words", "line"),
-    [
-        ({"flags": NOISE, "env": {"TILE": "4", "IDLE": "1"}}, "environment", "without the variable TILE, as in", 5),
-        pytest.param(
-            {"cflags": f"{NOISE} -DFAST -DWIDE"}, "build-flag", "without -DFAST, as in", 7, marks=pytest.mark.slow
-        ),
-        pytest.param(
-            {"flags": f"-fshort-enums {NOISE}"}, "build-flag", "without -fshort-enums, as", 9, marks=pytest.mark.slow
-        ),
-    ],
-    ids=["variable", "define", "flag"],
-)
-@pytest.mark.slow
-def test_the_smallest_set_of_settings(project, explain, profile, cause, words, line):
-    project.write({"main.c": SETTINGS}).matrix("host", {"debug": None, "other": profile}, tool=command_suite())
-    (found,) = explain()
+@pytest.fixture(scope="module")
+def bisected(shared_project, explain_together):
+    shared_project.write({"main.c": SETTINGS})
+    profiles = {"debug": None} | {name: settings for name, (settings, *_) in DIFFERENCES.items()}
+    cells = {name: {"host/debug", f"host/{name}"} for name in DIFFERENCES}
+    return explain_together(["host"], profiles, dict.fromkeys(DIFFERENCES, command_suite()), cells)[1]
+
+
+@pytest.mark.xdist_group("settings")
+@pytest.mark.parametrize("profile", DIFFERENCES)
+def test_the_smallest_set_of_settings(bisected, profile):
+    found = bisected[profile]
+    _, cause, words, line = DIFFERENCES[profile]
     assert (found["cause"], found["confidence"], found["source"]) == (cause, "confirmed", f"main.c:{line}"), found
     assert found["evidence"].startswith(words)
 
 
-@pytest.mark.slow
 def test_a_passed_variable_is_bisected_and_never_stored(project, explain):
     project.env |= {"TILE": "4-" + "kept-private", "XRUN_CACHE": str(project.folder.parent / "cache")}
     profiles = {"debug": {"pass_env": ["TILE"]}, "other": {"env": {"TILE": "8"}}}
@@ -60,7 +66,6 @@ def test_an_overrides_flag_counts_too(project, explain):
     assert found["cause"] == "build-flag" and found["evidence"].startswith("without -DFAST, as in"), found
 
 
-@pytest.mark.slow
 def test_an_optimisation_level_is_narrowed_to_the_pass(project, explain):
     main = """
         #include <stdio.h>
@@ -77,7 +82,6 @@ def test_an_optimisation_level_is_narrowed_to_the_pass(project, explain):
     assert "-fno-optimize-sibling-calls is enough" in found["evidence"]
 
 
-@pytest.mark.slow
 def test_the_compiler(project, explain):
     need("clang")
     main = '#include <stdio.h>\nint main(void) { printf("%d\\n", __GNUC__ > 4); }'
@@ -102,7 +106,6 @@ def test_a_twin_keeps_the_targets_own_flags(project, explain):
     assert (found["cause"], found["confidence"]) == ("byte-order", "confirmed"), found
 
 
-@pytest.mark.slow
 def test_a_second_cause(project, explain):
     main = """
         #include <stdio.h>
@@ -137,7 +140,6 @@ def test_two_causes_in_a_test_that_only_passes_or_fails(project, explain):
     assert {each["cause"] for each in (found, *found["also"])} == {"char-signedness", "fma-contraction"}, found
 
 
-@pytest.mark.slow
 def test_a_word_size_that_only_changes_a_hash_order_is_not_the_cause(project, explain):
     main = """
         #include <cstdio>
@@ -156,7 +158,6 @@ def test_a_word_size_that_only_changes_a_hash_order_is_not_the_cause(project, ex
     assert (found["cause"], found["confidence"], found["source"]) == ("hash-order", "confirmed", "main.cpp:8")
 
 
-@pytest.mark.slow
 def test_a_structs_layout(project, explain):
     main = """
         #include <stddef.h>
@@ -169,7 +170,6 @@ def test_a_structs_layout(project, explain):
     assert (found["cause"], found["confidence"], found["source"]) == ("struct-layout", "confirmed", "main.c:4")
 
 
-@pytest.mark.slow
 def test_a_rounding_mode_that_the_optimiser_ignores(project, explain):
     main = """
         #include <fenv.h>

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support import FIXTURES, ROOT, command_suite
+from vulkan import HEAD, SWIFTSHADER, described, glsl, need_vulkan
 
 SIGN = '#include <stdio.h>\nint main(void) { volatile char c = 200; printf("%d\\n", c); }'
 PARTS = {
@@ -92,7 +93,6 @@ def test_a_kernels_source_file_is_found(project, explain):
     assert (found["cause"], found["confidence"], found["source"]) == ("char-signedness", "confirmed", "second.c:1")
 
 
-@pytest.mark.slow
 def test_a_cmake_projects_source_file_is_found(project, explain):
     text = "cmake_minimum_required(VERSION 3.18)\nproject(p C)\nenable_testing()\n"
     text += "add_executable(t first.c main.c second.c third.c)\nadd_test(NAME t COMMAND t)"
@@ -126,11 +126,28 @@ def test_a_hosts_own_fault_is_told_from_the_programs(project, explain, sshd):
 
 
 @pytest.mark.usefixtures("explain")
-@pytest.mark.slow
 def test_mended_sources_are_noticed(project):
     assert project.write({"main.c": SIGN}).matrix("s390x", tool=command_suite()).run().code == 1
     run = project.write({"main.c": SIGN.replace("char", "signed char")}).xrun("explain")
     assert "the sources have changed since the run, or it is flaky" in run.stdout and "0 confirmed" in run.stdout
+
+
+def test_a_program_that_does_not_build_gets_a_line_and_no_cause(project, explain):
+    project.write({"main.c": "int main(void) {\n    return missing;\n}"}).matrix("host", tool=command_suite())
+    (found,) = explain()
+    assert (found["cause"], found["confidence"], found["source"]) == ("unknown", "suspected", "main.c:2"), found
+
+
+def test_a_shader_that_depends_on_the_drivers_precision(project, explain):
+    need_vulkan()
+    case = "Case('', {'x': f32([1000]), 'y': Out(u32, 1)}, groups=1)"
+    buffers = "layout(binding = 0) buffer X { float x[]; }; layout(binding = 1) buffer Y { uint y[]; };"
+    shader = glsl("y[0] = floatBitsToUint(sin(x[0]));", buffers)
+    project.write({"sine.comp": shader, "sine.py": HEAD + described("sine.comp", case)})
+    targets = {"lavapipe": {"vulkan": "lavapipe", "subgroup": 4}, "swift": SWIFTSHADER}
+    project.matrix(targets, "release", mine={"kernels": "."})
+    (found,) = explain()
+    assert (found["cell"], found["cause"], found["confidence"]) == ("swift/release", "driver", "confirmed"), found
 
 
 def test_the_budget_and_the_filters(project, explain):

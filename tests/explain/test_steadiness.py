@@ -51,7 +51,6 @@ def test_a_result_that_changes_by_itself(project, explain):
     assert (found["cause"], found["confidence"], found["source"]) == ("nondeterministic", "confirmed", "main.c:3")
 
 
-@pytest.mark.slow
 def test_a_report_on_other_code_is_not_why_a_result_varies(project, explain):
     main = """
         #include <stdio.h>
@@ -71,7 +70,6 @@ def test_a_report_on_other_code_is_not_why_a_result_varies(project, explain):
     assert [(each["cause"], each["confidence"]) for each in found["also"]] == [("out-of-bounds", "suspected")]
 
 
-@pytest.mark.slow
 def test_the_number_of_threads(project, explain):
     main = """
         #include <omp.h>

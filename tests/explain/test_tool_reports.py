@@ -5,7 +5,6 @@ import pytest
 from support import command_suite, need
 
 SILENT = "./program 2>/dev/null"
-slow = pytest.mark.slow
 
 RACE = """
     #include <pthread.h>
@@ -20,6 +19,20 @@ RACE = """
         pthread_create(&thread, 0, add, 0);
         total = 1;
         pthread_join(thread, 0);
+    }
+"""
+LOCKS = """
+    #include <pthread.h>
+    static pthread_mutex_t first = PTHREAD_MUTEX_INITIALIZER, second = PTHREAD_MUTEX_INITIALIZER;
+    static void take(pthread_mutex_t *outer, pthread_mutex_t *inner) {
+        pthread_mutex_lock(outer);
+        pthread_mutex_lock(inner);
+        pthread_mutex_unlock(inner);
+        pthread_mutex_unlock(outer);
+    }
+    int main(void) {
+        take(&first, &second);
+        take(&second, &first);
     }
 """
 FREED = """
@@ -73,23 +86,37 @@ def suite_for(text, **keys):
     return command_suite(**keys)
 
 
-@pytest.mark.parametrize(
-    ("profile", "text", "cause", "line"),
-    [
-        ("tsan", RACE, "data-race", 6),
-        ("asan", FREED, "use-after-free", 5),
-        ("hardened", INDEX, "out-of-bounds", 5),
-        pytest.param("asan", LEAK, "memory-leak", 3, marks=slow),
-        pytest.param("hardened", FORTIFIED, "out-of-bounds", 4, marks=slow),
-        pytest.param("ubsan", SHIFT, "oversized-shift", 2, marks=slow),
-        pytest.param("asan", SCOPE, "use-after-free", 5, marks=slow),
-    ],
-    ids=["race", "freed", "index", "leak", "fortified", "shift", "scope"],
-)
-@pytest.mark.parametrize("command", [SILENT, pytest.param("./program", marks=slow)])
-def test_the_report_of_a_checking_profile(project, explain, profile, text, cause, line, command):
-    project.write({"main.c": text}).matrix("host", ["debug", profile], tool=suite_for(text, run=command))
-    (found,) = explain()
+# program: the profile that reports its fault, its text, the cause and the line
+CHECKED = {
+    "race": ("tsan", RACE, "data-race", 6),
+    "locks": ("tsan", LOCKS, "deadlock", 5),
+    "freed": ("asan", FREED, "use-after-free", 5),
+    "index": ("hardened", INDEX, "out-of-bounds", 5),
+    "leak": ("asan", LEAK, "memory-leak", 3),
+    "fortified": ("hardened", FORTIFIED, "out-of-bounds", 4),
+    "shift": ("ubsan", SHIFT, "oversized-shift", 2),
+    "scope": ("asan", SCOPE, "use-after-free", 5),
+}
+COMMANDS = {"silent": SILENT, "printing": "./program"}
+
+
+@pytest.fixture(scope="module")
+def checked(shared_project, explain_together):
+    suites, cells = {}, {}
+    for program, (profile, text, *_) in CHECKED.items():
+        shared_project.write({f"{program}/main.c": text})
+        for manner, command in COMMANDS.items():
+            suites[f"{program}-{manner}"] = suite_for(text, run=command) | {"source": program}
+            cells[f"{program}-{manner}"] = {"host/debug", f"host/{profile}"}
+    return explain_together(["host"], ["debug", "asan", "tsan", "ubsan", "hardened"], suites, cells)[1]
+
+
+@pytest.mark.xdist_group("checking profiles")
+@pytest.mark.parametrize("program", CHECKED)
+@pytest.mark.parametrize("manner", COMMANDS)
+def test_the_report_of_a_checking_profile(checked, program, manner):
+    found = checked[f"{program}-{manner}"]
+    *_, cause, line = CHECKED[program]
     assert (found["cause"], found["confidence"], found["source"]) == (cause, "confirmed", f"main.c:{line}"), found
 
 
@@ -109,7 +136,6 @@ NO_RETURN = """
 """
 
 
-@slow
 @pytest.mark.parametrize(
     ("text", "targets", "profiles", "cause", "line"),
     [
@@ -124,7 +150,7 @@ def test_a_sanitizer_is_brought_in(project, explain, text, targets, profiles, ca
     assert (found["cause"], found["confidence"], found["source"]) == (cause, "confirmed", f"main.c:{line}"), found
 
 
-@slow
+@pytest.mark.slow
 def test_a_conversion_that_nothing_uses_is_not_the_cause(project, explain):
     main = """
         #include <limits.h>
@@ -145,7 +171,6 @@ def test_a_conversion_that_nothing_uses_is_not_the_cause(project, explain):
     assert (found["cause"], found["source"]) == ("target-specific-code", "main.c:9"), found
 
 
-@slow
 def test_constructors_that_run_in_the_wrong_order(project, explain):
     main = """
         #include <cstdio>
@@ -167,7 +192,6 @@ MISMATCH = {
 }
 
 
-@slow
 def test_declarations_that_disagree_between_files(project, explain):
     project.write(MISMATCH).matrix(["x86_64", "s390x"], tool=command_suite("main.c half.c"))
     (found,) = explain()
@@ -175,7 +199,7 @@ def test_declarations_that_disagree_between_files(project, explain):
     assert "lto-type-mismatch" in found["evidence"]
 
 
-@slow
+@pytest.mark.slow
 def test_two_classes_of_one_name(project, explain):
     first = "struct Handle { int size = 16; int bytes() const { return size * 4; } };\n"
     first += "int one() { return Handle().bytes(); }"
@@ -187,7 +211,7 @@ def test_two_classes_of_one_name(project, explain):
     assert found["cause"] == "undefined-behaviour" and "-Wodr" in found["evidence"], found
 
 
-@slow
+@pytest.mark.slow
 def test_a_format_that_does_not_fit_its_argument(project, explain):
     main = '#include <stdint.h>\n#include <stdio.h>\nint main(void) { printf("%lu %d\\n", (uint64_t)17, 5); }'
     project.write({"main.c": main}).matrix(["x86_64", "armv7"], tool=command_suite())

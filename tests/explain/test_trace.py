@@ -29,7 +29,6 @@ SWAPPED = """
 """
 
 
-@pytest.mark.slow
 def test_it_passes_over_clocks_addresses_and_copied_bytes(project, explain):
     project.write({"main.c": SWAPPED}).matrix(["x86_64", "s390x"], tool=command_suite())
     (found,) = explain()
@@ -45,7 +44,6 @@ def test_it_passes_over_clocks_addresses_and_copied_bytes(project, explain):
     assert parting["matters"] and sentence in (project.out / "summary.md").read_text().replace("\\", "")
 
 
-@pytest.mark.slow
 def test_a_one_line_fma_takes_five_builds_and_a_second_call_two(project, explain, tmp_path):
     main = """
         #include <stdio.h>
@@ -87,8 +85,7 @@ def test_both_branches_of_an_if_are_named(project, explain):
     assert "(line 3), and the other cell takes `#elif defined __x86_64__` (line 5)" in found["evidence"]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("rounds", [6_000_000, 60_000_000])
+@pytest.mark.parametrize("rounds", [6_000_000, pytest.param(60_000_000, marks=pytest.mark.slow)])
 def test_a_late_difference_in_a_long_run(project, explain, rounds):
     main = f"""
         #include <stdio.h>
@@ -191,7 +188,6 @@ def test_fortran(project, explain):
     assert (found["cause"], found["source"], found["function"]) == ("byte-order", "main.f90:7", "top")
 
 
-@pytest.mark.slow
 def test_a_fortran_variable_that_is_never_set(project, explain):
     need("gfortran")
     work = """
@@ -215,7 +211,6 @@ def test_a_fortran_variable_that_is_never_set(project, explain):
     assert (found["cause"], found["source"]) == ("uninitialised", "work.f90:9"), found
 
 
-@pytest.mark.slow
 def test_a_finding_that_vanishes_when_traced_is_narrowed_to_its_function(project, explain):
     """The traced build has a further variable, so this program can hide from it."""
     part = """
