@@ -241,7 +241,7 @@ def test_a_sanitizers_profile_keeps_its_flags_beside_other_keys(project):
     assert run.red_cells() == {"host/asan"}
 
 
-def test_a_matrix_keeps_its_own_profile_of_the_same_name(project):
+def test_flags_are_added_to_those_of_a_checking_profile(project):
     project.write({"main.c": '#include <stdio.h>\nint main(void) { puts("7"); }'})
     run = project.matrix("host", {"hardened": {"flags": "-O1"}}, tool=command_suite()).run()
-    assert run.cell("host/hardened")["flags"] == ["-O1"]
+    assert run.cell("host/hardened")["flags"][-2:] == ["-flto", "-O1"]

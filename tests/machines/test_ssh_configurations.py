@@ -172,7 +172,7 @@ def test_a_key_that_others_can_read_and_odd_file_names(host, tmp_path):
     files = {"identity": str(key), "known_hosts": str(known), "ssh_config": str(host.config)}
     assert host.says(Destination(address="own", jump="own", **files)) == "works"
     key.chmod(0o644)
-    assert host.says(Destination(address="own", **files)) == "works"
+    assert f"chmod 600 '{key}'" in host.says(Destination(address="own", **files))
 
 
 def test_a_connection_that_the_user_has_opened_is_shared_and_stays_open(host, tmp_path_factory):

@@ -140,9 +140,7 @@ class Download:
         # apt goes on to try a name as a pattern, and says so twice more.
         errors = [line for line in errors if "any package by" not in line] or errors
         # Among a machine's own sources, it is common for one to be broken.
-        has_lists = not self.source or not re.search(
-            r"(?m)^[WE]: (Failed to fetch|.*not signed|.*Release file)", stderr.text
-        )
+        has_lists = not self.source or not re.search("Failed to fetch|not signed|Release file", stderr.text)
         is_absent = has_lists and re.search("Unable to locate package|no installation candidate", stderr.text)
         return (NotOffered if is_absent else Unavailable)(f"cannot fetch {self}: {' '.join(errors[-3:])[:600]}")
 
