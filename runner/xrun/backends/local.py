@@ -36,9 +36,7 @@ class Local(Backend):
         to_find = libraries
         if toolchain.loader and not for_elsewhere and not needs.runs_packages:
             toolchain, to_find = linking_with_own_loader(toolchain, libraries), None
-        launcher = launcher_for(
-            cell, qemu, toolchain.runtime, to_find, env, toolchain.loader, None, toolchain.own_folders
-        )
+        launcher = launcher_for(cell, qemu, toolchain.runtime, to_find, env, toolchain.loader, toolchain.own_folders)
         launcher = launcher if runs else Launcher()
         toolchain, linkage = replace(toolchain, env=env), linkage_for(cell.target, needs)
         return single_machine_setup(cell, session.local, toolchain, linkage, launcher, libraries)

@@ -72,8 +72,8 @@ def launcher_for(
     libraries: Libraries | None,
     env: Mapping[str, str],
     loader: Loader | None = None,
-    cpu: str | None = None,
     own_folders: tuple[str, ...] = (),
+    cpu: str | None = None,
 ) -> Launcher:
     """Work out how to start a cell's programs.
 
@@ -117,11 +117,8 @@ def setup_on(
     wanted = compilers_for(cell.target, arch)
     if not (toolchain := toolchain_on(session, machine, wanted, origin, cell)):
         raise Unavailable(f"{machine.name} has no compiler {wanted.name} with its C library")
-    qemu = (
-        qemu_on(session, machine, cell.target, is_like_host=arch is host_arch())
-        if cpu and not cell.target.emulator
-        else ""
-    )
+    needs_qemu = cpu and not cell.target.emulator
+    qemu = qemu_on(session, machine, cell.target, is_like_host=arch is host_arch()) if needs_qemu else ""
     toolchain = replace(toolchain, release=cell.target.tools_from)
     launcher = launcher_for(cell, qemu, toolchain.runtime, libraries, {}, cpu=cpu, own_folders=toolchain.own_folders)
     setup = single_machine_setup(cell, machine, toolchain, cell.target.linkage or "dynamic", launcher, libraries)

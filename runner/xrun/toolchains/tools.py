@@ -21,6 +21,7 @@ from xrun.toolchains.linking import Linking, linking_of
 PACKAGE_OF = {"ninja": "ninja-build", "ctest": "cmake", "autoreconf": "autoconf", "libtoolize": "libtool"}
 PACKAGE_OF |= {"glslangValidator": "glslang-tools", "readelf": "binutils"}
 PACKAGE_OF |= dict.fromkeys(("spirv-as", "spirv-dis", "spirv-opt", "spirv-val"), "spirv-tools")
+_PREFIXED = re.compile(r"([^-].*-)(gcc|cc|clang)(-\d+)?")
 _OWN_LIBRARIES = ("libstdc++.so.6", "libgcc_s.so.1", "libgfortran.so.5", "libgomp.so.1")
 
 
@@ -89,10 +90,6 @@ def compilers_for(target: Target, builder: Arch | None, languages: Collection[La
         packages = (first, f"g++{suffix}")  # clang uses GCC's linker and libraries
         if target.tools_from and not cross:  # the sanitizers' libraries, which the user cannot add to such a tree
             packages += (f"libclang-rt{version}-dev",)
-    elif named := next(
-        filter(None, (re.fullmatch(r"([^-].*-)(gcc|cc|clang)(-\d+)?", word) for word in target.compiler)), None
-    ):
-        prefix = named[1]
     cc = (first, *rest)
     is_clang = any(family_of(PurePosixPath(word).name) is CLANG for word in cc)
     options = (f"--target={arch.triplet}",) if cross and is_clang and not any("-target" in word for word in cc) else ()
@@ -104,6 +101,8 @@ def compilers_for(target: Target, builder: Arch | None, languages: Collection[La
         commands[FORTRAN] = fortran
     if family and FORTRAN in languages and not target.fc:
         packages += (f"gfortran{'' if is_clang else version}{suffix}",)
+    named = (found[1] for word in target.compiler if (found := _PREFIXED.fullmatch(word)))
+    prefix = next(named, prefix)
     return Compilers(
         commands=commands, cross=cross, prefix=prefix, packages=packages, version=version, triple=arch.triplet
     )
