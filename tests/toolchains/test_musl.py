@@ -32,6 +32,24 @@ def test_the_cxx_library_works_and_the_sine_is_musls(project, target):
 
 
 @slow
+def test_c_works_where_the_two_libraries_differ_in_their_types(project):
+    main = """
+        #include <math.h>
+        #include <stdio.h>
+        int main(void) {
+            volatile long double square = 2.25L;
+            int sum = 0;
+        #pragma omp parallel for reduction(+ : sum)
+            for (int i = 0; i < 100; i++) sum += i;
+            printf("%.3Lf %d\\n", sqrtl(square), sum);
+        }
+    """
+    targets = {arch: musl(arch) for arch in ("ppc64le", "armv7", "i686")}
+    run = project.write({"main.c": main}).matrix(targets, p=command_suite(flags="-fopenmp")).run()
+    assert run.code == 0, run
+
+
+@slow
 def test_googletest_is_built_again_for_it(project):
     project.write({"main.cpp": "#include <gtest/gtest.h>\nTEST(Sum, Works) { EXPECT_EQ(1 + 1, 2); }"})
     build = "$CXX $CXXFLAGS main.cpp -lgtest_main -lgtest -o program $LDFLAGS"

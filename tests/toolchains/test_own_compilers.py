@@ -69,6 +69,14 @@ def test_one_command_for_two_architectures_shares_no_build(project):
     assert run.code == 0, run
 
 
+def test_a_bundle_takes_a_compiler_of_several_words(project, tmp_path):
+    project.write({"main.c": "int main(void) { return 7; }"})
+    suite = command_suite(build="$CC -c main.c && $CC main.o -o program", compare="status")
+    assert project.matrix({"x86_64": {"compiler": "env gcc -pipe"}}, p=suite).run().code == 1
+    done = project.xrun("repro", project.out, "x86_64/debug", "run", "--bundle", tmp_path / "bundle")
+    assert "was tried, and reproduces the finding" in done.stdout, done
+
+
 def test_a_specs_file(project, tmp_path):
     (tmp_path / "own.specs").write_text("*cpp:\n+ -DFROM_SPECS=0\n\n")
     project.write({"main.c": "int main(void) { return FROM_SPECS; }"})

@@ -168,14 +168,14 @@ class BuildWorkspace:
             "trace": TRACE if toolchain.traces_links else "",
             "relaxes_math": "yes" if any(map(_RELAXES_MATH.fullmatch, flags)) else "",
         }
-        lines = [f"xrun_{name}={shlex.quote(value)}" for name, value in settings.items()]
+        lines = [_assignment(name, value) for name, value in settings.items()]
         test = "true" if cell.extra_for is None else _IS_CHOSEN
         return os.fsencode("\n".join(["#!/bin/sh", *lines, f"xrun_gets_extra() {{ {test}; }}", _COMPILER]))
 
     def _lto_script(self, tool: str) -> bytes:
         """A script for `ar` or `ranlib` that can read the objects of link-time optimisation, through a plugin."""
         toolchain = self.setup.toolchain
-        lines = ["#!/bin/sh", f"xrun_compiler={shlex.quote(shlex.join(toolchain.cc))}"]
+        lines = ["#!/bin/sh", _assignment("compiler", shlex.join(toolchain.cc))]
         if own_tools := toolchain.family.own_tools:
             lines += [
                 f'own=$(eval "$xrun_compiler -print-prog-name={own_tools}{tool}")',
@@ -322,6 +322,12 @@ class BuildWorkspace:
     def tidy(self, text: str) -> str:
         """Remove the workspace's folder from the paths in a text, so that they read as in the user's project."""
         return text.replace(f"{self.source}/", "").replace(str(self.source), ".").replace(f"{self.root}/", "")
+
+
+def _assignment(name: str, value: str) -> str:
+    """The value is always in quotes, since a bundle may put several words in the place of one."""
+    escaped = value.replace("'", "'\\''")
+    return f"xrun_{name}='{escaped}'"
 
 
 def _shell_safe(flags: tuple[str, ...]) -> list[str]:

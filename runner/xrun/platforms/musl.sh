@@ -30,23 +30,28 @@ options() {
     top=$1
     shift
     {
-        printf '%s\n' $own_option -nostdinc "-B$top/lib" "-L$top/lib" "-Wl,--dynamic-linker=/lib/$loader"
+        printf '%s\n' $own_options -nostdinc "-B$top/lib" "-L$top/lib" "-Wl,--dynamic-linker=/lib/$loader"
         printf -- '-idirafter%s\n' "$@" "$(cc -print-file-name=include)" "$top/include"
     } | sed 's/[^[:alnum:]/=,._+-]/\\&/g'
 }
-own_option=-Qunused-arguments
-cc --version | grep -q clang || own_option=-mmusl
+own_options=-Qunused-arguments
+cc --version | grep -q clang || own_options=-mmusl
+case $loader in *-powerpc*) own_options="$own_options -mlong-double-64" ;; esac # musl has no double-double
 options "$root" >c.options
 cc @c.options -O2 -fPIC -fvisibility=hidden -c "$additions" -o additions.o
 
-# adapt NAME: copies one of the compiler's static libraries, if it has that, and makes it fit for musl.
-for name in newlocale duplocale freelocale; do echo "__$name xrun_$name"; done >names
-for name in strtol strtoul strtoll strtoull sscanf fscanf; do echo "__isoc23_$name $name"; done >>names
-for name in fopen fseeko ftello fstat lseek; do echo "${name}64 $name"; done >>names
-for name in strftime_l getauxval; do echo "__$name $name"; done >>names
+# adapt NAME: copies one of the compiler's static libraries, if it has that, and makes it fit for musl. glibc has
+# further names for some functions, such as __isoc23_strtoul, __sysconf and fopen64.
+"${PREFIX}nm" --dynamic --defined-only lib/libc.so >defined
 adapt() {
     file=$(cc "-print-file-name=lib$1.a")
     [ -f "$file" ] || return 0
+    "${PREFIX}nm" --undefined-only "$file" 2>/dev/null | sort -u | awk '
+        NR == FNR { defined[$3]; next }
+        $2 ~ /^__(new|dup|free)locale$/ { print $2, "xrun_" substr($2, 3); next }
+        { name = $2; sub(/^__(isoc[0-9]+_)?/, "", name); sub(/64$/, "", name) }
+        !($2 in defined) && name in defined { print $2, name }' defined - >names
+    echo '# objcopy refuses an empty file.' >>names
     "${PREFIX}objcopy" --redefine-syms=names "$file" "lib/lib$1.a"
     "${PREFIX}ar" rs "lib/lib$1.a" additions.o
 }
@@ -73,4 +78,4 @@ case ${CXX:+$loader} in *-x86_64.* | *-aarch64.* | *-s390x.* | *-riscv64.* | *-l
     ;;
 esac
 options "$final" >c.options
-rm -f additions.o names ./*.folders
+rm -f additions.o defined names ./*.folders

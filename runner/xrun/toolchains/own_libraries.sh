@@ -30,3 +30,10 @@ find usr/bin usr/libexec usr/lib bin/ -type f \( -perm -u+x -o -name '*.so*' \) 
         [ -z "$interpreter" ] || patchelf --set-interpreter "$final/$loader" "$file"
     done
 rm -r .patching
+
+# A script whose interpreter this machine lacks gets the tree's. The kernel would end its path at a space.
+case $final in *[!A-Za-z0-9/._+-]*) exit 0 ;; esac
+for interpreter in /usr/bin/perl /usr/bin/python3; do
+    [ -e "$interpreter" ] || [ ! -e ".$interpreter" ] ||
+        find usr/bin -type f -exec grep -lI "^#! *$interpreter" {} + | xargs -r sed -i "1s|^#! *$interpreter|#!$final$interpreter|"
+done

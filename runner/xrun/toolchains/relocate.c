@@ -76,3 +76,6 @@ PATH_SECOND(openat) PATH_SECOND(openat64) PATH_SECOND(__openat_2) PATH_SECOND(__
 PATH_SECOND(fstatat) PATH_SECOND(fstatat64) PATH_SECOND(statx) PATH_SECOND(faccessat)
 PATH_SECOND(__xstat) PATH_SECOND(__xstat64) PATH_SECOND(__lxstat) PATH_SECOND(__lxstat64)
 PATH_SECOND(posix_spawn) PATH_SECOND(posix_spawnp)
+#ifndef ONLY_DATA
+PATH_FIRST(dlopen) /* for the compiled modules of an unpacked Perl */
+#endif
