@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from xrun.errors import ConnectionLost, Unavailable
 from xrun.machines import archive
-from xrun.machines.base import Capture, Command, Content, Deadline, Ending, Finished, Machine, Sink
+from xrun.machines.base import Command, Content, Deadline, Ending, Finished, Machine, Sink
 from xrun.machines.guestboot import Boot
 from xrun.machines.slots import Slots
 
@@ -66,12 +66,8 @@ class GuestMachine(Machine):
         return replace(command, cwd=command.cwd or self.work, slots=0)
 
     def run(self, command: Command, limit: int = 1 << 20) -> Finished:
-        def attempt(ssh: Machine) -> Finished:
-            stdout, stderr = Capture(limit), Capture(limit)
-            return Finished(ssh.stream(self._inside(command), stdout, stderr), stdout, stderr)
-
         with self.slots.take(command.slots, self._stop):
-            return self._patiently(attempt)
+            return self._patiently(lambda ssh: ssh.run(self._inside(command), limit))
 
     def stream(self, command: Command, stdout: Sink, stderr: Sink, deadline: Deadline | None = None) -> Ending:
         with self.slots.take(command.slots, self._stop):
