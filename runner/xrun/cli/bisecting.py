@@ -79,11 +79,9 @@ def _verdict(stored: StoredRun, case: CaseResult, scratch: Scratch, jobs: int | 
             raise Cancelled("interrupted")
     if is_ok(result):
         return GOOD, ""
-    if not result.status.is_finding or (result.status is Status.UNBUILT) != (case.status is Status.UNBUILT):
-        return (SKIP, f"{result.status}: {result.message}") if case.status is not Status.UNBUILT else _built(result)
-    return BAD, result.message
-
-
-def _built(result: CaseResult) -> Verdict:
-    """When the finding is that the case does not build, a commit at which it runs is a good one."""
-    return (GOOD, "it builds") if result.status.is_finding else (SKIP, f"{result.status}: {result.message}")
+    if result.status.is_finding and (result.status is Status.UNBUILT) == (case.status is Status.UNBUILT):
+        return BAD, result.message
+    # When the finding is that the case does not build, a commit at which it runs is a good one.
+    if result.status.is_finding and case.status is Status.UNBUILT:
+        return GOOD, "it builds"
+    return SKIP, f"{result.status}: {result.message}"
