@@ -96,8 +96,8 @@ def _as_json(case: CaseResult) -> dict[str, object]:
         "function": found.function,
         "divergence": found.divergence and asdict(found.divergence),
         "also": [asdict(each) for each in found.also],
-        "backtrace": [{"function": each.function, "file": each.file, "line": each.line} for each in case.backtrace],
-        "trials": [{"experiment": t.experiment, "outcome": t.outcome, "detail": t.detail} for t in found.trials],
+        "backtrace": [asdict(each) for each in case.backtrace],
+        "trials": [asdict(each) for each in found.trials],
     }
 
 

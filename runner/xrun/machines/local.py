@@ -182,7 +182,7 @@ class LocalMachine(Machine):
     def fingerprints(self, paths: Iterable[str], since: float | None = None) -> dict[str, str]:
         found = {}
         for path in paths:
-            try:
+            with suppress(OSError):
                 stat = os.stat(path)
                 version = (path, stat.st_size, stat.st_ctime_ns, stat.st_ino)
                 if since is None or stat.st_ctime <= since:
@@ -191,8 +191,6 @@ class LocalMachine(Machine):
                     # one. Its checksum is therefore not cached.
                     if time.time() - stat.st_ctime > 0.05:
                         self._digests[version] = found[path]
-            except OSError:
-                continue
         return found
 
     def remove(self, *paths: PurePosixPath) -> None:

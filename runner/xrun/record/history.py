@@ -83,7 +83,7 @@ def _remembered_runs() -> list[_RememberedRun]:
     """The remembered runs that still exist, newest first."""
     found = []
     for index_file in (cache_root() / "history").glob("*.json"):
-        try:
+        with suppress(OSError, ValueError, TypeError, KeyError):
             stored = json.loads(index_file.read_bytes())
             folder, matrix, cwd = (Path(stored[name]) for name in ("folder", "matrix", "cwd"))
             if not folder.exists():
@@ -92,8 +92,6 @@ def _remembered_runs() -> list[_RememberedRun]:
                 found.append(
                     _RememberedRun(index_file, folder, matrix, cwd, stored["prunable"] is True, float(stored["time"]))
                 )
-        except (OSError, ValueError, TypeError, KeyError):
-            continue
     return sorted(found, key=lambda run: -run.time)
 
 

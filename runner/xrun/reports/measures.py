@@ -44,10 +44,8 @@ def why_close(case: CaseResult) -> str:
     """Say why a case is `close` although all its errors are 0. For any other case, return ""."""
     if case.status is not Status.CLOSE or any(each.max_abs or each.max_rel for each in case.outputs):
         return ""
-    ways: dict[str, None] = {}
-    for output in case.outputs:
-        if output.against:
-            ways |= dict.fromkeys(_differences_without_error(output))
+    compared = (output for output in case.outputs if output.against)
+    ways = dict.fromkeys(way for output in compared for way in _differences_without_error(output))
     return f"every error is 0, and the only difference is {', or '.join(ways)}" if ways else ""
 
 

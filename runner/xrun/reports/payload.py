@@ -104,11 +104,8 @@ class _Details:
 def _round_robin(entries: list[Entry]) -> Iterator[CaseResult]:
     """Yield one case of every entry before a second of any, so that one large entry cannot crowd out the others."""
     yield from (entry.first for entry in entries)
-    queues = [iter(entry.cases) for entry in entries]
-    while queues:
-        taken = [(queue, case) for queue in queues if (case := next(queue, None))]
-        yield from (case for _, case in taken)
-        queues = [queue for queue, _ in taken]
+    numbered = (pair for entry in entries for pair in enumerate(entry.cases))
+    yield from (case for _, case in sorted(numbered, key=lambda pair: pair[0]))
 
 
 def _searchable(case: CaseResult) -> str:
