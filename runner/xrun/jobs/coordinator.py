@@ -142,7 +142,8 @@ class Coordinator:
         observations = list(job_result.observations.values())
         candidates = self._candidates(job, observations)
         if self._repeat > 1:
-            cases = judge_repeats(self.judge, job, observations, self._further_runs(job), candidates)
+            further_runs = (self.execute(replace(job, runs_again=True)) for _ in range(self._repeat - 1))
+            cases = judge_repeats(self.judge, job, observations, further_runs, candidates)
         else:
             cases = self.judge.judge(job, observations, candidates)
         self._add_gaps(job, cases, job_result, candidates)
@@ -207,10 +208,6 @@ class Coordinator:
         for case in findings:
             case.symptom = failures[case.case].text()
         excuse_what_varies(excuse_as_seen(self.judge.known, findings), failures, run_again)
-
-    def _further_runs(self, job: Job) -> Iterator[JobResult]:
-        for _ in range(self._repeat - 1):
-            yield self.execute(replace(job, runs_again=True))
 
     def _add_facts(self, job: Job, job_result: JobResult) -> None:
         """Merge a job's facts into those of its cell. A cell's jobs can end in any order, and in different threads."""

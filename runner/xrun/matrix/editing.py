@@ -171,14 +171,14 @@ class _Editor:
             margin = self._indentation(value.event.end_mark.index)
             self._insert_lines(self._after(value, margin), self._block_entries(margin))
         elif isinstance(value.event, yaml.ScalarEvent):
-            self._fill_blank(key, value)
+            self._fill_blank(value)
         elif value.is_flow or isinstance(value.event, yaml.AliasEvent):
             self._insert(value.start, "[")
             self._insert(value.end, f",{self._continued(self._flow_entries(), key)}]")
         else:
             self._make_block_list(value)
 
-    def _fill_blank(self, key: _Node, value: _Node) -> None:
+    def _fill_blank(self, value: _Node) -> None:
         """Put the entries in the place of nothing, `~` or `null`."""
         if self._root.is_flow:
             self._changes.append((value.start, value.end, f" [{' '.join(self._flow_entries())}]"))

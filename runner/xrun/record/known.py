@@ -1,7 +1,6 @@
 """What a run's `known` entries cover, and which of the things that they accept are no longer there."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from xrun.globs import matches, matches_case
 from xrun.phrases import some_of
@@ -62,18 +61,16 @@ def places_of(entry: KnownResult, results: Results) -> list[Place]:
     return [(cell, suite, case) for cell in cells for suite in suites for case in entry.seen]
 
 
-@dataclass
 class Mended:
     """Tells whether a run shows that something which was accepted is gone. Not having looked is not enough."""
 
-    results: Results
-
-    def __post_init__(self) -> None:
-        cases = self.results.cases
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        cases = results.cases
         self._under = grouped(cases, lambda case: (case.cell, case.suite, case.parent or case.case))
         self._cases = {case.key: case for case in cases}
         self._jobs = grouped(cases, lambda case: case.key[:2])
-        self._gaps = grouped(self.results.gaps, lambda gap: (gap.kind, *place_of(gap)))
+        self._gaps = grouped(results.gaps, lambda gap: (gap.kind, *place_of(gap)))
 
     def places(self, entry: KnownResult) -> list[Place]:
         is_gone = self._is_closed if entry.gap else self._is_fixed
