@@ -133,8 +133,6 @@ def kernel(
     options = dict(locals())
     if options.pop("misplaced"):
         raise Mistake('@kernel takes keyword arguments, as in @kernel(sources=["scale.c"], header="scale.h")')
-    for name in options.pop("unknown"):
-        raise Mistake(f"@kernel has no option '{name}'. {did_you_mean(name, options)}")
     return _decorator(options, _caller(), is_shader=False)
 
 
@@ -156,12 +154,13 @@ def shader(
     options = dict(locals())
     if options.pop("misplaced") or callable(file):
         raise Mistake('@shader takes a file and keyword arguments, as in @shader("scale.hlsl", entry="main")')
-    for name in options.pop("unknown"):
-        raise Mistake(f"@shader has no option '{name}'. {did_you_mean(name, options)}")
     return _decorator(options, _caller(), is_shader=True)
 
 
 def _decorator(options: dict[str, Any], place: tuple[str, int], *, is_shader: bool) -> Callable[[_Function], _Function]:
+    for name in options.pop("unknown"):
+        raise Mistake(f"@{'shader' if is_shader else 'kernel'} has no option '{name}'. {did_you_mean(name, options)}")
+
     def declare(cases: _Function) -> _Function:
         if (found := declared.get()) is not None:
             module = _running_module()
