@@ -30,16 +30,12 @@ def with_these(*flags: str, both: bool = True) -> Test:
     return lambda q: cured_by(q, adding(*flags), both=both)
 
 
-def _with_all_screened(q: Inquiry, cell: Cell) -> Cell:
-    return with_flags(_without_flushing(q, cell), *_SCREENED)
-
-
 def screened(test: Test) -> Test:
     """Wrap an experiment whose flags are among `_SCREENED`. If all of those change nothing, one build rules it out."""
 
     def after_screening(q: Inquiry) -> Evidence:
         for side in [q.baseline, *([q.reference] if q.reference and q.baseline.ran else [])]:
-            rerun = q.attempt(_with_all_screened(q, side.cell))
+            rerun = q.attempt(_without_flushing(q, side.cell, *_SCREENED))
             if rerun is None or not rerun.is_same_as(side):
                 return test(q)
         return allowing_for_packages(q, Evidence(Weight.RULED_OUT, "nothing changes"))
@@ -88,12 +84,12 @@ def char_sign(q: Inquiry) -> Evidence:
     return evidence
 
 
-def _without_flushing(q: Inquiry, cell: Cell) -> Cell:
-    """Return the cell without the start-up code that flushes subnormals to zero.
+def _without_flushing(q: Inquiry, cell: Cell, *flags: str) -> Cell:
+    """Return the cell without the start-up code that flushes subnormals to zero, and with any further flags.
 
     -ffast-math links that code in as crtfastmath.o. With -B, the compiler finds an empty file of that name first.
     """
-    return with_flags(cell, f"-B{_empty_crtfastmath_folder(q.session, q.setup(cell).builder)}/")
+    return with_flags(cell, f"-B{_empty_crtfastmath_folder(q.session, q.setup(cell).builder)}/", *flags)
 
 
 @once_per_session
@@ -115,11 +111,8 @@ def start_up_flushing(q: Inquiry) -> Evidence:
 
 def fast_math(q: Inquiry) -> Evidence:
     """Turn -ffast-math off. If that fixes the case, look for a single part of it that is enough."""
-
-    def strict(q: Inquiry, cell: Cell) -> Cell:
-        return with_flags(_without_flushing(q, cell), "-fno-fast-math")
-
-    evidence = cured_by(q, Change("with -fno-fast-math", strict, ("-fno-fast-math",)))
+    flag = "-fno-fast-math"
+    evidence = cured_by(q, Change(f"with {flag}", lambda q, cell: _without_flushing(q, cell, flag), (flag,)))
     if not evidence.cure:
         return evidence
     for part in _FAST_MATH_PARTS:
