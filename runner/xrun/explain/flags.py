@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from xrun.cache import key
-from xrun.errors import Cancelled, XrunError
+from xrun.errors import XrunError
 from xrun.explain.inquiry import Change, Evidence, Inquiry, Weight, adding, allowing_for_packages, at_crash, with_flags
 from xrun.explain.narrowing import smallest_subset
 from xrun.explain.sanitizers import undefined_behaviour
@@ -67,8 +67,7 @@ def contraction(q: Inquiry) -> Evidence:
     with suppress(XrunError):
         if traced(q, evidence.pair).divergence:
             return evidence
-    if q.session.stop.is_set():
-        raise Cancelled("interrupted")
+    q.session.check()
     return layout_checked(lambda _: evidence)(q)
 
 

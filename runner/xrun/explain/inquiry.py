@@ -11,7 +11,7 @@ from xrun.backends.base import setup_for
 from xrun.build.steps import compile_own, succeeded
 from xrun.build.tree import contents_of
 from xrun.cache import key
-from xrun.errors import Cancelled, XrunError
+from xrun.errors import XrunError
 from xrun.experiments.notebook import Notebook
 from xrun.experiments.rerunner import Rerun, Rerunner, is_ok
 from xrun.explain.places import Sources
@@ -201,8 +201,7 @@ class Inquiry:
 
     def checked(self, rerun: Rerun) -> Rerun:
         if not rerun.ran and rerun.result.status in (Status.ERROR, Status.UNBUILT, Status.SKIPPED):
-            if self.session.stop.is_set():
-                raise Cancelled("interrupted")
+            self.session.check()
             prefix = "it does not build: " if rerun.result.status is Status.UNBUILT else ""
             raise CannotTry(f"{rerun.cell.target_name}: {prefix}{rerun.result.message}")
         return rerun
