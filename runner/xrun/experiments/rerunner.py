@@ -46,12 +46,6 @@ class Rerun(Observation):
         return (self.ending, self.outputs) == (other.ending, other.outputs)
 
 
-@dataclass
-class _CachedReruns:
-    lock: threading.Lock = field(default_factory=threading.Lock)
-    by_case: dict[str, Rerun] = field(default_factory=dict)
-
-
 class Rerunner:
     def __init__(
         self,
@@ -113,11 +107,12 @@ class Rerunner:
         `batch` names the cases that will be asked for too. They run in the same job, and so share its build. Each
         value of `repeat` has a cache of its own, so a new value makes the case run again.
         """
-        cached = self.session.once_for((self, cell, repeat), _CachedReruns)
-        with cached.lock:
-            if case not in cached.by_case:
-                cached.by_case |= self.run_uncached(cell, {case, *batch} - cached.by_case.keys())
-            return cached.by_case[case]
+        key = (self, cell, repeat)
+        with self.session.once_for(key, threading.Lock):
+            cached = self.session.once_for(key, dict[str, Rerun])
+            if case not in cached:
+                cached.update(self.run_uncached(cell, {case, *batch} - cached.keys()))
+            return cached[case]
 
     def judged(self, rerun: Rerun, reference: Rerun | None, judge: Judge | None = None) -> CaseResult:
         """The result that a run would give this rerun. With no reference, it is compared with `expect` alone."""
