@@ -83,10 +83,6 @@ def may_yet_fuse(q: Inquiry) -> bool:
     return may_fuse(q) and not likely_fuses(q)
 
 
-def threaded(q: Inquiry) -> bool:
-    return starts_threads(q)
-
-
 def hashes(q: Inquiry) -> bool:
     """Whether it uses std::hash, and the passing cell's gives other results."""
     return q.good is not None and q.uses("std::hash") and (q.differs_in("word_size") or q.differs_in("byte_order"))

@@ -36,10 +36,6 @@ def explain(session: Session, stored: StoredRun, findings: Sequence[CaseResult],
         timer.cancel()
 
 
-def _unexplained(case: CaseResult, why: str) -> None:
-    case.explanation = Explanation(cause="unknown", confidence="suspected", evidence=why)
-
-
 def _pools(findings: list[CaseResult]) -> list[list[CaseResult]]:
     """Split the findings into pools that can share a rerunner, and with it their builds and results.
 
@@ -70,7 +66,7 @@ def _jobs(session: Session, stored: StoredRun, pool: list[CaseResult]) -> list[t
             usable[name] = cases[-1]
         except Mistake as mistake:
             for case in cases:
-                _unexplained(case, str(mistake))
+                case.explanation = Explanation(cause="unknown", confidence="suspected", evidence=str(mistake))
     rerunner = stored.rerunner(session, suite, list(usable.values()), for_experiments=True)
     by_cell = grouped((case for case in pool if case.case in usable), lambda case: case.cell)
     return [(rerunner, cases) for cases in by_cell.values()]

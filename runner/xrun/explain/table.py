@@ -27,6 +27,7 @@ from xrun.explain.flags import screened, with_these
 from xrun.explain.inquiry import Experiment as Row
 from xrun.explain.inquiry import in_own_code
 from xrun.explain.releases import emulator_checked
+from xrun.explain.threads import starts_threads
 from xrun.explain.trials import layout_checked
 
 # fmt: off
@@ -41,7 +42,7 @@ EXPERIMENTS = (
     Row("ppc64 against ppc64le", "byte-order", when.other_byte_order, twins.byte_order, decisive=True),
     Row("the failure's own report", "undefined-behaviour", sanitizers.has_own_report, sanitizers.own_report,
         changes="run", despite_variation=True),
-    Row("ThreadSanitizer", "data-race", when.threaded, sanitizers.tsan, despite_variation=True),
+    Row("ThreadSanitizer", "data-race", starts_threads, sanitizers.tsan, despite_variation=True),
     Row("filled heap blocks", "uninitialised", when.steady_or_single_threaded, memory.heap_blocks,
         changes="run", despite_variation=True),
     Row("no flushing at start-up", "flush-to-zero", when.numeric, screened(flags.start_up_flushing)),
@@ -76,7 +77,7 @@ EXPERIMENTS = (
     Row("other CPU models", "cpu-feature", when.always, cpus.other_models, decisive=True, changes="run"),
     Row("other CPU models for the reference", "cpu-feature", when.other_cpu, cpus.reference_models, changes="run"),
     Row("no emulator", "emulator", cpus.on_this_cpu, cpus.without_emulator, changes="run"),
-    Row("one thread", "thread-count", when.threaded, steadiness.thread_count, changes="run"),
+    Row("one thread", "thread-count", starts_threads, steadiness.thread_count, changes="run"),
     Row("QEMU in place of the host", "cpu-feature", when.on_another_computer, cpus.host_against_qemu, changes="run"),
     Row("a trap on making a NaN", "nan-bits", when.passes_only_on_x86, nans.made_on_x86),
     Row("several flags together", "unknown", when.has_no_outputs, layout_checked(flags.together)),

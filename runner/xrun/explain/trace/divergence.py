@@ -11,8 +11,8 @@ from xrun.explain.unspecified import LEFT_TO_RIGHT, starts_with_last_argument
 _PLAIN, _OPTIMISED, _WATCHING = Style(optimises=False), Style(optimises=True), Style(optimises=True, replaces=False)
 
 
-def cells_own_pair(q: Inquiry, *, same_assertions: bool = True) -> Pair:
-    """The failing cell and a passing one. With `same_assertions`, the lines of `assert` do not set them apart."""
+def cells_own_pair(q: Inquiry) -> Pair:
+    """The failing cell and a passing one. Both get the same NDEBUG, so that `assert` does not set them apart."""
     if not q.good:
         raise CannotTry("there is no passing cell to compare with")
     good, own = q.good, q.facts
@@ -23,7 +23,7 @@ def cells_own_pair(q: Inquiry, *, same_assertions: bool = True) -> Pair:
         good = q.run(others[0])
     needs_optimiser = good.facts.arch == own.arch and bool(own.optimised or good.facts.optimised)
     pair = Pair(q.cell, good.cell, f"on {good.cell.name}", needs_optimiser=needs_optimiser)
-    if same_assertions and own.assertions != good.facts.assertions:
+    if own.assertions != good.facts.assertions:
         return replace(pair, passing=with_flags(good.cell, "-UNDEBUG" if own.assertions else "-DNDEBUG"))
     return pair
 
