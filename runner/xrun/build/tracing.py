@@ -29,14 +29,14 @@ _OPTIONS = (
 _CALLS = "trace=%file,clone,?clone3,?fork,?vfork,fchdir,?getdents,getdents64,connect,?io_uring_setup"
 _NOT_INPUTS = (*FOR_DOWNLOADS, MARK_VARIABLE, "GIT_CEILING_DIRECTORIES", "HOSTNAME", "PWD", "OLDPWD", "SHLVL", "_")
 """Variables whose change builds nothing again. A step that uses the network is run again in any case."""
+# LeakSanitizer cannot work in a traced process, and would fail a build that lists its tests by running them.
+_PREPARATION = 'export LSAN_OPTIONS="detect_leaks=0:$LSAN_OPTIONS"'
 _DESCRIBE_MACHINE = "grep -E '^(flags|Features|model name|CPU part|isa)' /proc/cpuinfo | sort -u; umask"
 
 
 @dataclass(frozen=True)
 class Tracer:
     strace: tuple[str, ...]
-    preparation: str
-    """Shell code that runs before the command."""
 
     def around(self, argv: Sequence[str], log: PurePosixPath, *, with_pipes: bool = False) -> list[str]:
         """The command line that runs `argv` under strace, and writes the trace to `log`.
@@ -44,7 +44,7 @@ class Tracer:
         `with_pipes` also records whose stdout goes into a pipe, which `TraceReader.by_recipe` needs to know.
         """
         options = [*_OPTIONS, "-e", f"{_CALLS},?dup2,dup3" if with_pipes else _CALLS, "-o", str(log)]
-        return [*self.strace, *options, "sh", "-c", f'{self.preparation}\nexec "$@"', "sh", *argv]
+        return [*self.strace, *options, "sh", "-c", f'{_PREPARATION}\nexec "$@"', "sh", *argv]
 
 
 def read_trace(machine: Machine, log: PurePosixPath) -> TraceReader:
@@ -78,10 +78,8 @@ def tracer_on(session: Session, machine: Machine) -> Tracer | None:
     """A working tracer for the machine, or None if strace does not work there or its builds are not kept anyway."""
     if machine.store.is_relative_to(machine.work):
         return None
-    # LeakSanitizer cannot work in a traced process, and would fail a build that lists its tests by running them.
-    preparation = 'export LSAN_OPTIONS="detect_leaks=0:$LSAN_OPTIONS"'
     strace = host.optional_tool(session, "strace") if machine.is_local else ("strace",)
-    tracer, log, sought = Tracer(strace, preparation), machine.work / session.unique("trace"), "/xrun-looks-for-this"
+    tracer, log, sought = Tracer(strace), machine.work / session.unique("trace"), "/xrun-looks-for-this"
     done = machine.run(Command(tracer.around(["sh", "-c", f"(test ! -e {sought}); :"], log), timeout=30, slots=0))
     if done.ending.ok and sought in read_trace(machine, log).whole("/").missed:
         return tracer
