@@ -132,10 +132,7 @@ def write_bundle(found: Reproduction, script: ReproScript, folder: Path, summary
     is_over_memory = result.message.startswith(str(Ending(over_memory=context.memory_limit)))
     values = {
         "title": f"{result.suite}: {result.case} {result.status} on {cell.name}",
-        "status": result.status.value,
-        "message": result.message,
-        "exit_code": result.exit_code,
-        "signal": result.signal,
+        "result": result,
         "phrases": phrases(found),
         "limit": f"{cell.timeout(context.suite):g}",
         "memory_watch": memory_watch(context.memory_limit) if is_over_memory else None,
