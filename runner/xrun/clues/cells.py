@@ -1,13 +1,11 @@
 """What sets the cells where a case fails apart from those where it passes. It uses the record alone."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
-from xrun.clues.devices import device_differences
+from xrun.clues.devices import Cells, device_differences
 from xrun.phrases import joined
 from xrun.platforms.platform import is_glibc
 from xrun.record.model import CaseResult, CellResult, Results, Status, Suspicion, grouped
-
-Cells = Sequence[CellResult]
 
 # Each entry has a cause, the word for the cells that are prone to it, and a test for those cells.
 _KNOWN_CAUSES: tuple[tuple[str, str, Callable[[CellResult], bool]], ...] = (
