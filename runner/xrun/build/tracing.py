@@ -31,6 +31,7 @@ _NOT_INPUTS = (*FOR_DOWNLOADS, MARK_VARIABLE, "GIT_CEILING_DIRECTORIES", "HOSTNA
 """Variables whose change builds nothing again. A step that uses the network is run again in any case."""
 # LeakSanitizer cannot work in a traced process, and would fail a build that lists its tests by running them.
 _PREPARATION = 'export LSAN_OPTIONS="detect_leaks=0:$LSAN_OPTIONS"'
+"""Shell code that runs before a traced command."""
 _DESCRIBE_MACHINE = "grep -E '^(flags|Features|model name|CPU part|isa)' /proc/cpuinfo | sort -u; umask"
 
 
