@@ -28,7 +28,6 @@ _TARGETS = r"""for file in .cmake/api/v1/reply/target-*.json; do cat "$file"; pr
 
 class _Libraries(NinjaBuild):
     context: JobContext[BuiltWithCMake]
-    project: str
     link: tuple[str, ...]
     size_command = SIZE_COMMAND
 
@@ -56,8 +55,8 @@ def linkable(
     settings = (project, context.suite.options, context.suite.preset, "link", link)
     with kept_workspace(context, "cmake", settings) as (workspace, folder):
         folder.add(_link_probe_files())
-        build = _Libraries(context, workspace)
-        build.project, build.link = project, link
+        build = _Libraries(context, workspace, project)
+        build.link = link
         build.update(folder)
         printed = context.setup.builder.run_script(_TARGETS, cwd=workspace.root / "build")
         targets = [json.loads(text) for text in printed.split("\0") if text.strip()]

@@ -20,7 +20,6 @@ from xrun.suites.script import ReproScript
 
 class _CMakeBuild(NinjaBuildForTests):
     context: JobContext[CMakeSuite]
-    project: str
     size_command = SIZE_COMMAND
 
     def configure(self, traced: Traced) -> None:
@@ -44,9 +43,7 @@ class CMakePlan(ListedPlan[CMakeSuite]):
     def built(self, context: JobContext[CMakeSuite], *, everything: bool) -> Iterator[BuiltTests]:
         settings = (self.project, context.suite.options, context.suite.preset)
         with kept_workspace(context, "cmake", settings) as (workspace, folder):
-            build = _CMakeBuild(context, workspace, everything=everything)
-            build.project = self.project
-            yield build.built_tests(folder)
+            yield _CMakeBuild(context, workspace, self.project, everything=everything).built_tests(folder)
 
     def write_script(self, script: ReproScript[CMakeSuite]) -> None:
         add_patterns(script)

@@ -47,8 +47,8 @@ class NinjaBuild(BuildSystem):
     size_command: str
     """How the build system's own language asks for the size of a file, without spaces."""
 
-    def __init__(self, context: JobContext, workspace: BuildWorkspace) -> None:
-        self.context, self.workspace = context, workspace
+    def __init__(self, context: JobContext, workspace: BuildWorkspace, project: str) -> None:
+        self.context, self.workspace, self.project = context, workspace, project
         self.rounds: list[list[str]] = []
         """The targets to build, in groups that are built one after the other."""
         self.has_run_steps = False
@@ -115,8 +115,8 @@ class NinjaBuildForTests(NinjaBuild):
     listing_can_change = True
     """Whether the tests must be listed again after the build."""
 
-    def __init__(self, context: JobContext[ListedSuite], workspace: BuildWorkspace, *, everything: bool) -> None:
-        super().__init__(context, workspace)
+    def __init__(self, context: JobContext, workspace: BuildWorkspace, project: str, *, everything: bool) -> None:
+        super().__init__(context, workspace, project)
         self._everything = everything
         self._listing: Listing | None = None
         self._failures: dict[str, Unbuilt] = {}

@@ -30,7 +30,6 @@ def _setup_options(workspace: BuildWorkspace, suite: MesonSuite) -> list[str]:
 
 class _MesonBuild(NinjaBuildForTests):
     context: JobContext[MesonSuite]
-    project: str
     size_command = ".size("
     listing_can_change = False
 
@@ -61,9 +60,7 @@ class MesonPlan(ListedPlan[MesonSuite]):
     @contextmanager
     def built(self, context: JobContext[MesonSuite], *, everything: bool) -> Iterator[BuiltTests]:
         with kept_workspace(context, "meson", (self.project, context.suite.options)) as (workspace, folder):
-            build = _MesonBuild(context, workspace, everything=everything)
-            build.project = self.project
-            yield build.built_tests(folder)
+            yield _MesonBuild(context, workspace, self.project, everything=everything).built_tests(folder)
 
     def write_script(self, script: ReproScript[MesonSuite]) -> None:
         add_patterns(script)
