@@ -274,6 +274,14 @@ class JobContext(JobResult, Generic[S]):
         self.observations[observation.result.case] = observation
         self.hooks.after_case(observation.result)
 
+    def skip(self, cases: Iterable[str], reason: str = "") -> None:
+        for case in cases:
+            self.record(Observation(self.result(case, Status.SKIPPED, reason)))
+
+    def record_error(self, cases: Iterable[str], error: XrunError) -> None:
+        for case in cases:
+            self.record(self.job.stopped_by(case, error))
+
     def execute(
         self, command: Command, stdout: Sink, stderr: Sink, deadline: Deadline | None = None, *, announces: bool = True
     ) -> Ending:

@@ -13,7 +13,7 @@ from xrun.globs import matches
 from xrun.matrix.cells import Cell, suite_in
 from xrun.phrases import plural
 from xrun.platforms.languages import HEADER_SUFFIXES, LANGUAGES, SOURCE_SUFFIXES, Language, language_of
-from xrun.record.model import Status, grouped
+from xrun.record.model import grouped
 from xrun.session import Session
 from xrun.suites.abilities import Studied
 from xrun.suites.arrays.batch import Batch
@@ -21,7 +21,7 @@ from xrun.suites.arrays.declarations import cases_of, declarations, importable, 
 from xrun.suites.arrays.model import ArrayCase
 from xrun.suites.arrays.options import paths_named
 from xrun.suites.arrays.plan import ArrayPlan, new_inputs_file
-from xrun.suites.base import Job, JobContext, Observation
+from xrun.suites.base import Job, JobContext
 from xrun.suites.cmake.project import CMAKE_PROGRAMS
 from xrun.suites.kernels.descriptions import checked, reference_of_shader
 from xrun.suites.kernels.glue import called
@@ -122,7 +122,7 @@ class KernelPlan(ArrayPlan[KernelSuite], Studied):
         pending: dict[str, list[ArrayCase]] = {}
         for record in cases:
             if reason := _reason_to_skip(self.kernels[record.kernel], context):
-                context.record(Observation(context.result(record.name, Status.SKIPPED, reason)))
+                context.skip([record.name], reason)
             else:
                 pending.setdefault(record.kernel, []).append(record)
         if not pending:
@@ -139,9 +139,8 @@ class KernelPlan(ArrayPlan[KernelSuite], Studied):
                 program = programs[name]
                 if isinstance(program, PurePosixPath):
                     batches.setdefault(program, []).extend(records)
-                    continue
-                for record in records:
-                    context.record(context.job.stopped_by(record.name, program))
+                else:
+                    context.record_error((record.name for record in records), program)
             context.doing(f"running {plural(sum(map(len, batches.values())), 'case')}")
             for program, records in batches.items():
                 self._batch(context, program).run(records)

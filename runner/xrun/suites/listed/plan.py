@@ -17,7 +17,7 @@ from xrun.matrix.cells import Cell, suite_in
 from xrun.phrases import some_of
 from xrun.record.model import WHOLE_SUITE, Status
 from xrun.session import Session
-from xrun.suites.base import JobContext, Observation
+from xrun.suites.base import JobContext
 from xrun.suites.listed.choosing import is_whole_suite, nothing_picked, pending, picked, unmatched_choices
 from xrun.suites.listed.ctest import Settings, Test, in_order
 from xrun.suites.listed.launching import TestLauncher, install_cmake_stand_in
@@ -101,8 +101,7 @@ class ListedPlan(ProjectPlan[L]):
         """
         with self.built(context, everything=is_whole_suite(context) and not context.job.only_lists) as first:
             if context.job.only_lists:
-                for name in pending(context, [test for test in first.tests if not test.stands_for]):
-                    context.record(Observation(context.result(name, Status.SKIPPED)))
+                context.skip(pending(context, [test for test in first.tests if not test.stands_for]))
                 return
             self._test(context, first)
         if not _may_lack_something(context, first):
@@ -124,7 +123,7 @@ class ListedPlan(ProjectPlan[L]):
     def _test(self, context: JobContext[L], build: BuiltTests) -> None:
         settings, tests = build.settings, build.tests
         if failure := build.unbuilt.get(WHOLE_SUITE):
-            context.record(Observation(context.result(WHOLE_SUITE, Status.UNBUILT, str(failure)), log=failure.log))
+            context.record_error([WHOLE_SUITE], failure)
         with ready_to_test(context, build.workspace) as project:
             install_cmake_stand_in(project)
             subject = "no test was run, as the CTEST_CUSTOM_PRE_TEST command"

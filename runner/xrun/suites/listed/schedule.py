@@ -111,7 +111,7 @@ class Scheduler:
             skipped = context.result(test.name, Status.SKIPPED, test.left_out)
             return [Observation(skipped, is_meant_to_skip=test.is_for_other_builds)]
         if failure := self._unbuilt.get(test.name):
-            return [Observation(context.result(test.name, Status.UNBUILT, str(failure)), log=failure.log)]
+            return [context.job.stopped_by(test.name, failure)]
         for fixture in test.listed("FIXTURES_REQUIRED"):
             if setup := self._broken_fixtures.get(fixture):
                 status = setup.result.status if setup.result.status in (Status.ERROR, Status.UNBUILT) else Status.FAILED

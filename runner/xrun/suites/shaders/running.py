@@ -12,7 +12,7 @@ from xrun.phrases import plural
 from xrun.record.model import CaseResult, Status, grouped
 from xrun.suites.arrays.batch import Batch
 from xrun.suites.arrays.model import ArrayCase, mistake_at, one_call
-from xrun.suites.base import JobContext, Observation
+from xrun.suites.base import JobContext
 from xrun.suites.programs import ShaderProgram
 from xrun.suites.shaders.building import Compiled, compile_shaders
 from xrun.suites.shaders.compilers import Compilation, preprocessor_flags
@@ -59,7 +59,7 @@ def run_shaders(context: JobContext, pending: Mapping[Shader, list[ArrayCase]], 
     shaders = []
     for shader, cases in pending.items():
         if shader.recipe.language == "slang" and compilation_of(context, shader).compiler != "slang":
-            _skip(context, cases, "needs a target whose `shader_compiler` is slangc")
+            context.skip((case.name for case in cases), "needs a target whose `shader_compiler` is slangc")
         else:
             shaders.append(shader)
     context.doing("compiling shaders")
@@ -69,21 +69,8 @@ def run_shaders(context: JobContext, pending: Mapping[Shader, list[ArrayCase]], 
         if isinstance(compiled, Compiled):
             _run_shader(context, shader, compiled, pending[shader], inputs)
         else:
-            _stop(
-                context,
-                pending[shader],
-                mistake_at(shader.place, compiled) if isinstance(compiled, Mistake) else compiled,
-            )
-
-
-def _stop(context: JobContext, cases: Sequence[ArrayCase], error: XrunError) -> None:
-    for case in cases:
-        context.record(context.job.stopped_by(case.name, error))
-
-
-def _skip(context: JobContext, cases: Sequence[ArrayCase], reason: str) -> None:
-    for case in cases:
-        context.record(Observation(context.result(case.name, Status.SKIPPED, reason)))
+            error = mistake_at(shader.place, compiled) if isinstance(compiled, Mistake) else compiled
+            context.record_error((case.name for case in pending[shader]), error)
 
 
 def _run_shader(
@@ -92,14 +79,14 @@ def _run_shader(
     try:
         layouts = layouts_of(shader, compiled.interface, [one_call(case) for case in cases])
     except Mistake as mistake:
-        return _stop(context, cases, mistake)
+        return context.record_error((case.name for case in cases), mistake)
     _warn_and_describe(context, shader, compiled)
     probed = probed_for(context)
     unfit = probed.device.why_unfit(compiled.module, shader.recipe.entry)
     by_reason = grouped(cases, lambda case: unfit or _over_limit(probed.device, one_call(case), layouts[case.name]))
     runnable = by_reason.pop("", [])
     for reason, skipped in by_reason.items():
-        _skip(context, skipped, reason)
+        context.skip((case.name for case in skipped), reason)
     for same in grouped(runnable, lambda case: id(layouts[case.name])).values():
         layout, program = layouts[same[0].name], probed.host.program
         env = {**probed.host.env, **env_for(probed, compiled, layout), "XRUN_VK_SHADER": str(compiled.path)}
