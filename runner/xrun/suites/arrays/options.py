@@ -9,7 +9,7 @@ from typing import Any
 
 from xrun.api import Declaration, Source
 from xrun.build.tree import Tree
-from xrun.errors import Mistake, did_you_mean
+from xrun.errors import Mistake, near_miss
 from xrun.matrix.fields import listed
 from xrun.suites.arrays.model import mistake_at, place_of
 
@@ -58,9 +58,8 @@ class Options:
     def existing(self, path: str, kind: str) -> str:
         full = (self.folder / path).resolve()
         if not (full.is_dir() if kind == "folder" else full.is_file()):
-            hint = did_you_mean(full.name, os.listdir(full.parent)) if full.parent.is_dir() else ""
-            suggestion = f" {hint}" if hint.startswith("Did") else ""
-            raise Mistake(f"there is no {kind} {path} beside this file.{suggestion}")
+            hint = near_miss(full.name, os.listdir(full.parent)) if full.parent.is_dir() else ""
+            raise Mistake(f"there is no {kind} {path} beside this file. {hint}".rstrip())
         return self._tree.relative(full)
 
     def defines(self) -> tuple[str, ...]:

@@ -284,7 +284,7 @@ def observed(
                 "stdout is binary, so it is compared in each cell's own byte order. To compare its numbers, send it to "
                 "a file in $XRUN_OUT, and give that file's type under `outputs`"
             )
-        observation.outputs = (text_output(project, "stdout", text), *done.files)
+        observation.outputs = (text_output(context, "stdout", text), *done.files)
     if pattern is not None:
         observation.failed_check = file_check(context, pattern, text)
         result.check = "unmatched" if observation.failed_check else "matched"

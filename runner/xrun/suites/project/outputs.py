@@ -13,12 +13,12 @@ from xrun.record.model import Status, grouped
 from xrun.suites.base import JobContext, Output
 from xrun.suites.project.built import BuiltProject
 from xrun.suites.project.patterns import after_ignore
-from xrun.suites.project.settings import ProjectSuite
+from xrun.suites.project.settings import PrintingSuite, ProjectSuite
 
 
-def text_output(project: BuiltProject, name: str, text: str) -> Output:
-    kept, lost = after_ignore(project.context, text)
-    return Output(name, "text", (), project.context.session.spool.put(kept), ignored=lost)
+def text_output(context: JobContext[PrintingSuite], name: str, text: str) -> Output:
+    kept, lost = after_ignore(context, text)
+    return Output(name, "text", (), context.session.spool.put(kept), ignored=lost)
 
 
 def files_in(project: BuiltProject, folder: Path) -> tuple[Output, ...]:
@@ -54,7 +54,7 @@ def _file(project: BuiltProject, name: str, data: bytes) -> Output:
     except ValueError as damage:
         return Output(name, "uint8", (len(data),), put(data), damage=str(damage))
     if b"\0" not in data and (text := data.decode(errors="ignore")).encode() == data:
-        return text_output(project, name, project.tidy(text))
+        return text_output(context, name, project.tidy(text))
     return Output(name, "uint8", (len(data),), put(data), exact=True)
 
 

@@ -210,7 +210,7 @@ class _Runs:
             seen.result.seconds, seen.result.raised = each.seconds, [*done.raised]
             if each.outcome == "passed":
                 text = stdout.get(each.name, "") if self._test.compares else ""
-                seen.ran, seen.outputs = True, (text_output(project, "stdout", text),) if text else ()
+                seen.ran, seen.outputs = True, (text_output(self._context, "stdout", text),) if text else ()
                 seen.result.extent = Extent(unnamed=each.sections) if each.sections else None
                 seen.result.expected_to_fail = bool(each.message)
                 self._context.fail_on_sanitizer_report(seen, own)
@@ -289,7 +289,7 @@ class _Runs:
             has_hung = any(each.result.status is Status.TIMEOUT for each in self._found.values())
             if not has_hung:
                 return [self._slow]
-        text = [text_output(self._project, "stdout", self._outside)] if self._outside.strip() else []
+        text = [text_output(self._context, "stdout", self._outside)] if self._outside.strip() else []
         if self._test.whole and (outputs := (*text, *self._files.values())):
             return [Observation(self._context.result(self._test.name), ran=True, outputs=outputs)]
         return []

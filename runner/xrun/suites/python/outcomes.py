@@ -12,7 +12,8 @@ from xrun.spool import Spool
 from xrun.suites.base import Asserted, Observation, Output
 from xrun.suites.endings import record_failure, sanitizer_report
 from xrun.suites.project.collecting import CUT_OFF, STDOUT_LIMIT, shortened
-from xrun.suites.project.patterns import after_ignore, file_check
+from xrun.suites.project.outputs import text_output
+from xrun.suites.project.patterns import file_check
 from xrun.suites.python.folder import TestFolder
 from xrun.suites.python.messages import Message
 from xrun.tolerance import Tolerance
@@ -81,8 +82,7 @@ def of_test(folder: TestFolder, message: Message, file: str, pattern: bytes | No
         return Observation(result)
     text = folder.tidy(message.blobs[0].decode(errors="surrogateescape"))
     if context.suite.compare == "stdout":
-        kept, lost = after_ignore(context, text)
-        observation.outputs = (Output("stdout", "text", (), spool.put(kept), ignored=lost),)
+        observation.outputs = (text_output(context, "stdout", text),)
     if pattern is not None:
         observation.failed_check = file_check(context, pattern, text)
         result.check = "unmatched" if observation.failed_check else "matched"
