@@ -4,7 +4,6 @@ This is no shell parser. It knows the usual ways to demand a failure, and any do
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
@@ -81,16 +80,15 @@ def is_expected(script: str, program: str, arguments: str, status: int) -> bool:
 
 @lru_cache(maxsize=16)
 def _commands_of(script: str) -> list[_Command]:
-    def commands() -> Iterator[_Command]:
-        words: list[str] = []
-        for token in _TOKEN.finditer(script.replace("\\\n", " ") + "\n"):
-            if token["word"]:
-                words.append(token["word"])
-            elif token["end"] and words:
-                yield _Command(" ".join(words), token["end"].strip() or ";")
-                words = []
-
-    return list(commands())
+    commands: list[_Command] = []
+    words: list[str] = []
+    for token in _TOKEN.finditer(script.replace("\\\n", " ") + "\n"):
+        if token["word"]:
+            words.append(token["word"])
+        elif token["end"] and words:
+            commands.append(_Command(" ".join(words), token["end"].strip() or ";"))
+            words = []
+    return commands
 
 
 def _demands_failure(commands: list[_Command], status: int) -> bool:

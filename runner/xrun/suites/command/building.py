@@ -1,7 +1,7 @@
 """Builds a command suite with its own scripts."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 
 from xrun.build.scripted import ScriptedBuild, Scripts
@@ -26,14 +26,12 @@ _LEFT_ELSEWHERE = (
 )
 
 
-@contextmanager
-def built(context: JobContext[CommandSuite]) -> Iterator[BuildWorkspace]:
+def built(context: JobContext[CommandSuite]) -> AbstractContextManager[BuildWorkspace]:
     """A build is kept for the next run only if the suite is incremental. Within a run, cells can share any build."""
     suite, files = context.suite, snapshot(context.session, context.job.plan.tree)
     files = without_stale_binaries(files, context) if suite.builds else files
     is_kept = suite.builds and (suite.incremental or context.job.cell.shares_build or context.job.runs_again)
-    with (_kept if is_kept else _from_scratch)(context, files) as workspace:
-        yield workspace
+    return _kept(context, files) if is_kept else _from_scratch(context, files)
 
 
 @contextmanager

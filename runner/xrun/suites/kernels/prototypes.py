@@ -80,8 +80,8 @@ def _prototype(entry: Any) -> Prototype:
     return Prototype(_type(_target(entry)), parameters, complete=not variadic)
 
 
-def _type(entry: Any, *, pointer: bool = False) -> CType:
-    alias = ""
+def _type(entry: Any) -> CType:
+    alias, pointer = "", False
     while entry is not None:
         tag = entry.tag.removeprefix("DW_TAG_")
         if tag in ("pointer_type", "reference_type") and not pointer:

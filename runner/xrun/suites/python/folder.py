@@ -5,7 +5,7 @@ It is kept from run to run for the sake of pytest's byte code. Whatever else the
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -76,15 +76,14 @@ def shadowed_sources(packages: Packages) -> list[str]:
         for place in places
         if basename(place).removesuffix(".py") in modules
         and f"{dirname(place)}/__init__.py".removeprefix("/") not in files
-        and (place in files or f"{place}/__init__.py" in files or not _holds_the_project(place, packages))
+        and (place in files or f"{place}/__init__.py" in files or not _holds_the_project(place, files))
     }
     outermost = (place for place in found if found.isdisjoint(parents_of(place)))
     return sorted(outermost, key=lambda place: (place.count("/"), place))
 
 
-def _holds_the_project(place: str, packages: Packages) -> bool:
+def _holds_the_project(place: str, files: Collection[str]) -> bool:
     """A checkout often has the name of its package."""
-    files = files_of(packages.context.session, packages.context.job.plan.tree)
     return any(f"{place}/{name}" in files for name in ("pyproject.toml", "setup.py", f"{basename(place)}/__init__.py"))
 
 

@@ -113,7 +113,3 @@ def programs_in(folders: Mapping[str, Installed]) -> dict[str, tuple[str, bool]]
         for folder, each in reversed(list(folders.items()))
         for name, is_script in each.programs.items()
     }
-
-
-def versions_in(installed: Installed | None) -> Mapping[str, str]:
-    return {each.name: each.version for each in installed.wheels} if installed else {}

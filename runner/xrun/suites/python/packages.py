@@ -12,7 +12,7 @@ from xrun.errors import Unavailable
 from xrun.suites.base import JobContext
 from xrun.suites.python.building import ProjectBuild, for_building
 from xrun.suites.python.debian_python import describe
-from xrun.suites.python.installing import Installed, install, versions_in
+from xrun.suites.python.installing import Installed, install
 from xrun.suites.python.layout import Layout
 from xrun.suites.python.project import name_in
 from xrun.suites.python.settings import PytestSuite
@@ -87,7 +87,8 @@ class Packages:
 
     @property
     def versions(self) -> dict[str, str]:
-        return {**self.python.distributions, **versions_in(self.wheels), **versions_in(self.built)}
+        wheels = (wheel for each in (self.wheels, self.built) if each for wheel in each.wheels)
+        return {**self.python.distributions, **{wheel.name: wheel.version for wheel in wheels}}
 
     @property
     def modules_under_test(self) -> set[str]:

@@ -57,6 +57,7 @@ def probe_device(session: Session, cell: Cell, setup: CellSetup) -> Probed:
     traits |= {"vulkan_version": "{}.{}".format(*device.version), "subgroup": str(lanes)}
     if turns < _TURNS:
         traits["loop_limit"] = str(turns)
+    compiler = command_of(cell)[0]
     facts = replace(
         facts_from_matrix(cell),
         backend=setup.backend,
@@ -64,7 +65,7 @@ def probe_device(session: Session, cell: Cell, setup: CellSetup) -> Probed:
         assertions=is_validated(cell),
         optimised=is_optimised(cell),
         features=device.features_shown(),
-        compiler=_compiler_version(session, cell, setup),
+        compiler=session.once_for((setup.builder, compiler), _version_of, setup, compiler),
         emulator=f"{device.name}, on the CPU" if device.is_software else "",
         tools=setup.toolchain.origin,
         image=setup.image,
@@ -134,12 +135,8 @@ def _measure(session: Session, cell: Cell, setup: CellSetup, host: Host, device:
     return values[0], values[1], values[2], "out of bounds" in done.stderr.text
 
 
-def _compiler_version(session: Session, cell: Cell, setup: CellSetup) -> str:
-    program, env = command_of(cell)[0], setup.toolchain.env
-    return session.once_for((setup.builder, program), _version_of, setup, program, dict(env))
-
-
-def _version_of(setup: CellSetup, program: str, env: dict[str, str]) -> str:
+def _version_of(setup: CellSetup, program: str) -> str:
+    env = setup.toolchain.env
     if not find_programs(setup.builder, [program], env):
         raise Unavailable(f"the shader compiler {program} was not found on {setup.builder.name}")
     compiler = shader_compiler_in((program,))
