@@ -11,11 +11,8 @@ from xrun.suites.script import ReproScript
 def configure_with_cmake(script: ReproScript[BuiltWithCMake], project: str, *, with_ninja: bool = False) -> None:
     """Unless Ninja is asked for, it uses Make, which more readers have."""
     add_tree(script)
-    options = [
-        "-G",
-        "Ninja" if with_ninja else "Unix Makefiles",
-        *configure_options(install_tools(script), script.context.suite),
-    ]
+    generator = "Ninja" if with_ninja else "Unix Makefiles"
+    options = ["-G", generator, *configure_options(install_tools(script), script.context.suite)]
     if not with_ninja:
         script.programs = tuple("make" if name == "ninja" else name for name in script.programs)
     script.build.append(f"cmake {script.words(['-S', project, '-B', '../build', *options])}")

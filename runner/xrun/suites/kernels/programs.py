@@ -232,17 +232,15 @@ def _source_steps(commands: Commands, build: Build, recipe: Recipe) -> Iterator[
     module_folders: list[str] = []
     for language, flags, path in commands.units(recipe):
         argv = (*commands.compiler(language), *flags, "-c", path)
-        if language != FORTRAN and has_assertions(flags):
-            yield Step(
-                (*argv, "-isystem", str(build.folder / "own-headers")), writes={"own-headers/assert.h": ASSERT_H}
-            )
-            continue
-        if language != FORTRAN:
+        if language == FORTRAN:
+            argv += tuple(f"-I{folder}" for folder in module_folders)
+            module_folders.append(str(build.folder / f"modules-{key(argv)[:16]}"))
+            yield Step((*argv, f"-J{module_folders[-1]}"), own_folder=module_folders[-1])
+        elif has_assertions(flags):
+            argv += ("-isystem", str(build.folder / "own-headers"))
+            yield Step(argv, writes={"own-headers/assert.h": ASSERT_H})
+        else:
             yield Step(argv)
-            continue
-        argv += tuple(f"-I{folder}" for folder in module_folders)
-        module_folders.append(str(build.folder / f"modules-{key(argv)[:16]}"))
-        yield Step((*argv, f"-J{module_folders[-1]}"), own_folder=module_folders[-1])
 
 
 def _checked(

@@ -153,10 +153,8 @@ class TestLauncher:
         # The project's scripts may change CTest's own PATH, which affects the search. The test's ENVIRONMENT does not,
         # since CTest applies it afterwards.
         changes = environment_of(replace(self.test, properties={}), project.there)
-        script, configuration = (
-            "\n".join([*changes.lines, f"magic={project.platform.binaries.magic.decode()}", _LOCATE]),
-            self.test.settings.configuration,
-        )
+        script = "\n".join([*changes.lines, f"magic={project.platform.binaries.magic.decode()}", _LOCATE])
+        configuration = self.test.settings.configuration
         printed = machine.run_script(script, folder, configuration, program, *required, env=env | changes.fixed)
         return printed.partition(" ")[::2]
 

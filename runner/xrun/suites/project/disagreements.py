@@ -27,9 +27,8 @@ def report_disagreements(context: JobContext, workspace: BuildWorkspace, calls: 
     last = {_setting(flag): flag for each in reversed(LANGUAGES) for flag in deciding_flags(workspace.flags[each])}
     overruled = {word for call in calls for word in call.own if word not in call.held and _is_overruled(word, last)}
     linking = {_setting(flag): flag for flag in workspace.flags.link if _CHOOSES_CPU.fullmatch(flag)}
-    if overruled := overruled | {
-        word for call in compiles if call.links for word in call.own if _is_overruled(word, linking)
-    }:
+    overruled |= {word for call in compiles if call.links for word in call.own if _is_overruled(word, linking)}
+    if overruled:
         context.notes.append(f"the profile overrules the build's own {' '.join(sorted(overruled))}")
     if not has_assertions(flags) and any("-UNDEBUG" in call.own for call in calls):
         context.notes.append("the build keeps assertions on in some files, with -UNDEBUG")

@@ -46,9 +46,8 @@ def after_ignore(context: JobContext[PrintingSuite], text: str) -> tuple[bytes, 
     if not patterns or len(text) <= _SHORT_TEXT:
         kept = ignoring.without(text, patterns)
         return kept, ignoring.what_is_lost(text, kept, patterns)
-    lost, _, kept = _match_in_subprocess(
-        context, ignoring.__name__, "ignore", json.dumps(patterns).encode(), text
-    ).partition(b"\n")
+    printed = _match_in_subprocess(context, ignoring.__name__, "ignore", json.dumps(patterns).encode(), text)
+    lost, _, kept = printed.partition(b"\n")
     return kept, lost.decode()
 
 

@@ -117,11 +117,8 @@ def sanitizer_libraries(packages: Packages) -> tuple[str, ...]:
 
 def _own_libraries(packages: Packages) -> list[Path]:
     paths = sorted(packages.built.folder.rglob("*")) if packages.built else []
-    return [
-        path
-        for path in paths
-        if packages.context.job.cell.platform.binaries.is_library_name(path.name) and path.is_file()
-    ]
+    reader = packages.context.job.cell.platform.binaries
+    return [path for path in paths if reader.is_library_name(path.name) and path.is_file()]
 
 
 def environment_for(packages: Packages, root: PurePosixPath) -> Environment:

@@ -154,9 +154,8 @@ class Module:
         for each in self.all("ConstantComposite") + self.all("SpecConstantComposite"):
             if self.decorations(each.id).get("BuiltIn") == "WorkgroupSize":
                 return tuple(self.integer(axis) or 1 for axis in each.operands[1:])
-        for function, mode, *axes in (
-            each.operands for each in self.all("ExecutionMode") + self.all("ExecutionModeId")
-        ):
+        modes = (each.operands for each in self.all("ExecutionMode") + self.all("ExecutionModeId"))
+        for function, mode, *axes in modes:
             if function == self.entry_points()[entry] and mode in ("LocalSize", "LocalSizeId"):
                 return tuple(int(axis) if mode == "LocalSize" else self.integer(axis) or 1 for axis in axes)
         return 1, 1, 1
