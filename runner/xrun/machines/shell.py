@@ -1,7 +1,7 @@
 """What containers and SSH hosts have in common: xrun controls both by sending scripts to a remote POSIX shell.
 
 Each script is called a request. supervise.sh runs it, and frames its output with a random string, the mark.
-docs/development.md describes the protocol.
+docs/shell-protocol.md describes the protocol.
 """
 
 import io
