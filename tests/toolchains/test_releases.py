@@ -44,9 +44,10 @@ def test_an_rvv_loop_that_counts_on_its_tail_is_found(project):
 def test_a_cpu_that_this_qemu_lacks_is_refused_with_the_release_that_has_it(project):
     need("aarch64-linux-gnu-gcc", "qemu-aarch64-static")
     project.write({"main.c": "int main(void) { return 0; }"})
-    run = project.matrix({"arm": {"arch": "aarch64", "cpu": ["neoverse-v1", "neoverse-v11"]}}, p=command_suite()).run()
+    arm = {"arch": "aarch64", "qemu_release": "host", "cpu": ["neoverse-v1", "neoverse-v11"]}
+    run = project.matrix({"arm": arm}, p=command_suite()).run()
     assert run.code == 3
-    assert "Debian trixie has it: give the target `release: trixie`" in run.cell("arm-neoverse-v1/debug")["error"]
+    assert "trixie has it: give the target `qemu_release: trixie`" in run.cell("arm-neoverse-v1/debug")["error"]
     assert "Did you mean 'neoverse-v1'?" in run.cell("arm-neoverse-v11/debug")["error"]
 
 

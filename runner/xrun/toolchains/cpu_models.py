@@ -69,7 +69,8 @@ def model_advice(machine: Machine, qemu: Sequence[str], env: Mapping[str, str], 
     sentence = f"QEMU {version} has no {arch.name} CPU '{model}'."
     for release, by_arch in json.loads(NEWER_MODELS.read_bytes()).items():
         if release != target.qemu_from and model in by_arch.get(arch.qemu, ()):
-            remedy = "" if target.emulator or target.image else f": give the target `release: {release}`"
+            key = "qemu_release" if target.qemu_release else "release"
+            remedy = "" if target.emulator or target.image else f": give the target `{key}: {release}`"
             return f"{sentence} That of Debian {release} has it{remedy}."
         models |= set(by_arch.get(arch.qemu, ()))
     return " ".join(
