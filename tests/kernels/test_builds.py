@@ -55,7 +55,8 @@ class Built:
         """The statuses, and what was compiled or linked."""
         self.log.write_text("")
         results = xrun.run(self.project.folder / "matrix.yaml", out=self.project.out, **options)
-        steps = [line for line in self.log.read_text().splitlines() if " -o " in line]
+        # Every run links an empty program, to learn how this compiler works.
+        steps = [line for line in self.log.read_text().splitlines() if " -o " in line and "empty.c" not in line]
         made = sorted(found[1] if (found := re.search(r" -c (?:\S*/)?([a-z]+)", line)) else "link" for line in steps)
         return [case.status for case in results.cases], made
 

@@ -62,13 +62,13 @@ def test_a_rule_can_name_the_list_or_one_of_its_targets(cells):
 @pytest.mark.parametrize(
     ("target", "tools", "qemu"),
     [
-        ("{arch: s390x}", None, None),
+        ("{arch: s390x}", None, "current"),
         ("{arch: s390x, release: trixie}", "trixie", "trixie"),
-        ("{arch: s390x, release: trixie, qemu_release: host}", "trixie", None),
+        ("{arch: s390x, release: trixie, qemu_release: host}", "trixie", "host"),
         ("{arch: s390x, backend: vm}", None, "trixie"),
         ("{arch: loong64}", "trixie", "trixie"),
-        ("{arch: loong64, release: host}", None, None),
-        ("{arch: loong64, compiler: /opt/cross/gcc}", None, None),
+        ("{arch: loong64, release: host}", None, "host"),
+        ("{arch: loong64, compiler: /opt/cross/gcc}", None, "current"),
     ],
 )
 def test_releases(cells, target, tools, qemu):
