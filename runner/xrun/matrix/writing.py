@@ -66,6 +66,6 @@ def flow_text(value: Any, *, as_json: bool = False) -> str:
     if as_json:
         # JSON writes an emoji as two escapes, which YAML would not join. So only what is unprintable is escaped.
         return '"' + "".join(json.dumps(each, ensure_ascii=not each.isprintable())[1:-1] for each in value) + '"'
-    if _PLAIN.fullmatch(value) and yaml.safe_dump([value], width=sys.maxsize) == f"- {value}\n":
+    if _PLAIN.fullmatch(value) and yaml.safe_dump([str(value)], width=sys.maxsize) == f"- {value}\n":
         return value
-    return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=sys.maxsize).rstrip("\n")
+    return yaml.safe_dump(str(value), default_style='"', allow_unicode=True, width=sys.maxsize).rstrip("\n")
