@@ -144,7 +144,9 @@ def test_of_kernel_cases_in_one_process_only_the_hungry_one_is_blamed(project):
 def files_with(text, *folders):
     """Other tests share the cache, so a file or a folder may vanish. A guest's disk is too large to read."""
     found = []
-    for parent, _, names in (each for folder in folders for each in os.walk(folder)):
+    for parent, inner, names in (each for folder in folders for each in os.walk(folder)):
+        if ".versions" in names:  # gigabytes of Debian's packages, which only unpack.sh writes
+            inner.clear()
         for path in (Path(parent, name) for name in names):
             with suppress(FileNotFoundError):
                 if path.is_file() and path.stat().st_size < 1 << 30 and text.encode() in path.read_bytes():
