@@ -81,7 +81,8 @@ def base_name(cell: Cell, engine: Engine | None) -> str:
 def with_release(session: Session, cell: Cell) -> Cell:
     """Give a cell that names a version of its compiler, and no image, the first release that has that version."""
     target, wanted = cell.target, compilers_for(cell.target, host_arch())
-    if not wanted.version or target.release or target.image or cell.docker.image or not debian.can_unpack():
+    is_chosen = target.release or target.image or cell.docker.image or os.environ.get("XRUN_IMAGE")
+    if not wanted.version or is_chosen or not debian.can_unpack():
         return cell
     with suppress(Unavailable):  # the image's build will say what is missing
         if (release := debian.first_source(session, wanted.packages, tuple(RELEASES))) != DEFAULT_RELEASE:
