@@ -260,10 +260,12 @@ class World:
 
 # Every seed makes every kind of edit. Further seeds only try other orders, time stamps and headers.
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))]
+# Meson builds go through the same code for Ninja as those of CMake.
+KINDS = [pytest.param(kind, marks=[pytest.mark.slow] if kind == "meson" else []) for kind in SUITES]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("kind", SUITES)
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_warm_run_gives_the_result_of_a_cold_one(project, tmp_path, monkeypatch, kind, seed):
     need("gcc", "strace", "cmake", "ninja", "make", "meson")
     world = World(project, kind, seed, monkeypatch)

@@ -36,6 +36,7 @@ def guests_of(process):
     return [each for each in psutil.Process(process.pid).children(recursive=True) if "qemu-system" in each.name()]
 
 
+@pytest.mark.slow
 def test_a_panic_costs_one_case_of_a_batch(project):
     source = f"#include <stdlib.h>\nint f(int n) {{ if (n == 20) {{ {only_in_a_guest(PANIC)} }} return 2 * n; }}"
     cases = """

@@ -20,6 +20,7 @@ def apt():
     need("apt-get")
 
 
+@pytest.mark.slow
 def test_the_bundled_rvv_loops_pass_at_two_lengths(project):
     rvv = RVV | {"expect": {"paths": {"dot": "rvv", "matmul_f32": "rvv"}}}
     run = project.matrix({"rvv": rvv}, "release").run("-k", "dot", "-k", "matmul_f32")
