@@ -1,7 +1,7 @@
 """What every machine must do alike.
 
 `busybox` is an OpenSSH host that has neither GNU's tools nor `setsid`. `dropbear` has GNU's tools, `board` is Dropbear
-with BusyBox, and `bare_board` is the same without `setsid`. `paramiko` reaches `board` from a machine with no `ssh`.
+with BusyBox, and `bare_board` is the same without `setsid`.
 """
 
 import os
@@ -28,7 +28,6 @@ from xrun.machines.slots import Slots
 from xrun.machines.ssh import SshMachine
 from xrun.machines.sshconfig import Destination
 
-SLOWER = [pytest.param(name, marks=pytest.mark.slow) for name in ("bare_board", "paramiko")]
 ODD = ["a b", "it's", 'say "x"', "$(touch ran)", "`touch ran`", "-n", "*", "back\\slash", "two\nlines", "é€", "%s;&"]
 
 
@@ -59,7 +58,10 @@ def bare_board(tmp_path_factory):
         yield server
 
 
-@pytest.fixture(scope="module", params=[*BACKENDS, "busybox", "dropbear", "board", *SLOWER])
+@pytest.fixture(
+    scope="module",
+    params=[*BACKENDS, "busybox", "dropbear", "board", pytest.param("bare_board", marks=pytest.mark.slow)],
+)
 def kind(request):
     return request.param
 
@@ -67,7 +69,7 @@ def kind(request):
 @pytest.fixture(scope="module")
 def opened(kind, request, tmp_path_factory):
     """Opens a new machine of one kind."""
-    fixtures = {"local": None, "docker": "dockerd", "ssh": "sshd", "busybox": "busybox_sshd", "paramiko": "board"}
+    fixtures = {"local": None, "docker": "dockerd", "ssh": "sshd", "busybox": "busybox_sshd"}
     fixture = fixtures.get(kind, kind)
     server = fixture and request.getfixturevalue(fixture)
 
@@ -88,11 +90,7 @@ def opened(kind, request, tmp_path_factory):
             engine.remove_volumes(owner)
         else:
             destination = Destination(address=server.address, ssh_config=str(server.config), connect_timeout=60)
-            with pytest.MonkeyPatch.context() as patch:
-                if kind == "paramiko":
-                    patch.setenv("PATH", str(folder))
-                machine = SshMachine(destination, budget, stop, folder)
-            with closing(machine):
+            with closing(SshMachine(destination, budget, stop, folder)) as machine:
                 yield machine
             wait_until(lambda: not Path(machine.work).exists())
 

@@ -1,16 +1,14 @@
 """Reaching a host as the user's own ssh would, against a real sshd."""
 
 import os
+import shlex
 import subprocess
-import threading
 from pathlib import Path
 
 import pytest
 
 from servers import NATIVE, SLEEPER, has_ipv6, make_key, serving, started_sshd
-from support import command_suite, need
-from xrun.machines.sshconfig import Destination, route
-from xrun.machines.sshlogin import connect, disconnect
+from support import command_suite, need, path_without
 
 
 def runs(project, **targets):
@@ -100,7 +98,7 @@ def test_host_keys(project, sshd, tmp_path):
     assert said["second"] == said["hashed"] == "identical: "
     assert said["unknown"].startswith("error: the host key") and "accept it with: ssh " in said["unknown"]
     assert "has changed" in said["changed"] and f"ssh-keygen -R '{name}' -f {tmp_path}/changed" in said["changed"]
-    assert f"is revoked in {tmp_path}/revoked:2" in said["revoked"]
+    assert f"is revoked in {tmp_path}/revoked. " in said["revoked"]
     assert all((tmp_path / label).read_text() == files[label] for label in ("unknown", "changed"))
 
 
@@ -117,20 +115,16 @@ def test_an_odd_work_folder_stays_text(project, sshd, tmp_path, build):
     assert run.code == 0 and not list(folder.iterdir()) and not list(sshd.folder.rglob("ran")), run
 
 
-def test_a_tunnel_closes_quietly_after_its_jump_host(sshd, monkeypatch):
-    """paramiko's own thread closes it, and would print a traceback if the jump host had only just gone."""
-    destination = Destination(address=sshd.address, jump=sshd.address, ssh_config=str(sshd.config))
-    jump, host = transports = connect(route(destination), 30, threading.Event())
-
-    def gone(_):
-        raise EOFError
-
-    monkeypatch.setattr(jump.packetizer, "write_all", gone)
-    try:
-        host.sock.close()
-        assert host.sock.closed
-    finally:
-        disconnect(transports)
+def test_a_machine_without_ssh_gets_debians(project, sshd, tmp_path):
+    project.env["PATH"] = path_without(tmp_path, "ssh")
+    (config := tmp_path / "config").write_text(f"Include {sshd.config}\n")
+    (known := tmp_path / "known").write_text(f"[127.0.0.1]:{sshd.port} {make_key(tmp_path / 'other')}\n")
+    behind = sshd.target(jump=sshd.address, ssh_config=str(config))
+    said = runs(project, behind=behind, changed=sshd.target(known_hosts=str(known)))
+    assert said["behind"] == "identical: "
+    forget = shlex.split(said["changed"].partition("replace it with: ")[2].partition(" && ")[0])
+    subprocess.run(forget, env=project.env, capture_output=True, check=True, timeout=30)
+    assert known.read_text() == ""
 
 
 def test_a_whole_run_against_dropbear(project, dropbear):

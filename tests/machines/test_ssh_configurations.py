@@ -1,7 +1,6 @@
 """A configuration that OpenSSH accepts works in xrun, and a command that xrun advises does help."""
 
 import os
-import re
 import shutil
 import subprocess
 import threading
@@ -89,13 +88,6 @@ def home(host, monkeypatch):
     monkeypatch.setenv("HOME", str(host.folder))
 
 
-@pytest.fixture
-def without_ssh(monkeypatch, tmp_path):
-    for name in ("sh", "env", "cat"):
-        (tmp_path / name).symlink_to(shutil.which(name))
-    monkeypatch.setenv("PATH", str(tmp_path))
-
-
 def follow_advice(message, folder, answer):
     """Runs the command at the message's end, and answers its question."""
     (asker := folder / "answer").write_text(f"#!/bin/sh\necho '{answer}'\n")
@@ -108,31 +100,6 @@ def follow_advice(message, folder, answer):
 @pytest.mark.parametrize("alias", SETTINGS)
 def test_a_setting_of_openssh_holds(host, alias):
     assert host.says(host.configure(alias, SETTINGS[alias])) == "works"
-
-
-@pytest.mark.parametrize("alias", ["proxy-with-tilde", "line-without-port", "no-check", "own-expired-certificate"])
-def test_a_common_setting_holds_without_ssh(host, without_ssh, alias):
-    assert host.says(host.configure(alias, SETTINGS[alias])) == "works"
-
-
-@pytest.mark.parametrize(
-    ("alias", "named"),
-    [
-        ("own-certificate", "CertificateFile"),
-        ("host-certificate", "host certificates"),
-        ("known-hosts-command", "KnownHostsCommand"),
-    ],
-)
-def test_without_ssh_a_setting_that_needs_it_is_named(host, without_ssh, alias, named):
-    said = host.says(host.configure(alias, SETTINGS[alias]))
-    assert named in said and "OpenSSH's `ssh`" in said
-
-
-def test_without_ssh_the_advice_is_a_line_for_known_hosts(host, without_ssh, tmp_path):
-    destination = host.configure("new", f"UserKnownHostsFile {tmp_path}/known")
-    file, line = re.search(r"add this line to (\S+): (.*)", host.says(destination)).groups()
-    Path(file).write_text(line)
-    assert host.says(destination) == "works"
 
 
 @pytest.mark.parametrize("through", ["", "Host behind\nProxyJump new"])

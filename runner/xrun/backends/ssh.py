@@ -16,6 +16,7 @@ from xrun.matrix.target_keys import Target
 from xrun.platforms.arch import find_arch
 from xrun.session import Session
 from xrun.toolchains.borrowing import download_for
+from xrun.toolchains.host import ssh_program
 from xrun.toolchains.packaged import missing_files
 from xrun.toolchains.setup import CellSetup, setup_on
 from xrun.toolchains.tools import Needs, find_programs, qemu_names
@@ -72,7 +73,7 @@ class Ssh(Backend):
                 note.unlink(missing_ok=True)
                 continue
             try:
-                machine = SshMachine(found[0], Slots(1), session.stop, session.folder)
+                machine = SshMachine(found[0], Slots(1), session.stop, session.folder, ssh_program(session))
                 session.at_close(machine.close)
                 cleaning.removed["remote folder"] += machine.remove_leftovers([note])
             except Unavailable as error:
@@ -102,7 +103,7 @@ def _connect(session: Session, destination: Destination, jobs: int) -> "SshMachi
 
     was_connected = session.once_for(("was connected", destination), threading.Event)
     try:
-        machine = SshMachine(destination, Slots(jobs), session.stop, session.folder)
+        machine = SshMachine(destination, Slots(jobs), session.stop, session.folder, ssh_program(session))
     except Unavailable as error:
         if was_connected.is_set() and not isinstance(error, ConnectionLost):
             raise Unavailable(f"lost the connection, and could not connect again: {error}") from None

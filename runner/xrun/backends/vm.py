@@ -1,5 +1,6 @@
 """The vm backend: builds on this machine, and runs in a guest that has Debian's own kernel for the target."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -50,6 +51,8 @@ class VirtualMachines(Backend):
         folders = dict(zip((kind.kernel, "a guest's programs"), folders_for(session.cache, kind), strict=True))
         if not qemu.on_path:
             folders[qemu.names[-1]] = qemu.download.folder(session)
+        if not shutil.which("ssh"):
+            folders["ssh"] = host.SSH.folder(session)
         tools = Local().check(session, self.to_local(cell), needs, runs=needs.runs_while_building)
         if not (missing := [name for name, folder in folders.items() if not is_unpacked(folder)]):
             return tools

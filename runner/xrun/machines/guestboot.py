@@ -20,7 +20,12 @@ FILES_FOR_REQUESTS = {_SUPERVISOR_FILE: SUPERVISOR.encode()}
 
 class Boot:
     def __init__(
-        self, host: Machine, qemu: Callable[[int], Command], login: Callable[[int], Destination], stop: threading.Event
+        self,
+        host: Machine,
+        qemu: Callable[[int], Command],
+        login: Callable[[int], Destination],
+        stop: threading.Event,
+        ssh: str,
     ) -> None:
         """Boot, and log in. `qemu` and `login` are given the port on 127.0.0.1 that leads to the guest's SSH server."""
         with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -32,7 +37,7 @@ class Boot:
         try:
             self.kernel = self._qemu.await_line("xrun-guest-is-ready")
             # The note of its remote folder is put where it is removed with the run, since the guest is gone by then.
-            self.ssh = SshMachine(self.destination, Slots(1), stop, Path(host.work))
+            self.ssh = SshMachine(self.destination, Slots(1), stop, Path(host.work), ssh)
             self.ssh.supervisor = f"xrun_syncs=yes; . /{_SUPERVISOR_FILE}"
             # Files keep their times when they are sent, so the guest's clock must not be behind.
             self.ssh.run_script('date -s "@$1"', int(time.time()) + 2)

@@ -1,7 +1,8 @@
-"""Connects through the user's own `ssh` program, so that any configuration that works with `ssh` works in xrun."""
+"""Connects through OpenSSH's `ssh` program, so that any configuration that works with `ssh` works in xrun."""
 
 import math
 import selectors
+import shlex
 import shutil
 import socket
 import subprocess
@@ -10,18 +11,19 @@ import threading
 from contextlib import suppress
 from weakref import WeakSet
 
-from xrun.errors import Unavailable
-from xrun.machines.base import Capture
+from xrun.errors import Cancelled, Unavailable
+from xrun.machines.base import Capture, Deadline
 from xrun.machines.commandlog import log_command
-from xrun.machines.shell import Stream
+from xrun.machines.shell import ONE_REQUEST, Stream
 from xrun.machines.signals import terminate
 from xrun.machines.sshconfig import Hop, ssh_command
-from xrun.machines.sshconnection import SHELL_COMMAND, await_greeting
 from xrun.machines.sshfailures import login_failure
 
 # The path of a Unix socket is limited to about 100 bytes, and ssh adds a suffix to the control socket's name. So the
 # socket goes into /tmp if the path of the usual temporary folder is this long.
 _LONGEST_FOLDER = 50
+_GREETING = "xrun-hello"
+_SHELL_COMMAND = f"exec sh -c {shlex.quote(f'echo {_GREETING}; {ONE_REQUEST}')}"
 
 
 class _Client:
@@ -80,6 +82,7 @@ class OpenSshConnection:
     """
 
     first: Stream
+    """The first session, whose shell has already sent its greeting. The connection is usable only while it runs."""
 
     def __init__(self, hops: list[Hop], timeout: float, stop: threading.Event) -> None:
         seconds = math.ceil(timeout)
@@ -93,11 +96,11 @@ class OpenSshConnection:
         # or a second factor, which only the user can give.
         shared = _has_shared_connection(hops, timeout)
         control_path = [] if shared else ["-S", f"{self._folder.replace('%', '%%')}/socket"]
-        self._argv = [*ssh_command(hops, options, control_path), SHELL_COMMAND]
+        self._argv = [*ssh_command(hops, options, control_path), _SHELL_COMMAND]
         master_argv = ssh_command(hops, [*options, "-v"], [] if shared else [*control_path, "-oControlMaster=yes"])
         log = Capture(1 << 20)
         try:
-            self.first = self._master = self._start([*master_argv, SHELL_COMMAND])
+            self.first = self._master = self._start([*master_argv, _SHELL_COMMAND])
             await_greeting(self.first, 4 * timeout * len(hops), stop, log)
         except BaseException as error:
             self.close()
@@ -131,6 +134,21 @@ class OpenSshConnection:
         for client in clients:
             client.disconnect()
         shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def await_greeting(stream: Stream, seconds: float, stop: threading.Event, stderr: Capture) -> None:
+    """Wait for the line with which a new session shows that its shell has started.
+
+    Raises EOFError if the stream ends first, and TimeoutError if the line does not come in time.
+    """
+    deadline, stdout = Deadline(seconds), Capture(4096)
+    while f"{_GREETING}\n" not in stdout.text:
+        if stop.is_set():
+            raise Cancelled("interrupted")
+        if deadline.passed:
+            raise TimeoutError
+        for number, chunk in stream.receive(0.05):
+            (stdout if number == 1 else stderr)(chunk)
 
 
 def _has_shared_connection(hops: list[Hop], timeout: float) -> bool:

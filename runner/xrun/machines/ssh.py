@@ -7,7 +7,6 @@ folder when the connection ends.
 import json
 import re
 import shlex
-import shutil
 import threading
 import time
 from contextlib import ExitStack, suppress
@@ -19,41 +18,34 @@ from xrun.environment import clearing_command
 from xrun.errors import ConnectionLost, Unavailable
 from xrun.machines.base import Capture, Command, Deadline
 from xrun.machines.commandlog import quote_for_ssh, shell_line
-from xrun.machines.openssh import OpenSshConnection
+from xrun.machines.openssh import OpenSshConnection, await_greeting
 from xrun.machines.processes import script
 from xrun.machines.shell import ShellMachine, Stream, request
 from xrun.machines.slots import Slots
-from xrun.machines.sshconfig import Destination, Hop, route, ssh_command
-from xrun.machines.sshconnection import Connection, await_greeting
+from xrun.machines.sshconfig import Destination, route, ssh_command
 
 # OpenSSH allows 10 sessions on a connection by default. The keeper uses one, and another may still be closing.
 _CHANNELS = 8
 _ATTEMPTS = 8
 
 
-def _connect(hops: list[Hop], timeout: float, stop: threading.Event) -> Connection:
-    if shutil.which("ssh"):
-        return OpenSshConnection(hops, timeout, stop)
-    from xrun.machines.builtinssh import BuiltInConnection  # paramiko is slow to import
-
-    return BuiltInConnection(hops, timeout, stop)
-
-
 class SshMachine(ShellMachine):
-    def __init__(self, destination: Destination, slots: Slots, stop: threading.Event, notes: Path) -> None:
-        """Connect, and create the work folder on the host.
+    def __init__(
+        self, destination: Destination, slots: Slots, stop: threading.Event, notes: Path, program: str = "ssh"
+    ) -> None:
+        """Connect with the `ssh` that `program` names, and create the work folder on the host.
 
         A file in `notes` records that folder until it is known to be removed, so that `xrun clean` can find it.
         """
         super().__init__(slots, stop)
-        hops = route(destination)
+        hops = route(destination, program)
         self.name = str(hops[-1])
         self._destination = destination
         self._ssh_prefix = shlex.join(ssh_command(hops, [], ["-n", "-T"]))
         self._permits = threading.Semaphore(_CHANNELS)
         self._closing = threading.Event()
         self._last_answer = time.monotonic()
-        self._connection = _connect(hops, destination.connect_timeout, stop)
+        self._connection = OpenSshConnection(hops, destination.connect_timeout, stop)
         self._keeper = self._connection.first
         try:
             self.system, self.uname, tools, folder = self._start_keeper()

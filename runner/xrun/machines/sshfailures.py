@@ -1,11 +1,11 @@
 """Turns the log of a failed `ssh -v` into an error message, which suggests a command only if that can help."""
 
+import os
 import re
 import shlex
 from pathlib import Path
 
 from xrun.errors import Unavailable
-from xrun.machines import hostkeys
 from xrun.machines.sshconfig import Hop, ssh_command
 
 _LOGGED_IN = re.compile(r"(?m)^Authenticated to .*$")
@@ -28,30 +28,29 @@ def login_failure(hops: list[Hop], log: str, timeout: float, *, timed_out: bool)
             return Unavailable(_login_refused(route, log, denied[1]))
         if "Host key verification failed" in log:
             return Unavailable(_host_key_refused(route, key[1], log, last_lines))
-    direct = not hop.proxy_command and not logins
+    proxy = "" if logins else hop.setting("proxycommand")
+    direct = not proxy and not logins
     if direct and (unknown := re.search(r"Could not resolve hostname \S+: (.*)", log)):
-        return Unavailable(f"cannot find the host {hop.host}: {unknown[1]}")
+        return Unavailable(f"cannot find the host {hop.setting('hostname')}: {unknown[1]}")
     if direct and "Connection refused" in last_lines:
         return Unavailable(f"{hop} refused the connection. Is its SSH server running?")
     if timed_out or "timed out" in last_lines:
         return Unavailable(f"{hop} did not answer within {timeout:g} s")
     if unreached := re.search(r"open failed: (.*)", log):
         return Unavailable(f"the jump host cannot reach {hop}: {unreached[1]}")
-    through = f" through `{hop.proxy_command}`" if hop.proxy_command else ""
+    through = f" through `{proxy}`" if proxy else ""
     return Unavailable(f"ssh cannot connect to {hop}{through}: {last_lines or 'it gave no reason'}")
 
 
 def _host_key_refused(route: list[Hop], key: str, log: str, last_lines: str) -> str:
     hop = route[-1]
     if "REVOKED HOST KEY" in log or " revoked by file " in log:
-        listed = [each for each in hostkeys.entries(hop) if each.marker == "@revoked" and each.shown == key]
-        place = f"{listed[0].file}:{listed[0].line}" if listed else hop.setting("revokedhostkeys", "known_hosts")
-        return hostkeys.revoked_message(hop, key, place)
+        return f"the host key of {hop} ({key}) is revoked in {_lists_of_revoked_keys(hop, log)}. It needs a new key."
     asking = ["-oBatchMode=no", "-oStrictHostKeyChecking=ask"]
     accept = shlex.join([*ssh_command(route, [], asking), "true"])
     old = re.search(r"(?m)^Offending \S+ key in (.+):(\d+)$", log)
     if old and (name := re.search(r"ost key for (\S+) has changed", log)):
-        forget = shlex.join(["ssh-keygen", "-R", name[1], "-f", old[1]])
+        forget = shlex.join([f"{hop.program}-keygen", "-R", name[1], "-f", old[1]])
         return (
             f"the host key of {hop} has changed: it is now {key}, not the one in {old[1]}:{old[2]}. "
             f"If you know why, replace it with: {forget} && {accept}"
@@ -64,6 +63,14 @@ def _host_key_refused(route: list[Hop], key: str, log: str, last_lines: str) -> 
     if not hop.can_learn_keys:
         return f"{unknown}, and there is no file in which ssh could keep it. Give the target a `known_hosts` file."
     return f"{unknown}. Check the fingerprint, and accept it with: {accept}"
+
+
+def _lists_of_revoked_keys(hop: Hop, log: str) -> str:
+    if named := re.search(r" revoked by file (.*)", log):
+        return named[1]
+    # `ssh -G` prints several files on one line, and does not quote their spaces.
+    files = re.split(r" (?=[/~])", f"{hop.setting('userknownhostsfile')} {hop.setting('globalknownhostsfile')}")
+    return " or ".join(file for file in files if os.path.isfile(os.path.expanduser(file))) or "known_hosts"
 
 
 def _login_refused(route: list[Hop], log: str, methods: str | None) -> str:
@@ -91,6 +98,8 @@ def _login_refused(route: list[Hop], log: str, methods: str | None) -> str:
     # ssh logs that the host accepts a key, and then silently skips that key if it needs a passphrase.
     accepted = re.search(r"Server accepts key: (.*?) \S+ SHA256:", log)
     if accepted and Path(accepted[1]).is_file():
-        agent = "Add it to your agent" if hop.agent else "Start an agent that ssh may use for this host, and add it"
-        return f"{refused}: {accepted[1]} needs a passphrase. {agent} with: ssh-add {shlex.quote(accepted[1])}"
-    return f"{refused}. Tried: {tried}. Set `identity` to a key that the host accepts for {hop.user}."
+        has_agent = hop.settings.get("identityagent", os.environ.get("SSH_AUTH_SOCK", "none")) != "none"
+        agent = "Add it to your agent" if has_agent else "Start an agent that ssh may use for this host, and add it"
+        command = shlex.join([f"{hop.program}-add", accepted[1]])
+        return f"{refused}: {accepted[1]} needs a passphrase. {agent} with: {command}"
+    return f"{refused}. Tried: {tried}. Set `identity` to a key that the host accepts for {hop.setting('user')}."

@@ -26,6 +26,7 @@ from xrun.toolchains.cpio import write_cpio
 from xrun.toolchains.cpu_models import guest_cpu, model_advice, widest_sve
 from xrun.toolchains.emulators import system_qemu
 from xrun.toolchains.guest_files import guest_files
+from xrun.toolchains.host import ssh_program
 from xrun.toolchains.tools import first_line
 from xrun.toolchains.trees import made_once
 
@@ -64,7 +65,7 @@ class GuestImage:
     def __init__(self, session: Session, target: Target, kind: GuestKind) -> None:
         """Fetch what is missing, and boot the guest once if its memory is not in the cache yet."""
         self._session, self._target, self._kind = session, target, kind
-        self.files = guest_files(session, kind)
+        self.files, self._ssh = guest_files(session, kind), ssh_program(session)
         self._qemu, self._env = system_qemu(target, kind).find(session, {})
         self.emulator = first_line(session.local, [self._qemu, "--version"], self._env)
         self._can_resume = tuple(map(int, re.findall(r"\d+", self.emulator)[:2])) >= kind.resumes_since
@@ -85,7 +86,7 @@ class GuestImage:
     def boot(self, folder: Path, login: Callable[[int], Destination]) -> Boot:
         """Start a guest whose disks are in `folder`, and log in."""
         with self._explaining_refusals():
-            return Boot(self._session.local, partial(self._starting, folder), login, self._session.stop)
+            return Boot(self._session.local, partial(self._starting, folder), login, self._session.stop, self._ssh)
 
     def _starting(self, folder: Path, port: int) -> Command:
         options = ["-initrd", str(self._saved / "initrd")]

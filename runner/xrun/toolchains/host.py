@@ -16,7 +16,7 @@ from xrun.matrix.target_keys import Target
 from xrun.platforms.arch import host_arch
 from xrun.platforms.compilers import CLANG, family_of
 from xrun.platforms.languages import FORTRAN
-from xrun.platforms.releases import HOST, RELEASES
+from xrun.platforms.releases import CURRENT_RELEASE, HOST, RELEASES
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
 from xrun.toolchains.debian import Download
@@ -38,6 +38,7 @@ _WORK_ANYWHERE = (
     *("gdb", "gdb-multiarch", "glslang-tools", "spirv-tools"),
 )
 """Tools that are known to work from any folder. Any other tool gets a launcher; see `relocation`."""
+SSH = Download(("openssh-client",), release=CURRENT_RELEASE)
 
 
 def on_path(session: Session, cell: Cell) -> Toolchain | None:
@@ -190,3 +191,8 @@ def optional_tool(session: Session, name: str) -> tuple[str, ...]:
     libraries = shlex.quote(str(root / "hostlibs"))
     start = f'LD_LIBRARY_PATH={libraries}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}} exec "$0" "$@"'
     return (*(("sh", "-c", start) if (root / "hostlibs").is_dir() else ()), str(root / "usr/bin" / name))
+
+
+def ssh_program(session: Session) -> str:
+    """The `ssh` on PATH, or else Debian's. `ssh-add` and `ssh-keygen` lie beside it."""
+    return "ssh" if shutil.which("ssh") else str(SSH.root(session) / "usr/bin/ssh")
