@@ -23,7 +23,7 @@ def with_history(project, *versions):
     for number, text in enumerate(versions):
         project.write({"main.c": f"{text}/* {number} */"})
         git(project, "add", "main.c")
-        git(project, "commit", "-qm", f"Version {number}")
+        git(project, "commit", "-qm", f"Version {number}, which may be the first bad commit")
         git(project, "tag", f"v{number}")
     assert project.matrix("host", PROFILES, tool=command_suite()).run().code == 1
     return project
@@ -45,7 +45,10 @@ def test_it_finds_the_commit_and_leaves_the_checkout_alone(project):
 def test_commits_that_do_not_build_may_hide_it(project):
     done = bisect(with_history(project, GOOD, BROKEN, BAD), "--good", "v0")
     assert done.code == 3 and "is one of these" in done.stdout, done
-    assert [line.split(" ", 3)[3] for line in done.stdout.splitlines()[-2:]] == ["Version 1", "Version 2"]
+    assert [line.split(" ", 3)[3].partition(",")[0] for line in done.stdout.splitlines()[-2:]] == [
+        "Version 1",
+        "Version 2",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,8 @@ from xrun.machines.base import Machine
 from xrun.machines.git import git
 
 GOOD, BAD, SKIP = "good", "bad", "skip"
+_ONLY_SKIPPED_ARE_LEFT = 2
+"""An exit status of `git bisect`."""
 
 
 @dataclass(frozen=True)
@@ -86,15 +88,21 @@ class Scratch:
 
         `test` says of a commit whether it is GOOD or BAD, or is to be skipped.
         """
-        said = self._bisect("start", "--no-checkout", bad, good)
-        while "first bad commit" not in said:
+        self._bisect("start", "--no-checkout", bad, good)
+        skipped: set[str] = set()
+        # What git prints cannot tell when it is done, since it quotes the commits' own messages.
+        while not skipped.issuperset(self._candidates()[:-1]):
             commit = self.clone.commit("BISECT_HEAD")
-            said = self._bisect(test(commit), commit)
-        candidates = ["refs/bisect/bad", "--not", "--glob=refs/bisect/good-*"]
-        return self.clone.git("rev-list", "--reverse", *candidates).split()
+            if (verdict := test(commit)) == SKIP:
+                skipped.add(commit)
+            self._bisect(verdict, commit)
+        return self._candidates()
 
-    def _bisect(self, *arguments: str) -> str:
+    def _candidates(self) -> list[str]:
+        """The commits that may still be the first bad one. The last of them is known to be bad."""
+        return self.clone.git("rev-list", "--reverse", "refs/bisect/bad", "--not", "--glob=refs/bisect/good-*").split()
+
+    def _bisect(self, *arguments: str) -> None:
         done = git(self.clone.machine, self.clone.root, "bisect", *arguments)
-        if not done.ending.ok and "first bad commit" not in done.log:
+        if done.ending.code not in (0, _ONLY_SKIPPED_ARE_LEFT):
             raise Unavailable(f"git bisect failed: {done.error_summary}")
-        return done.log
