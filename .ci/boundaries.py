@@ -16,6 +16,7 @@ RULES = {
     r"\bELF\b|\breadelf\b": "ask `platform.binaries`",
     r"^(gcc|g\+\+|clang|clang\+\+)$|gcc\|clang": "ask `toolchain.family` what the compiler can do",
     r"\b(apt-get|dpkg)\b": "ask `toolchains` for the tool",
+    r"^(bookworm|trixie|forky)$": "take the release from platforms/releases.py",
     r"^\w*launcher\.prefix$": "ask the launcher, as with `is_direct` or `argv`",
     r"^\w*family\.name ==": "ask `toolchain.family` what the compiler can do",
 }

@@ -40,6 +40,7 @@ def test_nothing_else_asks(attribute, names, homes):
         '"clang" in facts.compiler',
         "toolchain.family.name == name",
         'run(["dpkg", "-s", name])',
+        'release = "bookworm"',
         "bool(setup.build_launcher.prefix)",
     ],
 )

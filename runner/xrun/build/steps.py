@@ -26,8 +26,6 @@ from xrun.toolchains.setup import CellSetup
 
 _TEMPORARY_OBJECT = re.compile(r"/cc\w{6}[.\w]*\.o$")
 """Matches the lines of a linker's trace that name what GCC has compiled on the way."""
-LIBRARY_FLAGS = ("-shared", "-fPIC", "-O1", "-w", "-U_FORTIFY_SOURCE", "-ldl")
-"""For xrun's own libraries, which programs preload."""
 _LINK_PAIRS = 'while [ $# != 0 ]; do ln -f "$1" "$2" 2>/dev/null || cp "$1" "$2" || exit; shift 2; done'
 _FIRST_ERROR = re.compile(
     r"(?im)^.*(\berror\b[:\[ ]|undefined reference|multiple definition|cannot find|attempted static|^\w+Error: ).*$"

@@ -12,6 +12,7 @@ from xrun import __version__
 from xrun.cli.out_option import CommandWithOut, withdraw_run
 from xrun.errors import Mistake, did_you_mean
 from xrun.machines import commandlog
+from xrun.platforms.releases import DEFAULT_RELEASE
 
 
 def _print_commands(wanted: bool) -> None:
@@ -322,7 +323,7 @@ def dockerfile(matrix: MatrixPath = Path("matrix.yaml"), target: Targets = None)
 
 @images.command("bootstrap")
 def bootstrap(
-    release: Annotated[str, Argument(help="A Debian release.")] = "bookworm",
+    release: Annotated[str, Argument(help="A Debian release.")] = DEFAULT_RELEASE,
     mirror: Annotated[str | None, Option(metavar="URL", help="A Debian package mirror.")] = None,
     verbose: Verbose = False,
 ) -> None:

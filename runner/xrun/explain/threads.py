@@ -3,9 +3,10 @@
 from contextlib import suppress
 from pathlib import Path
 
-from xrun.build.steps import LIBRARY_FLAGS, link_own
+from xrun.build.steps import link_own
 from xrun.explain.inquiry import CannotTry, Inquiry, with_env
 from xrun.matrix.cells import Cell, suite_in
+from xrun.platforms.loader import LIBRARY_FLAGS
 
 
 def with_jitter(q: Inquiry, cell: Cell) -> Cell:

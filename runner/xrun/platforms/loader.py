@@ -8,6 +8,8 @@ from pathlib import Path, PurePosixPath
 
 LIBRARY_PATH = "LD_LIBRARY_PATH"
 PRELOAD = "LD_PRELOAD"
+LIBRARY_FLAGS = ("-shared", "-fPIC", "-O1", "-w", "-U_FORTIFY_SOURCE", "-ldl")
+"""The compiler's flags for a library of xrun's own, which programs preload."""
 WATCHER = Path(__file__).with_name("watcher.c")
 BEFORE_A_PROGRAM = (
     # An unpacked tool may have started the program, which cannot load the library that such a tool gets.

@@ -20,6 +20,7 @@ from xrun.platforms.releases import CURRENT_RELEASE, HOST, RELEASES
 from xrun.session import Session, once_per_session
 from xrun.toolchains import debian
 from xrun.toolchains.debian import Download
+from xrun.toolchains.python import MODULES
 from xrun.toolchains.relocation import launchers_for
 from xrun.toolchains.runtime import own_loader
 from xrun.toolchains.sysroots import with_libc
@@ -132,7 +133,7 @@ def _unpacked_toolchain(session: Session, wanted: Compilers, download: Download,
 def with_tools(env: Mapping[str, str], root: Path, *, first: bool = False) -> dict[str, str]:
     """Extend `env` so that the programs unpacked in `root` work. With `first`, they are preferred to the host's own."""
     changed = dict(env)
-    folders = {"PATH": "usr/bin", "LD_LIBRARY_PATH": "hostlibs", "PYTHONPATH": "usr/lib/python3/dist-packages"}
+    folders = {"PATH": "usr/bin", "LD_LIBRARY_PATH": "hostlibs", "PYTHONPATH": MODULES}
     folders["ACLOCAL_PATH"] = "usr/share/aclocal"
     for name, folder in folders.items():
         if (root / folder).is_dir():

@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from xrun.cache import key
 from xrun.errors import Unavailable
 from xrun.machines.base import Command
+from xrun.platforms.loader import LIBRARY_FLAGS
 from xrun.session import Session, once_per_session
 from xrun.toolchains.tools import Toolchain
 
@@ -32,8 +33,8 @@ def launchers_for(session: Session, root: Path, native: Toolchain) -> Path:
         if finished.exists() and library.exists():
             return folder
         (folder / "bin").mkdir(parents=True, exist_ok=True)
-        argv = [*native.cc, "-shared", "-fPIC", "-O1", "-w", "-U_FORTIFY_SOURCE", str(_SOURCE), "-ldl", "-o"]
-        done = session.local.run(Command([*argv, str(library)], env=native.env, timeout=120))
+        argv = [*native.cc, str(_SOURCE), *LIBRARY_FLAGS, "-o", str(library)]
+        done = session.local.run(Command(argv, env=native.env, timeout=120))
         if not done.ending.ok:
             raise Unavailable(
                 f"cannot build the library that lets unpacked tools find their data: {done.error_summary}"

@@ -2,10 +2,10 @@
 
 from pathlib import PurePosixPath
 
-from xrun.build.steps import LIBRARY_FLAGS, link_own
+from xrun.build.steps import link_own
 from xrun.errors import Unbuilt
 from xrun.machines.base import Command
-from xrun.platforms.loader import WATCHER
+from xrun.platforms.loader import LIBRARY_FLAGS, WATCHER
 from xrun.session import Session
 from xrun.toolchains.setup import CellSetup
 

@@ -22,7 +22,6 @@ from xrun.suites.project.built import external_code_in, without_stale_binaries
 from xrun.suites.project.review import reviewed
 from xrun.suites.project.scripts import run_script, script_environment
 from xrun.suites.project.workspaces import kept_workspace
-from xrun.suites.python.debian_python import DebianPython
 from xrun.suites.python.environment import VARIABLES, Environment, Files, python_script, script_for
 from xrun.suites.python.installing import Installed, native_python, programs_in
 from xrun.suites.python.layout import TEST_FILE
@@ -32,6 +31,7 @@ from xrun.suites.python.tools import Tools, tools_for
 from xrun.suites.python.wheels import Platform, Wheel
 from xrun.suites.sources import note_compiled
 from xrun.toolchains.cpu_models import qemu_cpu
+from xrun.toolchains.python import MODULES, PackagedPython
 from xrun.toolchains.setup import launcher_for
 from xrun.warning_kinds import WarningKind
 
@@ -47,7 +47,7 @@ foreach(name tools target-tools wheels)
   endif()
 endforeach()
 """
-_NATIVE_FOLDERS = ("tools", "native-tools", "target-tools", "wheels", "debian/usr/lib/python3/dist-packages")
+_NATIVE_FOLDERS = ("tools", "native-tools", "target-tools", "wheels", f"debian/{MODULES}")
 """The native tools see the target's packages last, since Cython looks there for the .pxd files of NumPy."""
 _NOT_COMPILED = """while [ $# != 0 ]; do
     if [ -e "$1" ] && [ ! -e "$2" ] && [ -d "${2%/*}" ]; then echo "$1"; fi
@@ -68,7 +68,7 @@ def build_script(workspace: BuildWorkspace) -> str:
     )
 
 
-def for_building(context: JobContext[PytestSuite], python: DebianPython, project: Project) -> JobContext[PytestSuite]:
+def for_building(context: JobContext[PytestSuite], python: PackagedPython, project: Project) -> JobContext[PytestSuite]:
     """The job as the build sees it.
 
     The target's Python runs on the most capable CPU at hand, as on a packager's build machine. So cells that differ
@@ -97,7 +97,7 @@ def for_building(context: JobContext[PytestSuite], python: DebianPython, project
 class ProjectBuild:
     context: JobContext[PytestSuite]
     """The result of `for_building`."""
-    python: DebianPython
+    python: PackagedPython
     platform: Platform
     project: Project
     wheels: Installed | None

@@ -2,9 +2,10 @@
 
 from pathlib import PurePosixPath
 
-from xrun.build.steps import LIBRARY_FLAGS, link_own
+from xrun.build.steps import link_own
 from xrun.cache import PACKAGE
 from xrun.errors import Unavailable, Unbuilt
+from xrun.platforms.loader import LIBRARY_FLAGS
 from xrun.session import Session, once_per_session
 from xrun.toolchains.setup import CellSetup
 

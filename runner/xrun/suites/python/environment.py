@@ -15,7 +15,7 @@ from xrun.machines.base import Link
 from xrun.platforms import loader
 from xrun.platforms.arch import Arch
 from xrun.platforms.launcher import Launcher
-from xrun.suites.python.debian_python import DebianPython
+from xrun.toolchains.python import PackagedPython
 
 Files = dict[str, bytes | Link]
 
@@ -35,7 +35,7 @@ command -p uname "$@" | sed "s/\\(^\\| \\)$(command -p uname -m)\\($\\| \\)/\\1{
 @dataclass(frozen=True, kw_only=True)
 class Environment:
     root: PurePosixPath
-    python: DebianPython
+    python: PackagedPython
     arch: Arch
     launcher: Launcher
     debian: PurePosixPath

@@ -26,6 +26,7 @@ from xrun.suites.python.environment import VARIABLES, Environment, Files
 from xrun.suites.python.installing import programs_in
 from xrun.suites.python.packages import Packages
 from xrun.suites.python.settings import PytestSuite
+from xrun.toolchains.python import MODULES
 from xrun.toolchains.runtime import compiler_file
 
 DEBUGGED_PYTHON = "bin/xrun-debugged-python"
@@ -53,8 +54,7 @@ class TestFolder:
     def tidy(self, text: str) -> str:
         """Remove the cell's folders and the emulator's messages from a text, to make it the same in every cell."""
         environment = self.environment
-        debian = f"{environment.debian}/usr/lib/python3/dist-packages"
-        installed = [*map(str, environment.folders.values()), debian]
+        installed = [*map(str, environment.folders.values()), str(environment.debian / MODULES)]
         relative = (os.path.relpath(folder, self.cwd) for folder in installed)  # pytest shows the shorter form
         for folder in (self.cwd, environment.root / "source", *installed, *relative):
             text = text.replace(f"{folder}/", "")

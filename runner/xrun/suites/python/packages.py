@@ -11,12 +11,12 @@ from xrun.build.tree import snapshot
 from xrun.errors import Unavailable
 from xrun.suites.base import JobContext
 from xrun.suites.python.building import ProjectBuild, for_building
-from xrun.suites.python.debian_python import describe
 from xrun.suites.python.installing import Installed, install
 from xrun.suites.python.layout import Layout
 from xrun.suites.python.project import name_in
 from xrun.suites.python.settings import PytestSuite
 from xrun.suites.python.wheels import Platform, resolve
+from xrun.toolchains.python import describe
 
 
 @dataclass

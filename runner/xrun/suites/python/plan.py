@@ -20,7 +20,7 @@ from xrun.suites.plan import Plan
 from xrun.suites.project.patterns import check_patterns
 from xrun.suites.project.plan import compiled_files
 from xrun.suites.project.workspaces import languages_of
-from xrun.suites.python import debian_python, outcomes, review
+from xrun.suites.python import outcomes, review
 from xrun.suites.python.folder import DEBUGGED_PYTHON, TestFolder, ready_to_test, shadowed_sources
 from xrun.suites.python.layout import Layout, read_layout
 from xrun.suites.python.packages import Packages
@@ -29,6 +29,7 @@ from xrun.suites.python.running import PytestRun
 from xrun.suites.python.settings import PytestSuite
 from xrun.suites.python.variation import mark_what_varies
 from xrun.suites.script import ReproScript
+from xrun.toolchains.python import HEADERS, PACKAGES
 from xrun.toolchains.tools import Needs
 
 _READY_BUILT = (
@@ -64,12 +65,12 @@ class PytestPlan(Plan[PytestSuite], Studied):
         return None
 
     def needs(self, cell: Cell) -> Needs:
-        suite, headers = suite_in(cell, self.suite), [debian_python.HEADERS] if self.layout.project else []
+        suite, headers = suite_in(cell, self.suite), [HEADERS] if self.layout.project else []
         return Needs(
             languages=self.languages,
             programs=("python3",),
             build_packages=suite.build_packages,
-            packages=tuple(dict.fromkeys([*debian_python.PACKAGES, *headers, *suite.packages])),
+            packages=tuple(dict.fromkeys([*PACKAGES, *headers, *suite.packages])),
             runs_while_building=bool(self.layout.project),
             runs_packages=True,
         )

@@ -14,14 +14,16 @@ from xrun.machines.base import Machine
 PACKAGES = ("python3", "python3-pytest", "libstdc++6")
 """Wheels may count on the system's C++ library."""
 HEADERS = "libpython3-dev"
+MODULES = "usr/lib/python3/dist-packages"
+"""Where the packages have their modules."""
 _DESCRIBE = r"""
     cd "$1" && echo "python $(readlink usr/bin/python3)" || exit
-    for path in usr/lib/python3/dist-packages/*-info; do
+    for path in "$2"/*-info; do
         for file in "$path" "$path/METADATA" "$path/PKG-INFO"; do
             [ ! -f "$file" ] || set -- "$@" "$file"
         done
     done
-    shift
+    shift 2
     awk '{ sub(/\r$/, "") } FNR == 1 { name = "" } /^Name: / && FNR < 9 { name = $2 }
         /^Version: / && name != "" { print "distribution", name, $2; name = "" }' "$@" </dev/null
     for path in usr/bin/*; do
@@ -31,7 +33,7 @@ _DESCRIBE = r"""
 
 
 @dataclass(frozen=True)
-class DebianPython:
+class PackagedPython:
     version: str
     """Such as 3.11."""
     distributions: Mapping[str, str]
@@ -40,9 +42,9 @@ class DebianPython:
     """The programs in /usr/bin that are written in Python."""
 
 
-def describe(machine: Machine, root: PurePosixPath) -> DebianPython:
+def describe(machine: Machine, root: PurePosixPath) -> PackagedPython:
     version, distributions, scripts = "", dict[str, str](), []
-    for line in machine.run_script(_DESCRIBE, root).splitlines():
+    for line in machine.run_script(_DESCRIBE, root, MODULES).splitlines():
         match line.split():
             case ["python", program]:
                 version = program.removeprefix("python")
@@ -53,4 +55,4 @@ def describe(machine: Machine, root: PurePosixPath) -> DebianPython:
                 scripts.append(name)
     if not version:
         raise Unavailable(f"the packages in {root} have no python3")
-    return DebianPython(version, distributions, tuple(scripts))
+    return PackagedPython(version, distributions, tuple(scripts))
