@@ -69,6 +69,14 @@ def path_without(folder, *words):
     return str(tools)
 
 
+def busybox_path(folder, without=()):
+    """A PATH that has only BusyBox's programs."""
+    need("busybox")
+    for name in set(subprocess.check_output(["busybox", "--list"], text=True, timeout=30).split()) - set(without):
+        (folder / name).symlink_to(shutil.which("busybox"))
+    return str(folder)
+
+
 @contextmanager
 def small_disk(folder):
     """Mounts a tmpfs on the folder, and yields a function that sets its size."""

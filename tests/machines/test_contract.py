@@ -6,9 +6,7 @@ with BusyBox, and `bare_board` is the same without `setsid`.
 
 import os
 import secrets
-import shutil
 import signal
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -17,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from servers import BACKENDS, BASE_IMAGE, sleepers, started_dropbear, started_sshd, unique_sleep
-from support import need, wait_until
+from support import busybox_path, wait_until
 from xrun.environment import KEPT
 from xrun.errors import Cancelled, ConnectionLost, Unavailable
 from xrun.machines.base import Command, Deadline, Ending, Link
@@ -31,29 +29,23 @@ from xrun.machines.sshconfig import Destination
 ODD = ["a b", "it's", 'say "x"', "$(touch ran)", "`touch ran`", "-n", "*", "back\\slash", "two\nlines", "é€", "%s;&"]
 
 
-def busybox_path(folder, without=()):
-    need("busybox")
-    for name in set(subprocess.check_output(["busybox", "--list"], text=True, timeout=30).split()) - set(without):
-        (folder / name).symlink_to(shutil.which("busybox"))
-    return {"PATH": folder}
-
-
 @pytest.fixture(scope="module")
 def busybox_sshd(tmp_path_factory):
-    tools = busybox_path(tmp_path_factory.mktemp("busybox"), without=["setsid"])
+    tools = {"PATH": busybox_path(tmp_path_factory.mktemp("busybox"), without=["setsid"])}
     with started_sshd(tmp_path_factory.mktemp("sshd"), env=tools) as server:
         yield server
 
 
 @pytest.fixture(scope="module")
 def board(tmp_path_factory):
-    with started_dropbear(tmp_path_factory.mktemp("board"), busybox_path(tmp_path_factory.mktemp("busybox"))) as server:
+    tools = {"PATH": busybox_path(tmp_path_factory.mktemp("busybox"))}
+    with started_dropbear(tmp_path_factory.mktemp("board"), tools) as server:
         yield server
 
 
 @pytest.fixture(scope="module")
 def bare_board(tmp_path_factory):
-    tools = busybox_path(tmp_path_factory.mktemp("busybox"), without=["setsid"])
+    tools = {"PATH": busybox_path(tmp_path_factory.mktemp("busybox"), without=["setsid"])}
     with started_dropbear(tmp_path_factory.mktemp("board"), tools) as server:
         yield server
 

@@ -1,4 +1,4 @@
-"""A host with no apt, dpkg, compiler or QEMU, which gets them all from Debian's archive."""
+"""A host that has only BusyBox's programs, and gets apt, compilers and QEMU from Debian's archive."""
 
 import shutil
 import threading
@@ -7,10 +7,9 @@ from urllib.request import urlopen
 
 import pytest
 
-from support import Project, command_suite, path_without
+from support import Project, busybox_path, command_suite
 
 pytestmark = pytest.mark.xdist_group("any host")
-ABSENT = ("apt", "dpkg", "gcc", "g++", "c++", "cc", "clang", "linux-gnu", "readelf", "qemu", "strace", "gpgv", "cmake")
 SIGNED_CHAR = """
     #include <stdio.h>
     int main(int count, char **words) {
@@ -25,7 +24,8 @@ NOWHERE = "http://127.0.0.1:1"
 @pytest.fixture(scope="module")
 def bare_env(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bare")
-    yield {"PATH": path_without(folder, *ABSENT), "XRUN_CACHE": str(folder / "cache")}
+    tools = busybox_path(tmp_path_factory.mktemp("busybox"), without=["ar", "dpkg", "dpkg-deb"])
+    yield {"PATH": tools, "XRUN_CACHE": str(folder / "cache")}
     shutil.rmtree(folder)
 
 

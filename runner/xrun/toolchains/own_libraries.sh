@@ -15,7 +15,7 @@ patchelf() { "$tree/.patching/${loader##*/}" --library-path "$tree/.patching" "$
 own_loader=$(patchelf --print-interpreter "$tree/.patching/patchelf")
 
 echo "Pointing the programs at their own libraries"
-cd "$tree"
+cd -P "$tree"
 find usr/bin usr/libexec usr/lib bin/ -type f \( -perm -u+x -o -name '*.so*' \) ! -name 'libc.so.*' 2>/dev/null |
     while IFS= read -r file; do
         old=$(patchelf --print-rpath "$file" 2>/dev/null) || continue
@@ -24,7 +24,8 @@ find usr/bin usr/libexec usr/lib bin/ -type f \( -perm -u+x -o -name '*.so*' \) 
         # The libraries for targets are never changed.
         case $file in usr/lib/gcc*/*.so* | usr/lib/llvm-*/lib/clang/*) [ "${file##*/}" = liblto_plugin.so ] || continue ;; esac
         [ "$interpreter" = "$own_loader" ] || { [ -z "$interpreter" ] && [ -n "$old" ]; } || continue
-        top=\$ORIGIN/$(realpath --relative-to="${file%/*}" .)
+        folder=$(realpath "${file%/*}")
+        top=\$ORIGIN$(printf %s "${folder#"$PWD"}" | sed 's#/[^/]*#/..#g')
         old=$(printf %s "$old" | sed "s#^/#$top/#; s#:/#:$top/#g")
         patchelf --force-rpath --set-rpath "${old:+$old:}$top/$libraries:$top/${libraries#usr/}" "$file"
         [ -z "$interpreter" ] || patchelf --set-interpreter "$final/$loader" "$file"

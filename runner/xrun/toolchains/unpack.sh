@@ -3,6 +3,7 @@
 # Usage: unpack.sh tools|libraries|alone|check DEBIAN-ARCH APT-FOLDER DESTINATION PACKAGE...
 # With `alone`, it leaves out what they depend on.
 # With `check`, it gets only the package lists, and fails if the packages could not be had.
+# It must also work with BusyBox's tools, which are all that some hosts have.
 # The packages come from this machine's own sources, or from the Debian release that $XRUN_RELEASE names.
 set -eu
 mode=$1 arch=$2 state=$3 root=$4
@@ -138,12 +139,15 @@ for tree in "$root" "$root/base"; do
 done
 
 # Absolute links would point out of the tree, so make them relative. Remove those whose target is not in the tree.
-find "$root" -type l -lname '/*' | while read -r link; do
-    case $link in "$root"/base/*) tree=$root/base ;; *) tree=$root ;; esac
+find "$root" -type l | while read -r link; do
     target=$(readlink "$link")
+    case $target in /*) ;; *) continue ;; esac
+    case $link in "$root"/base/*) tree=$root/base ;; *) tree=$root ;; esac
     [ -e "$tree$target" ] || [ -L "$tree$target" ] || tree=$root/base
     if [ -e "$tree$target" ] || [ -L "$tree$target" ]; then
-        ln -sfn "$(realpath -ms --relative-to="${link%/*}" "$tree$target")" "$link"
+        target=$tree$target
+        to_root=$(printf %s "${link#"$root"/}" | sed 's#[^/]*$##; s#[^/]*/#../#g')
+        ln -sfn "$to_root${target#"$root"/}" "$link"
     else
         rm "$link"
     fi
