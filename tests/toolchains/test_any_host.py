@@ -1,6 +1,7 @@
 """A host that has only BusyBox's programs, and gets apt, compilers and QEMU from Debian's archive."""
 
 import shutil
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.request import urlopen
@@ -45,6 +46,23 @@ def test_a_finding_is_explained_and_found_again_offline(bare):
     bare.env["XRUN_DEBIAN_MIRROR"] = NOWHERE
     offline = bare.run()
     assert offline.red_cells() == {"aarch64/debug"} and offline.code == 1 and "Fetching" not in offline.stderr, offline
+
+
+@pytest.mark.slow
+def test_a_checkout_is_read_and_searched_with_a_fetched_git(bare):
+    def git(*words):
+        argv = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *words]
+        return subprocess.check_output(argv, cwd=bare.folder, text=True, timeout=30).strip()
+
+    git("init", "-q")
+    for text in (SIGNED_CHAR.replace("char narrow", "signed char narrow"), SIGNED_CHAR, SIGNED_CHAR + "/* later */"):
+        bare.write({"main.c": text, ".gitignore": "stale", "stale": ""})
+        git("add", ".")
+        git("commit", "-qm", "A version")
+    run = bare.matrix(["x86_64", "aarch64"], p=command_suite(run="test ! -e stale && ./program")).run()
+    assert run.red_cells() == {"aarch64/debug"} and git("rev-parse", "--short=12", "HEAD") in run.stdout, run
+    done = bare.xrun("bisect", bare.out, "aarch64/debug", "run", "--good", "HEAD~2")
+    assert f"The first bad commit is {git('rev-parse', 'HEAD~1')}" in done.stdout, done
 
 
 @pytest.mark.slow

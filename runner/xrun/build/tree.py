@@ -15,9 +15,9 @@ from xrun.errors import Mistake
 from xrun.globs import matches
 from xrun.machines.base import Content, Link
 from xrun.machines.commandlog import log_comment
-from xrun.machines.git import git_output
 from xrun.record.own_files import MARKER
 from xrun.session import Session, once_per_session
+from xrun.toolchains.git import git_output
 
 MAX_FILES = 200_000
 _MOST_SEARCHED = 4 << 20
@@ -122,7 +122,7 @@ def git_listing(session: Session, folder: Path, *options: str) -> list[Path]:
 
     The list is empty outside a repository, and in a folder that its repository ignores as a whole.
     """
-    listed = git_output(session.local, folder, "ls-files", "-z", "--exclude-standard", *options) or ""
+    listed = git_output(session, folder, "ls-files", "-z", "--exclude-standard", *options) or ""
     return [folder / name for name in sorted(set(listed.split("\0"))) if name and name != "./"]
 
 

@@ -29,7 +29,7 @@ def bisect_run(
         raise Mistake(f"{case.case} is no finding in {cell}: its status is `{case.status}`")
     with Session() as session:
         tree = stored.whole_plan(session, case.suite).tree
-        project = Repository.around(session.local, tree.root / tree.base)
+        project = Repository.around(session, tree.root / tree.base)
         ends = project.commit(good), project.commit(bad)
         if ends[0] == ends[1] or not project.is_ancestor(*ends):
             raise Mistake(f"--good {good} must be an earlier commit in the history of {bad}")

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from xrun.errors import Mistake, Unavailable
-from xrun.machines.base import Machine
-from xrun.machines.git import git
+from xrun.session import Session
+from xrun.toolchains.git import git
 
 GOOD, BAD, SKIP = "good", "bad", "skip"
 _ONLY_SKIPPED_ARE_LEFT = 2
@@ -18,33 +18,33 @@ _ONLY_SKIPPED_ARE_LEFT = 2
 
 @dataclass(frozen=True)
 class Repository:
-    machine: Machine
+    session: Session
     root: Path
 
     @classmethod
-    def around(cls, machine: Machine, folder: Path) -> "Repository":
-        done = git(machine, folder, "rev-parse", "--show-toplevel")
+    def around(cls, session: Session, folder: Path) -> "Repository":
+        done = git(session, folder, "rev-parse", "--show-toplevel")
         if done.ending.unstarted:
             raise Unavailable("bisect needs git, which is not installed")
         if not done.ending.ok:
             raise Mistake(f"{folder} is not in a git repository, so there are no commits to search")
-        return cls(machine, Path(os.fsdecode(done.stdout.data).removesuffix("\n")))
+        return cls(session, Path(os.fsdecode(done.stdout.data).removesuffix("\n")))
 
     def git(self, *arguments: object) -> str:
         # The work tree is named, so that no setting can lead a checkout to another folder.
-        done = git(self.machine, self.root, f"--work-tree={self.root}", *arguments)
+        done = git(self.session, self.root, f"--work-tree={self.root}", *arguments)
         if not done.ending.ok:
             raise Unavailable(f"git {arguments[0]} failed: {done.error_summary}")
         return os.fsdecode(done.stdout.data)
 
     def commit(self, name: str) -> str:
-        done = git(self.machine, self.root, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+        done = git(self.session, self.root, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
         if not done.ending.ok:
             raise Mistake(f"the repository {self.root} has no commit '{name}'")
         return done.stdout.text.strip()
 
     def is_ancestor(self, older: str, newer: str) -> bool:
-        return git(self.machine, self.root, "merge-base", "--is-ancestor", older, newer).ending.ok
+        return git(self.session, self.root, "merge-base", "--is-ancestor", older, newer).ending.ok
 
     def title(self, commit: str) -> str:
         return self.git("log", "-1", "--format=%h %s", commit).strip()
@@ -63,10 +63,10 @@ class Scratch:
 
     @classmethod
     def of(cls, original: Repository, folder: Path) -> "Scratch":
-        done = git(original.machine, original.root, "clone", "--quiet", "--shared", "--no-checkout", ".", folder)
+        done = git(original.session, original.root, "clone", "--quiet", "--shared", "--no-checkout", ".", folder)
         if not done.ending.ok:
             raise Unavailable(f"git clone failed: {done.error_summary}")
-        return cls(original, Repository(original.machine, folder))
+        return cls(original, Repository(original.session, folder))
 
     def check_out(self, commit: str) -> None:
         root, source = self.clone.root, self.original.root
@@ -75,7 +75,7 @@ class Scratch:
         for path, wanted in self.clone.submodules().items():
             if (source / path / ".git").exists():
                 shutil.rmtree(root / path)
-                Scratch.of(Repository(self.clone.machine, source / path), root / path).check_out(wanted)
+                Scratch.of(Repository(self.clone.session, source / path), root / path).check_out(wanted)
         for name in self.original.git("ls-files", "-z", "--others", "--exclude-standard").split("\0"):
             # At this commit, one of the file's folders may be a link that leads out of the clone.
             is_inside = (root / name).resolve().is_relative_to(root.resolve())
@@ -103,6 +103,6 @@ class Scratch:
         return self.clone.git("rev-list", "--reverse", "refs/bisect/bad", "--not", "--glob=refs/bisect/good-*").split()
 
     def _bisect(self, *arguments: str) -> None:
-        done = git(self.clone.machine, self.clone.root, "bisect", *arguments)
+        done = git(self.clone.session, self.clone.root, "bisect", *arguments)
         if done.ending.code not in (0, _ONLY_SKIPPED_ARE_LEFT):
             raise Unavailable(f"git bisect failed: {done.error_summary}")

@@ -15,8 +15,8 @@ from packaging.utils import canonicalize_name
 from xrun.build.eviction import mark_used
 from xrun.cache import file_digest
 from xrun.errors import Mistake
-from xrun.machines.git import git_output
 from xrun.session import Session
+from xrun.toolchains.git import git_output
 from xrun.toolchains.trees import made_once
 
 
@@ -60,7 +60,7 @@ def read_project(session: Session, folder: Path, path: str) -> Project:
 
 
 def _last_tag(session: Session, folder: Path) -> str:
-    tag = git_output(session.local, folder, "describe", "--tags", "--abbrev=0") or ""
+    tag = git_output(session, folder, "describe", "--tags", "--abbrev=0") or ""
     return found[0] if (found := re.search(r"\d+(\.\d+)+", tag)) else "0.0"
 
 
