@@ -15,7 +15,10 @@ def musl(arch, **keys):
 @pytest.mark.parametrize(
     "target",
     [
-        musl("s390x"),
+        musl("aarch64"),
+        pytest.param(musl("s390x"), marks=slow),
+        pytest.param(musl("s390x", compiler="gcc-15"), marks=slow),
+        pytest.param(musl("x86_64", release="trixie"), marks=slow),
         pytest.param(musl("x86_64"), marks=slow),
         pytest.param(musl("aarch64", compiler="clang"), marks=slow),
         pytest.param(musl("aarch64", linkage="static"), marks=slow),
@@ -63,6 +66,14 @@ def test_a_native_cell_is_compared_with_glibc_and_explained(project):
     run = project.copy(FIXTURES / "musl").matrix({"alpine": musl("x86_64")}, p=command_suite("sine.c")).run()
     assert run.red_cells() == {"alpine/debug"} and "only with musl 1.2." in run.stdout, run
     assert "confirmed libm: sin(0.109375)" in project.xrun("explain", project.out).stdout
+
+
+@pytest.mark.parametrize("compiler", ["gcc", pytest.param("clang", marks=slow)])
+def test_the_hosts_libraries_are_out_of_reach(project, compiler):
+    project.write({"main.c": "int main(void) { return 0; }"})
+    suite = command_suite(build="$CC main.c -lanl -o program", compare="status")
+    run = project.matrix({"x86_64": None, "alpine": musl("x86_64", compiler=compiler)}, p=suite).run()
+    assert run.red_cells() == {"alpine/debug"} and "cannot find -lanl" in run.stdout, run
 
 
 def test_a_library_from_another_compiler_is_noticed_without_the_loaders_log(project):

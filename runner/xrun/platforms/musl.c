@@ -20,12 +20,20 @@ enum {
 #include <errno.h>
 #include <link.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 /* Each library has a copy of this file, and a program may define these names itself. */
 #define WEAK __attribute__((weak))
+#define MISSING(name) \
+    WEAK void xrun_missing_##name(void) { \
+        fputs("xrun-cannot: the compiler's library calls " #name ", which musl lacks\n", stderr); \
+        _exit(127); \
+    }
 
+/* glibc's strerror_r returns the text, and musl's a number. */
+WEAK char *xrun_strerror_r(int number, char *buffer, size_t size) { return strerror(number); }
 WEAK char __libc_single_threaded;
 WEAK int pthread_attr_setaffinity_np(void) { return ENOSYS; }
 WEAK unsigned arc4random(void) {
