@@ -6,7 +6,7 @@ native=$(uname -m | tr _ -)
 packages="g++ make cmake ninja-build meson clang pkg-config git qemu-user-static gdb-multiarch libgtest-dev googletest
     catch2 openssh-client openssh-server dropbear-bin libnss-wrapper mmdebstrap busybox chromium fonts-dejavu-core
     ccache gpg gpg-agent lcov strace llvm-14-tools doctest-dev automake libtool gfortran gfortran-s390x-linux-gnu
-    glslang-tools spirv-tools libvulkan-dev mesa-vulkan-drivers vulkan-validationlayers"
+    glslang-tools spirv-tools libvulkan-dev mesa-vulkan-drivers vulkan-validationlayers zlib1g-dev"
 for triplet in x86-64-linux-gnu aarch64-linux-gnu s390x-linux-gnu powerpc64le-linux-gnu powerpc64-linux-gnu \
     riscv64-linux-gnu arm-linux-gnueabihf i686-linux-gnu; do
     [ "$triplet" = "$native-linux-gnu" ] || packages="$packages g++-$triplet"

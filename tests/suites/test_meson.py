@@ -59,3 +59,14 @@ def test_only_what_is_needed_is_built_and_only_once(project, tmp_path):
     assert run.statuses("host/debug") == {"one": "failed", "two": "unbuilt"}
     done = project.xrun("repro", project.out, "host/debug", "one", "--bundle", tmp_path / "bundle")
     assert "was tried, and reproduces the finding" in done.stdout, done
+
+
+def test_a_cross_build_does_not_find_the_hosts_library_through_cmake(project):
+    build = """
+        project('p', 'c')
+        zlib = dependency('ZLIB', method: 'cmake', required: false)
+        test('t', executable('t', 'main.c', dependencies: zlib, c_args: '-DFOUND=' + zlib.found().to_int().to_string()))
+    """
+    project.write({"meson.build": build, "main.c": "int main(void) { return FOUND; }"})
+    run = project.matrix(["x86_64", "s390x"], p={"meson": "."}).run()
+    assert run.red_cells() == {"x86_64/debug"} and run.statuses("s390x/debug") == {"t": "identical"}, run

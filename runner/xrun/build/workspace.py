@@ -216,12 +216,30 @@ class BuildWorkspace:
         lines += ["[built-in options]", "buildtype = 'plain'"]
         if self.setup.libraries:
             lines.append(f"cmake_prefix_path = [{text(self.setup.libraries.root / 'usr')}]")
+        # Meson asks CMake for a dependency that pkg-config does not know.
+        lines += ["[cmake]", *(f"{name} = {text(value)}" for name, value in self._cmake_search().items())]
         return "\n".join(lines) + "\n"
+
+    @property
+    def _roots(self) -> list[str]:
+        """The trees that have the suite's `packages` and the target's `sysroot`."""
+        paths = (self.setup.libraries and self.setup.libraries.root, self.cell.target.sysroot)
+        return [str(path) for path in paths if path]
+
+    def _cmake_search(self) -> dict[str, str]:
+        """The settings that hide the host's headers and libraries from CMake, where the cell cannot use those."""
+        if not (runtime := self.setup.toolchain.runtime):
+            return {}
+        return {
+            "CMAKE_FIND_ROOT_PATH": ";".join([*self._roots, runtime, str(self.root)]),
+            "CMAKE_FIND_ROOT_PATH_MODE_PROGRAM": "NEVER",
+            "CMAKE_FIND_ROOT_PATH_MODE_LIBRARY": "ONLY",
+            "CMAKE_FIND_ROOT_PATH_MODE_INCLUDE": "ONLY",
+        }
 
     def _cmake_toolchain_file(self) -> str:
         setup, toolchain = self.setup, self.setup.toolchain
-        roots = [str(path) for path in (setup.libraries and setup.libraries.root, self.cell.target.sysroot) if path]
-        prefixes = [*(f"{root}/usr" for root in roots), toolchain.env.get("XRUN_TOOL_PREFIXES", "")]
+        prefixes = [*(f"{root}/usr" for root in self._roots), toolchain.env.get("XRUN_TOOL_PREFIXES", "")]
         settings: dict[str, object] = {
             **{f"CMAKE_{each.cmake}_COMPILER": self.compiler(each) for each in self.languages},
             **{f"CMAKE_{each.cmake}_COMPILER_AR": self.root / "bin/xrun-lto-ar" for each in self.languages},
@@ -240,13 +258,7 @@ class BuildWorkspace:
                 "CMAKE_CROSSCOMPILING_EMULATOR": self.emulator,
                 "CMAKE_LIBRARY_ARCHITECTURE": self.cell.arch.multiarch,
             }
-        if toolchain.runtime:  # the host's headers and libraries are of no use to another architecture
-            settings |= {
-                "CMAKE_FIND_ROOT_PATH": ";".join([*roots, toolchain.runtime, str(self.root)]),
-                "CMAKE_FIND_ROOT_PATH_MODE_PROGRAM": "NEVER",
-                "CMAKE_FIND_ROOT_PATH_MODE_LIBRARY": "ONLY",
-                "CMAKE_FIND_ROOT_PATH_MODE_INCLUDE": "ONLY",
-            }
+        settings |= self._cmake_search()
         return "".join(f"set({name} [==[{value}]==])\n" for name, value in settings.items() if str(value).strip(";"))
 
     def environment(self) -> dict[str, str]:
@@ -255,7 +267,8 @@ class BuildWorkspace:
         env = {**setup.toolchain.build_env, **setup.build_launcher.env}
         if setup.libraries:
             env |= setup.libraries.pkg_config
-        elif setup.toolchain.release and setup.toolchain.runtime:  # this machine's libraries are of another release
+        elif setup.toolchain.runtime and (setup.toolchain.release or setup.toolchain.libc):
+            # This machine's libraries are of another release, or for another C library.
             env["PKG_CONFIG_LIBDIR"] = f"{setup.toolchain.runtime}/lib/pkgconfig"
         elif setup.toolchain.runtime:
             env["PKG_CONFIG_LIBDIR"] = (
