@@ -30,8 +30,10 @@ def explanation(project, targets):
 
 @pytest.mark.xdist_group("packages")
 def test_a_current_one_is_used_by_default(with_old_qemu):
-    run = with_old_qemu.matrix({"x86_64": None, "clang": CLANG}, "release", p=command_suite()).run()
-    assert run.code == 0 and "version 10." in run.cell("clang/release")["emulator"], run
+    targets = {"x86_64": None, "clang": CLANG, "old": CLANG | {"qemu_release": "host"}}
+    run = with_old_qemu.matrix(targets, "release", p=command_suite()).run()
+    assert run.red_cells() == {"old/release"} and "version 10." in run.cell("clang/release")["emulator"], run
+    assert "suspected emulator: only under the old QEMU 7.2" in run.stdout
 
 
 @pytest.mark.xdist_group("packages")

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 
 from xrun.clues.devices import Cells, device_differences
-from xrun.phrases import joined
+from xrun.phrases import joined, version_of
 from xrun.platforms.platform import is_glibc
+from xrun.platforms.releases import is_old_qemu
 from xrun.record.model import CaseResult, CellResult, Results, Status, Suspicion, grouped
 
 # Each entry has a cause, the word for the cells that are prone to it, and a test for those cells.
@@ -96,6 +97,7 @@ def _differences(case: CaseResult, bad: Cells, good: Cells) -> Iterator[tuple[st
     if len(failing) == 1 and failing.isdisjoint(passing_with) and (len(archs) > 1 or archs & {c.arch for c in others}):
         yield "unknown", f"only with {bad[0].libc}; it passes with {joined(cell.libc for cell in others)}"
     if same_arch := [cell for cell in others if cell.arch in archs]:
+        yield from _old_emulator(bad, same_arch)
         yield from _cpu_trait(bad, same_arch)
     causes = [(cause, word) for cause, word, has in _KNOWN_CAUSES if all(map(has, bad)) and not any(map(has, others))]
     all_archs = archs | {cell.arch for cell in others}
@@ -107,6 +109,13 @@ def _differences(case: CaseResult, bad: Cells, good: Cells) -> Iterator[tuple[st
         yield "unknown", f"only on {bad[0].arch} ({causes[0][1]}), {caveat}"
     else:
         yield "unknown", f"only{place}{_differing_traits(bad, others)}"
+
+
+def _old_emulator(bad: Cells, good: Cells) -> Iterator[tuple[str, str]]:
+    """This comes before the CPU's features, since a newer QEMU has more of those too."""
+    current = [cell.target for cell in good if cell.compiler == bad[0].compiler and not is_old_qemu(cell.emulator)]
+    if current and all(cell.emulator.startswith("qemu") and is_old_qemu(cell.emulator) for cell in bad):
+        yield "emulator", f"only under the old QEMU {version_of(bad[0].emulator)}; it passes on {joined(current)}"
 
 
 def _page_size(bad: Cells, good: Cells) -> Iterator[tuple[str, str]]:
