@@ -20,6 +20,14 @@ def beside_host(project, target, **suite):
     return project.matrix({"x86_64": None, "own": target}, p=command_suite(**suite))
 
 
+def bundle_says(project, folder):
+    """Runs a bundle's script as its reader would, with none of its settings given."""
+    project.xrun("repro", project.out, "own/debug", "run", "--bundle", folder / "bundle")
+    done = subprocess.run(["sh", folder / "bundle/reproduce.sh"], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 1, done
+    return done.stdout
+
+
 def test_a_linker_that_cannot_list_its_inputs(project):
     project.write({"main.c": HELLO, "own-cc": WITHOUT_TRACE, "other.c": "int other;"})
     target = {"arch": "x86_64", "compiler": "./own-cc"}
@@ -48,6 +56,14 @@ def test_a_runtime_outside_the_usual_folders_is_found_and_is_not_prebuilt(projec
     build = "$CXX -c main.cpp && $AR rc libmain.a main.o && $CXX libmain.a -o program"
     run = beside_host(project, {"arch": "aarch64", "compiler": str(home / "own-gcc")}, build=build).run("--strict")
     assert (run.code, run.remarks) == (0, []), run
+    # A bundle finds them too, and not Debian's, which are in the usual place.
+    program = """
+        #include <dlfcn.h>
+        #include <iostream>
+        int main() { Dl_info found; dladdr((void *)&std::terminate, &found); std::cout << found.dli_fname; }
+    """
+    assert project.write({"main.cpp": program}).run().red_cells() == {"own/debug"}
+    assert f"{home}/gcc/libstdc++" in bundle_says(project, tmp_path)
 
 
 def test_behind_ccache_a_new_header_is_seen_and_lines_are_counted(project, tmp_path):
@@ -62,11 +78,14 @@ def test_behind_ccache_a_new_header_is_seen_and_lines_are_counted(project, tmp_p
     assert "own/debug" in project.write({"new/v.h": "#define V 1"}).run().red_cells()
 
 
-def test_one_command_for_two_architectures_shares_no_build(project):
+def test_one_command_for_two_architectures_shares_no_build(project, tmp_path):
     need("clang", "aarch64-linux-gnu-gcc")
     project.write({"main.c": HELLO, "own-cc": '#!/bin/sh\nexec clang "$@"'})
-    run = project.matrix({name: {"compiler": "./own-cc"} for name in ("x86_64", "aarch64")}, p=command_suite()).run()
-    assert run.code == 0, run
+    targets = {"x86_64": {"compiler": "./own-cc"}, "own": {"arch": "aarch64", "compiler": "./own-cc"}}
+    assert project.matrix(targets, p=command_suite()).run().code == 0
+    # The bundle keeps the --target that xrun has added.
+    assert project.write({"main.c": "int main(void) { return (char)-1 > 0; }"}).run().red_cells() == {"own/debug"}
+    assert "Reproduced" in bundle_says(project, tmp_path)
 
 
 def test_a_bundle_takes_a_compiler_of_several_words(project, tmp_path):
@@ -77,11 +96,24 @@ def test_a_bundle_takes_a_compiler_of_several_words(project, tmp_path):
     assert "was tried, and reproduces the finding" in done.stdout, done
 
 
-def test_a_specs_file(project, tmp_path):
-    (tmp_path / "own.specs").write_text("*cpp:\n+ -DFROM_SPECS=0\n\n")
-    project.write({"main.c": "int main(void) { return FROM_SPECS; }"})
-    targets = {"x86_64": {"compiler": f"gcc -specs={tmp_path}/own.specs"}}
+def test_a_specs_file_beside_the_matrix(project):
+    project.write({"main.c": "int main(void) { return FROM_SPECS; }", "own.specs": "*cpp:\n+ -DFROM_SPECS=0\n\n"})
+    targets = {"x86_64": {"compiler": "gcc -specs=own.specs"}}
     assert project.matrix(targets, p=command_suite(compare="status")).run().code == 0
+
+
+@pytest.mark.parametrize(
+    ("target", "build", "complaint"),
+    [
+        ({"arch": "x86_64", "compiler": "env gcc -specs=absent.specs"}, "$CC main.c", "cannot read spec file"),
+        ({"arch": "aarch64", "compiler": "/usr/bin/gcc"}, "$CC main.c", "says that it builds for x86_64-linux-gnu"),
+        ({"arch": "x86_64", "compiler": "./wrapper"}, "$FC main.f90", "this target has no Fortran compiler"),
+    ],
+)
+def test_a_compiler_that_cannot_do_the_job_is_named(project, target, build, complaint):
+    project.write({"main.c": HELLO, "main.f90": "end", "wrapper": '#!/bin/sh\nexec gcc "$@"'})
+    case = project.matrix({"own": target}, p=command_suite(build=build)).run().case("own/debug", "run")
+    assert case["status"] == "error" and complaint in case["message"], case
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """Turns the targets as they are written into complete ones: lists are expanded, and defaults are filled in."""
 
+import os
 import re
 from itertools import product
 from pathlib import Path
@@ -81,18 +82,22 @@ def _complete(document: Document, name: str, target: Target) -> Target:
 
 
 def _commands_beside_matrix(document: Document, target: Target) -> dict[str, tuple[str, ...]]:
-    """Make a command such as ./tools/cc absolute, if that file exists relative to the matrix file.
+    """Make a command's paths absolute, as in `./tools/cc` or `gcc -specs=my.specs`, if they exist beside the matrix.
 
     Commands that run on another machine are left as they are.
     """
 
-    def resolved(words: tuple[str, ...]) -> tuple[str, ...]:
-        path = Path(document.name).parent / Path(words[0]).expanduser() if words and "/" in words[0] else None
-        return (str(path.absolute()), *words[1:]) if path and path.exists() else words
+    def resolved(word: str, *, is_first: bool) -> str:
+        found = re.fullmatch(r"(@|--?[a-z][\w-]*=|)([^-].*)", word)
+        # A name such as `gcc` or `c99` is no path, even if a file has it. The shell looks for `gcc-12.2` on PATH too.
+        if not found or not re.search("/" if is_first else "[./]", found[2]):
+            return word
+        path = (Path(document.name).parent / os.path.expanduser(found[2])).absolute()
+        return f"{found[1]}{path}" if (os.path.exists if found[1] else os.path.isfile)(path) else word
 
     keys = [] if target.build == "remote" else [*(each.compiler_key for each in LANGUAGES), "shader_compiler"]
     keys += [] if target.ssh else ["emulator"]
-    return {key: resolved(getattr(target, key)) for key in keys}
+    return {key: tuple(resolved(word, is_first=not at) for at, word in enumerate(getattr(target, key))) for key in keys}
 
 
 def _with_vector_bits(target: Target, arch: Arch, bits: int) -> Target:

@@ -59,23 +59,31 @@ def _default_variables(script: ReproScript) -> dict[str, str]:
     cell, text = script.context.job.cell, "\n".join([*script.build, script.run])
     arch, target, cross = cell.arch, cell.target, cell.arch is not host_arch()
     sysroot = [f"--sysroot={target.sysroot}"] if target.sysroot else []
-    commands = {compiler(language): words for language, words in compilers_for(target, host_arch()).commands.items()}
+    wanted, toolchain = compilers_for(target, host_arch()), script.context.setup.toolchain
+    commands = {compiler(language): (*words, *sysroot) for language, words in wanted.commands.items()}
+    runtime = target.sysroot or f"/usr/{cell.platform.triple}"
+    if not wanted.packages:  # the user's own compiler needs the options and the libraries that xrun has found for it
+        for language, (_, *options) in toolchain.commands.items():
+            commands[compiler(language)] = (wanted.commands[language][0], *options)
+        runtime = target.sysroot or (toolchain.linking and toolchain.linking.root) or runtime
     if not cell.platform.is_debians:  # these are the usual names of compilers that come with that C library
         commands = {compiler(each): (f"{cell.platform.triple}-{each.drivers[0]}",) for each in LANGUAGES}
-    found = {name[1:]: shlex.quote(" ".join([*words, *sysroot])) for name, words in commands.items() if name in text}
+    found = {name[1:]: shlex.quote(" ".join(words)) for name, words in commands.items() if name in text}
     found |= {name: shlex.quote(each.usual) for name, each in script.settings.items()}
     if cell.is_vulkan:
         return found
     if libraries := script.context.setup.libraries and Libraries(PurePosixPath("$LIBRARIES"), arch):
         found["LIBRARIES"] = '"$PWD/packages"' if script.packages else "''"
     if cross:
-        found["SYSROOT"] = shlex.quote(str(target.sysroot or f"/usr/{cell.platform.triple}"))
+        found["SYSROOT"] = shlex.quote(str(runtime))
     if target.emulator and not target.emulates_with_qemu:
         return found | {"RUN": shlex.quote(" ".join(target.emulator))}
     if cross or cell.emulated:
         found["QEMU"] = "$(command -v {} || echo {})".format(*qemu_names(arch))
         cell = on_this_machine(cell).with_target(emulator=(), cpu=cell.cpu or arch.cpu)
-    launcher = launcher_for(cell, "$QEMU", "$SYSROOT" if cross else "", libraries, {})
+    own_folders = ("$COMPILER_LIBRARIES",) if toolchain.own_folders else ()
+    found |= {"COMPILER_LIBRARIES": shlex.quote(":".join(toolchain.own_folders))} if own_folders else {}
+    launcher = launcher_for(cell, "$QEMU", "$SYSROOT" if cross else "", libraries, {}, own_folders=own_folders)
     words = [*(f"env {name}={value}" for name, value in launcher.env.items()), *launcher.argv()]
     return found | {"RUN": f'"{" ".join(words)}"'}
 

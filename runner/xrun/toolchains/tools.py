@@ -203,7 +203,8 @@ def inspect(
     if wanted.packages and not startup.startswith("/"):
         return None
     if not (version := first_line(machine, [*cc, "--version"], env)):
-        raise Unavailable(f"the compiler {cc[0]} on {machine.name} does not answer to --version")
+        why = machine.run(Command([*cc, "--version"], env=env, timeout=30, slots=0)).error_summary
+        raise Unavailable(f"the compiler {cc[0]} on {machine.name} does not answer to --version: {why}")
     # Debian keeps a cross compiler's libraries in /usr/TRIPLET/lib, and a sysroot keeps them in /usr/lib or /lib.
     runtime = re.sub(r"(/usr)?/lib(64)?(/[^/]*-linux-[^/]*)?/crt1\.o$", "", normpath(startup))
     programs = machine.fingerprints(word for command in commands.values() for word in command if word.startswith("/"))

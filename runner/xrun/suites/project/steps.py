@@ -11,6 +11,7 @@ from xrun.build.steps import build_failure
 from xrun.build.workspace import BuildWorkspace
 from xrun.errors import Unavailable, Unbuilt, XrunError
 from xrun.machines.base import Command, Finished
+from xrun.platforms.languages import FORTRAN
 from xrun.suites.base import JobContext
 
 _CONFIGURE_ERROR = re.compile(
@@ -61,6 +62,8 @@ def ask(context: JobContext, workspace: BuildWorkspace, argv: list[str], cwd: Pu
 
 def _failure(context: JobContext, workspace: BuildWorkspace, shown: str, done: Finished) -> XrunError:
     log, machine = workspace.tidy(done.log), context.setup.builder.name
+    if done.ending.code == 127 and FORTRAN not in workspace.languages and re.search(r"\$\{?(FC|F77)\b", shown):
+        return Unavailable("the build uses $FC, and this target has no Fortran compiler. Name one under its `fc`.")
     if done.ending.code == 127 and (missing := re.search(r"(\S+): (command )?not found", log)):
         return Unavailable(
             f"the build needs {missing[1]}, which {machine} lacks. Name its package in `build_packages`."
