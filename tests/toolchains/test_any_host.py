@@ -8,7 +8,8 @@ from urllib.request import urlopen
 
 import pytest
 
-from support import Project, busybox_path, command_suite
+import support
+from support import Project, busybox_path, command_suite, unavailable
 
 pytestmark = pytest.mark.xdist_group("any host")
 SIGNED_CHAR = """
@@ -63,6 +64,35 @@ def test_a_checkout_is_read_and_searched_with_a_fetched_git(bare):
     assert run.red_cells() == {"aarch64/debug"} and git("rev-parse", "--short=12", "HEAD") in run.stdout, run
     done = bare.xrun("bisect", bare.out, "aarch64/debug", "run", "--good", "HEAD~2")
     assert f"The first bad commit is {git('rev-parse', 'HEAD~1')}" in done.stdout, done
+
+
+@pytest.mark.slow
+def test_fetched_build_tools_work_together(bare, monkeypatch):
+    """The host's headers and Perl are hidden too. CMake brings a Perl that would not work where it is unpacked."""
+    hiding = 'mount -t tmpfs none /usr/include && mount --bind /dev/null /usr/bin/perl && exec "$@"'
+    unshare = [shutil.which("unshare"), "--mount", "--map-root-user"]
+    if subprocess.run([*unshare, "true"], timeout=30).returncode:
+        unavailable("unshare cannot make a mount namespace here")
+    monkeypatch.setattr(support, "XRUN", [*unshare, "sh", "-c", hiding, "sh", *support.XRUN])
+    lists = """
+        cmake_minimum_required(VERSION 3.22)
+        project(p C)
+        enable_testing()
+        find_package(PkgConfig REQUIRED)
+        pkg_check_modules(Z REQUIRED zlib)
+        find_package(Perl REQUIRED)
+        execute_process(COMMAND ${PERL_EXECUTABLE} -Mstrict -e1 COMMAND_ERROR_IS_FATAL ANY)
+        execute_process(COMMAND python3 -c "import markupsafe._speedups" COMMAND_ERROR_IS_FATAL ANY)
+        execute_process(COMMAND cc ${CMAKE_SOURCE_DIR}/main.c -o generator COMMAND_ERROR_IS_FATAL ANY)
+        add_executable(main main.c)
+        add_test(main main)
+    """
+    suite = {"cmake": ".", "packages": "zlib1g-dev", "build_packages": ["perl", "python3-markupsafe"]}
+    # This stands for a Python of another version than Debian's.
+    bare.write({"CMakeLists.txt": lists, "tools/python3": "#!/bin/sh\nexit 1"})
+    bare.env["PATH"] += f":{bare.folder}/tools"
+    run = bare.matrix("host", p=suite).run()
+    assert run.code == 0, run
 
 
 @pytest.mark.slow

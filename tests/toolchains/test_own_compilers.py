@@ -107,11 +107,12 @@ def test_a_specs_file_beside_the_matrix(project):
     [
         ({"arch": "x86_64", "compiler": "env gcc -specs=absent.specs"}, "$CC main.c", "cannot read spec file"),
         ({"arch": "aarch64", "compiler": "/usr/bin/gcc"}, "$CC main.c", "says that it builds for x86_64-linux-gnu"),
+        ({"arch": "x86_64"}, "./script", "lacks that file or its `#!` interpreter"),
         ({"arch": "x86_64", "compiler": "./wrapper"}, "$FC main.f90", "this target has no Fortran compiler"),
     ],
 )
-def test_a_compiler_that_cannot_do_the_job_is_named(project, target, build, complaint):
-    project.write({"main.c": HELLO, "main.f90": "end", "wrapper": '#!/bin/sh\nexec gcc "$@"'})
+def test_a_tool_that_cannot_do_the_job_is_named(project, target, build, complaint):
+    project.write({"main.c": HELLO, "script": "#!/absent", "wrapper": '#!/bin/sh\nexec gcc "$@"'})
     case = project.matrix({"own": target}, p=command_suite(build=build)).run().case("own/debug", "run")
     assert case["status"] == "error" and complaint in case["message"], case
 

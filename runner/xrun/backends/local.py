@@ -85,7 +85,7 @@ def missing_tools(session: Session, cell: Cell, needs: Needs, *, runs: bool = Tr
         wanted[qemu.names[-1]] = qemu.download
     if not cell.platform.is_debians:
         wanted[cell.target.libc] = libc_download(cell.platform, host.tools_release(session, cell, needs))
-    wanted |= {" and ".join(each): Download(each) for each in host.missing_packages(session, needs)}
+    wanted |= {" and ".join(each.packages): each for each in host.missing_packages(session, needs)}
     return {
         f"{each.source}'s {name}" if each.source else name: each
         for name, each in wanted.items()

@@ -256,8 +256,9 @@ class BuildWorkspace:
                 "CMAKE_SYSTEM_NAME": self.cell.platform.system.name,
                 "CMAKE_SYSTEM_PROCESSOR": self.cell.arch.uname,
                 "CMAKE_CROSSCOMPILING_EMULATOR": self.emulator,
-                "CMAKE_LIBRARY_ARCHITECTURE": self.cell.arch.multiarch,
             }
+        if toolchain.runtime or not setup.build_launcher.is_direct:
+            settings["CMAKE_LIBRARY_ARCHITECTURE"] = self.cell.arch.multiarch
         settings |= self._cmake_search()
         return "".join(f"set({name} [==[{value}]==])\n" for name, value in settings.items() if str(value).strip(";"))
 

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from xrun.cache import key, write_atomically
 from xrun.errors import Unavailable
+from xrun.globs import matches
 from xrun.machines.base import Capture, Command, Ending, Machine
 from xrun.platforms.arch import host_arch
 from xrun.platforms.releases import DEFAULT_RELEASE
@@ -46,6 +47,8 @@ class Download:
     """Without one, they come from this machine's own sources, if it has any."""
     alone: bool = False
     """Whether the packages that they depend on are left out."""
+    programs: tuple[str, ...] = ("*",)
+    """Globs for the programs to keep. The others come from what they depend on, and a build must not find them."""
     title: str = ""
     """What messages call them, if not by their names."""
 
@@ -62,7 +65,8 @@ class Download:
         # A release's tools hold the path of their own loader, so a cache that has moved must not use them.
         source = (self.source, session.cache) if self.source else Path("/etc/os-release").read_bytes()
         name = "-".join(filter(None, [self.packages[0].partition("=")[0], self.source]))
-        return session.cache / "tools" / f"{name}-{key(sorted(self.packages), self.arch, self.alone, source)[:8]}"
+        digest = key(sorted(self.packages), self.arch, self.alone, self.programs, source)
+        return session.cache / "tools" / f"{name}-{digest[:8]}"
 
     def is_cached(self, session: Session) -> bool:
         return is_unpacked(self.folder(session))
@@ -106,6 +110,9 @@ class Download:
             raise self._failure(stderr, ending)
         if needs_own_libraries:
             use_own_libraries(session, into, self.folder(session))
+        for program in list(into.glob("usr/bin/*")):
+            if not matches(program.name, self.programs):
+                program.unlink()
 
     def require(self, session: Session, machine: Machine | None = None) -> None:
         """Raise `Unavailable` unless a machine's sources have the packages. Only the lists are downloaded."""

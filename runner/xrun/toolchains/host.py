@@ -6,8 +6,10 @@ import shutil
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from xrun.cache import key
 from xrun.environment import on_this_machine
 from xrun.errors import Unavailable
 from xrun.machines.base import Command
@@ -33,12 +35,21 @@ from xrun.toolchains.tools import (
     inspect,
     toolchain_on,
 )
+from xrun.toolchains.trees import made_once
 
-_WORK_ANYWHERE = (
-    *("cmake", "ninja-build", "make", "meson", "pkg-config", "binutils"),
-    *("gdb", "gdb-multiarch", "glslang-tools", "spirv-tools"),
-)
-"""Tools that are known to work from any folder. Any other tool gets a launcher; see `relocation`."""
+_WORK_ANYWHERE = {
+    "binutils": ("*",),
+    "cmake": ("cmake", "cpack", "ctest"),
+    "gdb": ("gdb",),
+    "gdb-multiarch": ("gdb-multiarch",),
+    "glslang-tools": ("glslang*",),
+    "make": ("make",),
+    "meson": ("meson", "python3*"),
+    "ninja-build": ("ninja",),
+    "pkg-config": ("*pkg-config", "*pkgconf"),
+    "spirv-tools": ("spirv-*",),
+}
+"""Packages, with their programs that work from any folder. Any other tool gets a launcher; see `relocation`."""
 SSH = Download(("openssh-client",), release=CURRENT_RELEASE)
 
 
@@ -127,7 +138,21 @@ def _unpacked_toolchain(session: Session, wanted: Compilers, download: Download,
     if release and not wanted.cross and not sysroot:
         # This machine's C library may be too old for the programs, and is not the one that was asked for anyway.
         made = replace(made, runtime=str(root), loader=own_loader(session, made, root))
+    if not wanted.cross and not os.path.exists("/usr/include/stdio.h"):
+        plain = made_once(
+            session, root.with_name(f"{root.name}-plain-{key(root)[:8]}"), partial(_plain_compilers, root)
+        )
+        made = replace(made, env={**made.env, "PATH": f"{plain}:{made.env['PATH']}"})
     return replace(made, release=release)
+
+
+def _plain_compilers(root: Path, folder: Path) -> None:
+    """Write the `cc` with which a build makes tools for itself, on a machine that has no C library to build with."""
+    folder.mkdir()
+    for name, program in {"cc": "gcc", "gcc": "gcc", "c++": "g++", "g++": "g++"}.items():
+        if (path := root / "usr/bin" / program).exists():
+            (folder / name).write_text(f'#!/bin/sh\nexec {shlex.join([str(path), f"--sysroot={root}"])} "$@"\n')
+            (folder / name).chmod(0o755)
 
 
 def with_tools(env: Mapping[str, str], root: Path, *, first: bool = False) -> dict[str, str]:
@@ -149,12 +174,14 @@ def _is_installed(session: Session, package: str) -> bool:
     )
 
 
-def missing_packages(session: Session, needs: Needs) -> list[tuple[str, ...]]:
-    """The packages of the build tools that a suite needs and this machine lacks, in groups to unpack together."""
-    programs = dict.fromkeys(PACKAGE_OF.get(name, name) for name in needs.programs if not shutil.which(name))
+def missing_packages(session: Session, needs: Needs) -> list[Download]:
+    """The build tools that a suite needs and this machine lacks. A build may look for `packages` with pkg-config."""
+    wanted = (*needs.programs, *(["pkg-config"] if needs.packages else []))
+    programs = dict.fromkeys(PACKAGE_OF.get(name, name) for name in wanted if not shutil.which(name))
     stated = [name for name in needs.build_packages if debian.can_unpack() and not _is_installed(session, name)]
     others = tuple(dict.fromkeys([*(name for name in programs if name not in _WORK_ANYWHERE), *stated]))
-    return [*((name,) for name in programs if name in _WORK_ANYWHERE), *([others] if others else [])]
+    apart = [Download((name,), programs=_WORK_ANYWHERE[name]) for name in programs if name in _WORK_ANYWHERE]
+    return [*apart, *([Download(others)] if others else [])]
 
 
 def with_needs(session: Session, cell: Cell, needs: Needs, env: Mapping[str, str]) -> dict[str, str]:
@@ -163,13 +190,16 @@ def with_needs(session: Session, cell: Cell, needs: Needs, env: Mapping[str, str
     # Whatever the compiler is, xrun reads what it has linked.
     if not shutil.which("readelf", path=env.get("PATH")):
         needs = replace(needs, programs=(*needs.programs, "readelf"))
-    for packages in missing_packages(session, needs):
-        root = Download(packages).root(session)
+    for download in missing_packages(session, needs):
+        root = download.root(session)
         prefixes = [root / "usr"]
-        if not set(packages) <= set(_WORK_ANYWHERE):
+        if not set(download.packages) <= set(_WORK_ANYWHERE):
             native = toolchain(session, replace(cell, target=Target(arch=_host_name())), Needs())
             prefixes.insert(0, launchers_for(session, root, native))
             changed["PATH"] = f"{changed.get('PATH') or os.environ.get('PATH', '')}:{prefixes[0] / 'bin'}"
+            # A release's compiled modules work only with its own Python, so that comes before this machine's.
+            if download.source and any(name.startswith("python3-") for name in download.packages):
+                changed["PATH"] = f"{prefixes[0] / 'python'}:{changed['PATH']}"
         changed = with_tools(changed, root)
         changed["XRUN_TOOL_PREFIXES"] = ";".join(filter(None, [changed.get("XRUN_TOOL_PREFIXES"), *map(str, prefixes)]))
     return changed

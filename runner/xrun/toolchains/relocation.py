@@ -20,7 +20,10 @@ _SOURCE = Path(__file__).with_name("relocate.c")
 
 @once_per_session
 def launchers_for(session: Session, root: Path, native: Toolchain) -> Path:
-    """Return a folder whose `bin` has a launcher for each program of the tree `root`. `native` is the host's."""
+    """Return a folder whose `bin` has a launcher for each program of the tree `root`. `native` is the host's.
+
+    Its folder `python` has only the launchers for Python.
+    """
     folder = root.with_name(f"{root.name}-launchers-{key(_SOURCE.read_bytes())[:8]}")
     library, finished = folder / "relocate.so", folder / "finished"
     if " " in str(library) or ":" in str(library):
@@ -41,6 +44,8 @@ def launchers_for(session: Session, root: Path, native: Toolchain) -> Path:
             )
         launchers = {program.name: _launcher(program, root, library) for program in root.glob("usr/bin/*")}
         session.local.put(PurePosixPath(folder / "bin"), launchers)
+        pythons = {name: script for name, script in launchers.items() if name.startswith("python3")}
+        session.local.put(PurePosixPath(folder / "python"), pythons)
         finished.touch()
     return folder
 

@@ -65,6 +65,8 @@ def _failure(context: JobContext, workspace: BuildWorkspace, shown: str, done: F
     if done.ending.code == 127 and FORTRAN not in workspace.languages and re.search(r"\$\{?(FC|F77)\b", shown):
         return Unavailable("the build uses $FC, and this target has no Fortran compiler. Name one under its `fc`.")
     if done.ending.code == 127 and (missing := re.search(r"(\S+): (command )?not found", log)):
+        if "/" in missing[1]:  # the shell says the same of a script whose interpreter is missing
+            return Unavailable(f"the build runs {missing[1]}, and {machine} lacks that file or its `#!` interpreter")
         return Unavailable(
             f"the build needs {missing[1]}, which {machine} lacks. Name its package in `build_packages`."
         )
