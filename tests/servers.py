@@ -12,6 +12,8 @@ import socket
 import subprocess
 import tempfile
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -308,9 +310,13 @@ def with_a_sleeper(project, target, **keys):
 
 
 class Relay:
-    """Passes TCP connections on to a port on loopback, until it is told to cut or freeze them."""
+    """Passes TCP connections on to a port on loopback, until it is told to cut or freeze them.
 
-    def __init__(self, port):
+    Data takes `latency` seconds each way.
+    """
+
+    def __init__(self, port, latency=0):
+        self._latency = latency
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port, self.frozen, self.connections = self._listener.getsockname()[1], False, []
         threading.Thread(target=self._accept, args=(port,), daemon=True).start()
@@ -326,10 +332,15 @@ class Relay:
                     threading.Thread(target=self._pump, args=(source, sink), daemon=True).start()
 
     def _pump(self, source, sink):
+        def deliver(data, due):
+            time.sleep(max(0, due - time.monotonic()))
+            sink.sendall(data)
+
         with suppress(OSError):
-            while data := source.recv(1 << 16):
-                if not self.frozen:
-                    sink.sendall(data)
+            with ThreadPoolExecutor(1) as wire:
+                while data := source.recv(1 << 16):
+                    if not self.frozen:
+                        wire.submit(deliver, data, time.monotonic() + self._latency)
             if not self.frozen:
                 sink.shutdown(socket.SHUT_RDWR)
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from servers import BACKENDS, BASE_IMAGE, sleepers, started_dropbear, started_sshd, unique_sleep
+from servers import BACKENDS, BASE_IMAGE, Relay, sleepers, started_dropbear, started_sshd, unique_sleep
 from support import busybox_path, wait_until
 from xrun.environment import KEPT
 from xrun.errors import Cancelled, ConnectionLost, Unavailable
@@ -296,6 +296,39 @@ def test_many_threads_share_it_within_its_cap(machine, folder):
         numbers, at_once = zip(*pool.map(work, range(24)), strict=True)
     assert numbers == tuple(range(24))
     assert max(at_once) <= 4
+
+
+@pytest.mark.parametrize("host", ["board", "bare_board"])
+def test_commands_that_end_while_others_start_do_not_crash_a_distant_dropbear(host, request, tmp_path):
+    """The longer a round trip takes, the likelier it is that one session ends while another is being opened."""
+
+    def work(number):
+        if number % 3:
+            return sh(machine, f"sleep 0.0{number % 10}; echo {number}").stdout.text
+        if number % 2 and host == "board":
+            return sh(machine, "kill -s KILL 0").ending
+        return sh(machine, "sleep 60", timeout=0.2 + number / 200).ending
+
+    server = request.getfixturevalue(host)
+    with closing(Relay(server.port, latency=0.02)) as relay, ThreadPoolExecutor(8) as pool:
+        address = f"{server.user}@127.0.0.1:{relay.port}"
+        destination = Destination(address=address, ssh_config=str(server.config), connect_timeout=60)
+        with closing(SshMachine(destination, Slots(8), threading.Event(), tmp_path)) as machine:
+            results = list(pool.map(work, range(42)))
+    assert results[1::3] + results[2::3] == [f"{number}\n" for number in [*range(1, 42, 3), *range(2, 42, 3)]]
+    killed = Ending(signal=signal.SIGKILL) if host == "board" else Ending(timed_out=True)
+    assert results[::3] == [Ending(timed_out=True), killed] * 7
+    assert len(relay.connections) == 1
+
+
+def test_a_host_without_head_gets_a_session_for_each_command(tmp_path_factory, tmp_path):
+    tools = {"PATH": busybox_path(tmp_path_factory.mktemp("busybox"), without=["head"])}
+    with started_dropbear(tmp_path_factory.mktemp("board"), tools) as server:
+        destination = Destination(address=server.address, ssh_config=str(server.config), connect_timeout=60)
+        with closing(SshMachine(destination, Slots(1), threading.Event(), tmp_path)) as machine:
+            machine.put(machine.work, {"data": b"sent"})
+            assert sh(machine, "trap '' TERM; kill 0; cat data").stdout.data == b"sent"
+            assert not machine.keeps_shells
 
 
 def test_stopping_ends_what_runs_and_closing_leaves_nothing(opened):

@@ -74,7 +74,7 @@ def test_the_ssh_backend_works_with_a_big_endian_host_that_has_busybox_and_dropb
         run = project.write(files).matrix({"s390x": host}, "release", k={"kernels": "bundled"}, p=suite)
         run = run.run("-k", "bf16_*", "-k", "script", "-k", "fails")
         with closing(SshMachine(login, Slots(1), session.stop, session.folder)) as afterwards:
-            assert "BusyBox" in afterwards.run_script("tar --help 2>&1; :") and not afterwards.keeps_shells
+            assert "BusyBox" in afterwards.run_script("tar --help 2>&1; :") and afterwards.keeps_shells
             assert afterwards.run_script("ls -A /tmp") == ""
     statuses, cell = run.statuses("s390x/release"), run.cell("s390x/release")
     assert (statuses.pop("script"), statuses.pop("fails")) == ("identical", "failed"), run

@@ -18,8 +18,11 @@ else
 fi
 trap 'exit' HUP INT TERM PIPE
 trap 'trap "" HUP INT TERM PIPE; xrun_remove "$folder"; echo "!"' EXIT
-# xrun reuses shells only if the host has `setsid`, and GNU's `head`, whose -c reads no more input than it is asked to.
-tools=plain
-if command -v setsid >/dev/null && head --version 2>/dev/null | grep -q GNU; then tools=gnu; fi
-printf '\nxrun-ready %s %s %s %s\n' "$(uname -s)" "$(uname -m)" "$tools" "$folder"
+# xrun keeps a shell for many commands, except in two cases. Without `head -c`, only the end of stdin can end a
+# transfer. And without `setsid`, a command has a process group only if it gets a new session from a server that makes
+# one, as OpenSSH does.
+shells=kept
+[ "$(echo ab | head -c 1 2>/dev/null)" = a ] || shells=single
+if ! command -v setsid >/dev/null && kill -0 -$$ 2>/dev/null; then shells=single; fi
+printf '\nxrun-ready %s %s %s %s\n' "$(uname -s)" "$(uname -m)" "$shells" "$folder"
 while read -r _; do echo; done

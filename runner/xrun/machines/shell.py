@@ -102,8 +102,7 @@ class ShellMachine(Machine):
     keeps_shells = False
     """Whether one remote shell serves many requests.
 
-    Opening a shell costs far more than running a command in it. But reusing one needs `setsid`, to give each command a
-    process group of its own.
+    Opening a shell costs far more than running a command in it. keeper.sh says which SSH hosts cannot keep one.
     """
 
     supervisor = SUPERVISOR
@@ -202,7 +201,10 @@ class ShellMachine(Machine):
             if memory and readers[1].held.startswith(b"memory\n"):
                 self._abort(stream, 3.0)
                 return Ending(over_memory=memory)
-            reusable = self.keeps_shells and not readers[1].held.startswith(b"137 killed")
+            if readers[1].held.startswith(b"137 killed"):  # what is left of its supervisor may still read the stream
+                self._abort(stream, 3.0)
+            else:
+                reusable = self.keeps_shells
         finally:
             if reusable:
                 self._idle.append(stream)

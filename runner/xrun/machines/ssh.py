@@ -9,7 +9,8 @@ import re
 import shlex
 import threading
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path, PurePosixPath
 
@@ -29,6 +30,31 @@ _CHANNELS = 8
 _ATTEMPTS = 8
 
 
+class _Turns:
+    """Lets many sessions start at once, or many end at once, but none start while another ends.
+
+    Dropbear 2022.82 to 2024.85 closes a session that is starting if another one ends just then, and often crashes over
+    it, which cuts the whole connection: https://github.com/mkj/dropbear/issues/321.
+    """
+
+    def __init__(self) -> None:
+        self._under_way: list[str] = []
+        self._changed = threading.Condition()
+        self._next_in_line = threading.Lock()  # held while waiting, so that a stream of starts cannot put off an end
+
+    @contextmanager
+    def of(self, action: str) -> Iterator[None]:
+        with self._next_in_line, self._changed:
+            self._changed.wait_for(lambda: set(self._under_way) <= {action})
+            self._under_way.append(action)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._under_way.remove(action)
+                self._changed.notify_all()
+
+
 class SshMachine(ShellMachine):
     def __init__(
         self, destination: Destination, slots: Slots, stop: threading.Event, notes: Path, program: str = "ssh"
@@ -43,16 +69,17 @@ class SshMachine(ShellMachine):
         self._destination = destination
         self._ssh_prefix = shlex.join(ssh_command(hops, [], ["-n", "-T"]))
         self._permits = threading.Semaphore(_CHANNELS)
+        self._turns = _Turns()
         self._closing = threading.Event()
         self._last_answer = time.monotonic()
         self._connection = OpenSshConnection(hops, destination.connect_timeout, stop)
         self._keeper = self._connection.first
         try:
-            self.system, self.uname, tools, folder = self._start_keeper()
+            self.system, self.uname, shells, folder = self._start_keeper()
         except BaseException:
             self._connection.close()
             raise
-        self.keeps_shells = tools == "gnu"
+        self.keeps_shells = shells == "kept"
         self.work = PurePosixPath(folder)
         self.store = self.work / "builds"
         self._note = notes / f"remote-{self.work.name}.json"
@@ -108,10 +135,10 @@ class SshMachine(ShellMachine):
             self._keeper.send(b"\n")
 
     def _new_shell(self) -> Stream:
-        """Open a session, with retries: Dropbear may close a new one if another session's command ends just then."""
+        """Open a session, with retries: the host may be at its limit until a session that has ended is closed."""
         for attempt in range(_ATTEMPTS):
             output = Capture(400)
-            with ExitStack() as cleanup:
+            with self._turns.of("start"), ExitStack() as cleanup:
                 try:
                     stream = self._connection.open()
                     cleanup.callback(stream.close)
@@ -136,6 +163,10 @@ class SshMachine(ShellMachine):
         except BaseException:
             self._permits.release()
             raise
+
+    def _abort(self, stream: Stream, timeout: float) -> bool:
+        with self._turns.of("end"):
+            return super()._abort(stream, timeout)
 
     def _discard(self, stream: Stream) -> None:
         try:

@@ -58,8 +58,8 @@ if [ -n "$xrun_watcher" ]; then
     kill -s KILL "$xrun_watcher"
     wait "$xrun_watcher"
 fi
-# The last line kills what the command has left in this shell's process group. Without `setsid`, the shell may be in the
+# The last line kills this shell, and what the command has left in its group. Without `setsid`, the shell may be in the
 # server's group and have none of its own. In that case the leftover processes are found by their mark.
 kill -0 -$$ || xrun_kill "$xrun_process_mark" $$
 printf '%s\n' "$xrun_mark" >&4
-kill -KILL -$$
+kill -KILL -$$ || kill -KILL $$
