@@ -109,12 +109,20 @@ def test_a_specs_file_beside_the_matrix(project):
         ({"arch": "aarch64", "compiler": "/usr/bin/gcc"}, "$CC main.c", "says that it builds for x86_64-linux-gnu"),
         ({"arch": "x86_64"}, "./script", "lacks that file or its `#!` interpreter"),
         ({"arch": "x86_64", "compiler": "./wrapper"}, "$FC main.f90", "this target has no Fortran compiler"),
+        ({"arch": "x86_64", "compiler": "./wrapper"}, "absent-tool && $FC main.f90", "the build needs absent-tool"),
     ],
 )
 def test_a_tool_that_cannot_do_the_job_is_named(project, target, build, complaint):
     project.write({"main.c": HELLO, "script": "#!/absent", "wrapper": '#!/bin/sh\nexec gcc "$@"'})
     case = project.matrix({"own": target}, p=command_suite(build=build)).run().case("own/debug", "run")
     assert case["status"] == "error" and complaint in case["message"], case
+
+
+def test_a_compiler_for_the_right_architecture_is_not_blamed_for_a_probe_that_does_not_run(project):
+    target = {"arch": "x86_64", "compiler": "/usr/bin/gcc -Wl,--dynamic-linker=/absent"}
+    run = project.write({"main.c": HELLO}).matrix({"own": target}, p=command_suite()).run()
+    error = run.cell("own/debug")["error"]
+    assert "the probe did not run" in error and "builds for" not in error, run
 
 
 @pytest.mark.slow

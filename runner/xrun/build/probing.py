@@ -116,8 +116,10 @@ def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
             raise Unavailable(unknown)
         if launcher.qemu and re.search(r"(?i)cpu|property|feature", done.stderr.text):
             advice = f" `{qemu[0]} -cpu help` lists the models."
-        elif setup.toolchain.linking and (triple := setup.toolchain.ask(setup.builder, "-dumpmachine")):
-            advice = f" The target is {cell.arch.name}, and its `compiler` says that it builds for {triple}."
+        elif setup.toolchain.linking:
+            triple = setup.toolchain.ask(setup.builder, "-dumpmachine")
+            if triple and triple.partition("-")[0] != cell.platform.triple.partition("-")[0]:
+                advice = f" The target is {cell.arch.name}, and its `compiler` says that it builds for {triple}."
         reason = done.ending.unstarted or f"it {done.ending}" + (f": {done.error_summary}" if done.log.strip() else "")
         raise Unavailable(f"the probe did not run: {reason.rstrip('.')}.{advice}")
     emulator = setup.emulator or " ".join(cell.target.emulator)

@@ -202,8 +202,10 @@ def inspect(
     startup = first_line(machine, [*cc, "-print-file-name=crt1.o"], env)
     if wanted.packages and not startup.startswith("/"):
         return None
-    if not (version := first_line(machine, [*cc, "--version"], env)):
-        why = machine.run(Command([*cc, "--version"], env=env, timeout=30, slots=0)).error_summary
+    asked = machine.run(Command([*cc, "--version"], env=env, timeout=30, slots=0))
+    version = asked.stdout.text.strip().partition("\n")[0]
+    if not asked.ending.ok or not version:
+        why = asked.error_summary
         raise Unavailable(f"the compiler {cc[0]} on {machine.name} does not answer to --version: {why}")
     # Debian keeps a cross compiler's libraries in /usr/TRIPLET/lib, and a sysroot keeps them in /usr/lib or /lib.
     runtime = re.sub(r"(/usr)?/lib(64)?(/[^/]*-linux-[^/]*)?/crt1\.o$", "", normpath(startup))
