@@ -9,7 +9,7 @@ from urllib.request import urlopen
 import pytest
 
 import support
-from support import Project, busybox_path, command_suite, unavailable
+from support import Project, busybox_path, command_suite, path_without, unavailable
 
 pytestmark = pytest.mark.xdist_group("any host")
 SIGNED_CHAR = """
@@ -64,6 +64,14 @@ def test_a_checkout_is_read_and_searched_with_a_fetched_git(bare):
     assert run.red_cells() == {"aarch64/debug"} and git("rev-parse", "--short=12", "HEAD") in run.stdout, run
     done = bare.xrun("bisect", bare.out, "aarch64/debug", "run", "--good", "HEAD~2")
     assert f"The first bad commit is {git('rev-parse', 'HEAD~1')}" in done.stdout, done
+
+
+def test_a_run_says_so_if_it_cannot_have_git_for_a_checkout(project, tmp_path):
+    subprocess.run(["git", "init", "-q", project.write({"main.c": SIGNED_CHAR}).folder], check=True, timeout=30)
+    project.env |= {"PATH": path_without(tmp_path, "git"), "XRUN_CACHE": str(tmp_path / "cache")}
+    project.env["XRUN_DEBIAN_MIRROR"] = NOWHERE
+    run = project.matrix("host", p=command_suite(compare="status")).run()
+    assert run.code == 0 and run.stderr.count("git is not installed and could not be fetched") == 1, run
 
 
 @pytest.mark.slow

@@ -38,4 +38,8 @@ def _fetched_for(session: Session, folder: Path) -> Path | None:
     """Debian's git, for a checkout on a machine that has none. Without git, ignored files would count as sources."""
     if shutil.which("git") or not any(os.path.exists(each / ".git") for each in (folder, *folder.parents)):
         return None
-    return Download(("git",), release=CURRENT_RELEASE).root_if_possible(session)
+    root = Download(("git",), release=CURRENT_RELEASE).root_if_possible(session)
+    if root is None:
+        note = "git is not installed and could not be fetched, so the files that it ignores count as sources too."
+        session.once(session.listener.note, note)
+    return root
