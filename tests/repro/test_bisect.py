@@ -45,10 +45,8 @@ def test_it_finds_the_commit_and_leaves_the_checkout_alone(project):
 def test_commits_that_do_not_build_may_hide_it(project):
     done = bisect(with_history(project, GOOD, BROKEN, BAD), "--good", "v0")
     assert done.code == 3 and "is one of these" in done.stdout, done
-    assert [line.split(" ", 3)[3].partition(",")[0] for line in done.stdout.splitlines()[-2:]] == [
-        "Version 1",
-        "Version 2",
-    ]
+    subjects = [line.split(" ", 3)[3] for line in done.stdout.splitlines()[-2:]]
+    assert subjects == [f"Version {number}, which may be the first bad commit" for number in (1, 2)]
 
 
 @pytest.mark.parametrize(

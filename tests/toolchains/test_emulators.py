@@ -33,6 +33,7 @@ def test_a_current_one_is_used_by_default(with_old_qemu):
     targets = {"x86_64": None, "clang": CLANG, "old": CLANG | {"qemu_release": "host"}}
     run = with_old_qemu.matrix(targets, "release", p=command_suite()).run()
     assert run.red_cells() == {"old/release"} and "version 10." in run.cell("clang/release")["emulator"], run
+    assert run.statuses("clang/release") == {"run": "identical"} and run.remarks == [], run
     assert "suspected emulator: only under the old QEMU 7.2" in run.stdout
 
 

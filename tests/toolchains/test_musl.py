@@ -1,5 +1,7 @@
 """`libc: musl`, with Debian's musl and the compiler's own C++ library."""
 
+from importlib.resources import files
+
 import pytest
 
 from support import FIXTURES, command_suite, need
@@ -74,6 +76,21 @@ def test_the_hosts_libraries_are_out_of_reach(project, compiler):
     suite = command_suite(build="$CC main.c -lanl -o program", compare="status")
     run = project.matrix({"x86_64": None, "alpine": musl("x86_64", compiler=compiler)}, p=suite).run()
     assert run.red_cells() == {"alpine/debug"} and "cannot find -lanl" in run.stdout, run
+
+
+def test_pkg_config_does_not_offer_the_hosts_libraries(project):
+    project.write({"main.c": "int main(void) { return FOUND > 0; }"})
+    suite = command_suite(build="$CC -DFOUND=$(pkg-config --list-all | wc -l) main.c -o program", compare="status")
+    run = project.matrix({"x86_64": None, "alpine": musl("x86_64")}, p=suite).run()
+    assert run.red_cells() == {"x86_64/debug"}, run
+
+
+def test_a_call_to_a_function_that_musl_lacks_is_not_blamed_on_the_code(project):
+    """Debian 12's libraries for x86_64 need no stand-in, so this program makes one in the way that musl.sh does."""
+    main = '#include "musl.c"\nMISSING(backtrace)\nint main(void) { xrun_missing_backtrace(); }'
+    project.write({"main.c": main, "musl.c": files("xrun.platforms").joinpath("musl.c").read_text()})
+    case = project.matrix({"alpine": musl("x86_64")}, p=command_suite()).run().case("alpine/debug", "run")
+    assert case["status"] == "error" and "calls backtrace, which musl lacks" in case["message"], case
 
 
 def test_a_library_from_another_compiler_is_noticed_without_the_loaders_log(project):
