@@ -34,7 +34,7 @@ class _Turns:
     """Lets many sessions start at once, or many end at once, but none start while another ends.
 
     Dropbear 2022.82 to 2024.85 closes a session that is starting if another one ends just then, and often crashes over
-    it, which cuts the whole connection: https://github.com/mkj/dropbear/issues/321.
+    it, which cuts the whole connection: https://github.com/mkj/dropbear/commit/71521d1b.
     """
 
     def __init__(self) -> None:
