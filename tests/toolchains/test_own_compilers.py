@@ -109,6 +109,7 @@ def test_a_specs_file_beside_the_matrix(project):
         ({"arch": "aarch64", "compiler": "/usr/bin/gcc"}, "$CC main.c", "says that it builds for x86_64-linux-gnu"),
         ({"arch": "x86_64"}, "./script", "lacks that file or its `#!` interpreter"),
         ({"arch": "x86_64", "compiler": "./wrapper"}, "$FC main.f90", "this target has no Fortran compiler"),
+        ({"arch": "x86_64", "compiler": "./wrapper"}, '"$FC" main.f90', "this target has no Fortran compiler"),
         ({"arch": "x86_64", "compiler": "./wrapper"}, "absent-tool && $FC main.f90", "the build needs absent-tool"),
     ],
 )

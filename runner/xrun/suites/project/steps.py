@@ -62,11 +62,13 @@ def ask(context: JobContext, workspace: BuildWorkspace, argv: list[str], cwd: Pu
 
 def _failure(context: JobContext, workspace: BuildWorkspace, shown: str, done: Finished) -> XrunError:
     log, machine = workspace.tidy(done.log), context.setup.builder.name
-    if done.ending.code == 127 and (missing := re.search(r"(\S+): (command )?not found", log)):
-        # Where $FC is empty, the shell takes the compiler's first argument for the command.
-        is_argument = missing[1].startswith("-") or missing[1].endswith(FORTRAN.suffixes)
-        if is_argument and FORTRAN not in workspace.languages and re.search(r"\$\{?(FC|F77)\b", shown):
-            return Unavailable("the build uses $FC, and this target has no Fortran compiler. Name one under its `fc`.")
+    missing = re.search(r"(\S+): (command )?not found", log)
+    # Where $FC is empty, the shell runs a command with no name, or takes the compiler's first argument for the command.
+    may_be_fc = not missing or missing[1].startswith("-") or missing[1].endswith(FORTRAN.suffixes)
+    lacks_fc = FORTRAN not in workspace.languages and re.search(r"\$\{?(FC|F77)\b", shown)
+    if done.ending.code == 127 and lacks_fc and may_be_fc:
+        return Unavailable("the build uses $FC, and this target has no Fortran compiler. Name one under its `fc`.")
+    if done.ending.code == 127 and missing:
         if "/" in missing[1]:  # the shell says the same of a script whose interpreter is missing
             return Unavailable(f"the build runs {missing[1]}, and {machine} lacks that file or its `#!` interpreter")
         return Unavailable(
