@@ -20,6 +20,7 @@ from xrun.toolchains.cpu_models import model_advice, widest_sve
 from xrun.toolchains.cpuinfo import cpuinfo
 from xrun.toolchains.emulators import banner_of
 from xrun.toolchains.setup import CellSetup
+from xrun.toolchains.tools import have_same_cpu
 
 _NO_TRAIT = re.compile(r"(ndebug|feature|end)$|raw_")
 
@@ -118,7 +119,7 @@ def probe(session: Session, cell: Cell, setup: CellSetup) -> CellResult:
             advice = f" `{qemu[0]} -cpu help` lists the models."
         elif setup.toolchain.linking:
             triple = setup.toolchain.ask(setup.builder, "-dumpmachine")
-            if triple and triple.partition("-")[0] != cell.platform.triple.partition("-")[0]:
+            if triple and not have_same_cpu(triple, cell.platform.triple):
                 advice = f" The target is {cell.arch.name}, and its `compiler` says that it builds for {triple}."
         reason = done.ending.unstarted or f"it {done.ending}" + (f": {done.error_summary}" if done.log.strip() else "")
         raise Unavailable(f"the probe did not run: {reason.rstrip('.')}.{advice}")

@@ -114,6 +114,11 @@ def _matching_driver(cc: tuple[str, ...], language: Language) -> tuple[str, ...]
     return tuple(name.sub(lambda found: language.drivers[C.drivers.index(found[1])], word) for word in cc)
 
 
+def have_same_cpu(triple: str, other: str) -> bool:
+    """Only the first part of the triples is compared, since compilers disagree about the vendor that follows it."""
+    return triple.partition("-")[0] == other.partition("-")[0]
+
+
 def qemu_names(arch: Arch) -> tuple[str, str]:
     return f"qemu-{arch.qemu}-static", f"qemu-{arch.qemu}"
 
@@ -202,10 +207,8 @@ def inspect(
     startup = first_line(machine, [*cc, "-print-file-name=crt1.o"], env)
     if wanted.packages and not startup.startswith("/"):
         return None
-    asked = machine.run(Command([*cc, "--version"], env=env, timeout=30, slots=0))
-    version = asked.stdout.text.strip().partition("\n")[0]
-    if not asked.ending.ok or not version:
-        why = asked.error_summary
+    if not (version := first_line(machine, [*cc, "--version"], env)):
+        why = machine.run(Command([*cc, "--version"], env=env, timeout=30, slots=0)).error_summary
         raise Unavailable(f"the compiler {cc[0]} on {machine.name} does not answer to --version: {why}")
     # Debian keeps a cross compiler's libraries in /usr/TRIPLET/lib, and a sysroot keeps them in /usr/lib or /lib.
     runtime = re.sub(r"(/usr)?/lib(64)?(/[^/]*-linux-[^/]*)?/crt1\.o$", "", normpath(startup))
@@ -228,7 +231,7 @@ def _as_it_works(machine: Machine, wanted: Compilers, toolchain: Toolchain) -> T
     env, commands = toolchain.env, toolchain.commands
     if wanted.cross and toolchain.family is CLANG and not any("-target" in word for word in toolchain.cc):
         triple = toolchain.ask(machine, "-dumpmachine")
-        if triple.partition("-")[0] != wanted.triple.partition("-")[0]:
+        if not have_same_cpu(triple, wanted.triple):
             commands = {name: (*words, f"--target={wanted.triple}") for name, words in commands.items()}
     # Behind a launcher such as ccache, the first word exists even if the compiler does not.
     commands = {
