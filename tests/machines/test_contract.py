@@ -152,8 +152,11 @@ def test_a_command_gets_nothing_that_a_login_or_the_caller_has_set(machine):
 
 
 def test_a_program_that_signals_its_own_group_is_not_a_lost_machine(machine, own_group):
-    assert sh(machine, "trap '' TERM; kill 0; echo lived").stdout.data == b"lived\n"
-    assert sh(machine, "kill 0; sleep 60").ending == Ending(signal=signal.SIGTERM)
+    for name in ["HUP", "INT", "QUIT", "ALRM", "TERM", "USR1", "USR2"]:
+        lived = sh(machine, f"trap '' {name}; kill -s {name} 0; echo lived")
+        assert (lived.ending, lived.stdout.data) == (Ending(code=0), b"lived\n"), name
+        if name != "QUIT":  # BusyBox's shell ignores that one by itself
+            assert sh(machine, f"kill -s {name} 0; sleep 60").ending == Ending(signal=getattr(signal, f"SIG{name}"))
 
 
 def test_a_program_that_kills_its_own_group_does_not_hang(machine, own_group):

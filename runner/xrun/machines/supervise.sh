@@ -7,7 +7,10 @@
 exec 3<&0 4>&2 5>&1 2>/dev/null
 ulimit -c 0
 [ -z "$BASH_VERSION" ] || set +o posix # in POSIX mode, bash prints no notice when a signal kills a command
-trap '' TERM HUP
+# The supervising shells must survive if the command signals its own group, as `kill 0` does. They inherit this setting.
+# A trap of their own could come too late, since the command may be running before they have done anything.
+xrun_signals='HUP INT QUIT ALRM TERM USR1 USR2'
+trap '' $xrun_signals
 printf %s "$xrun_mark"
 printf %s "$xrun_mark" >&4
 if [ -z "$xrun_has_input" ]; then
@@ -33,18 +36,14 @@ if [ -n "$xrun_memory" ]; then
         printf '%s\n' "$xrun_mark" >&4
     ) 3<&- &
 fi
-# The supervising shells must survive if the command runs `kill 0`. They use a handler that does nothing, because the
-# command would inherit an ignored signal, but does not inherit a handler.
-trap : TERM HUP INT
 # A status above 128 may come from `exit` or from a signal. Only for a signal does the shell also print a notice, such
 # as "Segmentation fault", so the second half of this pipeline looks for one.
 {
-    trap : TERM HUP INT
+    trap : $xrun_signals # the command would inherit an ignored signal, but it does not inherit a handler
     (xrun_command) 2>&4 >&5 3<&- 4>&- 5>&-
     echo "=$?"
     [ -z "$xrun_syncs" ] || sync 2>/dev/null
 } 2>&1 | {
-    trap '' TERM HUP INT
     how=exit
     while read -r line; do
         case $line in
