@@ -47,3 +47,14 @@ def test_a_second_accept_makes_room_for_many_values_that_vary(project):
     assert (same := project.run()).code == 0, same
     worse = project.write(printing(2)).run()
     assert worse.code == 1 and "fails in another way" in " ".join(worse.stdout.split()), worse
+
+
+def test_a_file_that_varies_may_also_have_another_size(project):
+    noise = 'printf "%0$(cat width)d" $$'
+    scripts = {
+        "binary": f"({noise}; head -c 1 /dev/zero) > noise; ./t",
+        "long": f"(yes | head -c 70000; {noise}) > long; ./t",
+    }
+    accepted(project.write({"width": "10"}), scripts)
+    assert (same := project.write({"width": "11"}).run()).code == 0, same
+    assert new_findings(worse := project.write(printing(2)).run()) == sorted(scripts), worse

@@ -15,14 +15,16 @@ _SCRIPT_SUFFIXES = (".sh", ".bash", ".test", ".cmake", "")
 _LONGEST_SCRIPT = 1 << 16
 _COMMENT = re.compile(r"(?m)^\s*#.*")
 # A checksum stands for a file with control characters, and for all but the start of a long text.
+# `cksum` also prints the size. Both are joined to one value, so that they are left out together if the file varies.
 _PRINT_FILES = r"""
+checksum() { cksum | tr ' ' _; }
 for file; do
     if [ ! -f "$file" ] || [ ! -r "$file" ] || [ -x "$file" ]; then
         continue
     elif [ "$(head -c 65536 "$file" | tr -dc '\000-\006\016-\032' | wc -c)" -eq 0 ]; then
-        head -c 65536 "$file" && echo && tail -c +65537 "$file" | cksum
+        head -c 65536 "$file" && echo && tail -c +65537 "$file" | checksum
     else
-        cksum "$file"
+        echo "$(checksum <"$file") $file"
     fi
 done
 """
