@@ -2,7 +2,8 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
+# Tests often wait for a container or a server, so three workers keep two cores busy.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadgroup
 # The tests compare xrun with these versions of CTest too. Each has a folder of its own, which is not on PATH.
 CMAKES := $(VENV)/cmake/4.4.2 $(VENV)/cmake/4.5.1
 # They do the same with a newer Meson and Automake than Debian 12's, and with an older pytest than their own.
