@@ -39,7 +39,7 @@ def _stop_signals() -> list[signal.Signals]:
 
 
 class Session:
-    def __init__(self, jobs: int | None = None, listener: Listener | None = None) -> None:
+    def __init__(self, jobs: int | None = None, listener: Listener | None = None, *, keeps_builds: bool = True) -> None:
         self.jobs = jobs or core_count()
         self.listener = listener or Listener()
         self.stop = threading.Event()
@@ -47,6 +47,7 @@ class Session:
         self.cache = cache_root()
         self.id = secrets.token_hex(6)
         self.folder = self.cache / "sessions" / self.id
+        self._store = self.cache / "builds" if keeps_builds else self.folder / "work" / "builds"
         self.slots = Slots(self.jobs)
         self._results: dict[Hashable, Future[Any]] = {}
         self.cache_limit = cache_limit()
@@ -81,7 +82,7 @@ class Session:
                 previous = signal.signal(number, self._interrupt)
                 stack.callback(signal.signal, number, previous)
             stack.enter_context(handling_ignored_signals())
-            self.local = LocalMachine(self.folder / "work", self.cache / "builds", self.slots, self.stop)
+            self.local = LocalMachine(self.folder / "work", self._store, self.slots, self.stop)
             stack.callback(self.local.close)
             stack.callback(lambda: self.map(lambda close: close(), self._closers, len(self._closers)))
             stack.callback(lambda: [task() for task in self._last_tasks])

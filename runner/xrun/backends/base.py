@@ -7,6 +7,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Protocol
 
+from xrun.build.starter import with_starter
 from xrun.matrix.cells import Cell
 from xrun.session import Session
 from xrun.toolchains.setup import CellSetup
@@ -78,7 +79,12 @@ def backend_of(cell: Cell) -> Backend:
 
 def setup_for(session: Session, cell: Cell, needs: Needs) -> CellSetup:
     """Set up a cell with its backend. This happens once for each target, and all its profiles share the result."""
-    return session.once_for((cell.target, cell.docker, needs), backend_of(cell).set_up, session, cell, needs)
+    return session.once_for((cell.target, cell.docker, needs), _set_up, session, cell, needs)
+
+
+def _set_up(session: Session, cell: Cell, needs: Needs) -> CellSetup:
+    setup = backend_of(cell).set_up(session, cell, needs)
+    return with_starter(session, cell, setup) if needs.runs_while_building else setup
 
 
 def on_this_machine(cell: Cell) -> Cell:

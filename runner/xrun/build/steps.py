@@ -28,7 +28,11 @@ _TEMPORARY_OBJECT = re.compile(r"/cc\w{6}[.\w]*\.o$")
 """Matches the lines of a linker's trace that name what GCC has compiled on the way."""
 _LINK_PAIRS = 'while [ $# != 0 ]; do ln -f "$1" "$2" 2>/dev/null || cp "$1" "$2" || exit; shift 2; done'
 _FIRST_ERROR = re.compile(
-    r"(?im)^.*(\berror\b[:\[ ]|undefined reference|multiple definition|cannot find|attempted static|^\w+Error: ).*$"
+    r"(?im)^(?!.*\bwarning: |.*\(ignored\)$).*("
+    r"(?<![-\w/])error\b[:\[ ]|undefined reference|multiple definition|cannot find|attempted static|^\w+Error: "
+    r"|\*\*\* (?!Waiting)"  # how make says why it stops
+    r"|(not found|No such file or directory)(?=\n.*Error 127$|\s*\Z)"  # a command is missing, and that ends the build
+    r").*$"
 )
 
 

@@ -14,7 +14,7 @@ from xrun.matrix.cells import Cell
 from xrun.matrix.model import Suite
 from xrun.platforms.languages import FORTRAN, LANGUAGES, SOURCE_SUFFIXES, Language
 from xrun.platforms.launcher import Launcher
-from xrun.platforms.loader import BEFORE_A_PROGRAM
+from xrun.platforms.loader import BEFORE_A_PROGRAM, PRELOAD
 from xrun.toolchains.linking import TRACE
 from xrun.toolchains.setup import CellSetup
 
@@ -276,7 +276,13 @@ class BuildWorkspace:
                 f"{setup.toolchain.runtime}/lib/pkgconfig:/usr/lib/{cell.arch.multiarch}/pkgconfig:/usr/share/pkgconfig"
             )
         env |= {name: value for name, value in self.names().items() if self.names_its_cell or name != "XRUN_CELL"}
-        return env | {"AR": f"{prefix}ar", "RANLIB": f"{prefix}ranlib"} | cell.env(self.suite)
+        env |= {"AR": f"{prefix}ar", "RANLIB": f"{prefix}ranlib"} | cell.env(self.suite)
+        return env | ({PRELOAD: f"{setup.starter} {env.get(PRELOAD, '')}".strip()} if setup.starter else {})
+
+    def nested_environment(self) -> dict[str, str]:
+        """The variables with which a project inside the project, or inside a test, gets the cell's compilers too."""
+        compilers = {each.compiler_variable: str(self.compiler(each)) for each in self.languages}
+        return compilers | {"CMAKE_TOOLCHAIN_FILE": str(self.root / "toolchain.cmake")}
 
     def names(self) -> dict[str, str]:
         """The variables that tell a project's scripts which cell they run in."""
@@ -328,8 +334,8 @@ class BuildWorkspace:
             )
         if not self.setup.build_launcher.is_direct and (found := re.search(r"(?m)^.*Exec format error.*$", log)):
             return (
-                f"the build starts a program that it made for {self.cell.arch.name} ({found[0].strip()[:200]}). "
-                "Start it through $XRUN_EMULATOR; in CMake, name its target as the COMMAND."
+                f"the build starts a program for {self.cell.arch.name} where xrun cannot step in, as from another such "
+                f"program or from a static tool ({found[0].strip()[:200]}). Start it through $XRUN_EMULATOR."
             )
         return ""
 

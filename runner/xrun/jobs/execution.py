@@ -1,11 +1,13 @@
 """Runs one job. Local runs, shards, cluster workers and experiments all use `run_job`."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from xrun.backends.base import backend_of, setup_for
 from xrun.build.probing import facts_from_matrix, without_qemu_warnings
 from xrun.build.shared_files import SharedFileChanged
 from xrun.errors import Cancelled, ConnectionLost, Unavailable, XrunError
+from xrun.jobs.cures import blame_set_up
 from xrun.jobs.debugger import Debugger, gdb_for
 from xrun.jobs.masking import Masker
 from xrun.matrix.cells import suite_in
@@ -45,6 +47,8 @@ def run_job(session: Session, job: Job, hooks: Hooks | None = None) -> JobResult
     if names := job.cases():
         by_test = grouped(job_result.observations.values(), lambda each: each.result.parent or each.result.case)
         job_result.observations = {each.result.case: each for name in names for each in by_test.get(name, ())}
+    with suppress(Cancelled):
+        blame_set_up(session, job, job_result)
     masker.job_result(job, job_result, session.spool)
     return job_result
 

@@ -12,7 +12,7 @@ from xrun.suites.base import Job, JobResult, Output
 _FREE_TEXT = {
     *("message", "printed", "assertion", "notes", "log", "failed_check", "error", "remedy", "about", "damage"),
     *("arguments", "said", "unprinted", "programs", "sub_tests", "left_out", "problem", "mistakes", "evidence"),
-    *("detail", "lines", "reason", "known", "flags", "selection", "failures", "skips"),
+    *("detail", "lines", "reason", "known", "flags", "selection", "failures", "skips", "command"),
 }
 """The fields that can hold a program's output, or a part of the matrix."""
 _NAMES = {"case", "parent", "kernel", "optional", "sweeps_left_out"}

@@ -31,6 +31,7 @@ class Cell:
     target: Target
     profile: Profile
     docker: Docker
+    matrix_folder: Path = field(default=Path(), repr=False, compare=False)
     listed_as: str = ""
     """The name in the matrix file, if a list of values there has made several targets of it."""
     extra_flags: tuple[str, ...] = ()

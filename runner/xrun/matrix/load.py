@@ -73,6 +73,7 @@ def read_matrix(path: Path, kinds: list[type[Suite]], backend: str, text: str | 
                 target=target,
                 profile=profile,
                 docker=spec.docker,
+                matrix_folder=path.parent,
                 listed_as=listed_as.get(name, ""),
             )
             for name, target in chosen.items()

@@ -16,11 +16,11 @@ _PLAIN = re.compile(r"(?!- )[\w./$-][\w./=+$-]*( [\w./=+$-]+)*", re.ASCII)
 
 def block_lines(entry: Entry) -> list[str]:
     """The entry as an item of a block list, not yet indented."""
-    lines = _mapping_lines(entry)
+    lines = mapping_lines(entry)
     return [f"- {lines[0]}", *(f"  {line}" for line in lines[1:])]
 
 
-def _mapping_lines(mapping: dict[str, Any]) -> list[str]:
+def mapping_lines(mapping: dict[str, Any]) -> list[str]:
     lines = []
     for name, value in mapping.items():
         key = flow_text(name)
@@ -28,7 +28,7 @@ def _mapping_lines(mapping: dict[str, Any]) -> list[str]:
         lines += [f"? {key}"] if len(key) > _LONGEST_KEY else []
         start = ":" if len(key) > _LONGEST_KEY else f"{key}:"
         if isinstance(value, dict):
-            lines += [start, *(f"  {line}" for line in _mapping_lines(value))]
+            lines += [start, *(f"  {line}" for line in mapping_lines(value))]
         elif isinstance(value, list) and len(f"{start} {flow_text(value)}") > _LONGEST_LINE:
             lines += [start, *(f"  - {flow_text(item)}" for item in value)]
         else:
@@ -61,6 +61,8 @@ def flow_text(value: Any, *, as_json: bool = False) -> str:
         return f"{{{', '.join(pairs)}}}"
     if isinstance(value, list):
         return f"[{', '.join(flow_text(item, as_json=as_json) for item in value)}]"
+    if isinstance(value, bool):
+        return json.dumps(value)
     if not isinstance(value, str):
         return repr(value)
     if as_json:

@@ -11,9 +11,14 @@ PRELOAD = "LD_PRELOAD"
 LIBRARY_FLAGS = ("-shared", "-fPIC", "-O1", "-w", "-U_FORTIFY_SOURCE", "-ldl")
 """The compiler's flags for a library of xrun's own, which programs preload."""
 WATCHER = Path(__file__).with_name("watcher.c")
+STARTER = Path(__file__).with_name("starter.c")
+STARTER_NAME = "xrun-starter.so"
 BEFORE_A_PROGRAM = (
     # An unpacked tool may have started the program, which cannot load the library that such a tool gets.
     '[ -z "$XRUN_TOOL_ROOT" ] || LD_PRELOAD=${LD_PRELOAD##*/relocate.so}',
+    # Nor can it load the library that the tools of a build get.
+    f"case $LD_PRELOAD in */{STARTER_NAME}*) export XRUN_IS_EMULATING=yes ;; esac",
+    f"LD_PRELOAD=${{LD_PRELOAD##*/{STARTER_NAME}}}",
     'if [ -n "$XRUN_LOADED" ]; then export LD_DEBUG_OUTPUT="$XRUN_LOADED"',
     'elif [ -n "$LD_DEBUG_OUTPUT" ]; then unset LD_DEBUG LD_DEBUG_OUTPUT; fi',
 )

@@ -67,6 +67,14 @@ class Output:
     asserted: Asserted | None = field(default=None, compare=False)
 
 
+@dataclass(frozen=True)
+class Cure:
+    """A key of the suite, and the value that it needs."""
+
+    key: str
+    value: object
+
+
 @dataclass(slots=True)
 class Observation:
     """What was seen when a case ran. If it `ran` to its end, its status is decided later, from its outputs."""
@@ -83,6 +91,10 @@ class Observation:
     """Why the case fails even if its numbers are right, such as a FileCheck pattern that did not match."""
     program: str = ""
     """For a failure, the target's program, if the case started one directly."""
+    command: str = ""
+    """For a failure, the arguments of the case's command and of the programs that it started."""
+    cure: Cure | None = None
+    """For a failure of the set-up, the change to the matrix that brings what is missing."""
     exits: tuple[ProgramExit, ...] = ()
     """How each program ended that the case's script started."""
     is_silent: bool = False
@@ -176,6 +188,11 @@ class JobResult:
     """Each command of the build, with its output."""
     built: list[str] = field(default_factory=list)
     """What the build tool was asked for, if that was less than the whole project. A bundle asks for the same."""
+    listed: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """If the job only lists: each test with its program's name and its labels.
+
+    A program that names its tests only once it is built counts as one test.
+    """
     software: dict[str, str] = field(default_factory=dict)
     """The versions of what the cases ran with, such as Python and its packages."""
     programs: dict[str, Program] = field(default_factory=dict)

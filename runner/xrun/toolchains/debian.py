@@ -51,6 +51,8 @@ class Download:
     """Globs for the programs to keep. The others come from what they depend on, and a build must not find them."""
     title: str = ""
     """What messages call them, if not by their names."""
+    is_list_of_files: bool = False
+    """Whether to fetch no package, but the list of the files that a build may look for in all of them."""
 
     @property
     def source(self) -> str | None:
@@ -90,6 +92,7 @@ class Download:
 
     def fetch(self, session: Session, into: Path) -> None:
         mode = "alone" if self.alone else "tools" if self.arch == "host" else "libraries"
+        mode = "contents" if self.is_list_of_files else mode
         needs_own_libraries = self.source and mode == "tools"
         task, stderr = f"fetching {self}", Capture(8192)
 
@@ -129,7 +132,7 @@ class Download:
     @property
     def _lists(self) -> str:
         """The name of the folder in which apt keeps its package lists."""
-        return f"{self.arch}-{key(self.arch, self.source)[:8]}"
+        return f"{'contents' if self.is_list_of_files else self.arch}-{key(self.arch, self.source)[:8]}"
 
     def _variables(self, session: Session) -> dict[str, str]:
         """The variables that tell unpack.sh where packages come from, with which apt, and with which keys."""

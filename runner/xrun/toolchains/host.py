@@ -194,8 +194,7 @@ def with_needs(session: Session, cell: Cell, needs: Needs, env: Mapping[str, str
         root = download.root(session)
         prefixes = [root / "usr"]
         if not set(download.packages) <= set(_WORK_ANYWHERE):
-            native = toolchain(session, replace(cell, target=Target(arch=_host_name())), Needs())
-            prefixes.insert(0, launchers_for(session, root, native))
+            prefixes.insert(0, launchers_for(session, root, native_toolchain(session, cell)))
             changed["PATH"] = f"{changed.get('PATH') or os.environ.get('PATH', '')}:{prefixes[0] / 'bin'}"
             # A release's compiled modules work only with its own Python, so that comes before this machine's.
             if download.source and any(name.startswith("python3-") for name in download.packages):
@@ -205,10 +204,11 @@ def with_needs(session: Session, cell: Cell, needs: Needs, env: Mapping[str, str
     return changed
 
 
-def _host_name() -> str:
+def native_toolchain(session: Session, cell: Cell) -> Toolchain:
+    """The compiler for the libraries that xrun loads into this machine's own tools."""
     if (arch := host_arch()) is None:
         raise Unavailable("xrun cannot fetch build tools for this machine's architecture. Install them.")
-    return arch.name
+    return toolchain(session, replace(cell, target=Target(arch=arch.name)), Needs())
 
 
 def can_fetch() -> bool:

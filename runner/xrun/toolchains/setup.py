@@ -29,6 +29,8 @@ class CellSetup:
     launcher: Launcher
     build_launcher: Launcher
     """Starts the target's programs on the builder, for a build that runs them, such as to list its tests."""
+    starter: str = ""
+    """The library on the builder that sends each of the target's programs that a build starts to `build_launcher`."""
     libraries: Libraries | None = None
     image: str = ""
     image_digest: str = ""

@@ -1,8 +1,9 @@
 #!/bin/sh
 # Unpacks Debian packages, with all that they depend on, into a folder. It needs no root and changes nothing else.
-# Usage: unpack.sh tools|libraries|alone|check DEBIAN-ARCH APT-FOLDER DESTINATION PACKAGE...
+# Usage: unpack.sh tools|libraries|alone|check|contents DEBIAN-ARCH APT-FOLDER DESTINATION PACKAGE...
 # With `alone`, it leaves out what they depend on.
 # With `check`, it gets only the package lists, and fails if the packages could not be had.
+# With `contents`, it gets no package, but writes down which packages have the files that builds look for.
 # It must also work with BusyBox's tools, which are all that some hosts have.
 # The packages come from this machine's own sources, or from the Debian release that $XRUN_RELEASE names.
 set -eu
@@ -66,6 +67,18 @@ apt() {
         -o APT::Architecture="$arch" -o APT::Architectures="$arch" -o APT::Sandbox::User=root \
         -o Acquire::Languages=none -o Acquire::Retries=2 -o Acquire::http::Timeout=30 "$@"
 }
+if [ "$mode" = contents ]; then
+    # These are the settings of apt-file: https://salsa.debian.org/apt-team/apt-file/-/blob/master/50apt-file.conf
+    list=Acquire::IndexTargets::deb::Contents
+    apt update -o Acquire::IndexTargets::deb::Packages::DefaultEnabled=false -o $list::KeepCompressed=true \
+        -o $list::KeepCompressedAs=gz -o $list::MetaKey='$(COMPONENT)/Contents-$(ARCHITECTURE)' \
+        -o $list::ShortDescription=Contents -o $list::Description=Contents || true
+    wanted='^(usr/)?bin/|^usr/include/([^/]*/){0,2}[^/ ]* .*/|^usr/lib/([^/]*/){0,2}lib[^/]*\.(so|a) '
+    wanted="$wanted|^usr/src/[^/]*/CMakeLists.txt |(\.pc|onfig\.cmake) "
+    gzip -dc "$state"/lists/*Contents*.gz | LC_ALL=C grep -E "$wanted" >"$state/contents"
+    tr -s ' \t' ' ' <"$state/contents" >"$root/contents"
+    exec rm -rf "$state"
+fi
 action=--download-only
 [ "$mode" != check ] || action=--simulate
 download() {

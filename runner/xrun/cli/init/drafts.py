@@ -8,8 +8,8 @@ from pathlib import Path
 from textwrap import wrap
 
 from xrun.cli.init.declarations import Function, Parameter, functions_in
+from xrun.cli.init.proposal import Proposal
 from xrun.cli.init.reading import files_under, text_of
-from xrun.cli.init.recognition import Proposal
 from xrun.errors import Mistake
 from xrun.phrases import plural, some_of
 from xrun.platforms.languages import SOURCE_SUFFIXES
@@ -51,7 +51,7 @@ def draft_kernels(top: Path, header: Path) -> tuple[Proposal, dict[str, str]]:
     summary = f"Drafted {plural(len(drafted), 'kernel')}."
     if others:
         summary += f" Left out, for the reasons at the end of the file: {plural(len(others), 'function')}."
-    proposal = Proposal(summary=summary, name="kernels", keys=[f"kernels: {_FOLDER}"], guesses=guesses)
+    proposal = Proposal(summary=summary, name="kernels", keys={"kernels": _FOLDER}, guesses=guesses)
     name = re.sub(r"\W", "_", header.stem).lstrip("_")
     return proposal, {f"{_FOLDER}/{name}_kernels.py": head + body + ("\n\n" + tail if tail else "") + "\n"}
 

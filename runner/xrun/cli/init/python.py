@@ -10,7 +10,10 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from xrun.cli.init.proposal import NO_TESTS, Keys, Proposal
 from xrun.cli.init.reading import text_of
+from xrun.cli.init.trial import Trials
+from xrun.platforms.languages import SOURCE_SUFFIXES
 
 _TEST_FILE = re.compile(r"(test_.*|.*_test)\.py")
 _SETTINGS_FILES = ("pytest.ini", "tox.ini", "setup.cfg")
@@ -37,6 +40,25 @@ class PythonProject:
     places: list[str]
     packages: list[str]
     wheels: list[str]
+
+
+def propose_python(trials: Trials, files: list[Path]) -> Proposal | None:
+    """Returns None unless the folder holds a Python project."""
+    project = read_python(trials.top, files)
+    if not project.is_installable and (not project.tests or any(path.suffix in SOURCE_SUFFIXES for path in files)):
+        return None
+    places = project.places or ["tests"]
+    keys: Keys = {"pytest": places[0] if len(places) == 1 and " " not in places[0] else places}
+    keys |= {"install": "."} if project.is_installable else {}
+    guesses = [] if project.tests else [f"{NO_TESTS} Name their folder under `pytest`."]
+    if project.packages:
+        keys["packages"] = project.packages
+        guesses.append("Debian's versions of these packages will do. Unlike wheels, they exist for s390x.")
+    if project.wheels:
+        keys["wheels"] = project.wheels
+        guesses.append("the tests need these wheels, and no others.")
+    summary = "This is a Python project. Each of its tests will be a case."
+    return Proposal(summary=summary, keys=keys, guesses=guesses, tests=project.tests)
 
 
 def read_python(top: Path, files: list[Path]) -> PythonProject:

@@ -40,7 +40,9 @@ def configure_script(workspace: BuildWorkspace, project: str, suite: AutotoolsSu
     """Dependency tracking is off, since xrun knows from its trace what each file was made from."""
     options = ["--disable-dependency-tracking"]
     if workspace.setup.toolchain.prefix and (here := host_arch()) and here is not workspace.cell.arch:
-        options += [f"--build={here.triplet}", f"--host={workspace.cell.platform.triple}"]
+        # Where the build can run its programs, `configure` may measure what it would have to guess in a cross build.
+        triple = workspace.cell.platform.triple
+        options += [f"--build={triple if workspace.setup.starter else here.triplet}", f"--host={triple}"]
     if workspace.setup.linkage == "static":
         options += ["--disable-shared", "--enable-static"]
     command = shlex.join(["./configure", *options, *workspace.with_packages_folder(suite.options)])
@@ -181,7 +183,7 @@ class AutotoolsBuild:
         own = "\n".join(
             line for line in failure.log.splitlines() if re.search(rf"(^|/){re.escape(program)}\.\w+:", line)
         )
-        return with_advice(self._context, first_error(own), failure.log) if re.search(r"(?i)error", own) else failure
+        return with_advice(first_error(own), failure.log) if re.search(r"(?i)error", own) else failure
 
 
 def _is_program(folder: Folder, test: Test) -> bool:

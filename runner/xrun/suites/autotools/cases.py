@@ -32,7 +32,6 @@ def tests_in(folder: Folder, settings: Settings, *, parent: Folder | None) -> It
                 command=["make", *make.arguments, rule],
                 properties={"WORKING_DIRECTORY": str(folder.path), "ENVIRONMENT_MODIFICATION": make.exports},
                 settings=settings,
-                wraps_programs=True,
             )
 
 
@@ -97,7 +96,6 @@ def _automake_tests(folder: Folder, settings: Settings) -> Iterator[Test]:
             },
             settings=settings,
             needs=tuple(dict.fromkeys([*needs, *folder.needed_by_all])),
-            wraps_programs=True,
             has_hard_errors=False,
         )
         if not summary:

@@ -23,7 +23,8 @@ def configure(
     argv = ["cmake", "-S", normpath(workspace.source / project), "-B", str(workspace.root / "build"), "-G", "Ninja"]
     argv += ["-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", *options, *configure_options(workspace, context.suite)]
     try:
-        run_step(context, workspace, BuildStep(argv=argv, doing="configuring", may_download=True), traced)
+        step = BuildStep(argv=argv, doing="configuring", env=workspace.nested_environment(), may_download=True)
+        run_step(context, workspace, step, traced)
     except Unbuilt as failure:
         suite = f"suite '{context.job.plan.name}'"
         if missing := re.search(r"xrun-no-target:(\S+)", failure.log):

@@ -55,7 +55,7 @@ class CommandPlan(ProjectPlan[CommandSuite]):
             programs=tuple(dict.fromkeys([*named, "ninja"] if "meson" in named else named)),
             build_packages=suite.build_packages,
             packages=suite.packages,
-            runs_while_building=bool(re.search(r"XRUN_(EMULATOR|MESON|CMAKE)", build)),
+            runs_while_building=not calls_only_cc,
         )
 
     def write_script(self, script: ReproScript[CommandSuite]) -> None:
@@ -123,7 +123,7 @@ def _launch(project: BuiltProject[CommandSuite], script: str) -> Launch:
         project.there(word) for word in project.workspace.with_tools_on_path(f"exec {script}" if direct else script)
     ]
     timeout = context.job.cell.timeout(context.suite)
-    return Launch(argv=argv, cwd=source, env=env, timeout=timeout, direct=direct, wraps_programs=can_compile)
+    return Launch(argv=argv, cwd=source, env=env, timeout=timeout, direct=direct)
 
 
 def _words(command: str) -> list[str]:

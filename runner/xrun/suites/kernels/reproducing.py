@@ -28,6 +28,7 @@ def write_kernel_script(script: ReproScript[KernelSuite], plan: ArrayPlan, kerne
             configure_with_cmake(script, project)
             if context.suite.link:
                 build_with_cmake(script, context.suite.link)
+            script.build.append('emulate_programs ""')
         else:
             builder, headers = context.setup.builder, context.session.unique("unit") + language.suffixes[0]
             builder.put(builder.work, {headers: includes(kernel).encode()})

@@ -78,8 +78,6 @@ class Test:
     """Shell commands that make further changes to its environment, after those of its properties."""
     program: str = ""
     """If the command is a shell's, the program that gets any arguments which are added to it."""
-    wraps_programs: bool = False
-    """See `Launch.wraps_programs`."""
     stands_for: str = ""
     """If it only stands for the tests that will be discovered in a program, the build target of that program."""
 

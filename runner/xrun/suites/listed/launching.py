@@ -97,7 +97,6 @@ class TestLauncher:
             new_timeout=self._timeout_after_match if "TIMEOUT_AFTER_MATCH" in test.properties else None,
             one_stream=one_stream,
             programs_of_later_tests=programs_of_later_tests,
-            wraps_programs=test.wraps_programs,
         )
 
     def _start(self, program: str) -> tuple[list[str], bool]:

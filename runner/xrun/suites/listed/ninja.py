@@ -98,7 +98,8 @@ class NinjaBuild(BuildSystem):
         with context.setup.builder.slots.share(MAX_BUILD_SLOTS if rounds else 0, context.session.stop) as width:
             argv = ["sh", "-c", _BUILD, str(width), *map(self.put_list, rounds)]
             had_run, self.has_run_steps = self.has_run_steps, True
-            printed = run_step(context, self.workspace, BuildStep(argv=argv, shown=shown or "true", slots=0), traced)
+            step = BuildStep(argv=argv, shown=shown or "true", env=self.workspace.nested_environment(), slots=0)
+            printed = run_step(context, self.workspace, step, traced)
             self.has_run_steps = had_run or bool(re.search(r"(?m)^\[\d+/\d+\]", printed))
 
 
@@ -179,7 +180,7 @@ class NinjaBuildForTests(NinjaBuild):
             raise failure
         for step in steps:
             outputs = [step[1].strip(), *step[1].split()]
-            error = with_advice(self.context, first_error(step[0].split("\n", 2)[-1]) or step[0].strip(), step[0])
+            error = with_advice(first_error(step[0].split("\n", 2)[-1]) or step[0].strip(), step[0])
             self._failures |= {node: error for node in outputs if node in self._graph.rules}
         if not self._failures:
             raise failure

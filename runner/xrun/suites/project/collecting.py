@@ -56,8 +56,6 @@ class Launch:
     """Whether the command itself redirects its stderr to its stdout."""
     programs_of_later_tests: frozenset[str] = frozenset()
     """The names of the programs that this test may build, because later tests start them under the emulator."""
-    wraps_programs: bool = False
-    """Whether any program that the test links is at once replaced by a script that starts it under the emulator."""
     report_arguments: Sequence[str] = ()
     """Arguments that make a test framework write to `REPORT`. A user who repeats the test does not need them."""
     is_main: bool = True
@@ -96,6 +94,8 @@ class FinishedTest:
     exits: tuple[ProgramExit, ...]
     mismatches: tuple[ProgramExit, ...]
     """The calls of `diff`, `cmp` and the like that failed."""
+    arguments: str
+    """The words of its command, and the arguments of the programs that it started."""
     text_in_files: Callable[[], str]
     """Reads the files that it names."""
     raised: list[RaisedWarning]
@@ -135,8 +135,11 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
     if project.frameworks:
         env["TEST_PREMATURE_EXIT_FILE"] = str(folder / "running")
         env |= {} if launch.report_arguments else {"GTEST_OUTPUT": f"xml:{folder}/reports/"}
+    can_compile = runner is context.setup.builder
+    if can_compile and not launch.direct:
+        env = project.workspace.nested_environment() | env
     env.update(launch.env)
-    if launch.wraps_programs and project.is_emulated:
+    if can_compile and project.is_emulated:  # a program that the test links is at once replaced by a script
         env["XRUN_WRAPS_PROGRAMS"] = "yes"
     if (packages := context.launcher.env.get(LIBRARY_PATH)) and env[LIBRARY_PATH] != packages:
         env[LIBRARY_PATH] = f"{revealed(env)[LIBRARY_PATH]}:{packages}"
@@ -177,7 +180,7 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
         error = made_by_another_compiler(externals)
         if project.is_emulated:
             emulated = replace(logs, started=[*logs.started, *launch.programs_of_later_tests])
-            emulated = replace(emulated, linked=[]) if launch.wraps_programs else emulated
+            emulated = replace(emulated, linked=[]) if can_compile else emulated
             error = error or escapes.program_made_by_test(project, emulated, folder / "began" if watched else None)
             error = error or escapes.library_loaded_by_host(project, logs)
     finally:
@@ -210,6 +213,7 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
         report=report,
         exits=tuple(each.tidied(project.tidy) for each in logs.exits),
         mismatches=tuple(each.tidied(project.tidy) for each in logs.mismatches),
+        arguments=" ".join(words),
         text_in_files=partial(text_of_named_files, project, launch.cwd, " ".join(words)),
         raised=raised,
         direct=launch.direct,
@@ -264,7 +268,10 @@ def observed(
         result.status, result.message = Status.FAILED, project.tidy(unreported)
     if result.status.is_finding or result.status is Status.ERROR:
         said, unprinted = _all_that_it_said(project, done), done.text_in_files() if done.ending.code is not None else ""
-        return Observation(result, said=said, unprinted=unprinted, program=done.direct, exits=done.exits)
+        command = project.tidy(done.arguments)
+        return Observation(
+            result, said=said, unprinted=unprinted, program=done.direct, command=command, exits=done.exits
+        )
     observation = Observation(result, ran=True, outputs=done.files, exits=done.exits)
     context.fail_on_sanitizer_report(observation, printed)
     # Free this text now, since it may be as large as the one that is made next.

@@ -3,13 +3,16 @@
 `BuildWorkspace` writes them with placeholders for the folders and the tools, and tools.sh fills those in.
 """
 
+import shlex
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+from xrun.build.starter import STARTER_FLAGS
 from xrun.build.tree import files_of
 from xrun.build.workspace import BuildWorkspace
 from xrun.platforms.compilers import DEFAULT, UNKNOWN
 from xrun.platforms.launcher import Launcher
+from xrun.platforms.loader import STARTER, STARTER_NAME
 from xrun.suites.project.built import without_stale_binaries
 from xrun.suites.project.settings import PrintingSuite
 from xrun.suites.script import RUN, ReproScript, compiler
@@ -43,7 +46,8 @@ def install_tools(script: ReproScript) -> BuildWorkspace:
     is_native = context.launcher.is_direct and not real.prefix
     launcher = launcher_for(context.job.cell, "", "", libraries, {}) if is_native else Launcher(("@RUN@",))
     toolchain = replace(real, commands=commands, family=family, runtime=runtime, env={})
-    portable = replace(setup, toolchain=toolchain, build_launcher=launcher, libraries=libraries)
+    starter = f"{WORK}/{STARTER_NAME}" if setup.starter and not is_native else ""
+    portable = replace(setup, toolchain=toolchain, build_launcher=launcher, libraries=libraries, starter=starter)
     workspace = BuildWorkspace(PurePosixPath(WORK), portable, context.job.cell, context.suite)
     script.files |= {f"tools/{name}": content for name, content in workspace.tools().items()}
     script.files["tools/magic"] = context.job.cell.platform.binaries.magic
@@ -53,6 +57,9 @@ def install_tools(script: ReproScript) -> BuildWorkspace:
     values |= {"@LIBRARIES@": "$LIBRARIES/"} if setup.libraries else {}
     script.fillings = [f'fill_in {name} "{value}"' for name, value in values.items()]
     script.build += ['. "$WORK/../tools.sh"', *script.fillings]
+    if starter:
+        script.files[f"tools/{STARTER.name}"] = STARTER
+        script.build.append(f'cc "$WORK/{STARTER.name}" {shlex.join(STARTER_FLAGS)} -o "$WORK/{STARTER_NAME}"')
     script.roots |= {WORK: "WORK", "@SYSROOT@": "SYSROOT", "@LIBRARIES@": "LIBRARIES"}
     script.export(workspace.compiler_environment() | workspace.environment())
     return workspace

@@ -17,12 +17,10 @@ from xrun.suites.base import JobContext
 _CONFIGURE_ERROR = re.compile(
     r"CMake Error.*\n(?:  .*\n|\n(?=  ))*|(?m:^(?:\S*meson\.build:\d+:\d+: )?ERROR: .*|^configure: error: (?!in `).*)"
 )
-_LACKS_A_PACKAGE = re.compile(
-    r"(?i)could not find|cannot find|not found|provided by|pkg-config|requirements .* were not met|undefined macro"
+_WHAT_WAS_SOUGHT = re.compile(
+    r"(?m)(?:No package|Package) '.+?'.* found|^checking for .*\.\.\. no(?=\nconfigure: error)"
 )
-_USES_NETWORK = re.compile(
-    r"(?i)failed to (clone|download)|download\b.*\b(failed|error)|resolve host|could not get http"
-)
+"""Where a configure script's own error does not name what is missing, such a line before it does."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,41 +66,25 @@ def _failure(context: JobContext, workspace: BuildWorkspace, shown: str, done: F
     lacks_fc = FORTRAN not in workspace.languages and re.search(r"\$\{?(FC|F77)\b", shown)
     if done.ending.code == 127 and lacks_fc and may_be_fc:
         return Unavailable("the build uses $FC, and this target has no Fortran compiler. Name one under its `fc`.")
-    if done.ending.code == 127 and missing:
-        if "/" in missing[1]:  # the shell says the same of a script whose interpreter is missing
-            return Unavailable(f"the build runs {missing[1]}, and {machine} lacks that file or its `#!` interpreter")
-        return Unavailable(
-            f"the build needs {missing[1]}, which {machine} lacks. Name its package in `build_packages`."
-        )
+    if done.ending.code == 127 and missing and "/" in missing[1]:
+        # The shell says the same of a script whose interpreter is missing.
+        return Unavailable(f"the build runs {missing[1]}, and {machine} lacks that file or its `#!` interpreter")
     if hint := workspace.hint(log):
         return Unavailable(hint)
     failure = build_failure(Command([], timeout=context.suite.build_timeout), done, machine, log)
-    return with_advice(context, str(failure), f"$ {shown}\n{log}") if isinstance(failure, Unbuilt) else failure
+    return with_advice(str(failure), f"$ {shown}\n{log}") if isinstance(failure, Unbuilt) else failure
 
 
-def with_advice(context: JobContext, message: str, log: str) -> Unbuilt:
+def with_advice(message: str, log: str) -> Unbuilt:
     """The error for a build that failed with this log. `message` is its first error."""
     if configuring := _CONFIGURE_ERROR.search(log):
         message = " ".join(configuring[0].split())[:400]
+        sought = _WHAT_WAS_SOUGHT.findall(log[: configuring.end() + 500])
+        if sought and sought[-1] not in message and re.search(r"^configure|(?i:pkg-?config)", message):
+            message = f"{message.rstrip('.')} ({sought[-1]})"
     advice = ""
-    if "attempted static link of dynamic object" in log or (
-        context.setup.linkage == "static" and "cannot find -l" in message
-    ):
-        advice = "The link is static. If the library is only a shared one, give the target `linkage: dynamic`."
-    elif configuring and _USES_NETWORK.search(log):
-        is_offline = context.setup.online and not context.suite.network
-        message = message[:200]
-        advice = "The project could not download something. It may have an option to use a local copy."
-        if is_offline:
-            advice = "Containers have no network, unless the suite has `network: true`."
+    if "attempted static link of dynamic object" in log:
+        advice = "The link is static, and that library is a shared one. Give the target `linkage: dynamic`."
     elif "while cross compiling" in log or "when cross compiling" in message:
         advice = "`configure` cannot run its test programs in a cross build. Give their answers as ac_cv_NAME=VALUE."
-    elif _LACKS_A_PACKAGE.search(configuring[0] if configuring else "") or "undefined macro" in log:
-        if lacking := re.search(r"(?:No package|Package) '(.+?)'.* found", log):
-            message = f"{message.rstrip('.')} ({lacking[1]})"
-        advice = "The suite's `packages` can bring a library, and its `build_packages` a tool."
-    elif "undefined reference" in message and not context.setup.build_launcher.is_direct:
-        advice = "Some projects leave a library out when they are cross-compiled; the suite's `libs` adds it."
-    if re.search(r"No such file|No rule to make", message):
-        log += "\nThe build runs in a copy of the suite's `source`, less what git ignores; see also `files`.\n"
     return Unbuilt(f"{message.rstrip('.')}. {advice}" if advice else message, log)

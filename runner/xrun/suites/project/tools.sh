@@ -11,8 +11,10 @@ fill_in() {
     sed -i "s|$1|$(printf %s "$value" | sed "s/'/'\\\\\\\\''/g")|g" "$WORK"/bin/*
 }
 
-# emulate_programs EMULATOR: has each program started under the emulator, whoever calls it.
+# emulate_programs EMULATOR: has each program started under the emulator, whoever calls it. That ends the build,
+# and with it the need for the library of starter.c.
 emulate_programs() {
+    LD_PRELOAD=${LD_PRELOAD-} && LD_PRELOAD=${LD_PRELOAD##*/xrun-starter.so}
     [ -n "$1" ] || return 0
     find "$WORK" -name CMakeFiles -prune -o -type f -perm -100 ! -name '*.so' ! -name '*.so.*' ! -name '*.xrun-real' -print |
         while IFS= read -r program; do

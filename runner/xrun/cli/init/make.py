@@ -1,0 +1,130 @@
+"""Proposes a command suite for a Makefile, from the rules and variables that make itself prints."""
+
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from xrun.cli.init.configurers import is_autotools
+from xrun.cli.init.proposal import Keys, Proposal
+from xrun.cli.init.reading import text_of
+from xrun.cli.init.search import checked, offered_value
+from xrun.cli.init.trial import Trials
+from xrun.platforms.arch import find_arch
+from xrun.platforms.languages import FORTRAN, LANGUAGES
+
+_TEST_RULES = ("check", "test", "tests", "run-tests", "run_tests", "runtests", "unittest", "testing")
+_TEMPLATE = re.compile(r"(.+)\.(dist|example|sample|template|default)")
+_RULE = re.compile(r"(?m)^(# Not a target:\n)?([^\s#:=%][^:=%\n]*)::? ?([^=\n]*)\n((?:[#\t].*\n)+)")
+_COMPILES = re.compile(r"\$[({](CC|CXX|FC|LD|LINK\.\w+)[)}]| -o ")
+_COMPILER_VARIABLES = {driver: each.compiler_variable for each in LANGUAGES for driver in each.drivers}
+_MOST_CASES = 200
+
+
+@dataclass(frozen=True)
+class _Rule:
+    needs: list[str]
+    recipe: str
+    is_phony: bool
+
+
+class _Makefile:
+    def __init__(self, printed: str) -> None:
+        self.error = next(iter(re.findall(r"(?m)^.*\*\*\* .*", printed.partition("\n# Make data base")[0])), "")
+        self.variables = dict(re.findall(r"(?m)^# makefile.*\n(\w+) :?= (.*?) *$", printed))
+        self.default = next(iter(re.findall(r"(?m)^\.DEFAULT_GOAL := (\S+)", printed)), "")
+        self.mentioned, self.rules = set[str](), dict[str, _Rule]()
+        for is_no_target, name, needs, rest in _RULE.findall(printed.partition("\n# Files\n")[2]):
+            self.mentioned.add(name)
+            if not is_no_target:
+                recipe = "\n".join(re.findall(r"(?m)^\t(.*\S.*)", rest))
+                self.rules[name] = _Rule(needs.partition("|")[0].split(), recipe, "Phony target" in rest)
+
+    def reached_from(self, name: str) -> set[str]:
+        reached, waiting = set[str](), {name}
+        while waiting:
+            reached |= waiting
+            waiting = {need for each in waiting if each in self.rules for need in self.rules[each].needs} - reached
+        return reached
+
+    def parts_of(self, name: str, depth: int = 3) -> list[str]:
+        """A rule that only lists other rules is split into those, so that each can be a case."""
+        rule = self.rules[name]
+        if rule.recipe or not depth or not rule.needs or not all(need in self.rules for need in rule.needs):
+            return [name]
+        if self.makes_a_program(name) or self.default in rule.needs:
+            return [name]
+        return list(dict.fromkeys(part for need in rule.needs for part in self.parts_of(need, depth - 1)))
+
+    def makes_a_program(self, name: str) -> bool:
+        """Whether a rule makes a program of its own name, and does not run it."""
+        rule = self.rules[name]
+        if rule.is_phony or Path(name).suffix or "./" in re.sub(r"\S\./", "", rule.recipe):
+            return False
+        return bool(_COMPILES.search(rule.recipe)) or (not rule.recipe and f"{name}.o" in rule.needs)
+
+
+def has_makefile(top: Path) -> bool:
+    path = next((top / name for name in ("GNUmakefile", "makefile", "Makefile") if (top / name).is_file()), None)
+    return bool(path) and not is_autotools(top) and "CMAKE generated file" not in text_of(path or top)[:100]
+
+
+def propose_make(trials: Trials, files: list[Path], source: Keys) -> Proposal:
+    trials.say("Asking make for its rules")
+    proposal = Proposal(summary="This is a Make project.", keys=dict(source))
+    settings = {"CC": "$CC", "CXX": "$CXX"} | (
+        {"FC": "$FC"} if any(p.suffix in FORTRAN.suffixes for p in files) else {}
+    )
+
+    def arguments() -> str:
+        return " ".join(f"{name}={value}" for name, value in settings.items())
+
+    def read() -> _Makefile:
+        return _Makefile(trials.ask(f"make -pq {arguments()} .DEFAULT", proposal.keys))
+
+    makefile = read()
+    templates = (_TEMPLATE.fullmatch(str(path.relative_to(trials.top))) for path in files)
+    for found in filter(None, templates):
+        if (found[1] in makefile.mentioned or found[1] in makefile.error) and not (trials.top / found[1]).exists():
+            proposal.keys["configure"] = shlex.join(["cp", found[0], found[1]])
+            proposal.reasons.append(f"The Makefile reads {found[1]}, for which the project has a template.")
+            makefile = read()
+    for name in re.findall(r"\b[A-Z][A-Z0-9_]+\b", makefile.error.partition("***")[2])[:1]:
+        if value := "$XRUN_ARCH" if "ARCH" in name else offered_value(name, makefile.error):
+            settings[name] = value
+            proposal.guesses.append(f"the Makefile needs {name}, and {value} is right for it.")
+            makefile = read()
+    for name, value in (each for each in makefile.variables.items() if each[0] not in settings):
+        if own := "XRUN_ARCH" if find_arch(value) else _COMPILER_VARIABLES.get(value):
+            settings[name] = f"${own}"
+            proposal.reasons.append(f"The Makefile sets {name} to {value}, where each cell needs its own.")
+    _add_commands(proposal, makefile, arguments())
+    return checked(trials, proposal) if proposal.tests else proposal
+
+
+def _add_commands(proposal: Proposal, makefile: _Makefile, arguments: str) -> None:
+    rule = next((name for name in _TEST_RULES if name in makefile.rules), "")
+    named = [name for name in makefile.rules if re.search(r"(?i)test|check", name) and makefile.makes_a_program(name)]
+    parts = makefile.parts_of(rule) if rule else named
+    parts = parts if len(parts) <= _MOST_CASES or not rule else [rule]
+    programs = list(filter(makefile.makes_a_program, parts))
+    runners = [name for name in parts if name not in programs]
+    # If a plain `make` would run the tests too, they are built when they run.
+    goals = [makefile.default] if makefile.reached_from(makefile.default).isdisjoint(runners) else []
+    goals = list(filter(None, dict.fromkeys([*goals, *programs])))
+    commands = {name: f"make {shlex.quote(name)} {arguments}" for name in runners}
+    commands = commands or {name: shlex.quote(f"./{name}") for name in programs}
+    proposal.tests = len(commands)
+    proposal.keys |= {
+        "build": f"make -j$XRUN_JOBS {arguments} {shlex.join(goals)}" if goals else ":",
+        "incremental": True,
+        "run": commands or {"PROGRAM": "./PROGRAM"},
+        **({"compare": "status"} if runners else {}),
+    }
+    if runners:
+        proposal.guesses.append(f"`make {rule}` runs the tests, and fails if one does.")
+    elif programs:
+        proposal.guesses.append("these programs are the tests, and need no arguments. What they print is compared.")
+    else:
+        problem = makefile.error or "the Makefile has no rule `check` or `test`"
+        proposal.guesses.append(f"{problem.rstrip('.')}. Put the commands that run the tests under `run`.")
