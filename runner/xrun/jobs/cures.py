@@ -52,6 +52,7 @@ _MAY_LACK = {
     "dependency": (r"configure: error: .*\(checking for ([\w.+-]+)\.\.\. no\)",),
 }
 """These are the set-up's fault only if a package has the file. Otherwise the code may be wrong for the target."""
+_LACKS_IN_OWN_WORDS = re.compile(r"(?i)(\(message\)|^configure|ERROR: Problem).*(not found|not find|please install)")
 _IS_OF_ANOTHER_VERSION = re.compile(r"(?i)unsuitable version|but version of|compatible with requested version")
 _IS_MISSING = re.compile(r"(?i)no such file|(cannot|could ?not|failed to|unable to) (find|open|read)|not (an )?exist")
 _PATH = re.compile(r"(?<![\w.+/-])[\w.+-]*(?:/[\w.+-]+)+")
@@ -81,16 +82,17 @@ def _for_build(session: Session, job: Job, seen: Observation) -> Advice | None:
     if FAILED_DOWNLOAD.search(message):
         if job.cell.backend == "docker" and not suite.network:
             return _with_line("The project downloads something, and containers have no network", Cure("network", True))
-        return "The project could not download something. `xrun init` looks for a way to do without.", None
+        return "The project could not download something. It may have an option to use a local copy.", None
     contents, lacking = Contents(session, job.cell.arch, job.cell.target.tools_from), list(_names_in(message, _LACKS))
     own_names = {basename(name).removesuffix(".in") for name in files_of(session, job.plan.tree)}
     doubtful = [(kind, name) for kind, name in _names_in(message, _MAY_LACK) if basename(name) not in own_names]
     for kind, name in [] if _IS_OF_ANOTHER_VERSION.search(message) else [*lacking, *doubtful]:
         offer: Offer | None = getattr(contents, kind)(name)
-        key = "build_packages" if offer and offer.is_program else "packages"
-        if offer and offer.package not in getattr(suite, key):
-            return _with_line(str(offer), Cure(key, [*getattr(suite, key), offer.package]))
-    return ("The build needs that, and xrun knows no package to add for it.", None) if lacking else None
+        if offer and offer.package not in getattr(suite, offer.key):
+            return _with_line(str(offer), Cure(offer.key, [*getattr(suite, offer.key), offer.package]))
+    if lacking or _LACKS_IN_OWN_WORDS.search(message):
+        return "The build needs that, and xrun cannot tell which package would bring it.", None
+    return None
 
 
 def _names_in(message: str, patterns: dict[str, tuple[str, ...]]) -> Iterator[tuple[str, str]]:

@@ -22,11 +22,12 @@ class Offer:
     """The file that was looked for, without the first slash."""
 
     @property
-    def is_program(self) -> bool:
-        return self.path.startswith(("usr/bin/", "bin/"))
+    def key(self) -> str:
+        """The key of a suite that brings it."""
+        return "build_packages" if self.path.startswith(("usr/bin/", "bin/")) else "packages"
 
     def __str__(self) -> str:
-        return f"Debian's {self.package} has {basename(self.path)}"
+        return f"Debian's package {self.package} has {basename(self.path)}"
 
 
 @dataclass(frozen=True)

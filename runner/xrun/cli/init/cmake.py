@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
 
 from xrun.cli.init.proposal import Keys
@@ -17,6 +18,7 @@ _Call = tuple[str, list[str]]
 _CONDITIONS = ("if", "elseif")
 _TRUE, _FALSE = ("ON", "TRUE", "YES", "Y", "1"), ("OFF", "FALSE", "NO", "N", "0", "")
 _UNDECLARED_SWITCH = re.compile(r"(?!CMAKE_)\w*(?i:test|check)\w*(?<!_FOUND)(?<!_DIR)")
+_TEST_FOLDER = re.compile(r"(?i)(unit.?)?test(s|ing)?")
 _FRAMEWORK = re.compile(r"(?i)test|catch|mock|unit|check|criterion|boost")
 _AS_IF_NATIVE = Change(
     {"options": ["-DCMAKE_CROSSCOMPILING=OFF"]},
@@ -26,8 +28,15 @@ _AS_IF_NATIVE = Change(
 
 @lru_cache(maxsize=4)
 def _calls(log: str) -> list[_Call]:
-    entries = (json.loads(line) for line in re.findall(r'(?m)\{"args":\[.*"time":[\d.e+]+\}$', log))
-    return [(entry["cmd"].lower(), entry["args"]) for entry in entries]
+    """The commands of the project itself. Those of a library that it has taken in would bring that library's tests."""
+    entries = [json.loads(line) for line in re.findall(r'(?m)\{"args":\[.*"time":[\d.e+]+\}$', log)]
+    top, *inner = [Path(entry["file"]).parent for entry in entries if entry["cmd"].lower() == "project"] or [Path()]
+    source = next((folder for folder in (top, *top.parents) if folder.name == "source"), top)
+    others = tuple(f"{each}/" for each in inner if each != top and not _TEST_FOLDER.fullmatch(each.name))
+    own = (
+        entry for entry in entries if entry["file"].startswith(f"{source}/") and not entry["file"].startswith(others)
+    )
+    return [(entry["cmd"].lower(), entry["args"]) for entry in own]
 
 
 def _before_error(outcome: Outcome) -> list[_Call]:
@@ -85,10 +94,25 @@ class CMake(System):
         error, calls = state.outcome.error, _before_error(state.outcome)
         if FAILED_DOWNLOAD.search(error):
             yield from self._instead_of_download(error, calls)
-        elif "(message)" in error:
+        else:
+            yield from self._last_looked_for(calls[:40])
             yield from _required_settings(error, calls, _calls(state.outcome.log))
         if "CMAKE_CROSSCOMPILING" in _arguments(calls, *_CONDITIONS):
             yield _AS_IF_NATIVE
+
+    def _last_looked_for(self, calls: list[_Call]) -> Iterator[Change]:
+        """Many projects look for something quietly, and then stop with an error in their own words."""
+        contents = self._contents
+        ways = {"find_program": contents.program, "find_library": contents.library}
+        ways |= dict.fromkeys(("find_path", "find_file"), contents.header)
+        offers = []
+        for command, words in calls:
+            if command in ways:
+                names = takewhile(lambda word: not word.isupper(), (word for word in words[1:] if word != "NAMES"))
+                offers += map(ways[command], names)
+            offers += map(contents.dependency, _sought([(command, words)]))
+        for offer in list(dict.fromkeys(filter(None, offers)))[:3]:
+            yield Change({offer.key: [offer.package]}, f"{offer}, which the project needs.")
 
     def _instead_of_download(self, error: str, calls: list[_Call]) -> Iterator[Change]:
         fetched = _arguments(calls[:1], "fetchcontent_makeavailable", "fetchcontent_populate")

@@ -23,7 +23,9 @@ _NAMED_LIKE_A_TEST = re.compile(r"(?i)test|check")
 _MARKS_A_PROJECT = re.compile(
     r"Cargo\.toml|pyproject\.toml|setup\.py|SConstruct|wscript|BUILD(\.bazel)?|fpm\.toml|configure"
 )
-_NOT_THE_PROJECTS_OWN = re.compile(r"(?i)third.?party|vendor|extern(al)?|subprojects|deps|examples?|bench\w*|docs?")
+_NOT_THE_PROJECTS_OWN = re.compile(
+    r"(?i)third.?party|vendor|extern(al)?|sub(projects|modules)|deps|examples?|bench\w*|docs?"
+)
 
 
 def propose(trials: Trials) -> Proposal | None:

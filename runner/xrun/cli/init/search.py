@@ -18,7 +18,7 @@ SECONDS_TO_BUILD = 40
 """How long the last check may build and test. What is missing shows in the first steps, as a rule."""
 
 _ABOUT_TESTS = re.compile(r"(?i)test|(^|[-_])checks?$")
-_MAIN_TEST_SWITCH = re.compile(r"(?i)(^|[-_])(unit[-_]?)?test(s|ing|suite)?$")
+_MAIN_TEST_SWITCH = re.compile(r"(?i)(^|^[a-z0-9]+[-_]|(build|able|with|no|skip)[-_])(unit[-_]?)?test(s|ing|suite)?$")
 _SPECIAL_TESTS = re.compile(
     r"(?i)full|exhaust|long|slow|extra|supplement|gpu|cuda|fuzz|perf|bench|stress|integration|packag|python|install"
 )
@@ -109,7 +109,7 @@ def cure_of(outcome: Outcome) -> list[Change]:
     if not (cure := outcome.cure):
         return []
     reason = outcome.error.rpartition(". ")[2].partition(", so give")[0]
-    return [Change({cure.key: cure.value}, f"{reason}, and the project needs that.")]
+    return [Change({cure.key: cure.value}, f"{reason}, which the project needs.")]
 
 
 def offered_value(name: str, message: str) -> str:
@@ -133,6 +133,8 @@ class _Search:
     say: Callable[[str], None]
     seen: list[object] = field(default_factory=list)
     trials: int = 0
+    dead_end: State | None = None
+    """The first state from which no change led on. The most likely changes have led to it."""
 
     def after(self, state: State, change: Change) -> State | None:
         if (keys := changed(state.keys, change)) == state.keys or self.trials >= MOST_TRIALS:
@@ -147,7 +149,9 @@ class _Search:
         if (signature := self.signature(state.outcome)) in self.seen:
             return None
         self.seen.append(signature)
-        return next(filter(None, (self.after(state, change) for change in self.ideas(state))), None)
+        found = next(filter(None, (self.after(state, change) for change in self.ideas(state))), None)
+        self.dead_end = self.dead_end or (None if found else state)
+        return found
 
 
 class Explorer:
@@ -159,9 +163,12 @@ class Explorer:
         self._trials.say(f"Configuring with {system.name}")
         first = State(system.keys, self._list(system.keys, HOST))
         summary = f"This is {'an' if system.name[0] in 'AEIOU' else 'a'} {system.name} project."
-        if not (state := self._search(HOST).onward(first)):
-            problem = f"it does not configure: {first.outcome.error}" if first.outcome.error else NO_TESTS
-            return Proposal(summary=summary, keys=first.keys, guesses=[problem])
+        search = self._search(HOST)
+        if not (state := search.onward(first)):
+            end = search.dead_end if search.dead_end and search.dead_end.outcome.error else first
+            problem = f"the project does not configure yet: {end.outcome.error}" if end.outcome.error else NO_TESTS
+            reasons = [change.reason for change in end.changes]
+            return Proposal(summary=summary, keys=end.keys, reasons=reasons, guesses=[problem])
         state = self._without_benchmarks(self._with_more_tests(state, HOST))
         self._trials.say(f"Configuring for {FOREIGN}")
         foreign = replace(state, outcome=self._list(state.keys, FOREIGN))
@@ -193,17 +200,17 @@ class Explorer:
         """What keeps all of the project comes first, and what leaves a part of it out comes last."""
         near = [each for each in self._system.near_error(state.outcome) if not state.has_set(each.name)]
         near = [each for each in near if not each.is_for_ordinary_tests][:5]
+        may_go = [each for each in near if each.is_on in (each.enables, None)]
         yield from cure_of(state.outcome)
         for each in (each for each in near if _CHOOSES_A_COPY.search(each.name)):
             yield each.set_to(not each.is_on, "chooses the copy of a library that can be had without a download.")
         yield from self._system.for_error(state)
-        for each in (each for each in near if _BENCHMARK.search(each.name)):
+        for each in (each for each in may_go if _BENCHMARK.search(each.name)):
             yield each.set_to(not each.enables, "leaves out the benchmarks, which need more than the tests.")
-        if FAILED_DOWNLOAD.search(state.outcome.error):
+        if is_download := FAILED_DOWNLOAD.search(state.outcome.error):
             yield Change({"network": True}, "The project downloads something that Debian does not have.")
-        for each in near:
-            problem = state.outcome.error.partition(". ")[0][:200]
-            yield each.set_to(each.is_on is False, f"leaves out the part of the project that stopped with: {problem}.")
+        problem = "whose download failed." if is_download else f"that stopped with: {state.outcome.error}"
+        yield from (each.set_to(not each.enables, f"leaves out the part of the project {problem}") for each in may_go)
 
     def _off(self, state: State) -> list[Switch]:
         """The switches whose part of the project may be left out at present. Those for ordinary tests come first."""

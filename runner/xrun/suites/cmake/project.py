@@ -43,7 +43,8 @@ def configure_options(workspace: BuildWorkspace, suite: BuiltWithCMake) -> list[
     types = ("DEBUG", "RELEASE", "RELWITHDEBINFO", "MINSIZEREL")
     options = [f"--preset={suite.preset}"] if suite.preset else []
     options += ["--no-warn-unused-cli", f"-DCMAKE_TOOLCHAIN_FILE={workspace.root / 'toolchain.cmake'}"]
-    options += [f"-DCMAKE_BUILD_TYPE={build_type}"]
+    # A build that installs something, as an external project does, must not write to the machine's own folders.
+    options += [f"-DCMAKE_BUILD_TYPE={build_type}", f"-DCMAKE_INSTALL_PREFIX={workspace.root / 'installed'}"]
     options += [f"-DCMAKE_{language.cmake}_FLAGS_{kind}=" for language in LANGUAGES for kind in types]
     if workspace.setup.linkage == "static":
         options.append("-DBUILD_SHARED_LIBS=OFF")
