@@ -143,6 +143,7 @@ class NinjaBuildForTests(NinjaBuild):
             self._listing, self.rounds = None, [] if context.job.only_lists else [["all"], self._stated_targets]
             return
         if context.job.only_lists:
+            context.listed |= {test.name: _described(test) for test in listing.tests if not test.left_out}
             return
         needs = [inference.needs(test) for test in self._needed_tests(listing.tests)]
         targets = set(self._stated_targets).union(*filter(None, needs))
@@ -228,3 +229,8 @@ class NinjaBuildForTests(NinjaBuild):
                 remedy = "The tests were run without it. To build less, name what they need under `build_targets`."
                 self.context.warn(WarningKind.UNBUILT_TARGET, message, remedy, sorted(unclaimed))
         return unbuilt
+
+
+def _described(test: Test) -> tuple[str, ...]:
+    programs = [word.rpartition("/")[2] for word in test.command[:2] if not word.endswith("xrun-emulator")]
+    return (*programs[:1], *test.listed("LABELS"))

@@ -102,7 +102,6 @@ class ListedPlan(ProjectPlan[L]):
         with self.built(context, everything=is_whole_suite(context) and not context.job.only_lists) as first:
             if context.job.only_lists:
                 context.skip(pending(context, [test for test in first.tests if not test.stands_for]))
-                context.listed |= {test.name: _described(test) for test in first.tests if not test.left_out}
                 return
             self._test(context, first)
         if not _may_lack_something(context, first):
@@ -148,11 +147,6 @@ class ListedPlan(ProjectPlan[L]):
             run_custom_commands(project, settings, settings.post_test, [], "the CTEST_CUSTOM_POST_TEST command")
         require_declared(context, names)
         context.raised += unmatched_choices(context, tests) if not failure else ()
-
-
-def _described(test: Test) -> tuple[str, ...]:
-    programs = [basename(word) for word in test.command[:2] if not word.endswith("xrun-emulator")]
-    return (*programs[:1], *test.listed("LABELS"))
 
 
 def _runs(project: BuiltProject, build: BuiltTests, test: Test) -> bool:
