@@ -128,7 +128,10 @@ def _outside_source(session: Session, job: Job, seen: Observation) -> Advice | N
             for folder in root.parents[:levels]:
                 if _is_users_own(folder) and os.path.exists(folder / name):
                     reason = f"{folder / name} lies outside the suite's `source`"
-                    return _with_line(reason, Cure("source", os.path.relpath(folder, job.cell.matrix_folder)))
+                    line, cure = _with_line(reason, Cure("source", os.path.relpath(folder, job.cell.matrix_folder)))
+                    if job.plan.suite.kind != "command":
+                        return line, cure
+                    return f"{line} Its commands then need `cd {root.relative_to(folder)}` first.", None
     return None
 
 

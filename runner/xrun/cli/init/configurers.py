@@ -14,6 +14,7 @@ from xrun.platforms.arch import ARCHS
 from xrun.toolchains.contents import Contents
 
 _AUTOTOOLS = ["autoconf", "automake", "libtool", "pkg-config"]
+_IN_EVERY_SCRIPT = re.compile(r"option-checking|silent-rules|dependency-tracking|maintainer-mode|shared|static|pic|.*-ld")
 
 
 def is_autotools(folder: Path) -> bool:
@@ -80,7 +81,7 @@ class Autotools(_WithOptionalLibraries):
         for verb, name in re.findall(r"(?m)^ +--(enable|disable|with|without)-([a-z][\w-]*)(?:\s|\[|$)", self._help):
             on, off = ("with", "without") if verb.startswith("with") else ("enable", "disable")
             switches.append(Switch(name, verb == off, f"--{on}-{name}", f"--{off}-{name}"))
-        return switches
+        return [each for each in switches if not _IN_EVERY_SCRIPT.fullmatch(each.name)]
 
     def for_error(self, state: State) -> Iterator[Change]:
         if re.search(r"undefined macro|syntax error near|unexpected", state.outcome.error):

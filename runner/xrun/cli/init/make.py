@@ -76,8 +76,12 @@ def propose_make(trials: Trials, files: list[Path], source: Keys) -> Proposal:
         {"FC": "$FC"} if any(p.suffix in FORTRAN.suffixes for p in files) else {}
     )
 
+    # Commands start in the suite's `source`, which may lie above the project.
+    folder = trials.top.relative_to((trials.top / source.get("source", ".")).resolve())
+    place = ["-C", shlex.quote(str(folder))] if source else []
+
     def arguments() -> str:
-        return " ".join(f"{name}={value}" for name, value in settings.items())
+        return " ".join([*place, *(f"{name}={value}" for name, value in settings.items())])
 
     def read() -> _Makefile:
         return _Makefile(trials.ask(f"make -pq {arguments()} .DEFAULT", proposal.keys))
@@ -86,7 +90,7 @@ def propose_make(trials: Trials, files: list[Path], source: Keys) -> Proposal:
     templates = (_TEMPLATE.fullmatch(str(path.relative_to(trials.top))) for path in files)
     for found in filter(None, templates):
         if (found[1] in makefile.mentioned or found[1] in makefile.error) and not (trials.top / found[1]).exists():
-            proposal.keys["configure"] = shlex.join(["cp", found[0], found[1]])
+            proposal.keys["configure"] = shlex.join(["cp", str(folder / found[0]), str(folder / found[1])])
             proposal.reasons.append(f"The Makefile reads {found[1]}, for which the project has a template.")
             makefile = read()
     for name in re.findall(r"\b[A-Z][A-Z0-9_]+\b", makefile.error.partition("***")[2])[:1]:
@@ -98,11 +102,11 @@ def propose_make(trials: Trials, files: list[Path], source: Keys) -> Proposal:
         if own := "XRUN_ARCH" if find_arch(value) else _COMPILER_VARIABLES.get(value):
             settings[name] = f"${own}"
             proposal.reasons.append(f"The Makefile sets {name} to {value}, where each cell needs its own.")
-    _add_commands(proposal, makefile, arguments())
+    _add_commands(proposal, makefile, arguments(), f"cd {place[1]} && " if place else "")
     return checked(trials, proposal) if proposal.tests else proposal
 
 
-def _add_commands(proposal: Proposal, makefile: _Makefile, arguments: str) -> None:
+def _add_commands(proposal: Proposal, makefile: _Makefile, arguments: str, entering: str) -> None:
     rule = next((name for name in _TEST_RULES if name in makefile.rules), "")
     named = [name for name in makefile.rules if re.search(r"(?i)test|check", name) and makefile.makes_a_program(name)]
     parts = makefile.parts_of(rule) if rule else named
@@ -113,7 +117,7 @@ def _add_commands(proposal: Proposal, makefile: _Makefile, arguments: str) -> No
     goals = [makefile.default] if makefile.reached_from(makefile.default).isdisjoint(runners) else []
     goals = list(filter(None, dict.fromkeys([*goals, *programs])))
     commands = {name: f"make {shlex.quote(name)} {arguments}" for name in runners}
-    commands = commands or {name: shlex.quote(f"./{name}") for name in programs}
+    commands = commands or {name: entering + shlex.quote(f"./{name}") for name in programs}
     proposal.tests = len(commands)
     proposal.keys |= {
         "build": f"make -j$XRUN_JOBS {arguments} {shlex.join(goals)}" if goals else ":",

@@ -68,7 +68,7 @@ class Trials:
 
     def ask(self, script: str, keys: Keys | None = None, target: str = HOST) -> str:
         """Return what a shell script prints in a copy of the project, whether or not it succeeds."""
-        asking = {"build": f"echo {_ANSWER}\n{script} || :", "run": ":"}
+        asking = {"build": f"set +e\necho {_ANSWER}\n{script}\ntrue", "run": ":"}
         return self._try(self.session, (keys or {}) | asking, target).log.rpartition(f"\n{_ANSWER}\n")[2]
 
     def run(self, keys: Keys, target: str, seconds: float) -> Outcome:
