@@ -154,7 +154,7 @@ def init(
     folder: Annotated[Path, Argument(metavar="[DIR]", help="By default the current folder.")] = Path(),
     header: Annotated[Path | None, Option(metavar="FILE", help="Draft kernels for this header's functions.")] = None,
 ) -> None:
-    """Recognise a project, and write a matrix for its tests."""
+    """Write a matrix for a project's tests. To find them, it runs the project's build files in a copy."""
     from xrun.cli.init.starter import write_starter
 
     write_starter(folder, header)
