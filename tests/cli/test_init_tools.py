@@ -67,7 +67,7 @@ PROJECTS = {
         },
         {
             "configure": "cp config.mk.dist config.mk",
-            "build": f"{MAKE} ARCH=$XRUN_ARCH LINKER=$CC all",
+            "build": f"{MAKE} ARCH=$XRUN_ARCH LINKER=$CC t",
             "incremental": True,
             "run": {name: f"make {name} CC=$CC CXX=$CXX ARCH=$XRUN_ARCH LINKER=$CC" for name in ("check-a", "check-b")},
             "compare": "status",

@@ -113,9 +113,7 @@ def _add_commands(proposal: Proposal, makefile: _Makefile, arguments: str, enter
     parts = parts if len(parts) <= _MOST_CASES or not rule else [rule]
     programs = list(filter(makefile.makes_a_program, parts))
     runners = [name for name in parts if name not in programs]
-    # If a plain `make` would run the tests too, they are built when they run.
-    goals = [makefile.default] if makefile.reached_from(makefile.default).isdisjoint(runners) else []
-    goals = list(filter(None, dict.fromkeys([*goals, *programs])))
+    goals = _to_build(makefile, runners) if runners else programs
     commands = {name: f"make {shlex.quote(name)} {arguments}" for name in runners}
     commands = commands or {name: entering + shlex.quote(f"./{name}") for name in programs}
     proposal.tests = len(commands)
@@ -132,3 +130,15 @@ def _add_commands(proposal: Proposal, makefile: _Makefile, arguments: str, enter
     else:
         problem = makefile.error or "the Makefile has no rule `check` or `test`"
         proposal.guesses.append(f"{problem.rstrip('.')}. Put the commands that run the tests under `run`.")
+
+
+def _to_build(makefile: _Makefile, runners: list[str]) -> list[str]:
+    """The programs that the rules for the tests need. If they do not say, it is the default goal, unless that runs them.
+
+    Whatever else they need is built when they run.
+    """
+    needed = set[str]().union(*map(makefile.reached_from, runners))
+    programs = sorted(name for name in needed if name in makefile.rules and makefile.makes_a_program(name))
+    if makefile.default in needed or not all(makefile.rules[name].needs for name in runners):
+        programs += [makefile.default] if makefile.reached_from(makefile.default).isdisjoint(runners) else []
+    return list(dict.fromkeys(programs))
