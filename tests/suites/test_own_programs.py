@@ -123,3 +123,9 @@ def test_a_project_inside_a_test_or_a_build_gets_the_cells_compiler(project):
     run = project.write(files).matrix(["x86_64", "s390x"], p={"cmake": "."}).run()
     assert run.statuses("x86_64/debug") == {"nested": "identical", "external": "identical"}, run
     assert run.statuses("s390x/debug") == {"nested": "failed", "external": "failed"}, run
+
+
+def test_a_static_program_that_a_native_test_links_counts_as_run(project):
+    suite = {"build": ":", "run": "$CC -static t.c -o t && ./t", "compare": "status"}
+    run = project.write({"t.c": "int main(void) { return 0; }"}).matrix(["x86_64"], p=suite).run()
+    assert run.code == 0 and run.statuses("x86_64/debug") == {"run": "identical"}, run

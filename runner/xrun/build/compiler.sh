@@ -131,8 +131,9 @@ printf 'links\t%s\t%s\n' $kind "$number" >>"$notes"
 inputs=$(eval "$xrun_compiler \"\$@\" $xrun_trace") || exit
 [ -n "$xrun_trace" ] || inputs=$(sh "$xrun_root/bin/xrun-named-inputs" "$@")
 printf '%s\n' "$inputs" | sh "$xrun_root/bin/xrun-inputs" "$notes" "$output" || exit
-# A test may link a program and start it at once, as `make check` often does. In an emulated cell, a script then takes
-# the program's place, like those that xrun puts in place before the tests.
-if [ -n "$XRUN_WRAPS_PROGRAMS" ] && [ $kind = program ] && [ -f "$output" ]; then
+# A test may link a program and start it at once, as `make check` often does. A script then takes the program's place,
+# like those that xrun puts in place before the tests. In a native cell only a static program needs one.
+case $XRUN_WRAPS_PROGRAMS:" $* " in yes:* | static:*" -static "*) ;; *) exit 0 ;; esac
+if [ $kind = program ] && [ -f "$output" ]; then
     exec "$xrun_root/bin/xrun-wrap" '"$XRUN_EMULATOR"' "$output"
 fi

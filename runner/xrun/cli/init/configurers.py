@@ -14,7 +14,9 @@ from xrun.platforms.arch import ARCHS
 from xrun.toolchains.contents import Contents
 
 _AUTOTOOLS = ["autoconf", "automake", "libtool", "pkg-config"]
-_IN_EVERY_SCRIPT = re.compile(r"option-checking|silent-rules|dependency-tracking|maintainer-mode|shared|static|pic|.*-ld")
+_IN_EVERY_SCRIPT = re.compile(
+    r"option-checking|silent-rules|dependency-tracking|maintainer-mode|shared|static|pic|.*-ld"
+)
 
 
 def is_autotools(folder: Path) -> bool:

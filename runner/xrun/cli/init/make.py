@@ -9,9 +9,10 @@ from xrun.cli.init.configurers import is_autotools
 from xrun.cli.init.proposal import Keys, Proposal
 from xrun.cli.init.reading import text_of
 from xrun.cli.init.search import checked, offered_value
-from xrun.cli.init.trial import Trials
-from xrun.platforms.arch import find_arch
+from xrun.cli.init.trial import FOREIGN, Trials
+from xrun.platforms.arch import ARCHS, find_arch
 from xrun.platforms.languages import FORTRAN, LANGUAGES
+from xrun.toolchains.contents import Contents
 
 _TEST_RULES = ("check", "test", "tests", "run-tests", "run_tests", "runtests", "unittest", "testing")
 _TEMPLATE = re.compile(r"(.+)\.(dist|example|sample|template|default)")
@@ -103,7 +104,24 @@ def propose_make(trials: Trials, files: list[Path], source: Keys) -> Proposal:
             settings[name] = f"${own}"
             proposal.reasons.append(f"The Makefile sets {name} to {value}, where each cell needs its own.")
     _add_commands(proposal, makefile, arguments(), f"cd {place[1]} && " if place else "")
-    return checked(trials, proposal) if proposal.tests else proposal
+    if not proposal.tests:
+        return proposal
+    commands = [proposal.keys["build"], *proposal.keys["run"].values()]
+    _add_libraries(trials, proposal, [each.replace("make ", "make -n ", 1) for each in commands if each[:5] == "make "])
+    return checked(trials, proposal)
+
+
+def _add_libraries(trials: Trials, proposal: Proposal, dry_runs: list[str]) -> None:
+    """Add the libraries that the Makefile would link and does not make. A trial might end before it came to those."""
+    settings = {key: value for key, value in proposal.keys.items() if key in ("configure", "source")}
+    printed = trials.ask("\n".join(dry_runs), settings, FOREIGN)
+    linked = [name for name in dict.fromkeys(re.findall(r" -l(\w+)\s", printed)) if f"lib{name}." not in printed]
+    script = "".join(f"$CC -print-file-name=lib{name}.so; $CC -print-file-name=lib{name}.a\n" for name in linked)
+    found = trials.ask(script, target=FOREIGN) if linked else ""
+    for name in (name for name in linked if f"/lib{name}." not in found):
+        if offer := Contents(trials.session, ARCHS[FOREIGN]).library(name):
+            proposal.keys.setdefault("packages", []).append(offer.package)
+            proposal.reasons.append(f"{offer}, which the project needs.")
 
 
 def _add_commands(proposal: Proposal, makefile: _Makefile, arguments: str, entering: str) -> None:

@@ -139,8 +139,8 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
     if can_compile and not launch.direct:
         env = project.workspace.nested_environment() | env
     env.update(launch.env)
-    if can_compile and project.is_emulated:  # a program that the test links is at once replaced by a script
-        env["XRUN_WRAPS_PROGRAMS"] = "yes"
+    if can_compile and (project.is_emulated or not launch.direct):  # see the end of build/compiler.sh
+        env["XRUN_WRAPS_PROGRAMS"] = "static" if project.watcher else "yes"
     if (packages := context.launcher.env.get(LIBRARY_PATH)) and env[LIBRARY_PATH] != packages:
         env[LIBRARY_PATH] = f"{revealed(env)[LIBRARY_PATH]}:{packages}"
     env |= escapes.tracing_variables(project, folder, env, direct=bool(launch.direct))
