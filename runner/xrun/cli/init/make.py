@@ -115,7 +115,7 @@ def _add_libraries(trials: Trials, proposal: Proposal, dry_runs: list[str]) -> N
     """Add the libraries that the Makefile would link and does not make. A trial might end before it came to those."""
     settings = {key: value for key, value in proposal.keys.items() if key in ("configure", "source")}
     printed = trials.ask("\n".join(dry_runs), settings, FOREIGN)
-    linked = [name for name in dict.fromkeys(re.findall(r" -l(\w+)\s", printed)) if f"lib{name}." not in printed]
+    linked = [name for name in dict.fromkeys(re.findall(r" -l(\w+)(?!\S)", printed)) if f"lib{name}." not in printed]
     script = "".join(f"$CC -print-file-name=lib{name}.so; $CC -print-file-name=lib{name}.a\n" for name in linked)
     found = trials.ask(script, target=FOREIGN) if linked else ""
     for name in (name for name in linked if f"/lib{name}." not in found):
@@ -151,9 +151,9 @@ def _add_commands(proposal: Proposal, makefile: _Makefile, arguments: str, enter
 
 
 def _to_build(makefile: _Makefile, runners: list[str]) -> list[str]:
-    """The programs that the rules for the tests need. If they do not say, it is the default goal, unless that runs them.
+    """The programs that the rules for the tests need. Whatever else those need is built when they run.
 
-    Whatever else they need is built when they run.
+    If a rule does not say what it needs, the default goal is built too, unless that would run the tests.
     """
     needed = set[str]().union(*map(makefile.reached_from, runners))
     programs = sorted(name for name in needed if name in makefile.rules and makefile.makes_a_program(name))
