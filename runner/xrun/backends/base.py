@@ -10,6 +10,7 @@ from typing import Protocol
 from xrun.build.starter import with_starter
 from xrun.matrix.cells import Cell
 from xrun.session import Session
+from xrun.toolchains.python import with_python
 from xrun.toolchains.setup import CellSetup
 from xrun.toolchains.tools import Needs
 
@@ -77,8 +78,14 @@ def backend_of(cell: Cell) -> Backend:
     return backend_named(cell.backend)
 
 
+def as_needed(session: Session, cell: Cell, needs: Needs) -> Cell:
+    """The cell with the release that a suite needs."""
+    return with_python(session, cell, needs.python, in_image=cell.backend == "docker")
+
+
 def setup_for(session: Session, cell: Cell, needs: Needs) -> CellSetup:
     """Set up a cell with its backend. This happens once for each target, and all its profiles share the result."""
+    cell = as_needed(session, cell, needs)
     return session.once_for((cell.target, cell.docker, needs), _set_up, session, cell, needs)
 
 

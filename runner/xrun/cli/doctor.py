@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from xrun.backends.base import backend_of, setup_for
+from xrun.backends.base import as_needed, backend_of, setup_for
 from xrun.build.probing import probe
 from xrun.errors import Exit, Mistake, Unavailable
 from xrun.matrix.cells import Cell, Matrix
@@ -62,7 +62,8 @@ def _needs(matrix: Matrix, plans: list[Plan], target: Cell) -> dict[Needs, Plan 
 def _examine_target(session: Session, cell: Cell, needs: dict[Needs, Plan | None]) -> tuple[str, str]:
     """Return a target's state, which is a key of `_STYLES`, and a description."""
     try:
-        if to_fetch := dict.fromkeys(filter(None, [backend_of(cell).check(session, cell, each) for each in needs])):
+        checks = [backend_of(cell).check(session, as_needed(session, cell, each), each) for each in needs]
+        if to_fetch := dict.fromkeys(filter(None, checks)):
             return "to fetch", "; ".join(to_fetch)
         # Nothing is missing on this machine, so settle on the local backend. `doctor` must not build an image.
         cell = cell.with_default_backend("local")

@@ -117,8 +117,11 @@ class Download:
             if not matches(program.name, self.programs):
                 program.unlink()
 
-    def require(self, session: Session, machine: Machine | None = None) -> None:
-        """Raise `Unavailable` unless a machine's sources have the packages. Only the lists are downloaded."""
+    def require(self, session: Session, machine: Machine | None = None) -> dict[str, str]:
+        """Raise `Unavailable` unless a machine's sources have the packages. Only the lists are downloaded.
+
+        Returns the upstream version of each package that they would bring.
+        """
         machine = machine or session.local
         lists = PurePosixPath(session.cache if machine.is_local else machine.work, "apt", self._lists)
         argv = ["sh", "-c", UNPACK.read_text(), "sh", "check", self.arch, str(lists), str(machine.work), *self.packages]
@@ -128,6 +131,7 @@ class Download:
             done = session.once_for((self, machine), machine.run, command)
         if not done.ending.ok:
             raise self._failure(done.stderr, done.ending)
+        return dict(re.findall(r"(?m)^Inst (\S+) \((?:\d+:)?(\d+(?:\.\d+)*)", done.stdout.text))
 
     @property
     def _lists(self) -> str:
@@ -151,7 +155,9 @@ class Download:
         errors = [line for line in errors if "any package by" not in line] or errors
         # Among a machine's own sources, it is common for one to be broken.
         has_lists = not self.source or not re.search("Failed to fetch|not signed|Release file", stderr.text)
-        is_absent = has_lists and re.search("Unable to locate package|no installation candidate", stderr.text)
+        is_absent = has_lists and re.search(
+            "Unable to locate|no installation candidate|Version .* not found", stderr.text
+        )
         return (NotOffered if is_absent else Unavailable)(f"cannot fetch {self}: {' '.join(errors[-3:])[:600]}")
 
 

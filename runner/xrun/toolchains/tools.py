@@ -48,6 +48,8 @@ class Needs:
     packages: tuple[str, ...] = ()
     files: tuple[PackagedFile, ...] = ()
     """An image has these. Elsewhere, `packaged.provide` fetches them."""
+    python: str = ""
+    """The version of Python that `packages` must have. It chooses their release."""
     runs_while_building: bool = False
     runs_packages: bool = False
     """Whether the programs of `packages` run too, so that another host needs more of them than their libraries."""

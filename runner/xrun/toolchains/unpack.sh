@@ -166,6 +166,13 @@ find "$root" -type l | while read -r link; do
     fi
 done
 
+# Debian links NumPy's headers among Python's own, where they would hide those of the NumPy that a wheel's build asks for.
+if [ -d "$root/usr/lib/python3/dist-packages/_pytest" ] && [ -d "$root/usr/include" ]; then
+    find "$root/usr/include" -type l | while read -r link; do
+        case $(readlink "$link") in */dist-packages/*) rm "$link" ;; esac
+    done
+fi
+
 # Make Python's byte code, as the packages' install scripts would. That would take long under an emulator, and it does
 # not depend on the architecture. If the host has no Python of that version, the target's makes it on first use.
 if [ "$mode" = libraries ] && name=$(readlink "$root/usr/bin/python3"); then

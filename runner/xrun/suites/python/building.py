@@ -2,16 +2,19 @@
 
 import json
 import os
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
+from xrun.build.incremental import Traced
 from xrun.build.one_step import run_as_one_step
 from xrun.build.tree import snapshot
+from xrun.build.wheels import Platform, Wheel, name_in
 from xrun.build.workspace import BuildWorkspace
 from xrun.cache import digest, write_atomically
-from xrun.errors import Unavailable
+from xrun.errors import Unavailable, Unbuilt
 from xrun.machines.base import Link
 from xrun.phrases import some_of
 from xrun.platforms.languages import CXX
@@ -22,13 +25,13 @@ from xrun.suites.project.built import external_code_in, without_stale_binaries
 from xrun.suites.project.review import reviewed
 from xrun.suites.project.scripts import run_script, script_environment
 from xrun.suites.project.workspaces import kept_workspace
+from xrun.suites.python.advice import blame_for_build
 from xrun.suites.python.environment import VARIABLES, Environment, Files, python_script, script_for
 from xrun.suites.python.installing import Installed, native_python, programs_in
 from xrun.suites.python.layout import TEST_FILE
-from xrun.suites.python.project import Project, name_in
+from xrun.suites.python.project import Project
 from xrun.suites.python.settings import PytestSuite
 from xrun.suites.python.tools import Tools, tools_for
-from xrun.suites.python.wheels import Platform, Wheel
 from xrun.suites.sources import note_compiled
 from xrun.toolchains.cpu_models import qemu_cpu
 from xrun.toolchains.python import MODULES, PackagedPython
@@ -47,8 +50,13 @@ foreach(name tools target-tools wheels)
   endif()
 endforeach()
 """
-_NATIVE_FOLDERS = ("tools", "native-tools", "target-tools", "wheels", f"debian/{MODULES}")
+_NATIVE_FOLDERS = ("tools", "native-tools", "target-tools", "wheels", "borrowed")
 """The native tools see the target's packages last, since Cython looks there for the .pxd files of NumPy."""
+_MAKE_CHECKOUT = """(cd "$XRUN_SOURCE"/{folder} && export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
+git -c init.defaultBranch=main init -q --template= && git config gc.auto 0 && git config core.looseCompression 0
+git add --force . && export GIT_AUTHOR_DATE="@0 +0000" GIT_COMMITTER_DATE="@0 +0000"
+git -c user.name=xrun -c user.email= commit -qm Sources && git -c user.name=xrun -c user.email= tag -am Sources {tag})"""
+"""Builds ask git for their version and their files. The copy gets a repository of its own, with one tagged commit."""
 _NOT_COMPILED = """while [ $# != 0 ]; do
     if [ -e "$1" ] && [ ! -e "$2" ] && [ -d "${2%/*}" ]; then echo "$1"; fi
     shift 2
@@ -66,6 +74,11 @@ def build_script(workspace: BuildWorkspace) -> str:
             "python3 -m xrun_inside.backend",
         ]
     )
+
+
+def checkout_script(project: Project) -> str:
+    words = {"folder": shlex.quote(project.repository), "tag": shlex.quote(project.tag)}
+    return _MAKE_CHECKOUT.format(**words) if project.repository else ""
 
 
 def for_building(context: JobContext[PytestSuite], python: PackagedPython, project: Project) -> JobContext[PytestSuite]:
@@ -101,7 +114,6 @@ class ProjectBuild:
     platform: Platform
     project: Project
     wheels: Installed | None
-    on_target: Mapping[str, str]
     asked: tuple[str, ...] = ()
     """What the backend has asked for, beyond the requirements in pyproject.toml."""
 
@@ -115,10 +127,10 @@ class ProjectBuild:
         )
 
     def tools(self) -> Tools:
-        return tools_for(self.context, self.platform, self.requirements, self.on_target)
+        return tools_for(self.context, self.platform, self.requirements, self.python, self.wheels)
 
     def folders(self, tools: Tools) -> dict[str, Installed]:
-        return {**tools.folders, **({"wheels": self.wheels} if self.wheels else {})}
+        return {**tools.folders, **({"wheels": self.wheels} if self.wheels and not self.project.is_isolated else {})}
 
     def run(self) -> Wheel:
         """If the backend asks for more requirements, a second workspace has them, and both are kept."""
@@ -134,7 +146,7 @@ class ProjectBuild:
         with kept_workspace(context, "python", settings, files) as (workspace, folder):
             native = native_python(context.session, builder, self.python.version)
             folder.add(self.files(workspace, tools, folders, native))
-            build = partial(run_script, context, workspace, "building", build_script(workspace))
+            build = partial(self._build, workspace, tools)
             with reviewed(context, workspace, lambda: not builder.read(workspace.root / "more.json")):
                 # Backends list the tests for an sdist. Editing one should not cost a build, unless the wheel has it.
                 run_as_one_step(folder, build, script_environment(workspace), only_if_read=TEST_FILE)
@@ -146,6 +158,14 @@ class ProjectBuild:
             self._check(workspace)
             return self._take_wheel(workspace)
 
+    def _build(self, workspace: BuildWorkspace, tools: Tools, traced: Traced) -> None:
+        # This step is not traced, or the build would depend on every file that git has read.
+        run_script(self.context, workspace, "preparing", checkout_script(self.project))
+        try:
+            run_script(self.context, workspace, "building", build_script(workspace), traced)
+        except Unbuilt as failure:
+            raise blame_for_build(self.context, self.platform, tools, failure) from None
+
     def files(
         self, workspace: BuildWorkspace, tools: Tools, folders: Mapping[str, PurePosixPath], native: str
     ) -> Files:
@@ -153,7 +173,9 @@ class ProjectBuild:
         root, setup, version = workspace.root, workspace.setup, self.python.version
         assert setup.libraries
         native = "" if setup.build_launcher.is_direct else native
-        programs = programs_in(self.folders(tools))
+        # A program such as numpy-config describes the package that it comes with, so that has to be the target's.
+        programs = programs_in({name: each for name, each in self.folders(tools).items() if name != "native-tools"})
+        programs |= {name: each for name, each in programs_in(tools.folders).items() if not name.endswith("-config")}
         files = Environment(
             root=root,
             python=self.python,
@@ -167,6 +189,8 @@ class ProjectBuild:
             if path.startswith(("tools/", "native-tools/")):
                 python = root / ("native/bin/python3" if native else "bin/python3")
                 files[f"bin/{name}"] = python_script(python, root / path) if is_script else script_for(root / path)
+        borrowed = tools.borrowed if self.project.is_isolated else self.python.files
+        files |= {f"borrowed/{name}": Link(f"../debian/{MODULES}/{name}") for name in borrowed}
         if native:
             paths = "".join(f"../../../../{name}\n" for name in _NATIVE_FOLDERS)
             files[f"native/lib/python{version}/site-packages/xrun.pth"] = paths.encode()

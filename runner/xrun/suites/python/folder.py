@@ -87,10 +87,23 @@ def _holds_the_project(place: str, files: Collection[str]) -> bool:
     return any(f"{place}/{name}" in files for name in ("pyproject.toml", "setup.py", f"{basename(place)}/__init__.py"))
 
 
+def _generated_files(packages: Packages) -> Files:
+    """The built package's modules, under the names that they would have in the sources. A build may generate tests."""
+    if not packages.built or packages.context.suite.runs_installed_tests:
+        return {}
+    folder = packages.built.folder
+    paths = (
+        (place, path) for place in shadowed_sources(packages) for path in folder.glob(f"{basename(place)}/**/*.py")
+    )
+    return {
+        os.path.join("source", dirname(place), path.relative_to(folder)): path.read_bytes() for place, path in paths
+    }
+
+
 def own_files(packages: Packages) -> tuple[Files, list[str]]:
     """What is added to the copy of the sources, and the places that are left out of it."""
     context, tree = packages.context, packages.context.job.plan.tree
-    files: Files = {}
+    files = _generated_files(packages)
     # pytest would otherwise look for its configuration in the folders above, which may be the user's home.
     if not packages.layout.is_configured:
         top = os.path.commonpath([tree.base, *packages.layout.tests])

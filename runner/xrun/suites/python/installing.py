@@ -10,10 +10,10 @@ from pathlib import Path, PurePosixPath
 from packaging.utils import canonicalize_name
 
 from xrun.build.eviction import mark_used
+from xrun.build.wheels import Platform, Wheel, pip, why_not
 from xrun.cache import key
 from xrun.machines.base import Command, Machine
 from xrun.session import Session, once_per_session
-from xrun.suites.python.wheels import Platform, Wheel, pip, why_not
 from xrun.toolchains.libraries import files_to_ship
 
 _STATE = (
@@ -96,7 +96,7 @@ def _install(session: Session, platform: Platform, wheels: tuple[Wheel, ...], na
         arguments = ["--no-deps", "--no-compile", f"--target={folder}", *(each.requirement for each in wheels)]
         with session.listener.task(f"installing {name}", " ".join(each.name for each in wheels)):
             if not (done := pip(session, platform, arguments, {})).ending.ok:
-                raise why_not(done, platform, {})
+                raise why_not(done, platform)
             # A file that does not compile fails again when it is imported, so the status does not matter.
             if python := native_python(session, session.local, platform.python):
                 session.local.run(

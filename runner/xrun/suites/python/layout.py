@@ -58,7 +58,7 @@ def read_layout(session: Session, name: str, suite: PytestSuite, matrix_folder: 
     tree = tree_around(base, suite.files, [*(path for path in needed if not path.is_relative_to(base)), *archives])
     return Layout(
         tree=tree,
-        project=read_project(session, sources, tree.relative(install)) if sources and install else None,
+        project=read_project(session, sources, tree.relative(install), tree) if sources and install else None,
         wheel_files={path: tree.relative(path) for path in wheels},
         tests=tuple(map(tree.relative, tests)),
         is_configured=configuration is not None,

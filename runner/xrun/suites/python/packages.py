@@ -8,14 +8,14 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from xrun.build.tree import snapshot
+from xrun.build.wheels import NoWheel, Platform, name_in, resolve
 from xrun.errors import Unavailable
 from xrun.suites.base import JobContext
+from xrun.suites.python.advice import check_version, with_cure
 from xrun.suites.python.building import ProjectBuild, for_building
 from xrun.suites.python.installing import Installed, install
 from xrun.suites.python.layout import Layout
-from xrun.suites.python.project import name_in
 from xrun.suites.python.settings import PytestSuite
-from xrun.suites.python.wheels import Platform, resolve
 from xrun.toolchains.python import describe
 
 
@@ -37,6 +37,13 @@ class Packages:
 
     def prepare(self) -> None:
         """Fetch and build them."""
+        check_version(self.context, self.python.version, self.layout.project)
+        try:
+            self._prepare()
+        except NoWheel as error:
+            raise with_cure(self.context, self.platform, error) from None
+
+    def _prepare(self) -> None:
         context, project = self.context, self.layout.project
         if project is None:
             self.wheels = self._fetch((), {})
@@ -49,7 +56,6 @@ class Packages:
             platform=self.platform,
             project=project,
             wheels=self.wheels,
-            on_target=self.versions,
         )
         wheel = self.build.run()
         self.built = install(context.session, self.platform, (wheel,))

@@ -29,7 +29,7 @@ from xrun.suites.python.running import PytestRun
 from xrun.suites.python.settings import PytestSuite
 from xrun.suites.python.variation import mark_what_varies
 from xrun.suites.script import ReproScript
-from xrun.toolchains.python import HEADERS, PACKAGES
+from xrun.toolchains.python import FOR_BUILDING, PACKAGES
 from xrun.toolchains.tools import Needs
 
 _READY_BUILT = (
@@ -65,13 +65,14 @@ class PytestPlan(Plan[PytestSuite], Studied):
         return None
 
     def needs(self, cell: Cell) -> Needs:
-        suite, headers = suite_in(cell, self.suite), [HEADERS] if self.layout.project else []
+        suite, project = suite_in(cell, self.suite), self.layout.project
         return Needs(
             languages=self.languages,
-            programs=("python3",),
+            programs=("python3", *(["git"] if project and project.repository else [])),
             build_packages=suite.build_packages,
-            packages=tuple(dict.fromkeys([*PACKAGES, *headers, *suite.packages])),
-            runs_while_building=bool(self.layout.project),
+            packages=tuple(dict.fromkeys([*PACKAGES, *(FOR_BUILDING if project else ()), *suite.packages])),
+            python=suite.python or "",
+            runs_while_building=bool(project),
             runs_packages=True,
         )
 

@@ -10,9 +10,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from xrun.build.eviction import mark_used
+from xrun.build.tree import Tree
 from xrun.cache import file_digest
 from xrun.errors import Mistake
 from xrun.session import Session
@@ -30,15 +32,26 @@ class Project:
     name: str
     dependencies: tuple[str, ...]
     """Those that pyproject.toml lists. The built wheel has the last word."""
-    version: str
-    """For backends that would ask git, which the copy of the sources lacks. It is empty for an sdist."""
+    pythons: str
+    """The versions of Python that it works with, such as ">=3.12"."""
+    is_isolated: bool
+    """Whether it states its build requirements. If not, its build can import all that the tests can."""
+    tag: str
+    """The last tag in git, from which many backends take the version. It is empty for an sdist."""
+    repository: str
+    """The top of its git checkout, from the root of the suite's tree, or "" if that is not part of the tree."""
+
+    @property
+    def version(self) -> str:
+        return self.tag and (found[0] if (found := re.search(r"\d+(\.\d+)+", self.tag)) else "0.0")
 
 
-def name_in(requirement: str) -> str:
-    return canonicalize_name(Requirement(requirement).name)
-
-
-def read_project(session: Session, folder: Path, path: str) -> Project:
+def read_project(session: Session, folder: Path, path: str, tree: Tree) -> Project:
+    checkouts = (
+        each for each in (folder, *folder.parents) if each.is_relative_to(tree.root) and (each / ".git").exists()
+    )
+    is_sdist = (folder / "PKG-INFO").exists()
+    tag = git_output(session, folder, "describe", "--tags", "--abbrev=0") or "0.0"
     file = folder / "pyproject.toml"
     try:
         document: dict[str, Any] = tomllib.loads(file.read_text(encoding="utf-8-sig")) if file.is_file() else {}
@@ -47,21 +60,19 @@ def read_project(session: Session, folder: Path, path: str) -> Project:
             path=path,
             backend=str(system.get("build-backend", "setuptools.build_meta:__legacy__")),
             backend_path=tuple(system.get("backend-path", ())),
-            build_requires=tuple(system.get("requires", ["setuptools>=40.8.0"])),
+            build_requires=tuple(system.get("requires", ["setuptools>=40.8.0", "packaging"])),
             name=canonicalize_name(project.get("name", "")),
             dependencies=tuple(project.get("dependencies", ())),
-            version="" if (folder / "PKG-INFO").exists() else _last_tag(session, folder),
+            pythons=str(SpecifierSet(project.get("requires-python", ""))),
+            is_isolated="requires" in system,
+            tag="" if is_sdist else tag.strip(),
+            repository="" if is_sdist else next(map(tree.relative, checkouts), ""),
         )
         for requirement in (*found.build_requires, *found.dependencies):
             Requirement(requirement)
     except (OSError, ValueError, TypeError, AttributeError, InvalidRequirement) as error:
         raise Mistake(f"{file}: {str(error).splitlines()[0]}") from None
     return found
-
-
-def _last_tag(session: Session, folder: Path) -> str:
-    tag = git_output(session, folder, "describe", "--tags", "--abbrev=0") or ""
-    return found[0] if (found := re.search(r"\d+(\.\d+)+", tag)) else "0.0"
 
 
 def unpacked_sdist(session: Session, archive: Path) -> Path:

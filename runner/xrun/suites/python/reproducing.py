@@ -15,7 +15,7 @@ from xrun.platforms.loader import LIBRARY_PATH
 from xrun.record.model import Element, OutputResult
 from xrun.suites.project.reproducing import WORK, add_patterns, add_tree, install_tools
 from xrun.suites.python import data_files
-from xrun.suites.python.building import build_script
+from xrun.suites.python.building import build_script, checkout_script
 from xrun.suites.python.environment import VARIABLES, Files
 from xrun.suites.python.folder import environment_for, own_files, sanitizer_libraries, without
 from xrun.suites.python.installing import Installed
@@ -49,7 +49,8 @@ def write_pytest_script(script: ReproScript[PytestSuite], packages: Packages, on
         _fetch(script, folders)
         _add(script, "for-build", build.files(workspace, tools, {}, _NATIVE))
         script.build.append('(export XRUN_SOURCE="$WORK/source" XRUN_JOBS=2')
-        script.build += [f"{build_script(workspace)})", f"rm -rf {script.words(f'{WORK}/{name}' for name in folders)}"]
+        script.build += [checkout_script(build.project), f"{build_script(workspace)})"]
+        script.build.append(f"rm -rf {script.words(f'{WORK}/{name}' for name in (*folders, 'request.json'))}")
         wheel = f'{_pip(packages.platform.options)} --target "$WORK/built" "$WORK"/dist/*.whl'
         script.build.append(wheel)
     _fetch(script, {"wheels": packages.wheels} if packages.wheels else {})

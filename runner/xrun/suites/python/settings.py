@@ -1,5 +1,6 @@
 """The matrix keys of a pytest suite."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -42,6 +43,12 @@ def _wheel(value: Any, info: ValidationInfo) -> Any:
     return f.existing("file")(Path(value), info) if is_file else _requirement(value)
 
 
+def _version(value: Any) -> Any:
+    if not re.fullmatch(r"3\.\d\d", str(value)):
+        raise ValueError(f'{value} is not a version of Python such as "3.13". Write it in quotes, with two parts.')
+    return str(value)
+
+
 def _lists(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: f.listed("" if each is None else each) for name, each in value.items()}
@@ -60,6 +67,8 @@ _Settings = Annotated[
 class PytestKeys(ProjectKeys):
     """The keys that an override may have too."""
 
+    python: Annotated[str, BeforeValidator(_version)] | None = None
+    """The version of Python, such as "3.13". The cell gets its tools from the Debian release that has it."""
     wheels: _Wheels = ()
     """Requirements or wheel files. They are fetched for the target, with what they depend on."""
     args: f.Words = ()

@@ -14,7 +14,10 @@ if TYPE_CHECKING:
     from typing import Any
 
 ROOT = sys.prefix
-_FOLDERS = ("built", "tools", "target-tools", "wheels", "debian/usr/lib/python3/dist-packages")
+_FOR_TESTS = ("built", "wheels", "debian/usr/lib/python3/dist-packages")
+# Where the target has no wheel, the native one comes last. Many, such as MarkupSafe, work without their compiled code.
+_FOR_BUILD = ("tools", "target-tools", "wheels", "borrowed", "native-tools")
+_FOLDERS = _FOR_BUILD if os.path.exists(f"{ROOT}/request.json") else _FOR_TESTS
 FOLDERS = [os.path.realpath(f"{ROOT}/{name}") for name in _FOLDERS if os.path.isdir(f"{ROOT}/{name}")]
 """Where packages are installed. An earlier folder wins."""
 

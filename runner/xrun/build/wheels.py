@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from xrun.build.eviction import mark_used
@@ -23,6 +24,18 @@ from xrun.session import Session, once_per_session
 RUN_PIP = Path(__file__).with_name("run_pip.py")
 _SECONDS_UNTIL_NEW_LOOK = 86400
 _OLD_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+
+
+class NoWheel(Unavailable):
+    """The index answers, and has no wheel of `requirement` for the target."""
+
+    def __init__(self, message: str, requirement: str) -> None:
+        super().__init__(message)
+        self.requirement = requirement
+
+
+def name_in(requirement: str) -> str:
+    return canonicalize_name(Requirement(requirement).name)
 
 
 @dataclass(frozen=True)
@@ -114,6 +127,11 @@ def resolve(
     return session.once(_resolve, session, platform, (*options, *wanted), tuple(sorted(present.items())))
 
 
+def for_platform(session: Session, wheel: Wheel, native: Platform, target: Platform) -> tuple[Wheel, ...]:
+    """The target's build of the same version as a wheel for `native`."""
+    return (wheel,) if native == target else resolve(session, target, [wheel.requirement], {}, "--no-deps")
+
+
 def _resolve(
     session: Session, platform: Platform, arguments: tuple[str, ...], present: tuple[tuple[str, str], ...]
 ) -> tuple[Wheel, ...]:
@@ -130,7 +148,7 @@ def _resolve(
         # pip refuses --platform without --target, which would make it overlook what is present, or --dry-run.
         done = pip(session, platform, ["--dry-run", f"--report={report}", *arguments], dict(present))
     if not done.ending.ok:
-        raise why_not(done, platform, dict(present))
+        raise why_not(done, platform)
     found = tuple(
         Wheel(
             name=canonicalize_name(each["metadata"]["name"]),
@@ -147,7 +165,7 @@ def _resolve(
     return found
 
 
-def why_not(done: Finished, platform: Platform, present: Mapping[str, str]) -> Unavailable:
+def why_not(done: Finished, platform: Platform) -> Unavailable:
     log, target = done.log, f"{platform.arch.name} and Python {platform.python}"
     if unreachable := re.findall(r"(?m)^.*(?:Retrying \(|Could not fetch URL|HTTP error|NewConnectionError).*$", log):
         return Unavailable(f"pip cannot reach its package index: {unreachable[-1].strip()[:400]}")
@@ -158,13 +176,9 @@ def why_not(done: Finished, platform: Platform, present: Mapping[str, str]) -> U
     )
     if lacking:
         requirement = lacking[1].partition(";")[0].strip()
-        name = canonicalize_name(re.split(r"[^\w.-]", requirement)[0])
         versions = re.search(r"\(from versions: (?:.*, )?(?!none)([^,)]+)\)", log)
         newest = f" The newest that has one is {versions[1]}." if versions else ""
-        advice = f"If Debian has it, name that under `packages`, as in `packages: [python3-{name}]`."
-        if name in present:
-            advice = f"Debian's, from `packages`, is {present[name]}."
-        return Unavailable(f"there is no wheel of {requirement} for {target}.{newest} {advice}")
+        return NoWheel(f"there is no wheel of {requirement} for {target}.{newest}", requirement)
     if conflict := re.search(r"(?s)The conflict is caused by:\n(.*?)\n\n", log):
         causes = "; ".join(line.strip() for line in conflict[1].splitlines()[:4])
         return Unavailable(
