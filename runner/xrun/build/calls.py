@@ -24,6 +24,10 @@ class LinkInput:
     build_id: str = ""
     comments: list[str] = field(default_factory=list)
 
+    @property
+    def is_rust(self) -> bool:
+        return self.file.endswith(".rlib") or any(comment.startswith("rustc ") for comment in self.comments)
+
 
 @dataclass
 class CompilerCall:

@@ -12,10 +12,11 @@ from xrun.build.flags import Flags, flags_of, library_flags, static_flag
 from xrun.machines.processes import MARK_VARIABLE
 from xrun.matrix.cells import Cell
 from xrun.matrix.model import Suite
-from xrun.platforms.languages import FORTRAN, LANGUAGES, SOURCE_SUFFIXES, Language
+from xrun.platforms.languages import CXX, FORTRAN, LANGUAGES, SOURCE_SUFFIXES, C, Language
 from xrun.platforms.launcher import Launcher
 from xrun.platforms.loader import BEFORE_A_PROGRAM, PRELOAD
 from xrun.toolchains.linking import TRACE
+from xrun.toolchains.rust import Rust, cargo_variables
 from xrun.toolchains.setup import CellSetup
 
 MAX_BUILD_SLOTS = 16
@@ -41,6 +42,7 @@ _RELAXES_MATH = re.compile(
     r"-Ofast|-f(fast-math|unsafe-math-optimizations|(associative|reciprocal)-math|finite-math-only|cx-limited-range"
     r"|approx-func|fp-contract=(fast|on)|fp-model=fast|no-(signed-zeros|(trapping|rounding)-math|math-errno|honor-.*))"
 )
+_LACKS_RUST = r"(?im)^.*(can't find Rust compiler|\b(cargo|rustc)\b.*(not found|no such file|not installed)).*"
 _SHIPPED_LENGTH = 100
 """The length to which a workspace's path is padded if its programs will run on another host.
 
@@ -103,6 +105,8 @@ class BuildWorkspace:
     suite: Suite
     names_its_cell: bool = True
     """Whether the build is given $XRUN_CELL. A build that several cells share is not."""
+    rust: Rust | None = None
+    """The user's Rust, if the project has Rust code."""
 
     @property
     def languages(self) -> list[Language]:
@@ -142,7 +146,17 @@ class BuildWorkspace:
         files["meson-native.ini"] = os.fsencode(self._meson_file(cross=False))
         files["static.cmake"] = b"set(CMAKE_FIND_LIBRARY_SUFFIXES .a .so)\n"
         files["toolchain.cmake"] = os.fsencode(self._cmake_toolchain_file())
-        return files
+        return files | (self.rust.wrappers(self.cell.platform, self._rust_options()) if self.rust else {})
+
+    def _rust_options(self) -> list[str]:
+        """What rustc can follow of the cell's flags."""
+        level = next((flag[2:] for flag in deciding_flags(self.flags[C]) if flag.startswith("-O")), "0")
+        return [
+            f"opt-level={ {'': '1', 'g': '1', 'fast': '3'}.get(level, level) }",
+            f"debug-assertions={'on' if has_assertions(self.flags[C]) else 'off'}",
+            f"target-feature={'+' if self.setup.linkage == 'static' else '-'}crt-static",
+            "strip=none",
+        ]
 
     def _compiler_script(self, language: Language) -> bytes:
         toolchain, cell, flags = self.setup.toolchain, self.cell, self.flags[language]
@@ -201,6 +215,7 @@ class BuildWorkspace:
             "pkgconfig": "pkg-config",
             "pkg-config": "pkg-config",
             "cmake": "cmake",
+            **({"rust": self.root / "bin/rustc"} if self.rust else {}),
         }
         lines = ["[binaries]", *(f"{name} = {text(value)}" for name, value in binaries.items())]
         if cross:
@@ -275,6 +290,8 @@ class BuildWorkspace:
             env["PKG_CONFIG_LIBDIR"] = (
                 f"{setup.toolchain.runtime}/lib/pkgconfig:/usr/lib/{cell.arch.multiarch}/pkgconfig:/usr/share/pkgconfig"
             )
+        if self.rust and self.rust.path:  # CMake and Meson look for cargo there
+            env["PATH"] = f"{self.root}/bin:{self.rust.path}"
         env |= {name: value for name, value in self.names().items() if self.names_its_cell or name != "XRUN_CELL"}
         env |= {"AR": f"{prefix}ar", "RANLIB": f"{prefix}ranlib"} | cell.env(self.suite)
         return env | ({PRELOAD: f"{setup.starter} {env.get(PRELOAD, '')}".strip()} if setup.starter else {})
@@ -286,8 +303,9 @@ class BuildWorkspace:
 
     def names(self) -> dict[str, str]:
         """The variables that tell a project's scripts which cell they run in."""
-        cell = self.cell
+        cell, compilers = self.cell, (self.compiler(C), self.compiler(CXX))
         return {
+            **(cargo_variables(cell.platform, self.root / "bin", *compilers) if self.rust else {}),
             "XRUN_CELL": cell.name,
             "XRUN_ARCH": cell.arch.name,
             "XRUN_TRIPLET": cell.platform.triple,
@@ -327,6 +345,10 @@ class BuildWorkspace:
 
     def hint(self, log: str) -> str:
         """Advice for a build that failed because it started a program for the target directly, or "" for other logs."""
+        if found := re.search(r"xrun-cannot: (Rust lacks [^\n\\]*)", log):
+            return found[1]
+        if not self.rust and (found := re.search(_LACKS_RUST, log)):
+            return f"the build needs Rust ({found[0].strip()[:200]}), and cargo is neither on PATH nor in ~/.cargo/bin"
         if re.search(r"cannot run \S+ compiled programs", log):
             return (
                 f"`configure` tried to run a program for {self.cell.arch.name}, since it was not told that this is a "

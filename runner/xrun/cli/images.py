@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from xrun.backends import images
+from xrun.backends.base import as_needed
 from xrun.errors import Mistake, Unavailable
 from xrun.jobs.selection import Selection
 from xrun.matrix.cells import Cell
@@ -23,7 +24,7 @@ def _wanted(session: Session, path: Path, targets: tuple[str, ...]) -> list[tupl
         wanted |= {(cell.target_name, plan.needs(cell)): cell for cell in cells if images.runs_in_container(cell)}
     if not wanted:
         raise Mistake(f"no target of {path} can run in a container")
-    return [(cell, needs) for (_, needs), cell in wanted.items()]
+    return [(as_needed(session, cell, needs), needs) for (_, needs), cell in wanted.items()]
 
 
 def build(path: Path, targets: tuple[str, ...]) -> None:

@@ -83,7 +83,9 @@ class Origins:
         while waiting:
             call = waiting.pop()
             found += self._compiled_elsewhere(call.sources)
-            for each in call.inputs.values():
+            # rustc builds for the cell too; see toolchains/rust.py. Its archives also hold C code of its own library.
+            rust = {each.file for each in call.inputs.values() if each.is_rust and not self._is_path_in_tree(each.file)}
+            for each in (each for each in call.inputs.values() if each.file not in rust):
                 if (number := each.build_id.removeprefix(STAMP.hex())) == each.build_id:
                     found += self._of_input(each)
                 # The file has xrun's stamp, but it comes from another build.

@@ -104,7 +104,7 @@ def _minor(version: str) -> str:
 
 
 def in_debian(session: Session, arch: Arch, release: str | None, requirement: str) -> tuple[str, str] | None:
-    """The package that meets a requirement in this release or else the current one, with the version of Python there."""
+    """The package that meets a requirement in this release or else the current one, and that release's Python."""
     wanted = Requirement(requirement)
     name = canonicalize_name(wanted.name)
     modules = dict.fromkeys([_DEBIAN_NAMES.get(name, name), re.sub(r"^py(thon-)?", "", name)])

@@ -16,7 +16,7 @@ from xrun.suites.command.settings import CommandSuite
 from xrun.suites.project.built import BuiltProject, without_stale_binaries
 from xrun.suites.project.review import reviewed
 from xrun.suites.project.scripts import run_script, script_environment
-from xrun.suites.project.workspaces import kept_workspace
+from xrun.suites.project.workspaces import kept_workspace, rust_for
 from xrun.suites.sources import note_compiled
 
 # This prints those of its arguments that are files outside the current folder. It compares real paths, since the path
@@ -55,7 +55,7 @@ def _from_scratch(context: JobContext[CommandSuite], files: Mapping[str, Content
     session, setup, suite, name = context.session, context.setup, context.suite, context.session.unique("command")
     # A build with `network` runs on a second machine, which shares only the store with the builder.
     root = setup.builder.store / f"{name}-{session.id}" if suite.network else setup.builder.work / name
-    workspace = BuildWorkspace(padded(setup, root), setup, context.job.cell, suite)
+    workspace = BuildWorkspace(padded(setup, root), setup, context.job.cell, suite, rust=rust_for(context))
     copies = {f"source/{name}": content for name, content in files.items()}
     try:
         shared = SharedFiles(session, setup.builder, workspace.root, copies)

@@ -41,6 +41,10 @@ def report_disagreements(context: JobContext, workspace: BuildWorkspace, calls: 
         if len(holders) == len(compiles) and (undone := _undone_by(word, flags)):
             message = f"the build undoes the profile's {undone} in every file, with {word}"
             context.warn(WarningKind.OVERRULED_FLAG, message, "Turn that off in the build, or `exclude` the profile.")
+    has_rust = any(each.is_rust for call in calls for each in call.inputs.values())
+    if has_rust and (lost := [flag for flag in flags if flag.startswith(("-f", "-m"))]):
+        message = f"the project's Rust code is built without {some_of(dict.fromkeys(lost))}"
+        context.warn(WarningKind.OVERRULED_FLAG, message, "rustc gets only the level of optimisation and assertions.")
     for message, about in _undone_cpu_flags(context, workspace, compiles):
         remedy = "Make the build leave the choice of CPU to $CFLAGS, or pass it the same one."
         context.warn(WarningKind.OTHER_MARCH, message, remedy, about)

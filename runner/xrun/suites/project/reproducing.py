@@ -15,7 +15,9 @@ from xrun.platforms.launcher import Launcher
 from xrun.platforms.loader import STARTER, STARTER_NAME
 from xrun.suites.project.built import without_stale_binaries
 from xrun.suites.project.settings import PrintingSuite
+from xrun.suites.project.workspaces import rust_for
 from xrun.suites.script import RUN, ReproScript, compiler
+from xrun.toolchains.rust import Rust
 from xrun.toolchains.setup import launcher_for
 
 WORK = "{WORK}"
@@ -48,13 +50,17 @@ def install_tools(script: ReproScript) -> BuildWorkspace:
     toolchain = replace(real, commands=commands, family=family, runtime=runtime, env={})
     starter = f"{WORK}/{STARTER_NAME}" if setup.starter and not is_native else ""
     portable = replace(setup, toolchain=toolchain, build_launcher=launcher, libraries=libraries, starter=starter)
-    workspace = BuildWorkspace(PurePosixPath(WORK), portable, context.job.cell, context.suite)
+    rust = rust_for(context) and Rust("", "@CARGO@", "@RUSTC@")
+    workspace = BuildWorkspace(PurePosixPath(WORK), portable, context.job.cell, context.suite, rust=rust)
     script.files |= {f"tools/{name}": content for name, content in workspace.tools().items()}
     script.files["tools/magic"] = context.job.cell.platform.binaries.magic
     script.files["tools.sh"] = Path(__file__).with_name("tools.sh")
     values = {words[0]: compiler(language) for language, words in commands.items()} | {WORK: "$WORK", "@RUN@": RUN}
     values |= {"@SYSROOT@": "$SYSROOT"} if runtime else {}
     values |= {"@LIBRARIES@": "$LIBRARIES/"} if setup.libraries else {}
+    if rust:
+        script.build.append("OWN_CARGO=$(command -v cargo) OWN_RUSTC=$(command -v rustc)")
+        values |= {rust.cargo: "$OWN_CARGO", rust.rustc: "$OWN_RUSTC"}
     script.fillings = [f'fill_in {name} "{value}"' for name, value in values.items()]
     script.build += ['. "$WORK/../tools.sh"', *script.fillings]
     if starter:

@@ -16,6 +16,7 @@ from xrun.platforms.languages import CXX, FORTRAN, Language
 from xrun.session import Session
 from xrun.suites.base import JobContext
 from xrun.suites.project.review import OTHER_FOLDER
+from xrun.toolchains.rust import Rust, find_rust
 
 _SPECIAL_TO_BUILD_FILES = re.compile(r'[;"\\\n|#$]')
 _ASKS_FOR_FORTRAN = rb"(?i)(project|enable_language|add_languages)\s*\([^)]*\bfortran\b|AC_PROG_F(C|77)\b"
@@ -26,6 +27,11 @@ def languages_of(session: Session, tree: Tree) -> tuple[Language, ...]:
     """The languages beside C to get compilers for. Fortran is a large download, so it takes some sign of it."""
     has_sources = any(name.endswith(FORTRAN.suffixes) for name in files_of(session, tree))
     return (CXX, FORTRAN) if has_sources or mentions(session, tree, _ASKS_FOR_FORTRAN, _BUILD_FILES) else (CXX,)
+
+
+def rust_for(context: JobContext) -> Rust | None:
+    has_rust = any(name.endswith(".rs") for name in files_of(context.session, context.job.plan.tree))
+    return find_rust(context.session, context.setup) if has_rust else None
 
 
 @contextmanager
@@ -44,7 +50,7 @@ def kept_workspace(
     tree = context.job.plan.tree
     # A trace does not show which variables a build reads. So $XRUN_CELL is withheld, unless the project names it.
     names_cell = not cell.shares_build or "XRUN_CELL" in repr(settings) or mentions(session, tree, b"XRUN_CELL")
-    draft = BuildWorkspace(machine.store, setup, cell, context.suite, names_its_cell=names_cell)
+    draft = BuildWorkspace(machine.store, setup, cell, context.suite, names_its_cell=names_cell, rust=rust_for(context))
     tools = {
         name: text for name, text in draft.tools().items() if not name.startswith(("chosen/", "bin/xrun-emulator"))
     }

@@ -53,9 +53,9 @@ endforeach()
 _NATIVE_FOLDERS = ("tools", "native-tools", "target-tools", "wheels", "borrowed")
 """The native tools see the target's packages last, since Cython looks there for the .pxd files of NumPy."""
 _MAKE_CHECKOUT = """(cd "$XRUN_SOURCE"/{folder} && export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
-git -c init.defaultBranch=main init -q --template= && git config gc.auto 0 && git config core.looseCompression 0
-git add --force . && export GIT_AUTHOR_DATE="@0 +0000" GIT_COMMITTER_DATE="@0 +0000"
-git -c user.name=xrun -c user.email= commit -qm Sources && git -c user.name=xrun -c user.email= tag -am Sources {tag})"""
+export GIT_AUTHOR_DATE="@0 +0000" GIT_COMMITTER_DATE="@0 +0000"
+git -c init.defaultBranch=main init -q && git config gc.auto 0 && git config user.name xrun && git config user.email ""
+git add --force . && git commit -qm Sources && git tag -am Sources -- {tag})"""
 """Builds ask git for their version and their files. The copy gets a repository of its own, with one tagged commit."""
 _NOT_COMPILED = """while [ $# != 0 ]; do
     if [ -e "$1" ] && [ ! -e "$2" ] && [ -d "${2%/*}" ]; then echo "$1"; fi
@@ -95,6 +95,11 @@ def for_building(context: JobContext[PytestSuite], python: PackagedPython, proje
     elif launcher.qemu and cell.cpu:
         launcher = launcher.with_cpu(qemu_cpu(cell.arch, cell.arch.cpu_models[-1]))
     env = VARIABLES | ({"SETUPTOOLS_SCM_PRETEND_VERSION": project.version} if project.version else {})
+    # Without the first of these, maturin would download a Rust of its own. PyO3 cannot ask a foreign Python.
+    env |= {
+        "MATURIN_NO_INSTALL_RUST": "1",
+        **({"PYO3_CROSS_PYTHON_VERSION": python.version} if setup.toolchain.prefix else {}),
+    }
     flags = [f"-I{setup.libraries.root}/usr/include/python{python.version}"]
     changes = {
         "env": env | cell.env(suite),

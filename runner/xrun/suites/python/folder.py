@@ -91,12 +91,10 @@ def _generated_files(packages: Packages) -> Files:
     """The built package's modules, under the names that they would have in the sources. A build may generate tests."""
     if not packages.built or packages.context.suite.runs_installed_tests:
         return {}
-    folder = packages.built.folder
-    paths = (
-        (place, path) for place in shadowed_sources(packages) for path in folder.glob(f"{basename(place)}/**/*.py")
-    )
     return {
-        os.path.join("source", dirname(place), path.relative_to(folder)): path.read_bytes() for place, path in paths
+        os.path.normpath(f"source/{dirname(place)}/{path.relative_to(packages.built.folder)}"): path.read_bytes()
+        for place in shadowed_sources(packages)
+        for path in packages.built.folder.glob(f"{basename(place)}/**/*.py")
     }
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from packaging.requirements import Requirement
 
 from xrun.build.wheels import NoWheel, Platform, Wheel, for_platform, name_in, resolve
+from xrun.errors import Unavailable
 from xrun.platforms.arch import find_arch, host_arch
 from xrun.suites.base import JobContext
 from xrun.suites.python.installing import Installed, install
@@ -41,7 +42,10 @@ def tools_for(
     versions = {each.name: each.version for each in (tests.wheels if tests else ()) if each.has_extension_modules}
     wanted = [_narrowed(each, requirements, versions) for each in requirements]
     own = {each.name: each for each in (tests.wheels if tests else ()) if each.is_direct and each.name in versions}
-    wheels = resolve(session, native, wanted, {name: each.version for name, each in own.items()})
+    try:
+        wheels = resolve(session, native, wanted, {name: each.version for name, each in own.items()})
+    except NoWheel as error:
+        raise Unavailable(f"for the build, {error}") from None
     for_target = [each for name, each in own.items() if name in map(name_in, requirements)]
     compiled: list[Wheel] = []
     borrowed, lacking, notes = list[str](), dict[str, str](), list[str]()
@@ -54,9 +58,7 @@ def tools_for(
                 installed = install(session, native, (wheel,))
                 assert installed
                 borrowed += debian.files_of(wheel.name, installed.modules())
-                notes.append(
-                    f"it is built with Debian's {wheel.name} {version}, as the target has no wheel of {stated}"
-                )
+                notes.append(f"it is built with Debian's {wheel.name} {version}, for lack of a wheel of {stated}")
                 continue
             lacking[wheel.name] = stated
         compiled.append(wheel)
