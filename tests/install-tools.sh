@@ -17,6 +17,7 @@ for triplet in x86-64-linux-gnu aarch64-linux-gnu s390x-linux-gnu arm-linux-gnue
     [ "$triplet" = "$native-linux-gnu" ] && packages="$packages $plugins" || packages="$packages $plugins-$triplet"
 done
 PATH=$PATH:/usr/sbin
+command -v cargo >/dev/null || packages="$packages cargo"
 command -v dockerd >/dev/null || packages="$packages docker.io"
 
 missing=

@@ -27,7 +27,16 @@ def test_an_architecture_without_a_wheel(project, index):
     project.write({"test_a.py": "def test_a(): pass"})
     run = project.matrix(["x86_64", "s390x"], py={"pytest": ".", "wheels": "fast"}).run()
     assert (run.code, run.red_cells()) == (3, {"s390x/debug"})
-    assert "there is no wheel of fast for s390x" in run.stdout and "`packages: [python3-fast]`" in run.stdout
+    assert "there is no wheel of fast for s390x" in run.stdout and "no package of Debian's" in run.stdout
+
+
+@pytest.mark.slow
+def test_the_package_that_replaces_a_wheel_is_named_and_works(project, index):
+    index("needy", requires=["pyyaml>=5"])
+    project.write({"test_a.py": "def test_a(): import yaml"})
+    run = project.matrix("x86_64", py={"pytest": ".", "wheels": "needy"}).run()
+    assert run.code == 3 and "add `packages: [python3-yaml]`" in run.stdout, run
+    assert project.matrix("x86_64", py={"pytest": ".", "wheels": "needy", "packages": "python3-yaml"}).run().code == 0
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """Tells a fault of a Python suite's set-up from one of its code, and finds the line of the matrix that cures it."""
 
 import re
+import sys
 from contextlib import suppress
 
 from packaging.specifiers import SpecifierSet
@@ -14,7 +15,7 @@ from xrun.suites.python.settings import PytestSuite
 from xrun.suites.python.tools import Tools
 from xrun.toolchains.python import in_debian, python_among
 
-MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
+_MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 
 
 def check_version(context: JobContext[PytestSuite], version: str, project: Project | None) -> None:
@@ -48,14 +49,19 @@ def blame_for_build(context: JobContext[PytestSuite], platform: Platform, tools:
         if re.search(rf"(?i)native-tools/{name}\b", failure.log) or name in str(failure).lower():
             message = f"the build stopped ({failure}), and there is no wheel of {name} for {platform.arch.name}."
             return NoWheel(message, requirement)
-    if (missing := MISSING_MODULE.search(str(failure))) and not _is_in_sources(context, missing[1]):
+    if missing_package(context, str(failure)):
         return Unavailable(
-            f"the build stopped: {missing[0]}. As under pip, it sees only the project's build requirements. "
+            f"the build stopped: {failure}. As under pip, it sees only the project's build requirements. "
             "Name that module's package under `build_requires`."
         )
     return failure
 
 
-def _is_in_sources(context: JobContext, module: str) -> bool:
+def missing_package(context: JobContext, message: str) -> bool:
+    """Whether an error is for lack of a module that belongs neither to the project nor to the standard library."""
+    if not (found := _MISSING_MODULE.search(message)) or found[1] in sys.stdlib_module_names:
+        return False
+    # An extension module often has the name of its source, such as fast.c, or starts with an underscore.
     names = files_of(context.session, context.job.plan.tree)
-    return any(module in name.removesuffix(".py").split("/") for name in names if name.endswith(".py"))
+    own = re.compile(rf"(^|/){found[1]}(/__init__\.py|\.(pyx?|c|cc|cpp|f90|rs))$")
+    return not found[1].startswith("_") and not any(map(own.search, names))

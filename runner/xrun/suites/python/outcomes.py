@@ -14,11 +14,11 @@ from xrun.suites.endings import record_failure, sanitizer_report
 from xrun.suites.project.collecting import CUT_OFF, STDOUT_LIMIT, shortened
 from xrun.suites.project.outputs import text_output
 from xrun.suites.project.patterns import file_check
+from xrun.suites.python.advice import missing_package
 from xrun.suites.python.folder import TestFolder
 from xrun.suites.python.messages import Message
 from xrun.tolerance import Tolerance
 
-_MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 _PYTHON_FRAME = re.compile(r'(?s)Fatal Python error: .*?(?:Current thread|Stack).*?File "([^/"][^"]+)", line (\d+)')
 """The innermost frame of Python's own report on a crash, outside the standard library."""
 _RUNNERS_FRAME = re.compile(r'(?m)^(  File "(_pytest/|pluggy/|<frozen |[^"]*/xrun_inside/)|Extension modules: ).*\n?')
@@ -30,10 +30,11 @@ def new_result(folder: TestFolder, name: str, file: str) -> CaseResult:
     return result
 
 
-def with_advice(message: str) -> str:
-    if _MISSING_MODULE.search(message):
-        return f"{message}. If it is a package of its own, name it under `packages` or `wheels`."
-    return message
+def blame_set_up(folder: TestFolder, result: CaseResult) -> None:
+    """Make a failure an error if a package was missing, since it then says nothing about the code."""
+    if missing_package(folder.context, result.message):
+        result.status = Status.ERROR
+        result.message += ". Name that module's package under `wheels` or `packages`."
 
 
 def _printed(folder: TestFolder, message: Message) -> str:
@@ -51,7 +52,8 @@ def _without_outputs(folder: TestFolder, message: Message, file: str, lead: str 
         return observation
     result.status, result.message = Status(message["outcome"]), text
     if result.status is Status.FAILED:
-        result.exit_code, result.message = 1, lead + with_advice(text)
+        result.exit_code, result.message = 1, lead + text
+        blame_set_up(folder, result)
         if cause := folder.context.job.cell.platform.never_started(text):
             result.status, result.message = Status.ERROR, f"it starts a program without the emulator: {cause}"
     return Observation(result)

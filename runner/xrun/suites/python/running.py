@@ -257,7 +257,8 @@ class PytestRun:
         result = observation.result
         if is_in_conftest and ending.code is not None:
             cause = " ".join(line[1:].strip() for line in lines if line.startswith("E "))[:300]
-            result.message = f"collection error in a conftest.py: {outcomes.with_advice(cause)}"
+            result.message = f"collection error in a conftest.py: {cause}"
+            outcomes.blame_set_up(self.folder, result)
         else:
             result.message += " (before any test)"
         result.printed = shortened("\n".join(lines))
