@@ -175,7 +175,7 @@ def why_not(done: Finished, platform: Platform) -> Unavailable:
         r"no matching distributions available for your environment:\s+(\S+)", log
     )
     if lacking:
-        requirement = lacking[1].partition(";")[0].strip()
+        requirement = re.split(r";| \(from ", lacking[1])[0].strip()
         versions = re.search(r"\(from versions: (?:.*, )?(?!none)([^,)]+)\)", log)
         newest = f" The newest that has one is {versions[1]}." if versions else ""
         return NoWheel(f"there is no wheel of {requirement} for {target}.{newest}", requirement)

@@ -193,6 +193,8 @@ class JobResult:
 
     A program that names its tests only once it is built counts as one test.
     """
+    declared: list[str] = field(default_factory=list)
+    """The requirements that a Python project's built wheel declares, with those of its extras."""
     software: dict[str, str] = field(default_factory=dict)
     """The versions of what the cases ran with, such as Python and its packages."""
     programs: dict[str, Program] = field(default_factory=dict)

@@ -24,8 +24,8 @@ PACKAGES = ("python3", "python3-pytest", "libstdc++6")
 FOR_BUILDING = ("libpython3-dev", "libpython3-stdlib")
 MODULES = "usr/lib/python3/dist-packages"
 """Where the packages have their modules."""
-_DEBIAN_NAMES = {"scikit-learn": "sklearn", "scikit-image": "skimage", "pillow": "pil", "pywavelets": "pywt"}
-"""Debian names a package after its module. These are the common ones whose module cannot be told from their name."""
+_MODULES = {"scikit-learn": "sklearn", "scikit-image": "skimage", "pillow": "pil", "pywavelets": "pywt"}
+"""The common distributions whose module cannot be told from their name."""
 _DESCRIBE = r"""
     cd "$1" && echo "python $(readlink usr/bin/python3)" || exit
     ls "$2" | sed 's/^/file /'
@@ -103,14 +103,17 @@ def _minor(version: str) -> str:
     return ".".join(version.split(".")[:2])
 
 
+def modules_of(name: str) -> list[str]:
+    """What a distribution's module may be called, as a canonical name. Debian names its packages after those."""
+    return list(dict.fromkeys([_MODULES.get(name, name), re.sub(r"^py(thon-)?|-py(thon)?$", "", name)]))
+
+
 def in_debian(session: Session, arch: Arch, release: str | None, requirement: str) -> tuple[str, str] | None:
     """The package that meets a requirement in this release or else the current one, and that release's Python."""
     wanted = Requirement(requirement)
-    name = canonicalize_name(wanted.name)
-    modules = dict.fromkeys([_DEBIAN_NAMES.get(name, name), re.sub(r"^py(thon-)?", "", name)])
     newer = [CURRENT_RELEASE] if not release or is_older(release, CURRENT_RELEASE) else []
     for source in (release, *newer):
-        for package in (f"python3-{module}" for module in modules):
+        for package in (f"python3-{module}" for module in modules_of(canonicalize_name(wanted.name))):
             with suppress(NotOffered, KeyError):
                 versions = Download((package, "python3"), arch.debian, source).require(session)
                 if wanted.specifier.contains(versions[package]):

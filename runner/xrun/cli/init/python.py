@@ -1,140 +1,110 @@
-"""Reads a Python project: where its tests are, and which packages they need."""
+"""Proposes a suite for a Python project. It builds the project, and adds what pytest lacks until it lists the tests."""
 
 import os
 import re
 import tomllib
 from contextlib import suppress
-from dataclasses import dataclass
+from glob import glob
 from pathlib import Path
 from typing import Any
 
-from packaging.utils import canonicalize_name
+import yaml
 
+from xrun.build.wheels import name_in
 from xrun.cli.init.proposal import NO_TESTS, Keys, Proposal
 from xrun.cli.init.reading import text_of
-from xrun.cli.init.trial import Trials
+from xrun.cli.init.requirements import Declared, strings_in
+from xrun.cli.init.trial import Outcome, Trials
+from xrun.cli.init.wheels import add_debians_packages, keys_for_wheels
 from xrun.platforms.languages import SOURCE_SUFFIXES
 
 _TEST_FILE = re.compile(r"(test_.*|.*_test)\.py")
 _SETTINGS_FILES = ("pytest.ini", "tox.ini", "setup.cfg")
 _TEST_FOLDER = re.compile(r"(unit_?)?test(s|ing)?")
 _NOT_THE_PROJECTS_TESTS = re.compile(r"(?i)third.?party|vendor|extern(al)?|subprojects|examples?|bench\w*|docs?|build")
-_FROM_DEBIAN = {
-    "numpy": "numpy",
-    "scipy": "scipy",
-    "pandas": "pandas",
-    "matplotlib": "matplotlib",
-    "h5py": "h5py",
-    "scikit-learn": "sklearn",
-    "pillow": "PIL",
-}
-"""Compiled packages that lack wheels for some architectures, each with its module, after which Debian names it."""
-_NAME = re.compile(r"[\w.-]+")
-
-
-@dataclass(frozen=True)
-class PythonProject:
-    is_installable: bool
-    tests: int
-    """The number of test files."""
-    places: list[str]
-    packages: list[str]
-    wheels: list[str]
+_MOST_TRIALS = 10
 
 
 def propose_python(trials: Trials, files: list[Path]) -> Proposal | None:
-    """Returns None unless the folder holds a Python project."""
-    project = read_python(trials.top, files)
-    if not project.is_installable and (not project.tests or any(path.suffix in SOURCE_SUFFIXES for path in files)):
-        return None
-    places = project.places or ["tests"]
-    keys: Keys = {"pytest": places[0] if len(places) == 1 and " " not in places[0] else places}
-    keys |= {"install": "."} if project.is_installable else {}
-    guesses = [] if project.tests else [f"{NO_TESTS} Name their folder under `pytest`."]
-    if project.packages:
-        keys["packages"] = project.packages
-        guesses.append("Debian's versions of these packages will do. Unlike wheels, they exist for s390x.")
-    if project.wheels:
-        keys["wheels"] = project.wheels
-        guesses.append("the tests need these wheels, and no others.")
-    summary = "This is a Python project. Each of its tests will be a case."
-    return Proposal(summary=summary, keys=keys, guesses=guesses, tests=project.tests)
-
-
-def read_python(top: Path, files: list[Path]) -> PythonProject:
+    """Returns None unless the folder holds a Python project, or wheels."""
+    top = trials.top
     document: dict[str, Any] = {}
     with suppress(tomllib.TOMLDecodeError):
         document = tomllib.loads(text_of(top / "pyproject.toml"))
     tests = [path.relative_to(top) for path in files if _TEST_FILE.fullmatch(path.name)]
     tests = [path for path in tests if not any(map(_NOT_THE_PROJECTS_TESTS.fullmatch, path.parts))]
-    with_conftests = [*tests, *(path.relative_to(top) for path in files if path.name == "conftest.py")]
-    imports = r"(?m)^(?:import|from) +(\w+)"
-    imported = {name for path in with_conftests for name in re.findall(imports, text_of(top / path))}
-    project = document.get("project")
-    project = project if isinstance(project, dict) else {}
-    imported -= {str(project.get("name")), *(path.parent.name for path in files if path.name == "__init__.py")}
-    needed = {_name(each) for each in _strings(project.get("dependencies"), document.get("build-system"))}
-    needed |= {canonicalize_name(each) for each in re.findall(r"""["'\s]([\w-]+)""", _setup_text(top))}
-    packages = [name for name, module in _FROM_DEBIAN.items() if name in needed or module in imported]
-    packages = [name for name in packages if name != canonicalize_name(str(project.get("name", "")))]
-    return PythonProject(
-        is_installable=bool(project) or "build-system" in document or (top / "setup.py").is_file(),
-        tests=len(tests),
-        places=_stated_places(top, document) or _places(tests),
-        packages=[f"python3-{_FROM_DEBIAN[name].lower()}" for name in packages],
-        wheels=[each for each in _test_requirements(top, document, imported) if _name(each) not in packages],
-    )
+    keys: Keys = {"pytest": _stated_places(top, document) or _places(tests)}
+    proposal = Proposal(summary="This is a Python project. Each of its tests will be a case.", keys=keys)
+    if "project" in document or "build-system" in document or (top / "setup.py").is_file():
+        keys |= {"pytest": keys["pytest"] or ["."], "install": "."}
+    elif wheels := [path for path in files if path.suffix == ".whl"]:
+        keys |= keys_for_wheels(trials.session, top, wheels, keys["pytest"])
+        proposal.summary = "This folder has built wheels. They are tested as they are, and each test will be a case."
+    elif not tests or any(path.suffix in SOURCE_SUFFIXES for path in files):
+        return None
+    mentions = "\n".join([repr(document.get("tool", {}).get("pytest")), *(text_of(top / each) for each in tests)])
+    declared = Declared(top, document, "\n".join([mentions, *(text_of(top / name) for name in _SETTINGS_FILES)]))
+    for _ in range(_MOST_TRIALS):
+        trials.say("Building the project and collecting its tests" if "install" in keys else "Collecting the tests")
+        outcome, before = trials.list(keys), dict(keys)
+        declared.add_metadata(outcome.declared)
+        _improve(trials, proposal, outcome, declared)
+        if keys == before:
+            break
+    if outcome.error:
+        proposal.guesses.append(f"the matrix is right, although a trial met this: {outcome.error}")
+    elif not outcome.tests:
+        proposal.guesses.append(f"{NO_TESTS} Name their folder under `pytest`.")
+    elif "--pyargs" not in keys["pytest"]:  # a path without tests would be a gap
+        paths = [Path(name.partition("::")[0]) for name in outcome.tests]
+        keys["pytest"] = [place for place in keys["pytest"] if any(path.is_relative_to(place) for path in paths)]
+    add_debians_packages(trials, proposal, declared)
+    if len(keys["pytest"]) == 1 and " " not in keys["pytest"][0]:
+        keys["pytest"] = keys["pytest"][0]
+    proposal.tests = len(outcome.tests) or len(tests)
+    proposal.outlook = "" if outcome.tests else "pytest could not list the tests."
+    return proposal
 
 
-def _name(requirement: str) -> str:
-    return canonicalize_name(found[0]) if (found := _NAME.match(requirement.strip())) else ""
+def _improve(trials: Trials, proposal: Proposal, outcome: Outcome, declared: Declared) -> None:
+    """Add the project's test requirements, and whatever cures the trial's error."""
 
+    def add(key: str, value: Any, reason: str) -> None:
+        old = proposal.keys.get(key, [])
+        new = list(dict.fromkeys([*old, *value])) if isinstance(value, list) else value
+        if new != old:
+            proposal.keys[key] = new
+            proposal.reasons += [reason] * (reason not in proposal.reasons)
 
-def _strings(*values: object) -> list[str]:
-    """The strings in lists and tables of any depth."""
-    inner = (each.values() if isinstance(each, dict) else each for each in values if isinstance(each, dict | list))
-    return [each for each in values if isinstance(each, str)] + [text for each in inner for text in _strings(*each)]
-
-
-def _setup_text(top: Path) -> str:
-    text = text_of(top / "setup.py") + text_of(top / "setup.cfg")
-    return " ".join(re.findall(r"install_requires *= *(\[[^]]*|(?:\n[ \t]+.*)+)", text))
-
-
-def _test_requirements(top: Path, document: dict[str, Any], imported: set[str]) -> list[str]:
-    """The optional requirements that the tests import, and the plugins that pytest's settings mention.
-
-    Only names that the project itself declares are taken, since a guessed name could fetch a stranger's package.
-    """
-    project = document.get("project")
-    declared = _strings(project.get("optional-dependencies") if isinstance(project, dict) else None)
-    declared += _strings(document.get("dependency-groups"))
-    for path in sorted([*top.glob("*requirements*.txt"), *top.glob("requirements/*.txt")]):
-        declared += [line.partition("#")[0].strip() for line in text_of(path).splitlines() if _NAME.match(line)]
-    extras = re.search(r"(?ms)^\[options\.extras_require\](.*?)(^\[|\Z)", text_of(top / "setup.cfg"))
-    declared += re.findall(r"(?m)^[ \t]+(\w.*?)\s*$", extras[1]) if extras else []
-    modules = {canonicalize_name(module) for module in imported} - {"pytest"}
-    settings = "\n".join(text_of(top / name) for name in ("pytest.ini", "setup.cfg", "tox.ini"))
-    settings += repr(document.get("tool", {}).get("pytest", ""))
-    chosen: dict[str, str] = {}
-    for requirement in declared:
-        name = _name(requirement)
-        is_imported = not modules.isdisjoint([name, name.removesuffix("-py"), name.removeprefix("py")])
-        is_plugin = name.startswith("pytest-") and name.removeprefix("pytest-") in settings.replace("-n ", "xdist")
-        if is_imported or is_plugin:
-            chosen.setdefault(name, requirement)
-    return list(chosen.values())
+    has_cure = False
+    for key, value in re.findall(r"`(python|packages|build_packages|source): ([^`]+)`", outcome.error):
+        add(key, yaml.safe_load(value), f"Without `{key}`, {outcome.error.partition('. ')[0]}.")
+        has_cure = True
+    lacking = re.search(r"no wheel of ([\w.-]+)", outcome.error)
+    if lacking and not has_cure and (dropped := declared.drop(name_in(lacking[1]))):
+        proposal.keys["wheels"] = [each for each in proposal.keys.get("wheels", ()) if each not in dropped]
+        proposal.guesses.append(f"the tests can do without {lacking[1]}, which has no wheel.")
+    before = proposal.keys.get("wheels")
+    add("wheels", declared.for_tests(), "The project declares these `wheels` for its tests.")
+    missing = re.search(r"No module named '(\w+)'", outcome.error)
+    is_for_build = "`build_requires`" in outcome.error
+    if missing and (is_for_build or proposal.keys.get("wheels") == before):
+        key, name = declared.source_of(trials.session, missing[1])
+        reason = f"The {'build imports' if is_for_build else 'tests import'} {missing[1]}."
+        if name and (key == "wheels" or not is_for_build):
+            add("build_requires" if is_for_build else key, [name], reason)
 
 
 def _stated_places(top: Path, document: dict[str, Any]) -> list[str]:
     settings = document.get("tool", {}).get("pytest", {})
-    places = _strings(settings.get("ini_options", settings).get("testpaths"))
+    places = strings_in(settings.get("ini_options", settings).get("testpaths"))
     for name in _SETTINGS_FILES:
         places = places or re.findall(r"(?m)^testpaths *=(.*(?:\n[ \t]+.*)*)", text_of(top / name))[:1]
     # Doctests lie outside the folders of tests, so pytest must start at the top, as it does by itself.
     if not places and any("--doctest" in text_of(top / name) for name in ("pyproject.toml", *_SETTINGS_FILES)):
         return ["."]
-    return [word for text in places for word in text.split() if (top / word).exists()]
+    words = (os.path.normpath(word.strip("\"'")) for text in places for word in text.split())
+    return [path for word in words for path in sorted(glob(word, root_dir=top, recursive=True))]
 
 
 def _places(tests: list[Path]) -> list[str]:

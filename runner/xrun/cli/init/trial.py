@@ -34,6 +34,8 @@ class Outcome:
     steps: int = 0
     """How many steps the build had, if its tool counts them."""
     is_cut_short: bool = False
+    declared: tuple[str, ...] = ()
+    """See `JobResult.declared`."""
 
 
 class _Watcher(Listener):
@@ -106,4 +108,4 @@ def _outcome(done: JobResult, steps: int, *, is_cut_short: bool) -> Outcome:
     first = next((each for each in stopped if each.cure), next(iter(stopped), None))
     tests = done.listed or {name: () for name in done.observations if name != WHOLE_SUITE}
     error, cure = (first.result.message, first.cure) if first else ("", None)
-    return Outcome(tests, error, cure, "\n".join(done.log), steps, is_cut_short)
+    return Outcome(tests, error, cure, "\n".join(done.log), steps, is_cut_short, tuple(done.declared))

@@ -37,9 +37,7 @@ def with_cure(context: JobContext[PytestSuite], platform: Platform, error: NoWhe
             package, python = found
             lines = [f"`packages: [{package}]`"] * (package not in context.suite.packages)
             lines += [f'`python: "{python}"`'] * (python != platform.python)
-            cure = (
-                f"Debian has it: add {' and '.join(lines)}." if lines else "Take it out of `wheels`, to get Debian's."
-            )
+            cure = f"Debian has it: add {' and '.join(lines)}." if lines else ""
     return Unavailable(f"{error} {cure}".strip())
 
 

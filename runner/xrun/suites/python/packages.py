@@ -61,6 +61,7 @@ class Packages:
         self.built = install(context.session, self.platform, (wheel,))
         assert self.built
         (metadata,) = distributions(path=[str(self.built.folder)])
+        context.declared += metadata.requires or ()
         required = tuple(each for each in metadata.requires or () if "extra ==" not in each)
         if set(map(name_in, required)) != set(map(name_in, project.dependencies)):
             self.wheels = self._fetch(required, {wheel.name: wheel.version})
@@ -76,7 +77,7 @@ class Packages:
         return Version(self.layout.least_pytest or "0") > Version(self.python.distributions.get("pytest", "0"))
 
     def _fetch(self, dependencies: tuple[str, ...], own: dict[str, str]) -> Installed | None:
-        """What the suite names comes as a wheel. What that depends on comes from `packages`, if they have it."""
+        """What the suite names comes as a wheel, if there is one. What that depends on comes from `packages` first."""
         session, suite, plan = self.context.session, self.context.suite, self.context.job.plan
         named = [
             each if isinstance(each, str) else str(snapshot(session, plan.tree)[self.layout.wheel_files[each]])
@@ -84,8 +85,15 @@ class Packages:
         ]
         present = {name: each for name, each in self.python.distributions.items() if name not in self._named} | own
         named += [f"pytest>={self.layout.least_pytest}"] if self._needs_newer_pytest else []
-        wheels = resolve(session, self.platform, [*named, *(dependencies if suite.dependencies else ())], present)
-        return install(session, self.platform, wheels)
+        wanted = [*named, *(dependencies if suite.dependencies else ())]
+        while True:
+            try:
+                return install(session, self.platform, resolve(session, self.platform, wanted, present))
+            except NoWheel as error:
+                name = name_in(error.requirement)
+                if not suite.packages or name in present or name not in self.python.distributions:
+                    raise
+                present[name] = self.python.distributions[name]
 
     @property
     def folders(self) -> dict[str, Installed]:

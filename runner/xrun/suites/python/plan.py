@@ -12,7 +12,7 @@ from xrun.machines.base import Capture, Command
 from xrun.matrix.cells import Cell, suite_in
 from xrun.phrases import some_of
 from xrun.platforms.languages import Language
-from xrun.record.model import VARIES, WHOLE_SUITE, CaseResult
+from xrun.record.model import VARIES, WHOLE_SUITE, CaseResult, Status
 from xrun.session import Session
 from xrun.suites.abilities import Studied
 from xrun.suites.base import PRINTED_LIMIT, Job, JobContext, Observation
@@ -106,7 +106,7 @@ class PytestPlan(Plan[PytestSuite], Studied):
         def record(observation: Observation) -> None:
             kept = (each for each in observation.outputs if (observation.result.case, each.name) not in self.varying)
             observation.outputs = tuple(kept)
-            if not job.only_lists:
+            if not job.only_lists or observation.result.status is Status.ERROR:
                 context.record(observation)
 
         run = PytestRun(
@@ -122,6 +122,7 @@ class PytestPlan(Plan[PytestSuite], Studied):
         run.run()
         listed, is_whole = run.listed or {}, job.only is None and not job.globs
         if job.only_lists:
+            context.listed.update(dict.fromkeys(listed, ()))
             context.skip(dict.fromkeys(file for name, file in listed.items() if job.wants(name, file)))
         elif is_whole and not context.observations:
             raise Unavailable(f"pytest found no tests in {' '.join(run.request['arguments'])}")
