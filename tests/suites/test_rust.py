@@ -19,7 +19,7 @@ CRATE = {
     "main.c": "int CALL(void); int main(void) { return CALL(); }",
 }
 COMMAND = {
-    "build": "cargo build --release; for f in is_big asserts; do $CC -DCALL=$f main.c target/release/libown.a -o $f; done",
+    "build": ["cargo build", "for f in is_big asserts; do $CC -DCALL=$f main.c target/debug/libown.a -o $f; done"],
     "run": {"is_big": "./is_big", "asserts": "./asserts", "cargo": "cargo test --lib"},
     "compare": "status",
 }

@@ -15,7 +15,7 @@ from xrun.cli.init.proposal import NO_TESTS, Keys, Proposal
 from xrun.cli.init.reading import text_of
 from xrun.cli.init.requirements import Declared, strings_in
 from xrun.cli.init.trial import Outcome, Trials
-from xrun.cli.init.wheels import add_debians_packages, keys_for_wheels
+from xrun.cli.init.wheels import add_debians_packages, add_wheel_files
 from xrun.platforms.languages import SOURCE_SUFFIXES
 
 _TEST_FILE = re.compile(r"(test_.*|.*_test)\.py")
@@ -38,7 +38,7 @@ def propose_python(trials: Trials, files: list[Path]) -> Proposal | None:
     if "project" in document or "build-system" in document or (top / "setup.py").is_file():
         keys |= {"pytest": keys["pytest"] or ["."], "install": "."}
     elif wheels := [path for path in files if path.suffix == ".whl"]:
-        keys |= keys_for_wheels(trials.session, top, wheels, keys["pytest"])
+        add_wheel_files(trials, proposal, wheels)
         proposal.summary = "This folder has built wheels. They are tested as they are, and each test will be a case."
     elif not tests or any(path.suffix in SOURCE_SUFFIXES for path in files):
         return None

@@ -55,13 +55,14 @@ class Declared:
     def among(self, names: Iterable[str], seen: frozenset[str] = frozenset()) -> list[str]:
         """The requirements in these lists, and in those that they include."""
         found: list[str] = []
-        for name, text in ((name, text) for name in names if name not in seen for text in self.lists.get(name, ())):
-            with suppress(InvalidRequirement):  # a file may have pip's options too
-                requirement = Requirement(text)
-                if name_in(text) in ("self", self.name):
-                    found += self.among(sorted(requirement.extras), seen | {name})
-                elif not requirement.url and name_in(text) not in self._dropped:
-                    found.append(str(requirement))
+        for name in (name for name in names if name not in seen):
+            for text in self.lists.get(name, ()):
+                with suppress(InvalidRequirement):  # a file may have pip's options too
+                    requirement = Requirement(text)
+                    if name_in(text) in ("self", self.name):
+                        found += self.among(sorted(requirement.extras), seen | {name})
+                    elif not requirement.url and name_in(text) not in self._dropped:
+                        found.append(str(requirement))
         return list(dict.fromkeys(found))
 
     def for_tests(self) -> list[str]:

@@ -13,8 +13,8 @@ from xrun.cli.init.proposal import Keys, Proposal
 from xrun.cli.init.requirements import Declared
 from xrun.cli.init.trial import FOREIGN, HOST, Trials
 from xrun.errors import Mistake, Unavailable
+from xrun.phrases import joined
 from xrun.platforms.arch import ARCHS
-from xrun.session import Session
 from xrun.toolchains.python import in_debian, python_among
 
 _TARGETS = (HOST, FOREIGN, "s390x")
@@ -22,8 +22,9 @@ _GLIBC_MINOR = 36
 """That of the oldest release of Debian that xrun uses."""
 
 
-def keys_for_wheels(session: Session, top: Path, wheels: list[Path], places: list[str]) -> Keys:
-    """Each target gets the newest wheel of each name. Without `places` of tests, those in the wheels are run."""
+def add_wheel_files(trials: Trials, proposal: Proposal, wheels: list[Path]) -> None:
+    """Each target gets the newest wheel of each name. If no tests lie beside the wheels, those inside are run."""
+    session, top, keys = trials.session, trials.top, proposal.keys
     chosen: dict[str, dict[str, str]] = {target: {} for target in _TARGETS}
     modules: set[str] = set()
     built_for = (f"==3.{minor}.*" for path in wheels for minor in re.findall(r"-cp3(\d+)-cp", path.name))
@@ -41,13 +42,15 @@ def keys_for_wheels(session: Session, top: Path, wheels: list[Path], places: lis
     except (InvalidWheelFilename, BadZipFile, OSError) as error:
         raise Mistake(f"cannot read the wheels in {top}: {error}") from None
     inside = sorted(filter(str.isidentifier, modules))
-    keys: Keys = {"pytest": places or (["--pyargs", *inside] if inside else ["."])}
+    keys["pytest"] = keys["pytest"] or (["--pyargs", *inside] if inside else ["."])
     keys |= {"python": python} if python else {}
     common = [path for path in chosen[HOST].values() if all(path in each.values() for each in chosen.values())]
     own = {target: [path for path in each.values() if path not in common] for target, each in chosen.items()}
     keys |= {"wheels": common} if common else {}
     overrides = [{"target": target, "wheels": paths} for target, paths in own.items() if paths]
-    return keys | ({"overrides": overrides} if overrides else {})
+    keys |= {"overrides": overrides} if overrides else {}
+    if lacking := [target for target in _TARGETS if not chosen[target]]:
+        proposal.guesses.append(f"you will add a wheel for {joined(lacking)} under `overrides`, or remove the target.")
 
 
 def add_debians_packages(trials: Trials, proposal: Proposal, declared: Declared) -> None:

@@ -55,10 +55,12 @@ _NATIVE_FOLDERS = ("tools", "native-tools", "target-tools", "wheels", "borrowed"
 _MAKE_CHECKOUT = """(cd "$XRUN_SOURCE"/{folder} && export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
 export GIT_AUTHOR_DATE="@0 +0000" GIT_COMMITTER_DATE="@0 +0000"
 git -c init.defaultBranch=main init -q && git config gc.auto 0 && git config user.name xrun && git config user.email ""
-git -c core.ignoreStat=true add --force . && git commit -qm Sources && git tag -am Sources -- {tag})"""
+git -c core.ignoreStat=true add --force . && git commit -qm Sources && git tag -am Sources -- {tag}
+touch -t 203701010000 .git/index)"""
 """Builds ask git for their version and their files. The copy gets a repository of its own, with one tagged commit.
 
-With core.ignoreStat, git does not read the files again, which would make the build depend on all of them.
+The build would depend on every file that git reads again. core.ignoreStat and the index's late date prevent that; see
+https://git-scm.com/docs/racy-git.
 """
 _NOT_COMPILED = """while [ $# != 0 ]; do
     if [ -e "$1" ] && [ ! -e "$2" ] && [ -d "${2%/*}" ]; then echo "$1"; fi

@@ -106,7 +106,12 @@ class PytestPlan(Plan[PytestSuite], Studied):
         def record(observation: Observation) -> None:
             kept = (each for each in observation.outputs if (observation.result.case, each.name) not in self.varying)
             observation.outputs = tuple(kept)
-            if not job.only_lists or observation.result.status is Status.ERROR:
+            result = observation.result
+            if job.only_lists and result.case == WHOLE_SUITE:
+                raise Unavailable(result.message)
+            if job.only_lists:  # a file that cannot be collected is a case too
+                context.listed[result.case] = ()
+            if not job.only_lists or result.status is Status.ERROR:
                 context.record(observation)
 
         run = PytestRun(
