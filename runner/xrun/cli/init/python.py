@@ -14,7 +14,7 @@ from xrun.build.wheels import name_in
 from xrun.cli.init.proposal import NO_TESTS, Keys, Proposal
 from xrun.cli.init.reading import text_of
 from xrun.cli.init.requirements import Declared, strings_in
-from xrun.cli.init.trial import Outcome, Trials
+from xrun.cli.init.trial import HOST, Outcome, Trials
 from xrun.cli.init.wheels import add_debians_packages, add_wheel_files
 from xrun.platforms.languages import SOURCE_SUFFIXES
 
@@ -46,7 +46,8 @@ def propose_python(trials: Trials, files: list[Path]) -> Proposal | None:
     declared = Declared(top, document, "\n".join([mentions, *(text_of(top / name) for name in _SETTINGS_FILES)]))
     for _ in range(_MOST_TRIALS):
         trials.say("Building the project and collecting its tests" if "install" in keys else "Collecting the tests")
-        outcome, before = trials.list(keys), dict(keys)
+        own = [each for each in keys.get("overrides", ()) if each["target"] == HOST]
+        outcome, before = trials.list(keys | {"overrides": own}), dict(keys)
         declared.add_metadata(outcome.declared)
         _improve(trials, proposal, outcome, declared)
         if keys == before:
