@@ -38,6 +38,12 @@ def test_a_name_that_the_project_does_not_declare_is_not_fetched(project, index)
     assert suite == {"pytest": "."} and "No module named 'undeclared'" in printed
 
 
+@pytest.mark.parametrize("text", ["[project", "project = 1", "dependency-groups.test = [{}]"])
+def test_a_broken_pyproject(project, text):
+    done = project.write({"pyproject.toml": text, "test_a.py": PASSES}).xrun("init")
+    assert done.code == 2 and "pyproject.toml is not valid" in done.stderr, done
+
+
 def test_a_folder_of_wheels(project, index):
     for version, arch in (("1", "x86_64"), ("2", "x86_64"), ("2", "aarch64")):
         shutil.copy(index("fast", version, f"cp311-abi3-manylinux2014_{arch}"), project.folder)

@@ -3,7 +3,6 @@
 import os
 import re
 import tomllib
-from contextlib import suppress
 from glob import glob
 from pathlib import Path
 from typing import Any
@@ -16,24 +15,28 @@ from xrun.cli.init.reading import text_of
 from xrun.cli.init.requirements import Declared, strings_in
 from xrun.cli.init.trial import HOST, Outcome, Trials
 from xrun.cli.init.wheels import add_debians_packages, add_wheel_files
+from xrun.errors import Mistake
 from xrun.platforms.languages import SOURCE_SUFFIXES
 
 _TEST_FILE = re.compile(r"(test_.*|.*_test)\.py")
 _SETTINGS_FILES = ("pytest.ini", "tox.ini", "setup.cfg")
 _TEST_FOLDER = re.compile(r"(unit_?)?test(s|ing)?")
 _NOT_THE_PROJECTS_TESTS = re.compile(r"(?i)third.?party|vendor|extern(al)?|subprojects|examples?|bench\w*|docs?|build")
+_PLUGINS = {" --cov": "pytest-cov", " -n": "pytest-xdist", " --timeout": "pytest-timeout"}
 _MOST_TRIALS = 10
 
 
 def propose_python(trials: Trials, files: list[Path]) -> Proposal | None:
     """Returns None unless the folder holds a Python project, or wheels."""
     top = trials.top
-    document: dict[str, Any] = {}
-    with suppress(tomllib.TOMLDecodeError):
-        document = tomllib.loads(text_of(top / "pyproject.toml"))
     tests = [path.relative_to(top) for path in files if _TEST_FILE.fullmatch(path.name)]
     tests = [path for path in tests if not any(map(_NOT_THE_PROJECTS_TESTS.fullmatch, path.parts))]
-    keys: Keys = {"pytest": _stated_places(top, document) or _places(tests)}
+    try:
+        document = tomllib.loads(text_of(top / "pyproject.toml"))
+        keys: Keys = {"pytest": _stated_places(top, document) or _places(tests)}
+        declared = Declared(top, document, [*tests, *_SETTINGS_FILES])
+    except (tomllib.TOMLDecodeError, AttributeError, KeyError, TypeError) as error:
+        raise Mistake(f"{top / 'pyproject.toml'} is not valid: {error}") from None
     proposal = Proposal(summary="This is a Python project. Each of its tests will be a case.", keys=keys)
     if "project" in document or "build-system" in document or (top / "setup.py").is_file():
         keys |= {"pytest": keys["pytest"] or ["."], "install": "."}
@@ -42,8 +45,6 @@ def propose_python(trials: Trials, files: list[Path]) -> Proposal | None:
         proposal.summary = "This folder has built wheels. They are tested as they are, and each test will be a case."
     elif not tests or any(path.suffix in SOURCE_SUFFIXES for path in files):
         return None
-    mentions = "\n".join([repr(document.get("tool", {}).get("pytest")), *(text_of(top / each) for each in tests)])
-    declared = Declared(top, document, "\n".join([mentions, *(text_of(top / name) for name in _SETTINGS_FILES)]))
     for _ in range(_MOST_TRIALS):
         trials.say("Building the project and collecting its tests" if "install" in keys else "Collecting the tests")
         own = [each for each in keys.get("overrides", ()) if each["target"] == HOST]
@@ -87,6 +88,8 @@ def _improve(trials: Trials, proposal: Proposal, outcome: Outcome, declared: Dec
         proposal.guesses.append(f"the tests can do without {lacking[1]}, which has no wheel.")
     before = proposal.keys.get("wheels")
     add("wheels", declared.for_tests(), "The project declares these `wheels` for its tests.")
+    refused = outcome.error.partition("unrecognized arguments:")[2]
+    add("wheels", [name for option, name in _PLUGINS.items() if option in refused], "pytest's options need plugins.")
     missing = re.search(r"No module named '(\w+)'", outcome.error)
     is_for_build = "`build_requires`" in outcome.error
     if missing and (is_for_build or proposal.keys.get("wheels") == before):

@@ -29,9 +29,10 @@ def strings_in(*values: object) -> list[str]:
 
 
 class Declared:
-    def __init__(self, top: Path, document: dict[str, Any], mentions: str) -> None:
-        """`document` is pyproject.toml, and `mentions` is the text of the tests and of pytest's settings."""
-        self._mentions, self._dropped = mentions.replace("-n ", "xdist"), set[str]()
+    def __init__(self, top: Path, document: dict[str, Any], files: Iterable[Path | str]) -> None:
+        """`document` is pyproject.toml, and `files` has the tests and pytest's other settings."""
+        texts = [repr(document.get("tool", {}).get("pytest")), *(text_of(top / name) for name in files)]
+        self._mentions, self._dropped = "\n".join(texts), set[str]()
         self.name = canonicalize_name(str(document.get("project", {}).get("name", "")))
         self.for_build = strings_in(document.get("build-system", {}).get("requires"))
         self.lists: dict[str, list[str]] = {"": strings_in(document.get("project", {}).get("dependencies"))}

@@ -72,7 +72,7 @@ def add_debians_packages(trials: Trials, proposal: Proposal, declared: Declared)
                         override.setdefault("packages", []).append(found[0])
                         override |= {"python": found[1]} if found[1] > python else {}
                     else:
-                        proposal.guesses.append(f"{arch.name} can do without {wanted}, which has no wheel or package.")
+                        proposal.reasons.append(f"{arch.name} has no wheel or package of {wanted}, and may not work.")
             if override:
                 keys.setdefault("overrides", []).append({"target": arch.name} | override)
                 proposal.reasons.append(f"{arch.name} gets Debian's older packages where it has no wheels.")
