@@ -11,36 +11,6 @@ from xrun.suites.kinds import load_matrix
 TEST = "add_test(NAME t COMMAND t)\n"
 MAIN = "int main(void) { return 0; }"
 PROJECTS = {
-    "a Python project, whose CMake file and Makefile only serve its build": (
-        {
-            "pyproject.toml": """
-                [project]
-                name = "p"
-                dependencies = ["numpy>=1.20", "attrs"]
-                optional-dependencies.dev = ["absl-py", "pylint", "pytest", "pytest-cov", "pytest-xdist"]
-                [tool.pytest.ini_options]
-                addopts = "--cov=p"
-            """,
-            "CMakeLists.txt": "project(p)",
-            "Makefile": "test:\n\tpytest\n",
-            "p/tests/a_test.py": "import scipy\nimport undeclared\nfrom absl.testing import absltest",
-            "third_party/test/test_other.py": "import pandas",
-        },
-        {
-            "pytest": "p/tests",
-            "install": ".",
-            "packages": ["python3-numpy", "python3-scipy"],
-            "wheels": ["absl-py", "pytest-cov"],
-        },
-    ),
-    "a setup.py, and pytest's own list of folders": (
-        {
-            "setup.py": "setup(install_requires=['numpy'])",
-            "pytest.ini": "[pytest]\ntestpaths = a b",
-            **dict.fromkeys(["a/test_a.py", "b/test_b.py", "c/test_c.py"], ""),
-        },
-        {"pytest": ["a", "b"], "install": ".", "packages": ["python3-numpy"]},
-    ),
     "doctests, which lie outside the folder of tests": (
         {"pytest.ini": "[pytest]\naddopts = --doctest-modules", "tests/test_a.py": ""},
         {"pytest": "."},

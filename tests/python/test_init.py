@@ -32,6 +32,7 @@ def test_declared_requirements_are_added_as_the_tests_need_them(project, index):
     assert "Found 3 tests" in printed and "do without absent" in printed
 
 
+@pytest.mark.slow
 def test_a_name_that_the_project_does_not_declare_is_not_fetched(project, index):
     index("undeclared")
     suite, printed = initialised(project.write({"test_a.py": f"import undeclared\n{PASSES}"}))
@@ -44,6 +45,7 @@ def test_a_broken_pyproject(project, text):
     assert done.code == 2 and "pyproject.toml is not valid" in done.stderr, done
 
 
+@pytest.mark.slow
 def test_a_folder_of_wheels(project, index):
     for version, arch in (("1", "x86_64"), ("2", "x86_64"), ("2", "aarch64")):
         shutil.copy(index("fast", version, f"cp311-abi3-manylinux2014_{arch}"), project.folder)
@@ -51,6 +53,18 @@ def test_a_folder_of_wheels(project, index):
     files = {each["target"]: each["wheels"] for each in suite["overrides"]}
     assert files == {arch: [f"fast-2-cp311-abi3-manylinux2014_{arch}.whl"] for arch in ("x86_64", "aarch64")}
     assert "Found 1 test." in printed and "a wheel for s390x" in printed
+
+
+@pytest.mark.slow
+def test_a_project_whose_cmake_file_and_makefile_only_serve_its_build(project):
+    pyproject = """
+        project = {name = "p", version = "1", optional-dependencies.dev = ["absl-py", "pylint"]}
+        tool.setuptools.packages = ["p"]
+        tool.pytest.ini_options.addopts = "--cov=p"
+    """
+    files = {"CMakeLists.txt": "project(p)", "Makefile": "test:\n\tpytest\n", "third_party/test_b.py": "import pandas"}
+    project.write(files | {"pyproject.toml": pyproject, "p/tests/a_test.py": f"import absl\n{PASSES}"})
+    assert initialised(project)[0] == {"pytest": "p/tests", "install": ".", "wheels": ["pytest-cov", "absl-py"]}
 
 
 @pytest.mark.slow

@@ -42,7 +42,7 @@ def test_a_build_requirement_that_the_project_forgot(project, index):
     assert built_by(project, "import helper", build_requires="helper").run().code == 0
 
 
-@pytest.mark.parametrize(("code", "status"), [("", 0), ("import fast.compiled", 3)])
+@pytest.mark.parametrize(("code", "status"), [("", 0), pytest.param("import fast.compiled", 3, marks=pytest.mark.slow)])
 def test_a_build_requirement_with_no_wheel_for_the_target(project, index, code, status):
     index("fast", tag="cp311-abi3-manylinux2014_x86_64", code=code)
     run = built_by(project, "import fast", ["fast"], target="s390x").run("-t", "s390x")

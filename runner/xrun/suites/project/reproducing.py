@@ -50,7 +50,7 @@ def install_tools(script: ReproScript) -> BuildWorkspace:
     toolchain = replace(real, commands=commands, family=family, runtime=runtime, env={})
     starter = f"{WORK}/{STARTER_NAME}" if setup.starter and not is_native else ""
     portable = replace(setup, toolchain=toolchain, build_launcher=launcher, libraries=libraries, starter=starter)
-    rust = rust_for(context) and Rust("", "@CARGO@", "@RUSTC@")
+    rust = rust_for(context) and Rust("", "{CARGO}", "{RUSTC}")
     workspace = BuildWorkspace(PurePosixPath(WORK), portable, context.job.cell, context.suite, rust=rust)
     script.files |= {f"tools/{name}": content for name, content in workspace.tools().items()}
     script.files["tools/magic"] = context.job.cell.platform.binaries.magic
@@ -59,7 +59,7 @@ def install_tools(script: ReproScript) -> BuildWorkspace:
     values |= {"@SYSROOT@": "$SYSROOT"} if runtime else {}
     values |= {"@LIBRARIES@": "$LIBRARIES/"} if setup.libraries else {}
     if rust:
-        script.build.append("OWN_CARGO=$(command -v cargo) OWN_RUSTC=$(command -v rustc)")
+        script.build.append("OWN_CARGO=$(command -v cargo) OWN_RUSTC=$(command -v rustc) || :")
         values |= {rust.cargo: "$OWN_CARGO", rust.rustc: "$OWN_RUSTC"}
     script.fillings = [f'fill_in {name} "{value}"' for name, value in values.items()]
     script.build += ['. "$WORK/../tools.sh"', *script.fillings]

@@ -57,6 +57,8 @@ def main() -> None:
     sys.path[:1] = map(os.path.abspath, request["backend_path"])
     if os.path.exists(native := f"{ROOT}/native/bin/python3"):
         after_import("Cython.Build.Dependencies", lambda module: hand_over(module, native))
+    # In a cross build, maturin takes the version from the interpreter's name.
+    sys.executable = f"{ROOT}/bin/python3.{sys.version_info.minor}"
     module, _, attributes = request["backend"].partition(":")
     backend: Any = reduce(getattr, filter(None, attributes.split(".")), import_module(module))
     settings = json.loads(json.dumps(request["settings"]).replace("$XRUN_ROOT", json.dumps(ROOT)[1:-1]))
