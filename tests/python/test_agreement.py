@@ -92,7 +92,7 @@ class RandomProject:
         rng = self._rng
         settings = ["xfail_strict = true", "filterwarnings = error::UserWarning", "empty_parameter_set_mark = xfail"]
         files = {f"test_{number}.py": self._file() for number in range(5)}
-        files["test_broken.py"] = rng.choice(["import absent", "def (", "import pytest\npytest.skip()"])
+        files["test_broken.py"] = rng.choice(["import json.absent", "def (", "import pytest\npytest.skip()"])
         files["test_skipped.py"] = files["test_required.py"] = "import pytest\npytest.importorskip('absent')"
         ini = "\n".join(["[pytest]", "markers = overruled", *rng.sample(settings, 2)])
         return files | {"conftest.py": CONFTEST, "pytest.ini": ini}

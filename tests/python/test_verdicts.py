@@ -8,7 +8,7 @@ from support import FIXTURES
 
 FILE = "tests/test_outcomes.py::"
 VERDICTS = {
-    "tests/test_bad_import.py": ("failed", "collection error: ModuleNotFoundError"),
+    "tests/test_bad_import.py": ("error", "collection error: ModuleNotFoundError"),
     "tests/test_crash_on_import.py": ("crashed", "SIGABRT, called from tests/test_crash_on_import.py:3"),
     "tests/test_skipped_file.py": ("skipped", "could not import"),
     f"{FILE}test_passes": ("identical", ""),
@@ -51,7 +51,8 @@ def test_each_way_to_end(project, arch):
         ({"test_a.py": PASSES}, {"args": "--setup-only"}, 3, "pytest did not call it"),
         ({"test_a.py": PASSES}, {"args": "--cov=a"}, 2, "name it under `wheels`"),
         ({"tests/test_a.py": PASSES}, {"pytest": "test"}, 2, "Did you mean 'tests'?"),
-        ({"test_a.py": PASSES, "conftest.py": "import absent"}, {}, 1, "collection error in a conftest.py"),
+        ({"test_a.py": PASSES, "conftest.py": "import absent"}, {}, 3, "under `wheels` or `packages`"),
+        ({"test_a.py": PASSES, "conftest.py": "1 / 0"}, {}, 1, "collection error in a conftest.py"),
         ({"test_a.py": f"import atexit, os\natexit.register(os.abort)\n{PASSES}"}, {}, 1, "after test_a had ended"),
         ({"test_a.py": "import pytest\ndef test_a(): pytest.exit('enough', 0)"}, {}, 1, "in the middle of it"),
         ({"test_a.py": PASSES}, {"wheels": ["numpy>=1", "<2"]}, 2, "is not a requirement"),

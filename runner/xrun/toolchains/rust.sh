@@ -4,7 +4,11 @@ target= before= folder= manifest=
 for word; do
     case $before in --target | --target-dir | --manifest-path) word=$before=$word ;; esac
     before=$word
-    case $word in --target=*) target=${word#*=} ;; --target-dir=*) folder=${word#*=} ;; --manifest-path=*) manifest=$word ;; esac
+    case $word in
+    --target=*) target=${word#*=} ;;
+    --target-dir=*) folder=${word#*=} ;;
+    --manifest-path=*) manifest=$word ;;
+    esac
 done
 
 if [ "${0##*/}" = rustc ]; then

@@ -166,7 +166,7 @@ find "$root" -type l | while read -r link; do
     fi
 done
 
-# Debian links NumPy's headers among Python's own, where they would hide those of the NumPy that a wheel's build asks for.
+# Debian links NumPy's headers among Python's own, where they would hide those that a wheel's build asks for.
 if [ -d "$root/usr/lib/python3/dist-packages/_pytest" ] && [ -d "$root/usr/include" ]; then
     find "$root/usr/include" -type l | while read -r link; do
         case $(readlink "$link") in */dist-packages/*) rm "$link" ;; esac

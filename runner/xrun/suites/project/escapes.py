@@ -29,7 +29,7 @@ _INTERPRETER = re.compile(
     r"(python|pypy|perl|ruby|node(js)?|deno|bun|lua(jit)?|R|julia|octave(-cli|-gui)?|tclsh|php|java|guile|mono|dotnet)"
     r"[-\d.]*[dt]?"
 )
-_CARGO_SCRIPT = "build-script-build"
+_CARGO_SCRIPT = re.compile(r"/build[-_]script[-_]build(-\w+)?$")
 """A crate's build.rs, which cargo compiles for this machine. It is a part of the build, and not of a test."""
 # How dash, BusyBox, bash and env say that a command, or a script's interpreter, does not exist.
 _NOT_FOUND = re.compile(
@@ -116,7 +116,7 @@ def ran_own_code(project: BuiltProject, logs: TestLogs) -> bool:
 def external_code_tested(project: BuiltProject, logs: TestLogs, started: Iterable[str]) -> list[ExternalCode]:
     """Find the external code in the programs that a test `started`, and in the libraries that they loaded."""
     paths = {os.path.normpath(project.there(project.as_built(path))) for path in started if path}
-    paths = {path for path in paths if basename(path) != _CARGO_SCRIPT}
+    paths = {path for path in paths if not _CARGO_SCRIPT.search(path)}
     names = {path.removeprefix(f"{project.root}/") for path in paths}
     externals, workspace = project.externals, project.workspace
     made_now = logs.linked or any(path.startswith(f"{project.root}/") and not project.kind_of(path) for path in paths)
@@ -149,7 +149,7 @@ def warnings_from(project: BuiltProject, logs: TestLogs) -> Iterator[RaisedWarni
     What the host's programs compute or check says nothing about the target. That is a gap and not an error, because
     they may only be checking the output of the target's program.
     """
-    paths = {path for path, _ in loader.programs_in(logs.host_log) if basename(path) != _CARGO_SCRIPT}
+    paths = {path for path, _ in loader.programs_in(logs.host_log) if not _CARGO_SCRIPT.search(path)}
     own = {basename(path) for path in paths if path.startswith(("./", "../", f"{project.root}/source/"))}
     for name in sorted(set(map(basename, paths))):
         if _INTERPRETER.fullmatch(name) or name in own or name in project.names_of(Binary.FOREIGN):
