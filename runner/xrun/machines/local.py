@@ -72,7 +72,8 @@ class LocalMachine(Machine):
         work.mkdir(parents=True, exist_ok=True)
         self.work, self.store = PurePosixPath(work), PurePosixPath(store)
         # The cache may lie inside the user's repository. A build that calls git must not find that one, and change it.
-        self.environment = environment.on_this_machine() | {"GIT_CEILING_DIRECTORIES": f"{work}:{store}"}
+        ceiling = os.path.commonpath([work, store])  # git looks at it, so it must be the same in every run
+        self.environment = environment.on_this_machine() | {"GIT_CEILING_DIRECTORIES": ceiling}
         # If another xrun started this one, its mark stays on our commands, so that it can find and kill them too.
         self._marks, self._outer_marks = Marks(), os.environ.get(MARK_VARIABLE, "")
         self._reset_signals = signal_reset()

@@ -12,7 +12,7 @@ from xrun.cli.init.search import Change, State, Switch, System, offered_value
 from xrun.cli.init.trial import FOREIGN, HOST, Outcome, Trials
 from xrun.jobs.cures import FAILED_DOWNLOAD
 from xrun.platforms.arch import ARCHS
-from xrun.toolchains.contents import Contents
+from xrun.toolchains.contents import Contents, Offer
 
 _Call = tuple[str, list[str]]
 _CONDITIONS = ("if", "elseif")
@@ -105,7 +105,7 @@ class CMake(System):
         contents = self._contents
         ways = {"find_program": contents.program, "find_library": contents.library}
         ways |= dict.fromkeys(("find_path", "find_file"), contents.header)
-        offers = []
+        offers: list[Offer | None] = []
         for command, words in calls:
             if command in ways:
                 names = takewhile(lambda word: not word.isupper(), (word for word in words[1:] if word != "NAMES"))

@@ -76,7 +76,6 @@ def build_script(workspace: BuildWorkspace) -> str:
             f'export LDSHARED="$CC -shared" LDCXXSHARED="{cxx} -shared" PYTHONDONTWRITEBYTECODE=1',
             'export CMAKE_TOOLCHAIN_FILE="${XRUN_SOURCE%/*}/python.cmake" CMAKE_BUILD_PARALLEL_LEVEL="$XRUN_JOBS"',
             'export TMPDIR="${XRUN_SOURCE%/*}/tmp"; mkdir -p "$TMPDIR"',
-            'export GIT_CEILING_DIRECTORIES="${XRUN_SOURCE%/*}"',  # the usual value differs in every run
             "python3 -m xrun_inside.backend",
         ]
     )
