@@ -49,8 +49,9 @@ def repro(
         with session.locked(kept):
             shutil.rmtree(kept, ignore_errors=True)
             with progress() as session.listener:
-                runs = runs_needed(stored.results, case)
-                found = reproduce(rerunner, stored.cell(cell), stored.reference_for(case), case.case, kept, runs)
+                runs, reference, plan = runs_needed(stored.results, case), stored.reference_for(case), rerunner.plan
+                compares = bool(case.outputs) or not plan.tests_judge_themselves or plan.needs_reference(None)
+                found = reproduce(rerunner, stored.cell(cell), reference, case.case, kept, runs, compares=compares)
                 notes: list[str] = []
                 if shrink and found.result.status.is_finding and found.result.status is not Status.UNBUILT:
                     found, notes = shrunk(stored, case, found, kept)

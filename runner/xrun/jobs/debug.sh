@@ -7,6 +7,11 @@
 [ -n "$xrun_trace$XRUN_GDB_SESSION" ] || exit 0
 program=$1
 shift
+# A program may change its folder and then load a library by a relative path. GDB finds that one by its file name.
+if [ -n "$XRUN_EMULATOR" ]; then
+    own=$(find "${XRUN_EMULATOR%/bin/*}" -name '*.so' -o -name '*.so.*' | sed 's|/[^/]*$||' | sort -u | tr '\n' :)
+    xrun_libraries=$xrun_libraries${own:+:${own%:}}
+fi
 gdb_on() {
     set -- -q -iex 'set debuginfod enabled off' -iex 'set auto-load off' -iex 'set confirm off' -iex 'set width 0' \
         -iex "set sysroot $xrun_sysroot" -iex "set solib-search-path $xrun_libraries" -iex 'set pagination off' \

@@ -54,8 +54,10 @@ class Debugger:
             "gdb": gdb_for(self._job.cell),
             "emulated": "yes" if usual.qemu else "",
             "sysroot": setup.toolchain.runtime or "/",
-            # With "/" among them, GDB also finds a library that was loaded by a path outside the sysroot.
-            "libraries": ":".join([*(setup.libraries.folders if setup.libraries else ()), "/"]),
+            # GDB looks for a library's path in the sysroot, and then under each of these folders. So the root finds
+            # the project's own libraries. It is written "/.", because GDB finds nothing under a plain "/".
+            # https://sourceware.org/gdb/current/onlinedocs/gdb.html/Files.html (solib-search-path)
+            "libraries": ":".join(["/.", *(setup.libraries.folders if setup.libraries else ())]),
             "trace": str(self._folder / "trace") if self._job.debugger == "backtrace" else "",
         }
         lines = [f"xrun_{name}={shlex.quote(value)}" for name, value in settings.items()]

@@ -75,13 +75,24 @@ def runs_needed(results: Results, case: CaseResult) -> int:
 
 
 def reproduce(
-    rerunner: Rerunner, cell: Cell, reference_cell: Cell | None, case: str, data: Path, runs: int = 1
+    rerunner: Rerunner,
+    cell: Cell,
+    reference_cell: Cell | None,
+    case: str,
+    data: Path,
+    runs: int = 1,
+    *,
+    compares: bool = True,
 ) -> Reproduction:
     """Run a case and its reference, and judge it. A finding's inputs and outputs are saved in the folder `data`.
 
     A case that passes is run again, up to `runs` times in all. Without a reference, it is held against its first run.
+    Without `compares`, the reference is built only if the case leaves an output, or its script hides a failure.
     """
-    found = _reproduce_once(rerunner, cell, reference_cell, case, data)
+    found = _reproduce_once(rerunner, cell, reference_cell if compares else None, case, data)
+    has_hidden_failure = found.rerun.ran and any(each.has_failed for each in found.rerun.exits)
+    if reference_cell and not compares and (found.rerun.outputs or has_hidden_failure):
+        found = _reproduce_once(rerunner, cell, reference_cell, case, data)
     reference = found.reference or found.rerun
     for _ in range(runs - 1):
         if not is_ok(found.result):
