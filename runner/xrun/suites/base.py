@@ -118,6 +118,8 @@ class Job:
     """Whether each case gets a process of its own."""
     only_lists: bool = False
     """Whether to build and run nothing, and record each case as skipped, just to learn which cases there are."""
+    passes_over_programs: bool = True
+    """Whether to leave out the programs that seem to have none of the selected tests."""
     runs_again: bool = False
     """Whether the same build is likely to be asked for again in this session, and so is worth keeping."""
     describes_programs: bool = False
@@ -128,6 +130,11 @@ class Job:
     @property
     def name(self) -> str:
         return f"{self.cell.name} {self.plan.name}"
+
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        """The names or globs that select its cases. There are none if it runs them all."""
+        return self.globs if self.only is None else tuple(self.only)
 
     def cases(self) -> list[str] | None:
         """The names of the cases that it can be asked for, if they are known before the build."""

@@ -51,7 +51,8 @@ def list_tests(context: JobContext, workspace: BuildWorkspace) -> Listing:
         allocates_resources=any(facts["resources"]) or "GENERATED_RESOURCE_SPEC_FILE" in properties,
     )
     tests = [_test(entry, settings, set(facts["ignored"]), real_build, build) for entry in entries]
-    return Listing(settings, numbered([*tests, *_of_other_configurations(conditional, tests, settings)]), not scripts)
+    tests += _of_other_configurations(conditional, tests, settings)
+    return Listing(settings, numbered(tests), tuple(scripts.split("\n")[:-1]))
 
 
 def _environment_changes(before: str, after: str) -> Iterator[str]:
@@ -95,6 +96,8 @@ def _test(entry: dict[str, Any], settings: Settings, ignored: set[str], real_bui
         name=name,
         command=command,
         stands_for=stands_for,
+        # CTest knows where a test was declared only if that was in the project's own CMake files.
+        is_discovered="backtrace" not in entry,
         properties=properties,
         settings=settings,
         assigned=tuple(sorted((assigned | properties.keys()) - {""})),

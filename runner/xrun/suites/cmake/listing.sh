@@ -12,6 +12,6 @@ grep -s '^TimeOut:' CTestConfiguration.ini DartConfiguration.tcl || :
 printf '\nxrun-section\n'
 find . -name CTestTestfile.cmake -exec awk 'guarded; { guarded = /^if\(.*CTEST_CONFIGURATION_TYPE/ }' {} +
 printf '\nxrun-section\n'
-# The scripts that may add tests once something is built, other than those which say so with a test TARGET_NOT_BUILT.
+# The scripts that may add tests once something is built, each on one line.
 find . -name CTestTestfile.cmake -exec sed -n 's/^include("\(.*\)")$/\1/p' {} + |
-    while read -r included; do grep -qs _NOT_BUILT "$included" || echo "$included"; done
+    while read -r included; do cat "$included" 2>/dev/null | tr '\r\n' '  ' && echo; done

@@ -80,6 +80,8 @@ class Test:
     """If the command is a shell's, the program that gets any arguments which are added to it."""
     stands_for: str = ""
     """If it only stands for the tests that will be discovered in a program, the build target of that program."""
+    is_discovered: bool = False
+    """Whether a built program has listed it, or it stands for such tests."""
 
     @property
     def is_judged_by_stdout(self) -> bool:

@@ -29,6 +29,14 @@ class Inference:
         """The programs and libraries, by their file names."""
         return grouped(filter(self._graph.is_linked, self._graph.rules), basename)
 
+    @property
+    def source_paths(self) -> list[str]:
+        return [self._source + name for name in self._files]
+
+    def programs(self, test: Test) -> set[str]:
+        """The programs and libraries among the targets that a test needs."""
+        return set(filter(self._graph.is_linked, set[str]().union(*map(self._graph.products, self.needs(test) or ()))))
+
     def needs(self, test: Test) -> set[str] | None:
         """The targets that a test needs, or None if it runs a command that gives no hint of that."""
         if test.stands_for:
@@ -45,7 +53,7 @@ class Inference:
         # It is a script. Unless it is given a program, it may find any of them by itself.
         if not any(map(self._graph.is_linked, found)) and words[1:2] != ["-E"]:
             return None
-        texts = (self._text(join(folder, word)) for word in words)
+        texts = (self.text(join(folder, word)) for word in words)
         return found | {node for text in texts for word in re.findall(r"[\w.+-]+", text) for node in self._named(word)}
 
     def _nodes_in(self, word: str, folder: str) -> Iterator[str]:
@@ -59,7 +67,7 @@ class Inference:
     def _named(self, name: str) -> list[str]:
         return self._linked.get(name, [])
 
-    def _text(self, path: str) -> str:
+    def text(self, path: str) -> str:
         """The text of one of the project's own files, or "" if the path is not one."""
         content = self._files.get(normpath(join(self._build, path)).removeprefix(self._source))
         is_small = isinstance(content, Path) and content.stat().st_size < _LONGEST_SCRIPT
@@ -74,7 +82,7 @@ class Inference:
         """The programs and libraries that these programs may start or load, going by their strings and definitions."""
         objects = (each for node in programs for each in self._graph.inputs.get(node, ()) if each.endswith(".o"))
         sources = {source for each in objects for source in self._graph.inputs.get(each, ())}
-        strings = [found for source in sources for found in _FILE_IN_STRING.findall(self._text(source))]
+        strings = [found for source in sources for found in _FILE_IN_STRING.findall(self.text(source))]
         return set(self._files_in([*strings, *set(re.findall(r"-D\w+=(\S+)", commands))]))
 
     def _files_in(self, strings: Iterable[str]) -> Iterator[str]:

@@ -7,6 +7,7 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from posixpath import basename
 
 from xrun.build.incremental import BuildSystem, IncrementalBuild, Traced
 from xrun.build.kept import KeptFolder
@@ -20,6 +21,7 @@ from xrun.suites.listed.choosing import is_whole_suite, names_exact_tests, pendi
 from xrun.suites.listed.ctest import Settings, Test, in_order
 from xrun.suites.listed.graph import Graph
 from xrun.suites.listed.inference import Inference
+from xrun.suites.listed.narrowing import Narrowing
 from xrun.suites.listed.plan import BuiltTests
 from xrun.suites.listed.settings import ListedSuite
 from xrun.suites.project.review import reviewed
@@ -107,8 +109,13 @@ class NinjaBuild(BuildSystem):
 class Listing:
     settings: Settings
     tests: list[Test]
-    is_complete: bool = True
-    """Whether building the project cannot add tests, other than those that some test `stands_for`."""
+    scripts: tuple[str, ...] = ()
+    """The text of each script that may add tests once something is built."""
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether building the project cannot add tests, other than those that some test `stands_for`."""
+        return all("_NOT_BUILT" in script for script in self.scripts)
 
 
 class NinjaBuildForTests(NinjaBuild):
@@ -122,6 +129,8 @@ class NinjaBuildForTests(NinjaBuild):
         self._listing: Listing | None = None
         self._failures: dict[str, Unbuilt] = {}
         self._graph = Graph()
+        self._passed_over: dict[str, set[str]] = {}
+        """The tests that may hold selected cases and that nothing is built for, with their programs."""
 
     @abstractmethod
     def list_tests(self) -> Listing: ...
@@ -142,20 +151,35 @@ class NinjaBuildForTests(NinjaBuild):
                 raise
             self._listing, self.rounds = None, [] if context.job.only_lists else [["all"], self._stated_targets]
             return
+        self._passed_over = self._tests_to_pass_over(listing)
         if context.job.only_lists:
             context.listed |= {test.name: _described(test) for test in listing.tests if not test.left_out}
             return
         needs = [inference.needs(test) for test in self._needed_tests(listing.tests)]
         targets = set(self._stated_targets).union(*filter(None, needs))
         if targets:
-            listed = self.put_list(targets)
-            commands = ask(context, self.workspace, ["sh", "-c", 'xargs -0 ninja -C build -t commands <"$0"', listed])
-            targets |= inference.named_inside(targets, commands)
+            targets |= inference.named_inside(targets, self._commands_for(targets))
         has_commands = bool(listing.settings.pre_test or listing.settings.post_test)
         is_unknown = None in needs or has_commands or not listing.is_complete
         # Generated files come first, since projects often forget to say what is made from them.
         first = ["all"] if self._everything or (is_unknown and not self._stated_targets) else []
         self.rounds = [first or (sorted(inference.for_any_test()) if targets or needs else []), sorted(targets)]
+
+    def _commands_for(self, targets: Iterable[str]) -> str:
+        argv = ["sh", "-c", 'xargs -0 ninja -C build -t commands <"$0"', self.put_list(targets)]
+        return ask(self.context, self.workspace, argv)
+
+    def _tests_to_pass_over(self, listing: Listing) -> dict[str, set[str]]:
+        def commands_of(program: str) -> str:
+            scripts = (each for each in listing.scripts if re.search(rf"/{re.escape(basename(program))}\b", each))
+            return " ".join([self._commands_for([program]), *scripts])
+
+        job, names = self.context.job, self.context.suite.build_targets
+        is_settled = self._everything or names_exact_tests(self.context, listing.tests)
+        if is_settled or not job.passes_over_programs or not listing.is_complete or (job.only_lists and job.patterns):
+            return {}
+        stated = self._graph.closure(node for name in names for node in self.nodes_of_target(name))
+        return Narrowing(self._graph, self._inference, commands_of).passed_over(job, listing.tests, stated)
 
     @cached_property
     def _stated_targets(self) -> list[str]:
@@ -170,8 +194,9 @@ class NinjaBuildForTests(NinjaBuild):
 
     def _needed_tests(self, tests: list[Test]) -> list[Test]:
         """The tests to build for: the pending ones, their fixtures, and any that stand for tests of unknown names."""
-        chosen = in_order(tests, pending(self.context, [test for test in tests if not test.stands_for]))
-        unknown = [] if names_exact_tests(self.context, tests) else [test for test in tests if test.stands_for]
+        kept = [test for test in tests if test.name not in self._passed_over]
+        chosen = in_order(tests, pending(self.context, [test for test in kept if not test.stands_for]))
+        unknown = [] if names_exact_tests(self.context, tests) else [test for test in kept if test.stands_for]
         return [test for test in chosen if not test.left_out] + unknown
 
     def take_failure(self, failure: Unbuilt) -> None:
@@ -198,13 +223,16 @@ class NinjaBuildForTests(NinjaBuild):
         absent = {node for node in plain if f"build/{node}" not in present}
         if absent or self._failures:
             self.context.built[:] = [target for targets in self.rounds for target in targets]
+        passed_over = {name: programs - asked for name, programs in self._passed_over.items() if programs - asked}
+        tests = [test for test in listing.tests if test.name not in passed_over]
         return BuiltTests(
             workspace=self.workspace,
             settings=listing.settings,
-            tests=[test for test in listing.tests if not test.stands_for or self._is_built(test.stands_for, asked)],
+            tests=[test for test in tests if not test.stands_for or self._is_built(test.stands_for, asked)],
             unbuilt=unbuilt,
             absent=absent,
             left_out=absent - asked,
+            passed_over=sorted({basename(program) for programs in passed_over.values() for program in programs}),
             list_again=lambda: self.list_tests().tests,
         )
 

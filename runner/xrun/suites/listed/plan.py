@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from posixpath import basename
 from typing import Any, ClassVar, Self
@@ -13,6 +13,7 @@ from typing_extensions import TypeVar
 from xrun.build.tree import tree_around
 from xrun.build.workspace import BuildWorkspace
 from xrun.errors import Unavailable, Unbuilt
+from xrun.globs import matches_case
 from xrun.matrix.cells import Cell, suite_in
 from xrun.phrases import some_of
 from xrun.record.model import WHOLE_SUITE, Status
@@ -44,6 +45,8 @@ class BuiltTests:
     """The programs and libraries that a plain build of the project makes, and that are not there."""
     left_out: set[str] = field(default_factory=set)
     """The part of `absent` that was not asked for, as opposed to what failed to build."""
+    passed_over: list[str] = field(default_factory=list)
+    """The programs whose tests are not among `tests`, although the selection may include some of them."""
     list_again: Callable[[], list[Test]] | None = None
 
 
@@ -104,13 +107,20 @@ class ListedPlan(ProjectPlan[L]):
                 context.skip(pending(context, [test for test in first.tests if not test.stands_for]))
                 return
             self._test(context, first)
+        if first.passed_over and not all(_has_found(context, pattern) for pattern in context.job.patterns):
+            context.session.check()
+            context.observations.clear()
+            self.observe(replace(context, job=replace(context.job, passes_over_programs=False)))
+            return
         if not _may_lack_something(context, first):
+            _note_passed_over(context, first)
             return
         earlier = dict(context.observations)
         context.observations.clear()
         with self.built(context, everything=True) as second:
             if first.left_out <= second.absent:
                 context.observations |= earlier
+                _note_passed_over(context, first)
                 return
             self._test(context, second)
         failed = {name for name, each in earlier.items() if not each.ran}
@@ -136,6 +146,9 @@ class ListedPlan(ProjectPlan[L]):
                     message = "xrun cannot see any tests that CTEST_CUSTOM_PRE_TEST adds on a host that does not build"
                     context.warn(WarningKind.UNKNOWN_TEST_PROPERTY, message, "If it adds some, say `build: remote`.")
             if not (names := picked(context.suite, tests)) and not failure:
+                if build.passed_over and context.job.patterns:
+                    return
+                _note_passed_over(context, build)
                 no_tests = Unavailable(f"the project has no tests. {self.without_tests}")
                 raise nothing_picked(context.suite, tests) if tests else no_tests
             waiting = pending(context, tests)
@@ -147,6 +160,20 @@ class ListedPlan(ProjectPlan[L]):
             run_custom_commands(project, settings, settings.post_test, [], "the CTEST_CUSTOM_POST_TEST command")
         require_declared(context, names)
         context.raised += unmatched_choices(context, tests) if not failure else ()
+
+
+def _has_found(context: JobContext[L], pattern: str) -> bool:
+    """Whether one of the names or globs that select a job's cases has been answered."""
+    results = (each.result for each in context.observations.values())
+    return bool(context.observation_of(pattern)) or any(
+        matches_case(each.case, [pattern], each.parent) for each in results
+    )
+
+
+def _note_passed_over(context: JobContext[L], build: BuiltTests) -> None:
+    if build.passed_over:
+        why = "the filter does not seem to name any" if context.job.patterns else "`build_targets` names other programs"
+        context.notes.append(f"the tests of {some_of(build.passed_over, 10)} were not listed or run, since {why}")
 
 
 def _runs(project: BuiltProject, build: BuiltTests, test: Test) -> bool:
