@@ -153,10 +153,10 @@ class Coordinator:
             self._stop_if_finding(case)
         if findings := [each for each in observations if each.result.status.is_finding]:
             self._check_order_dependence(job, findings)
-            self._add_backtraces(job, job_result, findings)
+        self.session.listener.finished(job.name, cases)
+        self._add_backtraces(job, job_result, findings)
         self.mistakes += [each.result.message for each in observations if each.mistake]
         self._add_facts(job, job_result)
-        self.session.listener.finished(job.name, cases)
         if not self._is_reference(job):
             job_result.observations = {}
         return cases

@@ -1,5 +1,6 @@
 """Runs one job. Local runs, shards, cluster workers and experiments all use `run_job`."""
 
+import time
 from contextlib import suppress
 from dataclasses import replace
 
@@ -80,11 +81,16 @@ def _attempt(session: Session, job: Job, job_result: JobResult, hooks: Hooks) ->
     debugger = Debugger(session, job, setup) if job.debugger else None
     launcher, suite = debugger.launcher() if debugger else setup.launcher, suite_in(job.cell, job.plan.suite)
     # The context shares the result's lists and mappings, so finished cases are kept if `observe` raises.
-    job.plan.observe(
-        JobContext(
-            **vars(job_result), session=session, job=job, suite=suite, setup=setup, launcher=launcher, hooks=hooks
-        )
+    context = JobContext(
+        **vars(job_result), session=session, job=job, suite=suite, setup=setup, launcher=launcher, hooks=hooks
     )
+    try:
+        job.plan.observe(context)
+    finally:
+        for process, (test, began) in list(context.under_way.items()):
+            context.running(process, None)
+            if session.interrupted:
+                job_result.notes.append(f"{test} had run for {time.monotonic() - began:.0f} s when it was interrupted")
     for cause in dict.fromkeys(setup.runner.restarts()):
         message = f"{setup.runner.name} died between two cases, and was restarted: {cause}"
         job_result.raised.append(RaisedWarning(kind=WarningKind.GUEST_RESTARTED, message=message, suite=job.plan.name))

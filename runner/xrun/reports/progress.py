@@ -11,61 +11,80 @@ from typing import Any
 
 from xrun.events import Listener
 from xrun.machines import commandlog
+from xrun.phrases import some_of
 from xrun.record.model import CaseResult
 from xrun.reports.wording import one_line, status_word
 
 _QUIET_SECONDS = 10
+_LONGEST_SILENCE = 60
 
 
 def _summary(cases: Sequence[CaseResult]) -> str:
     counts = Counter("known" if case.known else status_word(case) for case in cases)
-    return ", ".join(f"{count:,} {status}" for status, count in counts.items()) or "no cases"
-
-
-def _print_line(text: str) -> None:
-    """The text and its newline go out in one write, so that a command that another thread logs cannot split them."""
-    print(f"{text}\n", end="", file=sys.stderr, flush=True)
+    summary = ", ".join(f"{count:,} {status}" for status, count in counts.items()) or "no cases"
+    findings = some_of((case.case for case in cases if case.is_open_finding), 3)
+    return f"{summary} ({findings})" if findings else summary
 
 
 class _Progress(Listener):
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._total = self._done = 0
+        self._total = self._done = self._findings = 0
         self._began: dict[str, float] = {}
+        self._steps: dict[str, tuple[str, float]] = {}
+        """What each task is doing, and since when."""
 
     def planned(self, jobs: int) -> None:
         self._total = jobs
+
+    def doing(self, task: str, text: str | None) -> None:
+        with self._lock:
+            if text is None:
+                self._steps.pop(task, None)
+                self._began.pop(task, None)
+            elif self._steps.get(task, ("",))[0] != text:
+                self._steps[task] = text, time.monotonic()
+                self._began.setdefault(task, time.monotonic())
 
     def measured(self, task: str, done: int, total: int) -> None:
         spent = time.monotonic() - self._began.get(task, time.monotonic())
         left = round(spent * (total - done) / done)
         self.doing(task, f"{100 * done // total}%, about {left // 60}:{left % 60:02} left")
 
-
-class Lines(_Progress):
-    """Prints a line for each finished job, and one every few seconds for a task that takes long."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._last_printed: dict[str, float] = {}
-
-    def note(self, text: str) -> None:
-        with self._lock:
-            _print_line(one_line(text))
-
-    def doing(self, task: str, text: str | None) -> None:
-        now = time.monotonic()
-        self._began.setdefault(task, now)
-        if text is None:
-            self._last_printed.pop(task, None)
-        elif now - self._last_printed.setdefault(task, now) > _QUIET_SECONDS:
-            self._last_printed[task] = now
-            self.note(f"{task}: {text[:120]}")
-
     def finished(self, task: str, cases: Sequence[CaseResult]) -> None:
         with self._lock:
             self._done += 1
-            _print_line(f"[{self._done}/{self._total}] {task}: {_summary(cases)}")
+            self._findings += sum(case.is_open_finding for case in cases)
+            line = f"[{self._done}/{self._total}] {task}: {_summary(cases)}"
+        self.note(line)
+
+    def _line(self, task: str) -> str:
+        """What a task is doing, and for how long if that is worth saying. The caller holds the lock."""
+        text, since = self._steps[task]
+        seconds = time.monotonic() - since
+        return one_line(f"{task}: {text[:120]}") + (f" ({seconds:.0f} s)" if seconds >= 2 else "")
+
+
+class Lines(_Progress):
+    """Prints a line for each finished job, and one now and then for a task that takes long, even if it is silent."""
+
+    def note(self, text: str) -> None:
+        # The text and its newline go out in one write, so that a command that another thread logs cannot split them.
+        print(f"{one_line(text)}\n", end="", file=sys.stderr, flush=True)
+
+    def report_until(self, ended: threading.Event) -> None:
+        printed: dict[str, float] = {}
+        while not ended.wait(1):
+            with self._lock:
+                now, lines = time.monotonic(), []
+                printed = {task: max(began, printed.get(task, 0)) for task, began in self._began.items()}
+                for task, (_, since) in self._steps.items():
+                    # The longer one step takes, the less often it is repeated.
+                    if now - printed[task] >= min(max(_QUIET_SECONDS, printed[task] - since), _LONGEST_SILENCE):
+                        printed[task] = now
+                        lines.append(self._line(task))
+            for line in lines:
+                self.note(line)
 
 
 class Live(_Progress):
@@ -74,8 +93,6 @@ class Live(_Progress):
         from rich.live import Live as Display
 
         super().__init__()
-        self._tasks: dict[str, str] = {}
-        self._findings = 0
         self._started = time.monotonic()
         console = Console(stderr=True, highlight=False, markup=False, emoji=False)
         self.display = Display(
@@ -85,24 +102,13 @@ class Live(_Progress):
     def note(self, text: str) -> None:
         self.display.console.print(one_line(text))
 
-    def doing(self, task: str, text: str | None) -> None:
-        self._began.setdefault(task, time.monotonic())
-        with self._lock:
-            if text is None:
-                self._tasks.pop(task, None)
-            else:
-                self._tasks[task] = text
-
-    def finished(self, task: str, cases: Sequence[CaseResult]) -> None:
-        with self._lock:
-            self._done += 1
-            self._findings += sum(case.is_open_finding for case in cases)
-
     def _render(self) -> Any:
         from rich.text import Text
 
         with self._lock:
-            lines = [f"  {one_line(task)}: {one_line(text)}" for task, text in list(self._tasks.items())[:12]]
+            # Where there is no room for all, the steps that have taken longest are shown.
+            longest = sorted(self._steps, key=lambda task: self._steps[task][1])[:16]
+            lines = [f"  {self._line(task)}" for task in sorted(longest)]
         filled = 24 * self._done // (self._total or 1)
         bar = f"[{'#' * filled}{'.' * (24 - filled)}] {self._done}/{self._total} jobs, " if self._total else ""
         found = f"{self._findings:,} findings, " if self._findings else ""
@@ -114,7 +120,14 @@ class Live(_Progress):
 def progress() -> Iterator[Listener]:
     """The listener that suits stderr. The live display would draw over the commands that `-v` prints."""
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb" or commandlog.is_enabled():
-        yield Lines()
+        lines, ended = Lines(), threading.Event()
+        reporter = threading.Thread(target=lines.report_until, args=(ended,), daemon=True)
+        reporter.start()
+        try:
+            yield lines
+        finally:
+            ended.set()
+            reporter.join()
         return
     live = Live()
     with live.display:

@@ -1,6 +1,7 @@
 """A job, which is one suite in one cell, and the values that pass in and out of it."""
 
-from collections.abc import Callable, Iterable, Mapping
+import time
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -233,6 +234,8 @@ class JobContext(JobResult, Generic[S]):
     launcher: Launcher
     """The setup's launcher, or one that starts programs under GDB."""
     hooks: Hooks = field(default_factory=Hooks)
+    under_way: dict[Hashable, tuple[str, float]] = field(default_factory=dict)
+    """The test that each process is running, and when that test began."""
 
     @cached_property
     def _emulator_lines(self) -> tuple[str, ...]:
@@ -281,6 +284,14 @@ class JobContext(JobResult, Generic[S]):
 
     def doing(self, text: str) -> None:
         self.session.listener.doing(self.job.name, text)
+
+    def running(self, process: Hashable, test: str | None) -> None:
+        """Say that a process has begun a test, or with None that it has ended its last. `process` is any key."""
+        if ended := self.under_way.pop(process, None):
+            self.session.listener.doing(f"{self.job.name}: {ended[0]}", None)
+        if test is not None:
+            self.under_way[process] = test, time.monotonic()
+            self.session.listener.doing(f"{self.job.name}: {test}", "running")
 
     def warning(self, kind: WarningKind, message: str, remedy: str = "", about: Iterable[str] = ()) -> RaisedWarning:
         """Make a gap or some advice for this job's suite. One about a case belongs in that result's `raised`.

@@ -124,6 +124,8 @@ class Batch:
             else:
                 process.fault = message
             deadline.restart()
+            if message.tag in (Tag.READY, Tag.DONE):
+                context.running(token, cases[len(process.done)].name if len(process.done) < len(cases) else None)
 
         reader = MessageReader(token.encode(), handle, printed.keep)
         argv = context.launcher.argv(self.program, self.inputs, token, *arguments)
@@ -131,6 +133,7 @@ class Batch:
         command = Command(argv, context.setup.runner.work, env)
         try:
             ending = context.execute(command, reader, printed, deadline)
+            context.running(token, None)
             if reader.garbled and not process.fault and ending.ok:
                 raise Unavailable(
                     "the harness's reports were garbled on their way; the emulator must pass stdout on as it is"

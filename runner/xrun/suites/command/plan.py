@@ -68,8 +68,8 @@ class CommandPlan(ProjectPlan[CommandSuite]):
             check_programs(project)
             files = partial(list_tree, context.setup.runner, PurePosixPath(project.there(workspace.source)))
             before = files() if context.suite.compare is None else {}
-            for test in tests:
-                context.doing(f"running {test}")
+            for number, test in enumerate(tests, 1):
+                context.doing(f"test {number} of {len(tests)}")
                 observations = self._run_sub_tests(project, test)
                 if observations is None:
                     observations = [self._run(project, test)] if context.job.wants(test) else []
@@ -90,7 +90,7 @@ class CommandPlan(ProjectPlan[CommandSuite]):
         framework = project.framework_of(path) if "/" in program else None
         if framework is None or framework.stays_whole(test, arguments):
             return None
-        launch = _launch(project, f'{script} "$@"')
+        launch = _launch(project, test, f'{script} "$@"')
         sub_tests = FrameworkTest(
             name=test,
             framework=framework,
@@ -103,7 +103,7 @@ class CommandPlan(ProjectPlan[CommandSuite]):
 
     def _run(self, project: BuiltProject[CommandSuite], case: str) -> Observation:
         context, suite = project.context, project.context.suite
-        launch = _launch(project, suite.run[case])
+        launch = _launch(project, case, suite.run[case])
         done = run_test(project, launch)
         pattern = self.patterns[suite.check] if suite.check else None
         compares = suite.compare != "status"
@@ -115,7 +115,7 @@ class CommandPlan(ProjectPlan[CommandSuite]):
         return observation
 
 
-def _launch(project: BuiltProject[CommandSuite], script: str) -> Launch:
+def _launch(project: BuiltProject[CommandSuite], name: str, script: str) -> Launch:
     context, source = project.context, PurePosixPath(project.there(project.workspace.source))
     direct, can_compile = _only_program(project, source, script), context.setup.runner is context.setup.builder
     env = {"XRUN_SOURCE": str(source)} | (project.workspace.compiler_environment() if can_compile else {})
@@ -123,7 +123,7 @@ def _launch(project: BuiltProject[CommandSuite], script: str) -> Launch:
         project.there(word) for word in project.workspace.with_tools_on_path(f"exec {script}" if direct else script)
     ]
     timeout = context.job.cell.timeout(context.suite)
-    return Launch(argv=argv, cwd=source, env=env, timeout=timeout, direct=direct)
+    return Launch(name=name, argv=argv, cwd=source, env=env, timeout=timeout, direct=direct)
 
 
 def _words(command: str) -> list[str]:

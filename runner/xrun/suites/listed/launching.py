@@ -88,6 +88,7 @@ class TestLauncher:
         argv, env = self._with_environment([*start, *arguments], direct=direct, one_stream=one_stream)
         slots = context.setup.runner.slots.total if test.properties.get("RUN_SERIAL") else 0
         return Launch(
+            name=test.name,
             argv=argv,
             cwd=self.folder,
             env=env,

@@ -38,6 +38,7 @@ CUT_OFF = f"it printed more than {STDOUT_LIMIT >> 20} MiB, so its output is cut 
 class Launch:
     """How to start one test."""
 
+    name: str
     argv: Sequence[str]
     cwd: PurePosixPath
     env: Mapping[str, str]
@@ -50,8 +51,10 @@ class Launch:
 
     If it returns a limit, the timeout restarts with that limit.
     """
-    restarts_at: bytes = b""
-    """The timeout restarts whenever the test prints this to stdout."""
+    start_line: bytes = b""
+    """What the test prints to stdout before the name of each sub-test that it begins."""
+    limits_each: bool = False
+    """Whether the timeout restarts with each such sub-test."""
     one_stream: bool = False
     """Whether the command itself redirects its stderr to its stdout."""
     programs_of_later_tests: frozenset[str] = frozenset()
@@ -153,8 +156,11 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
         both(chunk)
         if launch.one_stream and capture is stdout:
             stderr(chunk)
-        if launch.restarts_at and capture is stdout and launch.restarts_at in chunk:
-            deadline.restart()
+        if launch.start_line and capture is stdout and launch.start_line in chunk:
+            sub_test = chunk.rpartition(launch.start_line)[2].partition(b"\n")[0].decode(errors="replace")
+            context.running(folder, f"{launch.name}/{sub_test.strip()}")
+            if launch.limits_each:
+                deadline.restart()
         if new_timeout and (seconds := new_timeout(both.text)):
             deadline.seconds, new_timeout = seconds, None
             deadline.restart()
@@ -167,7 +173,9 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
         added = [word.replace(REPORT, str(folder / "report.xml")) for word in launch.report_arguments]
         watching = [] if launch.direct else ["/bin/sh", "-c", _FIRST_ON_PATH, "sh", str(project.checkers)]
         command = replace(command, argv=[*watching, *launch.argv, *added])
+        context.running(folder, launch.name)
         ending = context.execute(command, partial(receive, stdout), partial(receive, stderr), deadline, announces=False)
+        context.running(folder, None)
         seconds = round(time.monotonic() - began, 3)
     here = Path(folder) if runner.is_local else Path(context.session.local.work, folder.name + "-fetched")
     try:
