@@ -61,7 +61,9 @@ class Process:
         argv = [str(environment.executable), "-m", "xrun_inside.worker", str(self.scratch)]
         with runner.slots.take(slots, context.session.stop):
             self._began, command = time.monotonic(), Command(argv, self.folder.cwd, variables, slots=0)
-            return context.execute(command, MessageReader(self._handle), self._early_output, self.deadline)
+            ending = context.execute(command, MessageReader(self._handle), self._early_output, self.deadline)
+        context.running(self.scratch, None)
+        return ending
 
     def dismiss(self) -> None:
         """End a process that is no longer needed, and has not been given a test."""
@@ -89,6 +91,7 @@ class Process:
             self.ended.append(message["name"])
         self.has_failures |= message.fields.get("outcome") == "failed"
         self.busy_with = message if event in ("collecting", "began") else None
+        self.folder.context.running(self.scratch, message["name"] if event == "began" else None)
         self.on_message(self, message)
         if not self.is_dismissed:
             self.deadline.seconds = self._timeout if event == "began" else max(self._timeout, LEAST_SECONDS_TO_LOAD)

@@ -162,7 +162,7 @@ class PytestRun:
         elif event == "listed" and self.listed is None:
             self._share_out(process, message)
         elif event == "began" and self._shares:
-            context.doing(f"{self._shares.progress}: {message['name']}")
+            context.doing(self._shares.progress)
         elif event == "reviewed":
             self.reviews.append(message)
         elif event == "finished":
