@@ -87,6 +87,7 @@ def _attempt(session: Session, job: Job, job_result: JobResult, hooks: Hooks) ->
     try:
         job.plan.observe(context)
     finally:
+        setup.builder.slots.end_job()
         for process, (test, began) in list(context.under_way.items()):
             context.running(process, None)
             if session.interrupted:
