@@ -14,7 +14,7 @@ from xrun.build.activity import Activity
 from xrun.build.eviction import mark_used
 from xrun.build.folders import move, parents_of
 from xrun.build.freshness import ALWAYS_OUTDATED, RECORD, Fact, with_dependents
-from xrun.build.kept import KeptFolder
+from xrun.build.kept import SETTINGS, KeptFolder
 from xrun.build.tracing import circumstances, read_trace, tracer_on
 from xrun.errors import Unbuilt
 
@@ -144,6 +144,9 @@ class IncrementalBuild:
         in_sources = {path for path in activity.missed if normpath(path).startswith(folder.path("source/"))}
         activity.missed = in_sources | {path for path in activity.missed if not path.startswith(folder.path(""))}
         activity.failed |= not activity.written  # the trace was lost
+        # The step's command is no part of its record. This file changes whenever that command does.
+        activity.found.add(folder.path(SETTINGS))
+        activity.read.add(folder.path(SETTINGS))
         activity.sizes_matter = self._system.asks_for_sizes(activity.read)
         activity.written = (activity.written | folder.paths(made)) - self._own_paths
         return activity

@@ -13,6 +13,9 @@ from xrun.errors import Unavailable
 from xrun.machines.base import Content, Machine
 from xrun.session import Session, once_per_session
 
+SETTINGS = "settings"
+"""The file in a kept folder that has a digest of the suite's settings for its build."""
+
 
 class KeptFolder:
     """A folder that lasts from run to run, with a copy of the sources in `source`.

@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import PurePosixPath
 
-from xrun.build.kept import KeptFolder
+from xrun.build.kept import SETTINGS, KeptFolder
 from xrun.build.secrecy import removed_if_it_has_secrets
 from xrun.build.tree import Tree, files_of, mentions
 from xrun.build.workspace import BuildWorkspace, padded
 from xrun.cache import key
 from xrun.errors import Unavailable
-from xrun.machines.base import Content
+from xrun.machines.base import Content, Machine
 from xrun.platforms.languages import CXX, FORTRAN, Language
 from xrun.session import Session
 from xrun.suites.base import JobContext
@@ -21,6 +22,8 @@ from xrun.toolchains.rust import Rust, find_rust
 _SPECIAL_TO_BUILD_FILES = re.compile(r'[;"\\\n|#$]')
 _ASKS_FOR_FORTRAN = rb"(?i)(project|enable_language|add_languages)\s*\([^)]*\bfortran\b|AC_PROG_F(C|77)\b"
 _BUILD_FILES = r"(CMakeLists\.txt|\.cmake|meson\.build|configure\.ac)$"
+_USER = "user"
+"""The file in a kept folder that says which suite used it last."""
 
 
 def languages_of(session: Session, tree: Tree) -> tuple[Language, ...]:
@@ -44,23 +47,39 @@ def kept_workspace(
     step that has run the emulator depends on its script like on any other file, and so runs again for the next cell.
     """
     session, setup, cell, machine = context.session, context.setup, context.job.cell, context.setup.builder
-    if kind in ("cmake", "meson") and (special := _SPECIAL_TO_BUILD_FILES.search(str(machine.store))):
+    uses_ninja = kind in ("cmake", "meson")
+    if uses_ninja and (special := _SPECIAL_TO_BUILD_FILES.search(str(machine.store))):
         tool = "CMake" if kind == "cmake" else "Meson"
         raise Unavailable(f"{tool} cannot work in {machine.store}, as its path has {special[0]!r}. {OTHER_FOLDER}")
     tree = context.job.plan.tree
     # A trace does not show which variables a build reads. So $XRUN_CELL is withheld, unless the project names it.
-    names_cell = not cell.shares_build or "XRUN_CELL" in repr(settings) or mentions(session, tree, b"XRUN_CELL")
+    # Cells on other machines get it all the same, or else they would take turns to run their tests in one folder.
+    is_apart = setup.runner is not machine and not cell.shares_build
+    names_cell = is_apart or "XRUN_CELL" in repr(settings) or mentions(session, tree, b"XRUN_CELL")
     draft = BuildWorkspace(machine.store, setup, cell, context.suite, names_its_cell=names_cell, rust=rust_for(context))
     tools = {
         name: text for name, text in draft.tools().items() if not name.startswith(("chosen/", "bin/xrun-emulator"))
     }
-    name = key(tree, settings, setup.toolchain.identity, tools, draft.environment())
-    workspace = replace(draft, root=padded(setup, machine.store / f"{kind}-{name[:16]}"))
+    # Ninja's steps are known by their commands, so those that an edit to the settings leaves alone can be kept.
+    lasting = tree.root if uses_ninja else (tree, settings)
+    stem = f"{kind}-{key(lasting, setup.runner is machine, setup.toolchain.identity, tools, draft.environment())[:10]}"
+    is_overridden = context.suite != context.job.plan.suite
+    marks = {SETTINGS: key(tree, settings), _USER: key(context.job.plan.name, is_overridden and cell.name)}
+    root = session.once_for((machine, stem, marks[SETTINGS]), _folder_for, machine, stem, marks)
+    workspace = replace(draft, root=padded(setup, root))
     with (
         session.locked(not machine.is_local, workspace.root),
         removed_if_it_has_secrets(machine, workspace.root, cell, context.notes),
     ):
         folder = KeptFolder(session, machine, workspace.root, tree, sources)
-        folder.add(workspace.tools())
+        folder.add(workspace.tools() | {name: text.encode() for name, text in marks.items()})
         with folder.shared.watched():
             yield workspace, folder
+
+
+def _folder_for(machine: Machine, stem: str, marks: Mapping[str, str]) -> PurePosixPath:
+    """The folder that has these settings, or else the one that this suite had before an edit, or else a new one."""
+    listed = machine.run_script(f'cd "$1" && grep -s "" "$2"*/{SETTINGS} "$2"*/{_USER}; :', machine.store, stem)
+    folders = {mark: name for name, mark in re.findall(r"(?m)^(.+)/\w+:(\w+)$", listed)}
+    new = stem + key(marks[SETTINGS], listed)[:6]
+    return machine.store / (folders.get(marks[SETTINGS]) or folders.get(marks[_USER]) or new)
