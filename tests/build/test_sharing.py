@@ -1,5 +1,6 @@
 """What cells share, what an interrupted build keeps, and what a build shows while it runs."""
 
+import platform
 import re
 import signal
 
@@ -127,3 +128,31 @@ def test_a_build_shows_its_steps_and_leaves_its_log(project):
     assert "host/debug p: step 2 of 2: Linking C executable t" in seen
     run = project.write({"t.c": "#warning look again\nint main(void) {}"}).run("-v")
     assert re.search(r"(?m)^# host/debug p: .*look again", run.stderr) and "look again" in run.build_log("host/debug")
+
+
+def test_an_edit_to_the_matrix_rebuilds_only_what_it_changes(project):
+    text = ONE_TEST + "add_library(lib lib.c)\ntarget_link_libraries(t lib)\n"
+    text += "target_compile_definitions(t PRIVATE STATUS=${STATUS}+0)"
+    project.write({"CMakeLists.txt": text, "lib.c": "int lib;", "t.c": "int main(void) { return STATUS; }"})
+
+    def built(targets="host", **keys):
+        run = project.matrix(targets, p={"cmake": ".", **keys}).run()
+        cell = run.results["cells"][0]["name"]
+        return run.compiled(cell), run.case(cell, "t").get("exit_code", 0)
+
+    assert built() == (["lib", "t"], 0)
+    assert built(options="-DUNUSED=ON", files=["*.c", "*.txt"], timeout=99) == ([], 0)
+    assert built({"renamed": {"arch": platform.machine()}}) == ([], 0)
+    assert built(options="-DSTATUS=7") == (["t"], 7)
+    assert built() == (["t"], 0)
+
+
+def test_two_suites_of_one_project_each_keep_their_build(project):
+    text = ONE_TEST + "target_compile_definitions(t PRIVATE STATUS=${STATUS}+0)"
+    project.write({"CMakeLists.txt": text, "t.c": "int main(void) { return STATUS; }"})
+    project.matrix("host", a={"cmake": "."}, b={"cmake": "."}).run()
+    project.matrix("host", a={"cmake": "."}, b={"cmake": ".", "options": "-DSTATUS=7"})
+    runs = [project.run(out=project.out.with_name(f"run{number}")) for number in range(3)]
+    for run in runs:
+        assert [run.case("host/debug", "t", suite).get("exit_code", 0) for suite in "ab"] == [0, 7], run
+    assert runs[-1].compiled("host/debug") == []

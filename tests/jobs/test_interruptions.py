@@ -45,7 +45,8 @@ def test_a_signal_ends_every_child_and_leaves_a_readable_run(project, hanging, n
     assert (run.code, run.results["verdict"], run.results["complete"]) == (130, "interrupted", False)
     assert run.statuses("s390x/debug") == {"first": "identical", "hangs": "error", "last": "error"}
     assert len(children) >= 2 and not alive(children)
-    assert "was interrupted" in project.xrun("report", project.out).stdout
+    report = project.xrun("report", project.out).stdout
+    assert "This run was interrupted" in report and "hangs had run for" in report and "first had run" not in report
 
 
 def test_a_signal_that_reaches_a_worker_thread_ends_the_run_too(project, hanging):

@@ -153,3 +153,68 @@ def test_link_time_optimisation_with_a_static_library(project, target):
     )
     run = project.matrix({"it": target}, "release", p={"cmake": "."}).run("--strict")
     assert run.code == 0, run
+
+
+def googletest(project, programs, registers="gtest_discover_tests(${name})", **keys):
+    need("g++")
+    text = HEAD.replace("p C", "p CXX") + "find_package(GTest REQUIRED)\ninclude(GoogleTest)\n"
+    text += f"foreach(name {' '.join(programs)})\nadd_executable(${{name}} ${{name}}.cc)\n"
+    text += f"target_link_libraries(${{name}} GTest::gtest_main)\n{registers}\nendforeach()\n"
+    sources = {f"{name}.cc": f"#include <gtest/gtest.h>\n{code}\n" for name, code in programs.items()}
+    return project.write({"CMakeLists.txt": text, **sources}).matrix("host", p={"cmake": ".", **keys})
+
+
+QUICK_AND_HUGE = {"quick": "TEST(Quick, One) {}", "huge": "TEST(Huge, One) { FAIL(); }"}
+
+
+@pytest.mark.parametrize(
+    ("registers", "glob"),
+    [
+        ("gtest_discover_tests(${name})", "Quick.*"),
+        pytest.param(
+            "gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST TEST_PREFIX unit.)",
+            "unit.Quick.One",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param("add_test(NAME ${name} COMMAND ${name})", "*/Quick.*", marks=pytest.mark.slow),
+    ],
+)
+def test_a_filter_builds_only_the_program_that_has_its_tests(project, registers, glob):
+    googletest(project, QUICK_AND_HUGE, registers)
+    run = project.run("-k", glob)
+    assert (run.code, run.compiled("host/debug"), len(run.statuses("host/debug"))) == (0, ["quick"], 1), run
+    assert "the tests of huge were not listed or run" in run.stdout
+    again = project.run("-k", glob)
+    assert (again.code, again.compiled("host/debug")) == (0, []), again
+
+
+@pytest.mark.slow
+def test_a_filter_builds_every_program_that_may_have_its_tests(project):
+    programs = {
+        **QUICK_AND_HUGE,
+        "included": '#include "cases.h"',
+        "pasted": "#define CASE(start) TEST(start ## ick, Pasted)\nCASE(Qu) {}",
+        "defined": "TEST(SUITE, Defined) {}",
+    }
+    registers = "gtest_discover_tests(${name})\nif(name STREQUAL defined)\n"
+    registers += "target_compile_definitions(defined PRIVATE SUITE=Quick)\nendif()"
+    project.write({"cases.h": "TEST(Quick, Included) { FAIL(); }"})
+    run = googletest(project, programs, registers).run("-k", "Quick.*")
+    passed = dict.fromkeys(["Quick.One", "Quick.Pasted", "Quick.Defined"], OK)
+    assert run.statuses("host/debug") == passed | {"Quick.Included": "failed"}, run
+    assert "huge" not in run.compiled("host/debug")
+
+
+def test_the_other_programs_are_built_if_the_likely_one_has_no_such_test(project):
+    hidden = "#define JOIN(a, b) a##b\n#define CASE(suite) TEST(suite, One)\nCASE(JOIN(Hid, den)) { FAIL(); }"
+    run = googletest(project, {"quick": "TEST(Quick, One) {} // Hidden", "other": hidden}).run("-k", "Hidden.*")
+    assert run.statuses("host/debug") == {"Hidden.One": "failed"} and "not listed" not in run.stdout, run
+
+
+def test_build_targets_picks_a_program_whose_tests_are_discovered(project):
+    cold = googletest(project, QUICK_AND_HUGE, build_targets="quick").run()
+    assert (cold.statuses("host/debug"), cold.compiled("host/debug")) == ({"Quick.One": OK}, ["quick"]), cold
+    assert "the tests of huge were not listed or run, since `build_targets`" in cold.stdout
+    assert project.run("-k", "*.One").statuses("host/debug") == {"Quick.One": OK, "Huge.One": "failed"}
+    warm = project.run()
+    assert warm.statuses("host/debug") == {"Quick.One": OK} and "the tests of huge were not" in warm.stdout, warm
