@@ -176,7 +176,7 @@ def _run(
         )
         for name, plan in plans.items()
     ]
-    known = known_entries(matrix)
+    known, notes = known_entries(matrix), list(note_on_variables(session, matrix, planned.jobs))
     with connected(session, scheduler) if scheduler else nullcontext() as cluster:
         if session.interrupted:
             raise Cancelled("interrupted before anything ran")
@@ -215,7 +215,7 @@ def _run(
         cases=cases,
         reference=matrix.reference.name,
         shader_reference=matrix.shader_reference.name if matrix.shader_reference else "",
-        notes=list(note_on_variables(session, matrix, planned.jobs)),
+        notes=notes,
         suites=suites,
         known=list(known),
         raised=raised,

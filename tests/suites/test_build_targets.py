@@ -207,7 +207,7 @@ def test_a_filter_builds_every_program_that_may_have_its_tests(project):
 
 def test_the_other_programs_are_built_if_the_likely_one_has_no_such_test(project):
     hidden = "#define JOIN(a, b) a##b\n#define CASE(suite) TEST(suite, One)\nCASE(JOIN(Hid, den)) { FAIL(); }"
-    run = googletest(project, {"quick": "TEST(Quick, One) {} // Hidden", "other": hidden}).run("-k", "Hidden.*")
+    run = googletest(project, {"quick": "TEST(Quick, One) {}\nint Hidden;", "other": hidden}).run("-k", "Hidden.*")
     assert run.statuses("host/debug") == {"Hidden.One": "failed"} and "not listed" not in run.stdout, run
 
 

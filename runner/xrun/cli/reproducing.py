@@ -20,7 +20,7 @@ from xrun.reports.terminal import Terminal, print_entry
 from xrun.reports.wording import Entry, one_line, status_word
 from xrun.repro import gdb
 from xrun.repro.bundle import SCRIPT, check_empty, exact_commands, without_secrets, write_bundle
-from xrun.repro.reproduction import Reproduction, find_case, reproduce, runs_needed
+from xrun.repro.reproduction import Reproduction, find_case, reproduce_stored
 from xrun.repro.shrink import shrunk
 from xrun.repro.trying import left_out_and_read, try_bundle
 from xrun.session import Session
@@ -49,9 +49,7 @@ def repro(
         with session.locked(kept):
             shutil.rmtree(kept, ignore_errors=True)
             with progress() as session.listener:
-                runs, reference, plan = runs_needed(stored.results, case), stored.reference_for(case), rerunner.plan
-                compares = bool(case.outputs) or not plan.tests_judge_themselves or plan.needs_reference(None)
-                found = reproduce(rerunner, stored.cell(cell), reference, case.case, kept, runs, compares=compares)
+                found = reproduce_stored(stored, rerunner, case, kept)
                 notes: list[str] = []
                 if shrink and found.result.status.is_finding and found.result.status is not Status.UNBUILT:
                     found, notes = shrunk(stored, case, found, kept)

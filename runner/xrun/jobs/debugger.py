@@ -61,7 +61,7 @@ class Debugger:
             "trace": str(self._folder / "trace") if self._job.debugger == "backtrace" else "",
         }
         lines = [f"xrun_{name}={shlex.quote(value)}" for name, value in settings.items()]
-        lines.append(f'xrun_qemu() {{ exec {shlex.join(usual.argv())} "$@"; }}')
+        lines.append(f'xrun_qemu() {{ exec {" ".join(usual.shell_words())} "$@"; }}')
         script = "\n".join(["#!/bin/sh", *lines, Path(__file__).with_name("debug.sh").read_text()])
         setup.runner.put(self._folder, {"debug": os.fsencode(script)})
         return Launcher((str(self._folder / "debug"),), usual.env)

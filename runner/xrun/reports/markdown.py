@@ -62,7 +62,7 @@ def _blocks(results: Results) -> Iterator[str]:
     labelled = {"**Mistake:**": results.mistakes, "**Problem:**": results.problems}
     labelled["**Not tested:**"] = wording.gaps(results)
     labelled["Warning:"] = warnings
-    labelled["Note:"] = list(wording.arrays_left_out(results))
+    labelled["Note:"] = list(wording.notes(results))
     for label, texts in labelled.items():
         yield from (f"{label} {_code(text, 800)}" for text in texts[:_MOST_LINES])
         if len(texts) > _MOST_LINES:

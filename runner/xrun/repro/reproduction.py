@@ -6,6 +6,7 @@ from pathlib import Path
 from xrun.backends.base import setup_for
 from xrun.errors import Mistake, did_you_mean
 from xrun.experiments.rerunner import Rerun, Rerunner, is_ok
+from xrun.experiments.stored import StoredRun
 from xrun.jobs.judge import Judge
 from xrun.machines.base import Command
 from xrun.matrix.cells import Cell, suite_in
@@ -74,25 +75,26 @@ def runs_needed(results: Results, case: CaseResult) -> int:
     return 3 * max(results.repeat, 5) if case.flaky else 1
 
 
+def reproduce_stored(stored: StoredRun, rerunner: Rerunner, case: CaseResult, data: Path) -> Reproduction:
+    """For a test that has its own verdict, the reference is built only if the test leaves something to compare."""
+    cell, runs, plan = stored.cell(case.cell), runs_needed(stored.results, case), rerunner.plan
+    if case.outputs or not plan.tests_judge_themselves or plan.needs_reference(None):
+        return reproduce(rerunner, cell, stored.reference_for(case), case.case, data, runs)
+    found, reference = reproduce(rerunner, cell, None, case.case, data, runs), stored.matrix.reference.name
+    has_hidden_failure = found.rerun.ran and any(each.has_failed for each in found.rerun.exits)
+    if (found.rerun.outputs or has_hidden_failure) and reference != cell.name:
+        return reproduce(rerunner, cell, stored.cell(reference), case.case, data, runs)
+    return found
+
+
 def reproduce(
-    rerunner: Rerunner,
-    cell: Cell,
-    reference_cell: Cell | None,
-    case: str,
-    data: Path,
-    runs: int = 1,
-    *,
-    compares: bool = True,
+    rerunner: Rerunner, cell: Cell, reference_cell: Cell | None, case: str, data: Path, runs: int = 1
 ) -> Reproduction:
     """Run a case and its reference, and judge it. A finding's inputs and outputs are saved in the folder `data`.
 
     A case that passes is run again, up to `runs` times in all. Without a reference, it is held against its first run.
-    Without `compares`, the reference is built only if the case leaves an output, or its script hides a failure.
     """
-    found = _reproduce_once(rerunner, cell, reference_cell if compares else None, case, data)
-    has_hidden_failure = found.rerun.ran and any(each.has_failed for each in found.rerun.exits)
-    if reference_cell and not compares and (found.rerun.outputs or has_hidden_failure):
-        found = _reproduce_once(rerunner, cell, reference_cell, case, data)
+    found = _reproduce_once(rerunner, cell, reference_cell, case, data)
     reference = found.reference or found.rerun
     for _ in range(runs - 1):
         if not is_ok(found.result):

@@ -119,8 +119,6 @@ class Job:
     """Whether each case gets a process of its own."""
     only_lists: bool = False
     """Whether to build and run nothing, and record each case as skipped, just to learn which cases there are."""
-    passes_over_programs: bool = True
-    """Whether to leave out the programs that seem to have none of the selected tests."""
     runs_again: bool = False
     """Whether the same build is likely to be asked for again in this session, and so is worth keeping."""
     describes_programs: bool = False

@@ -16,6 +16,7 @@ from xrun.suites.listed.graph import Graph
 from xrun.suites.listed.inference import Inference
 
 _WORD = re.compile(r"[A-Za-z_]\w{2,}")
+_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//.*|/\*(?s:.*?)\*/')
 _NAMED_FILE = re.compile(r'["<]([\w./+-]+\.\w+)[">]')
 
 
@@ -63,8 +64,8 @@ class Narrowing:
         return " ".join(words)
 
     def _scan_file(self, path: str) -> tuple[set[str], set[str]]:
-        """The words of a file, and the paths of the files that it names."""
-        text = re.sub(r" ?## ?", "##", self._inference.text(path))
+        """The words of a file outside its comments, and the paths of the files that it names."""
+        text = re.sub(r" ?## ?", "##", _STRING_OR_COMMENT.sub(r"\1 ", self._inference.text(path)))
         named = {each for name in _NAMED_FILE.findall(text) for each in self._paths_by_name.get(basename(name), ())}
         return set(re.findall(r"[\w#]+", text)), named
 

@@ -176,7 +176,7 @@ class NinjaBuildForTests(NinjaBuild):
 
         job, names = self.context.job, self.context.suite.build_targets
         is_settled = self._everything or names_exact_tests(self.context, listing.tests)
-        if is_settled or not job.passes_over_programs or not listing.is_complete or (job.only_lists and job.patterns):
+        if is_settled or not listing.is_complete or (job.only_lists and job.patterns):
             return {}
         stated = self._graph.closure(node for name in names for node in self.nodes_of_target(name))
         return Narrowing(self._graph, self._inference, commands_of).passed_over(job, listing.tests, stated)

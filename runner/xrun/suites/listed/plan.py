@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from posixpath import basename
 from typing import Any, ClassVar, Self
@@ -100,27 +100,22 @@ class ListedPlan(ProjectPlan[L]):
     def observe(self, context: JobContext[L]) -> None:
         """Where only some tests are picked, one may need a file that nothing in the project connects it with.
 
-        If so, the rest is built too.
+        If so, the rest is built too. So it is if the filter finds nothing in the programs that seemed to have its tests.
         """
         with self.built(context, everything=is_whole_suite(context) and not context.job.only_lists) as first:
             if context.job.only_lists:
                 context.skip(pending(context, [test for test in first.tests if not test.stands_for]))
                 return
             self._test(context, first)
-        if first.passed_over and not all(_has_found(context, pattern) for pattern in context.job.patterns):
-            context.session.check()
-            context.observations.clear()
-            self.observe(replace(context, job=replace(context.job, passes_over_programs=False)))
-            return
-        if not _may_lack_something(context, first):
+        is_unanswered = first.passed_over and not all(_has_found(context, each) for each in context.job.patterns)
+        if context.session.stop.is_set() or not (is_unanswered or _may_lack_something(context, first)):
             _note_passed_over(context, first)
             return
         earlier = dict(context.observations)
         context.observations.clear()
         with self.built(context, everything=True) as second:
-            if first.left_out <= second.absent:
+            if first.left_out <= second.absent and not first.passed_over:
                 context.observations |= earlier
-                _note_passed_over(context, first)
                 return
             self._test(context, second)
         failed = {name for name, each in earlier.items() if not each.ran}
@@ -187,8 +182,6 @@ def _may_lack_something(context: JobContext[L], build: BuiltTests) -> bool:
 
     That includes a test that was expected to fail. The test has to name the file.
     """
-    if not build.left_out or context.session.stop.is_set():
-        return False
     inverted = {test.name for test in build.tests if test.properties.get("WILL_FAIL")}
     never_run = {test.name for test in build.tests if test.left_out}
     seen = (each for each in context.observations.values() if each.result.case not in never_run)
