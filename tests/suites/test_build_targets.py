@@ -214,7 +214,7 @@ def test_the_other_programs_are_built_if_the_likely_one_has_no_such_test(project
 def test_build_targets_picks_a_program_whose_tests_are_discovered(project):
     cold = googletest(project, QUICK_AND_HUGE, build_targets="quick").run()
     assert (cold.statuses("host/debug"), cold.compiled("host/debug")) == ({"Quick.One": OK}, ["quick"]), cold
-    assert "the tests of huge were not listed or run, since `build_targets`" in cold.stdout
+    assert "the tests of huge were not listed or run" in cold.stdout
     assert project.run("-k", "*.One").statuses("host/debug") == {"Quick.One": OK, "Huge.One": "failed"}
     warm = project.run()
     assert warm.statuses("host/debug") == {"Quick.One": OK} and "the tests of huge were not" in warm.stdout, warm

@@ -29,7 +29,7 @@ def _summary(cases: Sequence[CaseResult]) -> str:
 class _Progress(Listener):
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._total = self._done = self._findings = 0
+        self._total = self._done = 0
         self._began: dict[str, float] = {}
         self._steps: dict[str, tuple[str, float]] = {}
         """What each task is doing, and since when."""
@@ -54,7 +54,6 @@ class _Progress(Listener):
     def finished(self, task: str, cases: Sequence[CaseResult]) -> None:
         with self._lock:
             self._done += 1
-            self._findings += sum(case.is_open_finding for case in cases)
             line = f"[{self._done}/{self._total}] {task}: {_summary(cases)}"
         self.note(line)
 
@@ -111,8 +110,7 @@ class Live(_Progress):
             lines = [f"  {self._line(task)}" for task in sorted(longest)]
         filled = 24 * self._done // (self._total or 1)
         bar = f"[{'#' * filled}{'.' * (24 - filled)}] {self._done}/{self._total} jobs, " if self._total else ""
-        found = f"{self._findings:,} findings, " if self._findings else ""
-        heading = f"{bar}{found}{time.monotonic() - self._started:.0f} s"
+        heading = f"{bar}{time.monotonic() - self._started:.0f} s"
         return Text("\n".join([heading, *lines]), no_wrap=True, overflow="ellipsis")
 
 

@@ -130,11 +130,6 @@ class Job:
     def name(self) -> str:
         return f"{self.cell.name} {self.plan.name}"
 
-    @property
-    def patterns(self) -> tuple[str, ...]:
-        """The names or globs that select its cases. There are none if it runs them all."""
-        return self.globs if self.only is None else tuple(self.only)
-
     def cases(self) -> list[str] | None:
         """The names of the cases that it can be asked for, if they are known before the build."""
         return self.plan.cases(self.cell)

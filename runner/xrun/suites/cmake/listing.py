@@ -31,7 +31,7 @@ def list_tests(context: JobContext, workspace: BuildWorkspace) -> Listing:
     script = Path(__file__).with_name("listing.sh").read_text()
     printed = ask(context, workspace, ["sh", "-c", script, "sh", str(scratch), str(build)])
     try:
-        listed, recorded, real_build, timeouts, conditional, scripts = printed.rsplit("\nxrun-section\n", 5)
+        listed, recorded, real_build, timeouts, conditional, included = printed.rsplit("\nxrun-section\n", 5)
         # A project's own scripts may print before the list.
         entries: list[dict[str, Any]] = json.loads(listed[listed.rindex('{\n  "') :])["tests"]
     except (ValueError, KeyError):
@@ -52,7 +52,8 @@ def list_tests(context: JobContext, workspace: BuildWorkspace) -> Listing:
     )
     tests = [_test(entry, settings, set(facts["ignored"]), real_build, build) for entry in entries]
     tests += _of_other_configurations(conditional, tests, settings)
-    return Listing(settings, numbered(tests), tuple(scripts.split("\n")[:-1]))
+    scripts = included.split("\n")[:-1]
+    return Listing(settings, numbered(tests), all("_NOT_BUILT" in script for script in scripts), tuple(scripts))
 
 
 def _environment_changes(before: str, after: str) -> Iterator[str]:

@@ -23,15 +23,12 @@ class Inference:
     def __init__(self, context: JobContext, workspace: BuildWorkspace, graph: Graph) -> None:
         self._graph, self._build, self._source = graph, f"{workspace.root}/build", f"{workspace.source}/"
         self._files = snapshot(context.session, context.job.plan.tree)
+        self.source_paths = [self._source + name for name in self._files]
 
     @cached_property
     def _linked(self) -> dict[str, list[str]]:
         """The programs and libraries, by their file names."""
         return grouped(filter(self._graph.is_linked, self._graph.rules), basename)
-
-    @property
-    def source_paths(self) -> list[str]:
-        return [self._source + name for name in self._files]
 
     def programs(self, test: Test) -> set[str]:
         """The programs and libraries among the targets that a test needs."""

@@ -29,12 +29,12 @@ class Narrowing:
 
     def passed_over(self, job: Job, tests: list[Test], stated: set[str]) -> dict[str, set[str]]:
         """The tests that nothing need be built for, with their programs. `stated` is what `build_targets` builds."""
-        discovered = [test for test in tests if test.is_discovered]
+        patterns, discovered = job.only or job.globs, [test for test in tests if test.is_discovered]
         unopened = [test for test in tests if test.stands_for or job.may_want(test.name) != job.wants(test.name)]
         programs = {test.name: self._inference.programs(test) for test in (*discovered, *unopened)}
         is_stated = any(programs[test.name] & stated for test in discovered)
-        unwanted = [test for test in discovered if is_stated and (test.stands_for or not job.patterns)]
-        if job.patterns and unopened:
+        unwanted = [test for test in discovered if is_stated and (test.stands_for or not patterns)]
+        if patterns and unopened:
             words = {program: self._words_of(program) for program in set[str]().union(*programs.values())}
             texts = {test.name: test.name for test in tests if not test.is_discovered}
             # Programs that are built already count too, so that a second run chooses as the first did.
@@ -42,7 +42,7 @@ class Narrowing:
             texts |= {
                 test.name: " ".join([test.name, *map(words.__getitem__, programs[test.name])]) for test in unopened
             }
-            if (likely := _matching(job.patterns, texts)) is not None:
+            if (likely := _matching(patterns, texts)) is not None:
                 readable = (test for test in unopened if all(words[program] for program in programs[test.name]))
                 unwanted = [test for test in readable if test.name not in likely]
         return {test.name: programs[test.name] for test in unwanted if programs[test.name] - stated}

@@ -109,13 +109,10 @@ class NinjaBuild(BuildSystem):
 class Listing:
     settings: Settings
     tests: list[Test]
+    is_complete: bool = True
+    """Whether building the project cannot add tests, other than those that some test `stands_for`."""
     scripts: tuple[str, ...] = ()
     """The text of each script that may add tests once something is built."""
-
-    @property
-    def is_complete(self) -> bool:
-        """Whether building the project cannot add tests, other than those that some test `stands_for`."""
-        return all("_NOT_BUILT" in script for script in self.scripts)
 
 
 class NinjaBuildForTests(NinjaBuild):
@@ -176,7 +173,7 @@ class NinjaBuildForTests(NinjaBuild):
 
         job, names = self.context.job, self.context.suite.build_targets
         is_settled = self._everything or names_exact_tests(self.context, listing.tests)
-        if is_settled or not listing.is_complete or (job.only_lists and job.patterns):
+        if is_settled or not listing.is_complete or (job.only_lists and job.globs):
             return {}
         stated = self._graph.closure(node for name in names for node in self.nodes_of_target(name))
         return Narrowing(self._graph, self._inference, commands_of).passed_over(job, listing.tests, stated)

@@ -32,6 +32,7 @@ from xrun.toolchains.tools import Needs
 from xrun.warning_kinds import WarningKind
 
 L = TypeVar("L", bound=ListedSuite, default=ListedSuite, covariant=True)
+_NOT_ASKED_FOR = "the filter and `build_targets` seem to mean other programs"
 
 
 @dataclass(kw_only=True)
@@ -100,16 +101,17 @@ class ListedPlan(ProjectPlan[L]):
     def observe(self, context: JobContext[L]) -> None:
         """Where only some tests are picked, one may need a file that nothing in the project connects it with.
 
-        If so, the rest is built too. So it is if the filter finds nothing in the programs that seemed to have its tests.
+        If so, the rest is built too. The same happens if the programs that were chosen lack a test of the filter.
         """
         with self.built(context, everything=is_whole_suite(context) and not context.job.only_lists) as first:
             if context.job.only_lists:
                 context.skip(pending(context, [test for test in first.tests if not test.stands_for]))
                 return
             self._test(context, first)
-        is_unanswered = first.passed_over and not all(_has_found(context, each) for each in context.job.patterns)
+        is_unanswered = first.passed_over and not _has_found_all(context)
         if context.session.stop.is_set() or not (is_unanswered or _may_lack_something(context, first)):
-            _note_passed_over(context, first)
+            if programs := some_of(first.passed_over, 10):
+                context.notes.append(f"the tests of {programs} were not listed or run, since {_NOT_ASKED_FOR}")
             return
         earlier = dict(context.observations)
         context.observations.clear()
@@ -126,7 +128,7 @@ class ListedPlan(ProjectPlan[L]):
             )
 
     def _test(self, context: JobContext[L], build: BuiltTests) -> None:
-        settings, tests = build.settings, build.tests
+        settings, tests, is_filtered = build.settings, build.tests, context.job.only or context.job.globs
         if failure := build.unbuilt.get(WHOLE_SUITE):
             context.record_error([WHOLE_SUITE], failure)
         with ready_to_test(context, build.workspace) as project:
@@ -140,10 +142,7 @@ class ListedPlan(ProjectPlan[L]):
                 else:
                     message = "xrun cannot see any tests that CTEST_CUSTOM_PRE_TEST adds on a host that does not build"
                     context.warn(WarningKind.UNKNOWN_TEST_PROPERTY, message, "If it adds some, say `build: remote`.")
-            if not (names := picked(context.suite, tests)) and not failure:
-                if build.passed_over and context.job.patterns:
-                    return
-                _note_passed_over(context, build)
+            if not (names := picked(context.suite, tests)) and not failure and not (is_filtered and build.passed_over):
                 no_tests = Unavailable(f"the project has no tests. {self.without_tests}")
                 raise nothing_picked(context.suite, tests) if tests else no_tests
             waiting = pending(context, tests)
@@ -157,18 +156,11 @@ class ListedPlan(ProjectPlan[L]):
         context.raised += unmatched_choices(context, tests) if not failure else ()
 
 
-def _has_found(context: JobContext[L], pattern: str) -> bool:
-    """Whether one of the names or globs that select a job's cases has been answered."""
-    results = (each.result for each in context.observations.values())
-    return bool(context.observation_of(pattern)) or any(
-        matches_case(each.case, [pattern], each.parent) for each in results
-    )
-
-
-def _note_passed_over(context: JobContext[L], build: BuiltTests) -> None:
-    if build.passed_over:
-        why = "the filter does not seem to name any" if context.job.patterns else "`build_targets` names other programs"
-        context.notes.append(f"the tests of {some_of(build.passed_over, 10)} were not listed or run, since {why}")
+def _has_found_all(context: JobContext[L]) -> bool:
+    """Whether each name or glob of the filter has selected some case."""
+    job, found = context.job, [each.result for each in context.observations.values()]
+    globs = (any(matches_case(each.case, [glob], each.parent) for each in found) for glob in job.globs)
+    return WHOLE_SUITE in context.observations or (all(globs) and all(map(context.observation_of, job.only or ())))
 
 
 def _runs(project: BuiltProject, build: BuiltTests, test: Test) -> bool:

@@ -51,10 +51,8 @@ class Launch:
 
     If it returns a limit, the timeout restarts with that limit.
     """
-    start_line: bytes = b""
-    """What the test prints to stdout before the name of each sub-test that it begins."""
-    limits_each: bool = False
-    """Whether the timeout restarts with each such sub-test."""
+    restarts_at: bytes = b""
+    """The timeout restarts whenever the test prints this to stdout."""
     one_stream: bool = False
     """Whether the command itself redirects its stderr to its stdout."""
     programs_of_later_tests: frozenset[str] = frozenset()
@@ -156,11 +154,10 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
         both(chunk)
         if launch.one_stream and capture is stdout:
             stderr(chunk)
-        if launch.start_line and capture is stdout and launch.start_line in chunk:
-            sub_test = chunk.rpartition(launch.start_line)[2].partition(b"\n")[0].decode(errors="replace")
-            context.running(folder, f"{launch.name}/{sub_test.strip()}")
-            if launch.limits_each:
-                deadline.restart()
+        if launch.restarts_at and capture is stdout and launch.restarts_at in chunk:
+            deadline.restart()
+        if launch.report_arguments and (begun := re.findall(re.escape(GoogleTest.start_line) + rb"(.+)", chunk)):
+            context.running(folder, f"{launch.name}/{begun[-1].decode(errors='replace')}")
         if new_timeout and (seconds := new_timeout(both.text)):
             deadline.seconds, new_timeout = seconds, None
             deadline.restart()

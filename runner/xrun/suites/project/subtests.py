@@ -108,7 +108,7 @@ class _Runs:
         """`listed` counts the sub-tests of each name. Those with the same name make one case."""
         self._project, self._context, self._test, self._listed = project, project.context, test, listed
         self._found: dict[str, Observation] = {}
-        self._limits_each = bool(test.framework.start_line) and not test.has_own_limit
+        self._restarts_at = b"" if test.has_own_limit else test.framework.start_line
         self.failed_after_others: dict[str, Observation] = {}
         self.passed_beside_failure: list[str] = []
         self._waiting = deque[list[str]]()
@@ -121,15 +121,13 @@ class _Runs:
         self._files: dict[str, Output] = {}
 
     def run(self, wanted: list[str]) -> list[Observation] | None:
-        runs_all = self._test.whole
-        launch = replace(self._test.launch, start_line=self._test.framework.start_line, limits_each=self._limits_each)
+        runs_all, launch = self._test.whole, replace(self._test.launch, restarts_at=self._restarts_at)
         if runs_all:
             self._waiting.append(wanted)
         else:
             self._waiting += [[name] for name in wanted] if self._context.job.isolate else _batches(wanted)
         while self._waiting:
             names = self._waiting.popleft()
-            self._context.doing(f"{self._test.name}: sub-test {len(self._found) + 1:,} of {len(wanted):,}")
             argv = [*launch.argv, *([] if runs_all else self._test.framework.select(names))]
             done = run_test(
                 self._project, replace(launch, argv=argv, report_arguments=self._test.framework.report_arguments)
@@ -182,7 +180,7 @@ class _Runs:
     def _decided(self, results: list[SubResult], asked: set[str], done: FinishedTest, *, died: bool) -> list[SubResult]:
         """The results that are final, one for each name. One that was not asked for stays if it fails or is news."""
         decided: list[SubResult] = []
-        ran_out = (done.ending.timed_out and not self._limits_each) or done.ending.over_memory
+        ran_out = (done.ending.timed_out and not self._restarts_at) or done.ending.over_memory
         for name, same in grouped((each for each in results if each.name), lambda each: each.name).items():
             worst = min(same, key=lambda each: _WORST_FIRST.index(each.outcome))
             is_bad = worst.outcome in ("failed", "unfinished")
