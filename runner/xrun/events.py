@@ -20,9 +20,6 @@ class Listener:
     def doing(self, task: str, text: str | None) -> None:
         """A task has moved on to the step that `text` describes. None means that the task has ended."""
 
-    def measured(self, task: str, done: int, total: int) -> None:
-        """A long task has completed `done` of its `total` units of work."""
-
     def finished(self, task: str, cases: Sequence["CaseResult"]) -> None:
         """A job has finished, and these are the results of its cases."""
 

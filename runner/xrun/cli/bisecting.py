@@ -11,7 +11,7 @@ from xrun.reports.progress import progress
 from xrun.reports.terminal import Terminal
 from xrun.reports.wording import one_line
 from xrun.repro.commits import BAD, GOOD, SKIP, Repository, Scratch
-from xrun.repro.reproduction import find_case, reproduce, runs_needed
+from xrun.repro.reproduction import find_case, reproduce_stored
 from xrun.session import Session
 
 Verdict = tuple[str, str]
@@ -73,8 +73,7 @@ def _verdict(stored: StoredRun, case: CaseResult, scratch: Scratch, jobs: int | 
             rerunner = moved.rerunner(session, case.suite, [case], for_experiments=case.flaky)
         except Mistake as mistake:
             return SKIP, str(mistake).replace(f"{scratch.clone.root}/", "")
-        data, runs = Path(session.local.work, "data"), runs_needed(stored.results, case)
-        result = reproduce(rerunner, moved.cell(case.cell), moved.reference_for(case), case.case, data, runs).result
+        result = reproduce_stored(moved, rerunner, case, Path(session.local.work, "data")).result
         if session.interrupted:
             raise Cancelled("interrupted")
     if is_ok(result):

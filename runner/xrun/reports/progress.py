@@ -16,7 +16,6 @@ from xrun.record.model import CaseResult
 from xrun.reports.wording import one_line, status_word
 
 _QUIET_SECONDS = 10
-_LONGEST_SILENCE = 60
 
 
 def _summary(cases: Sequence[CaseResult]) -> str:
@@ -30,7 +29,6 @@ class _Progress(Listener):
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._total = self._done = 0
-        self._began: dict[str, float] = {}
         self._steps: dict[str, tuple[str, float]] = {}
         """What each task is doing, and since when."""
 
@@ -41,15 +39,8 @@ class _Progress(Listener):
         with self._lock:
             if text is None:
                 self._steps.pop(task, None)
-                self._began.pop(task, None)
             elif self._steps.get(task, ("",))[0] != text:
                 self._steps[task] = text, time.monotonic()
-                self._began.setdefault(task, time.monotonic())
-
-    def measured(self, task: str, done: int, total: int) -> None:
-        spent = time.monotonic() - self._began.get(task, time.monotonic())
-        left = round(spent * (total - done) / done)
-        self.doing(task, f"{100 * done // total}%, about {left // 60}:{left % 60:02} left")
 
     def finished(self, task: str, cases: Sequence[CaseResult]) -> None:
         with self._lock:
@@ -65,23 +56,16 @@ class _Progress(Listener):
 
 
 class Lines(_Progress):
-    """Prints a line for each finished job, and one now and then for a task that takes long, even if it is silent."""
+    """Prints a line for each finished job, and every few seconds one for each task that is under way."""
 
     def note(self, text: str) -> None:
         # The text and its newline go out in one write, so that a command that another thread logs cannot split them.
         print(f"{one_line(text)}\n", end="", file=sys.stderr, flush=True)
 
     def report_until(self, ended: threading.Event) -> None:
-        printed: dict[str, float] = {}
-        while not ended.wait(1):
+        while not ended.wait(_QUIET_SECONDS):
             with self._lock:
-                now, lines = time.monotonic(), []
-                printed = {task: max(began, printed.get(task, 0)) for task, began in self._began.items()}
-                for task, (_, since) in self._steps.items():
-                    # The longer one step takes, the less often it is repeated.
-                    if now - printed[task] >= min(max(_QUIET_SECONDS, printed[task] - since), _LONGEST_SILENCE):
-                        printed[task] = now
-                        lines.append(self._line(task))
+                lines = [self._line(task) for task in self._steps]
             for line in lines:
                 self.note(line)
 

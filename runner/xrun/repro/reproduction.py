@@ -70,43 +70,29 @@ class Reproduction:
         return script
 
 
-def runs_needed(results: Results, case: CaseResult) -> int:
-    """A flaky case was caught within `repeat` runs, so it takes a good many more to say that it passes."""
-    return 3 * max(results.repeat, 5) if case.flaky else 1
-
-
 def reproduce_stored(stored: StoredRun, rerunner: Rerunner, case: CaseResult, data: Path) -> Reproduction:
-    """For a test that has its own verdict, the reference is built only if the test leaves something to compare."""
-    cell, runs, plan = stored.cell(case.cell), runs_needed(stored.results, case), rerunner.plan
-    if case.outputs or not plan.tests_judge_themselves or plan.needs_reference(None):
-        return reproduce(rerunner, cell, stored.reference_for(case), case.case, data, runs)
-    found, reference = reproduce(rerunner, cell, None, case.case, data, runs), stored.matrix.reference.name
+    """Run a case of a stored run again. A test with its own verdict gets a reference only if there is a use for one."""
+    cell, plan, name = stored.cell(case.cell), rerunner.plan, case.case
+    compares = bool(case.outputs) or not plan.tests_judge_themselves or plan.needs_reference(None)
+    found = reproduce(rerunner, cell, stored.reference_for(case) if compares else None, name, data)
     has_hidden_failure = found.rerun.ran and any(each.has_failed for each in found.rerun.exits)
-    if (found.rerun.outputs or has_hidden_failure) and reference != cell.name:
-        return reproduce(rerunner, cell, stored.cell(reference), case.case, data, runs)
-    return found
-
-
-def reproduce(
-    rerunner: Rerunner, cell: Cell, reference_cell: Cell | None, case: str, data: Path, runs: int = 1
-) -> Reproduction:
-    """Run a case and its reference, and judge it. A finding's inputs and outputs are saved in the folder `data`.
-
-    A case that passes is run again, up to `runs` times in all. Without a reference, it is held against its first run.
-    """
-    found = _reproduce_once(rerunner, cell, reference_cell, case, data)
+    if not compares and (found.rerun.outputs or has_hidden_failure) and cell.name != stored.matrix.reference.name:
+        found = reproduce(rerunner, cell, stored.cell(stored.matrix.reference.name), name, data)
+    # A flaky case was caught within `repeat` runs, so it takes a good many more to say that it passes. Without a
+    # reference, it is held against its first run.
     reference = found.reference or found.rerun
-    for _ in range(runs - 1):
+    for _ in range(3 * max(stored.results.repeat, 5) - 1 if case.flaky else 0):
         if not is_ok(found.result):
             break
-        rerun = rerunner.run_uncached(cell, [case])[case]
+        rerun = rerunner.run_uncached(cell, [name])[name]
         rerunner.session.check()
         result = rerunner.judged(rerun, reference, Judge(rerunner.session.spool, data))
         found = replace(found, rerun=rerun, reference=reference, result=result)
     return found
 
 
-def _reproduce_once(rerunner: Rerunner, cell: Cell, reference_cell: Cell | None, case: str, data: Path) -> Reproduction:
+def reproduce(rerunner: Rerunner, cell: Cell, reference_cell: Cell | None, case: str, data: Path) -> Reproduction:
+    """Run a case and its reference, and judge it. A finding's inputs and outputs are saved in the folder `data`."""
     started: list[Command] = []
     commands: list[Command] = []
     real_name = Hider(cell.hidden_values).revealed_in_name(case)

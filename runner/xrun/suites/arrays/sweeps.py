@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -71,11 +72,13 @@ class Sweeper:
         starts = range(sweep.start, sweep.stop, step)
         spans = [Span(start, min(step, sweep.stop - start), fetch=False) for start in starts]
         work = [(span, tally) for span in spans for tally in tallies]
-        task, done = f"sweeping {self._case}", iter(range(1, len(work) + 1))
+        task, counter, began = f"sweeping {self._case}", iter(range(1, len(work) + 1)), time.monotonic()
 
         def one(item: tuple[Span, _Tally]) -> None:
             self._advance(*item)
-            self._session.listener.measured(task, next(done), len(work))
+            share = next(counter) / len(work)
+            left = round((time.monotonic() - began) * (1 - share) / share)
+            self._session.listener.doing(task, f"{int(100 * share)}%, about {left // 60}:{left % 60:02} left")
 
         with self._session.listener.task(task, f"{sweep.stop - sweep.start:,} patterns in {len(jobs)} cells"):
             self._session.map(one, work, self._width + 1)
