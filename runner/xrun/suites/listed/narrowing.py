@@ -61,7 +61,7 @@ class Narrowing:
             seen |= waiting
             words.update(*(self._scan(path)[0] for path in waiting))
             waiting = {named for path in waiting for named in self._scan(path)[1]} - seen
-        return " ".join(words)
+        return "".join(f"{word} " for word in words)
 
     def _scan_file(self, path: str) -> tuple[set[str], set[str]]:
         """The words of a file outside its comments, and the paths of the files that it names."""
@@ -85,8 +85,8 @@ def _matching(patterns: Iterable[str], texts: Mapping[str, str]) -> set[str] | N
 
 
 def _spells(text: str, word: str) -> bool:
-    """Whether a text has a word, or has a macro that can paste it together, as `suite##Group` does."""
+    """Whether a text has a word, or a macro that can paste it together, as `suite##Group` does. A space ends a word."""
     return word in text or any(
-        (f"##{word[at:]}" in text and _spells(text, word[:at])) or (f"{word[:at]}##" in text and word[at:] in text)
-        for at in range(1, len(word))
+        (f"##{tail}" in text and _spells(text, f"{head} ")) or (f"{head}##" in text and tail in text)
+        for head, tail in ((word[:at], word[at:]) for at in range(1, len(word.rstrip())))
     )
