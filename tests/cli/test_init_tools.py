@@ -117,6 +117,18 @@ FURTHER_PROJECTS = {
         },
         {"autotools": ".", "options": ["--enable-tests"], "packages": ["uthash-dev"]},
     ),
+    "no rule is named as a test, and one starts the program that it makes": (
+        {"Makefile": "all: smoke bench\nsmoke bench: t.c\n\t$(CC) t.c -o $@\n\t./$@\n"},
+        {"build": ":", "incremental": True, "run": {"smoke": "make smoke CC=$CC CXX=$CXX"}, "compare": "status"},
+    ),
+    "the tests have a Makefile of their own": (
+        {"Makefile": "lib.o: t.c\n\t$(CC) -c t.c -o $@\n", "tests/Makefile": "sums: ../lib.o\n\t$(CC) $< -o $@\n"},
+        {
+            "build": f"{MAKE} && make -j$XRUN_JOBS -C tests CC=$CC CXX=$CXX sums",
+            "incremental": True,
+            "run": {"sums": "cd tests && ./sums"},
+        },
+    ),
     "a rule `test` that only makes a program": (
         {"Makefile": "test: t.c\n\t$(CC) t.c -o test\n"},
         {"build": f"{MAKE} test", "incremental": True, "run": {"test": "./test"}},

@@ -23,6 +23,7 @@ CURABLE = {
         {"meson": "."},
         'Dependency "zlib" not found',
     ),
+    "a test's tool": ({"main.c": MAIN}, command_suite(run="./program && cproto -V"), "cproto: not found"),
     "a tool": (
         {"main.c": MAIN, "Makefile": "program:\n\tcproto -V\n\t$(CC) main.c -o program\n"},
         {"build": "make", "run": "./program"},

@@ -88,7 +88,7 @@ def test_a_filter_brings_fixtures_along(project):
             "started no program",
         ),
         (ONE_TEST.replace("enable_", "set(CMAKE_C_COMPILER cc)\nenable_"), "error", "not with the target's compiler"),
-        (HEAD + "find_package(Nothing REQUIRED)", "unbuilt", "`packages` can bring a library"),
+        (HEAD + "find_package(Nothing REQUIRED)", "error", "cannot tell which package"),
         (
             ONE_TEST + "target_compile_definitions(t PRIVATE return=)\ntarget_link_libraries(t nothing)",
             "unbuilt",
@@ -199,7 +199,7 @@ def test_a_container_has_the_network_only_on_request(project, dockerd, tmp_path)
         project.write({"CMakeLists.txt": ONE_TEST.replace("add_executable", f"{fetch}add_executable")})
         project.env |= dockerd.env
         offline = project.matrix({"x86_64": {"backend": "docker"}}, p={"cmake": "."}).run()
-        assert offline.code == 1 and "`network: true`" in offline.stdout, offline
+        assert offline.code == 3 and "`network: true`" in offline.stdout, offline
         online = project.matrix({"x86_64": {"backend": "docker"}}, p={"cmake": ".", "network": True}).run()
         assert online.code == 0, online
         server.shutdown()

@@ -110,7 +110,7 @@ def test_a_specs_file_beside_the_matrix(project):
         ({"arch": "x86_64"}, "./script", "lacks that file or its `#!` interpreter"),
         ({"arch": "x86_64", "compiler": "./wrapper"}, "$FC main.f90", "this target has no Fortran compiler"),
         ({"arch": "x86_64", "compiler": "./wrapper"}, '"$FC" main.f90', "this target has no Fortran compiler"),
-        ({"arch": "x86_64", "compiler": "./wrapper"}, "absent-tool && $FC main.f90", "the build needs absent-tool"),
+        ({"arch": "x86_64", "compiler": "./wrapper"}, "absent-tool && $FC main.f90", "absent-tool: not found"),
     ],
 )
 def test_a_tool_that_cannot_do_the_job_is_named(project, target, build, complaint):

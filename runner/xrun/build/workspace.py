@@ -80,11 +80,6 @@ def emulator_script(launcher: Launcher, root: PurePosixPath) -> bytes:
     return os.fsencode(_EMULATOR + start_line(launcher, root, '"$program"'))
 
 
-def is_compiler_check(text: str) -> bool:
-    """Whether a path or a command line comes from a build system's test compilations, which check the compiler."""
-    return bool(re.search(r"CMakeScratch|CMakeTmp|cmTC_|CompilerId|meson-private|\bconftest", text))
-
-
 def has_assertions(flags: tuple[str, ...]) -> bool:
     ndebug_flags = [flag for flag in flags if re.fullmatch(r"-[DU]NDEBUG(=.*)?", flag)]
     return not ndebug_flags or ndebug_flags[-1].startswith("-U")

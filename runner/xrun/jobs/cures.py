@@ -17,7 +17,7 @@ from xrun.record.model import Status
 from xrun.session import Session
 from xrun.suites.base import Cure, Job, JobResult, Observation
 from xrun.toolchains.contents import Contents, Offer
-from xrun.toolchains.git import git_output
+from xrun.toolchains.git import absent_submodules
 
 Advice = tuple[str, Cure | None]
 """What to tell the user, and the change to the matrix if there is one."""
@@ -69,10 +69,28 @@ def blame_set_up(session: Session, job: Job, job_result: JobResult) -> None:
             for_builds[result.message] = _for_build(session, job, seen)
         if not result.status.is_finding:
             continue
-        advice = for_builds[result.message] if result.status is Status.UNBUILT else _outside_source(session, job, seen)
+        advice = for_builds[result.message] if result.status is Status.UNBUILT else _for_test(session, job, seen)
         if advice:
             sentence, seen.cure = advice
             result.status, result.message = Status.ERROR, f"{result.message.rstrip('.')}. {sentence}"
+
+
+def _for_test(session: Session, job: Job, seen: Observation) -> Advice | None:
+    """A test's command ends with status 127 if the shell cannot find a program, and make reports that status."""
+    printed = seen.result.printed.strip()
+    missing = re.search(r"([^\s:]+): (?:(?:command )?not found|No such file or directory)(\n.* Error 127)?$", printed)
+    if not missing or not (missing[2] or seen.result.exit_code == 127) or "shared libraries" in printed:
+        return _outside_source(session, job, seen)
+    if "/" in missing[1]:
+        return f"The test starts {missing[1]}, which neither the project nor its build has.", None
+    offer = Contents(session, job.cell.arch).program(missing[1]) if not job.cell.is_remote else None
+    return _offered(job, offer) or (f"The test needs the program {missing[1]}.", None)
+
+
+def _offered(job: Job, offer: Offer | None) -> Advice | None:
+    if not offer or offer.package in (listed := getattr(suite_in(job.cell, job.plan.suite), offer.key)):
+        return None
+    return _with_line(str(offer), Cure(offer.key, [*listed, offer.package]))
 
 
 def _for_build(session: Session, job: Job, seen: Observation) -> Advice | None:
@@ -87,9 +105,8 @@ def _for_build(session: Session, job: Job, seen: Observation) -> Advice | None:
     own_names = {basename(name).removesuffix(".in") for name in files_of(session, job.plan.tree)}
     doubtful = [(kind, name) for kind, name in _names_in(message, _MAY_LACK) if basename(name) not in own_names]
     for kind, name in [] if _IS_OF_ANOTHER_VERSION.search(message) else [*lacking, *doubtful]:
-        offer: Offer | None = getattr(contents, kind)(name)
-        if offer and offer.package not in getattr(suite, offer.key):
-            return _with_line(str(offer), Cure(offer.key, [*getattr(suite, offer.key), offer.package]))
+        if advice := _offered(job, getattr(contents, kind)(name)):
+            return advice
     if lacking or _LACKS_IN_OWN_WORDS.search(message):
         return "The build needs that, and xrun cannot tell which package would bring it.", None
     return None
@@ -107,9 +124,7 @@ def _with_line(reason: str, cure: Cure) -> Advice:
 
 
 def _submodule(session: Session, job: Job, seen: Observation) -> Advice | None:
-    root = job.plan.tree.root
-    status = git_output(session, root, "submodule", "status") if (root / ".gitmodules").is_file() else ""
-    for path in re.findall(r"(?m)^-\w+ (.*)$", status or ""):
+    for path in absent_submodules(session, job.plan.tree.root):
         if re.search(rf"(?<![\w-]){re.escape(basename(path))}(?![\w-])", seen.result.message):
             return f"The submodule {path} is not checked out. Run `git submodule update --init --recursive`.", None
     return None

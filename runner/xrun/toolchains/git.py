@@ -1,6 +1,7 @@
 """The one way in which xrun calls git."""
 
 import os
+import re
 import shutil
 from pathlib import Path, PurePosixPath
 
@@ -32,6 +33,12 @@ def git_output(session: Session, folder: Path, *arguments: object) -> str | None
     """What git prints, or None if it fails."""
     done = git(session, folder, *arguments)
     return os.fsdecode(done.stdout.data) if done.ending.ok else None
+
+
+def absent_submodules(session: Session, folder: Path) -> list[str]:
+    """The paths of the submodules that are not checked out."""
+    status = git_output(session, folder, "submodule", "status") if (folder / ".gitmodules").is_file() else ""
+    return re.findall(r"(?m)^-\w+ (.*)$", status or "")
 
 
 def _fetched_for(session: Session, folder: Path) -> Path | None:

@@ -1,5 +1,6 @@
 """Proposes a command suite for a Makefile, from the rules and variables that make itself prints."""
 
+import os
 import re
 import shlex
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ _TEMPLATE = re.compile(r"(.+)\.(dist|example|sample|template|default)")
 _RULE = re.compile(r"(?m)^(# Not a target:\n)?([^\s#:=%][^:=%\n]*)::? ?([^=\n]*)\n((?:[#\t].*\n)+)")
 _COMPILES = re.compile(r"\$[({](CC|CXX|FC|LD|LINK\.\w+)[)}]| -o ")
 _COMPILER_VARIABLES = {driver: each.compiler_variable for each in LANGUAGES for driver in each.drivers}
+_IS_NO_TEST = re.compile(r"(?i)bench|perf|example|demo|profil|cov|valgrind|install|clean")
 _MOST_CASES = 200
 
 
@@ -57,6 +59,12 @@ class _Makefile:
             return [name]
         return list(dict.fromkeys(part for need in rule.needs for part in self.parts_of(need, depth - 1)))
 
+    def starts_own_program(self, name: str) -> bool:
+        """Whether a rule starts a program that it makes, or that it has other rules make."""
+        rule = self.rules[name]
+        started = re.findall(r"(?m)(?:^[@-]*|[;&|] +)\./([^\s;&|]+)", rule.recipe)
+        return any(each in ("$@", "$<", name, *rule.needs) for each in started) and ">" not in rule.recipe
+
     def makes_a_program(self, name: str) -> bool:
         """Whether a rule makes a program of its own name, and does not run it."""
         rule = self.rules[name]
@@ -70,27 +78,26 @@ def has_makefile(top: Path) -> bool:
     return bool(path) and not is_autotools(top) and "CMAKE generated file" not in text_of(path or top)[:100]
 
 
-def propose_make(trials: Trials, files: list[Path], source: Keys) -> Proposal:
+def propose_make(trials: Trials, home: Path, files: list[Path], source: Keys) -> Proposal:
+    """`home` is the Makefile's folder. If it is not the project's top folder, it is one that holds tests."""
     trials.say("Asking make for its rules")
     proposal = Proposal(summary="This is a Make project.", keys=dict(source))
-    settings = {"CC": "$CC", "CXX": "$CXX"} | (
-        {"FC": "$FC"} if any(p.suffix in FORTRAN.suffixes for p in files) else {}
-    )
+    settings = {"CC": "$CC", "CXX": "$CXX"}
+    settings |= {"FC": "$FC"} if any(path.suffix in FORTRAN.suffixes for path in files) else {}
+    start = (trials.top / source.get("source", ".")).resolve()  # where the suite's commands start
+    folder = home.relative_to(start)
 
-    # Commands start in the suite's `source`, which may lie above the project.
-    folder = trials.top.relative_to((trials.top / source.get("source", ".")).resolve())
-    place = ["-C", shlex.quote(str(folder))] if source else []
-
-    def arguments() -> str:
-        return " ".join([*place, *(f"{name}={value}" for name, value in settings.items())])
+    def arguments(place: Path = folder) -> str:
+        words = (f"{name}={value}" for name, value in settings.items())
+        return " ".join([*([f"-C {shlex.quote(str(place))}"] if place.parts else []), *words])
 
     def read() -> _Makefile:
         return _Makefile(trials.ask(f"make -pq {arguments()} .DEFAULT", proposal.keys))
 
     makefile = read()
-    templates = (_TEMPLATE.fullmatch(str(path.relative_to(trials.top))) for path in files)
+    templates = (_TEMPLATE.fullmatch(os.path.relpath(path, home)) for path in files)
     for found in filter(None, templates):
-        if (found[1] in makefile.mentioned or found[1] in makefile.error) and not (trials.top / found[1]).exists():
+        if (found[1] in makefile.mentioned or found[1] in makefile.error) and not (home / found[1]).exists():
             proposal.keys["configure"] = shlex.join(["cp", str(folder / found[0]), str(folder / found[1])])
             proposal.reasons.append(f"The Makefile reads {found[1]}, for which the project has a template.")
             makefile = read()
@@ -103,11 +110,14 @@ def propose_make(trials: Trials, files: list[Path], source: Keys) -> Proposal:
         if own := "XRUN_ARCH" if find_arch(value) else _COMPILER_VARIABLES.get(value):
             settings[name] = f"${own}"
             proposal.reasons.append(f"The Makefile sets {name} to {value}, where each cell needs its own.")
-    _add_commands(proposal, makefile, arguments(), f"cd {place[1]} && " if place else "")
+    _add_commands(proposal, makefile, arguments(), folder, has_only_tests=home != trials.top)
     if not proposal.tests:
         return proposal
+    if home != trials.top and has_makefile(trials.top):
+        library = f"make -j$XRUN_JOBS {arguments(trials.top.relative_to(start))}"
+        proposal.keys["build"] = f"{library} && {proposal.keys['build']}"
     commands = [proposal.keys["build"], *proposal.keys["run"].values()]
-    _add_libraries(trials, proposal, [each.replace("make ", "make -n ", 1) for each in commands if each[:5] == "make "])
+    _add_libraries(trials, proposal, [each.replace("make ", "make -n ") for each in commands if each[:5] == "make "])
     return checked(trials, proposal)
 
 
@@ -124,14 +134,17 @@ def _add_libraries(trials: Trials, proposal: Proposal, dry_runs: list[str]) -> N
             proposal.reasons.append(f"{offer}, which the project needs.")
 
 
-def _add_commands(proposal: Proposal, makefile: _Makefile, arguments: str, entering: str) -> None:
+def _add_commands(proposal: Proposal, makefile: _Makefile, arguments: str, folder: Path, has_only_tests: bool) -> None:
     rule = next((name for name in _TEST_RULES if name in makefile.rules), "")
-    named = [name for name in makefile.rules if re.search(r"(?i)test|check", name) and makefile.makes_a_program(name)]
-    parts = makefile.parts_of(rule) if rule else named
+    others = [name for name in sorted(makefile.rules) if not _IS_NO_TEST.search(name)]
+    named = [name for name in others if has_only_tests or re.search(r"(?i)test|check", name)]
+    starting = list(filter(makefile.starts_own_program, others))
+    parts = makefile.parts_of(rule) if rule else starting or list(filter(makefile.makes_a_program, named))
     parts = parts if len(parts) <= _MOST_CASES or not rule else [rule]
     programs = list(filter(makefile.makes_a_program, parts))
     runners = [name for name in parts if name not in programs]
     goals = _to_build(makefile, runners) if runners else programs
+    entering = f"cd {shlex.quote(str(folder))} && " if folder.parts else ""
     commands = {name: f"make {shlex.quote(name)} {arguments}" for name in runners}
     commands = commands or {name: entering + shlex.quote(f"./{name}") for name in programs}
     proposal.tests = len(commands)
@@ -142,7 +155,7 @@ def _add_commands(proposal: Proposal, makefile: _Makefile, arguments: str, enter
         **({"compare": "status"} if runners else {}),
     }
     if runners:
-        proposal.guesses.append(f"`make {rule}` runs the tests, and fails if one does.")
+        proposal.guesses.append(f"`make {rule or ' '.join(runners)}` runs the tests, and fails if one does.")
     elif programs:
         proposal.guesses.append("these programs are the tests, and need no arguments. What they print is compared.")
     else:

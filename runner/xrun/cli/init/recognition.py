@@ -51,8 +51,8 @@ def _proposals(trials: Trials, files: list[Path]) -> Iterator[Proposal | None]:
     if is_autotools(top):
         yield Explorer(Autotools(trials, {"autotools": "."} | source)).propose()
         yield _autotools_programs(trials, files, source)
-    if has_makefile(top):
-        yield propose_make(trials, files, source)
+    for folder in filter(has_makefile, [top] if is_autotools(top) else [top, top / "test", top / "tests"]):
+        yield propose_make(trials, folder, files, source)
     if not is_python:
         yield propose_python(trials, files)
     # Some projects keep their build files, or their tests, in a project of their own further down.

@@ -4,7 +4,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import islice
 
 from xrun.cli.init.proposal import NO_TESTS, Keys, Proposal
 from xrun.cli.init.trial import FOREIGN, HOST, Outcome, Trials
@@ -22,6 +21,7 @@ _MAIN_TEST_SWITCH = re.compile(r"(?i)(^|^[a-z0-9]+[-_]|(build|able|with|no|skip)
 _SPECIAL_TESTS = re.compile(
     r"(?i)full|exhaust|long|slow|extra|supplement|gpu|cuda|fuzz|perf|bench|stress|integration|packag|python|install"
 )
+_MAY_BRING_TESTS = re.compile(r"(?i)dev(el|$|_)|maintainer|standalone|example|demo|program|tools|apps|_all$")
 _TURNS_SOMETHING_OFF = re.compile(r"(?i)(^|[-_])(no|disable|skip|without)[-_]")
 _CHOOSES_A_COPY = re.compile(r"(?i)system|external|installed|download|fetch|bundled|vendor|shipped")
 _BENCHMARK = re.compile(r"(?i)(?<![a-z])(bench(mark)?s?|perf(ormance)?)(?![a-z])")
@@ -33,6 +33,9 @@ class Change:
     """Lists add to the suite's own. Other values replace."""
     reason: str
     is_guess: bool = False
+
+
+_WITH_NETWORK = Change({"network": True}, "The project downloads something that Debian does not have.")
 
 
 @dataclass(frozen=True)
@@ -208,7 +211,7 @@ class Explorer:
         for each in (each for each in may_go if _BENCHMARK.search(each.name)):
             yield each.set_to(not each.enables, "leaves out the benchmarks, which need more than the tests.")
         if is_download := FAILED_DOWNLOAD.search(state.outcome.error):
-            yield Change({"network": True}, "The project downloads something that Debian does not have.")
+            yield _WITH_NETWORK
         problem = "whose download failed." if is_download else f"that stopped with: {state.outcome.error}"
         yield from (each.set_to(not each.enables, f"leaves out the part of the project {problem}") for each in may_go)
 
@@ -224,9 +227,10 @@ class Explorer:
             each.set_to(each.enables, "brings the tests.") for each in switches if _ABOUT_TESTS.search(each.name)
         )
         yield from self._system.for_more_tests(state, target)
-        others = (each for each in switches if each.is_on is not None and not _ABOUT_TESTS.search(each.name))
-        if not state.changes:
-            yield from (each.set_to(each.enables, "brings the tests.") for each in islice(others, 8))
+        if FAILED_DOWNLOAD.search(state.outcome.log):
+            yield _WITH_NETWORK
+        parts = (each for each in switches if _MAY_BRING_TESTS.search(each.name))
+        yield from (each.set_to(each.enables, "brings the tests.") for each in parts)
 
     def _with_more_tests(self, state: State, target: str) -> State:
         ordinary = [each for each in self._off(state) if each.is_for_ordinary_tests]

@@ -12,11 +12,12 @@ from xrun.cli.init.recognition import propose
 from xrun.cli.init.trial import Trials
 from xrun.errors import Mistake
 from xrun.matrix.writing import mapping_lines
-from xrun.phrases import plural
+from xrun.phrases import plural, some_of
 from xrun.reports.progress import progress
 from xrun.reports.wording import one_line
 from xrun.session import Session
 from xrun.suites.kinds import load_matrix
+from xrun.toolchains.git import absent_submodules
 
 _FILES = Path(__file__).with_name("files")
 _MATRIX = "matrix.yaml"
@@ -54,7 +55,11 @@ def _examine(folder: Path) -> Proposal | None:
         return None
     with progress() as listener, Session(keeps_builds=False) as session:
         listener.note("To find the tests, xrun runs the project's build files. It does so in a copy of the project.")
-        return propose(Trials(session, folder.resolve(), listener))
+        proposal = propose(Trials(session, folder.resolve(), listener))
+        if proposal and (absent := absent_submodules(session, folder.resolve())):
+            advice = "If they are needed, run `git submodule update --init --recursive`, and then `xrun init` again."
+            proposal.guesses.append(f"the tests can do without the submodules {some_of(absent)}. {advice}")
+        return proposal
 
 
 def _outlook(proposal: Proposal, cells: int) -> str:

@@ -79,7 +79,7 @@ class TestLauncher:
         is_inverted = test.properties.get("WILL_FAIL") or test.listed("PASS_REGULAR_EXPRESSION")
         return None if is_inverted or (reads_output and not framework.keeps_stdout) else framework
 
-    def launch(self, *, one_stream: bool, programs_of_later_tests: frozenset[str]) -> Launch:
+    def launch(self, *, one_stream: bool) -> Launch:
         """Work out how to start the test. Raises `InvalidTest` or `CannotLaunch` if it must not be started."""
         test, context = self.test, self.project.context
         test.check_properties()
@@ -97,7 +97,6 @@ class TestLauncher:
             slots=slots or test.properties.get("PROCESSORS", 1),
             new_timeout=self._timeout_after_match if "TIMEOUT_AFTER_MATCH" in test.properties else None,
             one_stream=one_stream,
-            programs_of_later_tests=programs_of_later_tests,
         )
 
     def _start(self, program: str) -> tuple[list[str], bool]:

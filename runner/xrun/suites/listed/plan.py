@@ -134,7 +134,7 @@ class ListedPlan(ProjectPlan[L]):
         with ready_to_test(context, build.workspace) as project:
             install_cmake_stand_in(project)
             subject = "no test was run, as the CTEST_CUSTOM_PRE_TEST command"
-            if not run_custom_commands(project, settings, settings.pre_test, tests, subject):
+            if not run_custom_commands(project, settings, settings.pre_test, subject):
                 return
             if settings.pre_test and build.list_again and not context.job.debugger:
                 if project.root == build.workspace.root:
@@ -151,7 +151,7 @@ class ListedPlan(ProjectPlan[L]):
             )
             pattern = self.patterns[context.suite.check] if context.suite.check else None
             Scheduler(project, ordered, pattern, build.unbuilt).run()
-            run_custom_commands(project, settings, settings.post_test, [], "the CTEST_CUSTOM_POST_TEST command")
+            run_custom_commands(project, settings, settings.post_test, "the CTEST_CUSTOM_POST_TEST command")
         require_declared(context, names)
         context.raised += unmatched_choices(context, tests) if not failure else ()
 

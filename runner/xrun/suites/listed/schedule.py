@@ -25,9 +25,7 @@ _VERDICTS_DIFFER = (
 )
 
 
-def run_custom_commands(
-    project: BuiltProject, settings: Settings, lines: Iterable[str], tests: list[Test], subject: str
-) -> bool:
+def run_custom_commands(project: BuiltProject, settings: Settings, lines: Iterable[str], subject: str) -> bool:
     """Run the commands of CTEST_CUSTOM_PRE_TEST or CTEST_CUSTOM_POST_TEST, and return whether all of them succeeded.
 
     The first failure stops the rest. It is recorded as a case for the whole suite, whose message starts with `subject`.
@@ -36,7 +34,7 @@ def run_custom_commands(
         project.context.doing(f"running {project.tidy(line)}")
         properties = {"WORKING_DIRECTORY": "."}
         step = Test(name=WHOLE_SUITE, command=split_command(line), properties=properties, settings=settings)
-        observation = _TestRun(project, step, _unbuilt_programs(project, tests)).observe()
+        observation = _TestRun(project, step).observe()
         if not observation.ran and not project.context.job.debugger:  # GDB hides how a program ends
             status = Status.ERROR if observation.result.status is Status.ERROR else Status.FAILED
             reason = observation.result.message.removeprefix("not run: ")
@@ -44,15 +42,6 @@ def run_custom_commands(
             project.context.record(Observation(replace(observation.result, status=status, message=message)))
             return False
     return True
-
-
-def _unbuilt_programs(project: BuiltProject, tests: Iterable[Test]) -> frozenset[str]:
-    """Return the names of the programs that these tests start, and that the build did not make."""
-    paths: list[PurePosixPath] = []
-    for launcher in (TestLauncher(project, test) for test in tests):
-        words = [word for word in launcher.command() if not word.endswith("/xrun-emulator")]
-        paths += [launcher.folder / word for word in words[:1]]
-    return frozenset(path.name for path in paths) - {PurePosixPath(path).name for path in project.binaries}
 
 
 class Scheduler:
@@ -64,10 +53,6 @@ class Scheduler:
         self._runner = project.context.setup.runner
         self._tests = tests
         self._ended = {test.name: threading.Event() for test in tests}
-        self._dependents: dict[str, list[Test]] = {test.name: [] for test in tests}
-        for test in tests:
-            for name in test.after:
-                self._dependents[name].append(test)
         self._broken_fixtures: dict[str, Observation] = {}
         self._aborted = False
 
@@ -117,7 +102,7 @@ class Scheduler:
                 status = setup.result.status if setup.result.status in (Status.ERROR, Status.UNBUILT) else Status.FAILED
                 message = f"not run: its fixture {fixture} was not set up, as {setup.result.case} did not pass"
                 return [Observation(context.result(test.name, status, message))]
-        run = _TestRun(self._project, test, _unbuilt_programs(self._project, self._dependents[test.name]))
+        run = _TestRun(self._project, test)
         is_fixture = bool(test.listed("FIXTURES_SETUP") or test.listed("FIXTURES_CLEANUP"))
         whole, compares = is_fixture or context.job.wants(test.name), context.suite.compare == "stdout"
         observations = None if self._pattern else run.observe_sub_tests(compares=compares, whole=whole)
@@ -131,8 +116,8 @@ class Scheduler:
 class _TestRun:
     """Runs one test, and gives it CTest's verdict."""
 
-    def __init__(self, project: BuiltProject, test: Test, programs_of_later_tests: frozenset[str]) -> None:
-        self._project, self._test, self._programs_of_later_tests = project, test, programs_of_later_tests
+    def __init__(self, project: BuiltProject, test: Test) -> None:
+        self._project, self._test = project, test
 
     def observe(self, *, compares: bool = False, pattern: bytes | None = None) -> Observation:
         context, name = self._project.context, self._test.name
@@ -149,7 +134,7 @@ class _TestRun:
         if (framework := launcher.framework()) is None:
             return None
         try:
-            launch = launcher.launch(one_stream=False, programs_of_later_tests=self._programs_of_later_tests)
+            launch = launcher.launch(one_stream=False)
         except (InvalidTest, CannotLaunch):
             return [self.observe()]
         test = FrameworkTest(
@@ -197,7 +182,7 @@ class _TestRun:
 
     def _attempt(self, *, one_stream: bool) -> FinishedTest:
         launcher = TestLauncher(self._project, self._test)
-        launch = launcher.launch(one_stream=one_stream, programs_of_later_tests=self._programs_of_later_tests)
+        launch = launcher.launch(one_stream=one_stream)
         done = run_test(self._project, launch)
         # An earlier test may have removed this one's folder or program. If so, `locate` raises the precise reason.
         if done.ending.unstarted:

@@ -55,8 +55,6 @@ class Launch:
     """The timeout restarts whenever the test prints this to stdout."""
     one_stream: bool = False
     """Whether the command itself redirects its stderr to its stdout."""
-    programs_of_later_tests: frozenset[str] = frozenset()
-    """The names of the programs that this test may build, because later tests start them under the emulator."""
     report_arguments: Sequence[str] = ()
     """Arguments that make a test framework write to `REPORT`. A user who repeats the test does not need them."""
     is_main: bool = True
@@ -184,9 +182,7 @@ def run_test(project: BuiltProject, launch: Launch) -> FinishedTest:
         externals = escapes.external_code_tested(project, logs, [launch.direct, *logs.started])
         error = made_by_another_compiler(externals)
         if project.is_emulated:
-            emulated = replace(logs, started=[*logs.started, *launch.programs_of_later_tests])
-            emulated = replace(emulated, linked=[]) if can_compile else emulated
-            error = error or escapes.program_made_by_test(project, emulated, folder / "began" if watched else None)
+            error = error or (escapes.program_made_by_test(project, logs, folder / "began") if watched else "")
             error = error or escapes.library_loaded_by_host(project, logs)
     finally:
         if runner.is_local and _clear_for_reuse(here):

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from posixpath import basename
 
 from xrun.build.tree import snapshot
-from xrun.build.workspace import REAL_SUFFIX, is_compiler_check
+from xrun.build.workspace import REAL_SUFFIX
 from xrun.machines.base import Capture, Ending
 from xrun.passed import revealed
 from xrun.phrases import joined
@@ -183,15 +183,13 @@ def _is_inside(path: str, folder: PurePosixPath) -> bool:
     return folder.name in PurePosixPath(path).parts
 
 
-def program_made_by_test(project: BuiltProject, logs: TestLogs, since: PurePosixPath | None) -> str:
-    """Return an error message if a test built a program that may then have run without the emulator.
+def program_made_by_test(project: BuiltProject, logs: TestLogs, since: PurePosixPath) -> str:
+    """Return an error message if a program that is newer than the file `since` may have run without the emulator.
 
-    Besides the programs that the compiler logged, it looks for any that are newer than the file `since`.
+    Those that the cell's compiler links are not among them, since a script takes their place at once.
     """
-    made = [path for path in logs.linked if not is_compiler_check(path)]
-    if since:
-        fresh = binaries_in(project.context.setup.runner, project.root, project.workspace, "-newer", since)
-        made += [str(project.root / path) for path, kind in fresh.items() if kind.is_target_program]
+    fresh = binaries_in(project.context.setup.runner, project.root, project.workspace, "-newer", since)
+    made = [str(project.root / path) for path, kind in fresh.items() if kind.is_target_program]
     emulated = {PurePosixPath(path).name for path in logs.started}
     for path in made:
         if PurePosixPath(path).name not in emulated:
