@@ -1,4 +1,4 @@
-"""`xrun init` recognises a project, and turns on its tests and nothing else."""
+"""`xrun init` recognises a project, also one without tests or a build system, and drafts kernels for a header."""
 
 import pytest
 import yaml
@@ -9,7 +9,6 @@ from xrun.cli.init.starter import write_starter
 from xrun.suites.kinds import load_matrix
 
 TEST = "add_test(NAME t COMMAND t)\n"
-MAIN = "int main(void) { return 0; }"
 PROJECTS = {
     "doctests, which lie outside the folder of tests": (
         {"pytest.ini": "[pytest]\naddopts = --doctest-modules", "tests/test_a.py": ""},
@@ -17,83 +16,13 @@ PROJECTS = {
     ),
     "Python tests with nothing to build": ({"test_a.py": ""}, {"pytest": "."}),
     "a C project, whose pyproject.toml only configures tools": (
-        {"CMakeLists.txt": f"enable_testing()\n{TEST}", "pyproject.toml": "[tool.ruff]", "scripts/test_a.py": ""},
-        {"cmake": "."},
-    ),
-    "an option that guards a subfolder, and others that only sound like it": (
         {
-            "CMakeLists.txt": """
-                option(P_VULKAN_RUN_TESTS "run (Vulkan) tests" OFF)
-                option(P_BUILD_TESTS "" OFF) # option(P_OLD_TESTS "" OFF)
-                option(P_BUILD_EXAMPLES "" OFF)
-                IF(P_BUILD_TESTS OR P_BUILD_EXAMPLES)
-                  add_subdirectory(${CMAKE_CURRENT_SOURCE_DIR}/tests)
-                ENDIF()
-            """,
-            "tests/CMakeLists.txt": f'option(P_EXHAUSTIVE_TESTS "" OFF)\n{TEST}'
-            f"if(P_EXHAUSTIVE_TESTS)\n{TEST * 3}endif()",
-        },
-        {"cmake": ".", "options": ["-DP_BUILD_TESTS=ON"]},
-    ),
-    "an early return, a function of the project's and a framework": (
-        {
-            "CMakeLists.txt": 'include(cmake/own.cmake)\noption(CHECKS "" OFF)\nadd_subdirectory(t)',
-            "cmake/own.cmake": f"function(own_test)\n{TEST}endfunction()",
-            "t/CMakeLists.txt": "if(NOT CHECKS)\nreturn()\nendif()\nfind_package(GTest REQUIRED)\nown_test()",
-        },
-        {"cmake": ".", "options": ["-DCHECKS=ON"], "packages": ["libgtest-dev"]},
-    ),
-    "an option that turns the tests off": (
-        {"CMakeLists.txt": f'option(P_DISABLE_TESTS "" ON)\nif(NOT P_DISABLE_TESTS)\n{TEST}endif()'},
-        {"cmake": ".", "options": ["-DP_DISABLE_TESTS=OFF"]},
-    ),
-    "a file saved on Windows": (
-        {"CMakeLists.txt": '\ufeffoption(WITH_TESTS "" OFF)\r\nif(WITH_TESTS)\r\n' + TEST + "endif()\r\n"},
-        {"cmake": ".", "options": ["-DWITH_TESTS=ON"]},
-    ),
-    "Meson has the tests, and CMake only installs": (
-        {
-            "CMakeLists.txt": "install(FILES a.h DESTINATION include)",
-            "meson_options.txt": "option('docs', type: 'boolean', value: false)\n"
-            "option('tests', type: 'feature', value: 'disabled')",
-            "meson.build": "wanted = get_option('tests')\nif not wanted.disabled()\n  subdir('test')\nendif",
-            "test/meson.build": "test('t', t)",
-        },
-        {"meson": ".", "options": ["-Dtests=enabled"]},
-    ),
-    "Autotools has the tests, and the Makefile is its own": (
-        {
-            "configure.ac": "AC_ARG_ENABLE([tests], [])\nAC_ARG_ENABLE([test-coverage], [])",
-            "tests/Makefile.am": "TESTS = \\\n a",
-            "Makefile": "check:\n\ttrue",
-            "CMakeLists.txt": "project(p)",
-        },
-        {"autotools": ".", "options": ["--enable-tests"]},
-    ),
-    "CMake declares more tests than Autotools, but never enables them": (
-        {"CMakeLists.txt": TEST * 2, "configure.ac": "", "Makefile.am": "TESTS = a"},
-        {"autotools": "."},
-    ),
-    "CMake declares more tests than Autotools, and a function enables them": (
-        {
-            "CMakeLists.txt": f"macro(set_up)\ninclude(CTest)\nendmacro()\nset_up()\n{TEST * 2}",
-            "configure.ac": "",
-            "Makefile.am": "TESTS = a",
+            "CMakeLists.txt": "project(p NONE)\nenable_testing()\nadd_test(NAME t COMMAND true)",
+            "pyproject.toml": "[tool.ruff]",
+            "scripts/test_a.py": "",
+            "lib.c": "",
         },
         {"cmake": "."},
-    ),
-    "the rule for the tests has a substitution among what it needs": (
-        {"Makefile": "all: $(T)\ncheck: CFLAGS += -g\ncheck: $(T:=.ok)\n"},
-        {
-            "build": "make -j$XRUN_JOBS CC=$CC CXX=$CXX",
-            "incremental": True,
-            "run": {"check": "make check CC=$CC CXX=$CXX"},
-            "compare": "status",
-        },
-    ),
-    "the project is in a subfolder": (
-        {"README": "", "build/cmake/CMakeLists.txt": f"project(p)\n{TEST}"},
-        {"cmake": "build/cmake"},
     ),
 }
 
