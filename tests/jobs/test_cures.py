@@ -23,9 +23,9 @@ CURABLE = {
         {"meson": "."},
         'Dependency "zlib" not found',
     ),
-    "a test's tool": ({"main.c": MAIN}, command_suite(run="./program && cproto -V"), "cproto: not found"),
+    "a test's tool": ({"main.c": MAIN}, command_suite(run="./program && cproto main.c"), "cproto: not found"),
     "a tool": (
-        {"main.c": MAIN, "Makefile": "program:\n\tcproto -V\n\t$(CC) main.c -o program\n"},
+        {"main.c": MAIN, "Makefile": "program:\n\tcproto main.c\n\t$(CC) main.c -o program\n"},
         {"build": "make", "run": "./program"},
         "cproto: No such file",
     ),

@@ -148,6 +148,7 @@ def test_an_edit_of_any_input_outdates_configure(tmp_path, edited):
     assert not is_current(files, tracked=["Makefile.in"]) and not is_current(files, tracked=["configure"])
 
 
-def test_a_plain_configure_that_lacks_its_host_says_so(project, tarball):
-    run = project.copy(tarball).matrix("s390x", p={"build": "./configure", "run": "./tool", "compare": "status"}).run()
-    assert run.code == 3 and "--host=$XRUN_TRIPLET" in run.case("s390x/debug", "run")["message"], run
+def test_a_plain_configure_learns_the_target(project, tarball):
+    suite = {"build": "./configure && grep 'host_alias = s390x' Makefile && make tool", "run": "./tool 0"}
+    run = project.copy(tarball).matrix("s390x", p=suite | {"compare": "status"}).run()
+    assert run.statuses("s390x/debug") == {"run": "identical"}, run

@@ -86,7 +86,7 @@ def test_packages_reach_the_build_and_the_run(project, backend):
     ("keys", "status", "words"),
     [
         ({"build": "cc main.c -o program"}, "error", "without $CC"),
-        ({"build": "$CC main.c -o program && ./program"}, "identical", ""),
+        ({"build": "$CC main.c -o program && ./program"}, "differs", ""),
         ({"build": "no-such-tool"}, "error", "no-such-tool: not found"),
         ({"build": "$CC absent.c"}, "unbuilt", "absent.c: No such file"),
         ({"outputs": {"*.raw": "int8"}}, "differs", "no such file was written"),

@@ -131,7 +131,7 @@ def test_a_program_that_a_fixture_compiles_is_emulated(project):
     run = with_actor(project, text, {"host": None, "old": {"arch": "x86_64", "cpu": "qemu64"}}).run()
     made = {"make_own": "passed", "make_host": "passed", "run_host": "error"}
     assert outcomes(run, "host/debug") == made | {"run_own": "passed"}, run
-    assert outcomes(run, "old/debug") == made | {"run_own": "failed"}, run
+    assert outcomes(run, "old/debug") == made | {"run_own": "failed", "make_host": "error"}, run
 
 
 def test_patterns_see_the_order_of_writing_while_stdout_is_compared_alone(project):

@@ -320,6 +320,8 @@ class BuildWorkspace:
             **(fortran if FORTRAN in self.languages else {}),
             **{each.compiler_variable: self.compiler(each).name for each in self.languages},
             **{each.flags_variable: " ".join(_shell_safe(self.flags[each])) for each in self.languages},
+            # A `configure` script that is given no --host takes it from here, and would otherwise assume this machine.
+            **({"host_alias": self.cell.platform.triple} if self.setup.toolchain.prefix else {}),
             "LDFLAGS": " ".join(_shell_safe(self.flags.link)),
             "XRUN_MESON_CROSS_FILE": str(self.root / "meson-cross.ini"),
             "XRUN_CMAKE_TOOLCHAIN_FILE": str(self.root / "toolchain.cmake"),
@@ -344,11 +346,6 @@ class BuildWorkspace:
             return found[1]
         if not self.rust and (found := re.search(_LACKS_RUST, log)):
             return f"the build needs Rust ({found[0].strip()[:200]}), and cargo is neither on PATH nor in ~/.cargo/bin"
-        if re.search(r"cannot run \S+ compiled programs", log):
-            return (
-                f"`configure` tried to run a program for {self.cell.arch.name}, since it was not told that this is a "
-                "cross build. Give it `--host=$XRUN_TRIPLET`, or use an `autotools` suite."
-            )
         if not self.setup.build_launcher.is_direct and (found := re.search(r"(?m)^.*Exec format error.*$", log)):
             return (
                 f"the build starts a program for {self.cell.arch.name} where xrun cannot step in, as from another such "

@@ -79,10 +79,9 @@ def _for_test(session: Session, job: Job, seen: Observation) -> Advice | None:
     """A test's command ends with status 127 if the shell cannot find a program, and make reports that status."""
     printed = seen.result.printed.strip()
     missing = re.search(r"([^\s:]+): (?:(?:command )?not found|No such file or directory)(\n.* Error 127)?$", printed)
-    if not missing or not (missing[2] or seen.result.exit_code == 127) or "shared libraries" in printed:
+    # A missing program that has a path is the project's own, and may have failed to compile.
+    if not missing or "/" in missing[1] or not (missing[2] or seen.result.exit_code == 127) or ".so" in missing[1]:
         return _outside_source(session, job, seen)
-    if "/" in missing[1]:
-        return f"The test starts {missing[1]}, which neither the project nor its build has.", None
     offer = Contents(session, job.cell.arch).program(missing[1]) if not job.cell.is_remote else None
     return _offered(job, offer) or (f"The test needs the program {missing[1]}.", None)
 

@@ -151,7 +151,7 @@ def _add_commands(proposal: Proposal, makefile: _Makefile, arguments: str, folde
     proposal.keys |= {
         "build": f"make -j$XRUN_JOBS {arguments} {shlex.join(goals)}" if goals else ":",
         "incremental": True,
-        "run": commands or {"PROGRAM": "./PROGRAM"},
+        "run": commands or {"test": "PUT-A-COMMAND-HERE"},
         **({"compare": "status"} if runners else {}),
     }
     if runners:

@@ -103,7 +103,7 @@ def _autotools_programs(trials: Trials, files: list[Path], source: Keys) -> Prop
     tools = ["autoconf", "automake", "libtool", "pkg-config"] if (top / "configure.ac").is_file() else []
     keys: Keys = {
         **({"build_packages": tools} if tools else {}),
-        "configure": f"{'autoreconf -fi && ' if tools else ''}./configure --host=$XRUN_TRIPLET",
+        "configure": f"{'autoreconf -fi && ' if tools else ''}./configure",
         "build": f"make -j$XRUN_JOBS{' all check' if has_check_programs else ''}",
         "incremental": True,
         "run": _commands(programs),
