@@ -86,6 +86,10 @@ class Autotools(_WithOptionalLibraries):
         return [each for each in switches if not _IN_EVERY_SCRIPT.fullmatch(each.name)]
 
     def for_error(self, state: State) -> Iterator[Change]:
+        error = state.outcome.error.partition(". ")[0].lower()
+        sought = re.findall(self.not_found, state.outcome.log)[::-1]
+        named = [name for name in re.findall(r"[\w+-]+", error) if name in sought or f"{name} librar" in error]
+        yield from self._packages(list(dict.fromkeys([*named, *sought[:2]])), "The project needs")
         if re.search(r"undefined macro|syntax error near|unexpected", state.outcome.error):
             reason = "The project uses macros of the Autoconf Archive or of gettext."
             yield Change({"build_packages": ["autoconf-archive", "autopoint"]}, reason)

@@ -34,6 +34,9 @@ class Change:
     reason: str
     is_guess: bool = False
 
+    def __str__(self) -> str:
+        return ", ".join(f"{key}: {flow_text(value)}" for key, value in self.keys.items())
+
 
 _WITH_NETWORK = Change({"network": True}, "The project downloads something that Debian does not have.")
 
@@ -67,7 +70,7 @@ class Switch:
 class State:
     keys: Keys
     outcome: Outcome
-    changes: tuple[Change, ...] = field(default=())
+    changes: tuple[Change, ...] = ()
 
     def has_set(self, name: str) -> bool:
         return any(re.search(rf"-D?{re.escape(name)}(=|$)", word) for word in self.keys.get("options", ()))
@@ -143,7 +146,7 @@ class _Search:
         if (keys := changed(state.keys, change)) == state.keys or self.trials >= MOST_TRIALS:
             return None
         self.trials += 1
-        self.say(f"Trying {', '.join(f'{key}: {flow_text(value)}' for key, value in change.keys.items())}")
+        self.say(f"Trying {change}")
         return self.onward(State(keys, self.attempt(keys), (*state.changes, change)))
 
     def onward(self, state: State) -> State | None:
@@ -239,6 +242,9 @@ class Explorer:
             search = self._search(target)
             if (found := search.after(state, change)) and len(found.outcome.tests) > len(state.outcome.tests):
                 state = found
+            elif search.dead_end and (error := search.dead_end.outcome.error) and change in ideas:
+                doubt = Change({}, f"the tests are complete without {change}, which stops with: {error}", is_guess=True)
+                state = replace(state, changes=(*state.changes, doubt))
         return state
 
     def _without_benchmarks(self, state: State) -> State:
@@ -273,21 +279,17 @@ def checked(
 ) -> Proposal:
     """Start to build and test the suite for the foreign target, and add what turns out to be missing."""
     trials.say(f"Building and testing for {FOREIGN}, for {SECONDS_TO_BUILD} s at most")
-    ideas = list(ideas)
-    search = _Search(
-        attempt=lambda keys: trials.run(keys, FOREIGN, SECONDS_TO_BUILD),
-        ideas=lambda state: cure_of(state.outcome) or ideas,
-        is_good=lambda outcome: not outcome.error,
-        signature=lambda outcome: outcome.error,
-        say=trials.say,
-    )
-    state = State(proposal.keys, search.attempt(proposal.keys), tuple(changes))
-    # A cure is right even if another error follows it.
-    while state.outcome.cure and (keys := changed(state.keys, cure_of(state.outcome)[0])) != state.keys:
-        cured = replace(search, is_good=lambda _: True).after(state, cure_of(state.outcome)[0])
-        assert cured and cured.keys == keys
-        state = cured
-    state = search.onward(state) or state
+    state = State(proposal.keys, trials.run(proposal.keys, FOREIGN, SECONDS_TO_BUILD), tuple(changes))
+    ideas = iter(ideas)
+    for _ in range(MOST_TRIALS):
+        change = next(iter(cure_of(state.outcome)), None) or (next(ideas, None) if state.outcome.error else None)
+        if not change or (keys := changed(state.keys, change)) == state.keys:
+            break
+        trials.say(f"Trying {change}")
+        outcome = trials.run(keys, FOREIGN, SECONDS_TO_BUILD)
+        # A cure is right even if another error follows it.
+        if state.outcome.cure or outcome.cure or not outcome.error:
+            state = State(keys, outcome, (*state.changes, change))
     proposal.keys, proposal.steps = state.keys, state.outcome.steps
     proposal.reasons += [each.reason for each in state.changes if not each.is_guess]
     proposal.guesses += [each.reason for each in state.changes if each.is_guess]

@@ -6,9 +6,11 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
+from xrun.build.steps import first_error
 from xrun.cli.init.proposal import Keys
-from xrun.errors import Cancelled, XrunError
+from xrun.errors import Cancelled, Unbuilt, XrunError
 from xrun.events import Listener
+from xrun.jobs.cures import blame_set_up
 from xrun.jobs.execution import run_job
 from xrun.platforms.arch import host_arch
 from xrun.record.model import WHOLE_SUITE, Status
@@ -33,7 +35,6 @@ class Outcome:
     log: str = ""
     steps: int = 0
     """How many steps the build had, if its tool counts them."""
-    is_cut_short: bool = False
     declared: tuple[str, ...] = ()
     """See `JobResult.declared`."""
 
@@ -92,20 +93,30 @@ class Trials:
             matrix = load_matrix(self.top / "matrix.yaml", text=json.dumps(document, ensure_ascii=False))
             suite, cell = matrix.suites["project"], next(each for each in matrix.cells if each.target_name == target)
             plan = plan_class(suite).load(session, "project", suite, matrix.path.parent, 0)
-            done = run_job(session, Job(cell=cell, plan=plan, only_lists=only_lists))
+            done = run_job(session, job := Job(cell=cell, plan=plan, only_lists=only_lists))
         except XrunError as error:
             return Outcome({}, str(error))
         finally:
             if session.interrupted:
                 raise Cancelled("interrupted, so nothing was written")
-        return _outcome(done, watcher.steps if watcher else 0, is_cut_short=session.stop.is_set())
+        if session.stop.is_set():
+            self._find_cures(job, done)
+        return _outcome(done, watcher.steps if watcher else 0)
+
+    def _find_cures(self, job: Job, done: JobResult) -> None:
+        """A job that was cut short has not looked for any. Its build may have gone on after a step that failed."""
+        log = "\n".join(done.log)
+        done.observations[WHOLE_SUITE] = job.stopped_by(WHOLE_SUITE, Unbuilt(first_error(log), log))
+        blame_set_up(self.session, job, done)
+        if not done.observations[WHOLE_SUITE].cure:
+            del done.observations[WHOLE_SUITE]
 
 
-def _outcome(done: JobResult, steps: int, *, is_cut_short: bool) -> Outcome:
+def _outcome(done: JobResult, steps: int) -> Outcome:
     """A test that fails by its own verdict is a result. Only what keeps a test from running is an error here."""
     stopped = [each for each in done.observations.values() if each.result.status in (Status.ERROR, Status.UNBUILT)]
     stopped = [each for each in stopped if each.result.message != "interrupted"]
     first = next((each for each in stopped if each.cure), next(iter(stopped), None))
     tests = done.listed or {name: () for name in done.observations if name != WHOLE_SUITE}
     error, cure = (first.result.message, first.cure) if first else ("", None)
-    return Outcome(tests, error, cure, "\n".join(done.log), steps, is_cut_short, tuple(done.declared))
+    return Outcome(tests, error, cure, "\n".join(done.log), steps, tuple(done.declared))

@@ -20,7 +20,10 @@ from xrun.suites.project.review import OTHER_FOLDER
 from xrun.toolchains.rust import Rust, find_rust
 
 _SPECIAL_TO_BUILD_FILES = re.compile(r'[;"\\\n|#$]')
-_ASKS_FOR_FORTRAN = rb"(?i)(project|enable_language|add_languages)\s*\([^)]*\bfortran\b|AC_PROG_F(C|77)\b"
+_ASKS_FOR_FORTRAN = (
+    rb"(?i)(project|enable_language|add_languages)\s*\([^)]*\bfortran\b"
+    rb"|AC_PROG_F(C|77)\b|AC_F(C|77)_|AC?X_(BLAS|LAPACK)\b"  # the later macros call the first
+)
 _BUILD_FILES = r"(CMakeLists\.txt|\.cmake|meson\.build|configure\.ac)$"
 _USER = "user"
 """The file in a kept folder that says which suite used it last."""
