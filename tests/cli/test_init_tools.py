@@ -129,6 +129,10 @@ FURTHER_PROJECTS = {
             "run": {"sums": "cd tests && ./sums"},
         },
     ),
+    "a pattern rule makes the test programs": (
+        {"Makefile": "all: t.test\n%.test: %.c\n\t$(CC) $< -o $@\n"},
+        {"build": f"{MAKE} all", "incremental": True, "run": {"t.test": "./t.test"}},
+    ),
     "a rule `test` that only makes a program": (
         {"Makefile": "test: t.c\n\t$(CC) t.c -o test\n"},
         {"build": f"{MAKE} test", "incremental": True, "run": {"test": "./test"}},

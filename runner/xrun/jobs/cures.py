@@ -13,6 +13,7 @@ from posixpath import basename, normpath
 from xrun.build.tree import files_of
 from xrun.matrix.cells import suite_in
 from xrun.matrix.writing import flow_text
+from xrun.platforms.languages import LANGUAGES
 from xrun.record.model import Status
 from xrun.session import Session
 from xrun.suites.base import Cure, Job, JobResult, Observation
@@ -55,6 +56,7 @@ _MAY_LACK = {
 _LACKS_IN_OWN_WORDS = re.compile(r"(?i)(\(message\)|^configure|ERROR: Problem).*(not found|not find|please install)")
 _IS_OF_ANOTHER_VERSION = re.compile(r"(?i)unsuitable version|but version of|compatible with requested version")
 _IS_MISSING = re.compile(r"(?i)no such file|(cannot|could ?not|failed to|unable to) (find|open|read)|not (an )?exist")
+_HOST_COMPILERS = "|".join(re.escape(driver) for language in LANGUAGES for driver in language.drivers)
 _PATH = re.compile(r"(?<![\w.+/-])[\w.+-]*(?:/[\w.+-]+)+")
 
 
@@ -103,6 +105,12 @@ def _for_build(session: Session, job: Job, seen: Observation) -> Advice | None:
     contents, lacking = Contents(session, job.cell.arch, job.cell.target.tools_from), list(_names_in(message, _LACKS))
     own_names = {basename(name).removesuffix(".in") for name in files_of(session, job.plan.tree)}
     doubtful = [(kind, name) for kind, name in _names_in(message, _MAY_LACK) if basename(name) not in own_names]
+    # `packages` do not reach a compiler of the machine's own.
+    if doubtful and re.search(rf"(?m)^({_HOST_COMPILERS}) .*{re.escape(message.partition(':')[0])}", seen.log):
+        return (
+            "The build compiles that file without the cell's compiler, so the machine itself needs the library.",
+            None,
+        )
     for kind, name in [] if _IS_OF_ANOTHER_VERSION.search(message) else [*lacking, *doubtful]:
         if advice := _offered(job, getattr(contents, kind)(name)):
             return advice

@@ -11,6 +11,7 @@ from xrun.cli.init.proposal import Keys, Proposal
 from xrun.cli.init.reading import text_of
 from xrun.cli.init.search import checked, offered_value
 from xrun.cli.init.trial import FOREIGN, Trials
+from xrun.phrases import some_of
 from xrun.platforms.arch import ARCHS, find_arch
 from xrun.platforms.languages import FORTRAN, LANGUAGES
 from xrun.toolchains.contents import Contents
@@ -19,6 +20,7 @@ _TEST_RULES = ("check", "test", "tests", "run-tests", "run_tests", "runtests", "
 _TEMPLATE = re.compile(r"(.+)\.(dist|example|sample|template|default)")
 _RULE = re.compile(r"(?m)^(# Not a target:\n)?([^\s#:=%][^:=%\n]*)::? ?([^=\n]*)\n((?:[#\t].*\n)+)")
 _COMPILES = re.compile(r"\$[({](CC|CXX|FC|LD|LINK\.\w+)[)}]| -o ")
+_LINK_LINE = re.compile(r"(?m)^xrun-(?!.* -(?:c|shared)\b).* -o (\S+)")
 _COMPILER_VARIABLES = {driver: each.compiler_variable for each in LANGUAGES for driver in each.drivers}
 _IS_NO_TEST = re.compile(r"(?i)bench|perf|example|demo|profil|cov|valgrind|install|clean")
 _MOST_CASES = 200
@@ -110,14 +112,24 @@ def propose_make(trials: Trials, home: Path, files: list[Path], source: Keys) ->
         if own := "XRUN_ARCH" if find_arch(value) else _COMPILER_VARIABLES.get(value):
             settings[name] = f"${own}"
             proposal.reasons.append(f"The Makefile sets {name} to {value}, where each cell needs its own.")
-    _add_commands(proposal, makefile, arguments(), folder, has_only_tests=home != trials.top)
+    runners, programs = _tests_of(makefile, has_only_tests=home != trials.top)
+    goals = _to_build(makefile, runners) if runners else programs
+    if not runners and not programs:  # pattern rules may make the test programs
+        linked = _LINK_LINE.findall(trials.ask(f"make -n {arguments()}", proposal.keys))
+        programs = [name for name in map(os.path.normpath, linked) if name in makefile.mentioned]
+        programs = [name for name in programs if _is_test(name, home != trials.top)]
+        goals = [makefile.default] if programs else []
+    proposal.keys["build"] = f"make -j$XRUN_JOBS {arguments()} {shlex.join(goals)}" if goals else ":"
+    entering = f"cd {shlex.quote(str(folder))} && " if folder.parts else ""
+    commands = {name: entering + shlex.quote(f"./{name}") for name in programs}
+    _add_cases(proposal, {name: f"make {shlex.quote(name)} {arguments()}" for name in runners}, commands, makefile)
     if not proposal.tests:
         return proposal
     if home != trials.top and has_makefile(trials.top):
         library = f"make -j$XRUN_JOBS {arguments(trials.top.relative_to(start))}"
         proposal.keys["build"] = f"{library} && {proposal.keys['build']}"
-    commands = [proposal.keys["build"], *proposal.keys["run"].values()]
-    _add_libraries(trials, proposal, [each.replace("make ", "make -n ") for each in commands if each[:5] == "make "])
+    scripts = [proposal.keys["build"], *proposal.keys["run"].values()]
+    _add_libraries(trials, proposal, [each.replace("make ", "make -n ") for each in scripts if each[:5] == "make "])
     return checked(trials, proposal)
 
 
@@ -134,28 +146,30 @@ def _add_libraries(trials: Trials, proposal: Proposal, dry_runs: list[str]) -> N
             proposal.reasons.append(f"{offer}, which the project needs.")
 
 
-def _add_commands(proposal: Proposal, makefile: _Makefile, arguments: str, folder: Path, has_only_tests: bool) -> None:
-    rule = next((name for name in _TEST_RULES if name in makefile.rules), "")
-    others = [name for name in sorted(makefile.rules) if not _IS_NO_TEST.search(name)]
-    named = [name for name in others if has_only_tests or re.search(r"(?i)test|check", name)]
-    starting = list(filter(makefile.starts_own_program, others))
-    parts = makefile.parts_of(rule) if rule else starting or list(filter(makefile.makes_a_program, named))
-    parts = parts if len(parts) <= _MOST_CASES or not rule else [rule]
+def _is_test(name: str, has_only_tests: bool) -> bool:
+    return not _IS_NO_TEST.search(name) and (has_only_tests or bool(re.search(r"(?i)test|check", name)))
+
+
+def _tests_of(makefile: _Makefile, *, has_only_tests: bool) -> tuple[list[str], list[str]]:
+    """The rules that run tests, and those that only make a test program."""
+    if rule := next((name for name in _TEST_RULES if name in makefile.rules), ""):
+        parts = makefile.parts_of(rule)
+        parts = parts if len(parts) <= _MOST_CASES else [rule]
+    else:
+        names = sorted(makefile.rules)
+        parts = [name for name in names if _is_test(name, True) and makefile.starts_own_program(name)]
+        parts = parts or [name for name in names if _is_test(name, has_only_tests) and makefile.makes_a_program(name)]
     programs = list(filter(makefile.makes_a_program, parts))
-    runners = [name for name in parts if name not in programs]
-    goals = _to_build(makefile, runners) if runners else programs
-    entering = f"cd {shlex.quote(str(folder))} && " if folder.parts else ""
-    commands = {name: f"make {shlex.quote(name)} {arguments}" for name in runners}
-    commands = commands or {name: entering + shlex.quote(f"./{name}") for name in programs}
-    proposal.tests = len(commands)
-    proposal.keys |= {
-        "build": f"make -j$XRUN_JOBS {arguments} {shlex.join(goals)}" if goals else ":",
-        "incremental": True,
-        "run": commands or {"test": "PUT-A-COMMAND-HERE"},
-        **({"compare": "status"} if runners else {}),
-    }
-    if runners:
-        proposal.guesses.append(f"`make {rule or ' '.join(runners)}` runs the tests, and fails if one does.")
+    return [name for name in parts if name not in programs], programs
+
+
+def _add_cases(proposal: Proposal, rules: dict[str, str], programs: dict[str, str], makefile: _Makefile) -> None:
+    """`rules` and `programs` have the command for each. Where there are rules, they start the programs."""
+    proposal.tests = len(rules or programs)
+    proposal.keys |= {"incremental": True, "run": rules or programs or {"test": "PUT-A-COMMAND-HERE"}}
+    if rules:
+        proposal.keys["compare"] = "status"
+        proposal.guesses.append(f"the tests are what make runs for {some_of(rules)}, and it fails if one does.")
     elif programs:
         proposal.guesses.append("these programs are the tests, and need no arguments. What they print is compared.")
     else:
