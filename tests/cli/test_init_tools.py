@@ -129,6 +129,14 @@ FURTHER_PROJECTS = {
             "run": {"sums": "cd tests && ./sums"},
         },
     ),
+    "a checkout lacks a file that only Automake's maintainer mode makes": (
+        {
+            "configure.ac": CONFIGURE.format("AM_MAINTAINER_MODE"),
+            "Makefile.am": "check_PROGRAMS = t\nTESTS = t\nBUILT_SOURCES = made.h\n"
+            "if MAINTAINER_MODE\nmade.h:\n\ttouch $@\nendif\n",
+        },
+        {"autotools": ".", "options": ["--enable-maintainer-mode"]},
+    ),
     "a pattern rule makes the test programs": (
         {"Makefile": "all: t.test\n%.test: %.c\n\t$(CC) $< -o $@\n"},
         {"build": f"{MAKE} all", "incremental": True, "run": {"t.test": "./t.test"}},

@@ -93,3 +93,8 @@ class Autotools(_WithOptionalLibraries):
         if re.search(r"undefined macro|syntax error near|unexpected", state.outcome.error):
             reason = "The project uses macros of the Autoconf Archive or of gettext."
             yield Change({"build_packages": ["autoconf-archive", "autopoint"]}, reason)
+
+    def for_build(self, listed: State) -> Iterator[Change]:
+        if "AM_MAINTAINER_MODE" in text_of(self.trials.top / "configure.ac"):
+            reason = "--enable-maintainer-mode makes the files that a release has and a checkout lacks."
+            yield Change({"options": ["--enable-maintainer-mode"]}, reason)

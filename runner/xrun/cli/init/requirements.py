@@ -73,7 +73,9 @@ class Declared:
             plugin = re.fullmatch(r"pytest(?:-(.*))?", name_in(text))
             if plugin and (plugin[1] or "") in self._mentions and name_in(text) not in map(name_in, chosen):
                 chosen.append(text)
-        return chosen
+        # Tests that skip themselves without one of these two would leave most of a numeric project untested.
+        optional = set(re.findall(r"importorskip\(\W(numpy|scipy)\b", self._mentions))
+        return chosen + sorted(optional - {self.name, *self._dropped, *map(name_in, chosen)})
 
     def drop(self, name: str) -> list[str]:
         """Do without a package in the tests. Returns the requirements that named it."""

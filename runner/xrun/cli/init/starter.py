@@ -57,8 +57,8 @@ def _examine(folder: Path) -> Proposal | None:
         listener.note("To find the tests, xrun runs the project's build files. It does so in a copy of the project.")
         proposal = propose(Trials(session, folder.resolve(), listener))
         if proposal and (absent := absent_submodules(session, folder.resolve())):
-            advice = "If they are needed, run `git submodule update --init --recursive`, and then `xrun init` again."
-            proposal.guesses.append(f"the tests can do without the submodules {some_of(absent)}. {advice}")
+            advice = "If the tests need them, run `git submodule update --init --recursive`, and start again."
+            proposal.reasons.append(f"Some submodules are not checked out: {some_of(absent)}. {advice}")
         return proposal
 
 
