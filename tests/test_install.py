@@ -72,9 +72,9 @@ def test_the_wheel_runs_a_starter_and_the_bundled_kernels(tmp_path):
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    run(sys.executable, "-m", "build", "--wheel", "--outdir", ".", ROOT)
+    run(sys.executable, "-m", "build", "--wheel", "--outdir", ".hidden-from-init", ROOT)
     run(sys.executable, "-m", "venv", "--without-pip", "venv")
-    (wheel,) = tmp_path.glob("*.whl")
+    (wheel,) = tmp_path.glob(".*/*.whl")
     run(sys.executable, "-m", "pip", "--python", "venv/bin/python", "install", "--no-compile", wheel)
     run("venv/bin/xrun", "init")
     assert "Passed: 18 passed in 6 cells" in run("venv/bin/xrun", "matrix.yaml")

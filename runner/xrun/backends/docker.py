@@ -16,6 +16,7 @@ from xrun.toolchains.tools import Needs
 
 
 class Containers(Backend):
+    is_offline = True
     has_own_tools = True
 
     def set_up(self, session: Session, cell: Cell, needs: Needs) -> CellSetup:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from posixpath import basename, normpath
 
+from xrun.backends.base import backend_of
 from xrun.build.tree import files_of
 from xrun.matrix.cells import suite_in
 from xrun.matrix.writing import flow_text
@@ -99,7 +100,7 @@ def _for_build(session: Session, job: Job, seen: Observation) -> Advice | None:
         return advice
     suite, message = suite_in(job.cell, job.plan.suite), seen.result.message
     if FAILED_DOWNLOAD.search(message):
-        if job.cell.backend == "docker" and not suite.network:
+        if backend_of(job.cell).is_offline and not suite.network:
             return _with_line("The project downloads something, and containers have no network", Cure("network", True))
         return "The project could not download something. It may have an option to use a local copy.", None
     contents, lacking = Contents(session, job.cell.arch, job.cell.target.tools_from), list(_names_in(message, _LACKS))
@@ -151,7 +152,7 @@ def _outside_source(session: Session, job: Job, seen: Observation) -> Advice | N
                 if _is_users_own(folder) and os.path.exists(folder / name):
                     reason = f"{folder / name} lies outside the suite's `source`"
                     line, cure = _with_line(reason, Cure("source", os.path.relpath(folder, job.cell.matrix_folder)))
-                    if job.plan.suite.kind != "command":
+                    if not job.plan.suite.starts_in_source:
                         return line, cure
                     return f"{line} Its commands then need `cd {root.relative_to(folder)}` first.", None
     return None

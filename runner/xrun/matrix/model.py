@@ -89,6 +89,8 @@ class Suite(Adjustable):
     kind: ClassVar[str]
     marker: ClassVar[str]
     """The key that makes a suite one of this kind."""
+    starts_in_source: ClassVar[bool] = False
+    """Whether the suite has commands of its own, which start in its `source`."""
     may_have_shaders: ClassVar[bool] = False
     """Whether a suite of this kind has anything to do on a `vulkan` target."""
 

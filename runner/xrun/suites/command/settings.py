@@ -41,6 +41,7 @@ class CommandSuite(CommandKeys, ProjectSuite):
     """Shell commands, each of which is a case, and a script that builds their programs."""
 
     kind, marker = "command", "run"
+    starts_in_source = True
 
     incremental: bool = False
     """Whether `build` can be run again in a folder that it has built in, as `make` can. If so, the build is kept."""
