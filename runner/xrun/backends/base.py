@@ -44,7 +44,7 @@ class Cleaning:
 class Backend(Protocol):
     """A backend has no state of its own. It keeps what it opens in the session, through `Session.once`."""
 
-    is_offline = False
+    is_offline: bool = False
     """Whether a build has no network, unless its suite asks for it."""
     has_own_tools: bool = False
     """Whether it brings the compilers and build tools, so that those of this machine do not matter."""
