@@ -70,6 +70,13 @@ def test_a_header_that_no_package_should_bring_stays_a_finding(project, header, 
     assert run.statuses("aarch64/debug") == {"run": "unbuilt"} and "give the suite" not in run.stdout, run
 
 
+def test_no_package_is_offered_for_the_machines_own_compiler(project):
+    need("make")
+    project.write({"main.c": f"#include <uthash.h>\n{MAIN}", "Makefile": "program:\n\tcc main.c -o program\n"})
+    run = project.matrix(["x86_64"], p={"build": "make", "run": "./program"}).run()
+    assert run.code == 3 and "the machine itself needs" in run.stdout and "give the suite" not in run.stdout, run
+
+
 def test_the_headline_is_why_make_stopped(project):
     need("make")
     makefile = "V := $(shell absent-tool)\nall: slow t\nslow:\n\t@sleep 1\nt: absent.h\n\techo -Wno-error t\n"

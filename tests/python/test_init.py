@@ -33,6 +33,12 @@ def test_declared_requirements_are_added_as_the_tests_need_them(project, index):
 
 
 @pytest.mark.slow
+def test_tests_that_would_skip_without_numpy_get_it(project):
+    suite, _ = initialised(project.write({"test_a.py": f"import pytest\npytest.importorskip('numpy')\n{PASSES}"}))
+    assert suite["wheels"] == ["numpy"]
+
+
+@pytest.mark.slow
 def test_a_name_that_the_project_does_not_declare_is_not_fetched(project, index):
     index("undeclared")
     suite, printed = initialised(project.write({"test_a.py": f"import undeclared\n{PASSES}"}))
